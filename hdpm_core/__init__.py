@@ -1,0 +1,1 @@
+"""Hierarchical Deformable Part Models: everything but the window and the command line."""

@@ -1,0 +1,1 @@
+"""Settings, errors, events, the thread pool and safe files."""

@@ -1,0 +1,44 @@
+"""The link between a long job and whoever started it."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from hdpm_core.base.errors import Stopped
+from hdpm_core.base.events import Event, Listener, Progress
+from hdpm_core.base.workers import parallel_map
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """Carries events out of a job, and the stop flag into it. The listener is called on the job's threads."""
+
+    listener: Listener | None = None
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def report(self, event: Event) -> None:
+        if self.listener is not None:
+            self.listener(event)
+
+    def check(self) -> None:
+        """Raise `Stopped` if the stop flag is set."""
+        if self.stop.is_set():
+            raise Stopped
+
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], task: str | None = None
+    ) -> Iterator[Result]:
+        """`parallel_map` that heeds the stop flag, and reports progress if the task has a name."""
+
+        def run(item: Item) -> Result:
+            self.check()
+            return function(item)
+
+        for done, result in enumerate(parallel_map(run, items), start=1):
+            if task is not None:
+                self.report(Progress(task, done, len(items)))
+            yield result

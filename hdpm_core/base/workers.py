@@ -1,0 +1,72 @@
+"""The one owner of parallelism: kernels are serial and release the GIL, and this pool runs them."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from hdpm_core.base.errors import HdpmError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+THREAD_NAME = "hdpm-worker"
+# Each caller queues only this many tasks per thread, so a detection asked for during training soon has its turn.
+_TASKS_AHEAD = 4
+
+_lock = threading.Lock()
+_pool: ThreadPoolExecutor | None = None
+_thread_count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    return _thread_count
+
+
+def set_thread_count(count: int) -> None:
+    """Size the pool for jobs that start from now on. Results never depend on it."""
+    global _pool, _thread_count
+    if count < 1:
+        raise HdpmError(f"The number of threads must be at least 1, not {count}.")
+    with _lock:
+        _pool, _thread_count = None, count
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield `function(item)` for each item, in order. Called from inside a task, it runs on that task's thread."""
+    if threading.current_thread().name.startswith(THREAD_NAME):
+        yield from map(function, items)
+        return
+    pool = _shared_pool()
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= _TASKS_AHEAD * _thread_count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        wait([future for future in pending if not future.cancel()])
+
+
+def _shared_pool() -> ThreadPoolExecutor:
+    global _pool
+    with _lock:
+        if _pool is None:
+            _hold_libraries_to_one_thread()
+            _pool = ThreadPoolExecutor(_thread_count, THREAD_NAME)
+        return _pool
+
+
+def _hold_libraries_to_one_thread() -> None:
+    # Imported here because they are slow to load, and a BLAS can be limited only once it is loaded.
+    import cv2
+    import scipy.linalg  # noqa: F401
+
+    cv2.setNumThreads(1)
+    threadpool_limits(1)

@@ -1,0 +1,1 @@
+"""Boxes, images, datasets and the user's edits."""

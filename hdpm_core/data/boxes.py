@@ -1,0 +1,46 @@
+"""The one box convention: pixel edges counted from 0, so that a width is `x1 - x0`.
+
+VOC counts pixels from 1 and includes both ends. `from_voc` and `to_voc` convert at the boundary.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Box(NamedTuple):
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+
+    @staticmethod
+    def from_voc(xmin: float, ymin: float, xmax: float, ymax: float) -> "Box":
+        return Box(xmin - 1, ymin - 1, xmax, ymax)
+
+    def to_voc(self) -> tuple[float, float, float, float]:
+        return self.x0 + 1, self.y0 + 1, self.x1, self.y1
+
+    @property
+    def width(self) -> float:
+        return self.x1 - self.x0
+
+    @property
+    def height(self) -> float:
+        return self.y1 - self.y0
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    """Areas (n,) of boxes (n, 4)."""
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union (n, m) of boxes (n, 4) with boxes (m, 4)."""
+    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
+    shared = sides.clip(min=0).prod(axis=2)
+    return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12)

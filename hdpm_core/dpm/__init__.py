@@ -1,0 +1,1 @@
+"""One Deformable Part Model: how it scores and how it is trained."""

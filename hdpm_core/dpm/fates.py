@@ -1,0 +1,31 @@
+"""The record of what sharing and ablation did with each sample."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stage(IntEnum):
+    WARPED_ROOTS = 0
+    ROOT_MIXTURE = 1
+    PARTS = 2
+
+
+class Fate(IntEnum):
+    KEPT = 0
+    BORROWED = 1  # kept by a component other than its own
+    ABLATED = 2
+
+
+# One row per round, component and sample. `selective` marks the rounds that ablated any sample.
+FATE_RECORD = np.dtype(
+    [
+        ("round", np.int16),
+        ("stage", np.int8),
+        ("selective", np.bool_),
+        ("component", np.int8),
+        ("sample", np.int32),
+        ("score", np.float32),
+        ("fate", np.int8),
+    ]
+)

@@ -1,0 +1,1 @@
+"""Feature extractors, the pyramid and its cache."""

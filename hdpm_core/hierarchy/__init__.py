@@ -1,0 +1,1 @@
+"""The tree of sub-categories: its growth, the selection of nodes and the final detector."""

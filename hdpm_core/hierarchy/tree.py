@@ -1,0 +1,91 @@
+"""The tree of sub-categories, as immutable values that any thread may read."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+
+from hdpm_core.data.boxes import Box
+from hdpm_core.dpm.model import Dpm
+from hdpm_core.evaluation.calibration import Calibration
+
+ROOT_ID = "root"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One positive box as training saw it. Nodes refer to samples by their index."""
+
+    image: str  # `ImageRecord.name`
+    path: Path
+    upright: bool
+    label_key: str
+    box: Box
+    held_out: bool  # on a validation image: placed in the tree, but trained on only in the final refit
+
+
+class NodeKind(StrEnum):
+    ROOT = "root"
+    HEAD = "head"
+    TAIL = "tail"
+    CLUSTER = "cluster"
+
+
+@dataclass(frozen=True, eq=False)
+class NodeFit:
+    """What training a node produced."""
+
+    dpm: Dpm
+    calibration: Calibration
+    validation_ap: float  # percent, all-point, of this node alone on the whole class
+    fates: np.ndarray  # FATE_RECORD rows
+    ablated: frozenset[int]  # samples dropped in most of the selective rounds
+    borrowed: frozenset[int]  # samples that a component other than their own took
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    id: str  # its path in the tree, such as "root.tail.2"
+    members: tuple[int, ...]  # sample indices, most typical first
+    trainable: bool  # false when it has too few examples: it is shown, and never gets a fit
+    fit: NodeFit | None = None
+
+    @property
+    def parent_id(self) -> str | None:
+        return self.id.rpartition(".")[0] or None
+
+    @property
+    def depth(self) -> int:
+        """1 for the root."""
+        return self.id.count(".") + 1
+
+    @property
+    def kind(self) -> NodeKind:
+        step = self.id.rpartition(".")[2]
+        return NodeKind.CLUSTER if step.isdigit() else NodeKind(step)
+
+
+def node_title(node_id: str) -> str:
+    """The name that users see, such as "Tail › group 2"."""
+    steps = [f"group {step}" if step.isdigit() else step for step in node_id.split(".")[1:]]
+    return " › ".join(steps).capitalize() or "All examples"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The nodes that make up the detector, in the order in which they were added, starting with the root."""
+
+    node_ids: tuple[str, ...]
+    validation_aps: tuple[float, ...]  # percent, after adding each
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    class_name: str
+    samples: tuple[Sample, ...]
+    nodes: dict[str, Node]  # parents before children
+    selection: Selection | None = None
+
+    def children(self, node_id: str) -> list[Node]:
+        return [node for node in self.nodes.values() if node.parent_id == node_id]

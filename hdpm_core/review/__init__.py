@@ -1,0 +1,1 @@
+"""The order in which annotations deserve a second look."""

@@ -1,0 +1,1 @@
+"""Model files and run folders; drives training and evaluation."""

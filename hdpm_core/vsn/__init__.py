@@ -1,0 +1,1 @@
+"""The Visual Similarity Network, which groups boxes that look alike."""

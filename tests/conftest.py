@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The real datasets and reference outputs beside the checkout."""
+    if not SHARED.is_dir():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{SHARED} is absent")
+    return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """Keep every test, and every wider fixture, away from the user's own cache and data."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HDPM_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HDPM_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def fresh_user_data(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HDPM_DATA_DIR", str(tmp_path_factory.mktemp("data")))
