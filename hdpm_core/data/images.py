@@ -1,0 +1,181 @@
+"""The one image decoder, for display, training and detection alike."""
+
+import errno
+import hashlib
+import io
+import math
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.folders import walk_files
+
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
+)
+MAX_PIXELS = 150_000_000
+
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_ENDINGS = {"JPEG": _JPEG_END, "MPO": _JPEG_END, "PNG": b"IEND\xaeB`\x82"}
+_FINGERPRINT_BYTES = 4096
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# Pillow warns of odd metadata and of large images. The first is harmless, and MAX_PIXELS covers the second.
+warnings.filterwarnings("ignore", module=r"PIL\.", category=UserWarning)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+@dataclass(frozen=True)
+class ImageHeader:
+    """What can be learnt about an image without decoding it."""
+
+    stored_size: tuple[int, int]  # width, height
+    orientation: int  # EXIF's 1 to 8
+    cut_short: bool
+    fingerprint: str  # of the file's length and two ends: equal for identical files, and rarely for others
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return self.stored_size[::-1] if self.orientation >= 5 else self.stored_size
+
+
+def read_image(path: Path, *, upright: bool = True) -> np.ndarray:
+    """The picture (rows, columns, 3) in uint8 RGB, turned as its EXIF tag says if `upright`."""
+    return _decode(Path(path), upright, None)
+
+
+def read_thumbnail(path: Path, longest_side: int, *, upright: bool = True) -> np.ndarray:
+    """`read_image`, shrunk to fit `longest_side`. Much quicker for a large JPEG."""
+    return _decode(Path(path), upright, longest_side)
+
+
+def read_header(path: Path) -> ImageHeader:
+    with _explaining(path), _regular(path).open("rb") as stream:
+        start = stream.read(_FINGERPRINT_BYTES)
+        length = stream.seek(0, io.SEEK_END)
+        stream.seek(max(0, length - _FINGERPRINT_BYTES))
+        end = stream.read()
+        image = _open(stream)
+        size, orientation = image.size, _orientation(image)
+        # Cameras append data of their own, so an unexpected ending is only a reason to look closer.
+        cut_short = not end.endswith(_ENDINGS.get(image.format or "", b"")) and _is_cut_short(image)
+    fingerprint = hashlib.sha256(b"%d %b %b" % (length, start, end)).hexdigest()[:24]
+    return ImageHeader(size, orientation, cut_short, fingerprint)
+
+
+def find_images(paths: Iterable[Path]) -> list[Path]:
+    """Files as they are given, and the images at any depth in each folder."""
+
+    def refuse(error: OSError) -> None:
+        raise HdpmError(f"Cannot read the folder {error.filename}: {error.strerror}.")
+
+    found: list[Path] = []
+    for path in map(Path, paths):
+        if path.is_dir():
+            found += [file for file in walk_files(path, refuse) if file.suffix.lower() in IMAGE_SUFFIXES]
+        else:
+            found.append(path)
+    return list(dict.fromkeys(found))
+
+
+def crop(image: np.ndarray, box: Box, margin: float = 0.0) -> np.ndarray:
+    """A copy of the box, grown each way by `margin` of its size and clipped to the image. Never empty."""
+
+    def span(low: float, high: float, limit: int) -> slice:
+        extra = margin * (high - low)
+        start = min(max(math.floor(low - extra), 0), limit - 1)
+        return slice(start, max(math.ceil(high + extra), start + 1))
+
+    x0, y0, x1, y1 = box
+    return image[span(y0, y1, image.shape[0]), span(x0, x1, image.shape[1])].copy()
+
+
+def _decode(path: Path, upright: bool, longest_side: int | None) -> np.ndarray:
+    with _explaining(path):
+        data = _regular(path).read_bytes()
+        if data.startswith(_JPEG_START):
+            data += _JPEG_END  # makes the decoder finish a JPEG that was cut short, as viewers do
+        image = _open(io.BytesIO(data))
+        turn = _TURNS.get(_orientation(image)) if upright else None
+        if longest_side is not None:
+            image.draft("RGB", (longest_side, longest_side))
+        image = _to_rgb(image)
+        if longest_side is not None:
+            image.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
+        return np.array(image if turn is None else image.transpose(turn))
+
+
+def _regular(path: Path) -> Path:
+    if not path.is_file():
+        raise FileNotFoundError(errno.ENOENT, "there is no such file")
+    return path
+
+
+def _open(stream: io.BufferedReader | io.BytesIO) -> Image.Image:
+    image = Image.open(stream, formats=_FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    return image
+
+
+def _orientation(image: Image.Image) -> int:
+    # Asking a PNG that has no EXIF would decode all of it. Pillow turns a TIFF by itself.
+    if "exif" not in image.info:
+        return 1
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except Exception:  # damaged metadata fails in many ways, and does not spoil the picture
+        return 1
+    return orientation if isinstance(orientation, int) and orientation in _TURNS else 1
+
+
+def _is_cut_short(image: Image.Image) -> bool:
+    image.draft("L", (1, 1))
+    try:
+        image.load()
+    except OSError:
+        if image.format == "PNG":  # which, unlike a JPEG, cannot be shown in part
+            raise
+        return True
+    return False
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I") or image.mode == "F":
+        # Pillow would clip deep greys at 255 instead of scaling them.
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        white = float(values.max()) or 1.0 if image.mode == "F" else max(65535.0, float(values.max()))
+        image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+    elif image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # decoders report damage with many kinds of exception
+        if isinstance(error, Image.DecompressionBombError):
+            cause = f"it has more than {MAX_PIXELS // 1_000_000} megapixels"
+        elif isinstance(error, UnidentifiedImageError):
+            cause = "it is damaged, or not a JPEG, PNG, BMP, TIFF, WebP, GIF or PPM file"
+        else:
+            cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
+        raise HdpmError(f"Cannot read the image {path}: {cause}.") from error

@@ -1,0 +1,204 @@
+"""Which images are for training and which for testing: by list, by folder, or automatically."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from os.path import commonprefix
+from pathlib import Path, PurePosixPath
+
+import charset_normalizer
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.dataset import ImageRecord, Problem
+from hdpm_core.data.folders import folded
+
+AUTOMATIC_TEST_SHARE = 0.2
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# Words that may stand beside a split's in a name. Any other, as in "test_tube", makes it no split.
+_FILLER = re.compile(r"(image|img|annotation|annot|label|xml|data|dataset|set|list|file|voc|split)s?")
+_OTHER_TASKS = {"layout", "segmentation", "action"}
+_TRAILING_NUMBER = re.compile(r"[\s,;]+[-+]?\d+$")
+
+
+def assign_splits(
+    root: Path, images: Sequence[ImageRecord], text_files: Iterable[Path], problems: list[Problem]
+) -> list[ImageRecord]:
+    """The images with `split` set. What is amiss is added to `problems`."""
+    by_folder = _folder_splits(images)
+    listed, covered = _listed_splits(root, images, text_files, problems)
+    has_held_out = bool({"val", "test"} & {*by_folder.values(), *listed.values()})
+
+    def split_of(image: ImageRecord) -> str:
+        if image.path in listed:
+            return listed[image.path]
+        if by_folder[image.path] in ("val", "test"):
+            return by_folder[image.path]
+        if image.path in covered and image.labelled:
+            return ""
+        return "train" if has_held_out or listed else _automatic_split(image)
+
+    images = [replace(image, split=split_of(image)) for image in images]
+    if unlisted := [image.name for image in images if not image.split]:
+        problems.append(
+            Problem(
+                root, f"Labelled images in {root.name} are in no split list, and left out: {some(unlisted)}."
+            )
+        )
+    return _without_test_copies(images, problems)
+
+
+def split_named(name: str) -> str:
+    """The split that a name such as "Validation_Images" stands for, or ""."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    words = [word for word in re.findall(r"[^\W\d_]+", spaced) if not _FILLER.fullmatch(word)]
+    return _SPLIT_WORDS.get("".join(words), "")
+
+
+def folder_split(folders: Sequence[str]) -> str:
+    """The split named by the innermost of `folders` that names one, or ""."""
+    return next(filter(None, map(split_named, reversed(folders))), "")
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few names, and how many more there are."""
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+
+
+def _automatic_split(image: ImageRecord) -> str:
+    # Decided by content alone, so identical images stay together and adding images moves none.
+    return "test" if int(image.fingerprint[:8], 16) / 16**8 < AUTOMATIC_TEST_SHARE else "train"
+
+
+def _folder_splits(images: Sequence[ImageRecord]) -> dict[Path, str]:
+    folders = {image.path.parent for image in images}
+    shared = len(commonprefix([folder.parts for folder in folders]))  # what holds everything divides nothing
+    splits = {folder: folder_split(folder.parts[shared:]) for folder in folders}
+    return {image.path: splits[image.path.parent] for image in images}
+
+
+def _listed_splits(
+    root: Path, images: Sequence[ImageRecord], text_files: Iterable[Path], problems: list[Problem]
+) -> tuple[dict[Path, str], set[Path]]:
+    """The split of each listed image, and the images for which a training list speaks."""
+    memberships: dict[Path, set[str]] = defaultdict(set)
+    covered: set[Path] = set()
+    for folder, lists in _split_lists(images, text_files).items():
+        scope = _images_near(folder, root, images)
+        index = defaultdict(list)
+        for path in scope:
+            index[folded(path.stem)].append(path)
+            index[folded(path.name)].append(path)
+        for file, split in lists.items():
+            found = {entry: _images_meant(entry, split, index) for entry in _read_entries(file)}
+            for paths in found.values():
+                for path in paths:
+                    memberships[path].add(split)
+            if split == "train" and any(found.values()):
+                covered.update(scope)
+            if missing := [entry for entry, paths in found.items() if not paths]:
+                message = f"{file.name} lists images that are missing or unreadable: {some(missing)}."
+                problems.append(Problem(file, message))
+    for path, splits in memberships.items():
+        if "test" in splits and len(splits) > 1:
+            message = f"{path.name} is listed for both training and testing. It is left out of training."
+            problems.append(Problem(path, message))
+    chosen = {path: min(splits, key=("test", "val", "train").index) for path, splits in memberships.items()}
+    return chosen, covered
+
+
+def _split_lists(images: Sequence[ImageRecord], text_files: Iterable[Path]) -> dict[Path, dict[Path, str]]:
+    """By folder, each list and its split. Per-class lists count only where there are no plain ones."""
+    stems = {image.path.stem for image in images}
+    plain: dict[Path, dict[Path, str]] = defaultdict(dict)
+    per_class: dict[Path, dict[Path, str]] = defaultdict(dict)
+    for file in text_files:
+        folder = file.parent
+        if file.stem in stems or folder.name.lower() in _OTHER_TASKS:
+            continue
+        if split := split_named(file.stem):
+            plain[folder][file] = split
+        elif split := _SPLIT_WORDS.get(file.stem.lower().rpartition("_")[2], ""):
+            per_class[folder][file] = split
+    return {folder: _fill_gaps(plain[folder], per_class[folder]) for folder in sorted({*plain, *per_class})}
+
+
+def _fill_gaps(plain: dict[Path, str], per_class: dict[Path, str]) -> dict[Path, str]:
+    return plain | {file: split for file, split in per_class.items() if split not in plain.values()}
+
+
+def _images_near(folder: Path, root: Path, images: Sequence[ImageRecord]) -> list[Path]:
+    """The images under the nearest folder above a list that has any, so that years do not mix."""
+    while True:
+        near = [image.path for image in images if image.path.parts[: len(folder.parts)] == folder.parts]
+        if near or folder == root:
+            return near
+        folder = folder.parent
+
+
+def _read_entries(file: Path) -> Iterator[str]:
+    try:
+        text = charset_normalizer.from_path(file).best()
+    except OSError as error:
+        raise HdpmError(f"Cannot read the split list {file}: {error.strerror}.") from error
+    if text is None:  # going on without the list could train on test images
+        raise HdpmError(f"Cannot read the split list {file}: it is not text. Save it as UTF-8.")
+    return filter(None, map(str.strip, str(text).splitlines()))
+
+
+def _images_meant(entry: str, split: str, index: dict[str, list[Path]]) -> list[Path]:
+    """The images that a line names: a stem, a file name or a path, with perhaps a flag or an XML path after."""
+    for text in (entry, _TRAILING_NUMBER.sub("", entry), entry.split()[0]):
+        written = PurePosixPath(text.strip("\"',;").replace("\\", "/"))
+        candidates = index.get(folded(written.name))
+        if not candidates and not written.suffix[1:].isdigit():
+            candidates = index.get(folded(written.stem))
+        if candidates:
+            break
+    else:
+        return []
+    if len(candidates) == 1:
+        return candidates
+
+    def fit(path: Path) -> tuple[int, bool, bool]:
+        shared_folders = len(commonprefix([path.parent.parts[::-1], written.parent.parts[::-1]]))
+        return (
+            shared_folders,
+            folder_split(path.parent.parts) == split,
+            written.name in (path.stem, path.name),
+        )
+
+    best = max(map(fit, candidates))
+    return [path for path in candidates if fit(path) == best]
+
+
+def _without_test_copies(images: list[ImageRecord], problems: list[Problem]) -> list[ImageRecord]:
+    left_out = set()
+    for group in _identical_across_splits(images):
+        kept = min(group, key=lambda image: ("test", "val", "train").index(image.split))
+        for copy in (image for image in group if image.split != kept.split):
+            message = f"{copy.path.name} ({copy.split}) is identical to {kept.path.name} ({kept.split})."
+            if kept.split == "test":
+                left_out.add(copy.path)
+                message += " It is left out of training."
+            problems.append(Problem(copy.path, message))
+    return [replace(image, split="") if image.path in left_out else image for image in images]
+
+
+def _identical_across_splits(images: Sequence[ImageRecord]) -> Iterable[list[ImageRecord]]:
+    alike = defaultdict(list)
+    for image in images:
+        if image.split:
+            alike[image.fingerprint].append(image)
+    identical = defaultdict(list)
+    for group in alike.values():
+        if len({image.split for image in group}) > 1:
+            for image in group:
+                identical[hashlib.sha256(image.path.read_bytes()).digest()].append(image)
+    return identical.values()

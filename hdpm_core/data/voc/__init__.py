@@ -1,0 +1,1 @@
+"""PASCAL VOC folders: one XML file for each image."""
