@@ -94,7 +94,7 @@ class Dataset:
         return images
 
     def partly_labelled(self) -> tuple[ImageRecord, ...]:
-        """Training images outside `split("trainval")` whose boxes are good positives. They give no negatives."""
+        """Training images outside `split("trainval")`, whose boxes are positives. They give no negatives."""
         return tuple(
             image
             for image in self.images

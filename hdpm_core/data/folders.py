@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
@@ -36,3 +36,9 @@ def _is_visible(name: str) -> bool:
 def folded(name: str) -> str:
     """A name without the differences that file systems add: letter case, and how accents are composed."""
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def shared_start(*paths: Sequence[str]) -> int:
+    """How many leading parts all of `paths` have in common."""
+    differences = (index for index, parts in enumerate(zip(*paths, strict=False)) if len(set(parts)) > 1)
+    return next(differences, min(map(len, paths)))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import ImageRecord, Label, Problem
 
 
@@ -12,6 +13,11 @@ def clipped(box: Box, width: int, height: int) -> Box:
     x0, x1 = sorted(float(min(max(x, 0), width)) for x in (box.x0, box.x1))
     y0, y1 = sorted(float(min(max(y, 0), height)) for y in (box.y0, box.y1))
     return Box(x0, y0, x1, y1)
+
+
+def content(label: Label) -> tuple[str, tuple[float, ...], bool]:
+    """What a label says, apart from its key, its spelling and the noise of writing numbers as text."""
+    return class_key(label.class_name), tuple(round(float(edge), 6) for edge in label.box), label.difficult
 
 
 def mark_usable(labels: Iterable[Label]) -> tuple[Label, ...]:

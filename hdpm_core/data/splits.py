@@ -5,14 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from os.path import commonprefix
 from pathlib import Path, PurePosixPath
 
 import charset_normalizer
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.dataset import ImageRecord, Problem
-from hdpm_core.data.folders import folded
+from hdpm_core.data.folders import folded, shared_start
 
 AUTOMATIC_TEST_SHARE = 0.2
 
@@ -78,7 +77,7 @@ def _automatic_split(image: ImageRecord) -> str:
 
 def _folder_splits(images: Sequence[ImageRecord]) -> dict[Path, str]:
     folders = {image.path.parent for image in images}
-    shared = len(commonprefix([folder.parts for folder in folders]))  # what holds everything divides nothing
+    shared = shared_start(*(folder.parts for folder in folders))  # what holds everything divides nothing
     splits = {folder: folder_split(folder.parts[shared:]) for folder in folders}
     return {image.path: splits[image.path.parent] for image in images}
 
@@ -153,7 +152,7 @@ def _read_entries(file: Path) -> Iterator[str]:
 
 
 def _images_meant(entry: str, split: str, index: dict[str, list[Path]]) -> list[Path]:
-    """The images that a line names: a stem, a file name or a path, with perhaps a flag or an XML path after."""
+    """The images that a line names by stem, file name or path. A flag or an XML path may follow."""
     for text in (entry, _TRAILING_NUMBER.sub("", entry), entry.split()[0]):
         written = PurePosixPath(text.strip("\"',;").replace("\\", "/"))
         candidates = index.get(folded(written.name))
@@ -167,7 +166,7 @@ def _images_meant(entry: str, split: str, index: dict[str, list[Path]]) -> list[
         return candidates
 
     def fit(path: Path) -> tuple[int, bool, bool]:
-        shared_folders = len(commonprefix([path.parent.parts[::-1], written.parent.parts[::-1]]))
+        shared_folders = shared_start(path.parent.parts[::-1], written.parent.parts[::-1])
         return (
             shared_folders,
             folder_split(path.parent.parts) == split,

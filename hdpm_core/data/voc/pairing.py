@@ -3,16 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
-from os.path import commonprefix
 from pathlib import Path, PureWindowsPath
 
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.folders import folded
+from hdpm_core.data.folders import folded, shared_start
 from hdpm_core.data.splits import folder_split
 
 
 def pair_files(root: Path, images: Sequence[Path], filenames: Mapping[Path, str]) -> dict[Path, Path]:
-    """The XML file of each image that has one. `filenames` gives each XML file's <filename>, to break ties."""
+    """The XML file of each image that has one. `filenames` holds each one's <filename>, to break ties."""
     namesakes = defaultdict(list)
     for image in images:
         namesakes[folded(image.stem)].append(image)
@@ -23,7 +22,7 @@ def pair_files(root: Path, images: Sequence[Path], filenames: Mapping[Path, str]
         first, second = xml_folder.relative_to(root).parts, image_folder.relative_to(root).parts
         if len({folder_split(first), folder_split(second)} - {""}) > 1:
             return None
-        return len(commonprefix([first, second])), len(set(first) & set(second))
+        return shared_start(first, second), len(set(first) & set(second))
 
     candidates = [
         (near, (xml.stem == image.stem, PureWindowsPath(filename).name == image.name), xml, image)

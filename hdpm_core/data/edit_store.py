@@ -1,0 +1,185 @@
+"""The user's edits on disk: one JSON file for each image, outside the dataset.
+
+A file is named for the image's fingerprint and path. The path keeps copies of a dataset apart, and the
+fingerprint finds the edit again when the dataset has moved.
+"""
+
+import hashlib
+import json
+import math
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.files import atomic_write, data_folder
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.dataset import ImageRecord, Label, Problem
+from hdpm_core.data.folders import shared_start
+from hdpm_core.data.merging import Edit
+
+FORMAT = "hdpm-edit"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class StoredEdit:
+    image: Path
+    inode: int  # of the image; it survives a move within one disk, and tells the original from a copy
+    edit: Edit
+    handed_on: bool = False  # a copy took the edit over while the image was missing
+
+
+class EditStore:
+    def __init__(self) -> None:
+        self._folder = data_folder() / "edits"
+
+    def read(self, image: ImageRecord) -> Edit | None:
+        file = self._file_of(image)
+        return read_edit_file(file).edit if file.exists() else None
+
+    def write(self, image: ImageRecord, edit: Edit | None) -> None:
+        """Store the edit, or with None remove it."""
+        file = self._file_of(image)
+        if edit is not None:
+            _write_edit_file(file, StoredEdit(image.path, _inode(image.path), edit))
+            return
+        try:
+            file.unlink(missing_ok=True)
+        except OSError as error:
+            raise HdpmError(f"Cannot remove {file}: {error.strerror}.") from error
+
+    def gather(self, images: Sequence[ImageRecord], problems: list[Problem]) -> dict[str, Edit]:
+        """The edits of `images` by image name, with those made before the dataset was moved."""
+        by_place = {path_digest(image.path): image for image in images}
+        by_content = defaultdict(list)
+        for image in images:
+            by_content[image.fingerprint].append(image)
+
+        edits, elsewhere = {}, []
+        for file in self._files():
+            fingerprint, _, place = file.stem.partition("-")
+            owner = by_place.get(place)
+            if owner and owner.fingerprint == fingerprint:
+                edits[owner.name] = read_edit_file(file).edit
+            elif owner:
+                if read_edit_file(file).edit.pending:
+                    problems.append(_not_applied(owner, file, "the picture has changed"))
+            elif fingerprint in by_content:
+                elsewhere.append((file, read_edit_file(file), by_content[fingerprint]))
+
+        # The freshest first, in case several vanished copies of an image were edited.
+        for file, stored, twins in sorted(elsewhere, key=lambda found: -found[0].stat().st_mtime_ns):
+            heir = _heir(stored, twins)
+            if heir is None or heir.name in edits:
+                continue
+            if stored.edit.fits(heir.labels) or stored.inode == _inode(heir.path):
+                edits[heir.name] = stored.edit
+                self._hand_over(file, stored, heir)
+            elif stored.edit.pending:
+                problems.append(
+                    _not_applied(heir, file, f"they were made on other labels, at {stored.image}")
+                )
+        return edits
+
+    def _hand_over(self, file: Path, stored: StoredEdit, heir: ImageRecord) -> None:
+        with suppress(HdpmError, OSError):  # opening goes on with a full disk, and tries again next time
+            self.write(heir, stored.edit)
+            if stored.inode == _inode(heir.path):
+                file.unlink()
+            else:  # the original may yet turn up, as when its drive was unplugged
+                _write_edit_file(file, replace(stored, handed_on=True))
+
+    def _files(self) -> list[Path]:
+        try:
+            return sorted(file for file in self._folder.iterdir() if file.suffix == ".json")
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise HdpmError(f"Cannot read your edits in {self._folder}: {error.strerror}.") from error
+
+    def _file_of(self, image: ImageRecord) -> Path:
+        return self._folder / f"{image.fingerprint}-{path_digest(image.path)}.json"
+
+
+def path_digest(path: Path) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+
+
+def read_edit_file(file: Path) -> StoredEdit:
+    try:
+        stored = json.loads(file.read_bytes())
+        if stored["format"] != FORMAT:
+            raise ValueError(stored["format"])
+        if stored["version"] > VERSION:
+            raise HdpmError(
+                f"The edit file {file} has version {stored['version']}, and this release reads up to "
+                f"version {VERSION}. Update HDPM."
+            )
+        edit = Edit(tuple(map(_read_label, stored["base"])), tuple(map(_read_label, stored["labels"])))
+        return StoredEdit(Path(stored["image"]), int(stored["inode"]), edit, bool(stored["handed_on"]))
+    except OSError as error:
+        raise HdpmError(f"Cannot read the edit file {file}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise HdpmError(f"The edit file {file} is damaged. Move it away to go on without it.") from error
+
+
+def _write_edit_file(file: Path, stored: StoredEdit) -> None:
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "image": str(stored.image),
+        "inode": stored.inode,
+        "handed_on": stored.handed_on,
+        "base": list(map(_label_fields, stored.edit.base)),
+        "labels": list(map(_label_fields, stored.edit.labels)),
+    }
+    with atomic_write(file) as stream:
+        stream.write(json.dumps(document, indent=1).encode())
+
+
+def _label_fields(label: Label) -> dict[str, Any]:
+    return {
+        "key": label.key,
+        "class": label.class_name,
+        "edges": list(label.box),
+        "difficult": label.difficult,
+    }
+
+
+def _read_label(fields: dict[str, Any]) -> Label:
+    box = Box(*map(float, fields["edges"]))
+    if not all(map(math.isfinite, box)):
+        raise ValueError(box)
+    return Label(str(fields["key"]), str(fields["class"]), box, bool(fields["difficult"]))
+
+
+def _heir(stored: StoredEdit, twins: Sequence[ImageRecord]) -> ImageRecord | None:
+    """Which of some identical images the edited one has become, if it is gone from its old place."""
+    if os.path.exists(stored.image):  # noqa: PTH110 (unlike Path.exists, it never raises)
+        return None
+    heirs = [
+        twin
+        for twin in twins
+        if twin.path.name == stored.image.name and (not stored.handed_on or _inode(twin.path) == stored.inode)
+    ]
+    return max(
+        heirs, key=lambda twin: shared_start(twin.path.parts[::-1], stored.image.parts[::-1]), default=None
+    )
+
+
+def _inode(path: Path) -> int:
+    try:
+        return path.stat().st_ino
+    except OSError:  # the dataset was moved while open, and its edits must still be kept
+        return -1
+
+
+def _not_applied(image: ImageRecord, file: Path, reason: str) -> Problem:
+    return Problem(
+        image.path, f"Your edits of {image.path.name} are not applied: {reason}. They are in {file}."
+    )
