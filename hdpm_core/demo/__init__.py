@@ -1,0 +1,1 @@
+"""A dataset of illustrated reef scenes that the program draws for itself."""
