@@ -18,9 +18,24 @@ class DpmSettings:
     """How one DPM is trained."""
 
     max_components: int = 3
+    parts: int = 8
+    ablation: str = "all"  # the stages that share and ablate: "none", "roots" or "all"
+    cost: float = 0.001  # the SVM's C
+    part_rounds: tuple[int, int] = (6, 3)  # with the best samples, then with all
+    images_per_round: int = 60  # searched for hard negatives
+    last_round_images: int = 5000
+    negative_overlap: float = 0.3
+    per_image: int = 30
+    peaks: bool = True
+    prior: float = 0.0
 
     def __post_init__(self) -> None:
         _require(self.max_components >= 1, "A model needs at least one component.")
+        _require(0 <= self.parts <= 8, f"A component has 0 to 8 parts, not {self.parts}.")
+        _require(self.ablation in ("none", "roots", "all"), f"Ablation is none, roots or all, not {self.ablation!r}.")
+        _require(self.cost > 0, "The SVM's cost must be above zero.")
+        _require(self.part_rounds[0] >= 0 and self.part_rounds[1] >= 1, "Parts need a last round of training.")
+        _require(min(self.images_per_round, self.last_round_images) >= 1, "Each round needs a negative image.")
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,8 @@ class Settings:
     features: str = "hog"
     max_depth: int = MAX_DEPTH
     seed: int = 0
+    validation_share: float = 0.25  # of the images: held out for calibration and selection
+    official_validation: bool = False  # hold out the dataset's own val split instead, where it has one
     dpm: DpmSettings = field(default_factory=DpmSettings)
 
     def __post_init__(self) -> None:

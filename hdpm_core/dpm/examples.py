@@ -1,0 +1,168 @@
+"""Windows as the SVM's examples, and components as its weights. Both follow one layout.
+
+An example has `cells`, the bytes under the root and then under each part, and `extras`, the terms of
+deformation and bias. A mirrored window is turned round, so that both sides train one set of weights.
+Cells are centred on the typical feature: the bias absorbs that, and the solver needs far fewer passes.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hdpm_core.base.vectors import kernel
+from hdpm_core.dpm.model import Component
+from hdpm_core.dpm.regression import filter_boxes
+from hdpm_core.features.pyramid import Extractor, Pyramid
+
+# The solver regularises every weight alike, so a term's scale sets how hard its weight is held back.
+_DEFORMATION_SCALE = 1 / math.sqrt(10)
+_BIAS_SCALE = 10.0  # all but free
+_LEAST_STIFFNESS = 0.001
+
+
+class Examples(NamedTuple):
+    cells: np.ndarray  # (n, cells × channels) int8
+    extras: np.ndarray  # (n, 4 × parts + 2) float32
+
+    @staticmethod
+    def join(groups: list["Examples"]) -> "Examples":
+        return Examples(np.concatenate([g.cells for g in groups]), np.concatenate([g.extras for g in groups]))
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return Examples(self.cells[rows], self.extras[rows])
+
+
+class Weights(NamedTuple):
+    """An example's score is `cells @ weights.cells + extras @ weights.extras`."""
+
+    cells: np.ndarray
+    extras: np.ndarray
+
+
+def window_examples(windows: np.ndarray, component: Component, pyramid: Pyramid, extractor: Extractor) -> Examples:
+    part_count = len(component.parts)
+    levels = windows["level"][:, None] - pyramid.per_octave * (np.arange(1 + part_count) > 0)
+    boxes = filter_boxes(windows, component, pyramid)
+    shapes = [component.shape] + [component.parts.shape[1:3]] * part_count
+    cells = _cells(pyramid, levels, boxes, shapes, windows["mirrored"], extractor)
+
+    shifts = windows["shifts"][:, :part_count].astype(np.float32)
+    shifts[:, :, 0] *= 1 - 2 * windows["mirrored"][:, None]
+    deformation = -_DEFORMATION_SCALE * np.stack([shifts**2, shifts], axis=3).reshape(len(windows), 4 * part_count)
+    octave = np.where(windows["level"] < 2 * pyramid.per_octave, -0.5, 0.5)
+    extras = np.column_stack([deformation, np.full(len(windows), _BIAS_SCALE), octave])
+    return Examples(cells, extras.astype(np.float32, order="C"))
+
+
+def warped_examples(
+    boxes: np.ndarray, mirrored: np.ndarray, shape: tuple[int, int], pyramid: Pyramid, extractor: Extractor
+) -> Examples:
+    """Boxes (n, 4) stretched to a root of this shape, from the level on which each is nearest its size."""
+    wanted = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) / math.prod(shape))
+    levels = np.abs(np.log(pyramid.cell_pixels / wanted[:, None])).argmin(axis=1)
+    cells = _cells(pyramid, levels[:, None], boxes[:, None], [shape], mirrored, extractor)
+    return Examples(cells, np.tile(np.array([_BIAS_SCALE, 0], np.float32), (len(boxes), 1)))
+
+
+def cell_steps(component: Component, extractor: Extractor) -> np.ndarray:
+    """The feature value of one step of each byte in an example."""
+    return np.tile(extractor.byte_steps, (component.root.size + component.parts.size) // extractor.channels)
+
+
+def lowest_extras(component: Component) -> np.ndarray:
+    """Lower bounds on `Weights.extras`: moving a part must always cost something."""
+    least = _LEAST_STIFFNESS / _DEFORMATION_SCALE
+    return np.array([least, -np.inf] * 2 * len(component.parts) + [-np.inf] * 2, np.float32)
+
+
+def as_weights(component: Component, extractor: Extractor) -> Weights:
+    cells = np.concatenate([component.root.ravel(), component.parts.ravel()]) * cell_steps(component, extractor)
+    bias = (component.offsets.mean() + _centre_score(cells, extractor)) / _BIAS_SCALE
+    extras = np.concatenate([component.deformation.ravel() / _DEFORMATION_SCALE, [bias], np.diff(component.offsets)])
+    return Weights(cells.astype(np.float32), extras.astype(np.float32))
+
+
+def with_weights(component: Component, weights: Weights, extractor: Extractor) -> Component:
+    root, parts = np.split(weights.cells / cell_steps(component, extractor), [component.root.size])
+    bias = weights.extras[-2] * _BIAS_SCALE - _centre_score(weights.cells, extractor)
+    return replace(
+        component,
+        root=root.reshape(component.root.shape),
+        parts=parts.reshape(component.parts.shape),
+        deformation=weights.extras[:-2].reshape(-1, 4) * np.float32(_DEFORMATION_SCALE),
+        offsets=bias + weights.extras[-1] * np.array([-0.5, 0.5]),
+    )
+
+
+def _centre(extractor: Extractor) -> np.ndarray:
+    return np.rint(extractor.typical / extractor.byte_steps).astype(np.int8)
+
+
+def _centre_score(cell_weights: np.ndarray, extractor: Extractor) -> float:
+    return float((cell_weights.reshape(-1, extractor.channels) * _centre(extractor)).sum(dtype=np.float64))
+
+
+def _cells(
+    pyramid: Pyramid,
+    levels: np.ndarray,
+    boxes: np.ndarray,
+    shapes: list[tuple[int, ...]],
+    mirrored: np.ndarray,
+    extractor: Extractor,
+) -> np.ndarray:
+    """For each example, the cells under its boxes (n, filters, 4) on their levels (n, filters)."""
+    spans = np.ascontiguousarray(boxes / pyramid.cell_pixels[levels][..., None] - pyramid.border)
+    indices = _cell_indices(np.ascontiguousarray(pyramid.levels[levels]), spans, np.array(shapes), mirrored == 1)
+    padding = np.rint(np.eye(extractor.channels)[-1] / extractor.byte_steps).astype(np.uint8)
+    return _gather(pyramid.cells, indices, mirrored == 1, extractor.mirror, padding, _centre(extractor))
+
+
+@kernel
+def _cell_indices(levels: np.ndarray, spans: np.ndarray, shapes: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
+    """The pyramid's nearest cell to each cell of each filter, or -1 in the padding."""
+    cell_count = 0
+    for patch in range(len(shapes)):
+        cell_count += shapes[patch, 0] * shapes[patch, 1]
+    indices = np.empty((len(spans), cell_count), np.int64)
+    for i in range(len(spans)):
+        at = 0
+        for patch in range(len(shapes)):
+            level, span, rows, columns = levels[i, patch], spans[i, patch], shapes[patch, 0], shapes[patch, 1]
+            for row in range(rows):
+                y = math.floor(span[1] + (row + 0.5) / rows * (span[3] - span[1]))
+                for column in range(columns):
+                    across = columns - column - 0.5 if mirrored[i] else column + 0.5
+                    x = math.floor(span[0] + across / columns * (span[2] - span[0]))
+                    inside = 0 <= y < level[1] and 0 <= x < level[2]
+                    indices[i, at] = level[0] + y * level[2] + x if inside else -1
+                    at += 1
+    return indices
+
+
+@kernel
+def _gather(
+    cells: np.ndarray,
+    indices: np.ndarray,
+    mirrored: np.ndarray,
+    mirror: np.ndarray,
+    padding: np.ndarray,
+    centre: np.ndarray,
+) -> np.ndarray:
+    count, length = indices.shape
+    channels = len(centre)
+    out = np.empty((count, length, channels), np.int8)
+    for i in range(count):
+        for at in range(length):
+            index = indices[i, at]
+            if index < 0:
+                for channel in range(channels):
+                    out[i, at, channel] = padding[channel] - centre[channel]
+            elif mirrored[i]:
+                for channel in range(channels):
+                    out[i, at, channel] = cells[index, np.uintp(mirror[channel])] - centre[channel]
+            else:
+                for channel in range(channels):
+                    out[i, at, channel] = cells[index, channel] - centre[channel]
+    return out.reshape(count, length * channels)

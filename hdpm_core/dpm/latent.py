@@ -1,0 +1,84 @@
+"""The latent steps: where each positive fits a model best, and which negatives the model falls for."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.dpm.examples import Examples, window_examples
+from hdpm_core.dpm.model import Dpm
+from hdpm_core.dpm.packing import PackedComponent, pack
+from hdpm_core.dpm.regression import regression_terms
+from hdpm_core.dpm.scenes import Positive, Scene
+from hdpm_core.dpm.search import Query, search
+from hdpm_core.features.pyramid import Extractor, Pyramid
+
+FITTED_OVERLAP = 0.7
+FOUND_OVERLAP = 0.5
+_HARD_SCORE = -1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """A component's best window on a positive."""
+
+    window: np.ndarray  # one WINDOW record
+    example: Examples
+    regression_terms: np.ndarray
+
+
+def best_windows(pyramid: Pyramid, packed: list[PackedComponent], box: np.ndarray, overlap: float) -> np.ndarray:
+    """Each component's best window on a box, best first. A box that none can overlap that well settles for less."""
+    windows = search(pyramid, packed, Query(-np.inf, 1, box[None], overlap))
+    if len(windows) == 0 and overlap > FOUND_OVERLAP:
+        return best_windows(pyramid, packed, box, FOUND_OVERLAP)
+    return windows
+
+
+def place_positives(
+    dpm: Dpm, positives: Sequence[Positive], extractor: Extractor, monitor: Monitor
+) -> tuple[np.ndarray, list[dict[int, Placement]]]:
+    """Scores (positives, components), -inf where there is no window, and the placements by component."""
+    packed = pack(dpm, extractor)
+
+    def place(positive: Positive) -> dict[int, Placement]:
+        pyramid, placements = positive.scene.pyramid(), {}
+        for window in best_windows(pyramid, packed, positive.box, FITTED_OVERLAP).reshape(-1, 1):
+            index = int(window["component"][0])
+            component = dpm.components[index]
+            example = window_examples(window, component, pyramid, extractor)
+            placements[index] = Placement(window, example, regression_terms(window, component, pyramid))
+        return placements
+
+    placed = list(monitor.map(place, positives))
+    scores = np.full((len(positives), len(packed)), -np.inf)
+    for row, placements in enumerate(placed):
+        for index, placement in placements.items():
+            scores[row, index] = placement.window["score"][0]
+    return scores, placed
+
+
+def hard_negatives(
+    dpm: Dpm, scenes: Sequence[tuple[int, Scene]], settings, extractor: Extractor, monitor: Monitor
+) -> list[tuple[np.ndarray, Examples]]:
+    """For each component, the keys and examples of its hard negatives in the numbered scenes."""
+    packed = pack(dpm, extractor)
+
+    def mine(numbered: tuple[int, Scene]) -> list[tuple[list[int], Examples]]:
+        number, scene = numbered
+        pyramid, found = scene.pyramid(), []
+        query = Query(_HARD_SCORE, settings.per_image, scene.objects, max_overlap=settings.negative_overlap, peaks_only=settings.peaks)
+        windows = search(pyramid, packed, query)
+        windows["score"] = 0  # so that a key depends on the placement alone
+        for index, component in enumerate(dpm.components):
+            own = windows[windows["component"] == index]
+            keys = [number << 32 | zlib.crc32(window.tobytes()) for window in own]
+            found.append((keys, window_examples(own, component, pyramid, extractor)))
+        return found
+
+    return [
+        (np.array([key for keys, _ in found for key in keys], np.int64), Examples.join([e for _, e in found]))
+        for found in zip(*monitor.map(mine, scenes), strict=True)
+    ]

@@ -1,0 +1,76 @@
+"""One component's SVM, as it lasts from round to round."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from hdpm_core.dpm import svm
+from hdpm_core.dpm.examples import Examples, as_weights, cell_steps, lowest_extras, with_weights
+from hdpm_core.dpm.model import Component
+from hdpm_core.features.pyramid import Extractor
+
+_POSITIVE_WEIGHT = 2  # each positive counts twice: as it is and mirrored
+_EASY_SCORE = -1.15  # a negative below this is forgotten
+_MOST_NEGATIVES = 12_000
+
+
+class Learner:
+    """Holds the component's positives, its hard negatives and their dual variables."""
+
+    def __init__(self, component: Component, extractor: Extractor, rng: np.random.Generator, prior: float = 0) -> None:
+        self.component = component
+        self.squared_norm = self.loss = 0.0
+        self.influences: dict[int, float] = {}  # by sample: what each positive adds to its own score
+        self._extractor, self._rng = extractor, rng
+        scaled = replace(
+            component,
+            root=prior * component.root,
+            parts=prior * component.parts,
+            deformation=prior * component.deformation,
+            offsets=prior * component.offsets - (1 - prior),
+        )
+        self._prior = as_weights(scaled, extractor)
+        nothing = Examples(
+            np.empty((0, len(self._prior.cells)), np.int8), np.empty((0, len(self._prior.extras)), np.float32)
+        )
+        self._positives, self._samples, self._positive_alphas = nothing, [], {}
+        self._negatives, self._keys, self._negative_alphas = [nothing], np.empty(0, np.int64), np.empty(0)
+
+    def set_positives(self, samples: list[int], examples: list[Examples]) -> None:
+        if samples:
+            self._samples, self._positives = samples, Examples.join(examples)
+
+    def add_negatives(self, keys: np.ndarray, examples: Examples) -> None:
+        """`keys` tell placements apart: one that is already held is not added again."""
+        new = ~np.isin(keys, self._keys)
+        self._negatives.append(examples.take(new))
+        self._keys = np.concatenate([self._keys, keys[new]])
+
+    def solve(self, cost: float, check: Callable[[], None]) -> None:
+        count = len(self._samples)
+        if count == 0:
+            return
+        examples = Examples.join([self._positives, *self._negatives])
+        positive = np.arange(len(examples.cells)) < count
+        alphas = np.zeros(len(positive))
+        alphas[:count] = [self._positive_alphas.get(sample, 0) for sample in self._samples]
+        alphas[count : count + len(self._negative_alphas)] = self._negative_alphas
+        problem = svm.Problem(
+            examples,
+            labels=np.where(positive, 1.0, -1.0),
+            costs=np.where(positive, _POSITIVE_WEIGHT * cost, cost),
+            prior=self._prior,
+            squared_steps=cell_steps(self.component, self._extractor) ** 2,
+            lowest_extras=lowest_extras(self.component),
+        )
+        solution = svm.solve(problem, alphas, self._rng, check)
+
+        self.component = with_weights(self.component, solution.weights, self._extractor)
+        self.squared_norm, self.loss = solution.squared_norm, solution.loss / cost
+        self.influences = dict(zip(self._samples, solution.influences.tolist(), strict=False))
+        self._positive_alphas = dict(zip(self._samples, solution.alphas.tolist(), strict=False))
+        scores = solution.scores[count:]
+        hard = np.argsort(-scores, kind="stable")[: min(int((scores > _EASY_SCORE).sum()), _MOST_NEGATIVES)]
+        self._negatives, self._keys = [examples.take(count + hard)], self._keys[hard]
+        self._negative_alphas = solution.alphas[count + hard]

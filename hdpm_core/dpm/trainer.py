@@ -1,0 +1,156 @@
+"""The steps of training a mixture. `recipe.py` puts them in order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+import numpy as np
+
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.settings import DpmSettings
+from hdpm_core.dpm import warping
+from hdpm_core.dpm.ablation import FateLog, choose_own, choose_shared
+from hdpm_core.dpm.examples import Examples, as_weights
+from hdpm_core.dpm.fates import Stage
+from hdpm_core.dpm.latent import hard_negatives, place_positives
+from hdpm_core.dpm.learner import Learner
+from hdpm_core.dpm.model import Component, Dpm
+from hdpm_core.dpm.regression import with_box_regression
+from hdpm_core.dpm.scenes import Positive, Scene
+from hdpm_core.dpm.svm import score_examples
+from hdpm_core.features.pyramid import Extractor
+
+_RANDOM_NEGATIVE_IMAGES = 150
+_FIRST_BATCH = 8  # images mined before a new SVM is first solved; batches then double
+_LARGEST_BATCH = 128
+_LEAST_NORM_SHARE = 0.25  # of an equal share
+
+
+@dataclass(frozen=True)
+class Job:
+    """What training one DPM needs."""
+
+    positives: Sequence[Positive]
+    negative_scenes: Sequence[Scene]
+    extractor: Extractor
+    settings: DpmSettings
+    seed: Sequence[int]
+    monitor: Monitor
+    on_round: Callable[[Stage, int, int, float], None] = lambda stage, number, rounds, objective: None
+
+
+class Trainer:
+    def __init__(self, job: Job) -> None:
+        self.fates = FateLog([positive.sample for positive in job.positives])
+        self._job = job
+        self._rng = np.random.default_rng(job.seed)
+        self._scenes = cycle([(i, job.negative_scenes[i]) for i in self._rng.permutation(len(job.negative_scenes))])
+        self._learners: list[Learner] = []
+
+    @property
+    def dpm(self) -> Dpm:
+        return Dpm(tuple(learner.component for learner in self._learners))
+
+    @property
+    def objective(self) -> float:
+        losses = sum(learner.loss for learner in self._learners)
+        return max(learner.squared_norm for learner in self._learners) / 2 + self._job.settings.cost * losses
+
+    def influences(self) -> dict[int, float]:
+        """By sample: how much each positive raised its own score by being trained on."""
+        return {sample: amount for learner in self._learners for sample, amount in learner.influences.items()}
+
+    def start(self, components: Sequence[Component], prior: float = 0) -> None:
+        """Begin a stage with empty SVMs. The components' weights choose its first examples."""
+        rngs = self._rng.spawn(len(components))
+        self._learners = [Learner(c, self._job.extractor, rng, prior) for c, rng in zip(components, rngs, strict=True)]
+        self._norm_shares = np.full(len(components), 1 / len(components))
+        self._batch = _FIRST_BATCH
+
+    def start_warped(self, groups: np.ndarray) -> None:
+        """Fit a root to each group's boxes, turned to face one way, against random negatives."""
+        job, indices = self._job, range(groups.max() + 1)
+        members = [np.flatnonzero(groups == index) for index in indices]
+        self.start([warping.blank_component([job.positives[i] for i in own], job.extractor) for own in members])
+        shapes = [component.shape for component in self.dpm.components]
+
+        def draw(numbered: tuple[int, Scene]) -> list[Examples]:
+            number, scene = numbered
+            return warping.random_negatives(scene, shapes, job.settings.negative_overlap, number, job.extractor)
+
+        negatives = list(job.monitor.map(draw, self._next_scenes(_RANDOM_NEGATIVE_IMAGES)))
+        warps = list(job.monitor.map(lambda p: warping.warp_both_ways(p, shapes, job.extractor), job.positives))
+        # Positive `i` is row 2i as it is, and row 2i + 1 mirrored.
+        self._warped = [Examples.join([warp[index] for warp in warps]) for index in indices]
+        for index, (learner, own, warped) in enumerate(zip(self._learners, members, self._warped, strict=True)):
+            examples = Examples.join([drawn[index] for drawn in negatives])
+            learner.add_negatives(np.arange(len(examples.cells)), examples)
+            sides = warping.facing_sides(warped.cells[2 * own], warped.cells[2 * own + 1])
+            learner.set_positives(self._samples(own), [warped.take(2 * own + sides)])
+        self._solve()
+
+    def share_warped(self, groups: np.ndarray, share: float) -> None:
+        """Refit each root to the warped boxes that it likes best, from any group."""
+        weights = [as_weights(component, self._job.extractor) for component in self.dpm.components]
+        both_sides = np.stack([score_examples(*pair).reshape(-1, 2) for pair in zip(self._warped, weights, strict=True)], 1)
+        scores, sides = both_sides.max(axis=2), both_sides.argmax(axis=2)
+        chosen = choose_shared(scores, groups, share)
+        self.fates.record(Stage.WARPED_ROOTS, scores, groups, chosen)
+        for index, learner in enumerate(self._learners):
+            kept = np.flatnonzero(chosen[:, index])
+            learner.set_positives(self._samples(kept), [self._warped[index].take(2 * kept + sides[kept, index])])
+        self._solve()
+
+    def latent_round(self, stage: Stage, share: float, images: int, groups: np.ndarray | None = None) -> None:
+        """Place the positives and keep the best `share`, then mine `images` images and refit.
+
+        Each positive picks its component, unless `groups` ties it to one.
+        """
+        job = self._job
+        scores, placements = place_positives(self.dpm, job.positives, job.extractor, job.monitor)
+        owners = scores.argmax(axis=1) if groups is None else groups
+        owners = np.where(np.isfinite(scores[np.arange(len(scores)), owners]), owners, -1)
+        chosen = choose_own(scores, owners, share)
+        self.fates.record(stage, scores, owners, chosen)
+        for index, learner in enumerate(self._learners):
+            kept = np.flatnonzero(chosen[:, index])
+            learner.set_positives(self._samples(kept), [placements[i][index].example for i in kept])
+
+        scenes = self._next_scenes(images)
+        while scenes:
+            batch, scenes = scenes[: self._batch], scenes[self._batch :]
+            self._batch = min(2 * self._batch, _LARGEST_BATCH)
+            found = hard_negatives(self.dpm, batch, job.settings, job.extractor, job.monitor)
+            for learner, negatives in zip(self._learners, found, strict=True):
+                learner.add_negatives(*negatives)
+            self._solve()
+
+    def with_box_regression(self) -> Dpm:
+        job, components = self._job, list(self.dpm.components)
+        scores, placements = place_positives(self.dpm, job.positives, job.extractor, job.monitor)
+        for index, component in enumerate(components):
+            own = np.flatnonzero(np.isfinite(scores[:, index]) & (scores.argmax(axis=1) == index))
+            if len(own):
+                windows = np.concatenate([placements[i][index].window for i in own])
+                terms = np.concatenate([placements[i][index].regression_terms for i in own])
+                components[index] = with_box_regression(component, windows, terms, np.array([job.positives[i].box for i in own]))
+        return Dpm(tuple(components))
+
+    def _samples(self, rows: np.ndarray) -> list[int]:
+        return [self._job.positives[row].sample for row in rows]
+
+    def _next_scenes(self, count: int) -> list[tuple[int, Scene]]:
+        """Each call goes on where the last one ended, so that short rounds see every image between them."""
+        return list(islice(self._scenes, min(count, len(self._job.negative_scenes))))
+
+    def _solve(self) -> None:
+        """Solve every component, with only the largest norm regularised.
+
+        That maximum is a weighted sum of the norms, under weights that make the norms equal. So the
+        components are solved apart, and each solve moves the weights towards that balance.
+        """
+        costs, monitor = self._job.settings.cost / self._norm_shares, self._job.monitor
+        list(monitor.map(lambda i: self._learners[i].solve(costs[i], monitor.check), range(len(costs))))
+        shares = self._norm_shares * np.sqrt([learner.squared_norm + 1e-9 for learner in self._learners])
+        shares = (shares / shares.sum()).clip(min=_LEAST_NORM_SHARE / len(shares))
+        self._norm_shares = shares / shares.sum()

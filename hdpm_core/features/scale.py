@@ -1,0 +1,39 @@
+"""The size at which an image is scanned, which follows the sizes that a class had in training."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+_ROOT_PIXELS = 70  # the side of a square as large as the largest root
+_FINDABLE = 0.8  # a root still overlaps enough with an object this much smaller than itself
+_MARGIN = 0.6  # objects are looked for down to this share of the smallest that training saw
+_SMALL_OBJECT = 0.1  # a class whose typical object spans less of the picture is never scanned reduced
+_MOST_ENLARGED = 4
+_MOST_PIXELS = 16e6  # bounds the memory of one pyramid
+
+
+@dataclass(frozen=True)
+class ScanScale:
+    """An image is resized to `side` pixels (the square root of its area), but by no more than `largest`."""
+
+    largest: float
+    side: float = math.sqrt(_MOST_PIXELS)
+
+    @staticmethod
+    def for_objects(box_areas: np.ndarray, image_areas: np.ndarray) -> "ScanScale":
+        shares = np.sqrt(box_areas / image_areas)
+        smallest = math.sqrt(np.percentile(box_areas, 5))
+        largest = _half_octave(min(max(1, _FINDABLE * _ROOT_PIXELS / smallest), _MOST_ENLARGED))
+        if np.median(shares) < _SMALL_OBJECT:
+            return ScanScale(largest)
+        side = _half_octave(_ROOT_PIXELS / (_MARGIN * float(np.percentile(shares, 5))))
+        return ScanScale(largest, min(side, math.sqrt(_MOST_PIXELS)))
+
+    def of(self, width: int, height: int) -> float:
+        return min(self.largest, self.side / math.sqrt(width * height))
+
+
+def _half_octave(value: float) -> float:
+    """Coarse steps let other classes, and the same class after corrections, find their pyramids cached."""
+    return 2 ** (round(2 * math.log2(value)) / 2)

@@ -1,0 +1,96 @@
+"""One class's view of a dataset: its boxes, its negative images and the share held out for validation."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.settings import Settings
+from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.dpm.scenes import Positive, Scene
+from hdpm_core.evaluation.matching import Truth
+from hdpm_core.features.cache import PyramidCache
+from hdpm_core.features.scale import ScanScale
+from hdpm_core.hierarchy.tree import Sample
+
+LEVELS_PER_OCTAVE = 5
+FEWEST_BOXES = 3
+_FEWEST_IMAGES_TO_SPLIT = 8  # a class in fewer images needs them all for training
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingImage:
+    record: ImageRecord
+    scene: Scene
+    truth: Truth
+    held_out: bool
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    scale: ScanScale
+    images: tuple[TrainingImage, ...]
+    samples: tuple[Sample, ...]
+    positives: tuple[Positive, ...]  # the same boxes as `samples`
+
+    @staticmethod
+    def gather(
+        records: Sequence[ImageRecord], contents: dict[str, str], class_name: str, settings: Settings, cache: PyramidCache
+    ) -> "TrainingSet":
+        """`contents` holds a digest of each image's file, by name."""
+        records = [record for record in records if record.labelled or positive_labels(record, class_name)]
+        sizes = np.array([(label.box.area, r.width * r.height) for r in records for label in positive_labels(r, class_name)])
+        if len(sizes) < FEWEST_BOXES:
+            raise HdpmError(
+                f"Training {class_name!r} needs at least {FEWEST_BOXES} boxes outside the test split that are not "
+                f"marked difficult. There are {len(sizes)}."
+            )
+        scale = ScanScale.for_objects(sizes[:, 0], sizes[:, 1])
+        held_out = _held_out(records, contents, class_name, settings)
+        images, samples, positives = [], [], []
+        for record in records:
+            truth, factor = Truth.of(record, class_name), scale.of(record.width, record.height)
+            pyramid = cache.loader(f"{contents[record.name]} {record.upright}", factor, record.read)
+            image = TrainingImage(record, Scene(pyramid, factor, truth.boxes), truth, record.name in held_out)
+            images.append(image)
+            for label in positive_labels(record, class_name):
+                positives.append(Positive(len(samples), image.scene, np.array(label.box, float)))
+                samples.append(Sample(record.name, record.path, record.upright, label.key, label.box, image.held_out))
+        return TrainingSet(scale, tuple(images), tuple(samples), tuple(positives))
+
+    @property
+    def validation(self) -> list[TrainingImage]:
+        return [image for image in self.images if image.held_out]
+
+    def negative_scenes(self, *, with_held_out: bool = False) -> list[Scene]:
+        """Every fully labelled image gives negatives, from around its boxes if it has any."""
+        return [i.scene for i in self.images if i.record.labelled and (with_held_out or not i.held_out)]
+
+    def trained_on(self, members: Iterable[int], *, with_held_out: bool = False) -> list[Positive]:
+        return [self.positives[i] for i in sorted(members) if with_held_out or not self.samples[i].held_out]
+
+
+def positive_labels(record: ImageRecord, class_name: str) -> list[Label]:
+    return [label for label in record.labels if label.class_name == class_name and label.usable and not label.difficult]
+
+
+def _held_out(records: Sequence[ImageRecord], contents: dict[str, str], class_name: str, settings: Settings) -> set[str]:
+    """Names of the validation images: equal shares of those with the class and those without.
+
+    They are drawn by content, so that copies of an image stay together and corrections move few of them.
+    """
+    labelled = [record for record in records if record.labelled]
+    showing = {contents[record.name] for record in labelled if positive_labels(record, class_name)}
+    if settings.official_validation:
+        splits = {record.split for record in labelled if contents[record.name] in showing}
+        if splits == {"train", "val"}:
+            return {record.name for record in labelled if record.split == "val"}
+    if len(showing) < _FEWEST_IMAGES_TO_SPLIT:
+        return set()
+    drawn = set()
+    for group in (showing, {contents[record.name] for record in labelled} - showing):
+        ordered = sorted(group, key=lambda content: hashlib.sha256(f"{settings.seed} {content}".encode()).digest())
+        drawn.update(ordered[: round(settings.validation_share * len(ordered))])
+    return {record.name for record in labelled if contents[record.name] in drawn}
