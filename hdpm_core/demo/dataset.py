@@ -173,7 +173,8 @@ def _annotation(filename: str, boxes: list[Box]) -> str:
             "  <object>",
             f"    <name>{CLASS_NAME}</name>",
             "    <difficult>0</difficult>",
-            f"    <bndbox><xmin>{xmin}</xmin><ymin>{ymin}</ymin><xmax>{xmax}</xmax><ymax>{ymax}</ymax></bndbox>",
+            f"    <bndbox><xmin>{xmin}</xmin><ymin>{ymin}</ymin>"
+            f"<xmax>{xmax}</xmax><ymax>{ymax}</ymax></bndbox>",
             "  </object>",
         ]
     return "\n".join([*lines, "</annotation>\n"])

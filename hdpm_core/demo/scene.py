@@ -17,7 +17,7 @@ _GRAIN = 2.0  # grey levels
 
 @dataclass(frozen=True)
 class Scenery:
-    """Plants and reef drawn once, and reused at many sizes: drawing each afresh would take most of the time."""
+    """Plants and reef drawn once, and reused at many sizes: drawing each afresh would be slow."""
 
     plants: list[Image.Image]
     reef: list[Image.Image]
@@ -75,8 +75,8 @@ class Scene:
         """A bank of sand whose top is near `level` of the height, and what grows on it."""
         rng, (width, height) = self._rng, self._image.size
         x = np.arange(width)
-        top = level * height + sum(
-            swell * np.sin(x / length + rng.uniform(0, 6)) for swell, length in ((10, 70), (3, 23))
+        top = (
+            level * height + 10 * np.sin(x / 70 + rng.uniform(0, 6)) + 3 * np.sin(x / 23 + rng.uniform(0, 6))
         )
         cover = (np.arange(height)[:, None] - top).clip(0, 1)
         sand = mix(hsv(0.11, 0.38, 0.92), self._water, min(distance + 0.12, 0.93))

@@ -31,7 +31,7 @@ MIRROR = (
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Keypoints (n, 2) as x and y from the centre of the scaled crop, and unit descriptors (n, d); float32."""
+    """Keypoints (n, 2) as x and y from the scaled crop's centre, and unit descriptors (n, d); float32."""
 
     points: np.ndarray
     descriptors: np.ndarray

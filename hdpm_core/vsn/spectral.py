@@ -4,8 +4,12 @@ import numpy as np
 
 SCALE_NEIGHBOUR = 10
 MAX_CLUSTERS = 15
-MIN_MEAN_SIZE = 12
-QUALITY_TOLERANCE = 0.001
+MIN_CLUSTER_SIZE = 16  # a smaller one gets no DPM; a split may have one such, for the odd boxes
+# Alignment quality alone favours two clusters, which lumps distinct views together. Each cluster fewer or
+# more than the preferred number must earn this much more quality.
+PREFERRED_CLUSTERS = 4
+QUALITY_PER_CLUSTER = 0.015
+_DEGREE_FLOOR = 0.1  # of the mean degree; keeps a few stray boxes from claiming an eigenvector each
 _MAX_ROTATION_STEPS = 60
 _SMALLEST_TURN = 1e-3
 
@@ -29,20 +33,27 @@ def scaled_affinity(distances: np.ndarray) -> np.ndarray:
 
 def spectral_labels(affinity: np.ndarray) -> np.ndarray:
     """A cluster number (n,) for each row of `affinity` (n, n); all 0 where there is no useful split."""
-    most = min(MAX_CLUSTERS, len(affinity) // MIN_MEAN_SIZE)
-    if most < 2 or (affinity == affinity[0]).all():
-        return np.zeros(len(affinity), dtype=int)
+    chosen = np.zeros(len(affinity), dtype=int)
+    if len(affinity) < 2 * MIN_CLUSTER_SIZE or (affinity == affinity[0]).all():
+        return chosen
     weights = scaled_affinity(rank_distances(affinity))
-    scale = 1 / np.sqrt(np.maximum(weights.sum(axis=1), 1e-300))
+    degrees = weights.sum(axis=1)
+    scale = 1 / np.sqrt(degrees + _DEGREE_FLOOR * degrees.mean())
     vectors = np.linalg.eigh(weights * np.outer(scale, scale))[1][:, ::-1]
 
-    splits = []
-    aligned = vectors[:, :1]
-    for count in range(2, most + 1):
+    best_merit = -np.inf
+    aligned = vectors[:, :1]  # each rotation starts from the one before
+    for count in range(2, MAX_CLUSTERS + 1):
+        handicap = QUALITY_PER_CLUSTER * abs(count - PREFERRED_CLUSTERS)
+        if 1 - handicap < best_merit:
+            break
         aligned, cost = align(np.column_stack([aligned, vectors[:, count - 1]]))
-        splits.append((1 - (cost - 1) / count, np.abs(aligned).argmax(axis=1)))
-    best = max(quality for quality, _ in splits)
-    return [labels for quality, labels in splits if quality >= best - QUALITY_TOLERANCE][-1]
+        labels = np.abs(aligned).argmax(axis=1)
+        merit = 1 - (cost - 1) / count - handicap
+        small_clusters = np.count_nonzero(np.bincount(labels, minlength=count) < MIN_CLUSTER_SIZE)
+        if merit > best_merit and small_clusters <= 1:
+            chosen, best_merit = labels, merit
+    return chosen
 
 
 def align(vectors: np.ndarray) -> tuple[np.ndarray, float]:

@@ -6,6 +6,7 @@ import pytest
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.matching import FALSE_ALARM, IGNORED, Truth, match
 from hdpm_core.evaluation.precision import PrecisionRecall, evaluate_detections
 
@@ -59,8 +60,6 @@ def test_no_detections_score_zero():
     [("bicycle", 337, 63.47, 64.92), ("cat", 358, 31.33, 27.29), ("diningtable", 206, 39.53, 36.92)],
 )
 def test_the_released_models_results_give_the_reference_figures(shared, class_name, positives, ap11, ap):
-    from hdpm_core.data.opening import open_dataset
-
     boxes, scores = defaultdict(list), defaultdict(list)
     for line in (shared / "reference" / f"results-{class_name}.txt").read_text().splitlines():
         name, score, *corners = line.split()
