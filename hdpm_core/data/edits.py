@@ -44,7 +44,8 @@ class DatasetEditor:
         self._in_files = {image.name: image for image in files.images}  # keyed by position, as read
         self._images = dict(self._in_files)
         self._problems = list(files.problems)
-        self._spellings = {class_key(name): name for name in files.class_counts()}
+        self._file_spellings = {class_key(name): name for name in files.class_counts()}
+        self._spellings = dict(self._file_spellings)  # and those of the classes that edits have started
         self._store = EditStore()
         self._stored = self._store.gather(files.images, self._problems)  # as last seen on disk
         self._edits: dict[str, Edit] = {}
@@ -188,6 +189,7 @@ class DatasetEditor:
         if not all(map(math.isfinite, label.box)):
             raise ValueError(f"A box in {image.name} has an edge that is not a number.")
         from_files = [known.box for known in (*base, *self._opened.image(image.name).labels)]
+        name = self._file_spellings.get(class_key(name), name)
         box = Box(*map(float, label.box))
         return Label(label.key, name, _on_pixels(box, from_files, image), bool(label.difficult))
 
@@ -199,7 +201,7 @@ class DatasetEditor:
 
 
 def _on_pixels(box: Box, from_files: Sequence[Box], image: ImageRecord) -> Box:
-    """At least one whole pixel, since many VOC readers take integers only. The file's own edges stay exact."""
+    """Whole pixels, since many VOC readers take only integers. Edges from the file stay exact."""
     if box in from_files:
         return box
     edges = [

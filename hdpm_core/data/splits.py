@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-import charset_normalizer
+import webencodings
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.dataset import ImageRecord, Problem
@@ -27,7 +27,7 @@ _TRAILING_NUMBER = re.compile(r"[\s,;]+[-+]?\d+$")
 
 
 def assign_splits(
-    root: Path, images: Sequence[ImageRecord], text_files: Iterable[Path], problems: list[Problem]
+    root: Path, images: Sequence[ImageRecord], text_files: Sequence[Path], problems: list[Problem]
 ) -> list[ImageRecord]:
     """The images with `split` set. What is amiss is added to `problems`."""
     by_folder = _folder_splits(images)
@@ -83,7 +83,7 @@ def _folder_splits(images: Sequence[ImageRecord]) -> dict[Path, str]:
 
 
 def _listed_splits(
-    root: Path, images: Sequence[ImageRecord], text_files: Iterable[Path], problems: list[Problem]
+    root: Path, images: Sequence[ImageRecord], text_files: Sequence[Path], problems: list[Problem]
 ) -> tuple[dict[Path, str], set[Path]]:
     """The split of each listed image, and the images for which a training list speaks."""
     memberships: dict[Path, set[str]] = defaultdict(set)
@@ -112,24 +112,26 @@ def _listed_splits(
     return chosen, covered
 
 
-def _split_lists(images: Sequence[ImageRecord], text_files: Iterable[Path]) -> dict[Path, dict[Path, str]]:
+def _split_lists(images: Sequence[ImageRecord], text_files: Sequence[Path]) -> dict[Path, dict[Path, str]]:
     """By folder, each list and its split. Per-class lists count only where there are no plain ones."""
     stems = {image.path.stem for image in images}
-    plain: dict[Path, dict[Path, str]] = defaultdict(dict)
-    per_class: dict[Path, dict[Path, str]] = defaultdict(dict)
-    for file in text_files:
-        folder = file.parent
-        if file.stem in stems or folder.name.lower() in _OTHER_TASKS:
-            continue
+    files = {
+        file for file in text_files if file.stem not in stems and file.parent.name.lower() not in _OTHER_TASKS
+    }
+    # Beside its kin, "train_val" is the validation list of VOC's class "train".
+    kin = {file.with_stem("train_val") for file in files if file.stem in ("train_train", "train_test")}
+    lists: dict[Path, dict[Path, str]] = defaultdict(dict)
+    for file in sorted(files - kin):
         if split := split_named(file.stem):
-            plain[folder][file] = split
-        elif split := _SPLIT_WORDS.get(file.stem.lower().rpartition("_")[2], ""):
-            per_class[folder][file] = split
-    return {folder: _fill_gaps(plain[folder], per_class[folder]) for folder in sorted({*plain, *per_class})}
+            lists[file.parent][file] = split
 
-
-def _fill_gaps(plain: dict[Path, str], per_class: dict[Path, str]) -> dict[Path, str]:
-    return plain | {file: split for file, split in per_class.items() if split not in plain.values()}
+    plain = {(folder, split) for folder, splits in lists.items() for split in splits.values()}
+    for file in sorted(files):
+        split = _SPLIT_WORDS.get(file.stem.lower().rpartition("_")[2])
+        # Elsewhere, a name such as "scores_test.txt" is a list only for want of any other.
+        if split and (file.parent, split) not in plain and (not plain or "ImageSets" in file.parts):
+            lists[file.parent].setdefault(file, split)
+    return lists
 
 
 def _images_near(folder: Path, root: Path, images: Sequence[ImageRecord]) -> list[Path]:
@@ -143,12 +145,12 @@ def _images_near(folder: Path, root: Path, images: Sequence[ImageRecord]) -> lis
 
 def _read_entries(file: Path) -> Iterator[str]:
     try:
-        text = charset_normalizer.from_path(file).best()
-    except OSError as error:
-        raise HdpmError(f"Cannot read the split list {file}: {error.strerror}.") from error
-    if text is None:  # going on without the list could train on test images
-        raise HdpmError(f"Cannot read the split list {file}: it is not text. Save it as UTF-8.")
-    return filter(None, map(str.strip, str(text).splitlines()))
+        text, _ = webencodings.decode(file.read_bytes(), "utf-8", errors="strict")
+    except UnicodeError as error:  # going on without the list could train on test images
+        raise HdpmError(
+            f"Cannot read the split list {file}: it is not in UTF-8. Save it as UTF-8."
+        ) from error
+    return filter(None, map(str.strip, text.splitlines()))
 
 
 def _images_meant(entry: str, split: str, index: dict[str, list[Path]]) -> list[Path]:

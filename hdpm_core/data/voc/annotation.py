@@ -112,6 +112,8 @@ def _read_object(position: int, element: etree._Element) -> VocObject:
         raise ValueError("has no readable <name>")
     if "bndbox" not in fields:
         raise ValueError("has no <bndbox>")
+    if next(fields["bndbox"].itersiblings("{*}bndbox"), None) is not None:
+        raise ValueError("has more than one <bndbox>")
     edges = _children(fields["bndbox"])
     corners = tuple(_number(edges.get(tag)) for tag in CORNERS)
     for tag, corner in zip(CORNERS, corners, strict=True):

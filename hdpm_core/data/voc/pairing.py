@@ -31,17 +31,17 @@ def pair_files(root: Path, images: Sequence[Path], filenames: Mapping[Path, str]
         if (near := nearness(xml.parent, image.parent)) is not None
     ]
     pairs: dict[Path, Path] = {}
-    depths: dict[Path, int] = {}
+    paired_at: dict[Path, tuple[int, int]] = {}
     for near, _, xml, image in sorted(candidates, key=lambda candidate: candidate[:2], reverse=True):
-        if image not in pairs and xml not in depths:
-            pairs[image], depths[xml] = xml, near[0]
+        if image not in pairs and xml not in paired_at:
+            pairs[image], paired_at[xml] = xml, near
 
     # A file whose image is missing must not take a namesake from further off than its neighbours' images.
-    usual: dict[Path, Counter[int]] = defaultdict(Counter)
-    for xml, depth in depths.items():
-        usual[xml.parent][depth] += 1
+    usual: dict[Path, Counter[tuple[int, int]]] = defaultdict(Counter)
+    for xml, near in paired_at.items():
+        usual[xml.parent][near] += 1
     return {
-        image: xml for image, xml in pairs.items() if depths[xml] >= usual[xml.parent].most_common(1)[0][0]
+        image: xml for image, xml in pairs.items() if paired_at[xml] >= usual[xml.parent].most_common(1)[0][0]
     }
 
 

@@ -53,7 +53,7 @@ class Rewritten:
 
 
 def blank_annotation(image: ImageRecord) -> bytes:
-    """A first file for an unlabelled image. It is marked, since nobody has said that every object is boxed."""
+    """A first file for an unlabelled image, marked since nobody has said that every object is boxed."""
     text = _NEW_FILE.format(filename=escape(image.path.name), width=image.width, height=image.height)
     return text.encode(errors="replace")
 
@@ -68,7 +68,7 @@ def read_for_saving(data: bytes, path: Path) -> Annotation:
 def rewrite(
     data: bytes, path: Path, image: ImageRecord, keys: Sequence[str], removed: Mapping[str, bytes]
 ) -> Rewritten:
-    """The file `data` with the labels of `image`. `keys` names the objects that the file has now, in order."""
+    """The file `data` with the labels of `image`. `keys` names the objects that it has now, in order."""
     annotation = read_for_saving(data, path)
     codec = _MARKED_CODECS.get(data[:2], annotation.encoding)
     positions = {key: item.position for key, item in zip(keys, annotation.objects, strict=True)}

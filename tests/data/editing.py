@@ -1,0 +1,23 @@
+"""Edits that several tests make."""
+
+from dataclasses import replace
+
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.dataset import Label
+
+DOG = ("dog", 2, 2, 20, 20)
+MOVED_CAT = ("cat", 13, 6, 40, 30)
+
+
+def change_first(editor, name="a", **changes):
+    first, *rest = editor.dataset.image(name).labels
+    editor.set_labels(name, [replace(first, **changes), *rest])
+
+
+def move_cat(editor, name="a"):
+    change_first(editor, name, box=Box.from_voc(*MOVED_CAT[1:]))
+
+
+def draw(editor, name, class_name, *corners):
+    label = Label(editor.new_label_key(name), class_name, Box.from_voc(*corners))
+    editor.set_labels(name, [*editor.dataset.image(name).labels, label])

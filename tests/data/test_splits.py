@@ -1,0 +1,112 @@
+import pytest
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.opening import open_dataset
+from tests.data.making import CAT, add, problems_of, splits, write
+
+
+@pytest.fixture
+def root(tmp_path):
+    for stem in ("a", "b 2", "c.1"):
+        add(tmp_path, stem, CAT)
+    return tmp_path
+
+
+@pytest.mark.parametrize("val", ["val", "valid", "validation", "Validation_Images"])
+def test_folders_give_splits(tmp_path, val):
+    for stem, folder in (("a", "train"), ("b", val), ("c", "test"), ("d", "test_tubes")):
+        add(tmp_path, stem, CAT, images=folder, xmls=folder)
+    assert splits(open_dataset(tmp_path)) == {"a": "train", "b": "val", "c": "test", "d": "train"}
+
+
+@pytest.mark.parametrize("folder", ["ImageSets/Main", "ImageSets", "", "lists"])
+def test_lists_give_splits(root, folder):
+    for name, lines in {"trainval": "a\nb 2", "val": "b 2\n", "test": "c.1\n"}.items():
+        write(root / folder / f"{name}.txt", lines)
+    write(root / "ImageSets" / "Segmentation" / "test.txt", "a\n")
+    write(root / "results" / "scores_test.txt", "a 0.9\n")
+    dataset = open_dataset(root)
+    assert (splits(dataset), dataset.problems) == ({"a": "train", "b 2": "val", "c.1": "test"}, ())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{} ",
+        "{}.jpg -1",
+        "{}  1",
+        "{}.xml",
+        '"{}"',
+        "C:\\data\\JPEGImages\\{}.jpg",
+        "./JPEGImages/{0}.jpg ./Annotations/{0}.xml",
+    ],
+)
+def test_lists_are_read_however_they_were_written(root, line, encoding):
+    write(root / "train.txt", f"{line.format('a')}\r\n\r\n{line.format('b 2')}\r\n".encode(encoding))
+    write(root / "test.txt", line.format("c.1").encode(encoding))
+    assert splits(open_dataset(root)) == {"a": "train", "b 2": "train", "c.1": "test"}
+
+
+def test_per_class_lists_serve_where_there_are_no_others(root):
+    write(root / "ImageSets/Main/train_val.txt", "a.jpg -1\n")  # of the class "train", as in VOC
+    write(root / "ImageSets/Main/cat_train.txt", "b 2.jpg 1\n")
+    write(root / "ImageSets/Main/train_test.txt", "c.1.jpg -1\n")
+    assert splits(open_dataset(root)) == {"a": "val", "b 2": "train", "c.1": "test"}
+
+
+def test_each_year_has_its_own_lists(tmp_path):
+    for year, split in (("VOC2007", "test"), ("VOC2012", "train")):
+        add(tmp_path / year, "a", CAT)
+        write(tmp_path / year / "ImageSets" / "Main" / f"{split}.txt", "a\n")
+    assert splits(open_dataset(tmp_path)) == {"VOC2007/JPEGImages/a": "test", "VOC2012/JPEGImages/a": "train"}
+
+
+def test_what_lists_miss_or_invent_is_reported(root):
+    write(root / "train.txt", "a\nghost\n")
+    write(root / "test.txt", "b 2\n")
+    dataset = open_dataset(root)
+    assert splits(dataset) == {"a": "train", "b 2": "test", "c.1": ""}
+    assert "ghost" in problems_of(dataset, root / "train.txt")
+    assert "c.1" in problems_of(dataset, root)
+
+
+def test_an_image_listed_for_both_is_only_tested(root):
+    write(root / "train.txt", "a\nb 2\nc.1\n")
+    write(root / "test.txt", "a\n")
+    dataset = open_dataset(root)
+    assert dataset.image("a").split == "test"
+    assert "both" in problems_of(dataset, dataset.image("a").path)
+
+
+def test_a_test_list_that_cannot_be_read_stops_opening(root):
+    write(root / "test.txt", bytes(range(256)))
+    with pytest.raises(HdpmError, match=r"test\.txt"):
+        open_dataset(root)
+
+
+def test_an_automatic_split_stays_put_and_keeps_twins_together(tmp_path):
+    for seed in range(40):
+        add(tmp_path, f"a{seed}", CAT, seed=seed)
+    write(tmp_path / "ImageSets/Main/default.txt", "".join(f"a{seed}\n" for seed in range(40)))
+    before = splits(open_dataset(tmp_path))
+    assert 2 <= list(before.values()).count("test") <= 16
+    assert set(before.values()) == {"train", "test"}
+
+    for seed in range(40):
+        add(tmp_path, f"0-twin-a{seed}", CAT, seed=seed)
+    assert splits(open_dataset(tmp_path)) == before | {f"0-twin-{name}": before[name] for name in before}
+
+
+def test_the_copy_of_a_test_image_is_left_out_of_training(tmp_path):
+    for stem, folder, seed in (("copy", "train", 1), ("other", "train", 2), ("first", "test", 1)):
+        add(tmp_path, stem, CAT, images=folder, xmls=folder, seed=seed)
+    dataset = open_dataset(tmp_path)
+    assert splits(dataset) == {"copy": "", "other": "train", "first": "test"}
+    assert "identical to first.jpg" in problems_of(dataset, tmp_path / "train" / "copy.jpg")
+
+
+def test_asking_for_a_missing_split_names_those_there_are(root):
+    write(root / "train.txt", "a\n")
+    with pytest.raises(HdpmError, match=r"'test'\. Its splits: train"):
+        open_dataset(root).split("test")
