@@ -1,0 +1,99 @@
+"""hdpm demo"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hdpm_app.cli.display import is_invisible, why_no_window
+from hdpm_app.cli.output import note, show
+from hdpm_app.cli.progress import monitored
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.files import atomic_write
+from hdpm_core.base.settings import Settings
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+DEFAULT_FOLDER = Path("hdpm-demo")
+PICTURES = ("tree.png", "outliers.png", "detections.png")
+_SIGNATURE = "HDPM demo"  # in each picture's metadata, to tell ours from a user's file of the same name
+
+
+def demo(
+    headless: Annotated[
+        bool, typer.Option("--headless", help="Stay in the terminal and write pictures.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help=f"Where to write; ./{DEFAULT_FOLDER} when headless.")
+    ] = None,
+) -> None:
+    """Draw a small dataset and train on it."""
+    if not headless:
+        reason = "There is no display." if is_invisible() else why_no_window()
+        if reason is None:
+            from hdpm_app.launch import run_window
+
+            raise typer.Exit(run_window(demo=True, demo_folder=out / "dataset" if out else None))
+        note(f"{reason} The demo runs in the terminal.")
+    _run_in_terminal(out or DEFAULT_FOLDER)
+
+
+def _run_in_terminal(out: Path) -> None:
+    for name in PICTURES:
+        _require_ours(out / name)
+
+    from hdpm_app.cli.growth import train_and_show
+    from hdpm_core.data.images import read_image
+    from hdpm_core.data.opening import open_dataset
+    from hdpm_core.demo.dataset import draw_demo
+    from hdpm_core.pictures.detections import draw_detection_sheet
+    from hdpm_core.pictures.outliers import draw_outliers
+    from hdpm_core.pictures.tree import draw_tree
+    from hdpm_core.review.outliers import rank_outliers
+    from hdpm_core.runs.evaluating import evaluate
+    from hdpm_core.runs.model_file import load_model
+
+    with monitored() as monitor:
+        drawn = draw_demo(out / "dataset", monitor=monitor)
+        dataset = open_dataset(drawn.folder, monitor)
+    run = train_and_show(dataset, [drawn.class_name], out / "run", Settings(), overwrite=False)
+    tree, model = run.trees[drawn.class_name], load_model(run.folder)
+
+    with monitored() as monitor:
+        ap = evaluate(model, dataset, "test", monitor)[drawn.class_name].ap
+        photos = [read_image(photo) for photo in drawn.photos]
+        detections = list(monitor.map(model.detect, photos))
+    show(f"Test AP of {drawn.class_name}: {ap:.1f}")
+
+    pictures = (
+        draw_tree(tree),
+        draw_outliers(tree, rank_outliers(tree)),
+        draw_detection_sheet(list(zip(photos, detections, strict=True))),
+    )
+    for name, picture in zip(PICTURES, pictures, strict=True):
+        _write_picture(picture, out / name)
+        show(f"Wrote {out / name}")
+
+
+def _require_ours(path: Path) -> None:
+    from PIL import Image
+
+    try:
+        with Image.open(path, formats=["PNG"]) as picture:
+            ours = picture.info.get("Software") == _SIGNATURE
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError:
+        ours = False
+    if not ours:
+        raise HdpmError(f"The demo would replace {path}, which it did not write. Choose another --out.")
+
+
+def _write_picture(picture: "Image", path: Path) -> None:
+    from PIL.PngImagePlugin import PngInfo
+
+    metadata = PngInfo()
+    metadata.add_text("Software", _SIGNATURE)
+    with atomic_write(path) as stream:
+        picture.save(stream, "PNG", pnginfo=metadata)

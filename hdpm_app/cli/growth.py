@@ -1,0 +1,69 @@
+"""Training as the terminal shows it, for both `train` and `demo`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import typer
+
+from hdpm_app.cli.output import INTERRUPTED, note, show, show_table
+from hdpm_app.cli.progress import monitored
+from hdpm_core.base.errors import Stopped
+from hdpm_core.base.events import Event, Notice, Progress
+from hdpm_core.base.settings import Settings
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.hierarchy.events import NodeDone, TreeEvent
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, node_title
+from hdpm_core.runs.folder import Run
+from hdpm_core.runs.training import train
+
+_STEPS = 1000
+
+
+def train_and_show(
+    dataset: Dataset, class_names: Sequence[str], out: Path, settings: Settings, *, overwrite: bool
+) -> Run:
+    try:
+        with monitored(_translate) as monitor:
+            run = train(dataset, class_names, out, settings, monitor, overwrite=overwrite)
+    except Stopped:
+        again = "the same command, without --overwrite," if overwrite else "the same command"
+        note(f"Stopped. The finished nodes are kept in {out}. Run {again} to resume.")
+        raise typer.Exit(INTERRUPTED) from None
+    for tree in run.trees.values():
+        _show_tree(tree)
+    return run
+
+
+def _translate(event: Event) -> list[Event]:
+    if not isinstance(event, TreeEvent):
+        return [event]
+    tree = event.tree
+    shown: list[Event] = [Progress(f"Training {tree.class_name}", int(event.done * _STEPS), _STEPS)]
+    if isinstance(event, NodeDone) and (fit := (node := tree.nodes[event.node_id]).fit):
+        title = f"{tree.class_name}, {node_title(node.id)}"
+        shown.append(Notice(f"{title}: {len(node.members)} boxes, validation AP {fit.validation_ap:.1f}"))
+    return shown
+
+
+def _show_tree(tree: Tree) -> None:
+    selected = tree.selection.node_ids if tree.selection else ()
+    rows = [
+        (
+            "  " * (node.depth - 1) + node_title(node.id).rpartition(" › ")[2].capitalize(),
+            str(len(node.members)),
+            f"{node.fit.validation_ap:.1f}" if node.fit else "-",
+            "selected" if node.id in selected else "" if node.trainable else "too few to train",
+        )
+        for node in _depth_first(tree, tree.nodes[ROOT_ID])
+    ]
+    show_table((tree.class_name, "boxes", "validation AP", ""), rows, numbers=(1, 2))
+    if tree.selection:
+        aps = tree.selection.validation_aps
+        show(f"Validation AP of {tree.class_name}: {aps[-1]:.1f} (the root alone: {aps[0]:.1f})")
+    show()
+
+
+def _depth_first(tree: Tree, node: Node) -> Iterator[Node]:
+    yield node
+    for child in tree.children(node.id):
+        yield from _depth_first(tree, child)
