@@ -1,0 +1,57 @@
+"""Detections drawn on their images."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from hdpm_core.data.boxes import Box
+from hdpm_core.hierarchy.detector import Detection
+from hdpm_core.hierarchy.tree import ROOT_ID, node_title
+from hdpm_core.pictures.sheet import CARD, HIGHLIGHT, Sheet, grid, mapped, shortened, text_width
+
+_COLUMNS = 3
+_CELL_WIDTH, _CELL_HEIGHT = 480, 360
+_SINGLE_SIDE = 960
+_LABEL_SIZE, _LABEL_HEIGHT, _LABEL_PADDING = 13, 19, 5
+_TITLE = "Detections"
+_LEGEND = "Each label gives the class, the score and the sub-category that fired. Thin squares are parts."
+
+
+def draw_detections(image: np.ndarray, detections: Sequence[Detection]) -> Image.Image:
+    """One RGB image, shown large, with its detections (best first)."""
+    scale = _SINGLE_SIDE / max(image.shape[:2])
+    return _draw_grid([(image, detections)], image.shape[1] * scale, image.shape[0] * scale)
+
+
+def draw_detection_sheet(results: Sequence[tuple[np.ndarray, Sequence[Detection]]]) -> Image.Image:
+    """A grid of RGB images, each with its detections (best first)."""
+    return _draw_grid(results, _CELL_WIDTH, _CELL_HEIGHT)
+
+
+def _draw_grid(
+    results: Sequence[tuple[np.ndarray, Sequence[Detection]]], cell_width: float, cell_height: float
+) -> Image.Image:
+    cells, width, height = grid(len(results), _COLUMNS, cell_width, cell_height)
+    sheet = Sheet(width, height, _TITLE, _LEGEND)
+    for (image, detections), cell in zip(results, cells, strict=True):
+        whole, place = Box(0, 0, image.shape[1], image.shape[0]), sheet.picture(image, cell)
+        for detection in reversed(detections):
+            for part in detection.parts:
+                sheet.rectangle(mapped(part, whole, place), edge=CARD, width=0.5)
+            sheet.rectangle(mapped(detection.box, whole, place), edge=HIGHLIGHT, width=2.5)
+        for detection in reversed(detections):
+            _draw_label(sheet, detection, mapped(detection.box, whole, place), place)
+    return sheet.finish()
+
+
+def _draw_label(sheet: Sheet, detection: Detection, box: Box, place: Box) -> None:
+    """Above the box, and moved as needed to stay on the image."""
+    label = f"{detection.class_name} {detection.score:.2f}"
+    if detection.node_id != ROOT_ID:
+        label += f" · {node_title(detection.node_id)}"
+    label = shortened(label, _LABEL_SIZE, place.width - 2 * _LABEL_PADDING)
+    width = text_width(label, _LABEL_SIZE) + 2 * _LABEL_PADDING
+    x, y = min(box.x0, place.x1 - width), max(box.y0 - _LABEL_HEIGHT, place.y0)
+    sheet.rectangle(Box(x, y, x + width, y + _LABEL_HEIGHT), HIGHLIGHT)
+    sheet.text(x + _LABEL_PADDING, y + _LABEL_HEIGHT / 2, label, _LABEL_SIZE)
