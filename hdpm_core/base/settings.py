@@ -1,6 +1,6 @@
 """Training settings and their presets. Together with the data they decide the model completely."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hdpm_core.base.errors import HdpmError
@@ -32,10 +32,17 @@ class DpmSettings:
     def __post_init__(self) -> None:
         _require(self.max_components >= 1, "A model needs at least one component.")
         _require(0 <= self.parts <= 8, f"A component has 0 to 8 parts, not {self.parts}.")
-        _require(self.ablation in ("none", "roots", "all"), f"Ablation is none, roots or all, not {self.ablation!r}.")
+        _require(
+            self.ablation in ("none", "roots", "all"),
+            f"Ablation is none, roots or all, not {self.ablation!r}.",
+        )
         _require(self.cost > 0, "The SVM's cost must be above zero.")
-        _require(self.part_rounds[0] >= 0 and self.part_rounds[1] >= 1, "Parts need a last round of training.")
-        _require(min(self.images_per_round, self.last_round_images) >= 1, "Each round needs a negative image.")
+        _require(
+            self.part_rounds[0] >= 0 and self.part_rounds[1] >= 1, "Parts need a last round of training."
+        )
+        _require(
+            min(self.images_per_round, self.last_round_images) >= 1, "Each round needs a negative image."
+        )
 
 
 @dataclass(frozen=True)
@@ -48,10 +55,18 @@ class Settings:
     seed: int = 0
     validation_share: float = 0.25  # of the images: held out for calibration and selection
     official_validation: bool = False  # hold out the dataset's own val split instead, where it has one
-    dpm: DpmSettings = field(default_factory=DpmSettings)
+    refit: bool = True  # train the selected nodes on the held-out images too, at the end
+    dpm: DpmSettings = DpmSettings()  # of the root
+    node_dpm: DpmSettings = DpmSettings(part_rounds=(2, 2), last_round_images=400)  # of the nodes below it
 
     def __post_init__(self) -> None:
-        _require(1 <= self.max_depth <= MAX_DEPTH, f"The depth must be 1 to {MAX_DEPTH}, not {self.max_depth}.")
+        _require(
+            1 <= self.max_depth <= MAX_DEPTH, f"The depth must be 1 to {MAX_DEPTH}, not {self.max_depth}."
+        )
+        _require(
+            self.features == "hog", f"There are no features called {self.features!r}. This version has hog."
+        )
+        _require(0 < self.validation_share <= 0.5, "The validation share must be above 0, and at most 0.5.")
         _require(self.seed >= 0, f"The seed must not be negative, as {self.seed} is.")
 
     @staticmethod
@@ -59,9 +74,29 @@ class Settings:
         _require(name in PRESETS, f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
         return replace(PRESETS[name], **changes)
 
+    @staticmethod
+    def from_dict(values: dict[str, Any]) -> "Settings":
+        """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
+        nested = {
+            name: DpmSettings(**values[name] | {"part_rounds": tuple(values[name]["part_rounds"])})
+            for name in ("dpm", "node_dpm")
+        }
+        return Settings(**values | nested)
+
 
 PRESETS = {
-    "quick": Settings("quick", max_depth=3, dpm=DpmSettings(max_components=1)),
+    "quick": Settings(
+        "quick",
+        max_depth=3,
+        dpm=DpmSettings(max_components=1),
+        node_dpm=DpmSettings(1, part_rounds=(2, 2), last_round_images=200),
+    ),
     "standard": Settings(),
-    "paper": Settings("paper", dpm=DpmSettings(max_components=2)),
+    "paper": Settings(
+        "paper",
+        official_validation=True,
+        refit=False,
+        dpm=DpmSettings(max_components=2),
+        node_dpm=DpmSettings(max_components=2),
+    ),
 }

@@ -130,7 +130,9 @@ def total(_: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = values[0]
         while (half := value.type.count // 2) > 0:
-            value = builder.fadd(_pick(builder, value, range(half)), _pick(builder, value, range(half, 2 * half)))
+            value = builder.fadd(
+                _pick(builder, value, range(half)), _pick(builder, value, range(half, 2 * half))
+            )
         return builder.extract_element(value, _I32(0))
 
     return types.float32(_vector), build
@@ -139,7 +141,9 @@ def total(_: Any, vector: Any) -> Any:
 def _lanewise(operation: Callable[[Any, Any, Any], Any], python_operator: Any = None) -> Any:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
-        return _vector(_vector, _vector), lambda context, builder, signature, values: operation(builder, *values)
+        return _vector(_vector, _vector), lambda context, builder, signature, values: operation(
+            builder, *values
+        )
 
     if python_operator is not None:
         overload(python_operator)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _vector else None)
@@ -167,19 +171,29 @@ def _add_byte_products(builder: Any, sums: Any, word: Any, weights: Any) -> Any:
         for lanes in (range(32), range(32, 64)):
             operands = _pick(builder, features, lanes), _pick(builder, weights, lanes)
             pairs = _call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, *operands)
-            halves.append(_call(builder, "llvm.x86.avx2.pmadd.wd", ir.VectorType(_I32, 8), pairs, shorts([1] * 16)))
+            halves.append(
+                _call(builder, "llvm.x86.avx2.pmadd.wd", ir.VectorType(_I32, 8), pairs, shorts([1] * 16))
+            )
         return builder.add(sums, _pick(builder, halves[0], range(LANES), halves[1]))
     # Portable: the even and the odd bytes multiply as 16-bit values, and their two sums per lane are widened.
     shorts = ir.VectorType(_I16, 2 * LANES)
-    features, weights, byte = builder.bitcast(features, shorts), builder.bitcast(weights, shorts), shorts([8] * 32)
+    features, weights, byte = (
+        builder.bitcast(features, shorts),
+        builder.bitcast(weights, shorts),
+        shorts([8] * 32),
+    )
     even = builder.mul(*(builder.ashr(builder.shl(value, byte), byte) for value in (features, weights)))
     odd = builder.mul(*(builder.ashr(value, byte) for value in (features, weights)))
     pairs, half = builder.bitcast(builder.add(even, odd), _INTEGERS), _INTEGERS([16] * LANES)
-    return builder.add(sums, builder.add(builder.ashr(builder.shl(pairs, half), half), builder.ashr(pairs, half)))
+    return builder.add(
+        sums, builder.add(builder.ashr(builder.shl(pairs, half), half), builder.ashr(pairs, half))
+    )
 
 
 @intrinsic
-def correlate_tile(_: Any, cells: Any, start: Any, row_starts: Any, weights: Any, gain: Any, out: Any, at: Any) -> Any:
+def correlate_tile(
+    _: Any, cells: Any, start: Any, row_starts: Any, weights: Any, gain: Any, out: Any, at: Any
+) -> Any:
     """Responses of LANES filters at TILE neighbouring positions, times `gain`, written to `out` from `at`.
 
     Work goes by 32-bit words: a float32, or four bytes in an int32. `weights` is (rows, words in a row,
@@ -200,7 +214,9 @@ def correlate_tile(_: Any, cells: Any, start: Any, row_starts: Any, weights: Any
             row_start = builder.load(_address(context, builder, row_starts, starts_value, row.index))
             row_cells = _address(context, builder, cells, cells_value, builder.add(start_value, row_start))
             with cgutils.for_range(builder, row_words) as word:
-                first_lane = builder.mul(builder.add(builder.mul(row.index, row_words), word.index), index(LANES))
+                first_lane = builder.mul(
+                    builder.add(builder.mul(row.index, row_words), word.index), index(LANES)
+                )
                 lanes = _read(builder, builder.gep(weight_array.data, [first_lane]), sum_type)
                 word_address = builder.gep(row_cells, [word.index])
                 for position, slot in enumerate(sums):
@@ -208,7 +224,9 @@ def correlate_tile(_: Any, cells: Any, start: Any, row_starts: Any, weights: Any
                     builder.store(add_products(builder, builder.load(slot), value, lanes), slot)
         for position, slot in enumerate(sums):
             result = builder.load(slot) if floats else builder.sitofp(builder.load(slot), _FLOATS)
-            target = _address(context, builder, out, out_value, builder.add(at_value, index(position * LANES)))
+            target = _address(
+                context, builder, out, out_value, builder.add(at_value, index(position * LANES))
+            )
             _write(builder, target, builder.fmul(result, gain_value))
 
     return types.void(cells, types.intp, row_starts, weights, _vector, out, types.intp), build

@@ -23,7 +23,9 @@ def choose_own(scores: np.ndarray, owners: np.ndarray, share: float) -> np.ndarr
     chosen = np.zeros(scores.shape, bool)
     for component in range(scores.shape[1]):
         own = owners == component
-        chosen[_best(np.where(own, scores[:, component], -np.inf), _quota(int(own.sum()), share)), component] = True
+        chosen[
+            _best(np.where(own, scores[:, component], -np.inf), _quota(int(own.sum()), share)), component
+        ] = True
         if own.sum() < _FEWEST_OWN:
             chosen[_best(scores[:, component], _FEWEST_OWN), component] = True
     return chosen
@@ -49,8 +51,14 @@ class FateLog:
         samples, components = np.nonzero(own | chosen)
         rows = np.zeros(len(samples), FATE_RECORD)
         rows["round"], rows["stage"], rows["selective"] = len(self._rounds), stage, (own & ~chosen).any()
-        rows["component"], rows["sample"], rows["score"] = components, self._samples[samples], scores[samples, components]
-        rows["fate"] = np.where(chosen, np.where(own, Fate.KEPT, Fate.BORROWED), Fate.ABLATED)[samples, components]
+        rows["component"], rows["sample"], rows["score"] = (
+            components,
+            self._samples[samples],
+            scores[samples, components],
+        )
+        rows["fate"] = np.where(chosen, np.where(own, Fate.KEPT, Fate.BORROWED), Fate.ABLATED)[
+            samples, components
+        ]
         self._rounds.append(rows)
 
     def rows(self) -> np.ndarray:

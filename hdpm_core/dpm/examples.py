@@ -41,7 +41,9 @@ class Weights(NamedTuple):
     extras: np.ndarray
 
 
-def window_examples(windows: np.ndarray, component: Component, pyramid: Pyramid, extractor: Extractor) -> Examples:
+def window_examples(
+    windows: np.ndarray, component: Component, pyramid: Pyramid, extractor: Extractor
+) -> Examples:
     part_count = len(component.parts)
     levels = windows["level"][:, None] - pyramid.per_octave * (np.arange(1 + part_count) > 0)
     boxes = filter_boxes(windows, component, pyramid)
@@ -50,7 +52,9 @@ def window_examples(windows: np.ndarray, component: Component, pyramid: Pyramid,
 
     shifts = windows["shifts"][:, :part_count].astype(np.float32)
     shifts[:, :, 0] *= 1 - 2 * windows["mirrored"][:, None]
-    deformation = -_DEFORMATION_SCALE * np.stack([shifts**2, shifts], axis=3).reshape(len(windows), 4 * part_count)
+    deformation = -_DEFORMATION_SCALE * np.stack([shifts**2, shifts], axis=3).reshape(
+        len(windows), 4 * part_count
+    )
     octave = np.where(windows["level"] < 2 * pyramid.per_octave, -0.5, 0.5)
     extras = np.column_stack([deformation, np.full(len(windows), _BIAS_SCALE), octave])
     return Examples(cells, extras.astype(np.float32, order="C"))
@@ -78,9 +82,13 @@ def lowest_extras(component: Component) -> np.ndarray:
 
 
 def as_weights(component: Component, extractor: Extractor) -> Weights:
-    cells = np.concatenate([component.root.ravel(), component.parts.ravel()]) * cell_steps(component, extractor)
+    cells = np.concatenate([component.root.ravel(), component.parts.ravel()]) * cell_steps(
+        component, extractor
+    )
     bias = (component.offsets.mean() + _centre_score(cells, extractor)) / _BIAS_SCALE
-    extras = np.concatenate([component.deformation.ravel() / _DEFORMATION_SCALE, [bias], np.diff(component.offsets)])
+    extras = np.concatenate(
+        [component.deformation.ravel() / _DEFORMATION_SCALE, [bias], np.diff(component.offsets)]
+    )
     return Weights(cells.astype(np.float32), extras.astype(np.float32))
 
 
@@ -114,13 +122,17 @@ def _cells(
 ) -> np.ndarray:
     """For each example, the cells under its boxes (n, filters, 4) on their levels (n, filters)."""
     spans = np.ascontiguousarray(boxes / pyramid.cell_pixels[levels][..., None] - pyramid.border)
-    indices = _cell_indices(np.ascontiguousarray(pyramid.levels[levels]), spans, np.array(shapes), mirrored == 1)
+    indices = _cell_indices(
+        np.ascontiguousarray(pyramid.levels[levels]), spans, np.array(shapes), mirrored == 1
+    )
     padding = np.rint(np.eye(extractor.channels)[-1] / extractor.byte_steps).astype(np.uint8)
     return _gather(pyramid.cells, indices, mirrored == 1, extractor.mirror, padding, _centre(extractor))
 
 
 @kernel
-def _cell_indices(levels: np.ndarray, spans: np.ndarray, shapes: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
+def _cell_indices(
+    levels: np.ndarray, spans: np.ndarray, shapes: np.ndarray, mirrored: np.ndarray
+) -> np.ndarray:
     """The pyramid's nearest cell to each cell of each filter, or -1 in the padding."""
     cell_count = 0
     for patch in range(len(shapes)):

@@ -29,3 +29,10 @@ FATE_RECORD = np.dtype(
         ("fate", np.int8),
     ]
 )
+
+
+def ablation_counts(fates: np.ndarray, sample_count: int) -> np.ndarray:
+    """(2, samples): in how many selective rounds each was dropped by its own component, and took part."""
+    own = fates[fates["selective"] & (fates["fate"] != Fate.BORROWED)]
+    dropped = own[own["fate"] == Fate.ABLATED]
+    return np.array([np.bincount(rows["sample"], minlength=sample_count) for rows in (dropped, own)])

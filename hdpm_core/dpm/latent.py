@@ -29,7 +29,9 @@ class Placement:
     regression_terms: np.ndarray
 
 
-def best_windows(pyramid: Pyramid, packed: list[PackedComponent], box: np.ndarray, overlap: float) -> np.ndarray:
+def best_windows(
+    pyramid: Pyramid, packed: list[PackedComponent], box: np.ndarray, overlap: float
+) -> np.ndarray:
     """Each component's best window on a box, best first. A box that none can overlap that well settles for less."""
     windows = search(pyramid, packed, Query(-np.inf, 1, box[None], overlap))
     if len(windows) == 0 and overlap > FOUND_OVERLAP:
@@ -69,7 +71,13 @@ def hard_negatives(
     def mine(numbered: tuple[int, Scene]) -> list[tuple[list[int], Examples]]:
         number, scene = numbered
         pyramid, found = scene.pyramid(), []
-        query = Query(_HARD_SCORE, settings.per_image, scene.objects, max_overlap=settings.negative_overlap, peaks_only=settings.peaks)
+        query = Query(
+            _HARD_SCORE,
+            settings.per_image,
+            scene.objects,
+            max_overlap=settings.negative_overlap,
+            peaks_only=settings.peaks,
+        )
         windows = search(pyramid, packed, query)
         windows["score"] = 0  # so that a key depends on the placement alone
         for index, component in enumerate(dpm.components):

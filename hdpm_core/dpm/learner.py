@@ -18,7 +18,9 @@ _MOST_NEGATIVES = 12_000
 class Learner:
     """Holds the component's positives, its hard negatives and their dual variables."""
 
-    def __init__(self, component: Component, extractor: Extractor, rng: np.random.Generator, prior: float = 0) -> None:
+    def __init__(
+        self, component: Component, extractor: Extractor, rng: np.random.Generator, prior: float = 0
+    ) -> None:
         self.component = component
         self.squared_norm = self.loss = 0.0
         self.influences: dict[int, float] = {}  # by sample: what each positive adds to its own score

@@ -6,6 +6,8 @@ import numpy as np
 
 MAX_PARTS = 8
 MAX_SHIFT = 4  # how far a part may move from its anchor, in cells of its own level
+_LONGEST_SIDE = 64  # cells
+_LARGEST_WEIGHT = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,37 @@ class Component:
     def shape(self) -> tuple[int, int]:
         return self.root.shape[0], self.root.shape[1]
 
+    def is_consistent(self, channels: int) -> bool:
+        if self.root.ndim != 3 or self.parts.ndim != 4:
+            return False
+        count, part_rows, part_columns, _ = self.parts.shape
+        expected = [
+            (self.root, (*self.shape, channels)),
+            (self.parts, (count, part_rows, part_columns, channels)),
+            (self.anchors, (count, 2)),
+            (self.deformation, (count, 4)),
+            (self.offsets, (2,)),
+        ]
+        if self.box_regression is not None:
+            expected.append((self.box_regression, (2, 2 * count + 3, 4)))
+        if not all(
+            array.shape == shape and (np.abs(array) < _LARGEST_WEIGHT).all() for array, shape in expected
+        ):
+            return False
+        room = 2 * np.array(self.shape[::-1]) - (part_columns, part_rows)
+        return (
+            count <= MAX_PARTS
+            and all(1 <= side <= _LONGEST_SIDE for side in (*self.shape, part_rows, part_columns))
+            and self.anchors.dtype.kind == "i"
+            and bool((room >= 0).all() and ((self.anchors >= 0) & (self.anchors <= room)).all())
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Dpm:
     components: tuple[Component, ...]
+
+    def check(self, channels: int) -> None:
+        """Raise ValueError unless the arrays fit together. The kernels rely on that, so check whatever is read."""
+        if not self.components or not all(component.is_consistent(channels) for component in self.components):
+            raise ValueError("its filters do not fit together")

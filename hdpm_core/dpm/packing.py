@@ -79,7 +79,9 @@ def _pack_component(
 def _cut_into_tiles(roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The smallest equal tiles (2, tiles, rows, columns, channels) that fit the lanes, and their origins."""
     _, rows, columns, _ = roots.shape
-    sizes = [(math.ceil(rows / down), math.ceil(columns / (MAX_PARTS // down))) for down in range(1, MAX_PARTS + 1)]
+    sizes = [
+        (math.ceil(rows / down), math.ceil(columns / (MAX_PARTS // down))) for down in range(1, MAX_PARTS + 1)
+    ]
     height, width = min(sizes, key=math.prod)
     padded = np.pad(roots, ((0, 0), (0, -rows % height), (0, -columns % width), (0, 0)))
     origins = [(x, y) for y in range(0, rows, height) for x in range(0, columns, width)]

@@ -24,7 +24,9 @@ def with_parts(component: Component, count: int) -> Component:
         anchors = anchors[1:] if len(anchors) == count else anchors
         uncovered = energy.copy()
         for x, y in anchors:
-            uncovered[y : y + PART_SIDE, x : x + PART_SIDE] *= 0.05  # not zero, so that spare parts spread out
+            uncovered[y : y + PART_SIDE, x : x + PART_SIDE] *= (
+                0.05  # not zero, so that spare parts spread out
+            )
         covered = sliding_window_view(uncovered, (PART_SIDE, PART_SIDE)).sum(axis=(2, 3))
         anchors.append(divmod(int(covered.argmax()), covered.shape[1])[::-1])
 

@@ -48,7 +48,12 @@ def train_dpm(job: Job) -> TrainedDpm:
         first, *rest = _part_rounds(trainer, job)
         steps += [(Stage.PARTS, lambda: (add_parts(), first[1]())), *rest]
     else:
-        steps += [(Stage.ROOT_MIXTURE, partial(trainer.latent_round, Stage.ROOT_MIXTURE, root_share, settings.last_round_images))]
+        steps += [
+            (
+                Stage.ROOT_MIXTURE,
+                partial(trainer.latent_round, Stage.ROOT_MIXTURE, root_share, settings.last_round_images),
+            )
+        ]
     return _run(trainer, steps, job)
 
 
@@ -68,7 +73,10 @@ def _part_rounds(trainer: Trainer, job: Job) -> list[Step]:
     selective, complete = settings.part_rounds
     shares = [_BEST if settings.ablation == "all" else 1] * selective + [1] * complete
     images = [settings.images_per_round] * (len(shares) - 1) + [settings.last_round_images]
-    return [(Stage.PARTS, partial(trainer.latent_round, Stage.PARTS, *pair)) for pair in zip(shares, images, strict=True)]
+    return [
+        (Stage.PARTS, partial(trainer.latent_round, Stage.PARTS, *pair))
+        for pair in zip(shares, images, strict=True)
+    ]
 
 
 def _run(trainer: Trainer, steps: list[Step], job: Job) -> TrainedDpm:

@@ -46,14 +46,19 @@ def regressed_boxes(windows: np.ndarray, dpm: Dpm, pyramid: Pyramid) -> np.ndarr
     return np.where((boxes[:, 2:] - boxes[:, :2] >= 1).all(axis=1, keepdims=True), boxes, windows["box"])
 
 
-def with_box_regression(component: Component, windows: np.ndarray, terms: np.ndarray, truths: np.ndarray) -> Component:
+def with_box_regression(
+    component: Component, windows: np.ndarray, terms: np.ndarray, truths: np.ndarray
+) -> Component:
     """Fit the regression to windows, their `regression_terms` and the true boxes that they found."""
     shifts = (truths - windows["box"]) / _units(windows["box"])
     # Mirrored windows are turned round, so that both sides learn from all of them.
     term_signs = np.append(np.tile([-1, 1], terms.shape[1] // 2), 1)
     edge_mirror = np.array([[0, 0, -1, 0], [0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 0, 1]])
     turned = windows["mirrored"][:, None] == 1
-    terms, shifts = np.where(turned, terms * term_signs, terms), np.where(turned, shifts @ edge_mirror, shifts)
+    terms, shifts = (
+        np.where(turned, terms * term_signs, terms),
+        np.where(turned, shifts @ edge_mirror, shifts),
+    )
     weights = np.linalg.solve(terms.T @ terms + _RIDGE * np.eye(len(term_signs)), terms.T @ shifts)
     return replace(component, box_regression=np.stack([weights, term_signs[:, None] * weights @ edge_mirror]))
 

@@ -31,7 +31,9 @@ def responses(level: np.ndarray, bank: Bank, left: int, top: int, width: int, he
                 for x in range(columns):
                     if 0 <= y0 + y < level_rows and 0 <= x0 + x < level_columns:
                         for word in range(block_words):
-                            cells[block, y, x, word] = level[uintp(y0 + y), uintp(x0 + x), uintp(block * block_words + word)]
+                            cells[block, y, x, word] = level[
+                                uintp(y0 + y), uintp(x0 + x), uintp(block * block_words + word)
+                            ]
                     else:
                         for word in range(block_words):
                             cells[block, y, x, word] = bank.padding[uintp(block * block_words + word)]
@@ -42,7 +44,15 @@ def responses(level: np.ndarray, bank: Bank, left: int, top: int, width: int, he
         for y in range(y0, y1):
             for x in range(x0, x1, TILE):
                 start = ((y - y0) * columns + x - x0) * block_words
-                correlate_tile(cells, start, row_starts, bank.weights, gains, out, ((y - top) * stride + x - left) * LANES)
+                correlate_tile(
+                    cells,
+                    start,
+                    row_starts,
+                    bank.weights,
+                    gains,
+                    out,
+                    ((y - top) * stride + x - left) * LANES,
+                )
 
     outside = load(bank.outside, 0)
     for y in range(top, top + height):
@@ -93,14 +103,23 @@ def _add_lanes(scores: np.ndarray, maps: np.ndarray, origins: np.ndarray, step: 
 
 @kernel
 def score_rectangle(
-    coarse: np.ndarray, fine: np.ndarray, component: PackedComponent, rectangle: tuple[int, int, int, int], border: int
+    coarse: np.ndarray,
+    fine: np.ndarray,
+    component: PackedComponent,
+    rectangle: tuple[int, int, int, int],
+    border: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Scores (2, height, width) without the bias, and the part responses that `place_parts` needs."""
     left, top, width, height = rectangle
     scores = np.zeros((2, height, width), np.float32)
     tiles, parts = component.root_tiles, component.parts
     extra_x, extra_y = component.columns - 1, component.rows - 1
-    _add_lanes(scores, responses(coarse, tiles, left, top, width + extra_x, height + extra_y), tiles.origins, np.int64(1))
+    _add_lanes(
+        scores,
+        responses(coarse, tiles, left, top, width + extra_x, height + extra_y),
+        tiles.origins,
+        np.int64(1),
+    )
     if component.part_count == 0:
         return scores, scores
 
@@ -108,7 +127,12 @@ def score_rectangle(
     height += (2 * component.rows - parts.rows) // 2
     left, top = 2 * left + border - MAX_SHIFT, 2 * top + border - MAX_SHIFT
     part_responses = responses(fine, parts, left, top, 2 * width + TAPS - 2, 2 * height + TAPS - 2)
-    _add_lanes(scores, _best_shifts(part_responses, component.shift_scores, width, height), parts.origins, np.int64(2))
+    _add_lanes(
+        scores,
+        _best_shifts(part_responses, component.shift_scores, width, height),
+        parts.origins,
+        np.int64(2),
+    )
     return scores, part_responses
 
 

@@ -41,8 +41,12 @@ class Query(NamedTuple):
 
 def search(pyramid: Pyramid, components: Sequence[PackedComponent], query: Query) -> np.ndarray:
     """WINDOW records, best first."""
-    geometry = _Geometry(pyramid.levels, pyramid.cell_pixels, pyramid.per_octave, pyramid.border, *pyramid.image_size)
-    query = query._replace(min_score=float(query.min_score), boxes=np.array(query.boxes, np.float64, order="C"))
+    geometry = _Geometry(
+        pyramid.levels, pyramid.cell_pixels, pyramid.per_octave, pyramid.border, *pyramid.image_size
+    )
+    query = query._replace(
+        min_score=float(query.min_score), boxes=np.array(query.boxes, np.float64, order="C")
+    )
 
     def search_component(index: int) -> np.ndarray:
         slots = np.zeros(query.limit, WINDOW)
@@ -86,7 +90,9 @@ def _greatest_overlap(window: tuple[float, ...], boxes: np.ndarray) -> float:
 
 
 @kernel
-def _root_positions(geometry: _Geometry, level: int, component: PackedComponent, query: Query) -> tuple[int, ...]:
+def _root_positions(
+    geometry: _Geometry, level: int, component: PackedComponent, query: Query
+) -> tuple[int, ...]:
     """Left, top, width and height of the positions worth scoring on a level."""
     border, size, step = geometry.border, (component.columns, component.rows), geometry.cell_pixels[level]
     # A root may leave the image as far as keeps its parts inside voc-release5's padding of the finer level.
@@ -145,16 +151,25 @@ def _level(words: np.ndarray, levels: np.ndarray, index: int) -> np.ndarray:
 
 
 @kernel
-def _search(words: np.ndarray, geometry: _Geometry, component: PackedComponent, query: Query, out: np.ndarray) -> int:
+def _search(
+    words: np.ndarray, geometry: _Geometry, component: PackedComponent, query: Query, out: np.ndarray
+) -> int:
     """Fill `out` from its start with the best windows, in no order, and return their number."""
-    border, size, image = geometry.border, (component.columns, component.rows), (geometry.width, geometry.height)
+    border, size, image = (
+        geometry.border,
+        (component.columns, component.rows),
+        (geometry.width, geometry.height),
+    )
     heap, kept_scores = np.empty(len(out), np.int64), np.empty(len(out), np.float64)
     count, floor = 0, query.min_score
     for level in range(geometry.per_octave, len(geometry.levels)):
         left, top, width, height = _root_positions(geometry, level, component, query)
         if width <= 0 or height <= 0:
             continue
-        coarse, fine = _level(words, geometry.levels, level), _level(words, geometry.levels, level - geometry.per_octave)
+        coarse, fine = (
+            _level(words, geometry.levels, level),
+            _level(words, geometry.levels, level - geometry.per_octave),
+        )
         scores, part_responses = score_rectangle(coarse, fine, component, (left, top, width, height), border)
         bias, step = component.offsets[int(level >= 2 * geometry.per_octave)], geometry.cell_pixels[level]
         for side in range(2):

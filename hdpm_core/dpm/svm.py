@@ -22,7 +22,9 @@ class Problem(NamedTuple):
     labels: np.ndarray  # (n,) ±1
     costs: np.ndarray  # (n,)
     prior: Weights
-    squared_steps: np.ndarray  # of `examples.cell_steps`: the weights apply to bytes, and the norm to features
+    squared_steps: (
+        np.ndarray
+    )  # of `examples.cell_steps`: the weights apply to bytes, and the norm to features
     lowest_extras: np.ndarray
 
 
@@ -35,7 +37,9 @@ class Solution(NamedTuple):
     loss: float
 
 
-def solve(problem: Problem, alphas: np.ndarray, rng: np.random.Generator, check: Callable[[], None]) -> Solution:
+def solve(
+    problem: Problem, alphas: np.ndarray, rng: np.random.Generator, check: Callable[[], None]
+) -> Solution:
     """Start from `alphas`. `check` is called between sweeps, and may raise to end the solve."""
     alphas = np.minimum(alphas, problem.costs)
     unbounded = Weights(problem.prior.cells.copy(), problem.prior.extras.copy())
@@ -50,7 +54,9 @@ def solve(problem: Problem, alphas: np.ndarray, rng: np.random.Generator, check:
         squared_norm = float((moved_cells**2 / problem.squared_steps).sum() + moved_extras @ moved_extras)
         if loss - alphas @ slacks <= _GAP * (loss + squared_norm / 2) or sweep == _MOST_SWEEPS:
             break
-        settled = ((alphas == 0) & (slacks < -_NEAR_MARGIN)) | ((alphas == problem.costs) & (slacks > _NEAR_MARGIN))
+        settled = ((alphas == 0) & (slacks < -_NEAR_MARGIN)) | (
+            (alphas == problem.costs) & (slacks > _NEAR_MARGIN)
+        )
         order = np.concatenate([rng.permutation(np.flatnonzero(~settled)) for _ in range(_PASSES)])
         _descend(problem, order, norms, alphas, unbounded)
     shared = problem.examples.extras[:, -2] ** 2  # the bias, which other examples would make up for
@@ -106,7 +112,9 @@ def _start(problem: Problem, alphas: np.ndarray, weights: Weights) -> np.ndarray
 
 
 @kernel
-def _descend(problem: Problem, order: np.ndarray, norms: np.ndarray, alphas: np.ndarray, weights: Weights) -> None:
+def _descend(
+    problem: Problem, order: np.ndarray, norms: np.ndarray, alphas: np.ndarray, weights: Weights
+) -> None:
     cells, extras = problem.examples
     for i in order:
         score = _cell_score(cells, i, weights.cells)

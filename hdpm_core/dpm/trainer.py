@@ -44,7 +44,9 @@ class Trainer:
         self.fates = FateLog([positive.sample for positive in job.positives])
         self._job = job
         self._rng = np.random.default_rng(job.seed)
-        self._scenes = cycle([(i, job.negative_scenes[i]) for i in self._rng.permutation(len(job.negative_scenes))])
+        self._scenes = cycle(
+            [(i, job.negative_scenes[i]) for i in self._rng.permutation(len(job.negative_scenes))]
+        )
         self._learners: list[Learner] = []
 
     @property
@@ -63,7 +65,9 @@ class Trainer:
     def start(self, components: Sequence[Component], prior: float = 0) -> None:
         """Begin a stage with empty SVMs. The components' weights choose its first examples."""
         rngs = self._rng.spawn(len(components))
-        self._learners = [Learner(c, self._job.extractor, rng, prior) for c, rng in zip(components, rngs, strict=True)]
+        self._learners = [
+            Learner(c, self._job.extractor, rng, prior) for c, rng in zip(components, rngs, strict=True)
+        ]
         self._norm_shares = np.full(len(components), 1 / len(components))
         self._batch = _FIRST_BATCH
 
@@ -71,18 +75,26 @@ class Trainer:
         """Fit a root to each group's boxes, turned to face one way, against random negatives."""
         job, indices = self._job, range(groups.max() + 1)
         members = [np.flatnonzero(groups == index) for index in indices]
-        self.start([warping.blank_component([job.positives[i] for i in own], job.extractor) for own in members])
+        self.start(
+            [warping.blank_component([job.positives[i] for i in own], job.extractor) for own in members]
+        )
         shapes = [component.shape for component in self.dpm.components]
 
         def draw(numbered: tuple[int, Scene]) -> list[Examples]:
             number, scene = numbered
-            return warping.random_negatives(scene, shapes, job.settings.negative_overlap, number, job.extractor)
+            return warping.random_negatives(
+                scene, shapes, job.settings.negative_overlap, number, job.extractor
+            )
 
         negatives = list(job.monitor.map(draw, self._next_scenes(_RANDOM_NEGATIVE_IMAGES)))
-        warps = list(job.monitor.map(lambda p: warping.warp_both_ways(p, shapes, job.extractor), job.positives))
+        warps = list(
+            job.monitor.map(lambda p: warping.warp_both_ways(p, shapes, job.extractor), job.positives)
+        )
         # Positive `i` is row 2i as it is, and row 2i + 1 mirrored.
         self._warped = [Examples.join([warp[index] for warp in warps]) for index in indices]
-        for index, (learner, own, warped) in enumerate(zip(self._learners, members, self._warped, strict=True)):
+        for index, (learner, own, warped) in enumerate(
+            zip(self._learners, members, self._warped, strict=True)
+        ):
             examples = Examples.join([drawn[index] for drawn in negatives])
             learner.add_negatives(np.arange(len(examples.cells)), examples)
             sides = warping.facing_sides(warped.cells[2 * own], warped.cells[2 * own + 1])
@@ -92,13 +104,17 @@ class Trainer:
     def share_warped(self, groups: np.ndarray, share: float) -> None:
         """Refit each root to the warped boxes that it likes best, from any group."""
         weights = [as_weights(component, self._job.extractor) for component in self.dpm.components]
-        both_sides = np.stack([score_examples(*pair).reshape(-1, 2) for pair in zip(self._warped, weights, strict=True)], 1)
+        both_sides = np.stack(
+            [score_examples(*pair).reshape(-1, 2) for pair in zip(self._warped, weights, strict=True)], 1
+        )
         scores, sides = both_sides.max(axis=2), both_sides.argmax(axis=2)
         chosen = choose_shared(scores, groups, share)
         self.fates.record(Stage.WARPED_ROOTS, scores, groups, chosen)
         for index, learner in enumerate(self._learners):
             kept = np.flatnonzero(chosen[:, index])
-            learner.set_positives(self._samples(kept), [self._warped[index].take(2 * kept + sides[kept, index])])
+            learner.set_positives(
+                self._samples(kept), [self._warped[index].take(2 * kept + sides[kept, index])]
+            )
         self._solve()
 
     def latent_round(self, stage: Stage, share: float, images: int, groups: np.ndarray | None = None) -> None:
@@ -133,7 +149,9 @@ class Trainer:
             if len(own):
                 windows = np.concatenate([placements[i][index].window for i in own])
                 terms = np.concatenate([placements[i][index].regression_terms for i in own])
-                components[index] = with_box_regression(component, windows, terms, np.array([job.positives[i].box for i in own]))
+                components[index] = with_box_regression(
+                    component, windows, terms, np.array([job.positives[i].box for i in own])
+                )
         return Dpm(tuple(components))
 
     def _samples(self, rows: np.ndarray) -> list[int]:

@@ -25,7 +25,9 @@ def aspect_groups(positives: Sequence[Positive], count: int) -> np.ndarray:
 def blank_component(positives: Sequence[Positive], extractor: Extractor) -> Component:
     """A root of zeros with the boxes' commonest aspect and their 20th-percentile area."""
     aspects, candidates = _log_aspects(positives), np.linspace(-2.5, 2.5, 201)
-    density = np.exp(-0.5 * ((candidates[:, None] - aspects.clip(-2.5, 2.5)) / _ASPECT_SMOOTHING) ** 2).sum(axis=1)
+    density = np.exp(-0.5 * ((candidates[:, None] - aspects.clip(-2.5, 2.5)) / _ASPECT_SMOOTHING) ** 2).sum(
+        axis=1
+    )
     aspect = np.exp(candidates[density.argmax()])
     cells = areas(np.array([p.box * p.scene.scale / extractor.cell for p in positives]))
     area = np.clip(np.percentile(cells, 20), *_ROOT_CELLS)

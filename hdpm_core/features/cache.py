@@ -39,11 +39,15 @@ class PyramidCache:
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
             entries = [(path.stat(), path) for path in self._folder.iterdir()]
-            self._older = sorted(((stat.st_mtime, stat.st_size, path) for stat, path in entries), reverse=True)
+            self._older = sorted(
+                ((stat.st_mtime, stat.st_size, path) for stat, path in entries), reverse=True
+            )
             used = sum(size for _, size, _ in self._older)
             self._room = min(limit - used, shutil.disk_usage(self._folder).free - _DISK_RESERVE)
 
-    def loader(self, content: str, scale: float, read_image: Callable[[], np.ndarray]) -> Callable[[], Pyramid]:
+    def loader(
+        self, content: str, scale: float, read_image: Callable[[], np.ndarray]
+    ) -> Callable[[], Pyramid]:
         """A function that gives an image's pyramid. `content` is a digest of what `read_image` returns."""
         key = f"{_LAYOUT} {self._extractor.name} {self._per_octave} {scale!r} {content}"
         path = self._folder / hashlib.sha256(key.encode()).hexdigest()[:32]
@@ -79,8 +83,12 @@ class PyramidCache:
     def _write(self, path: Path, pyramid: Pyramid) -> bool:
         if not self._make_room(pyramid.cells.nbytes):
             return False
-        header = np.array([len(pyramid.levels), pyramid.per_octave, pyramid.border, *pyramid.image_size], np.int64)
-        body = b"".join(part.tobytes() for part in (header, pyramid.levels, pyramid.cell_pixels, pyramid.cells))
+        header = np.array(
+            [len(pyramid.levels), pyramid.per_octave, pyramid.border, *pyramid.image_size], np.int64
+        )
+        body = b"".join(
+            part.tobytes() for part in (header, pyramid.levels, pyramid.cell_pixels, pyramid.cells)
+        )
         try:
             with atomic_write(path, durable=False) as stream:
                 stream.write(np.int64(zlib.crc32(body)).tobytes())

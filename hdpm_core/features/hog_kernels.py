@@ -36,7 +36,9 @@ def _area_taps(source: int, target: int) -> tuple[np.ndarray, np.ndarray]:
         first = max(0, min(int(begin), source - 3))
         firsts[i] = first
         for tap in range(3):
-            shares[i, tap] = max(0.0, min(begin + width, first + tap + 1.0) - max(begin, first + tap + 0.0)) / width
+            shares[i, tap] = (
+                max(0.0, min(begin + width, first + tap + 1.0) - max(begin, first + tap + 0.0)) / width
+            )
     return firsts, shares
 
 
@@ -54,11 +56,15 @@ def shrink(planes: np.ndarray, rows: int, columns: int) -> np.ndarray:
         a, b, c = row_shares[y, 0], row_shares[y, 1], row_shares[y, 2]
         for plane in range(3):
             for x in range(width):
-                lines[plane, x] = a * planes[plane, top, x] + b * planes[plane, middle, x] + c * planes[plane, bottom, x]
+                lines[plane, x] = (
+                    a * planes[plane, top, x] + b * planes[plane, middle, x] + c * planes[plane, bottom, x]
+                )
         for x in range(columns):
             i, a, b, c = uintp(firsts[x]), shares[x, 0], shares[x, 1], shares[x, 2]
             for plane in range(3):
-                out[plane, y, x] = a * lines[plane, i] + b * lines[plane, i + uintp(1)] + c * lines[plane, i + uintp(2)]
+                out[plane, y, x] = (
+                    a * lines[plane, i] + b * lines[plane, i + uintp(1)] + c * lines[plane, i + uintp(2)]
+                )
     return out
 
 
@@ -106,7 +112,9 @@ def _histograms(planes: np.ndarray, cell: int, rows: int, columns: int) -> np.nd
     line = np.zeros((columns + 2) * CHANNELS, np.float32)
     for y in range(1, rows * cell - 1):
         _row_gradients(planes, min(y, height - 2), magnitudes, directions)
-        for phase in range(1, cell + 1):  # striding by a cell keeps successive votes from waiting on each other
+        for phase in range(
+            1, cell + 1
+        ):  # striding by a cell keeps successive votes from waiting on each other
             for i in range(phase, voters, cell):
                 x = uintp(i)
                 slot, right = uintp(slots[x]) + uintp(directions[x]), magnitudes[x] * right_shares[x]

@@ -20,6 +20,10 @@ class ScanScale:
     largest: float
     side: float = math.sqrt(_MOST_PIXELS)
 
+    def __post_init__(self) -> None:
+        if not (0 < self.largest <= _MOST_ENLARGED and 0 < self.side <= math.sqrt(_MOST_PIXELS)):
+            raise ValueError("the scale is out of range")
+
     @staticmethod
     def for_objects(box_areas: np.ndarray, image_areas: np.ndarray) -> "ScanScale":
         shares = np.sqrt(box_areas / image_areas)

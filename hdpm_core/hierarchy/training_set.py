@@ -37,16 +37,22 @@ class TrainingSet:
 
     @staticmethod
     def gather(
-        records: Sequence[ImageRecord], contents: dict[str, str], class_name: str, settings: Settings, cache: PyramidCache
+        records: Sequence[ImageRecord],
+        contents: dict[str, str],
+        class_name: str,
+        settings: Settings,
+        cache: PyramidCache,
     ) -> "TrainingSet":
         """`contents` holds a digest of each image's file, by name."""
+        require_boxes(records, class_name)
         records = [record for record in records if record.labelled or positive_labels(record, class_name)]
-        sizes = np.array([(label.box.area, r.width * r.height) for r in records for label in positive_labels(r, class_name)])
-        if len(sizes) < FEWEST_BOXES:
-            raise HdpmError(
-                f"Training {class_name!r} needs at least {FEWEST_BOXES} boxes outside the test split that are not "
-                f"marked difficult. There are {len(sizes)}."
-            )
+        sizes = np.array(
+            [
+                (label.box.area, r.width * r.height)
+                for r in records
+                for label in positive_labels(r, class_name)
+            ]
+        )
         scale = ScanScale.for_objects(sizes[:, 0], sizes[:, 1])
         held_out = _held_out(records, contents, class_name, settings)
         images, samples, positives = [], [], []
@@ -57,7 +63,9 @@ class TrainingSet:
             images.append(image)
             for label in positive_labels(record, class_name):
                 positives.append(Positive(len(samples), image.scene, np.array(label.box, float)))
-                samples.append(Sample(record.name, record.path, record.upright, label.key, label.box, image.held_out))
+                samples.append(
+                    Sample(record.name, record.path, record.upright, label.key, label.box, image.held_out)
+                )
         return TrainingSet(scale, tuple(images), tuple(samples), tuple(positives))
 
     @property
@@ -73,10 +81,25 @@ class TrainingSet:
 
 
 def positive_labels(record: ImageRecord, class_name: str) -> list[Label]:
-    return [label for label in record.labels if label.class_name == class_name and label.usable and not label.difficult]
+    return [
+        label
+        for label in record.labels
+        if label.class_name == class_name and label.usable and not label.difficult
+    ]
 
 
-def _held_out(records: Sequence[ImageRecord], contents: dict[str, str], class_name: str, settings: Settings) -> set[str]:
+def require_boxes(records: Sequence[ImageRecord], class_name: str) -> None:
+    count = sum(len(positive_labels(record, class_name)) for record in records)
+    if count < FEWEST_BOXES:
+        raise HdpmError(
+            f"Training {class_name!r} needs at least {FEWEST_BOXES} boxes that are outside the test split and "
+            f"not marked difficult. It has {count}."
+        )
+
+
+def _held_out(
+    records: Sequence[ImageRecord], contents: dict[str, str], class_name: str, settings: Settings
+) -> set[str]:
     """Names of the validation images: equal shares of those with the class and those without.
 
     They are drawn by content, so that copies of an image stay together and corrections move few of them.
@@ -91,6 +114,8 @@ def _held_out(records: Sequence[ImageRecord], contents: dict[str, str], class_na
         return set()
     drawn = set()
     for group in (showing, {contents[record.name] for record in labelled} - showing):
-        ordered = sorted(group, key=lambda content: hashlib.sha256(f"{settings.seed} {content}".encode()).digest())
+        ordered = sorted(
+            group, key=lambda content: hashlib.sha256(f"{settings.seed} {content}".encode()).digest()
+        )
         drawn.update(ordered[: round(settings.validation_share * len(ordered))])
     return {record.name for record in labelled if contents[record.name] in drawn}

@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from hdpm_core.data.boxes import Box
+from hdpm_core.dpm.fates import Fate, ablation_counts
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.evaluation.calibration import Calibration
 
 ROOT_ID = "root"
+
+# A node's detection on a validation image, which `image` indexes.
+VALIDATION_RECORD = np.dtype([("image", np.int32), ("box", np.float64, 4), ("margin", np.float32)])
 
 
 @dataclass(frozen=True)
@@ -39,9 +44,22 @@ class NodeFit:
     dpm: Dpm
     calibration: Calibration
     validation_ap: float  # percent, all-point, of this node alone on the whole class
+    detections: np.ndarray  # VALIDATION_RECORD rows
+    # For every sample of the tree, less whatever it gained by being trained on; -inf where no window reaches:
+    found_margins: np.ndarray  # the best score of a window that would count as a hit
+    fitted_margins: np.ndarray  # the best score of a window that fits the box closely
     fates: np.ndarray  # FATE_RECORD rows
-    ablated: frozenset[int]  # samples dropped in most of the selective rounds
-    borrowed: frozenset[int]  # samples that a component other than their own took
+
+    @cached_property
+    def ablated(self) -> frozenset[int]:
+        """The samples that were dropped in most of the selective rounds."""
+        dropped, rounds = ablation_counts(self.fates, len(self.found_margins))
+        return frozenset(np.flatnonzero(2 * dropped > rounds).tolist())
+
+    @cached_property
+    def borrowed(self) -> frozenset[int]:
+        """The samples that a component other than their own took."""
+        return frozenset(self.fates["sample"][self.fates["fate"] == Fate.BORROWED].tolist())
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,143 @@
+"""The final detector: the selected nodes of one or more classes."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.boxes import Box
+from hdpm_core.dpm.model import Dpm
+from hdpm_core.evaluation.calibration import Calibration
+from hdpm_core.features.extractors import extractor_named
+from hdpm_core.features.pyramid import Pyramid
+from hdpm_core.features.scale import ScanScale
+
+if TYPE_CHECKING:
+    from hdpm_core.dpm.packing import PackedComponent
+
+LEVELS_PER_OCTAVE = 10
+LOWEST_MARGIN = -1.1  # training pushes the background to -1, so little is found below this
+
+
+@dataclass(frozen=True)
+class Detection:
+    class_name: str
+    score: float  # a probability, or the raw margin if the model is not calibrated
+    box: Box
+    node_id: str  # the sub-category that fired
+    parts: tuple[Box, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class NodeModel:
+    id: str
+    dpm: Dpm
+    calibration: Calibration | None
+
+
+@dataclass(frozen=True, eq=False)
+class ClassModel:
+    name: str
+    nodes: tuple[NodeModel, ...]  # the root first
+    scale: ScanScale
+    threshold: float
+    root_threshold: float  # for the root alone
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    features: str
+    classes: tuple[ClassModel, ...]
+    _packed: dict[tuple[NodeModel, bool], list["PackedComponent"]] = field(default_factory=dict, repr=False)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(model.name for model in self.classes)
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether scores are probabilities. Those of a voc-release5 model are raw margins."""
+        return self.classes[0].nodes[0].calibration is not None
+
+    @property
+    def lowest_score(self) -> float:
+        """The lowest score that is worth showing."""
+        floor = 0.02 if self.calibrated else LOWEST_MARGIN
+        return min(floor, *(model.threshold for model in self.classes))
+
+    def threshold(self, class_name: str) -> float:
+        """The score that gave the best balance of precision and recall on validation images."""
+        for model in self.classes:
+            if model.name == class_name:
+                return model.threshold
+        raise HdpmError(f"The model has no class {class_name!r}. Its classes: {', '.join(self.class_names)}.")
+
+    def root_only(self) -> "Model":
+        roots = (
+            replace(model, nodes=model.nodes[:1], threshold=model.root_threshold) for model in self.classes
+        )
+        return Model(self.features, tuple(roots))
+
+    def detect(
+        self,
+        image: np.ndarray,
+        *,
+        min_score: float | None = None,
+        exact: bool = False,
+        box_regression: bool = True,
+    ) -> list[Detection]:
+        """Detections in an RGB image (rows, columns, 3), best first, from `min_score` or each class's threshold.
+
+        `exact` scores every window in floating point. Otherwise features and weights are rounded to bytes,
+        and only local peaks go on to suppression.
+        """
+        extractor = extractor_named(self.features)
+        pyramids: dict[float, Pyramid] = {}
+        detections = []
+        for model in self.classes:
+            scale = model.scale.of(image.shape[1], image.shape[0])
+            if scale not in pyramids:
+                pyramids[scale] = extractor.pyramid(image, scale, LEVELS_PER_OCTAVE, exact=exact)
+            floor = model.threshold if min_score is None else min_score
+            detections += self._detect_class(model, pyramids[scale], floor, exact, box_regression)
+        return sorted(detections, key=lambda detection: -detection.score)
+
+    def _detect_class(
+        self, model: ClassModel, pyramid: Pyramid, min_score: float, exact: bool, box_regression: bool
+    ) -> list[Detection]:
+        # These load Numba, which a program that only opens a model should not wait for.
+        from hdpm_core.dpm.detection import find_objects
+        from hdpm_core.dpm.packing import pack
+        from hdpm_core.dpm.regression import filter_boxes
+        from hdpm_core.hierarchy.pooling import pool
+
+        found, sources = [], []
+        for node in model.nodes:
+            if (node, exact) not in self._packed:
+                self._packed[node, exact] = pack(node.dpm, extractor_named(self.features), exact=exact)
+            min_margin = LOWEST_MARGIN if node.calibration else min_score
+            packed = self._packed[node, exact]
+            windows, boxes = find_objects(
+                pyramid, node.dpm, packed, min_margin, box_regression=box_regression
+            )
+            found.append(
+                (
+                    boxes,
+                    node.calibration.probability(windows["score"]) if node.calibration else windows["score"],
+                )
+            )
+            sources += [(node, window) for window in windows.reshape(-1, 1)]
+
+        detections = []
+        for box, score, leader in zip(*pool(found), strict=True):
+            if score >= min_score:
+                node, window = sources[leader]
+                parts = filter_boxes(window, node.dpm.components[window["component"][0]], pyramid)[
+                    0, 1:
+                ].tolist()
+                part_boxes = tuple(Box(*part) for part in parts)
+                detections.append(
+                    Detection(model.name, float(score), Box(*box.tolist()), node.id, part_boxes)
+                )
+        return detections

@@ -1,0 +1,142 @@
+"""Growing one class's tree: train a node, split it, and so on down; then select and refit."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.settings import Settings
+from hdpm_core.dpm.fates import Stage
+from hdpm_core.dpm.model import Dpm
+from hdpm_core.hierarchy import events
+from hdpm_core.hierarchy.detector import ClassModel, NodeModel
+from hdpm_core.hierarchy.fitting import Fitter, OnRound
+from hdpm_core.hierarchy.selection import select_nodes
+from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN, Splitter
+from hdpm_core.hierarchy.training_set import TrainingSet
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Tree
+
+_STAGE_NAMES = {
+    Stage.WARPED_ROOTS: "Learning shapes",
+    Stage.ROOT_MIXTURE: "Refining shapes",
+    Stage.PARTS: "Learning parts",
+}
+_REFIT_STAGE = "Adding the held-out examples"
+_UNVALIDATED_THRESHOLD = 0.3
+
+
+def seedling(class_name: str, data: TrainingSet) -> Tree:
+    """A tree with only its untrained root. Until a model can say what is typical, large boxes of usual shape lead."""
+    boxes = [sample.box for sample in data.samples]
+    aspects = np.log([box.height / box.width for box in boxes])
+    oddness = np.abs(aspects - np.median(aspects)) - 0.25 * np.log([box.area for box in boxes])
+    root = Node(ROOT_ID, tuple(np.argsort(oddness, kind="stable").tolist()), trainable=True)
+    return Tree(class_name, data.samples, {ROOT_ID: root})
+
+
+class Growth:
+    """Takes up a tree wherever it stands, so a stopped run goes on to the same model as an unbroken one."""
+
+    def __init__(self, tree: Tree, data: TrainingSet, settings: Settings, monitor: Monitor) -> None:
+        self.tree = tree
+        self._data, self._settings, self._monitor = data, settings, monitor
+        self._fitter = Fitter(data, settings, monitor)
+        self._splitter = Splitter(data.samples, settings, monitor)
+        self._done = 0.0
+
+    def grow(self) -> ClassModel:
+        waiting = [ROOT_ID]
+        for node_id in waiting:  # level by level, as the list grows
+            if self.tree.nodes[node_id].trainable and self.tree.nodes[node_id].fit is None:
+                self._train(self.tree.nodes[node_id])
+            if not self.tree.children(node_id) and self.tree.selection is None:
+                self._split(self.tree.nodes[node_id])
+            waiting += [child.id for child in self.tree.children(node_id)]
+
+        selection = self.tree.selection or select_nodes(
+            self.tree, self._fitter.validation, self._settings.seed, self._monitor
+        )
+        self.tree = replace(self.tree, selection=selection)
+        self._report(events.SelectionMade)
+        return self._model({node_id: self._refit(node_id) for node_id in selection.node_ids})
+
+    def root_model(self) -> ClassModel:
+        """A detector for the time between the root's training and the end."""
+        return self._model({ROOT_ID: self._fit_of(ROOT_ID).dpm})
+
+    def _train(self, node: Node) -> None:
+        self._report(events.NodeStarted, node.id)
+        parent = self._fit_of(node.parent_id) if node.parent_id else None
+        fit = self._fitter.fit(node, parent, self._round_reporter(node))
+        members = node.members
+        if node.kind != NodeKind.CLUSTER:  # whose order comes from their likeness to each other
+            members = tuple(sorted(members, key=lambda member: (-fit.fitted_margins[member], member)))
+        self._put([replace(node, members=members, fit=fit)])
+        self._report(events.NodeDone, node.id)
+
+    def _split(self, node: Node) -> None:
+        if children := self._splitter.children(node):
+            self._put(children)
+            self._report(events.SplitMade, node.id)
+
+    def _refit(self, node_id: str) -> Dpm:
+        node, dpm = self.tree.nodes[node_id], self._fit_of(node_id).dpm
+        if not self._settings.refit or not self._data.validation:
+            return dpm
+        return self._fitter.refit(node, dpm, self._round_reporter(node))
+
+    def _model(self, dpms: dict[str, Dpm]) -> ClassModel:
+        nodes = tuple(
+            NodeModel(node_id, dpm, self._fit_of(node_id).calibration) for node_id, dpm in dpms.items()
+        )
+        thresholds = self._threshold(list(dpms)), self._threshold([ROOT_ID])
+        return ClassModel(self.tree.class_name, nodes, self._data.scale, *thresholds)
+
+    def _threshold(self, node_ids: list[str]) -> float:
+        validation = self._fitter.validation
+        outcomes = validation.outcomes_together([self._fit_of(node_id) for node_id in node_ids])
+        return validation.curve(outcomes).best_f1_score if outcomes["hit"].any() else _UNVALIDATED_THRESHOLD
+
+    def _fit_of(self, node_id: str) -> NodeFit:
+        fit = self.tree.nodes[node_id].fit
+        assert fit is not None
+        return fit
+
+    def _put(self, nodes: list[Node]) -> None:
+        self.tree = replace(self.tree, nodes=self.tree.nodes | {node.id: node for node in nodes})
+
+    def _round_reporter(self, node: Node) -> OnRound:
+        def report(stage: Stage, number: int, rounds: int, objective: float) -> None:
+            name = _REFIT_STAGE if self.tree.selection else _STAGE_NAMES[stage]
+            self._done = max(self._done, share_done(self.tree, self._settings, node.id, number / rounds))
+            self._report(events.RoundDone, node.id, name, number, rounds, float(objective))
+
+        return report
+
+    def _report(self, kind: type[events.TreeEvent], *details: Any) -> None:
+        self._monitor.report(kind(self.tree, self._done, *details))
+
+
+def share_done(tree: Tree, settings: Settings, active_id: str, active_share: float) -> float:
+    """An estimate, in which a node costs as much as its components and each split halves the examples."""
+
+    def cost(examples: float, depth: int) -> float:
+        return min(settings.dpm.max_components, max(1, examples // 50)) * (2 if depth == 1 else 1)
+
+    def cost_below(examples: float, depth: int) -> float:
+        if depth >= settings.max_depth or examples * 0.75 / 2 < FEWEST_TO_TRAIN:
+            return 0
+        return 2 * (cost(examples / 2, depth + 1) + cost_below(examples / 2, depth + 1))
+
+    costs = {node.id: cost(len(node.members), node.depth) for node in tree.nodes.values() if node.trainable}
+    waiting = [node for node in tree.nodes.values() if node.trainable and node.fit is None]
+    growth = sum(costs.values()) + sum(cost_below(len(node.members), node.depth) for node in waiting)
+    refit = 0.5 * costs[ROOT_ID] + 0.1 * growth if settings.refit else 0
+    if tree.selection:
+        order = tree.selection.node_ids
+        done = growth + refit * (order.index(active_id) + active_share) / len(order)
+    else:
+        done = math.fsum(costs[i] for i in costs if tree.nodes[i].fit) + active_share * costs[active_id]
+    return done / (growth + refit)

@@ -1,0 +1,70 @@
+"""How nodes, alone and together, do on the images that none of them trained on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.dpm.detection import find_objects
+from hdpm_core.dpm.model import Dpm
+from hdpm_core.dpm.packing import pack
+from hdpm_core.evaluation.matching import IGNORED, match
+from hdpm_core.evaluation.precision import PrecisionRecall
+from hdpm_core.features.pyramid import Extractor
+from hdpm_core.hierarchy.detector import LOWEST_MARGIN
+from hdpm_core.hierarchy.pooling import pool
+from hdpm_core.hierarchy.training_set import TrainingImage
+from hdpm_core.hierarchy.tree import VALIDATION_RECORD, NodeFit
+
+# A detection that counts. `image` indexes the validation images.
+OUTCOME = np.dtype([("image", np.int32), ("score", np.float64), ("hit", np.bool_)])
+
+
+class Validation:
+    def __init__(self, images: Sequence[TrainingImage]) -> None:
+        self._images = images
+        self.positives = np.array([image.truth.positives for image in images], np.int64)
+
+    def scan(self, dpm: Dpm, extractor: Extractor, monitor: Monitor) -> np.ndarray:
+        """VALIDATION_RECORD rows, image by image and best first."""
+        packed = pack(dpm, extractor)
+
+        def scan_image(index: int) -> np.ndarray:
+            windows, boxes = find_objects(self._images[index].scene.pyramid(), dpm, packed, LOWEST_MARGIN)
+            rows = np.zeros(len(windows), VALIDATION_RECORD)
+            rows["image"], rows["box"], rows["margin"] = index, boxes, windows["score"]
+            return rows
+
+        return np.concatenate(
+            [np.zeros(0, VALIDATION_RECORD), *monitor.map(scan_image, range(len(self._images)))]
+        )
+
+    def outcomes_of_scan(self, rows: np.ndarray) -> np.ndarray:
+        """OUTCOME rows, scored by margin."""
+        return self._outcomes([(part["box"], part["margin"]) for part in self._by_image(rows)])
+
+    def outcomes_together(self, fits: Sequence[NodeFit]) -> np.ndarray:
+        """OUTCOME rows of the nodes' pooled detections."""
+        per_node = [
+            [
+                (part["box"], fit.calibration.probability(part["margin"]))
+                for part in self._by_image(fit.detections)
+            ]
+            for fit in fits
+        ]
+        return self._outcomes([pool(found)[:2] for found in zip(*per_node, strict=True)])
+
+    def curve(self, outcomes: np.ndarray) -> PrecisionRecall:
+        return PrecisionRecall.of(outcomes["score"], outcomes["hit"], int(self.positives.sum()))
+
+    def _by_image(self, rows: np.ndarray) -> list[np.ndarray]:
+        return np.split(rows, np.searchsorted(rows["image"], np.arange(len(self._images))))[1:]
+
+    def _outcomes(self, found: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        parts = [np.zeros(0, OUTCOME)]
+        for index, (boxes, scores) in enumerate(found):
+            matches = match(boxes, self._images[index].truth)
+            part = np.zeros(len(matches), OUTCOME)
+            part["image"], part["score"], part["hit"] = index, scores, matches >= 0
+            parts.append(part[matches != IGNORED])
+        return np.concatenate(parts)

@@ -1,0 +1,78 @@
+"""The boxes that training could not make sense of, worst first."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdpm_core.dpm.fates import ablation_counts
+from hdpm_core.hierarchy.tree import Sample, Tree
+
+# What each sign adds to the suspicion.
+_UNFOUND_WEIGHT, _LOW_SCORE_WEIGHT, _ABLATED_WEIGHT = 0.5, 0.3, 0.2
+_FOUND = 0.3  # the probability from which a node is said to find a box
+
+
+@dataclass(frozen=True)
+class Outlier:
+    sample: Sample
+    index: int  # in `Tree.samples`
+    kind: str  # "not found", "badly placed" or "ablated"
+    suspicion: float  # 0 to 1; it orders the boxes of one tree, and is no probability
+    reason: str
+    node_id: str  # the sub-category that likes it best
+
+
+def rank_outliers(tree: Tree) -> list[Outlier]:
+    """Every box that was ablated or that no node finds.
+
+    Ablation drops a fixed share, so nearly every box is dropped at some time. What tells is how consistently,
+    how low the box scores, and whether any node finds it. A rare look that a tail node has learnt ranks low.
+    """
+    fits = {node.id: node.fit for node in tree.nodes.values() if node.fit is not None}
+    if not fits:
+        return []
+    fitted = np.array([fit.calibration.probability(fit.fitted_margins) for fit in fits.values()])
+    found = np.array([fit.calibration.probability(fit.found_margins) for fit in fits.values()]).max(axis=0)
+    best, nearest = fitted.max(axis=0), fitted.argmax(axis=0)
+    ablated, rounds = sum(ablation_counts(fit.fates, len(tree.samples)) for fit in fits.values())
+
+    unfound, low_scoring = _lowness(best), _lowness(fitted.mean(axis=0))
+    # A held-out box met no ablation, so it is judged by its scores alone.
+    consistency = np.where(rounds > 0, ablated / rounds.clip(min=1), low_scoring)
+    suspicion = _UNFOUND_WEIGHT * unfound + _LOW_SCORE_WEIGHT * low_scoring + _ABLATED_WEIGHT * consistency
+
+    outliers, node_ids = [], list(fits)
+    for index in np.argsort(-suspicion, kind="stable").tolist():
+        if ablated[index] or best[index] < _FOUND:
+            kind, reason = _explain(best[index], found[index], ablated[index], rounds[index])
+            outliers.append(
+                Outlier(
+                    tree.samples[index],
+                    index,
+                    kind,
+                    float(suspicion[index]),
+                    reason,
+                    node_ids[nearest[index]],
+                )
+            )
+    return outliers
+
+
+def _lowness(values: np.ndarray) -> np.ndarray:
+    """The share of the values that are higher than each."""
+    return 1 - np.searchsorted(np.sort(values), values, side="right") / len(values)
+
+
+def _explain(fitted: float, found: float, ablated: int, rounds: int) -> tuple[str, str]:
+    history = f" Training set it aside in {ablated} of {rounds} rounds." if ablated else ""
+    if fitted >= _FOUND:
+        return (
+            "ablated",
+            f"A sub-category finds it ({fitted:.0%} sure), but it is among the weaker examples.{history}",
+        )
+    if found >= max(_FOUND, 2 * fitted):
+        return (
+            "badly placed",
+            f"There seems to be an object here ({found:.0%} sure), but this box fits it poorly.{history}",
+        )
+    return "not found", f"No sub-category finds an object in this box (at best {fitted:.0%} sure).{history}"

@@ -1,0 +1,63 @@
+"""The container of models and trained nodes: a zip of one JSON header and NumPy arrays, never a pickle."""
+
+import json
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.files import atomic_write
+
+_HEADER = "header.json"
+_MOST_BYTES = 2 * 2**30  # unpacked; a thousand classes of twenty components each come to half of this
+
+
+def write_archive(path: Path, header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    """Equal content gives equal bytes."""
+    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
+                np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Call it inside `explaining`."""
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
+            raise ValueError("it unpacks to more than 2 GB")
+        arrays = {}
+        for name in archive.namelist():
+            if name.endswith(".npy"):
+                with archive.open(name) as member:
+                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
+        return json.loads(archive.read(_HEADER)), arrays
+
+
+def check_format(path: Path, header: dict[str, Any], name: str, version: int) -> None:
+    if header["format"] != name:
+        raise HdpmError(f"{path} is not an {name} file.")
+    if header["version"] > version:
+        raise HdpmError(
+            f"{path} has version {header['version']} of the {name} format, and this program reads up to "
+            f"version {version}. Update HDPM to open it."
+        )
+
+
+@contextmanager
+def explaining(path: Path, what: str) -> Iterator[None]:
+    """Turn any failure to make sense of a stored file into one line that names it."""
+    try:
+        yield
+    except HdpmError:
+        raise
+    except Exception as error:  # damage shows itself as almost any kind of exception
+        cause = getattr(error, "strerror", None)
+        if cause is None:
+            detail = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+            cause = f"it is damaged, or not a {what} ({detail[:100]})"
+        raise HdpmError(f"Cannot open the {what} {path}: {cause}.") from error

@@ -1,0 +1,31 @@
+"""A DPM as named arrays."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from itertools import count, takewhile
+
+import numpy as np
+
+from hdpm_core.dpm.model import Component, Dpm
+
+_FIELDS = [field.name for field in fields(Component)]
+
+
+def dpm_to_arrays(dpm: Dpm, prefix: str) -> dict[str, np.ndarray]:
+    return {
+        f"{prefix}/{index}/{name}": getattr(component, name)
+        for index, component in enumerate(dpm.components)
+        for name in _FIELDS
+        if getattr(component, name) is not None
+    }
+
+
+def dpm_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels: int) -> Dpm:
+    folders = takewhile(lambda folder: f"{folder}/root" in arrays, (f"{prefix}/{index}" for index in count()))
+    stored = [
+        {name: arrays[f"{folder}/{name}"] for name in _FIELDS if f"{folder}/{name}" in arrays}
+        for folder in folders
+    ]
+    dpm = Dpm(tuple(Component(**values) for values in stored))
+    dpm.check(channels)
+    return dpm

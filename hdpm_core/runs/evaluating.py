@@ -1,0 +1,44 @@
+"""A model's accuracy on a dataset's split."""
+
+import numpy as np
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.evaluation.matching import Truth
+from hdpm_core.evaluation.precision import PrecisionRecall, evaluate_detections
+from hdpm_core.hierarchy.detector import LOWEST_MARGIN, Model
+
+
+def evaluate(
+    model: Model,
+    dataset: Dataset,
+    split: str = "test",
+    monitor: Monitor | None = None,
+    *,
+    exact: bool = False,
+    box_regression: bool = True,
+) -> dict[str, PrecisionRecall]:
+    """A curve for each of the model's classes. An image that cannot be read is an error, since AP would be wrong."""
+    records = dataset.split(split)
+    truths = {
+        name: [Truth.of(record, dataset.resolve_class(name)) for record in records]
+        for name in model.class_names
+    }
+    for name, class_truths in truths.items():
+        if not any(truth.positives for truth in class_truths):
+            raise HdpmError(f"The {split} split of {dataset.root} has no box of {name!r} to find.")
+    min_score = 0 if model.calibrated else LOWEST_MARGIN
+
+    def detect(record: ImageRecord) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        detections = model.detect(
+            record.read(), min_score=min_score, exact=exact, box_regression=box_regression
+        )
+        by_class = {name: [d for d in detections if d.class_name == name] for name in truths}
+        return {
+            name: (np.array([d.box for d in own]), np.array([d.score for d in own]))
+            for name, own in by_class.items()
+        }
+
+    found = list((monitor or Monitor()).map(detect, records, "Evaluating"))
+    return {name: evaluate_detections([image[name] for image in found], truths[name]) for name in truths}

@@ -1,0 +1,93 @@
+"""The run folder: `run.json`, the model, and a folder with each class's tree."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.files import atomic_write
+from hdpm_core.base.settings import Settings
+from hdpm_core.features.extractors import CHANNELS
+from hdpm_core.hierarchy.detector import Model
+from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.runs.archive import check_format, explaining
+from hdpm_core.runs.model_file import RUN_MODEL, load_model
+from hdpm_core.runs.tree_files import TREE_FILE, read_tree
+
+RUN_FILE = "run.json"
+_FORMAT, _VERSION = "HDPM run", 1
+
+
+@dataclass(frozen=True)
+class RunHeader:
+    dataset_path: Path
+    class_names: tuple[str, ...]
+    settings: Settings
+    data_digest: str  # of every image and label that training saw
+    finished_classes: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    folder: Path
+    dataset_path: Path
+    settings: Settings
+    trees: dict[str, Tree]
+    model: Model | None  # while a class is unfinished, it is there as its root, or not at all
+    finished: bool
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / RUN_FILE).is_file()
+
+
+def class_folder(folder: Path, index: int) -> Path:
+    """By number, since a class's name is the user's text and may be no safe file name."""
+    return folder / f"class-{index + 1}"
+
+
+def load_run(folder: Path | str) -> Run:
+    folder = Path(folder)
+    header = read_header(folder)
+    trees = {
+        name: read_tree(class_folder(folder, index), header.dataset_path, CHANNELS[header.settings.features])
+        for index, name in enumerate(header.class_names)
+        if index < header.finished_classes or (class_folder(folder, index) / TREE_FILE).exists()
+    }
+    model = load_model(folder) if header.finished_classes or (folder / RUN_MODEL).exists() else None
+    finished = header.finished_classes == len(header.class_names)
+    return Run(folder, header.dataset_path, header.settings, trees, model, finished)
+
+
+def read_header(folder: Path) -> RunHeader:
+    if not is_run(folder):
+        raise HdpmError(f"{folder} is not a run folder: it has no {RUN_FILE}.")
+    with explaining(folder / RUN_FILE, "run file"):
+        content = json.loads((folder / RUN_FILE).read_bytes())
+        check_format(folder / RUN_FILE, content, _FORMAT, _VERSION)
+        try:
+            settings = Settings.from_dict(content["settings"])
+        except HdpmError as error:
+            raise ValueError(error) from error
+        names = tuple(map(str, content["classes"]))
+        return RunHeader(
+            Path(content["dataset"]),
+            names,
+            settings,
+            content["data_digest"],
+            int(content["finished_classes"]),
+        )
+
+
+def write_header(folder: Path, header: RunHeader) -> None:
+    content = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "dataset": str(header.dataset_path),
+        "classes": header.class_names,
+        "settings": asdict(header.settings),
+        "data_digest": header.data_digest,
+        "finished_classes": header.finished_classes,
+    }
+    with atomic_write(folder / RUN_FILE) as stream:
+        stream.write(json.dumps(content, indent=1).encode())

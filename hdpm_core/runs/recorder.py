@@ -1,0 +1,111 @@
+"""Keeps a run folder up to date while training goes on."""
+
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Event
+from hdpm_core.hierarchy.detector import ClassModel, Model
+from hdpm_core.hierarchy.events import NodeDone, SelectionMade, SplitMade, TreeStarted
+from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.runs.folder import (
+    RUN_FILE,
+    RunHeader,
+    class_folder,
+    is_run,
+    load_run,
+    read_header,
+    write_header,
+)
+from hdpm_core.runs.model_file import RUN_MODEL, save_model
+from hdpm_core.runs.tree_files import write_fit, write_tree
+
+_LOCK_FILE = ".lock"
+
+
+@contextmanager
+def recording(folder: Path, header: RunHeader, *, overwrite: bool) -> Iterator["Recorder"]:
+    """Take sole use of a new folder, or of an earlier run of the same data and settings."""
+    try:
+        if (
+            folder.is_dir()
+            and not is_run(folder)
+            and any(not path.name.startswith(".") for path in folder.iterdir())
+        ):
+            raise HdpmError(f"{folder} holds other files. Choose a new or empty folder for the run.")
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / _LOCK_FILE).acquire(timeout=0)
+    except Timeout:
+        raise HdpmError(f"Another training is writing to {folder}.") from None
+    except OSError as error:
+        raise HdpmError(f"Cannot keep a run in {folder}: {error.strerror}.") from error
+    with lock:
+        if is_run(folder) and overwrite:
+            _clear(folder)
+        elif is_run(folder):
+            header = _resumed(folder, header)
+        write_header(folder, header)
+        yield Recorder(folder, header)
+
+
+def _resumed(folder: Path, header: RunHeader) -> RunHeader:
+    earlier = read_header(folder)
+    for what, same in (
+        ("classes", earlier.class_names == header.class_names),
+        ("settings", earlier.settings == header.settings),
+        ("images or labels", earlier.data_digest == header.data_digest),
+    ):
+        if not same:
+            raise HdpmError(
+                f"{folder} holds a run with other {what}. Choose another folder, or overwrite it."
+            )
+    return replace(header, finished_classes=earlier.finished_classes)
+
+
+def _clear(folder: Path) -> None:
+    """Remove a run's own files and no others. An interrupted clearing leaves a run that has not started."""
+    try:
+        if b"HDPM run" not in (folder / RUN_FILE).read_bytes():
+            raise HdpmError(f"{folder / RUN_FILE} is not from an HDPM run. Choose a new or empty folder.")
+        (folder / RUN_MODEL).unlink(missing_ok=True)
+        for path in folder.iterdir():
+            if re.fullmatch(r"class-[0-9]+", path.name):
+                shutil.rmtree(path)
+    except OSError as error:
+        raise HdpmError(f"Cannot overwrite the run in {folder}: {error.strerror or error}.") from error
+
+
+class Recorder:
+    def __init__(self, folder: Path, header: RunHeader) -> None:
+        self._folder, self._header = folder, header
+        run = load_run(folder)
+        self.earlier_trees: dict[str, Tree] = run.trees
+        self._finished = run.model.classes[: header.finished_classes] if run.model else ()
+
+    @property
+    def classes_left(self) -> tuple[str, ...]:
+        return self._header.class_names[self._header.finished_classes :]
+
+    def record(self, event: Event) -> None:
+        if isinstance(event, TreeStarted | NodeDone | SplitMade | SelectionMade):
+            folder = class_folder(self._folder, self._header.finished_classes)
+            if isinstance(event, NodeDone) and (fit := event.tree.nodes[event.node_id].fit):
+                write_fit(folder, event.node_id, fit)
+            write_tree(folder, event.tree, self._header.dataset_path)
+
+    def save_model(self, current: ClassModel) -> None:
+        save_model(
+            Model(self._header.settings.features, (*self._finished, current)), self._folder / RUN_MODEL
+        )
+
+    def finish_class(self, final: ClassModel) -> None:
+        self.save_model(final)
+        self._finished += (final,)
+        self._header = replace(self._header, finished_classes=len(self._finished))
+        write_header(self._folder, self._header)

@@ -1,0 +1,104 @@
+"""One class's tree in a run folder: `tree.json`, and a file for each trained node."""
+
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hdpm_core.base.files import atomic_write
+from hdpm_core.data.boxes import Box
+from hdpm_core.dpm.fates import FATE_RECORD
+from hdpm_core.evaluation.calibration import Calibration
+from hdpm_core.hierarchy.tree import ROOT_ID, VALIDATION_RECORD, Node, NodeFit, Sample, Selection, Tree
+from hdpm_core.runs.archive import explaining, read_archive, write_archive
+from hdpm_core.runs.dpm_arrays import dpm_from_arrays, dpm_to_arrays
+
+TREE_FILE = "tree.json"
+_NODE_ID = re.compile(r"root(\.(head|tail|[0-9]+))*")  # it becomes a file name, so nothing else may pass
+_FIT_ARRAYS = {
+    "detections": VALIDATION_RECORD,
+    "found_margins": np.float32,
+    "fitted_margins": np.float32,
+    "fates": FATE_RECORD,
+}
+
+
+def write_fit(folder: Path, node_id: str, fit: NodeFit) -> None:
+    """Write it before the tree that mentions it."""
+    header = {"calibration": asdict(fit.calibration), "validation_ap": fit.validation_ap}
+    arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS} | dpm_to_arrays(fit.dpm, "dpm")
+    write_archive(_fit_path(folder, node_id), header, arrays)
+
+
+def write_tree(folder: Path, tree: Tree, dataset_root: Path) -> None:
+    def sample_entry(sample: Sample) -> dict[str, Any]:
+        inside = sample.path.is_relative_to(dataset_root)
+        return asdict(sample) | {
+            "path": (sample.path.relative_to(dataset_root) if inside else sample.path).as_posix()
+        }
+
+    content = {
+        "class": tree.class_name,
+        "samples": [sample_entry(sample) for sample in tree.samples],
+        "nodes": [
+            {
+                "id": node.id,
+                "members": node.members,
+                "trainable": node.trainable,
+                "trained": node.fit is not None,
+            }
+            for node in tree.nodes.values()
+        ],
+        "selection": tree.selection and asdict(tree.selection),
+    }
+    with atomic_write(folder / TREE_FILE) as stream:
+        stream.write(json.dumps(content).encode())
+
+
+def read_tree(folder: Path, dataset_root: Path, channels: int) -> Tree:
+    with explaining(folder / TREE_FILE, "run file"):
+        content = json.loads((folder / TREE_FILE).read_bytes())
+        samples = tuple(
+            Sample(**entry | {"path": dataset_root / entry["path"], "box": Box(*map(float, entry["box"]))})
+            for entry in content["samples"]
+        )
+        nodes: dict[str, Node] = {}
+        for entry in content["nodes"]:
+            fit = (
+                _read_fit(_fit_path(folder, entry["id"]), len(samples), channels)
+                if entry["trained"]
+                else None
+            )
+            node = Node(entry["id"], tuple(entry["members"]), bool(entry["trainable"]), fit)
+            if not _NODE_ID.fullmatch(node.id) or (node.id != ROOT_ID and node.parent_id not in nodes):
+                raise ValueError(f"the node {node.id!r} has no place in the tree")
+            if not node.members or not set(node.members) <= set(range(len(samples))):
+                raise ValueError(f"the members of {node.id} are not among the samples")
+            nodes[node.id] = node
+        selection = content["selection"] and Selection(
+            **{k: tuple(v) for k, v in content["selection"].items()}
+        )
+        if ROOT_ID not in nodes or (
+            selection and not all(nodes[node_id].fit for node_id in selection.node_ids)
+        ):
+            raise ValueError("a node is missing")
+        return Tree(str(content["class"]), samples, nodes, selection)
+
+
+def _fit_path(folder: Path, node_id: str) -> Path:
+    if not _NODE_ID.fullmatch(node_id):
+        raise ValueError(f"{node_id!r} is not a node's name")
+    return folder / f"{node_id}.node"
+
+
+def _read_fit(path: Path, sample_count: int, channels: int) -> NodeFit:
+    with explaining(path, "run file"):
+        header, arrays = read_archive(path)
+        values = {name: arrays[name].astype(dtype, casting="equiv") for name, dtype in _FIT_ARRAYS.items()}
+        if {values["found_margins"].shape, values["fitted_margins"].shape} != {(sample_count,)}:
+            raise ValueError("it belongs to another tree")
+        dpm = dpm_from_arrays(arrays, "dpm", channels)
+        return NodeFit(dpm, Calibration(**header["calibration"]), float(header["validation_ap"]), **values)
