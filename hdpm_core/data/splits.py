@@ -101,6 +101,8 @@ def _listed_splits(
                     memberships[path].add(split)
             if split == "train" and any(found.values()):
                 covered.update(scope)
+            if not found:
+                problems.append(Problem(file, f"{file.name} is empty."))
             if missing := [entry for entry, paths in found.items() if not paths]:
                 message = f"{file.name} lists images that are missing or unreadable: {some(missing)}."
                 problems.append(Problem(file, message))
@@ -127,7 +129,7 @@ def _split_lists(images: Sequence[ImageRecord], text_files: Sequence[Path]) -> d
 
     plain = {(folder, split) for folder, splits in lists.items() for split in splits.values()}
     for file in sorted(files):
-        split = _SPLIT_WORDS.get(file.stem.lower().rpartition("_")[2])
+        split = _SPLIT_WORDS.get(file.stem.lower().rpartition("_")[2], "")
         # Elsewhere, a name such as "scores_test.txt" is a list only for want of any other.
         if split and (file.parent, split) not in plain and (not plain or "ImageSets" in file.parts):
             lists[file.parent].setdefault(file, split)

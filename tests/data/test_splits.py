@@ -65,7 +65,9 @@ def test_each_year_has_its_own_lists(tmp_path):
 def test_what_lists_miss_or_invent_is_reported(root):
     write(root / "train.txt", "a\nghost\n")
     write(root / "test.txt", "b 2\n")
+    write(root / "val.txt", "")
     dataset = open_dataset(root)
+    assert "empty" in problems_of(dataset, root / "val.txt")
     assert splits(dataset) == {"a": "train", "b 2": "test", "c.1": ""}
     assert "ghost" in problems_of(dataset, root / "train.txt")
     assert "c.1" in problems_of(dataset, root)
