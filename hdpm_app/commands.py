@@ -1,0 +1,115 @@
+"""The commands that menus, the toolbar and the pages share, with their keys."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QWidget
+
+from hdpm_app.state.folders import file_name
+from hdpm_app.state.workspace import Page, Workspace
+from hdpm_app.widgets import dialogs
+from hdpm_app.widgets.controls import action
+from hdpm_core.data.images import IMAGE_SUFFIXES
+
+
+class Commands(QObject):
+    """Asks the user whatever a step needs, then leaves the step to the workspace."""
+
+    def __init__(self, window: QWidget, workspace: Workspace) -> None:
+        super().__init__(window)
+        self._window, self._workspace = window, workspace
+        editing = workspace.editing
+        self.open_dataset = action(
+            window, "Open &dataset…", self._open_dataset, "Ctrl+O", glyph="folder-image"
+        )
+        self.open_model = action(
+            window, "Open &model file…", self._open_model, "Ctrl+Shift+O", glyph="cube-outline"
+        )
+        self.open_run = action(window, "Open &run folder…", self._open_run, glyph="file-tree-outline")
+        self.open_images = action(
+            window, "Detect in &images…", self._open_images, "Ctrl+I", glyph="image-outline"
+        )
+        self.open_image_folder = action(
+            window, "Detect in a &folder…", self._open_folder, glyph="folder-outline"
+        )
+        self.demo = action(window, "&Try the demo", self._try_demo, glyph="play-circle-outline")
+        self.save_edits = action(
+            window,
+            "&Save edits",
+            editing.save,
+            "Ctrl+S",
+            glyph="content-save-outline",
+            tip="Write your edits into the dataset's annotation files",
+        )
+        self.save_model = action(window, "Save model &as…", self._save_model, glyph="cube-send")
+        self.undo = action(window, "&Undo", editing.undo, "Ctrl+Z", glyph="undo")
+        self.redo = action(window, "&Redo", editing.redo, "Ctrl+Shift+Z", "Ctrl+Y", glyph="redo")
+        editing.changed.connect(self._refresh)
+        workspace.training.model_changed.connect(self._refresh)
+        self._refresh()
+
+    def open(self, path: Path) -> None:
+        """A model file opens beside training. Anything else takes its place."""
+        if path.is_file() or self._may_replace_training():
+            self._workspace.open(path)
+
+    def drop(self, paths: list[Path], page: Page) -> None:
+        """Images go to Detect, and so do folders that are dropped on that page. Anything else opens."""
+        images = [
+            path
+            for path in paths
+            if path.suffix.lower() in IMAGE_SUFFIXES or (page == Page.DETECT and path.is_dir())
+        ]
+        if images:
+            self._detect_in(images)
+        if others := [path for path in paths if path not in images]:
+            self.open(others[0])
+
+    def _may_replace_training(self) -> bool:
+        return self._workspace.training.live is None or dialogs.confirm_stopping(self._window)
+
+    def _open_dataset(self) -> None:
+        if path := dialogs.ask_folder(self._window, "Open a dataset"):
+            self.open(path)
+
+    def _open_run(self) -> None:
+        if path := dialogs.ask_folder(self._window, "Open the folder of a training run"):
+            self.open(path)
+
+    def _open_model(self) -> None:
+        if path := dialogs.ask_model_file(self._window):
+            self.open(path)
+
+    def _open_images(self) -> None:
+        if paths := dialogs.ask_images(self._window):
+            self._detect_in(paths)
+
+    def _open_folder(self) -> None:
+        if path := dialogs.ask_folder(self._window, "Open a folder of images"):
+            self._detect_in([path])
+
+    def _detect_in(self, paths: list[Path]) -> None:
+        self._workspace.detecting.add_paths(paths)
+        self._workspace.go_to(Page.DETECT)
+
+    def _try_demo(self) -> None:
+        if self._may_replace_training():
+            self._workspace.open_demo()
+
+    def _save_model(self) -> None:
+        name = f"{file_name(self._workspace.class_name)}.hdpm"
+        if path := dialogs.ask_where_to_save(self._window, "Save the model", name):
+            self._workspace.training.save_model(path)
+
+    def _refresh(self) -> None:
+        editing = self._workspace.editing
+        for command, verb, steps in (
+            (self.undo, "&Undo", editing.done),
+            (self.redo, "&Redo", editing.undone),
+        ):
+            command.setEnabled(bool(steps))
+            command.setText(f"{verb} {steps[-1].name}" if steps else verb)
+        self.save_edits.setEnabled(
+            bool(editing.dataset and editing.dataset.edited_images) and not editing.saving
+        )
+        self.save_model.setEnabled(self._workspace.training.model is not None)

@@ -1,0 +1,46 @@
+"""Starts the window."""
+
+import signal
+import sys
+from pathlib import Path
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QFontInfo
+from PySide6.QtWidgets import QApplication
+
+from hdpm_app.state.failures import explain
+from hdpm_app.widgets.theme import font
+from hdpm_app.window import MainWindow
+
+_SMALLEST_FONT_PIXELS = 13
+
+
+def run_window(path: Path | None = None, *, demo: bool = False, demo_folder: Path | None = None) -> int:
+    """Show the window until it is closed, with the demo or with the dataset, run or model at `path`."""
+    application = QApplication.instance() or QApplication(["hdpm"])
+    window = create_window()
+    window.show()
+    if demo:
+        window.workspace.open_demo(demo_folder)
+    elif path is not None:
+        window.workspace.open(path)
+
+    # A repaint takes the GIL many times, and waits this long for it each time that training holds it.
+    sys.setswitchinterval(0.001)
+    for interrupt in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(interrupt, lambda *_: QTimer.singleShot(0, window.close))
+    heartbeat = QTimer(window, interval=250)  # Python notices a signal only while it runs
+    heartbeat.timeout.connect(lambda: None)
+    heartbeat.start()
+    return application.exec()
+
+
+def create_window() -> MainWindow:
+    """The window, with the application set up to suit it."""
+    QApplication.setApplicationName("HDPM")
+    QApplication.setStyle("Fusion")
+    if QFontInfo(QApplication.font()).pixelSize() < _SMALLEST_FONT_PIXELS:
+        QApplication.setFont(font(_SMALLEST_FONT_PIXELS))
+    window = MainWindow()
+    sys.excepthook = lambda _kind, error, _traceback: window.messages.complain(explain(error))
+    return window

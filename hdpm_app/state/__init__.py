@@ -1,0 +1,1 @@
+"""What the window knows, in plain models that the views subscribe to."""

@@ -1,0 +1,120 @@
+"""The bridge from slow work on background threads to callbacks on the window's thread."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from hdpm_app.state.failures import explain
+from hdpm_core.base.errors import Stopped
+from hdpm_core.base.events import Event, Listener, Progress
+from hdpm_core.base.monitor import Monitor
+
+Result = TypeVar("Result")
+_DELIVERY_MILLISECONDS = 40
+
+
+class Job:
+    """One function on a thread of its own. The thread never touches Qt: it leaves events to be collected."""
+
+    def __init__(
+        self,
+        work: Callable[[Monitor], Any],
+        on_result: Callable[[Any], None] | None,
+        on_event: Listener | None,
+        on_end: Callable[[], None] | None,
+    ) -> None:
+        self.on_result, self.on_event, self.on_end = on_result, on_event, on_end
+        self.result: Any = None
+        self.failure: str | None = None
+        self.succeeded = self.abandoned = False
+        self.events: deque[Event] = deque()
+        self._monitor = Monitor(self.events.append)
+        self.thread = threading.Thread(target=self._run, args=(work,), name="hdpm-job")
+
+    @property
+    def stopping(self) -> bool:
+        return self._monitor.stop.is_set()
+
+    def stop(self) -> None:
+        self._monitor.stop.set()
+
+    def abandon(self) -> None:
+        """Stop, and call nothing back."""
+        self.abandoned = True
+        self.stop()
+
+    def _run(self, work: Callable[[Monitor], Any]) -> None:
+        try:
+            self.result = work(self._monitor)
+            self.succeeded = True
+        except Stopped:
+            pass
+        except Exception as error:
+            self.failure = explain(error)
+
+
+class Jobs(QObject):
+    failed = Signal(str)
+    emptied = Signal()
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._jobs: list[Job] = []
+        self._closed = False
+        self._timer = QTimer(self, interval=_DELIVERY_MILLISECONDS)
+        self._timer.timeout.connect(self._deliver)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
+    def start(
+        self,
+        work: Callable[[Monitor], Result],
+        on_result: Callable[[Result], None] | None = None,
+        *,
+        on_event: Listener | None = None,
+        on_end: Callable[[], None] | None = None,
+    ) -> Job:
+        """`on_end` follows success, failure and stopping alike, and comes before `on_result`."""
+        job = Job(work, on_result, on_event, on_end)
+        if not self._closed:
+            self._jobs.append(job)
+            job.thread.start()
+            if not self._timer.isActive():
+                self._timer.start()
+        return job
+
+    def close(self) -> None:
+        """Ask every job to stop, and start no more. `emptied` follows when the last has ended."""
+        self._closed = True
+        for job in self._jobs:
+            job.stop()
+
+    def _deliver(self) -> None:
+        for job in list(self._jobs):
+            ended = not job.thread.is_alive()  # asked first, so that no last event is left behind
+            events = [job.events.popleft() for _ in range(len(job.events))]
+            for event, following in zip(events, [*events[1:], None], strict=False):
+                overtaken = isinstance(event, Progress) and isinstance(following, Progress)
+                if job.on_event and not job.abandoned and not overtaken:
+                    job.on_event(event)
+            if ended:
+                self._jobs.remove(job)
+                self._conclude(job)
+        if not self._jobs:
+            self._timer.stop()
+            self.emptied.emit()
+
+    def _conclude(self, job: Job) -> None:
+        if job.abandoned:
+            return
+        if job.failure is not None:
+            self.failed.emit(job.failure)
+        if job.on_end:
+            job.on_end()
+        if job.succeeded and job.on_result:
+            job.on_result(job.result)

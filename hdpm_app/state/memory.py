@@ -1,0 +1,109 @@
+"""What the window remembers between sittings: the look, recent work, and which runs belong to which class."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.files import atomic_write, data_folder
+
+_VERSION = 1
+_MOST_RECENT = 6
+
+
+@dataclass
+class _Contents:
+    version: int = _VERSION
+    theme: str = "system"
+    recent: list[dict[str, str]] = field(default_factory=list)  # kind and path, newest first
+    classes: dict[str, str] = field(default_factory=dict)  # by dataset: the class last chosen
+    runs: list[dict[str, str]] = field(default_factory=list)  # dataset, class and folder, newest first
+
+
+class Memory(QObject):
+    """A file that cannot be read is left as it is, and the window then remembers only until it closes."""
+
+    changed = Signal()
+    failed = Signal(str)
+
+    def __init__(self, parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self._path = data_folder() / "window.json"
+        self.problem: str | None = None
+        try:
+            self._contents = self._read()
+        except HdpmError as error:
+            self._contents, self.problem = _Contents(), str(error)
+
+    @property
+    def theme(self) -> str:
+        return self._contents.theme
+
+    def recent(self) -> list[tuple[str, Path]]:
+        return [(entry["kind"], Path(entry["path"])) for entry in self._contents.recent]
+
+    def last_class(self, dataset: Path) -> str:
+        return self._contents.classes.get(str(dataset), "")
+
+    def runs(self, dataset: Path, class_name: str) -> list[Path]:
+        """Newest first."""
+        wanted = (str(dataset), class_name)
+        return [
+            Path(run["folder"]) for run in self._contents.runs if (run["dataset"], run["class"]) == wanted
+        ]
+
+    def remember_theme(self, theme: str) -> None:
+        self._change(lambda contents: setattr(contents, "theme", theme))
+
+    def remember_class(self, dataset: Path, class_name: str) -> None:
+        self._change(lambda contents: contents.classes.update({str(dataset): class_name}))
+
+    def remember_recent(self, kind: str, path: Path) -> None:
+        def change(contents: _Contents) -> None:
+            others = [entry for entry in contents.recent if entry["path"] != str(path)]
+            contents.recent = [{"kind": kind, "path": str(path)}, *others][:_MOST_RECENT]
+
+        self._change(change)
+
+    def remember_run(self, dataset: Path, class_name: str, folder: Path) -> None:
+        if folder not in self.runs(dataset, class_name):
+            entry = {"dataset": str(dataset), "class": class_name, "folder": str(folder)}
+            self._change(lambda contents: contents.runs.insert(0, entry))
+
+    def _change(self, change: Callable[[_Contents], None]) -> None:
+        if self.problem is None:
+            try:
+                contents = self._read()  # afresh, since another window may have written it
+                change(contents)
+                with atomic_write(self._path, durable=False) as stream:
+                    stream.write(json.dumps(asdict(contents), indent=1).encode())
+                self._contents = contents
+            except HdpmError as error:
+                self.problem = str(error)
+                self.failed.emit(self.problem)
+        if self.problem is not None:
+            change(self._contents)
+        self.changed.emit()
+
+    def _read(self) -> _Contents:
+        try:
+            stored = json.loads(self._path.read_bytes())
+            if stored["version"] > _VERSION:
+                raise HdpmError(f"{self._path} is from a newer HDPM, so recent work is not shown or kept.")
+            return _Contents(
+                theme=str(stored["theme"]),
+                recent=[{key: str(entry[key]) for key in ("kind", "path")} for entry in stored["recent"]],
+                classes=dict(stored["classes"]),
+                runs=[
+                    {key: str(run[key]) for key in ("dataset", "class", "folder")} for run in stored["runs"]
+                ],
+            )
+        except FileNotFoundError:
+            return _Contents()
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise HdpmError(
+                f"Cannot read {self._path}, which lists recent work. Delete it to start anew."
+            ) from error

@@ -1,0 +1,228 @@
+"""The run on show: being trained, stopped or finished."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Signal
+
+from hdpm_app.state.jobs import Job, Jobs
+from hdpm_app.state.loading import tasks
+from hdpm_core.base.events import Event, Notice, Progress
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.settings import Settings
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.hierarchy.events import NodeDone, NodeStarted, RoundDone, TreeEvent, TreeStarted
+from hdpm_core.hierarchy.tree import ROOT_ID, Tree
+
+if TYPE_CHECKING:
+    from hdpm_core.evaluation.precision import PrecisionRecall
+    from hdpm_core.hierarchy.detector import Model
+    from hdpm_core.runs.folder import Run
+
+_LEAST_SHARE_TO_ESTIMATE = 0.03
+
+
+@dataclass
+class Live:
+    """What is known only while a run trains."""
+
+    job: Job
+    task: Progress | None = None
+    done: float = 0.0
+    start: tuple[float, float] | None = None  # the time and `done` when the first round was over
+    finish: float | None = None  # the time at which it is expected to end
+    node_id: str | None = None  # in training now
+    last_node_id: str = ROOT_ID
+    last_round: RoundDone | None = None  # of `node_id`
+
+    @property
+    def node_share(self) -> float:
+        return self.last_round.round / self.last_round.rounds if self.last_round else 0.0
+
+    def seconds_left(self) -> float | None:
+        return None if self.finish is None else max(0.0, self.finish - time.monotonic())
+
+    def advance(self, event: TreeEvent) -> None:
+        now, self.task = time.monotonic(), None
+        self.node_id = event.node_id if isinstance(event, NodeStarted | RoundDone) else None
+        self.last_node_id = self.node_id or self.last_node_id
+        self.last_round = event if isinstance(event, RoundDone) else None
+        if isinstance(event, TreeStarted):
+            self.start = self.finish = None
+        elif isinstance(event, RoundDone) and self.start is None:
+            self.start = now, event.done  # leaves compiling and resumed nodes out of the pace
+        if self.start and event.done > max(self.done, self.start[1] + _LEAST_SHARE_TO_ESTIMATE):
+            self.finish = now + (now - self.start[0]) * (1 - event.done) / (event.done - self.start[1])
+        self.done = event.done
+
+
+class Training(QObject):
+    changed = Signal()
+    model_changed = Signal()
+    begun = Signal(str)  # this class now has a tree in `folder`
+    fell_through = Signal()  # training ended before it had anything to show
+    told = Signal(str)
+
+    def __init__(self, parent: QObject, jobs: Jobs) -> None:
+        super().__init__(parent)
+        self._jobs = jobs
+        self._loading: Job | None = None
+        self._testing: Job | None = None
+        self.live: Live | None = None
+        self.folder: Path | None = None
+        self.settings = Settings()
+        self.trees: dict[str, Tree] = {}
+        self.model: Model | None = None
+        self.finished = False
+        self.notices: list[str] = []
+        self.objectives: dict[
+            tuple[str, str], list[tuple[str, float]]
+        ] = {}  # by class and node, with the stage
+        self.test_results: dict[str, PrecisionRecall] = {}
+        self.test_progress: Progress | None = None
+
+    @property
+    def loading(self) -> bool:
+        return self._loading is not None
+
+    def show(self, run: "Run | None") -> None:
+        """Put a stored run on show, or none."""
+        self._abandon_side_jobs()
+        if run is None or run.folder != self.folder:
+            self.notices, self.objectives = [], {}
+        self.folder, self.trees = (run.folder, dict(run.trees)) if run else (None, {})
+        self.settings = run.settings if run else self.settings
+        self.finished = run is not None and run.finished
+        self._set_model(run.model if run else None)
+
+    def show_latest(self, folders: list[Path]) -> None:
+        self.show(None)
+        if folders:
+            self._load(folders)
+
+    def start(self, dataset: Dataset, class_name: str, folder: Path, settings: Settings) -> None:
+        self.show(None)
+        self.folder, self.settings = folder, settings
+        self._launch(lambda monitor: tasks.train(dataset, [class_name], folder, settings, monitor))
+
+    def resume(self, dataset: Dataset) -> None:
+        if (folder := self.folder) is not None and self.live is None:
+            self._launch(lambda monitor: tasks.resume(dataset, folder, monitor))
+
+    def _launch(self, work: "Callable[[Monitor], Run]") -> None:
+        self._abandon_side_jobs()
+        self.notices = []
+        self.live = Live(self._jobs.start(work, on_event=self._hear, on_end=self._end))
+        self.changed.emit()
+
+    def stop(self) -> None:
+        if self.live is not None:
+            self.live.job.stop()
+            self.changed.emit()
+
+    def abandon(self) -> None:
+        """Stop, for the sake of other work. The finished nodes stay in the run's folder."""
+        if self.live is not None:
+            self.live.job.abandon()
+            self.live = None
+        self.show(None)
+
+    def test(self, dataset: Dataset) -> None:
+        """Measure the model on the test split."""
+        if (model := self.model) is None or self._testing is not None:
+            return
+
+        def hear(event: Event) -> None:
+            if isinstance(event, Progress):
+                self.test_progress = event
+                self.changed.emit()
+
+        def end() -> None:
+            self._testing = self.test_progress = None
+            self.changed.emit()
+
+        def take(results: "dict[str, PrecisionRecall]") -> None:
+            self.test_results = results
+            self.changed.emit()
+
+        self._testing = self._jobs.start(
+            lambda monitor: tasks.evaluate(model, dataset, "test", monitor), take, on_event=hear, on_end=end
+        )
+        hear(Progress("Detecting in the test images", 0, 0))
+
+    def save_model(self, path: Path) -> None:
+        if (model := self.model) is not None:
+            self._jobs.start(
+                lambda _: tasks.save_model(model, path),
+                lambda _: self.told.emit(f"Saved the model as {path}."),
+            )
+
+    def _hear(self, event: Event) -> None:
+        if (live := self.live) is None:
+            return
+        if isinstance(event, Progress):
+            live.task = event
+        elif isinstance(event, Notice):
+            self.notices.append(event.message)
+        elif isinstance(event, TreeEvent):
+            class_name = event.tree.class_name
+            self.trees[class_name] = event.tree
+            live.advance(event)
+            if isinstance(event, TreeStarted):
+                self.begun.emit(class_name)
+            elif isinstance(event, NodeStarted):
+                self.objectives[class_name, event.node_id] = []
+            elif isinstance(event, RoundDone):
+                self.objectives.setdefault((class_name, event.node_id), []).append(
+                    (event.stage, event.objective)
+                )
+            elif isinstance(event, NodeDone) and self.model is None and not self.loading:
+                self._load_early_model()
+        self.changed.emit()
+
+    def _load_early_model(self) -> None:
+        if (folder := self.folder) is not None:
+            self._loading = self._jobs.start(
+                lambda _: tasks.load_model(folder), self._set_model, on_end=self._end_loading
+            )
+
+    def _end(self) -> None:
+        live, self.live = self.live, None
+        if live is not None and live.job.succeeded:
+            self.show(live.job.result)
+        elif self.trees and self.folder is not None:
+            if live is not None and live.job.failure is not None:
+                self.told.emit("“Train anew” starts a new run on the dataset as it is now. This run is kept.")
+            self._load([self.folder])
+        else:
+            if self.folder is not None:
+                with suppress(OSError):
+                    self.folder.rmdir()  # succeeds only if nothing was written
+            self.show(None)
+            self.fell_through.emit()
+
+    def _load(self, folders: list[Path]) -> None:
+        self._abandon_side_jobs()
+        self._loading = self._jobs.start(
+            lambda _: tasks.latest_run(folders), self.show, on_end=self._end_loading
+        )
+        self.changed.emit()
+
+    def _end_loading(self) -> None:
+        self._loading = None
+        self.changed.emit()
+
+    def _set_model(self, model: "Model | None") -> None:
+        self.model, self.test_results = model, {}
+        self.model_changed.emit()
+        self.changed.emit()
+
+    def _abandon_side_jobs(self) -> None:
+        for job in (self._loading, self._testing):
+            if job is not None:
+                job.abandon()
+        self._loading = self._testing = self.test_progress = None

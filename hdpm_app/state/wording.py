@@ -1,0 +1,12 @@
+"""Numbers in plain words."""
+
+
+def count(number: int, singular: str, plural: str = "") -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def time_left(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 55:
+        return f"about {max(10, round(seconds / 10) * 10)} s left"
+    return f"about {minutes} min left" if minutes < 90 else f"about {minutes / 60:.1f} h left"

@@ -1,0 +1,194 @@
+"""Everything that one window has open, and the steps that involve more than one part of it."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Signal
+
+from hdpm_app.state.detecting import Detecting, Photo
+from hdpm_app.state.editing import Editing
+from hdpm_app.state.folders import new_run_folder
+from hdpm_app.state.jobs import Job, Jobs
+from hdpm_app.state.loading import tasks
+from hdpm_app.state.memory import Memory
+from hdpm_app.state.pictures import Pictures
+from hdpm_app.state.reviewing import Reviewing
+from hdpm_app.state.training import Training
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Event, Notice, Progress
+from hdpm_core.base.files import data_folder
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.settings import Settings
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.hierarchy.tree import Tree
+
+if TYPE_CHECKING:
+    from hdpm_app.state.tasks import Opened
+
+
+class Page(IntEnum):
+    WELCOME = 0
+    DATASET = 1
+    TRAIN = 2
+    REVIEW = 3
+    DETECT = 4
+
+
+class Workspace(QObject):
+    class_changed = Signal()
+    opening_changed = Signal()
+    page_wanted = Signal(int)
+    told = Signal(str)
+    failed = Signal(str)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.memory = Memory(self)
+        self.jobs = Jobs(self)
+        self.pictures = Pictures(self)
+        self.editing = Editing(self, self.jobs)
+        self.training = Training(self, self.jobs)
+        self.reviewing = Reviewing(self, self.jobs, self.editing)
+        self.detecting = Detecting(self, self.jobs, self.pictures)
+        self.class_name = ""
+        self.opening: Progress | None = None
+        self._opening_job: Job | None = None
+
+        for failed in (self.memory.failed, self.jobs.failed, self.editing.failed, self.detecting.failed):
+            failed.connect(self.failed)
+        for told in (self.editing.told, self.training.told, self.detecting.told):
+            told.connect(self.told)
+        self.editing.changed.connect(self._adopt_first_class)
+        self.training.begun.connect(self._remember_run)
+        self.training.fell_through.connect(self._show_latest_run)
+        self.training.model_changed.connect(self._offer_model)
+
+    @property
+    def dataset(self) -> Dataset | None:
+        return self.editing.dataset
+
+    @property
+    def tree(self) -> Tree | None:
+        return self.training.trees.get(self.class_name)
+
+    def class_counts(self) -> dict[str, int]:
+        """The classes on offer. The current one stays even when its last box is deleted."""
+        if self.dataset is None:
+            return {name: len(tree.samples) for name, tree in self.training.trees.items()}
+        counts = self.dataset.class_counts()
+        return counts | {self.class_name: counts.get(self.class_name, 0)} if self.class_name else counts
+
+    def runs(self) -> list[Path]:
+        """Those of the current class, newest first."""
+        return self.memory.runs(self.dataset.root, self.class_name) if self.dataset else []
+
+    def go_to(self, page: Page) -> None:
+        self.page_wanted.emit(page)
+
+    def open(self, path: Path) -> None:
+        """Open a dataset, a run or a model file."""
+        self._open(f"Opening {path.name}", lambda monitor: tasks.open_path(path, monitor))
+
+    def open_demo(self, folder: Path | None = None) -> None:
+        self._open(
+            "Drawing the demo", lambda monitor: tasks.open_demo(folder or data_folder() / "demo", monitor)
+        )
+
+    def cancel_opening(self) -> None:
+        if self._opening_job is not None:
+            self._opening_job.abandon()
+        self._opening_job = self.opening = None
+        self.opening_changed.emit()
+
+    def choose_class(self, name: str) -> None:
+        if name == self.class_name or self.training.live is not None:
+            return
+        self.class_name = name
+        if self.dataset is not None:
+            self.memory.remember_class(self.dataset.root, name)
+        if self.tree is None:
+            self._show_latest_run()
+        self.class_changed.emit()
+
+    def train(self, settings: Settings) -> None:
+        """Start a new run on the dataset as it now stands."""
+        if self.dataset is None or not self.class_name or self.training.live is not None:
+            return
+        try:
+            folder = new_run_folder(self.dataset.root, self.class_name)
+        except HdpmError as error:
+            self.failed.emit(str(error))
+            return
+        self.training.start(self.dataset, self.class_name, folder, settings)
+        self.detecting.prefer_opened(False)
+        self.go_to(Page.TRAIN)
+
+    def resume(self) -> None:
+        if self.dataset is not None:
+            self.training.resume(self.dataset)
+
+    def _open(self, task: str, work: "Callable[[Monitor], Opened]") -> None:
+        def hear(event: Event) -> None:
+            if isinstance(event, Progress):
+                self.opening = event
+                self.opening_changed.emit()
+            elif isinstance(event, Notice):
+                self.told.emit(event.message)
+
+        if self.editing.saving:
+            self.told.emit("The dataset is being saved. Try again in a moment.")
+            return
+        self.cancel_opening()
+        self._opening_job = self.jobs.start(work, self._take, on_event=hear, on_end=self.cancel_opening)
+        hear(Progress(task, 0, 0))
+
+    def _take(self, opened: "Opened") -> None:
+        if opened.model is not None:
+            self.detecting.offer_opened(opened.path, opened.model)
+            self.memory.remember_recent("model", opened.path)
+            self.go_to(Page.DETECT)
+            return
+        self.training.abandon()
+        self.pictures.forget()
+        self.class_name = self._first_class(opened)
+        self.editing.open(opened.editor)
+        self.class_changed.emit()
+        self.memory.remember_recent("run" if opened.run else "dataset", opened.path)
+        if opened.run is not None:
+            self.training.show(opened.run)
+            self.detecting.prefer_opened(False)
+            for class_name in opened.run.trees:
+                self._remember_run(class_name)
+            self.go_to(Page.TRAIN)
+        elif opened.demo_class is not None:
+            self.detecting.add([Photo(path) for path in opened.photos])
+            self.train(Settings())
+        else:
+            self._show_latest_run()
+            self.go_to(Page.DATASET)
+        if opened.problem is not None:
+            self.failed.emit(opened.problem)
+
+    def _first_class(self, opened: "Opened") -> str:
+        dataset = opened.editor.dataset if opened.editor else None
+        names = list(opened.run.trees if opened.run else []) or list(
+            dataset.class_counts() if dataset else []
+        )
+        last = self.memory.last_class(dataset.root) if dataset else ""
+        return opened.demo_class or (last if last in names else next(iter(names), ""))
+
+    def _adopt_first_class(self) -> None:
+        if not self.class_name and (counts := self.class_counts()):
+            self.choose_class(next(iter(counts)))
+
+    def _remember_run(self, class_name: str) -> None:
+        if self.dataset is not None and self.training.folder is not None:
+            self.memory.remember_run(self.dataset.root, class_name, self.training.folder)
+
+    def _show_latest_run(self) -> None:
+        self.training.show_latest(self.runs())
+
+    def _offer_model(self) -> None:
+        self.detecting.offer_trained(self.training.model)

@@ -1,0 +1,89 @@
+"""The strip above the pages: the dataset, the current class, background work, and saving."""
+
+from PySide6.QtWidgets import QFrame
+
+from hdpm_app.commands import Commands
+from hdpm_app.state.wording import count
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.widgets.controls import (
+    ElidedLabel,
+    action,
+    chooser,
+    holder,
+    label,
+    progress_bar,
+    row,
+    tool,
+    tooltip,
+)
+
+
+class Toolbar(QFrame):
+    def __init__(self, workspace: Workspace, commands: Commands) -> None:
+        super().__init__()
+        self.setObjectName("toolbar")
+        self._workspace = workspace
+        self._name = ElidedLabel(role="title")
+        self.classes = chooser("The class to train, review and draw")
+        self.classes.setMinimumWidth(150)
+        self._class_group = holder(row(label("Class", "muted"), self.classes))
+        self._task, self._bar = label(role="muted"), progress_bar()
+        self._bar.setFixedWidth(120)
+        self._cancel = tool(action(self, "Cancel", workspace.cancel_opening, glyph="close"))
+        self._activity = holder(row(self._task, self._bar, self._cancel))
+        self.unsaved = label(role="muted")
+        self.unsaved.setToolTip(
+            "Your edits are already kept, and training uses them. Saving puts them in the dataset."
+        )
+        self._edit_group = holder(
+            row(
+                self.unsaved,
+                tool(commands.undo),
+                tool(commands.redo),
+                tool(commands.save_edits, text=True),
+                spacing=4,
+            )
+        )
+        layout = row(
+            self._name, self._activity, self._class_group, self._edit_group, spacing=20, grow=self._name
+        )
+        layout.setContentsMargins(14, 0, 10, 0)
+        self.setLayout(layout)
+        self.setFixedHeight(48)
+
+        self.classes.activated.connect(lambda place: workspace.choose_class(self.classes.itemData(place)))
+        for signal in (workspace.editing.changed, workspace.class_changed, workspace.training.model_changed):
+            signal.connect(self._show_dataset)
+        workspace.opening_changed.connect(self._show_activity)
+        workspace.training.changed.connect(self._show_activity)
+        self._show_dataset()
+        self._show_activity()
+
+    def _show_dataset(self) -> None:
+        workspace, counts = self._workspace, self._workspace.class_counts()
+        path = workspace.dataset.root if workspace.dataset else workspace.training.folder
+        self._name.setText(path.name if path else "HDPM")
+        self._name.setToolTip(tooltip(str(path or "")))
+        self.classes.clear()
+        for name, boxes in counts.items():
+            self.classes.addItem(f"{name}  ({boxes:,})", name)
+        self.classes.setCurrentIndex(self.classes.findData(workspace.class_name))
+        self._class_group.setVisible(bool(counts))
+        edited = len(workspace.dataset.edited_images) if workspace.dataset else 0
+        self.unsaved.setText(f"{count(edited, 'image')} edited" if edited else "")
+        self._edit_group.setVisible(workspace.dataset is not None)
+
+    def _show_activity(self) -> None:
+        opening, live = self._workspace.opening, self._workspace.training.live
+        self.classes.setEnabled(live is None)
+        self._class_group.setToolTip("The class can be changed once training has ended." if live else "")
+        self._activity.setVisible(opening is not None or live is not None)
+        self._cancel.setVisible(opening is not None)
+        if opening is not None:
+            self._task.setText(f"{opening.task[:60]}…")
+            self._bar.setRange(0, opening.total)
+            self._bar.setValue(opening.done)
+        elif live is not None:
+            self._task.setText(f"Training {live.done:.0%}")
+            self._bar.setRange(0, 1000)
+            self._bar.setValue(round(1000 * live.done))

@@ -1,0 +1,1 @@
+"""What a dataset holds, and the editor for its boxes."""

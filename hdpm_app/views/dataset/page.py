@@ -1,0 +1,215 @@
+"""The dataset's figures and problems, its images as a grid, and the editor."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QWidget
+
+from hdpm_app.commands import Commands
+from hdpm_app.state.pictures import Picture
+from hdpm_app.state.wording import count
+from hdpm_app.state.workspace import Page, Workspace
+from hdpm_app.views.dataset.classes import ClassBars
+from hdpm_app.widgets.controls import (
+    PAGE_MARGIN,
+    button,
+    chooser,
+    column,
+    holder,
+    label,
+    panel,
+    row,
+    splitter,
+    tooltip,
+)
+from hdpm_app.widgets.editor import BoxEditor
+from hdpm_app.widgets.empty import ContentOrAdvice
+from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_app.widgets.painting import Badge
+from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord, Problem
+
+_MOST_PROBLEMS = 200
+_SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
+_FILTERS = ("Current class", "All images", "Edited", "With problems", "No boxes", "Not labelled")
+
+
+class DatasetPage(QWidget):
+    def __init__(self, workspace: Workspace, commands: Commands) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.names: list[str] = []  # of the images in the grid
+        self._listed_problems: tuple[Problem, ...] | None = None
+
+        self.bars, self.splits = ClassBars(), label(role="muted", wrap=True)
+        self.problem_heading, self.problems = label(role="heading"), QListWidget()
+        self.problems.setWordWrap(True)
+        self.problems.setTextElideMode(Qt.TextElideMode.ElideNone)
+        self.problems.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.problems.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
+        self.problems.setMaximumHeight(150)
+        self.next_step = button(
+            "Go on to Train",
+            "arrow-right",
+            "Train a detector for the current class",
+            lambda: workspace.go_to(Page.TRAIN),
+            primary=True,
+        )
+        summary = panel(
+            label("Boxes per class", "heading"),
+            self.bars,
+            label("Splits", "heading"),
+            self.splits,
+            self.problem_heading,
+            self.problems,
+            self.next_step,
+            grow=self.bars,
+        )
+        summary.setFixedWidth(250)
+
+        self.filter, self.split = chooser("Which images to show"), chooser("Which split to show")
+        self.filter.addItems(_FILTERS)
+        self.split.addItem("Any split", None)
+        for name in SPLITS:
+            self.split.addItem(_SPLIT_NAMES[name].capitalize(), name)
+        self.search = QLineEdit(placeholderText="Search by name", clearButtonEnabled=True)
+        self.shown_count = label(role="muted")
+        self.grid = ThumbnailGrid(workspace.pictures, self._describe, QSize(124, 112))
+        self._results = ContentOrAdvice(self.grid, "filter-off-outline")
+        browser = panel(
+            row(self.filter, self.split),
+            row(self.search, self.shown_count),
+            self._results,
+            grow=self._results,
+            margin=10,
+        )
+        self.editor = BoxEditor(workspace)
+        work = splitter(browser, panel(self.editor, margin=8), (300, 600))
+
+        self._open = button(
+            "Open dataset…", "folder-image", "Choose a folder", commands.open_dataset.trigger, primary=True
+        )
+        self._demo = button(
+            "Try the demo", "play-circle-outline", "Train on a drawn dataset", commands.demo.trigger
+        )
+        self.stack = ContentOrAdvice(
+            holder(row(summary, work, spacing=10, grow=work)),
+            "image-multiple-outline",
+            self._open,
+            self._demo,
+        )
+        self.setLayout(column(self.stack, margin=PAGE_MARGIN))
+
+        for signal in (
+            self.filter.activated,
+            self.split.activated,
+            self.search.textEdited,
+            workspace.class_changed,
+        ):
+            signal.connect(self._apply_filters)
+        self.bars.class_clicked.connect(workspace.choose_class)
+        self.problems.itemClicked.connect(self._show_problem)
+        self.grid.chosen.connect(lambda place: self.editor.show_image(self.names[place]))
+        self.editor.stepped.connect(self.grid.step)
+        workspace.class_changed.connect(self._summarise)
+        workspace.editing.changed.connect(self._summarise)
+        workspace.editing.opened.connect(self._reset_filters)
+        self._summarise()
+
+    def reveal(self, image: str, key: str | None = None) -> None:
+        if image not in self.names:
+            self._reset_filters("All images")
+        self.grid.choose(self.names.index(image))
+        self.editor.canvas.select(key)
+
+    def _reset_filters(self, wanted: str = "") -> None:
+        self.filter.setCurrentText(
+            wanted or ("Current class" if self._workspace.class_name else "All images")
+        )
+        self.split.setCurrentIndex(0)
+        self.search.clear()
+        self._apply_filters()
+
+    def _apply_filters(self) -> None:
+        """Not called after an edit: an image must not leave the grid while it is being worked on."""
+        dataset, shown = self._workspace.dataset, self.editor.image_name
+        text, split = self.search.text().strip().casefold(), self.split.currentData()
+        self.names = []
+        if dataset is not None:
+            passes = self._test(dataset)
+            self.names = [
+                image.name
+                for image in dataset.images
+                if passes(image) and split in (None, image.split) and text in image.name.casefold()
+            ]
+        self.grid.set_captions(self.names)
+        self.shown_count.setText(count(len(self.names), "image"))
+        if self.names:
+            self._results.show_content()
+            self.grid.choose(self.names.index(shown) if shown in self.names else 0)
+        else:
+            self._results.advise("No image matches", "Change the filters above.")
+            self.editor.clear()
+
+    def _test(self, dataset: Dataset) -> Callable[[ImageRecord], bool]:
+        class_name, edited = self._workspace.class_name, set(dataset.edited_images)
+        troubled = {problem.file for problem in dataset.problems}
+        tests: dict[str, Callable[[ImageRecord], bool]] = {
+            "Current class": lambda image: any(each.class_name == class_name for each in image.labels),
+            "All images": lambda image: True,
+            "Edited": lambda image: image.name in edited,
+            "With problems": lambda image: image.path in troubled or image.annotation in troubled,
+            "No boxes": lambda image: image.labelled and not image.labels,
+            "Not labelled": lambda image: not image.labelled,
+        }
+        return tests[self.filter.currentText()]
+
+    def _describe(self, place: int) -> Tile:
+        dataset = self._workspace.dataset
+        assert dataset is not None
+        image = dataset.image(self.names[place])
+        badges = [Badge("edited", "warning")] if image.name in dataset.edited_images else []
+        if not image.labelled:
+            badges.append(Badge("partly labelled" if image.labels else "not labelled", "muted"))
+        facts = f"{count(len(image.labels), 'box', 'boxes')}, {_SPLIT_NAMES.get(image.split, 'in no')} split"
+        boxes = [each.box for each in image.labels if each.class_name == self._workspace.class_name]
+        return Tile(Picture(image.path, image.upright), f"{image.name}\n{facts}", badges, boxes, image.width)
+
+    def _summarise(self) -> None:
+        if (dataset := self._workspace.dataset) is None:
+            advice = "Open a folder of images with PASCAL VOC annotations, or drop one on this window."
+            self.stack.advise("No dataset is open", advice, self._open, self._demo)
+            return
+        self.stack.show_content()
+        self.bars.show_counts(self._workspace.class_counts(), self._workspace.class_name)
+        splits = dataset.split_counts()
+        parts = [f"{images:,} {_SPLIT_NAMES[name]}" for name, images in splits.items()]
+        if others := len(dataset.images) - sum(splits.values()):
+            parts.append(f"{others:,} not labelled or left out")
+        self.splits.setText(f"{count(len(dataset.images), 'image')}: {', '.join(parts)}")
+        if dataset.problems != self._listed_problems:
+            self._list_problems(dataset)
+        self.grid.redraw()
+
+    def _list_problems(self, dataset: Dataset) -> None:
+        problems = self._listed_problems = dataset.problems
+        self.problem_heading.setText(
+            f"{count(len(problems), 'problem')} found" if problems else "No problems found"
+        )
+        self.problems.setVisible(bool(problems))
+        self.problems.clear()
+        for problem in problems[:_MOST_PROBLEMS]:
+            short = problem.message.replace(str(problem.file), problem.file.name)
+            QListWidgetItem(short, self.problems).setToolTip(tooltip(problem.message))
+        if problems[_MOST_PROBLEMS:]:
+            self.problems.addItem(
+                f"…and {len(problems) - _MOST_PROBLEMS:,} more. “hdpm inspect” lists them all."
+            )
+
+    def _show_problem(self, item: QListWidgetItem) -> None:
+        if (dataset := self._workspace.dataset) is None or (
+            place := self.problems.row(item)
+        ) >= _MOST_PROBLEMS:
+            return
+        file = dataset.problems[place].file
+        if image := next((each for each in dataset.images if file in (each.path, each.annotation)), None):
+            self.reveal(image.name)

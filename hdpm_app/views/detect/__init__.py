@@ -1,0 +1,1 @@
+"""The detector on images of the user's choice."""

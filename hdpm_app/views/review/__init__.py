@@ -1,0 +1,1 @@
+"""The ranked outliers beside the editor."""

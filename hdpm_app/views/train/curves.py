@@ -1,0 +1,98 @@
+"""Two live plots: how one node's training settles, and how well the nodes do on held-out images."""
+
+import itertools
+from collections.abc import Sequence
+
+import pyqtgraph as pg
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QWidget
+
+from hdpm_app.widgets.controls import ElidedLabel, column, row, tooltip
+from hdpm_app.widgets.theme import Theme, colour, font
+from hdpm_core.hierarchy.tree import Tree, node_title
+
+Points = list[tuple[int, float]]
+
+
+class Plot(QWidget):
+    """Lines of points over a count."""
+
+    def __init__(self, theme: Theme, tip: str, role: str) -> None:
+        super().__init__()
+        self._role = role
+        self.lines: list[Points] = []
+        self.heading = ElidedLabel(role="muted")
+        self._plot = pg.PlotWidget(self, background=None, enableMenu=False)
+        self._plot.setMouseEnabled(False, False)
+        self._plot.hideButtons()
+        self._plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self._plot.setToolTip(tooltip(tip))
+        self._plot.setMinimumHeight(70)
+        self._curve = self._plot.plot()
+        self.setLayout(column(self.heading, self._plot, spacing=2, grow=self._plot))
+        theme.changed.connect(self._restyle)
+        self._restyle()
+
+    def show_lines(self, heading: str, lines: list[Points]) -> None:
+        self.heading.setText(heading)
+        if lines != self.lines:
+            self.lines = lines
+            self._draw()
+
+    def _restyle(self) -> None:
+        for side in ("left", "bottom"):
+            axis = self._plot.getAxis(side)
+            axis.setPen(colour("outline"))
+            axis.setTextPen(colour("muted"))
+            axis.setStyle(tickFont=font(10), maxTickLevel=1)
+        self._draw()
+
+    def _draw(self) -> None:
+        points = [point for line in self.lines for point in (*line, (line[-1][0], float("nan")))]
+        last = max((x for x, _ in points), default=0)
+        self._curve.setData(
+            [x for x, _ in points],
+            [y for _, y in points],
+            connect="finite",
+            pen=pg.mkPen(colour(self._role), width=2),
+            antialias=True,
+            symbol="o",
+            symbolSize=5,
+            symbolPen=None,
+            symbolBrush=colour(self._role),
+        )
+        self._plot.setXRange(0.5, max(last, 5) + 0.5, padding=0)
+        self._plot.getAxis("bottom").setTicks(
+            [[(x, str(x)) for x in range(1, max(last, 5) + 1, 1 + last // 12)]]
+        )
+        self._plot.getAxis("left").setStyle(showValues=bool(points))
+
+
+class Curves(QWidget):
+    def __init__(self, theme: Theme) -> None:
+        super().__init__()
+        self.loss = Plot(
+            theme,
+            "The SVM's objective after each round. The line breaks between stages, whose values are not "
+            "comparable. It rises when a round finds harder background, and levels off at the end.",
+            "accent",
+        )
+        self.precision = Plot(
+            theme, "Average precision on the held-out images, in percent. Higher is better.", "good"
+        )
+        self.setLayout(row(self.loss, self.precision, spacing=16))
+
+    def show_run(self, tree: Tree | None, node_id: str, objectives: Sequence[tuple[str, float]]) -> None:
+        stages = itertools.groupby(enumerate(objectives, start=1), key=lambda entry: entry[1][0])
+        lines = [[(number, value) for number, (_, value) in rounds] for _, rounds in stages]
+        subject = node_title(node_id) if lines else "drawn while a node trains"
+        self.loss.show_lines(f"Loss by round: {subject}", lines)
+
+        if tree is not None and tree.selection is not None:
+            steps = list(enumerate(tree.selection.validation_aps, start=1))
+            self.precision.show_lines("Held-out AP as selected nodes are added", [steps] if steps else [])
+        else:
+            aps = [node.fit.validation_ap for node in tree.nodes.values() if node.fit] if tree else []
+            self.precision.show_lines(
+                "Held-out AP of each node alone", [[point] for point in enumerate(aps, start=1)]
+            )

@@ -1,0 +1,142 @@
+"""The chosen node: its examples, typical first, and the filters that it learnt."""
+
+import numpy as np
+from PySide6.QtCore import QRectF, QSize
+from PySide6.QtGui import QPainter, QPaintEvent, QPixmap
+from PySide6.QtWidgets import QWidget
+
+from hdpm_app.state.jobs import Job
+from hdpm_app.state.loading import tasks
+from hdpm_app.state.pictures import Picture, to_image
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.views.train.cards import MEANINGS, Card
+from hdpm_app.widgets import painting
+from hdpm_app.widgets.controls import ElidedLabel, column, label
+from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_app.widgets.painting import Badge
+from hdpm_app.widgets.theme import font
+from hdpm_core.dpm.model import Dpm
+from hdpm_core.hierarchy.tree import Node, Sample, Tree, node_title
+
+_HELD_OUT, _ABLATED, _BORROWED = (
+    Badge("held out", "muted"),
+    Badge("ablated", "bad"),
+    Badge("borrowed", "accent"),
+)
+_EXPLANATIONS = {
+    _HELD_OUT: "Held out: kept aside to measure and select the nodes.",
+    _ABLATED: "Ablated: it scored so low that most rounds of training left it out.",
+    _BORROWED: "Borrowed: a component other than its own also learnt from it.",
+}
+
+
+class NodePanel(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._node: Node | None = None
+        self._samples: tuple[Sample, ...] = ()
+        self._drawing: Job | None = None
+        self.title, self._meaning = ElidedLabel(role="title"), label(role="muted", wrap=True)
+        self._facts = ElidedLabel(role="heading")
+        self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(82, 74))
+        self.filters = FilterStrip()
+        self.setLayout(
+            column(
+                self.title,
+                self._meaning,
+                self._facts,
+                self.grid,
+                label("Filters: the outlines it looks for", "heading"),
+                self.filters,
+                spacing=6,
+                grow=self.grid,
+            )
+        )
+
+    def show_card(self, card: Card | None, tree: Tree | None) -> None:
+        node, before = card.node if card else None, self._node
+        self._node, self._samples = node, tree.samples if tree else ()
+        self.title.setText(node_title(node.id) if node else "")
+        self._meaning.setText(f"{MEANINGS[node.kind]} {_verdict(card)}" if card and node else "")
+        self._facts.setText(f"{card.size}, typical first" if card else "")
+        if node is before:
+            return
+        if node is None or before is None or node.members != before.members:
+            self.grid.set_captions([""] * len(node.members) if node else [])
+            self.grid.scrollToTop()
+        self.grid.redraw()
+        self._draw_filters(node)
+
+    def describe(self, place: int) -> Tile:
+        assert self._node is not None
+        index, fit = self._node.members[place], self._node.fit
+        sample = self._samples[index]
+        marks = {
+            _HELD_OUT: sample.held_out,
+            _ABLATED: fit is not None and index in fit.ablated,
+            _BORROWED: fit is not None and index in fit.borrowed,
+        }
+        badges = [badge for badge, applies in marks.items() if applies]
+        return Tile(
+            Picture.of(sample), "\n".join([sample.image, *(_EXPLANATIONS[each] for each in badges)]), badges
+        )
+
+    def _draw_filters(self, node: Node | None) -> None:
+        if self._drawing is not None:
+            self._drawing.abandon()
+        if node is None or node.fit is None:
+            self.filters.show_pairs(
+                [], "None: too small to train" if node and not node.trainable else "Not trained yet"
+            )
+            return
+        self.filters.show_pairs([], "")
+        dpm, features = node.fit.dpm, self._workspace.training.settings.features
+        self._drawing = self._workspace.jobs.start(
+            lambda _: _filter_pictures(dpm, features), self.filters.show_pairs
+        )
+
+
+class FilterStrip(QWidget):
+    """A column per component: its root filter above its part filters."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pairs: list[list[QPixmap]] = []
+        self._excuse = ""
+        self.setFixedHeight(150)
+        self.setToolTip("Each column is one component. Bright strokes are the edges that raise its score.")
+
+    def show_pairs(self, pairs: list[tuple[np.ndarray, np.ndarray]], excuse: str = "") -> None:
+        self.pairs = [[QPixmap.fromImage(to_image(picture)) for picture in pair] for pair in pairs]
+        self._excuse = excuse
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHints(painting.SMOOTH)
+            if not self.pairs:
+                painting.draw_picture(painter, QRectF(self.rect()), None)
+                painting.draw_text(
+                    painter, QRectF(self.rect()), self._excuse, font(12), "muted", painting.CENTRE
+                )
+                return
+            names, height = 40, self.height() / 2
+            width = (self.width() - names) / len(self.pairs)
+            for line, name in enumerate(("Root", "Parts")):
+                painting.draw_text(painter, QRectF(0, line * height, names, height), name, font(12), "muted")
+                for place, pair in enumerate(self.pairs):
+                    area = QRectF(names + place * width, line * height, width, height)
+                    painting.draw_picture(painter, area.adjusted(2, 2, -2, -2), pair[line])
+
+
+def _filter_pictures(dpm: Dpm, features: str) -> list[tuple[np.ndarray, np.ndarray]]:
+    extractor = tasks.extractor_named(features)
+    return [tasks.component_pictures(component, extractor) for component in dpm.components]
+
+
+def _verdict(card: Card) -> str:
+    if card.node.fit is None:
+        return "" if card.node.trainable else "It has too few examples to train."
+    alone = f"Alone it reaches AP {card.node.fit.validation_ap:.1f} on the held-out images."
+    return alone + " It is part of the final detector." * card.selected

@@ -1,0 +1,123 @@
+"""The run's controls, its tree and curves, and the chosen node."""
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from hdpm_app.commands import Commands
+from hdpm_app.state.workspace import Page, Workspace
+from hdpm_app.views.train.curves import Curves
+from hdpm_app.views.train.header import RunHeader
+from hdpm_app.views.train.node_panel import NodePanel
+from hdpm_app.views.train.tree_view import TreeView
+from hdpm_app.widgets.controls import (
+    PAGE_MARGIN,
+    ElidedLabel,
+    action,
+    button,
+    column,
+    label,
+    panel,
+    row,
+    splitter,
+    tool,
+    tooltip,
+)
+from hdpm_app.widgets.empty import ContentOrAdvice
+from hdpm_app.widgets.theme import Theme
+from hdpm_app.widgets.zoom import ZOOM_STEP
+
+_HINT = "Click a card to see its examples. Scroll or double-click to zoom, drag to move."
+
+
+class TrainPage(QWidget):
+    def __init__(self, workspace: Workspace, commands: Commands, theme: Theme) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.header = RunHeader(workspace, commands)
+        self.tree_view = view = TreeView(workspace.pictures)
+        self.node_panel, self.curves = NodePanel(workspace), Curves(theme)
+        self.notes = ElidedLabel(role="muted")
+        zoom = (
+            action(
+                view, "Zoom out", lambda: view.zoom(1 / ZOOM_STEP), "Ctrl+-", glyph="magnify-minus-outline"
+            ),
+            action(
+                view,
+                "Zoom in",
+                lambda: view.zoom(ZOOM_STEP),
+                "Ctrl++",
+                "Ctrl+=",
+                glyph="magnify-plus-outline",
+            ),
+            action(view, "Fit the whole tree", view.fit, "Ctrl+F", glyph="fit-to-screen-outline"),
+        )
+        top = row(
+            label("Sub-categories  ", "heading"), self.notes, *map(tool, zoom), spacing=2, grow=self.notes
+        )
+        growth = splitter(
+            panel(top, view, grow=view, margin=8), panel(self.curves, margin=8), (520, 125), vertical=True
+        )
+        content = splitter(growth, panel(self.node_panel), (800, 370))
+
+        self._open = button(
+            "Open dataset…", "folder-image", "Choose a folder", commands.open_dataset.trigger, primary=True
+        )
+        self._demo = button(
+            "Try the demo", "play-circle-outline", "Train on a drawn dataset", commands.demo.trigger
+        )
+        self._draw = button(
+            "Go to Dataset", "arrow-left", "Draw some boxes", lambda: workspace.go_to(Page.DATASET)
+        )
+        self._train = button("Train", "play", "Start training", self.header.start, primary=True)
+        self.stack = ContentOrAdvice(
+            content, "file-tree-outline", self._open, self._demo, self._draw, self._train
+        )
+        self.setLayout(column(self.header, self.stack, margin=PAGE_MARGIN, grow=self.stack))
+
+        for signal in (workspace.training.changed, workspace.class_changed, view.node_chosen):
+            signal.connect(self._refresh)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+
+    def _refresh(self) -> None:
+        if not self.isVisible():
+            return
+        workspace, training, view = self._workspace, self._workspace.training, self.tree_view
+        tree, live = workspace.tree, training.live
+        self.header.setVisible(bool(workspace.class_name))
+        view.show_tree(tree, live)
+        self.node_panel.show_card(view.cards.get(view.chosen), tree)
+        plotted = (live.node_id or live.last_node_id) if live else view.chosen
+        self.curves.show_run(tree, plotted, training.objectives.get((workspace.class_name, plotted), []))
+        self.notes.setText(" ".join(training.notices) or _HINT)
+        self.notes.setToolTip(tooltip("\n".join([*training.notices, _HINT])))
+        if tree is not None:
+            self.stack.show_content()
+        else:
+            self._advise()
+
+    def _advise(self) -> None:
+        workspace = self._workspace
+        if workspace.training.live is not None:
+            self.stack.advise(
+                "Getting ready", "The tree appears in a moment. The very first run also compiles some code."
+            )
+        elif workspace.training.loading:
+            self.stack.advise("Opening the latest run", "")
+        elif workspace.dataset is None:
+            self.stack.advise(
+                "Nothing to train on yet", "Open a dataset, or let the demo draw one.", self._open, self._demo
+            )
+        elif not workspace.class_name:
+            self.stack.advise(
+                "This dataset has no boxes", "Draw boxes around the objects to find.", self._draw
+            )
+        else:
+            self.stack.advise(
+                f"Ready to train “{workspace.class_name}”",
+                "HDPM trains one detector on every example, parts the common looks from the rare ones, and "
+                "gives each sub-category a detector of its own. To train another class, choose it in the "
+                "toolbar.",
+                self._train,
+            )

@@ -1,0 +1,66 @@
+"""Every question that the window asks."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
+
+from hdpm_core.data.classes import class_key
+from hdpm_core.data.images import IMAGE_SUFFIXES
+
+
+def ask_folder(parent: QWidget, title: str) -> Path | None:
+    chosen = QFileDialog.getExistingDirectory(parent, title)
+    return Path(chosen) if chosen else None
+
+
+def ask_model_file(parent: QWidget) -> Path | None:
+    chosen, _ = QFileDialog.getOpenFileName(
+        parent, "Open a model", "", "Models (*.hdpm *.mat);;All files (*)"
+    )
+    return Path(chosen) if chosen else None
+
+
+def ask_images(parent: QWidget) -> list[Path]:
+    patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in sorted(IMAGE_SUFFIXES))
+    chosen, _ = QFileDialog.getOpenFileNames(parent, "Open images", "", f"Images ({patterns});;All files (*)")
+    return [Path(each) for each in chosen]
+
+
+def ask_where_to_save(parent: QWidget, title: str, name: str) -> Path | None:
+    """The answer ends as `name` does, unless the user types another ending."""
+    suffix = Path(name).suffix
+    dialog = QFileDialog(parent, title, "", f"{suffix[1:].upper()} files (*{suffix})")
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix(suffix)  # added by the dialog, so that it asks before replacing that very file
+    dialog.selectFile(name)
+    chosen = Path(dialog.selectedFiles()[0]) if dialog.exec() else None
+    dialog.deleteLater()
+    return chosen
+
+
+def ask_class(parent: QWidget, known: list[str], current: str) -> str | None:
+    """One of `known` in its own spelling, or a new name."""
+    place = known.index(current) if current in known else 0
+    text, accepted = QInputDialog.getItem(parent, "Class", "Choose a class, or type a new one:", known, place)
+    if not accepted or not text.strip():
+        return None
+    return next((name for name in known if class_key(name) == class_key(text)), text.strip())
+
+
+def confirm_stopping(parent: QWidget) -> bool:
+    box = QMessageBox(
+        QMessageBox.Icon.Question, "Training is running", "Stop training to open this?", parent=parent
+    )
+    box.setInformativeText("The finished sub-categories are kept, and the run can be resumed later.")
+    stop = box.addButton("Stop and open", QMessageBox.ButtonRole.AcceptRole)
+    box.setDefaultButton(box.addButton("Keep training", QMessageBox.ButtonRole.RejectRole))
+    box.exec()
+    box.deleteLater()
+    return box.clickedButton() is stop
+
+
+def reveal(folder: Path) -> bool:
+    """Show a folder in the system's file manager, if there is one."""
+    return QDesktopServices.openUrl(QUrl.fromLocalFile(folder))

@@ -1,0 +1,128 @@
+"""A grid of thumbnails that describes and loads only the tiles on screen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from PySide6.QtCore import (
+    QEvent,
+    QModelIndex,
+    QPersistentModelIndex,
+    QPointF,
+    QRectF,
+    QSize,
+    QStringListModel,
+    Qt,
+    Signal,
+)
+from PySide6.QtGui import QHelpEvent, QPainter, QPen, QResizeEvent
+from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QToolTip
+
+from hdpm_app.state.pictures import Picture, Pictures
+from hdpm_app.widgets import painting
+from hdpm_app.widgets.controls import tooltip
+from hdpm_app.widgets.painting import Badge
+from hdpm_app.widgets.theme import colour, font
+from hdpm_core.data.boxes import Box
+
+Index = QModelIndex | QPersistentModelIndex
+_CAPTION_HEIGHT = 18
+_SCROLL_BAR_ROOM = 12
+
+
+@dataclass(frozen=True)
+class Tile:
+    picture: Picture
+    tip: str
+    badges: Sequence[Badge] = ()
+    boxes: Sequence[Box] = ()  # to outline, in the pixels of an image that is `image_width` wide
+    image_width: int = 1
+
+
+class ThumbnailGrid(QListView):
+    """Holds only captions. `describe` gives the rest of a tile, by its row, whenever it is painted."""
+
+    chosen = Signal(int)  # the row that has become current
+
+    def __init__(self, pictures: Pictures, describe: Callable[[int], Tile], tile: QSize) -> None:
+        super().__init__()
+        self.pictures, self.describe, self._least_tile = pictures, describe, tile
+        self._captions = QStringListModel(self)
+        self.setModel(self._captions)
+        self.setItemDelegate(_TilePainter(self))
+        self.setViewMode(QListView.ViewMode.IconMode)
+        self.setMovement(QListView.Movement.Static)
+        self.setResizeMode(QListView.ResizeMode.Adjust)
+        self.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
+        self.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setUniformItemSizes(True)
+        self.setGridSize(tile)
+        self.setMinimumWidth(tile.width() + _SCROLL_BAR_ROOM)
+        self.viewport().setAttribute(Qt.WidgetAttribute.WA_Hover)
+        self.selectionModel().selectionChanged.connect(self._announce)
+        pictures.arrived.connect(self.redraw)
+
+    def set_captions(self, captions: list[str]) -> None:
+        self._captions.setStringList(captions)
+
+    def count(self) -> int:
+        return self._captions.rowCount()
+
+    def chosen_row(self) -> int | None:
+        return next((index.row() for index in self.selectedIndexes()), None)
+
+    def choose(self, row: int) -> None:
+        if 0 <= row < self.count():
+            self.setCurrentIndex(self._captions.index(row))
+
+    def step(self, rows: int) -> None:
+        self.choose(self.currentIndex().row() + rows)
+
+    def redraw(self) -> None:
+        self.viewport().update()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        room = self.width() - _SCROLL_BAR_ROOM
+        columns = max(1, room // self._least_tile.width())
+        self.setGridSize(QSize(room // columns, self._least_tile.height()))
+        super().resizeEvent(event)
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and (index := self.indexAt(event.pos())).isValid():
+            QToolTip.showText(event.globalPos(), tooltip(self.describe(index.row()).tip), self)
+            return True
+        return super().viewportEvent(event)
+
+    def _announce(self) -> None:
+        if (row := self.chosen_row()) is not None:
+            self.chosen.emit(row)
+
+
+class _TilePainter(QStyledItemDelegate):
+    def __init__(self, grid: ThumbnailGrid) -> None:
+        super().__init__(grid)
+        self._grid = grid
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+        return self._grid.gridSize()
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        tile, caption = self._grid.describe(index.row()), index.data()
+        painter.save()
+        painter.setRenderHints(painting.SMOOTH)
+        frame = QRectF(option.rect).adjusted(1, 1, -1, -1)
+        if option.state & QStyle.StateFlag.State_Selected:
+            painting.draw_rounded(painter, frame, 7, colour("tint"), QPen(colour("accent"), 2))
+        elif option.state & QStyle.StateFlag.State_MouseOver:
+            painting.draw_rounded(painter, frame, 7, colour("hover"))
+        area = frame.adjusted(3, 3, -3, -3 - (_CAPTION_HEIGHT if caption else 0))
+        if (place := painting.draw_picture(painter, area, self._grid.pictures.get(tile.picture))) is not None:
+            scale = place.width() / tile.image_width
+            for box in tile.boxes:
+                outline = QRectF(box.x0 * scale, box.y0 * scale, box.width * scale, box.height * scale)
+                painting.draw_outline(painter, outline.translated(place.topLeft()), painting.MARKED, 1.2)
+        for line, badge in enumerate(tile.badges):
+            painting.draw_badge(painter, area.topLeft() + QPointF(1, 1 + 17 * line), badge)
+        below = QRectF(area.left(), area.bottom() + 1, area.width(), _CAPTION_HEIGHT)
+        painting.draw_text(painter, below, caption, font(11), "muted", painting.CENTRE)
+        painter.restore()

@@ -1,0 +1,92 @@
+"""Drawing that the grids, the canvases and the tree share."""
+
+from typing import NamedTuple
+
+from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
+from PySide6.QtGui import QBrush, QColor, QFont, QFontMetricsF, QPainter, QPen, QPixmap, QTransform
+
+from hdpm_app.widgets.theme import DARK, colour, font, icon
+
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+CENTRE = Qt.AlignmentFlag.AlignCenter
+SMOOTH = QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform
+
+# Marks on photos are the same in both looks, since the photos are.
+CHOSEN, MARKED, OTHER = "#ffd23f", "#35e0c2", "#e8ecf5"
+_INK = "#10131a"
+
+
+class Badge(NamedTuple):
+    text: str
+    role: str  # a field of `Colours`
+
+
+def draw_text(
+    painter: QPainter,
+    area: QRectF,
+    text: str,
+    face: QFont,
+    role: str = "text",
+    align: Qt.AlignmentFlag = LEFT,
+) -> None:
+    """One line, shortened to fit."""
+    painter.setFont(face)
+    painter.setPen(colour(role))
+    line = QFontMetricsF(face).elidedText(text, Qt.TextElideMode.ElideRight, area.width())
+    painter.drawText(area, align | Qt.TextFlag.TextSingleLine, line)
+
+
+def draw_rounded(
+    painter: QPainter, area: QRectF, radius: float, fill: QColor, pen: QPen | None = None
+) -> None:
+    painter.setPen(pen or QPen(Qt.PenStyle.NoPen))
+    painter.setBrush(fill)
+    painter.drawRoundedRect(area, radius, radius)
+
+
+def draw_picture(painter: QPainter, area: QRectF, picture: QPixmap | str | None) -> QRectF | None:
+    """Fit a picture into `area` and say where it went; or show that it is still loading, or unreadable."""
+    if not isinstance(picture, QPixmap):
+        draw_rounded(painter, area, 5, colour("well"))
+        if picture is not None:
+            place = QRectF(area.center() - QPointF(12, 12), QSizeF(24, 24))
+            icon("image-broken-variant").paint(painter, place.toRect())
+        return None
+    place = QRectF(QPointF(), QSizeF(picture.size()).scaled(area.size(), Qt.AspectRatioMode.KeepAspectRatio))
+    place.moveCenter(area.center())
+    scale = place.width() / picture.width()
+    brush = QBrush(picture)
+    brush.setTransform(QTransform(scale, 0, 0, scale, place.left(), place.top()))
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(brush)
+    painter.drawRoundedRect(place, 4, 4)
+    return place
+
+
+def tag_size(text: str, pixels: int = 11) -> QSizeF:
+    return QSizeF(min(QFontMetricsF(font(pixels, bold=True)).horizontalAdvance(text), 320) + 11, pixels + 6)
+
+
+def draw_tag(painter: QPainter, corner: QPointF, text: str, fill: str, pixels: int = 11) -> None:
+    """Dark words on a bright ground, legible on any photo."""
+    area, face = QRectF(corner, tag_size(text, pixels)), font(pixels, bold=True)
+    draw_rounded(painter, area, 4, QColor(fill))
+    painter.setFont(face)
+    painter.setPen(QColor(_INK))
+    painter.drawText(area, CENTRE, QFontMetricsF(face).elidedText(text, Qt.TextElideMode.ElideRight, 321))
+
+
+def draw_badge(painter: QPainter, corner: QPointF, badge: Badge) -> None:
+    draw_tag(painter, corner, badge.text, getattr(DARK, badge.role), pixels=10)
+
+
+def draw_outline(
+    painter: QPainter, area: QRectF, ink: str, width: float = 2, *, dashed: bool = False
+) -> None:
+    """A box with a dark rim, which shows on light and dark photos alike."""
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    painter.setPen(QPen(QColor(0, 0, 0, 110), width + 1.5))
+    painter.drawRect(area)
+    painter.setPen(QPen(QColor(ink), width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine))
+    painter.drawRect(area)

@@ -1,0 +1,98 @@
+"""The main window: it puts the pages together, and takes drops and the request to close."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QMainWindow, QStackedWidget
+
+from hdpm_app.commands import Commands
+from hdpm_app.menus import add_menus
+from hdpm_app.state.workspace import Page, Workspace
+from hdpm_app.toolbar import Toolbar
+from hdpm_app.views.dataset.page import DatasetPage
+from hdpm_app.views.detect.page import DetectPage
+from hdpm_app.views.review.page import ReviewPage
+from hdpm_app.views.train.page import TrainPage
+from hdpm_app.views.welcome.page import WelcomePage
+from hdpm_app.widgets.controls import column, holder, row
+from hdpm_app.widgets.messages import Messages
+from hdpm_app.widgets.rail import Rail
+from hdpm_app.widgets.theme import Theme, app_icon
+
+_USUAL_SIZE = QSize(1440, 880)
+
+
+class MainWindow(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.workspace = workspace = Workspace(self)
+        self.theme = Theme(self, workspace.memory.theme)
+        self.commands = commands = Commands(self, workspace)
+        self.rail = Rail(workspace, self.theme)
+        self.toolbar = Toolbar(workspace, commands)
+        self.welcome = WelcomePage(workspace, commands)
+        self.dataset = DatasetPage(workspace, commands)
+        self.train = TrainPage(workspace, commands, self.theme)
+        self.review = ReviewPage(workspace)
+        self.detect = DetectPage(workspace, commands)
+        self._pages = QStackedWidget()
+        for page in (self.welcome, self.dataset, self.train, self.review, self.detect):
+            self._pages.addWidget(page)
+        body = column(self.toolbar, self._pages, spacing=0, grow=self._pages)
+        self.setCentralWidget(holder(row(self.rail, body, spacing=0, grow=body)))
+        self.messages = Messages(self)
+        add_menus(self, commands, self.rail, self.theme)
+
+        self.setWindowTitle("HDPM")
+        self.setWindowIcon(app_icon())
+        self.setAcceptDrops(True)
+        self.resize(_USUAL_SIZE.boundedTo(self.screen().availableSize() - QSize(0, 32)))
+
+        workspace.page_wanted.connect(self._show_page)
+        workspace.told.connect(self.messages.tell)
+        workspace.failed.connect(self.messages.complain)
+        workspace.editing.revisited.connect(self._reveal_edit)
+        self.theme.changed.connect(lambda: workspace.memory.remember_theme(self.theme.choice))
+        self._show_page(Page.WELCOME)
+        if workspace.memory.problem is not None:
+            self.messages.complain(workspace.memory.problem)
+
+    @property
+    def page(self) -> Page:
+        return Page(self._pages.currentIndex())
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if _dropped_paths(event):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        event.acceptProposedAction()
+        self.commands.drop(_dropped_paths(event), self.page)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        """Background work is stopped first, and the window closes by itself when that has ended."""
+        jobs = self.workspace.jobs
+        jobs.close()
+        if not jobs.busy:
+            self.workspace.pictures.close()
+            return
+        event.ignore()
+        if self.isEnabled():
+            self.setEnabled(False)
+            self.messages.tell("Closing as soon as the work in hand has been put away…")
+            jobs.emptied.connect(self.close)
+
+    def _show_page(self, page: int) -> None:
+        self._pages.setCurrentIndex(page)
+        self.rail.mark(Page(page))
+
+    def _reveal_edit(self, image: str, key: str) -> None:
+        """Undo and redo always show what they changed."""
+        if not (self.page == Page.REVIEW and self.review.reveal(image, key)):
+            self._show_page(Page.DATASET)
+            self.dataset.reveal(image, key)
+
+
+def _dropped_paths(event: QDropEvent) -> list[Path]:
+    return [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
