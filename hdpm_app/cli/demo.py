@@ -27,6 +27,7 @@ def demo(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help=f"Where to write; ./{DEFAULT_FOLDER} when headless.")
     ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="When headless, train afresh.")] = False,
 ) -> None:
     """Draw a small dataset and train on it."""
     if not headless:
@@ -36,10 +37,10 @@ def demo(
 
             raise typer.Exit(run_window(demo=True, demo_folder=out / "dataset" if out else None))
         note(f"{reason} The demo runs in the terminal.")
-    _run_in_terminal(out or DEFAULT_FOLDER)
+    _run_in_terminal(out or DEFAULT_FOLDER, overwrite)
 
 
-def _run_in_terminal(out: Path) -> None:
+def _run_in_terminal(out: Path, overwrite: bool) -> None:
     for name in PICTURES:
         _require_ours(out / name)
 
@@ -57,7 +58,7 @@ def _run_in_terminal(out: Path) -> None:
     with monitored() as monitor:
         drawn = draw_demo(out / "dataset", monitor=monitor)
         dataset = open_dataset(drawn.folder, monitor)
-    run = train_and_show(dataset, [drawn.class_name], out / "run", Settings(), overwrite=False)
+    run = train_and_show(dataset, [drawn.class_name], out / "run", Settings(), overwrite=overwrite)
     tree, model = run.trees[drawn.class_name], load_model(run.folder)
 
     with monitored() as monitor:

@@ -24,7 +24,9 @@ def detect(
             metavar="S", help="A probability, or a margin for a .mat. The model's own unless given."
         ),
     ] = None,
-    exact: Annotated[bool, typer.Option("--exact", help="Score every window, with no shortcuts.")] = False,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Score in floating point, with no shortcuts.")
+    ] = False,
     no_box_regression: Annotated[
         bool, typer.Option("--no-box-regression", help="Give the detection windows as they are.")
     ] = False,

@@ -1,0 +1,177 @@
+"""The commands that make or use a model, on one tiny run."""
+
+import csv
+import os
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from hdpm_app.cli import demo, growth, run
+from hdpm_core.base.settings import Settings
+from hdpm_core.data.boxes import Box, overlaps
+from hdpm_core.demo import dataset as demo_dataset
+from hdpm_core.hierarchy.events import NodeDone
+from hdpm_core.runs.folder import load_run
+from tests.data.making import annotation_xml, contents, noise, write
+
+SIZE = (192, 128)
+STRAY_RING = (50, 81, 97, 128)  # a wrong box, on the background of picture 0
+SMALL = ("--preset", "quick", "--max-depth", "1")
+
+
+def corners(number):
+    """The VOC boxes of the ring and the cross in a picture."""
+    x, y = 8 + number % 5 * 3, 10 + number % 7 * 6
+    return (x + 1, y + 1, x + 64, y + 64), (x + 97, y + 1, x + 160, y + 64)
+
+
+def iou(first, second):
+    return overlaps(np.array([Box.from_voc(*first)]), np.array([Box.from_voc(*second)]))[0, 0]
+
+
+@pytest.fixture(scope="module")
+def shapes(tmp_path_factory):
+    root = tmp_path_factory.mktemp("shapes")
+    for number in range(20):
+        ring, cross = corners(number)
+        image = noise(number, SIZE).point(lambda value: 100 + value // 8)
+        pen = ImageDraw.Draw(image)
+        pen.ellipse(ring, outline="white", width=8)
+        pen.line(cross, "black", 8)
+        pen.line((cross[0], cross[3], cross[2], cross[1]), "black", 8)
+        folder = root / ("train" if number < 16 else "test")
+        objects = [("ring", *ring), ("cross", *cross), *([("ring", *STRAY_RING)] if number == 0 else [])]
+        write(folder / f"{number}.xml", annotation_xml(*objects, size=SIZE))
+        image.save(folder / f"{number}.png")
+    return root
+
+
+@pytest.fixture(scope="module")
+def trained(shapes, tmp_path_factory):
+    out = tmp_path_factory.mktemp("runs") / "run"
+    assert run(["train", str(shapes), "--class", "ring", "cross", "--out", str(out), *SMALL]) == 0
+    return out
+
+
+@pytest.mark.parametrize(
+    "words", ["DATA --class ring cross", "DATA --class RING --class cross", "--class ring cross DATA"]
+)
+def test_train_takes_classes_either_way_and_prints_each_tree(hdpm, shapes, trained, words):
+    result = hdpm(
+        "train", *(shapes if word == "DATA" else word for word in words.split()), "--out", trained, *SMALL
+    )
+    assert result.status == 0
+    trees = load_run(trained).trees
+    assert list(trees) == ["ring", "cross"]
+    for name, tree in trees.items():
+        assert f"Validation AP of {name}: {tree.selection.validation_aps[-1]:.1f}" in result.out
+
+
+def test_train_keeps_a_run_of_other_settings(hdpm, shapes, trained):
+    before = contents(trained)
+    hdpm("train", shapes, "--class", "ring", "--out", trained, *SMALL).assert_mistake(trained, "overwrite")
+    assert contents(trained) == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such signal")
+def test_ctrl_c_keeps_the_finished_nodes_and_the_same_command_resumes(hdpm, shapes, tmp_path, monkeypatch):
+    command = ("train", shapes, "--class", "ring", "cross", "--out", tmp_path / "run", *SMALL)
+
+    def interrupt_once_a_node_is_done(event):
+        if isinstance(event, NodeDone):
+            signal.raise_signal(signal.SIGINT)
+        return []
+
+    with monkeypatch.context() as patch:
+        patch.setattr(growth, "_translate", interrupt_once_a_node_is_done)
+        stopped = hdpm(*command)
+    assert (stopped.status, stopped.out, "same command to resume" in stopped.err) == (130, "", True)
+    kept = load_run(tmp_path / "run")
+    assert (kept.finished, kept.trees["ring"].nodes["root"].fit is not None) == (False, True)
+
+    assert hdpm(*command).status == 0
+    assert load_run(tmp_path / "run").finished
+
+    assert (
+        hdpm("train", shapes, "--class", "cross", "--out", tmp_path / "run", *SMALL, "--overwrite").status
+        == 0
+    )
+    assert list(load_run(tmp_path / "run").trees) == ["cross"]
+
+
+def test_evaluate_gives_ap_in_percent(hdpm, shapes, trained):
+    perfect = pytest.approx({"ap11": 100, "ap": 100})
+    assert hdpm("evaluate", trained, shapes, "--json").json == {
+        "classes": {"ring": perfect, "cross": perfect}
+    }
+    assert hdpm("evaluate", trained, shapes, "--root-only").out.splitlines()[1].split() == [
+        "ring",
+        "100.0",
+        "100.0",
+    ]
+    hdpm("evaluate", trained, shapes, "--split", "val").assert_mistake("'val'")
+
+
+def test_detect_finds_the_objects_and_names_images_as_given(hdpm, shapes, trained, monkeypatch):
+    monkeypatch.chdir(shapes)
+    rows = hdpm("detect", trained, "./test/17.png", "--json", "--min-score", 0.01).json
+    for name, box in zip(("ring", "cross"), corners(17), strict=True):
+        best = next(row for row in rows if row["class"] == name)
+        assert (best["image"], iou(best["box"], box) > 0.7, 0 < best["score"] <= 1) == (
+            "./test/17.png",
+            True,
+            True,
+        )
+    hdpm("detect", trained, "test", "--min-score", 50).assert_mistake("probability")
+
+
+def test_one_broken_image_does_not_stop_the_rest(hdpm, shapes, trained, tmp_path):
+    broken = write(tmp_path / "broken.jpg", "not a picture")
+    result = hdpm("detect", trained, broken, shapes / "test", "--json", "--min-score", 0.01)
+    assert {row["image"] for row in result.json} == {str(file) for file in shapes.glob("test/*.png")}
+    assert (result.status, str(broken) in result.err.splitlines()[-1]) == (2, True)
+
+
+@pytest.mark.parametrize(("kind", "flags"), [("regressed", ()), ("window", ("--no-box-regression",))])
+def test_detect_prints_voc_boxes_and_margins_for_a_released_model(hdpm, shared, kind, flags):
+    with (shared / "reference" / "detections.csv").open() as stream:
+        rows = [row for row in csv.DictReader(stream) if row["boxes"] == kind]
+    expected = max(rows, key=lambda row: float(row["score"]))
+    model = shared / "reference" / "models" / f"{expected['class']}_final.mat"
+    image = shared / "data" / "voc-mini" / "JPEGImages" / f"{expected['image']}.jpg"
+    best = hdpm("detect", model, image, "--exact", "--json", *flags).json[0]
+    assert best["score"] == pytest.approx(float(expected["score"]), abs=0.01)
+    assert best["box"] == pytest.approx(
+        [float(expected[tag]) for tag in ("xmin", "ymin", "xmax", "ymax")], abs=0.6
+    )
+
+
+def test_review_puts_the_wrong_box_first(hdpm, trained):
+    rows = hdpm("review", trained, "--json").json
+    suspicions = [row["suspicion"] for row in rows]
+    assert suspicions == sorted(suspicions, reverse=True)
+    assert set(rows[0]) == {"image", "class", "kind", "box", "suspicion"}
+    assert (rows[0]["image"], rows[0]["class"], tuple(rows[0]["box"])) == ("0", "ring", STRAY_RING)
+    assert len(hdpm("review", trained).out.splitlines()) == 1 + len(rows)
+
+
+def test_with_no_window_the_demo_writes_its_pictures_and_can_run_twice(hdpm, tmp_path, monkeypatch):
+    tiny = [
+        replace(split, common=10, rare=0, images=8, empty_images=1, mistakes=())
+        for split in demo_dataset._SPLITS
+    ]
+    monkeypatch.setattr(demo_dataset, "_SPLITS", tiny)
+    monkeypatch.setattr(demo, "Settings", lambda: Settings.from_preset("quick", max_depth=1))
+    monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
+    monkeypatch.chdir(tmp_path)
+    notes = write(tmp_path / "hdpm-demo" / "notes.txt", "mine")
+    first, second = hdpm("demo"), hdpm("demo", "--headless")
+    assert (first.status, second.status, second.out) == (0, 0, first.out)
+    assert "Test AP of fish: " in first.out
+    assert notes.read_text() == "mine"
+    for name in ("tree.png", "outliers.png", "detections.png"):
+        with Image.open(notes.with_name(name)) as picture:
+            assert picture.entropy() > 1
