@@ -10,7 +10,6 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -45,13 +44,10 @@ class EditStore:
     def write(self, image: ImageRecord, edit: Edit | None) -> None:
         """Store the edit, or with None remove it."""
         file = self._file_of(image)
-        if edit is not None:
+        if edit is None:
+            _remove(file)
+        else:
             _write_edit_file(file, StoredEdit(image.path, _inode(image.path), edit))
-            return
-        try:
-            file.unlink(missing_ok=True)
-        except OSError as error:
-            raise HdpmError(f"Cannot remove {file}: {error.strerror}.") from error
 
     def gather(self, images: Sequence[ImageRecord], problems: list[Problem]) -> dict[str, Edit]:
         """The edits of `images` by image name, with those made before the dataset was moved."""
@@ -61,11 +57,16 @@ class EditStore:
             by_content[image.fingerprint].append(image)
 
         edits, elsewhere = {}, []
+        settled = set()  # images whose edit no other may replace
         for file in self._files():
             fingerprint, _, place = file.stem.partition("-")
             owner = by_place.get(place)
             if owner and owner.fingerprint == fingerprint:
-                edits[owner.name] = read_edit_file(file).edit
+                stored = read_edit_file(file)
+                edits[owner.name] = stored.edit
+                # A dataset that went to another disk and came back brings fresher edits with it.
+                if not stored.handed_on or stored.inode == _inode(owner.path):
+                    settled.add(owner.name)
             elif owner:
                 if read_edit_file(file).edit.pending:
                     problems.append(_not_applied(owner, file, "the picture has changed"))
@@ -73,12 +74,14 @@ class EditStore:
                 elsewhere.append((file, read_edit_file(file), by_content[fingerprint]))
 
         # The freshest first, in case several vanished copies of an image were edited.
-        for file, stored, twins in sorted(elsewhere, key=lambda found: -found[0].stat().st_mtime_ns):
+        elsewhere.sort(key=lambda found: (found[1].handed_on, -found[0].stat().st_mtime_ns))
+        for file, stored, twins in elsewhere:
             heir = _heir(stored, twins)
-            if heir is None or heir.name in edits:
+            if heir is None or heir.name in settled:
                 continue
             if stored.edit.fits(heir.labels) or stored.inode == _inode(heir.path):
                 edits[heir.name] = stored.edit
+                settled.add(heir.name)
                 self._hand_over(file, stored, heir)
             elif stored.edit.pending:
                 problems.append(
@@ -87,12 +90,11 @@ class EditStore:
         return edits
 
     def _hand_over(self, file: Path, stored: StoredEdit, heir: ImageRecord) -> None:
-        with suppress(HdpmError, OSError):  # opening goes on with a full disk, and tries again next time
-            self.write(heir, stored.edit)
-            if stored.inode == _inode(heir.path):
-                file.unlink()
-            else:  # the original may yet turn up, as when its drive was unplugged
-                _write_edit_file(file, replace(stored, handed_on=True))
+        self.write(heir, stored.edit)
+        if stored.inode == _inode(heir.path):
+            _remove(file)
+        else:  # the original may yet turn up, as when its drive was unplugged
+            _write_edit_file(file, replace(stored, handed_on=True))
 
     def _files(self) -> list[Path]:
         try:
@@ -140,6 +142,13 @@ def _write_edit_file(file: Path, stored: StoredEdit) -> None:
     }
     with atomic_write(file) as stream:
         stream.write(json.dumps(document, indent=1).encode())
+
+
+def _remove(file: Path) -> None:
+    try:
+        file.unlink(missing_ok=True)
+    except OSError as error:
+        raise HdpmError(f"Cannot remove {file}: {error.strerror}.") from error
 
 
 def _label_fields(label: Label) -> dict[str, Any]:

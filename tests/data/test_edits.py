@@ -98,6 +98,16 @@ def test_edits_follow_a_move_to_another_disk_just_once(root, editor):
     assert (boxes_of_a(moved), boxes_of_a(copy)) == ([MOVED_CAT, DOG], [CAT, DOG])
 
 
+def test_edits_made_on_another_disk_come_back_with_the_dataset(root, editor):
+    move_cat(editor)
+    away = shutil.copytree(root, root.with_name("away"))
+    root.rename(root.with_name("bin"))  # not deleted, so that its inodes are not used again
+    draw(DatasetEditor.open(away), "a", "owl", 5, 5, 9, 9)
+    shutil.copytree(away, root)
+    shutil.rmtree(away)
+    assert boxes_of_a(root) == [MOVED_CAT, DOG, ("owl", 5, 5, 9, 9)]
+
+
 def test_opening_a_copy_while_the_original_is_away_takes_nothing_from_it(root, editor):
     move_cat(editor)
     copy = shutil.copytree(root, root.with_name("copy"))
