@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from PySide6.QtCore import QTimer
-from PySide6.QtGui import QFontInfo
+from PySide6.QtGui import QFontInfo, QPixmapCache
 from PySide6.QtWidgets import QApplication
 
 from hdpm_app.state.failures import explain
@@ -41,6 +41,7 @@ def create_window() -> MainWindow:
     QApplication.setStyle("Fusion")
     if QFontInfo(QApplication.font()).pixelSize() < _SMALLEST_FONT_PIXELS:
         QApplication.setFont(font(_SMALLEST_FONT_PIXELS))
+    QPixmapCache.setCacheLimit(64 * 1024)  # in KiB: room for a large photo at half size
     window = MainWindow()
     sys.excepthook = lambda _kind, error, _traceback: window.messages.complain(explain(error))
     return window

@@ -50,11 +50,13 @@ class MainWindow(QMainWindow):
         self.resize(_USUAL_SIZE.boundedTo(self.screen().availableSize() - QSize(0, 32)))
 
         workspace.page_wanted.connect(self._show_page)
+        workspace.opening_began.connect(self.messages.clear)
         workspace.told.connect(self.messages.tell)
         workspace.failed.connect(self.messages.complain)
         workspace.editing.revisited.connect(self._reveal_edit)
         self.theme.changed.connect(lambda: workspace.memory.remember_theme(self.theme.choice))
         self._show_page(Page.WELCOME)
+        self._pages.setFocus()
         if workspace.memory.problem is not None:
             self.messages.complain(workspace.memory.problem)
 
@@ -84,7 +86,9 @@ class MainWindow(QMainWindow):
             jobs.emptied.connect(self.close)
 
     def _show_page(self, page: int) -> None:
-        self._pages.setCurrentIndex(page)
+        if page != self.page:
+            self._pages.setFocus()  # or Qt hands it to the page's first button, which then looks chosen
+            self._pages.setCurrentIndex(page)
         self.rail.mark(Page(page))
 
     def _reveal_edit(self, image: str, key: str) -> None:

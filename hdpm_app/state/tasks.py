@@ -4,6 +4,7 @@ Only jobs use this module, through `loading.tasks`, on their own threads. Having
 that two jobs never import Numba or SciPy at the same time.
 """
 
+import gc
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,9 @@ __all__ = [
     "save_model",
     "train",
 ]
+
+# The libraries' objects live for good. Every full collection would go through them, and halt the window.
+gc.freeze()
 
 
 @dataclass(frozen=True)

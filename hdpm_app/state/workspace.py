@@ -38,6 +38,7 @@ class Page(IntEnum):
 
 class Workspace(QObject):
     class_changed = Signal()
+    opening_began = Signal()
     opening_changed = Signal()
     page_wanted = Signal(int)
     told = Signal(str)
@@ -141,6 +142,7 @@ class Workspace(QObject):
             self.told.emit("The dataset is being saved. Try again in a moment.")
             return
         self.cancel_opening()
+        self.opening_began.emit()
         self._opening_job = self.jobs.start(work, self._take, on_event=hear, on_end=self.cancel_opening)
         hear(Progress(task, 0, 0))
 

@@ -120,7 +120,7 @@ class _TilePainter(QStyledItemDelegate):
             scale = place.width() / tile.image_width
             for box in tile.boxes:
                 outline = QRectF(box.x0 * scale, box.y0 * scale, box.width * scale, box.height * scale)
-                painting.draw_outline(painter, outline.translated(place.topLeft()), painting.MARKED, 1.2)
+                painting.draw_outline(painter, outline.translated(place.topLeft()), painting.CHOSEN, 1.2)
         for line, badge in enumerate(tile.badges):
             painting.draw_badge(painter, area.topLeft() + QPointF(1, 1 + 17 * line), badge)
         below = QRectF(area.left(), area.bottom() + 1, area.width(), _CAPTION_HEIGHT)

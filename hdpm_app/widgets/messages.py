@@ -11,7 +11,7 @@ _NEWS_MILLISECONDS = 6000
 
 
 class Messages(QObject):
-    """News fades by itself. An error stays until it is dismissed."""
+    """News fades by itself. An error stays until it is dismissed, or something else is opened."""
 
     def __init__(self, host: QWidget) -> None:
         super().__init__(host)
@@ -28,6 +28,10 @@ class Messages(QObject):
 
     def complain(self, text: str) -> None:
         self._add(text, "error", Glyph("alert-circle-outline", 24, "bad"))
+
+    def clear(self) -> None:
+        for text in self.texts():
+            self._dismiss(text)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Resize:

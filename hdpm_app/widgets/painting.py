@@ -1,9 +1,20 @@
 """Drawing that the grids, the canvases and the tree share."""
 
+import math
 from typing import NamedTuple
 
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QBrush, QColor, QFont, QFontMetricsF, QPainter, QPen, QPixmap, QTransform
+from PySide6.QtGui import (
+    QBrush,
+    QColor,
+    QFont,
+    QFontMetricsF,
+    QPainter,
+    QPen,
+    QPixmap,
+    QPixmapCache,
+    QTransform,
+)
 
 from hdpm_app.widgets.theme import DARK, colour, font, icon
 
@@ -45,6 +56,20 @@ def draw_rounded(
     painter.drawRoundedRect(area, radius, radius)
 
 
+def shrunk(painter: QPainter, picture: QPixmap, width: float) -> QPixmap:
+    """The picture at under twice the size at which it is drawn. Beyond that, a painter skips pixels."""
+    pixels = max(1.0, width * painter.deviceTransform().m11())
+    if (halvings := int(math.log2(picture.width() / pixels))) < 1:
+        return picture
+    key, result = f"{picture.cacheKey()}/{halvings}", QPixmap()
+    if not QPixmapCache.find(key, result):
+        result = picture.scaledToWidth(
+            picture.width() >> halvings, Qt.TransformationMode.SmoothTransformation
+        )
+        QPixmapCache.insert(key, result)
+    return result
+
+
 def draw_picture(painter: QPainter, area: QRectF, picture: QPixmap | str | None) -> QRectF | None:
     """Fit a picture into `area` and say where it went; or show that it is still loading, or unreadable."""
     if not isinstance(picture, QPixmap):
@@ -55,6 +80,7 @@ def draw_picture(painter: QPainter, area: QRectF, picture: QPixmap | str | None)
         return None
     place = QRectF(QPointF(), QSizeF(picture.size()).scaled(area.size(), Qt.AspectRatioMode.KeepAspectRatio))
     place.moveCenter(area.center())
+    picture = shrunk(painter, picture, place.width())
     scale = place.width() / picture.width()
     brush = QBrush(picture)
     brush.setTransform(QTransform(scale, 0, 0, scale, place.left(), place.top()))
@@ -86,7 +112,7 @@ def draw_outline(
 ) -> None:
     """A box with a dark rim, which shows on light and dark photos alike."""
     painter.setBrush(Qt.BrushStyle.NoBrush)
-    painter.setPen(QPen(QColor(0, 0, 0, 110), width + 1.5))
+    painter.setPen(QPen(QColor(0, 0, 0, 80), width + 1.5))
     painter.drawRect(area)
     painter.setPen(QPen(QColor(ink), width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine))
     painter.drawRect(area)

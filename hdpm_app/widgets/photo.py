@@ -47,7 +47,8 @@ class PhotoView(ZoomView):
     def paint_content(self, painter: QPainter) -> None:
         if isinstance(self._loaded, QPixmap):
             place = QRectF(self.origin, self.extent * self.scale)
-            painter.drawPixmap(place, self._loaded, QRectF(self._loaded.rect()))
+            picture = painting.shrunk(painter, self._loaded, place.width())
+            painter.drawPixmap(place, picture, QRectF(picture.rect()))
             self.paint_overlay(painter)
         elif self._picture is not None:
             painter.setPen(colour("muted"))

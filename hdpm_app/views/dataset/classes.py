@@ -10,6 +10,8 @@ from hdpm_app.widgets.controls import tooltip
 from hdpm_app.widgets.grid import Index
 from hdpm_app.widgets.theme import colour, font
 
+_ROW_HEIGHT = 24
+
 
 class ClassBars(QListWidget):
     class_clicked = Signal(str)
@@ -27,6 +29,7 @@ class ClassBars(QListWidget):
     def show_counts(self, counts: dict[str, int], current: str) -> None:
         changed, self.counts, self.current = counts != self.counts, counts, current
         if changed:
+            self.setMaximumHeight(_ROW_HEIGHT * len(counts) + 4)
             self.clear()
             for name, boxes in counts.items():
                 QListWidgetItem(name, self).setToolTip(tooltip(f"{name}: {count(boxes, 'box', 'boxes')}"))
@@ -39,7 +42,7 @@ class _BarPainter(QStyledItemDelegate):
         self._bars = bars
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
-        return QSize(100, 24)
+        return QSize(100, _ROW_HEIGHT)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         name, counts = index.data(), self._bars.counts

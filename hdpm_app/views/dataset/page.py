@@ -12,6 +12,7 @@ from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views.dataset.classes import ClassBars
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
+    STRETCH,
     button,
     chooser,
     column,
@@ -46,7 +47,6 @@ class DatasetPage(QWidget):
         self.problems.setTextElideMode(Qt.TextElideMode.ElideNone)
         self.problems.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.problems.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
-        self.problems.setMaximumHeight(150)
         self.next_step = button(
             "Go on to Train",
             "arrow-right",
@@ -54,17 +54,20 @@ class DatasetPage(QWidget):
             lambda: workspace.go_to(Page.TRAIN),
             primary=True,
         )
-        summary = panel(
+        summary = column(
             label("Boxes per class", "heading"),
             self.bars,
             label("Splits", "heading"),
             self.splits,
             self.problem_heading,
             self.problems,
+            STRETCH,
             self.next_step,
-            grow=self.bars,
         )
-        summary.setFixedWidth(250)
+        summary.setStretchFactor(self.bars, 200)  # the lists take what they can use before the gap gets any
+        summary.setStretchFactor(self.problems, 100)
+        sidebar = panel(summary)
+        sidebar.setFixedWidth(250)
 
         self.filter, self.split = chooser("Which images to show"), chooser("Which split to show")
         self.filter.addItems(_FILTERS)
@@ -92,7 +95,7 @@ class DatasetPage(QWidget):
             "Try the demo", "play-circle-outline", "Train on a drawn dataset", commands.demo.trigger
         )
         self.stack = ContentOrAdvice(
-            holder(row(summary, work, spacing=10, grow=work)),
+            holder(row(sidebar, work, spacing=10, grow=work)),
             "image-multiple-outline",
             self._open,
             self._demo,

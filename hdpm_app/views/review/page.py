@@ -75,7 +75,7 @@ class ReviewPage(QWidget):
         self.typical.setSelectionMode(ThumbnailGrid.SelectionMode.NoSelection)
         self.typical.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         why = column(
-            row(self.verdict, self.accept, grow=self.verdict), self.reason, spacing=2, grow=self.reason
+            row(self.verdict, self.accept, grow=self.verdict), self.reason, spacing=6, grow=self.reason
         )
         explanation = panel(
             row(why, column(self._typical_heading, self.typical, spacing=4), spacing=16, grow=why), margin=10
@@ -187,7 +187,7 @@ class ReviewPage(QWidget):
         self.train_again.setEnabled(workspace.dataset is not None and workspace.training.live is None)
 
         status = reviewing.status(outlier.sample)
-        self.verdict.setText(f"Why it is here (suspicion {outlier.suspicion:.0%})")
+        self.verdict.setText(f"Why it is here: {outlier.kind}")
         self.reason.setText(f"{outlier.reason} {_STATUS_NOTES.get(status, '')}".strip())
         found = reviewing.label_of(outlier.sample)
         self.editor.canvas.former_box = (

@@ -10,9 +10,10 @@ from hdpm_app.state.training import Live
 from hdpm_app.state.wording import count
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour, font, icon
-from hdpm_core.hierarchy.tree import Node, NodeKind, Tree
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeKind, Tree
 
 CARD = QSizeF(216, 76)
+TOO_SMALL = "Too small to train"
 
 MEANINGS = {
     NodeKind.ROOT: "Every box of the class, and one detector for them all.",
@@ -43,7 +44,10 @@ class Card:
         if live is not None and node.id == live.node_id:
             return Card(node, picture, "Training", live.node_share)
         if not node.trainable:
-            return Card(node, picture, "Too small to train")
+            # A split that only sheds held-out examples would train the very same detector again.
+            shed = set(tree.nodes[node.parent_id or ROOT_ID].members) - set(node.members)
+            repeats = all(tree.samples[index].held_out for index in shed)
+            return Card(node, picture, "Same as its parent" if repeats else TOO_SMALL)
         if node.fit is None:
             return Card(node, picture, "Waiting" if live else "Not trained")
         status = f"AP {node.fit.validation_ap:.0f}"
@@ -62,7 +66,7 @@ class Card:
     def brief_status(self) -> str:
         if self.node.fit is not None:
             return f"AP {self.node.fit.validation_ap:.0f}"
-        return self.status.lower() if self.node.trainable else "too small"
+        return "too small" if self.status == TOO_SMALL else self.status.lower()
 
     @property
     def size(self) -> str:

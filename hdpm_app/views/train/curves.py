@@ -1,6 +1,7 @@
 """Two live plots: how one node's training settles, and how well the nodes do on held-out images."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import pyqtgraph as pg
@@ -17,9 +18,9 @@ Points = list[tuple[int, float]]
 class Plot(QWidget):
     """Lines of points over a count."""
 
-    def __init__(self, theme: Theme, tip: str, role: str) -> None:
+    def __init__(self, theme: Theme, tip: str, role: str, ceiling: float = math.inf) -> None:
         super().__init__()
-        self._role = role
+        self._role, self._ceiling = role, ceiling
         self.lines: list[Points] = []
         self.heading = ElidedLabel(role="muted")
         self._plot = pg.PlotWidget(self, background=None, enableMenu=False)
@@ -44,11 +45,11 @@ class Plot(QWidget):
             axis = self._plot.getAxis(side)
             axis.setPen(colour("outline"))
             axis.setTextPen(colour("muted"))
-            axis.setStyle(tickFont=font(10), maxTickLevel=1)
+            axis.setStyle(tickFont=font(10), maxTickLevel=1, tickLength=0)
         self._draw()
 
     def _draw(self) -> None:
-        points = [point for line in self.lines for point in (*line, (line[-1][0], float("nan")))]
+        points = [point for line in self.lines for point in (*line, (line[-1][0], math.nan))]
         last = max((x for x, _ in points), default=0)
         self._curve.setData(
             [x for x, _ in points],
@@ -66,6 +67,10 @@ class Plot(QWidget):
             [[(x, str(x)) for x in range(1, max(last, 5) + 1, 1 + last // 12)]]
         )
         self._plot.getAxis("left").setStyle(showValues=bool(points))
+        values = [y for line in self.lines for _, y in line] or [0.0]
+        room = 0.03 * max(values) + 0.1 * (max(values) - min(values)) or 1
+        low, high = max(0.0, min(values) - room), min(self._ceiling, max(values) + room)
+        self._plot.setYRange(low, high, padding=0.08)
 
 
 class Curves(QWidget):
@@ -78,7 +83,7 @@ class Curves(QWidget):
             "accent",
         )
         self.precision = Plot(
-            theme, "Average precision on the held-out images, in percent. Higher is better.", "good"
+            theme, "Average precision on the held-out images, in percent. Higher is better.", "good", 100
         )
         self.setLayout(row(self.loss, self.precision, spacing=16))
 
@@ -88,9 +93,9 @@ class Curves(QWidget):
         subject = node_title(node_id) if lines else "drawn while a node trains"
         self.loss.show_lines(f"Loss by round: {subject}", lines)
 
-        if tree is not None and tree.selection is not None:
+        if tree is not None and tree.selection is not None and len(tree.selection.node_ids) > 1:
             steps = list(enumerate(tree.selection.validation_aps, start=1))
-            self.precision.show_lines("Held-out AP as selected nodes are added", [steps] if steps else [])
+            self.precision.show_lines("Held-out AP as selected nodes are added", [steps])
         else:
             aps = [node.fit.validation_ap for node in tree.nodes.values() if node.fit] if tree else []
             self.precision.show_lines(

@@ -1,20 +1,18 @@
 """The chosen node: its examples, typical first, and the filters that it learnt."""
 
 import numpy as np
-from PySide6.QtCore import QRectF, QSize
-from PySide6.QtGui import QPainter, QPaintEvent, QPixmap
+from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.jobs import Job
 from hdpm_app.state.loading import tasks
-from hdpm_app.state.pictures import Picture, to_image
+from hdpm_app.state.pictures import Picture
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views.train.cards import MEANINGS, Card
-from hdpm_app.widgets import painting
-from hdpm_app.widgets.controls import ElidedLabel, column, label
+from hdpm_app.views.train.cards import MEANINGS, TOO_SMALL, Card
+from hdpm_app.views.train.filters import FilterStrip
+from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, label, row, tool
 from hdpm_app.widgets.grid import ThumbnailGrid, Tile
 from hdpm_app.widgets.painting import Badge
-from hdpm_app.widgets.theme import font
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.hierarchy.tree import Node, Sample, Tree, node_title
 
@@ -41,13 +39,15 @@ class NodePanel(QWidget):
         self._facts = ElidedLabel(role="heading")
         self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(82, 74))
         self.filters = FilterStrip()
+        self.filters.setFixedHeight(140)
+        enlarge = tool(action(self, "Enlarge the filters", self.filters.enlarge, glyph="arrow-expand"))
         self.setLayout(
             column(
                 self.title,
                 self._meaning,
                 self._facts,
                 self.grid,
-                label("Filters: the outlines it looks for", "heading"),
+                row(label("Filters: the outlines it looks for", "heading"), STRETCH, enlarge),
                 self.filters,
                 spacing=6,
                 grow=self.grid,
@@ -87,7 +87,7 @@ class NodePanel(QWidget):
             self._drawing.abandon()
         if node is None or node.fit is None:
             self.filters.show_pairs(
-                [], "None: too small to train" if node and not node.trainable else "Not trained yet"
+                [], "None: it is not trained" if node and not node.trainable else "Not trained yet"
             )
             return
         self.filters.show_pairs([], "")
@@ -97,39 +97,6 @@ class NodePanel(QWidget):
         )
 
 
-class FilterStrip(QWidget):
-    """A column per component: its root filter above its part filters."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.pairs: list[list[QPixmap]] = []
-        self._excuse = ""
-        self.setFixedHeight(150)
-        self.setToolTip("Each column is one component. Bright strokes are the edges that raise its score.")
-
-    def show_pairs(self, pairs: list[tuple[np.ndarray, np.ndarray]], excuse: str = "") -> None:
-        self.pairs = [[QPixmap.fromImage(to_image(picture)) for picture in pair] for pair in pairs]
-        self._excuse = excuse
-        self.update()
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        with QPainter(self) as painter:
-            painter.setRenderHints(painting.SMOOTH)
-            if not self.pairs:
-                painting.draw_picture(painter, QRectF(self.rect()), None)
-                painting.draw_text(
-                    painter, QRectF(self.rect()), self._excuse, font(12), "muted", painting.CENTRE
-                )
-                return
-            names, height = 40, self.height() / 2
-            width = (self.width() - names) / len(self.pairs)
-            for line, name in enumerate(("Root", "Parts")):
-                painting.draw_text(painter, QRectF(0, line * height, names, height), name, font(12), "muted")
-                for place, pair in enumerate(self.pairs):
-                    area = QRectF(names + place * width, line * height, width, height)
-                    painting.draw_picture(painter, area.adjusted(2, 2, -2, -2), pair[line])
-
-
 def _filter_pictures(dpm: Dpm, features: str) -> list[tuple[np.ndarray, np.ndarray]]:
     extractor = tasks.extractor_named(features)
     return [tasks.component_pictures(component, extractor) for component in dpm.components]
@@ -137,6 +104,6 @@ def _filter_pictures(dpm: Dpm, features: str) -> list[tuple[np.ndarray, np.ndarr
 
 def _verdict(card: Card) -> str:
     if card.node.fit is None:
-        return "" if card.node.trainable else "It has too few examples to train."
+        return "Without the held-out examples, too few are left to train." * (card.status == TOO_SMALL)
     alone = f"Alone it reaches AP {card.node.fit.validation_ap:.1f} on the held-out images."
     return alone + " It is part of the final detector." * card.selected

@@ -79,6 +79,7 @@ class TrainPage(QWidget):
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
+        self.tree_view.setFocus()
 
     def _refresh(self) -> None:
         if not self.isVisible():

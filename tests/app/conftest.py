@@ -1,0 +1,93 @@
+import shutil
+import sys
+import threading
+
+import pytest
+
+from hdpm_app.launch import create_window
+from hdpm_core.base.settings import Settings
+from hdpm_core.base.workers import THREAD_NAME
+from hdpm_core.data.opening import open_dataset
+from hdpm_core.demo.dataset import draw_demo
+from tests.app.user import PATIENCE, User, write_pets
+
+_TRAINING_IMAGES, _TEST_IMAGES = 36, 6
+
+
+@pytest.fixture
+def start(qtbot):
+    """Starts the program. Afterwards, no thread of it may be left, and no error may have gone unexpected."""
+    before, users = set(threading.enumerate()), []
+
+    def start_window():
+        hook = sys.excepthook
+        window = create_window()
+        sys.excepthook = hook  # pytest-qt's, which fails the test
+        window.resize(1280, 720)
+        with qtbot.waitActive(window):
+            window.show()
+            window.activateWindow()
+        users.append(User(window, qtbot))
+        return users[-1]
+
+    yield start_window
+    for user in users:
+        user.quit()
+        user.window.deleteLater()
+    qtbot.wait(1)
+    leaked = [
+        each.name for each in set(threading.enumerate()) - before if not each.name.startswith(THREAD_NAME)
+    ]
+    assert not leaked
+    assert not [error for user in users for error in user.errors]
+
+
+@pytest.fixture
+def user(start):
+    return start()
+
+
+@pytest.fixture
+def pets(tmp_path):
+    return write_pets(tmp_path / "pets")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A small part of the demo's data, and a real run on it. Tests must change neither."""
+    from hdpm_core.runs.training import train
+
+    folder = tmp_path_factory.mktemp("trained")
+    reef = draw_demo(folder / "reef").folder
+    kept = set()
+    for split, number in (("train", _TRAINING_IMAGES), ("test", _TEST_IMAGES)):
+        listing = reef / "ImageSets" / "Main" / f"{split}.txt"
+        names = listing.read_text().split()[:number]
+        listing.write_text("\n".join(names))
+        kept.update(names)
+    for file in [*reef.glob("JPEGImages/*"), *reef.glob("Annotations/*")]:
+        if file.stem not in kept:
+            file.unlink()
+    return train(open_dataset(reef), ["fish"], folder / "run", Settings.from_preset("quick"))
+
+
+@pytest.fixture
+def reef(trained, tmp_path):
+    """A copy of the trained dataset, free to be changed."""
+    return shutil.copytree(trained.dataset_path, tmp_path / "reef")
+
+
+@pytest.fixture
+def restore_reef(trained, reef):
+    """For a test that saves into the trained dataset after all."""
+    yield
+    shutil.copytree(reef / "Annotations", trained.dataset_path / "Annotations", dirs_exist_ok=True)
+
+
+@pytest.fixture
+def reviewer(user, trained, qtbot):
+    """Someone with the first outlier of the trained run before them."""
+    user.open(trained.folder)
+    user.go_to("Review")
+    qtbot.waitUntil(lambda: user.window.review.editor.canvas.ready, timeout=PATIENCE)
+    return user

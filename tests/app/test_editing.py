@@ -1,0 +1,140 @@
+import pytest
+from PySide6.QtCore import QPoint, QPointF
+from PySide6.QtTest import QTest
+
+from hdpm_app.state.workspace import Page
+from hdpm_app.widgets import dialogs
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.opening import open_dataset
+from tests.app.user import LEFT, PETS
+
+FIRST, SECOND = (box for _, box in PETS["a"])
+
+
+@pytest.fixture
+def canvas(user, pets):
+    """Image "a" in the Dataset page's editor, with its first box clicked."""
+    user.open(pets)
+    canvas = user.window.dataset.editor.canvas
+    user.drag(canvas, (70, 60), (70, 60))
+    assert canvas.selected.box == FIRST
+    return canvas
+
+
+def test_move_a_box_then_undo_and_redo(user, canvas):
+    user.drag(canvas, (70, 60), (100, 80))
+    moved = user.boxes("a")
+    assert moved[0] == pytest.approx((50, 40, 150, 120), abs=1) and moved[1] == SECOND
+    assert (moved[0].width, moved[0].height) == (FIRST.width, FIRST.height)
+    user.press("Ctrl+Z")
+    assert user.boxes("a") == [FIRST, SECOND] and user.workspace.dataset.edited_images == ()
+    user.press("Ctrl+Shift+Z")
+    assert user.boxes("a") == moved
+
+
+def test_resize_a_box_by_one_edge(user, canvas):
+    user.drag(canvas, (120, 60), (150, 90))
+    box = user.boxes("a")[0]
+    assert box.x1 == pytest.approx(150, abs=1) and box._replace(x1=120) == FIRST
+
+
+def test_a_box_stays_inside_the_image_and_right_way_out(user, canvas):
+    user.drag(canvas, (70, 60), (0, 0))
+    assert user.boxes("a")[0] == Box(0, 0, 100, 80)
+    user.drag(canvas, (0, 0), (200, 200))
+    assert user.boxes("a")[0] == Box(98, 78, 100, 80)
+
+
+@pytest.mark.parametrize("place", [(70, 60), (120, 100)])
+def test_a_shaky_click_moves_nothing(user, canvas, place):
+    point = canvas.to_view(QPointF(*place)).toPoint()
+    QTest.mousePress(canvas, LEFT, pos=point)
+    QTest.mouseMove(canvas, point + QPoint(2, 2))
+    QTest.mouseRelease(canvas, LEFT, pos=point + QPoint(2, 2))
+    assert user.boxes("a") == [FIRST, SECOND] and not user.window.commands.undo.isEnabled()
+
+
+@pytest.mark.parametrize("key", ["D", "Esc"])
+def test_a_drag_that_a_key_interrupts_changes_no_image(user, canvas, key):
+    end = user.hold(canvas, (70, 60), (110, 100))
+    user.press(key)
+    user.wait_for(lambda: canvas.ready)
+    QTest.mouseMove(canvas, end + QPoint(9, 9))
+    QTest.mouseRelease(canvas, LEFT, pos=end)
+    assert canvas.record.name == ("b" if key == "D" else "a")
+    assert user.workspace.dataset.edited_images == ()
+
+
+def test_the_selection_does_not_follow_to_the_next_image(user, canvas):
+    user.press("D")
+    user.wait_for(lambda: canvas.ready)
+    user.press("Del", "Right")
+    assert user.workspace.dataset.edited_images == ()
+
+
+def test_draw_a_box_of_the_current_class(user, canvas):
+    user.press("W")
+    user.drag(canvas, (150, 220), (30, 130))
+    assert canvas.selected.class_name == "cat"
+    assert user.boxes("a")[2] == pytest.approx((30, 130, 150, 220), abs=1)
+
+
+def test_nudges_are_undone_together(user, canvas):
+    user.press("Tab", "Right", "Right", "Shift+Up")
+    assert user.boxes("a") == [FIRST, Box(182, 100, 282, 190)]
+    user.press("Ctrl+Z")
+    assert user.boxes("a") == [FIRST, SECOND]
+
+
+def test_duplicate_relabel_and_mark_difficult(user, canvas, monkeypatch):
+    monkeypatch.setattr(dialogs, "ask_class", lambda *_: "fox")
+    user.press("Ctrl+D", "Ctrl+E", "X")
+    first, _, copy = user.workspace.dataset.image("a").labels
+    assert (copy.class_name, copy.box, copy.difficult) == ("fox", Box(30, 30, 130, 110), True)
+    assert (first.class_name, first.difficult) == ("cat", False)
+    assert user.window.toolbar.classes.findData("fox") >= 0
+
+
+def test_undo_shows_the_image_that_it_changes(user, canvas):
+    user.press("Del", "D")
+    user.go_to("Detect")
+    user.press("Ctrl+Z")
+    assert (user.window.page, canvas.record.name, canvas.selected.box) == (Page.DATASET, "a", FIRST)
+    assert user.boxes("a") == [FIRST, SECOND]
+
+
+def test_edits_are_kept_at_once_and_reach_the_files_on_saving(user, canvas, pets):
+    original = (pets / "a.xml").read_text()
+    user.press("Del")
+    assert user.window.toolbar.unsaved.text() == "1 image edited"
+    assert [label.box for label in open_dataset(pets).image("a").labels] == [SECOND]
+    assert (pets / "a.xml").read_text() == original
+
+    user.press("Ctrl+S")
+    user.wait_until_idle()
+    assert (pets / "a.xml").read_text().count("<object>") == 1
+    assert user.window.toolbar.unsaved.text() == ""
+
+    user.press("Ctrl+Z", "Ctrl+S")
+    user.wait_until_idle()
+    assert (pets / "a.xml").read_text().count("<object>") == 2
+
+
+def test_a_failed_save_names_the_file_and_keeps_the_edit(user, canvas, pets):
+    user.press("Del")
+    (pets / "a.xml").chmod(0o444)
+    user.press("Ctrl+S")
+    assert "a.xml" in user.read_error()
+    assert user.boxes("a") == [SECOND] and user.window.commands.save_edits.isEnabled()
+
+
+def test_an_edit_that_cannot_be_kept_is_not_shown_as_made(user, canvas, monkeypatch):
+    def refuse(*_):
+        raise HdpmError("The disk is full.")
+
+    monkeypatch.setattr(DatasetEditor, "set_labels", refuse)
+    user.press("Del")
+    assert user.read_error() == "The disk is full."
+    assert len(canvas.labels) == 2 and not user.window.commands.undo.isEnabled()

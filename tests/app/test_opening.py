@@ -1,0 +1,155 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QLabel
+
+from hdpm_app.launch import create_window
+from hdpm_app.state.failures import log_file
+from hdpm_app.state.workspace import Page
+from hdpm_app.widgets import dialogs
+from hdpm_app.widgets.theme import is_dark
+from hdpm_core.base.files import data_folder
+from hdpm_core.data.boxes import Box
+from tests.app.user import write_pets
+
+
+def test_open_a_dataset_from_the_welcome_page(user, pets, monkeypatch):
+    monkeypatch.setattr(dialogs, "ask_folder", lambda *_: pets)
+    user.click(user.window.welcome.dataset_card)
+    user.wait_until_idle()
+    page = user.window.dataset
+    assert user.window.page == Page.DATASET
+    assert page.bars.counts == {"cat": 3, "dog": 2}
+    assert page.names == ["a", "b"]
+    assert page.problem_heading.text() == "No problems found"
+
+
+def test_filter_the_images(user, pets):
+    user.open(pets)
+    page = user.window.dataset
+    user.pick(user.window.toolbar.classes, "dog")
+    assert page.names == ["b", "c"]
+    user.pick(page.filter, "No boxes")
+    assert page.names == ["d"]
+    user.pick(page.filter, "All images")
+    user.click(page.search)
+    user.press("D")  # a letter typed here is no shortcut
+    assert page.names == ["d"] and page.editor.image_name == "d"
+    user.press("W")
+    assert page.names == [] and page.editor.image_name is None
+
+
+def test_broken_files_are_listed_and_the_rest_opens(user, pets):
+    (pets / "b.xml").write_text("<annotation><object>")
+    (pets / "c.png").write_bytes(b"not a picture")
+    user.open(pets)
+    page = user.window.dataset
+    listed = [page.problems.item(row).text() for row in range(page.problems.count())]
+    assert page.names == ["a"] and any("c.png" in text for text in listed)
+    user.click_row(page.problems, next(row for row, text in enumerate(listed) if "b.xml" in text))
+    assert page.editor.image_name == "b"
+
+
+def test_a_wrong_folder_is_named_and_the_open_dataset_stays(user, pets, tmp_path):
+    user.open(pets)
+    (tmp_path / "holiday").mkdir()
+    user.open(tmp_path / "holiday")
+    assert "holiday" in user.read_error()
+    assert user.workspace.dataset.root == pets
+
+
+def test_a_damaged_model_is_named(user, tmp_path):
+    (tmp_path / "cats.hdpm").write_bytes(b"PK\x03\x04 and no more")
+    user.open(tmp_path / "cats.hdpm")
+    error = user.read_error()
+    assert "cats.hdpm" in error and "unexpected" not in error
+    assert user.window.page == Page.WELCOME
+
+
+def test_come_back_to_recent_work_with_the_same_class_and_theme(start, pets):
+    first = start()
+    first.open(pets)
+    first.pick(first.window.toolbar.classes, "dog")
+    first.click(first.window.rail.theme_button)
+    assert is_dark()
+    first.quit()
+
+    second = start()
+    assert second.window.theme.choice == "dark"
+    second.click(second.window.welcome.recent_buttons[0])
+    second.wait_until_idle()
+    assert (second.workspace.dataset.root, second.workspace.class_name) == (pets, "dog")
+
+
+@pytest.mark.parametrize("content", ["{", json.dumps({"version": 99})])
+def test_an_unreadable_list_of_recent_work_is_named_and_left_alone(start, pets, content):
+    stored = data_folder() / "window.json"
+    stored.write_text(content)
+    user = start()
+    assert "window.json" in user.window.messages.texts()[0]
+    user.open(pets)
+    assert user.window.page == Page.DATASET and stored.read_text() == content
+
+
+@pytest.mark.parametrize(
+    ("page", "title"),
+    [
+        ("Dataset", "No dataset is open"),
+        ("Train", "Nothing to train on yet"),
+        ("Review", "Nothing to review yet"),
+        ("Detect", "No model yet"),
+    ],
+)
+def test_an_empty_page_says_what_to_do(user, page, title):
+    user.go_to(page)
+    stack = getattr(user.window, page.lower()).stack
+    assert stack.title.text() == title and stack.advice.isVisible()
+
+
+def test_names_are_never_read_as_markup(user, tmp_path):
+    user.open(write_pets(tmp_path / "pets", {"a": [("&lt;b&gt;cat", Box(9, 9, 99, 99))]}))
+    user.go_to("Train")
+    showing = [each for each in user.window.findChildren(QLabel) if "<b>cat" in each.text()]
+    assert showing and all(each.textFormat() == Qt.TextFormat.PlainText for each in showing)
+    assert "&lt;b&gt;cat" in user.window.dataset.bars.item(0).toolTip()
+
+
+def test_every_page_fits_a_small_screen(reviewer):
+    for page in ("Welcome", "Dataset", "Train", "Review", "Detect"):
+        reviewer.go_to(page)
+        assert (reviewer.window.width(), reviewer.window.height()) == (1280, 720)
+
+
+def test_an_unexpected_error_in_a_job_points_to_the_log(user):
+    user.workspace.jobs.start(lambda _: 1 / 0)
+    assert str(log_file()) in user.read_error()
+    assert "ZeroDivisionError" in log_file().read_text()
+
+
+def test_an_unexpected_error_after_a_click_points_to_the_log(qapp, monkeypatch):
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)  # has it put back afterwards
+    monkeypatch.setattr(dialogs, "ask_folder", lambda *_: 1 / 0)
+    window = create_window()
+    QTest.mouseClick(window.welcome.dataset_card, Qt.MouseButton.LeftButton)
+    window.close()
+    window.deleteLater()
+    assert str(log_file()) in window.messages.texts()[0]
+    assert "ZeroDivisionError" in log_file().read_text()
+
+
+def test_the_window_opens_without_the_slow_libraries():
+    program = """
+import sys
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication
+from hdpm_app.launch import run_window
+application = QApplication([])
+QTimer.singleShot(0, application.closeAllWindows)
+print(run_window(), [name for name in ("numba", "scipy", "cv2") if name in sys.modules])
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert result.stdout == "0 []\n"

@@ -1,0 +1,183 @@
+import itertools
+from dataclasses import replace
+
+import pytest
+from PySide6.QtCore import QRectF
+
+from hdpm_app.state import tasks
+from hdpm_app.state.workspace import Page
+from hdpm_app.views.train.layout import card_rows
+from hdpm_app.widgets import dialogs
+from hdpm_core.base.files import data_folder
+from hdpm_core.data.opening import open_dataset
+from hdpm_core.hierarchy.events import NodeDone
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, node_title
+from hdpm_core.runs.evaluating import evaluate
+from hdpm_core.runs.folder import load_run
+from hdpm_core.runs.model_file import load_model
+
+
+@pytest.fixture
+def pause_after_root(monkeypatch):
+    """Training waits for Stop once its root is done, however slowly the test goes."""
+    train = tasks.train
+
+    def pausing_train(dataset, class_names, out, settings, monitor):
+        def listen(event):
+            monitor.report(event)
+            if isinstance(event, NodeDone) and event.node_id == ROOT_ID:
+                monitor.stop.wait()
+
+        return train(dataset, class_names, out, settings, replace(monitor, listener=listen))
+
+    monkeypatch.setattr(tasks, "train", pausing_train)
+
+
+def begin_training(user, dataset):
+    user.open(dataset)
+    user.click(user.window.dataset.next_step)
+    user.pick(user.window.train.header.preset, "Quick")
+    user.click(user.window.train.header.train)
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_train_stop_use_what_is_there_and_resume_another_day(start, reef, trained, pause_after_root):
+    user, untouched = start(), files_in(reef)
+    page, training = user.window.train, user.workspace.training
+    begin_training(user, reef)
+    user.wait_for(lambda: page.curves.loss.lines)
+    assert (
+        page.header.status.text().startswith("Training fish") and not user.window.toolbar.classes.isEnabled()
+    )
+    user.wait_for(lambda: user.workspace.tree.nodes[ROOT_ID].fit)
+    user.click(page.header.stop)
+    user.wait_until_idle()
+    assert page.header.status.text().startswith("Stopped") and not training.finished
+    assert training.folder.parent == data_folder() / "runs" and files_in(reef) == untouched
+
+    user.go_to("Review")
+    user.wait_for(lambda: user.window.review.grid.count())
+    user.open(reef / "JPEGImages" / "train-001.jpg")
+    assert [finding.failure for finding in user.workspace.detecting.findings.values()] == [None]
+    user.quit()
+
+    later = start()
+    later.open(reef)
+    later.go_to("Train")
+    later.click(later.window.train.header.resume)
+    later.wait_until_idle()
+    assert later.workspace.training.finished and later.workspace.training.folder == training.folder
+    assert later.workspace.tree.selection == trained.trees["fish"].selection
+
+
+def test_detect_while_training_then_close_the_window(user, reef, pause_after_root):
+    user.open(reef)
+    user.go_to("Train")
+    user.click(user.window.train.header.train)
+    user.drop(reef / "JPEGImages" / "test-001.jpg")
+    user.wait_for(lambda: user.workspace.detecting.findings)
+    folder = user.workspace.training.folder
+    assert user.workspace.training.live is not None
+    user.quit()
+    run = load_run(folder)
+    assert not run.finished and run.trees["fish"].nodes[ROOT_ID].fit is not None
+
+
+def test_try_the_demo(user, pause_after_root):
+    user.click(user.window.welcome.demo_card)
+    user.wait_for(lambda: user.workspace.tree)
+    assert user.window.page == Page.TRAIN and user.window.train.header.stop.isVisible()
+    assert user.workspace.class_name == "fish" and user.window.detect.grid.count() > 0
+
+
+def test_training_goes_on_if_the_user_declines_to_stop_it(user, reef, pets, monkeypatch, pause_after_root):
+    begin_training(user, reef)
+    monkeypatch.setattr(dialogs, "confirm_stopping", lambda _: False)
+    user.drop(pets)
+    assert user.workspace.opening is None and not user.workspace.training.live.job.stopping
+    monkeypatch.setattr(dialogs, "confirm_stopping", lambda _: True)
+    user.open(pets)
+    assert (user.workspace.class_name, user.workspace.training.trees) == ("cat", {})
+
+
+def test_resuming_after_a_correction_points_to_a_new_run(user, reef, pause_after_root):
+    begin_training(user, reef)
+    user.wait_for(lambda: user.workspace.tree)
+    user.click(user.window.train.header.stop)
+    user.wait_until_idle()
+    sample = user.workspace.tree.samples[0]
+    user.workspace.editing.delete(sample.image, sample.label_key)
+    user.click(user.window.train.header.resume)
+    assert user.workspace.training.folder.name in user.read_error()
+    assert "Train anew" in user.window.messages.texts()[-1] and user.window.train.header.anew.isEnabled()
+
+
+def test_a_class_with_no_box_to_train_on_is_refused_in_words(user, pets):
+    for file in pets.glob("*.xml"):
+        file.write_text(file.read_text().replace("cat</name>", "cat</name><difficult>1</difficult>"))
+    begin_training(user, pets)
+    error = user.read_error()
+    assert "cat" in error and "unexpected" not in error
+    assert user.window.train.header.train.isEnabled() and not list((data_folder() / "runs").iterdir())
+
+
+def test_look_into_a_node(user, trained):
+    user.open(trained.folder)
+    page, tree = user.window.train, trained.trees["fish"]
+    node = next(each for each in tree.nodes.values() if each.fit and each.id != ROOT_ID)
+    user.click(page.tree_view, page.tree_view.centre_of(node.id).toPoint())
+    user.wait_until_idle()
+    tiles = [page.node_panel.describe(row) for row in range(page.node_panel.grid.count())]
+    assert page.node_panel.title.text() == node_title(node.id)
+    assert [tile.picture.box for tile in tiles] == [tree.samples[index].box for index in node.members]
+    for text, marked in (
+        ("ablated", node.fit.ablated),
+        ("held out", {index for index, sample in enumerate(tree.samples) if sample.held_out}),
+    ):
+        assert [text in dict(tile.badges) for tile in tiles] == [index in marked for index in node.members]
+    assert len(page.node_panel.filters.pairs) == len(node.fit.dpm.components)
+    user.press("Left")
+    assert page.tree_view.chosen == node.parent_id
+
+
+def test_zoom_into_the_tree_and_fit_it_again(user, trained):
+    user.open(trained.folder)
+    view = user.window.train.tree_view
+
+    fitted = view.scale
+    user.press("Ctrl+=")
+    assert view.scale == pytest.approx(1.25 * fitted)
+    user.press("Ctrl+F")
+    assert view.scale == fitted
+    assert all(QRectF(view.rect()).contains(view.centre_of(name)) for name in view.cards)
+
+
+def test_measure_the_model_and_save_it(user, trained, tmp_path, monkeypatch):
+    user.open(trained.folder)
+    user.click(user.window.train.header.test)
+    user.wait_until_idle()
+    dataset = open_dataset(trained.dataset_path)
+    expected = evaluate(trained.model, dataset)["fish"].ap
+    assert f"AP {expected:.1f}" in user.window.train.header.detail.text()
+
+    monkeypatch.setattr(dialogs, "ask_where_to_save", lambda _parent, _title, name: tmp_path / name)
+    user.window.commands.save_model.trigger()
+    user.wait_until_idle()
+    assert evaluate(load_model(tmp_path / "fish.hdpm"), dataset)["fish"].ap == expected
+
+
+def test_cards_of_a_large_tree_never_overlap():
+    names = [ROOT_ID]
+    for name in names:  # grows while it is read
+        if name.count(".") < 6 and not name.endswith(("2", "tail.1.tail")):
+            names += [
+                f"{name}.{step}" for step in (("1", "2", "3") if name.count(".") % 2 else ("head", "tail"))
+            ]
+    tree = Tree("cat", (), {name: Node(name, (), True) for name in names})
+    rows = card_rows(tree)
+    assert len(rows) == len(names) > 40 and min(rows.values()) == 0
+    for first, second in itertools.combinations(tree.nodes.values(), 2):
+        assert first.depth != second.depth or abs(rows[first.id] - rows[second.id]) >= 1
