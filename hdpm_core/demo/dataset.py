@@ -20,10 +20,10 @@ from hdpm_core.demo.shapes import render
 CLASS_NAME = "fish"
 IMAGE_SIZE = (320, 240)
 # Raise it whenever a seed would give other pictures, so that old ones are not mixed with new.
-DRAWING_VERSION = 1
+DRAWING_VERSION = 2
 
 _MARKER_NAME = "hdpm-demo.json"
-_FISH_SIZES = (58, 88)  # the side of a square of the box's area
+_FISH_SIZES = (58, 80)  # the side of a square of the box's area
 _OCCLUDED_SHARE = 0.25
 _PHOTOS = 6
 _OPEN_WATER, _SHIFTED = "open water", "shifted"
@@ -148,7 +148,7 @@ def _paint(plan: _Plan, scenery: Scenery, rng: np.random.Generator) -> tuple[Ima
         boxes.append(scene.add_swimmer(render(DISTRACTORS[plan.mistake](rng), _FISH_SIZES[0] + 10)))
     else:
         for name in rng.choice(list(DISTRACTORS), rng.integers(2, 5) - len(fish) if len(fish) < 3 else 0):
-            scene.add_swimmer(render(DISTRACTORS[name](rng), rng.uniform(40, 72)))
+            scene.add_swimmer(render(DISTRACTORS[name](rng), rng.uniform(50, 76)))
     for box in boxes[: len(fish)]:
         if rng.random() < _OCCLUDED_SHARE:
             scene.grow_over(box)

@@ -1,6 +1,7 @@
 """The looks of the demo's one class. They differ in shape, since the features hardly see colour.
 
-Each faces right, in units of about half its length.
+They also differ more in their proportions than the three components of one DPM can cover, which gives the
+hierarchy a tail to learn. Each faces right, in units of about half its length.
 """
 
 from collections.abc import Callable
@@ -62,27 +63,7 @@ def reef_fish(rng: Generator) -> Figure:
         _fin([(0.34, 0.08), (0, 0.04), (-0.03, 0.18), (0.1, 0.26)], (0.36, 0.08), fins),
         *_eye(0.7, -0.08, 0.085),
     ]
-    return posed(figure, rng.normal(0, 0.13), rng.uniform(0.85, 1.18), rng.normal(0, 0.05))
-
-
-def angelfish(rng: Generator) -> Figure:
-    hue = rng.choice([0.12, 0.14, 0.5, 0.08])
-    skin, bars = hsv(hue, rng.uniform(0.1, 0.7), 1), hsv(rng.uniform(0.6, 0.75), 0.65, 0.3)
-    fins = hsv(rng.uniform(0.09, 0.14), 0.75, 1)
-    sweep = rng.uniform(0.6, 0.8)
-    body = [(0.86, 0.03), (0.56, -0.2), (0.2, -0.54), (-0.25, -0.5), (-0.55, -0.1)]
-    body += [(-0.55, 0.1), (-0.25, 0.5), (0.2, 0.52), (0.56, 0.24)]
-    sail = np.array([(0.38, -0.36), (-0.05, -0.85), (-sweep, -1.2), (-0.45, -0.7), (-0.45, -0.2)])
-    markings = [_bar(x + rng.normal(0, 0.02), width, bars) for x, width in ((0.14, 0.085), (-0.24, 0.08))]
-    figure = [
-        _fin([(-0.45, 0), (-0.98, -0.34), (-0.94, 0), (-0.98, 0.34)], (-0.4, 0), fins),
-        _fin(sail, (0.1, 0), fins),
-        _fin(sail * (1, -0.92), (0.1, 0), fins),
-        Shape(ribbon([(0.36, 0.35, 0.03), (0.3, 0.8, 0.018), (0.08, 1.15, 0.006)]), WHITE),
-        Shape(curve(body), skin, [*markings, _bar(0.46, 0.05, bars)], rounded=True),
-        *_eye(0.52, -0.06, 0.075),
-    ]
-    return posed(figure, rng.normal(0, 0.11), rng.uniform(0.85, 1.05))
+    return posed(figure, rng.uniform(-0.3, 0.3), rng.uniform(0.95, 1.3), rng.normal(0, 0.05))
 
 
 def pufferfish(rng: Generator) -> Figure:
@@ -104,7 +85,7 @@ def pufferfish(rng: Generator) -> Figure:
         Shape(oval(0.8, 0.14, 0.045), INK),
         *_eye(0.42, -0.2, 0.16),
     ]
-    return posed(figure, rng.normal(0, 0.18), rng.uniform(0.9, 1.08))
+    return posed(figure, rng.uniform(-0.3, 0.3), rng.uniform(0.88, 1.05))
 
 
 def seahorse(rng: Generator) -> Figure:
@@ -131,15 +112,38 @@ def seahorse(rng: Generator) -> Figure:
         Shape(oval(0.05, -0.8, 0.22, 0.18), skin),
         *_eye(0.12, -0.82, 0.07),
     ]
-    return posed(figure, rng.normal(0.03, 0.11), rng.uniform(0.88, 1.05))
+    return posed(figure, rng.uniform(-0.15, 0.2), rng.uniform(1, 1.25))
+
+
+def eel(rng: Generator) -> Figure:
+    hue = rng.choice([0.1, 0.2, 0.68, 0.78])
+    skin = hsv(hue, rng.uniform(0.55, 0.8), 0.9)
+    fins = hsv(0.13, 0.8, 1) if hue > 0.5 else hsv(hue - 0.06, 0.85, 0.9)
+    x = np.linspace(-1, 0.76, 12)
+    y = rng.uniform(0.08, 0.12) * np.sin(rng.uniform(6, 7) * (x - 0.76) - 1.57) * np.sqrt(1.2 - np.abs(x))
+    girth = np.minimum(0.015 + 0.11 * np.sqrt(x + 1), 0.105)
+    head, gape = y[-1], rng.uniform(0.04, 0.1)
+    spots = rng.uniform((-0.9, -0.07, 0.012), (0.68, 0.05, 0.028), (36, 3))
+    spots[:, 1] += np.interp(spots[:, 0], x, y)
+    markings = [Shape(ribbon(np.column_stack([x, y + girth, 0.55 * girth])), mix(skin, WHITE, 0.6))]
+    markings += [Shape(oval(*spot), mix(skin, INK, 0.5)) for spot in spots]
+    crest = np.column_stack([x, y - 0.04, girth + 0.025 * (x < 0.55) - 0.045 * (x > 0.55)])
+    figure = [
+        Shape(ribbon(crest), fins),
+        Shape(ribbon([(0.72, head + 0.04, 0.06), (0.97, head + gape, 0.018)]), mix(skin, WHITE, 0.6)),
+        Shape(ribbon(np.column_stack([x, y, girth])), skin, markings),
+        Shape(curve([(0.66, head), (0.78, head - 0.11), (1.03, head - 0.02), (0.82, head + 0.04)]), skin),
+        *_eye(0.83, head - 0.04, 0.042),
+    ]
+    return posed(figure, rng.uniform(-0.07, 0.07))
 
 
 COMMON_LOOK = "reef fish"
 LOOKS: dict[str, Callable[[Generator], Figure]] = {
     COMMON_LOOK: reef_fish,
-    "angelfish": angelfish,
     "pufferfish": pufferfish,
     "seahorse": seahorse,
+    "eel": eel,
 }
 
 

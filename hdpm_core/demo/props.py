@@ -5,7 +5,20 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from hdpm_core.demo.shapes import INK, WHITE, Figure, Shape, curve, directions, hsv, mix, oval, posed, ribbon
+from hdpm_core.demo.shapes import (
+    INK,
+    WHITE,
+    Figure,
+    Shape,
+    curve,
+    directions,
+    hsv,
+    mix,
+    oval,
+    posed,
+    ribbon,
+    spike,
+)
 
 
 def sea_grass(rng: Generator) -> Figure:
@@ -131,6 +144,73 @@ def squid(rng: Generator) -> Figure:
     return posed(figure, rng.normal(-0.1, 0.3))
 
 
+def urchin(rng: Generator) -> Figure:
+    colour = hsv(rng.uniform(0.72, 1.02), 0.6, 0.8)
+    rays = directions(np.linspace(0, 2 * np.pi, 24, endpoint=False) + rng.normal(0, 0.04, 24))
+    spines = [
+        Shape(spike(0.6 * ray, rng.uniform(0.95, 1.1) * ray, 0.07), mix(colour, WHITE, 0.6)) for ray in rays
+    ]
+    dots = [
+        Shape(oval(x, y, 0.045), mix(colour, WHITE, 0.6))
+        for reach in (0.3, 0.55)
+        for x, y in reach * rays[::2]
+    ]
+    return posed([*spines, Shape(oval(0, 0, 0.75), colour, dots, rounded=True)], stretch=rng.uniform(0.75, 1))
+
+
+def nautilus(rng: Generator) -> Figure:
+    shell, bands = hsv(0.11, 0.15, 1), hsv(rng.uniform(0.02, 0.07), 0.8, 0.65)
+    flesh = mix(bands, WHITE, 0.5)
+    stripes = [
+        Shape(
+            ribbon(
+                [(0.1, 0, 0.01), (*0.4 * directions(angle), 0.06), (*0.8 * directions(angle + 0.3), 0.09)]
+            ),
+            bands,
+        )
+        for angle in np.arange(1.6, 5.6, 0.6) + rng.normal(0, 0.1)
+    ]
+    figure = [
+        *(
+            Shape(ribbon([(0.4, 0.2, 0.08), (0.8, y, 0.04), (1.15, rng.normal(y, 0.08), 0.01)]), flesh)
+            for y in (0.05, 0.2, 0.35, 0.5)
+        ),
+        Shape(oval(0, 0, 0.7, 0.66), shell, stripes, rounded=True),
+        Shape(curve([(0.15, 0.05), (0.55, -0.3), (0.95, 0.02), (0.55, 0.35)]), flesh),
+        Shape(oval(0.55, 0.08, 0.11), WHITE),
+        Shape(oval(0.56, 0.08, 0.06), INK),
+    ]
+    return posed(figure, rng.normal(0, 0.25))
+
+
+def shrimp(rng: Generator) -> Figure:
+    colour = hsv(rng.uniform(-0.02, 0.06), 0.6, 1)
+    dark = mix(colour, INK, 0.35)
+    body = [
+        (0.75, -0.42, 0.03),
+        (0.3, -0.45, 0.22),
+        (-0.2, -0.3, 0.25),
+        (-0.42, 0.12, 0.18),
+        (-0.25, 0.52, 0.11),
+        (0.1, 0.62, 0.06),
+    ]
+    segments = [Shape(spike(ray, (0.1, 0.1), 0.035), dark) for ray in directions(np.arange(2, 4.9, 0.35))]
+    figure = [
+        *(
+            Shape(ribbon([(x, -0.3, 0.025), (x + 0.08, -0.05, 0.02), (x + 0.24, 0.1, 0.008)]), dark)
+            for x in (-0.1, 0.05, 0.2, 0.35)
+        ),
+        *(
+            Shape(ribbon([(0.6, -0.45, 0.014), (0.8, y, 0.012), (0.2, y - 0.14, 0.006)]), colour)
+            for y in (-0.68, -0.8)
+        ),
+        Shape(curve([(0, 0.6), (0.36, 0.42), (0.3, 0.62), (0.36, 0.82)]), dark),
+        Shape(ribbon(body), colour, segments, rounded=True),
+        Shape(oval(0.45, -0.52, 0.055), INK),
+    ]
+    return posed(figure, rng.normal(0, 0.4))
+
+
 Drawing = Callable[[Generator], Figure]
 PLANTS: tuple[Drawing, ...] = (sea_grass, kelp)
 REEF: tuple[Drawing, ...] = (branching_coral, branching_coral, sponges, rock)
@@ -139,4 +219,7 @@ DISTRACTORS: dict[str, Drawing] = {
     "turtle": turtle,
     "squid": squid,
     "starfish": starfish,
+    "urchin": urchin,
+    "nautilus": nautilus,
+    "shrimp": shrimp,
 }

@@ -15,7 +15,7 @@ _CELL_WIDTH, _CELL_HEIGHT = 480, 360
 _SINGLE_SIDE = 960
 _LABEL_SIZE, _LABEL_HEIGHT, _LABEL_PADDING = 13, 19, 5
 _TITLE = "Detections"
-_LEGEND = "Each label gives the class, the score and the sub-category that fired. Thin squares are parts."
+_LEGEND = "Each label gives the class, the score and any sub-category that fired. Thin squares are parts."
 
 
 def draw_detections(image: np.ndarray, detections: Sequence[Detection]) -> Image.Image:

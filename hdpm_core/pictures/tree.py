@@ -56,6 +56,8 @@ def _summary(tree: Tree) -> str:
     if tree.selection is None:
         return "Training has not finished."
     aps = tree.selection.validation_aps
+    if len(aps) == 1:
+        return "The detector is the root alone."
     return f"Validation AP: {aps[0]:.1f} for the root alone, {aps[-1]:.1f} for the selected nodes together."
 
 
@@ -86,4 +88,4 @@ def _draw_card(sheet: Sheet, tree: Tree, node: Node, card: Box, *, selected: boo
 def _status(node: Node) -> str:
     if node.fit is not None:
         return f"AP {node.fit.validation_ap:.1f}"
-    return "not trained" if node.trainable else "too few to train"
+    return "not trained yet" if node.trainable else "no model of its own"
