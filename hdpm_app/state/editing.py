@@ -30,7 +30,7 @@ class Edit:
 class Editing(QObject):
     opened = Signal()
     changed = Signal()  # the labels, or what can be undone or saved
-    revisited = Signal(str, str)  # the image and the label key that undo or redo has just changed
+    revisited = Signal(object, str)  # the image and the label key that undo or redo has just changed
     told = Signal(str)
     failed = Signal(str)
 

@@ -32,13 +32,16 @@ class _Drag:
 
 
 class BoxCanvas(PhotoView):
-    """Its signals name the image, so that a request cannot be taken for one about another."""
+    """Its signals name the image, so that a request cannot be taken for one about another.
+
+    The name goes as an object, since Qt would alter a file name that is not valid Unicode.
+    """
 
     selection_changed = Signal()
     drawing_changed = Signal(bool)
-    box_drawn = Signal(str, object)  # image, box
-    box_dragged = Signal(str, str, object)  # image, label key, box
-    box_nudged = Signal(str, str, object)
+    box_drawn = Signal(object, object)  # image, box
+    box_dragged = Signal(object, str, object)  # image, label key, box
+    box_nudged = Signal(object, str, object)
 
     def __init__(self, pictures: Pictures) -> None:
         super().__init__(pictures)
@@ -109,21 +112,23 @@ class BoxCanvas(PhotoView):
                 if QPointF(x, y) != area.center():
                     painter.drawRect(QRectF(x - 3.5, y - 3.5, 7, 7))
 
-    def _under(self, point: QPointF) -> tuple[Label, Grip] | None:
-        """An edge of the selected box; else the smallest box at `point`, so nested ones can be reached."""
-        near = [
+    def _near(self, point: QPointF) -> list[Label]:
+        """The boxes at a point of the view, smallest first, so that nested ones can be reached."""
+        near = (
             label
             for label in self.labels
             if self.area_of(label.box).adjusted(-_REACH, -_REACH, _REACH, _REACH).contains(point)
-        ]
+        )
+        return sorted(near, key=lambda label: label.box.area)
+
+    def _under(self, point: QPointF) -> tuple[Label, Grip] | None:
+        """What a drag would take hold of. The selected box goes before any other that it overlaps."""
+        near = self._near(point)
         if (selected := self.selected) is not None and selected in near:
             area = self.area_of(selected.box)
-            grip = Grip(
-                _side(point.x(), area.left(), area.right()), _side(point.y(), area.top(), area.bottom())
-            )
-            if grip != WHOLE:
-                return selected, grip
-        return (min(near, key=lambda label: (label.box.area, label is not selected)), WHOLE) if near else None
+            across = _side(point.x(), area.left(), area.right())
+            return selected, Grip(across, _side(point.y(), area.top(), area.bottom()))
+        return (near[0], WHOLE) if near else None
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._drag = None
@@ -165,6 +170,10 @@ class BoxCanvas(PhotoView):
             elif min(drag.box.width, drag.box.height) >= 2:
                 self.set_drawing(False)
                 self.box_drawn.emit(self.record.name, drag.box)
+        elif drag.label is not None and drag.grip == WHOLE:
+            near = self._near(event.position())
+            if near and near[0].box != drag.label.box:
+                self.select(near[0].key)
         self.update()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:

@@ -81,6 +81,15 @@ def test_draw_a_box_of_the_current_class(user, canvas):
     assert user.boxes("a")[2] == pytest.approx((30, 130, 150, 220), abs=1)
 
 
+def test_a_drag_takes_the_selected_box_and_a_click_the_one_inside_it(user, canvas):
+    user.press("W")
+    user.drag(canvas, (5, 5), (200, 150))
+    user.drag(canvas, (70, 60), (90, 60))
+    assert user.boxes("a")[0] == FIRST and user.boxes("a")[2].x0 == pytest.approx(25, abs=1)
+    user.drag(canvas, (70, 60), (70, 60))
+    assert canvas.selected.box == FIRST
+
+
 def test_nudges_are_undone_together(user, canvas):
     user.press("Tab", "Right", "Right", "Shift+Up")
     assert user.boxes("a") == [FIRST, Box(182, 100, 282, 190)]

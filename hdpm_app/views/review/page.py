@@ -180,10 +180,8 @@ class ReviewPage(QWidget):
         statuses = [reviewing.status(each.sample) for each in reviewing.outliers]
         corrected = statuses.count(Status.EDITED) + statuses.count(Status.DELETED)
         self.heading.setText(count(len(statuses), "outlier"))
-        tally = (
-            f"{corrected} corrected so far." if corrected else "Some are wrong boxes, others just rare looks."
-        )
-        self.tally.setText(f"Most suspect first. {tally}")
+        tally = f"{corrected} corrected so far." if corrected else "Some are wrong boxes, others only rare."
+        self.tally.setText(f"Most suspect first.\n{tally}")
         self.train_again.setEnabled(workspace.dataset is not None and workspace.training.live is None)
 
         status = reviewing.status(outlier.sample)

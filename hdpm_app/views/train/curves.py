@@ -26,6 +26,7 @@ class Plot(QWidget):
         self._plot = pg.PlotWidget(self, background=None, enableMenu=False)
         self._plot.setMouseEnabled(False, False)
         self._plot.hideButtons()
+        self._plot.getPlotItem().layout.setContentsMargins(0, 6, 0, 0)  # room for the top label
         self._plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._plot.setToolTip(tooltip(tip))
         self._plot.setMinimumHeight(70)
