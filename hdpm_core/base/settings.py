@@ -6,6 +6,7 @@ from typing import Any
 from hdpm_core.base.errors import HdpmError
 
 MAX_DEPTH = 8
+_EXAMPLES_PER_COMPONENT = 40
 
 
 def _require(condition: bool, message: str) -> None:
@@ -20,14 +21,10 @@ class DpmSettings:
     max_components: int = 3
     parts: int = 8
     ablation: str = "all"  # the stages that share and ablate: "none", "roots" or "all"
-    cost: float = 0.001  # the SVM's C
-    part_rounds: tuple[int, int] = (6, 3)  # with the best samples, then with all
-    images_per_round: int = 60  # searched for hard negatives
+    cost: float = 0.0015  # the SVM's C
+    part_rounds: tuple[int, int] = (3, 3)  # with the best samples, then with all
+    images_per_round: int = 50  # searched for hard negatives
     last_round_images: int = 5000
-    negative_overlap: float = 0.3
-    per_image: int = 30
-    peaks: bool = True
-    prior: float = 0.0
 
     def __post_init__(self) -> None:
         _require(self.max_components >= 1, "A model needs at least one component.")
@@ -43,6 +40,9 @@ class DpmSettings:
         _require(
             min(self.images_per_round, self.last_round_images) >= 1, "Each round needs a negative image."
         )
+
+    def component_count(self, examples: int) -> int:
+        return max(1, min(self.max_components, examples // _EXAMPLES_PER_COMPONENT))
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,8 @@ class Settings:
         return Settings(**values | nested)
 
 
+_PAPER_DPM = DpmSettings(max_components=2, cost=0.001, part_rounds=(6, 3), images_per_round=200)
+
 PRESETS = {
     "quick": Settings(
         "quick",
@@ -96,7 +98,7 @@ PRESETS = {
         "paper",
         official_validation=True,
         refit=False,
-        dpm=DpmSettings(max_components=2),
-        node_dpm=DpmSettings(max_components=2),
+        dpm=_PAPER_DPM,
+        node_dpm=_PAPER_DPM,
     ),
 }

@@ -4,8 +4,6 @@ A vector is always `LANES` float32 values. LLVM splits it into as many registers
 kernels are written once. Only `correlate_tile` looks at the target, to fill its registers without spilling.
 
 Indices count elements from the start of a C-contiguous array, whatever its shape, and are NOT checked.
-
-Numba's cache notices changes to a kernel's own file only: after editing this one, delete `__pycache__`.
 """
 
 import operator
@@ -15,16 +13,13 @@ from typing import Any
 
 import llvmlite.binding
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
 BLOCK_CHANNELS = 32  # `correlate_tile` reads cells in blocks of this many channels
 BYTE_LIMIT = 127  # bytes keep to 7 bits, so that no target's multiply-add saturates and all give equal sums
-
-# Serial and free of the GIL, for the thread pool. These fast-math flags keep infinities.
-kernel = njit(nogil=True, cache=True, fastmath={"contract", "nsz", "arcp"}, error_model="numpy")
 
 
 def _target_features() -> set[str]:

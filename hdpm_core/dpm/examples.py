@@ -3,6 +3,7 @@
 An example has `cells`, the bytes under the root and then under each part, and `extras`, the terms of
 deformation and bias. A mirrored window is turned round, so that both sides train one set of weights.
 Cells are centred on the typical feature: the bias absorbs that, and the solver needs far fewer passes.
+Padding counts as typical cells with the flag set, so that only the flag can tell a model of the image's edge.
 """
 
 import math
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdpm_core.base.vectors import kernel
+from hdpm_core.base.kernels import kernel
 from hdpm_core.dpm.model import Component
 from hdpm_core.dpm.regression import filter_boxes
 from hdpm_core.features.pyramid import Extractor, Pyramid
@@ -70,9 +71,12 @@ def warped_examples(
     return Examples(cells, np.tile(np.array([_BIAS_SCALE, 0], np.float32), (len(boxes), 1)))
 
 
-def cell_steps(component: Component, extractor: Extractor) -> np.ndarray:
-    """The feature value of one step of each byte in an example."""
-    return np.tile(extractor.byte_steps, (component.root.size + component.parts.size) // extractor.channels)
+def squared_steps(component: Component, extractor: Extractor, padding_scale: float) -> np.ndarray:
+    """For each byte of an example, the square of the feature value of one step, as the regulariser sees it."""
+    steps = extractor.byte_steps * np.append(
+        np.ones(extractor.channels - 1, np.float32), np.float32(padding_scale)
+    )
+    return np.tile(steps**2, (component.root.size + component.parts.size) // extractor.channels)
 
 
 def lowest_extras(component: Component) -> np.ndarray:
@@ -81,20 +85,33 @@ def lowest_extras(component: Component) -> np.ndarray:
     return np.array([least, -np.inf] * 2 * len(component.parts) + [-np.inf] * 2, np.float32)
 
 
+def background_weights(component: Component) -> Weights:
+    """What the regulariser pulls towards: a model that takes everything for background."""
+    extras = np.zeros(component.deformation.size + 2, np.float32)
+    extras[-2] = -1 / _BIAS_SCALE
+    return Weights(np.zeros(component.root.size + component.parts.size, np.float32), extras)
+
+
 def as_weights(component: Component, extractor: Extractor) -> Weights:
-    cells = np.concatenate([component.root.ravel(), component.parts.ravel()]) * cell_steps(
-        component, extractor
+    filters = np.concatenate([component.root.ravel(), component.parts.ravel()]).reshape(
+        -1, extractor.channels
     )
-    bias = (component.offsets.mean() + _centre_score(cells, extractor)) / _BIAS_SCALE
-    extras = np.concatenate(
-        [component.deformation.ravel() / _DEFORMATION_SCALE, [bias], np.diff(component.offsets)]
-    )
-    return Weights(cells.astype(np.float32), extras.astype(np.float32))
+    cells = filters * extractor.byte_steps
+    typical_scores = cells @ _centre(extractor)
+    cells[:, -1] -= typical_scores * extractor.byte_steps[-1]
+    bias = (component.offsets.mean() + typical_scores.sum()) / _BIAS_SCALE
+    deformation = component.deformation.ravel() / _DEFORMATION_SCALE
+    extras = np.concatenate([deformation, [bias], np.diff(component.offsets)])
+    return Weights(cells.ravel().astype(np.float32), extras.astype(np.float32))
 
 
 def with_weights(component: Component, weights: Weights, extractor: Extractor) -> Component:
-    root, parts = np.split(weights.cells / cell_steps(component, extractor), [component.root.size])
-    bias = weights.extras[-2] * _BIAS_SCALE - _centre_score(weights.cells, extractor)
+    cells = weights.cells.reshape(-1, extractor.channels)
+    typical_scores = cells @ _centre(extractor)
+    filters = cells / extractor.byte_steps
+    filters[:, -1] += typical_scores
+    root, parts = np.split(filters.ravel(), [component.root.size])
+    bias = weights.extras[-2] * _BIAS_SCALE - typical_scores.sum()
     return replace(
         component,
         root=root.reshape(component.root.shape),
@@ -106,10 +123,6 @@ def with_weights(component: Component, weights: Weights, extractor: Extractor) -
 
 def _centre(extractor: Extractor) -> np.ndarray:
     return np.rint(extractor.typical / extractor.byte_steps).astype(np.int8)
-
-
-def _centre_score(cell_weights: np.ndarray, extractor: Extractor) -> float:
-    return float((cell_weights.reshape(-1, extractor.channels) * _centre(extractor)).sum(dtype=np.float64))
 
 
 def _cells(
@@ -125,7 +138,7 @@ def _cells(
     indices = _cell_indices(
         np.ascontiguousarray(pyramid.levels[levels]), spans, np.array(shapes), mirrored == 1
     )
-    padding = np.rint(np.eye(extractor.channels)[-1] / extractor.byte_steps).astype(np.uint8)
+    padding = np.rint(np.eye(extractor.channels)[-1] / extractor.byte_steps).astype(np.int8)
     return _gather(pyramid.cells, indices, mirrored == 1, extractor.mirror, padding, _centre(extractor))
 
 
@@ -170,7 +183,7 @@ def _gather(
             index = indices[i, at]
             if index < 0:
                 for channel in range(channels):
-                    out[i, at, channel] = padding[channel] - centre[channel]
+                    out[i, at, channel] = padding[channel]
             elif mirrored[i]:
                 for channel in range(channels):
                     out[i, at, channel] = cells[index, np.uintp(mirror[channel])] - centre[channel]

@@ -17,7 +17,9 @@ from hdpm_core.features.pyramid import Extractor, Pyramid
 
 FITTED_OVERLAP = 0.7
 FOUND_OVERLAP = 0.5
+NEGATIVE_OVERLAP = 0.3
 _HARD_SCORE = -1.0
+_NEGATIVES_PER_IMAGE = 30  # for each component
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ def place_positives(
 
 
 def hard_negatives(
-    dpm: Dpm, scenes: Sequence[tuple[int, Scene]], settings, extractor: Extractor, monitor: Monitor
+    dpm: Dpm, scenes: Sequence[tuple[int, Scene]], extractor: Extractor, monitor: Monitor
 ) -> list[tuple[np.ndarray, Examples]]:
     """For each component, the keys and examples of its hard negatives in the numbered scenes."""
     packed = pack(dpm, extractor)
@@ -72,11 +74,7 @@ def hard_negatives(
         number, scene = numbered
         pyramid, found = scene.pyramid(), []
         query = Query(
-            _HARD_SCORE,
-            settings.per_image,
-            scene.objects,
-            max_overlap=settings.negative_overlap,
-            peaks_only=settings.peaks,
+            _HARD_SCORE, _NEGATIVES_PER_IMAGE, scene.objects, max_overlap=NEGATIVE_OVERLAP, peaks_only=True
         )
         windows = search(pyramid, packed, query)
         windows["score"] = 0  # so that a key depends on the placement alone

@@ -1,12 +1,11 @@
 """One component's SVM, as it lasts from round to round."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from hdpm_core.dpm import svm
-from hdpm_core.dpm.examples import Examples, as_weights, cell_steps, lowest_extras, with_weights
+from hdpm_core.dpm.examples import Examples, background_weights, lowest_extras, squared_steps, with_weights
 from hdpm_core.dpm.model import Component
 from hdpm_core.features.pyramid import Extractor
 
@@ -19,24 +18,20 @@ class Learner:
     """Holds the component's positives, its hard negatives and their dual variables."""
 
     def __init__(
-        self, component: Component, extractor: Extractor, rng: np.random.Generator, prior: float = 0
+        self, component: Component, extractor: Extractor, rng: np.random.Generator, padding_scale: float
     ) -> None:
         self.component = component
         self.squared_norm = self.loss = 0.0
         self.influences: dict[int, float] = {}  # by sample: what each positive adds to its own score
         self._extractor, self._rng = extractor, rng
-        scaled = replace(
-            component,
-            root=prior * component.root,
-            parts=prior * component.parts,
-            deformation=prior * component.deformation,
-            offsets=prior * component.offsets - (1 - prior),
-        )
-        self._prior = as_weights(scaled, extractor)
+        self._squared_steps = squared_steps(component, extractor, padding_scale)
+        self._prior = background_weights(component)
         nothing = Examples(
             np.empty((0, len(self._prior.cells)), np.int8), np.empty((0, len(self._prior.extras)), np.float32)
         )
-        self._positives, self._samples, self._positive_alphas = nothing, [], {}
+        self._positives = nothing
+        self._samples: list[int] = []
+        self._positive_alphas: dict[int, float] = {}
         self._negatives, self._keys, self._negative_alphas = [nothing], np.empty(0, np.int64), np.empty(0)
 
     def set_positives(self, samples: list[int], examples: list[Examples]) -> None:
@@ -63,7 +58,7 @@ class Learner:
             labels=np.where(positive, 1.0, -1.0),
             costs=np.where(positive, _POSITIVE_WEIGHT * cost, cost),
             prior=self._prior,
-            squared_steps=cell_steps(self.component, self._extractor) ** 2,
+            squared_steps=self._squared_steps,
             lowest_extras=lowest_extras(self.component),
         )
         solution = svm.solve(problem, alphas, self._rng, check)

@@ -6,7 +6,8 @@ Positions are cell indices of the level and may lie outside it, where every cell
 import numpy as np
 from numba import uintp
 
-from hdpm_core.base.vectors import LANES, TILE, correlate_tile, kernel, load, maximum, splat, store
+from hdpm_core.base.kernels import kernel
+from hdpm_core.base.vectors import LANES, TILE, correlate_tile, load, maximum, splat, store
 from hdpm_core.dpm.model import MAX_PARTS, MAX_SHIFT
 from hdpm_core.dpm.packing import TAPS, Bank, PackedComponent
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdpm_core.base.vectors import kernel
+from hdpm_core.base.kernels import kernel
 from hdpm_core.base.workers import parallel_map
 from hdpm_core.dpm.model import MAX_PARTS
 from hdpm_core.dpm.packing import PackedComponent, as_words

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdpm_core.base.vectors import kernel
+from hdpm_core.base.kernels import kernel
 
 _MOST_COVERED = 0.5 + 1e-9  # a window half an octave smaller covers exactly half: rounding must not decide
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdpm_core.base.vectors import LANES, kernel, load, splat, store, total
+from hdpm_core.base.kernels import kernel
+from hdpm_core.base.vectors import LANES, load, splat, store, total
 from hdpm_core.dpm.examples import Examples, Weights
 
 _GAP = 0.02  # of the objective: the duality gap at which a solve ends
@@ -22,9 +23,7 @@ class Problem(NamedTuple):
     labels: np.ndarray  # (n,) ±1
     costs: np.ndarray  # (n,)
     prior: Weights
-    squared_steps: (
-        np.ndarray
-    )  # of `examples.cell_steps`: the weights apply to bytes, and the norm to features
+    squared_steps: np.ndarray  # the weights apply to bytes, and the norm to features
     lowest_extras: np.ndarray
 
 

@@ -25,6 +25,8 @@ _FIRST_BATCH = 8  # images mined before a new SVM is first solved; batches then 
 _LARGEST_BATCH = 128
 _LEAST_NORM_SHARE = 0.25  # of an equal share
 
+OnRound = Callable[[Stage, int, int, float], None]  # stage, round from 1, rounds, the SVM's objective
+
 
 @dataclass(frozen=True)
 class Job:
@@ -36,37 +38,44 @@ class Job:
     settings: DpmSettings
     seed: Sequence[int]
     monitor: Monitor
-    on_round: Callable[[Stage, int, int, float], None] = lambda stage, number, rounds, objective: None
+    on_round: OnRound = lambda stage, number, rounds, objective: None
+
+
+def _padding_scale(scenes: Sequence[Scene]) -> float:
+    """How freely a model may learn where the image's edge lies around an object.
+
+    That is worth much, as for a table that the frame cuts off. But only images without the class show that
+    a window can fill the frame and hold nothing. Where they are lacking, a free model learns just the frame.
+    """
+    empty_share = np.mean([len(scene.objects) == 0 for scene in scenes])
+    return float(np.interp(empty_share, (0, 0.4), (0.2, 0.7)))
 
 
 class Trainer:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, rounds: int) -> None:
         self.fates = FateLog([positive.sample for positive in job.positives])
-        self._job = job
+        self._job, self._round, self._rounds = job, 0, rounds
         self._rng = np.random.default_rng(job.seed)
         self._scenes = cycle(
             [(i, job.negative_scenes[i]) for i in self._rng.permutation(len(job.negative_scenes))]
         )
+        self._padding_scale = _padding_scale(job.negative_scenes)
         self._learners: list[Learner] = []
 
     @property
     def dpm(self) -> Dpm:
         return Dpm(tuple(learner.component for learner in self._learners))
 
-    @property
-    def objective(self) -> float:
-        losses = sum(learner.loss for learner in self._learners)
-        return max(learner.squared_norm for learner in self._learners) / 2 + self._job.settings.cost * losses
-
     def influences(self) -> dict[int, float]:
         """By sample: how much each positive raised its own score by being trained on."""
         return {sample: amount for learner in self._learners for sample, amount in learner.influences.items()}
 
-    def start(self, components: Sequence[Component], prior: float = 0) -> None:
+    def start(self, components: Sequence[Component]) -> None:
         """Begin a stage with empty SVMs. The components' weights choose its first examples."""
         rngs = self._rng.spawn(len(components))
         self._learners = [
-            Learner(c, self._job.extractor, rng, prior) for c, rng in zip(components, rngs, strict=True)
+            Learner(c, self._job.extractor, rng, self._padding_scale)
+            for c, rng in zip(components, rngs, strict=True)
         ]
         self._norm_shares = np.full(len(components), 1 / len(components))
         self._batch = _FIRST_BATCH
@@ -82,9 +91,7 @@ class Trainer:
 
         def draw(numbered: tuple[int, Scene]) -> list[Examples]:
             number, scene = numbered
-            return warping.random_negatives(
-                scene, shapes, job.settings.negative_overlap, number, job.extractor
-            )
+            return warping.random_negatives(scene, shapes, number, job.extractor)
 
         negatives = list(job.monitor.map(draw, self._next_scenes(_RANDOM_NEGATIVE_IMAGES)))
         warps = list(
@@ -100,6 +107,7 @@ class Trainer:
             sides = warping.facing_sides(warped.cells[2 * own], warped.cells[2 * own + 1])
             learner.set_positives(self._samples(own), [warped.take(2 * own + sides)])
         self._solve()
+        self._end_round(Stage.WARPED_ROOTS)
 
     def share_warped(self, groups: np.ndarray, share: float) -> None:
         """Refit each root to the warped boxes that it likes best, from any group."""
@@ -116,6 +124,7 @@ class Trainer:
                 self._samples(kept), [self._warped[index].take(2 * kept + sides[kept, index])]
             )
         self._solve()
+        self._end_round(Stage.WARPED_ROOTS)
 
     def latent_round(self, stage: Stage, share: float, images: int, groups: np.ndarray | None = None) -> None:
         """Place the positives and keep the best `share`, then mine `images` images and refit.
@@ -136,10 +145,11 @@ class Trainer:
         while scenes:
             batch, scenes = scenes[: self._batch], scenes[self._batch :]
             self._batch = min(2 * self._batch, _LARGEST_BATCH)
-            found = hard_negatives(self.dpm, batch, job.settings, job.extractor, job.monitor)
+            found = hard_negatives(self.dpm, batch, job.extractor, job.monitor)
             for learner, negatives in zip(self._learners, found, strict=True):
                 learner.add_negatives(*negatives)
             self._solve()
+        self._end_round(stage)
 
     def with_box_regression(self) -> Dpm:
         job, components = self._job, list(self.dpm.components)
@@ -153,6 +163,12 @@ class Trainer:
                     component, windows, terms, np.array([job.positives[i].box for i in own])
                 )
         return Dpm(tuple(components))
+
+    def _end_round(self, stage: Stage) -> None:
+        self._round += 1
+        norm = max(learner.squared_norm for learner in self._learners)
+        loss = self._job.settings.cost * sum(learner.loss for learner in self._learners)
+        self._job.on_round(stage, self._round, self._rounds, float(norm / 2 + loss))
 
     def _samples(self, rows: np.ndarray) -> list[int]:
         return [self._job.positives[row].sample for row in rows]

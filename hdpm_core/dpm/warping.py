@@ -6,6 +6,7 @@ import numpy as np
 
 from hdpm_core.data.boxes import areas, overlaps
 from hdpm_core.dpm.examples import Examples, warped_examples
+from hdpm_core.dpm.latent import NEGATIVE_OVERLAP
 from hdpm_core.dpm.model import Component
 from hdpm_core.dpm.parts import PART_SIDE
 from hdpm_core.dpm.scenes import Positive, Scene
@@ -64,7 +65,7 @@ def facing_sides(plain: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
 
 
 def random_negatives(
-    scene: Scene, shapes: list[tuple[int, int]], max_overlap: float, seed: int, extractor: Extractor
+    scene: Scene, shapes: list[tuple[int, int]], seed: int, extractor: Extractor
 ) -> list[Examples]:
     """For each shape, windows of random size and place that stay clear of the scene's objects."""
     pyramid, rng, found = scene.pyramid(), np.random.default_rng(seed), []
@@ -72,7 +73,7 @@ def random_negatives(
         sizes = rng.choice(pyramid.cell_pixels[:-1], (_RANDOM_WINDOWS, 1)) * shape[::-1]
         corners = rng.random((_RANDOM_WINDOWS, 2)) * (pyramid.image_size - sizes)
         boxes = np.column_stack([corners, corners + sizes])
-        clear = overlaps(boxes, scene.objects).max(axis=1, initial=0) <= max_overlap
+        clear = overlaps(boxes, scene.objects).max(axis=1, initial=0) <= NEGATIVE_OVERLAP
         boxes = boxes[clear & (corners >= 0).all(axis=1)]
         found.append(warped_examples(boxes, np.arange(len(boxes)) % 2, shape, pyramid, extractor))
     return found

@@ -8,7 +8,6 @@ import hashlib
 import os
 import shutil
 import threading
-import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,10 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import atomic_write, cache_folder
+from hdpm_core.base.files import atomic_write
+from hdpm_core.features.cache_space import pyramid_folder
 from hdpm_core.features.pyramid import Extractor, Pyramid
 
-DEFAULT_LIMIT = 10 * 2**30
 _LAYOUT = 1  # raise it when features or the file layout change
 _DISK_RESERVE = 2**30  # left free for the run itself
 _HEADER = 6  # int64 values: checksum, levels, levels an octave, border, width, height
@@ -29,9 +28,9 @@ _HEADER = 6  # int64 values: checksum, levels, levels an octave, border, width, 
 class PyramidCache:
     """One job's use of the cache. To make room it drops the pyramids of other jobs, oldest first."""
 
-    def __init__(self, extractor: Extractor, per_octave: int, limit: int = DEFAULT_LIMIT) -> None:
+    def __init__(self, extractor: Extractor, per_octave: int, limit: int) -> None:
         self._extractor, self._per_octave = extractor, per_octave
-        self._folder = cache_folder() / "pyramids"
+        self._folder = pyramid_folder()
         self._lock = threading.Lock()
         self._in_use: set[Path] = set()
         self._older: list[tuple[float, int, Path]] = []
@@ -44,6 +43,7 @@ class PyramidCache:
             )
             used = sum(size for _, size, _ in self._older)
             self._room = min(limit - used, shutil.disk_usage(self._folder).free - _DISK_RESERVE)
+        self._make_room(0)  # the limit may have been lowered
 
     def loader(
         self, content: str, scale: float, read_image: Callable[[], np.ndarray]
@@ -74,7 +74,7 @@ class PyramidCache:
             if zlib.crc32(data[8:].data) != checksum:
                 raise ValueError("damaged")
             with suppress(OSError):
-                os.utime(path, (time.time(),) * 2)
+                os.utime(path)
         levels, cell_pixels, cells = np.split(data[8 * _HEADER :], [24 * count, 32 * count])
         levels = levels.view(np.int64).reshape(count, 3)
         cells = cells.reshape(int(levels[:, 1] @ levels[:, 2]), self._extractor.channels)

@@ -6,7 +6,8 @@ Unsigned indices spare Numba its test for negative ones, which would also stop t
 import numpy as np
 from numba import float32, uint8, uintp
 
-from hdpm_core.base.vectors import LANES, kernel, load, minimum, splat, store, total
+from hdpm_core.base.kernels import kernel
+from hdpm_core.base.vectors import LANES, load, minimum, splat, store, total
 
 CHANNELS = 32
 _CAP = 0.2

@@ -38,6 +38,9 @@ class ScanScale:
         return min(self.largest, self.side / math.sqrt(width * height))
 
 
+FULL_SIZE = ScanScale(1.0)
+
+
 def _half_octave(value: float) -> float:
     """Coarse steps let other classes, and the same class after corrections, find their pyramids cached."""
     return 2 ** (round(2 * math.log2(value)) / 2)

@@ -14,7 +14,7 @@ class TreeEvent(Event):
 
 @dataclass(frozen=True)
 class TreeStarted(TreeEvent):
-    """The samples are known, and the tree holds its untrained root."""
+    """The samples are known, and the tree holds its untrained root or what an earlier run grew."""
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,29 @@
 """Training one node's DPM, and measuring it."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import DpmSettings, Settings
-from hdpm_core.dpm.fates import Stage
+from hdpm_core.base.settings import Settings
 from hdpm_core.dpm.latent import FITTED_OVERLAP, FOUND_OVERLAP, best_windows
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
-from hdpm_core.dpm.recipe import Job, TrainedDpm, adapt_dpm, train_dpm
-from hdpm_core.dpm.scenes import Positive
+from hdpm_core.dpm.recipe import adapt_dpm, train_dpm
+from hdpm_core.dpm.trainer import Job, OnRound
 from hdpm_core.evaluation.calibration import Calibration
 from hdpm_core.features.extractors import extractor_named
 from hdpm_core.hierarchy.training_set import TrainingSet
-from hdpm_core.hierarchy.tree import Node, NodeFit
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, Tree
 from hdpm_core.hierarchy.validation import Validation
 
-OnRound = Callable[[Stage, int, int, float], None]
-
+_UPDATE_ROUNDS = (2, 1)  # for a stale node
 _REFIT_ROUNDS = (0, 3)
+# Besides its own boxes, a node scores this many that the root fits worst. All would make the cost quadratic.
+_SUSPECTS = 400
+_USUAL_MEMORISED_SHARE = 0.4
+_USUAL_SHARE_WEIGHT = 5  # as many held-out members as it takes to outweigh the usual share
 
 
 class Fitter:
@@ -30,50 +32,86 @@ class Fitter:
         self._data, self._settings, self._monitor = data, settings, monitor
         self._extractor = extractor_named(settings.features)
 
-    def fit(self, node: Node, parent: NodeFit | None, on_round: OnRound) -> NodeFit:
-        settings = self._settings.dpm if parent is None else self._settings.node_dpm
-        trained = train_dpm(self._job(node, settings, on_round, with_held_out=False))
+    def fit(self, node: Node, tree: Tree, on_round: OnRound) -> NodeFit:
+        """Train from nothing, or on from the node's stale model."""
+        if node.fit is None:
+            trained = train_dpm(self._job(node, on_round))
+        else:
+            trained = adapt_dpm(self._job(node, on_round), node.fit.dpm, _UPDATE_ROUNDS)
         detections = self.validation.scan(trained.dpm, self._extractor, self._monitor)
-        outcomes = self.validation.outcomes_of_scan(detections)
-        found, fitted = self._sample_margins(trained)
-        return NodeFit(
-            dpm=trained.dpm,
-            calibration=Calibration.fit(
-                outcomes["score"], outcomes["hit"], parent.calibration if parent else None
-            ),
-            validation_ap=self.validation.curve(outcomes).ap,
-            detections=detections,
-            found_margins=found,
-            fitted_margins=fitted,
-            fates=trained.fates,
+        calibration, ap = self._calibrate(
+            detections, tree.nodes[node.parent_id].fit if node.parent_id else None
         )
+
+        root = tree.nodes[ROOT_ID].fit
+        suspects = np.argsort(root.fitted_margins, kind="stable")[:_SUSPECTS].tolist() if root else []
+        margins = self._margins(trained.dpm, sorted({*node.members, *suspects}))
+        influences = np.array([trained.influences.get(index, 0.0) for index in range(margins.shape[1])])
+        members = np.array(node.members)
+        held_out = np.array([self._data.samples[member].held_out for member in members])
+        margins -= memorised_share(margins[0, members], influences[members], held_out) * influences
+        return NodeFit(trained.dpm, calibration, ap, detections, margins[0], margins[1], trained.fates)
 
     def refit(self, node: Node, dpm: Dpm, on_round: OnRound) -> Dpm:
         """Train on with the held-out examples too."""
-        settings = self._settings.dpm if node.parent_id is None else self._settings.node_dpm
-        job = self._job(node, replace(settings, part_rounds=_REFIT_ROUNDS), on_round, with_held_out=True)
-        return adapt_dpm(job, dpm).dpm
+        return adapt_dpm(self._job(node, on_round, with_held_out=True), dpm, _REFIT_ROUNDS).dpm
 
-    def _job(self, node: Node, settings: DpmSettings, on_round: OnRound, *, with_held_out: bool) -> Job:
+    def carried_over(
+        self, fit: NodeFit, parent: NodeFit | None, kept: dict[int, int], new: Sequence[int]
+    ) -> NodeFit:
+        """A fit from before some corrections, measured against today's labels. `kept` renumbers its samples."""
+        margins = self._margins(fit.dpm, new)
+        margins[:, list(kept.values())] = np.stack([fit.found_margins, fit.fitted_margins])[:, list(kept)]
+        fates = fit.fates[np.isin(fit.fates["sample"], list(kept))]
+        fates["sample"] = [kept[sample] for sample in fates["sample"].tolist()]
+        calibration, ap = self._calibrate(fit.detections, parent)
+        measures = {"found_margins": margins[0], "fitted_margins": margins[1], "fates": fates}
+        return replace(fit, calibration=calibration, validation_ap=ap, **measures)
+
+    def _job(self, node: Node, on_round: OnRound, *, with_held_out: bool = False) -> Job:
         return Job(
             positives=self._data.trained_on(node.members, with_held_out=with_held_out),
             negative_scenes=self._data.negative_scenes(with_held_out=with_held_out),
             extractor=self._extractor,
-            settings=settings,
+            settings=self._settings.dpm if node.id == ROOT_ID else self._settings.node_dpm,
             seed=[self._settings.seed, *node.id.encode()],  # so that no node depends on the order of training
             monitor=self._monitor,
             on_round=on_round,
         )
 
-    def _sample_margins(self, trained: TrainedDpm) -> np.ndarray:
-        """`NodeFit.found_margins` and `fitted_margins`, as (2, samples)."""
-        packed = pack(trained.dpm, self._extractor)
+    def _calibrate(self, detections: np.ndarray, parent: NodeFit | None) -> tuple[Calibration, float]:
+        outcomes = self.validation.outcomes_of_scan(detections)
+        calibration = Calibration.fit(
+            outcomes["score"], outcomes["hit"], parent.calibration if parent else None
+        )
+        return calibration, self.validation.curve(outcomes).ap
 
-        def margins(positive: Positive) -> list[float]:
-            pyramid, influence = positive.scene.pyramid(), trained.influences.get(positive.sample, 0)
+    def _margins(self, dpm: Dpm, samples: Sequence[int]) -> np.ndarray:
+        """Found and fitted margins (2, all samples), which are -inf but for these samples."""
+        packed = pack(dpm, self._extractor)
+
+        def best_scores(sample: int) -> list[float]:
+            positive = self._data.positives[sample]
+            pyramid = positive.scene.pyramid()
             return [
-                best_windows(pyramid, packed, positive.box, overlap)["score"].max(initial=-np.inf) - influence
+                best_windows(pyramid, packed, positive.box, overlap)["score"].max(initial=-np.inf)
                 for overlap in (FOUND_OVERLAP, FITTED_OVERLAP)
             ]
 
-        return np.array(list(self._monitor.map(margins, self._data.positives)), np.float32).T
+        margins = np.full((2, len(self._data.samples)), -np.inf, np.float32)
+        for sample, scores in zip(samples, self._monitor.map(best_scores, samples), strict=True):
+            margins[:, sample] = scores
+        return margins
+
+
+def memorised_share(margins: np.ndarray, influences: np.ndarray, held_out: np.ndarray) -> float:
+    """How much of its own influence a sample would lose if it were left out of training.
+
+    Less than all, since other examples would make up for some. The held-out members are like the trained
+    ones in all but that, so the gap between their scores measures it.
+    """
+    trained, unseen = np.isfinite(margins) & ~held_out, np.isfinite(margins) & held_out
+    if not unseen.any() or not influences[trained].any():
+        return _USUAL_MEMORISED_SHARE
+    measured = np.clip((margins[trained].mean() - margins[unseen].mean()) / influences[trained].mean(), 0, 1)
+    return float(np.average([measured, _USUAL_MEMORISED_SHARE], weights=[unseen.sum(), _USUAL_SHARE_WEIGHT]))

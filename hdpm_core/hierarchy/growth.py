@@ -1,6 +1,5 @@
 """Growing one class's tree: train a node, split it, and so on down; then select and refit."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +9,15 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.dpm.fates import Stage
 from hdpm_core.dpm.model import Dpm
+from hdpm_core.dpm.trainer import OnRound
 from hdpm_core.hierarchy import events
 from hdpm_core.hierarchy.detector import ClassModel, NodeModel
-from hdpm_core.hierarchy.fitting import Fitter, OnRound
+from hdpm_core.hierarchy.fitting import Fitter
+from hdpm_core.hierarchy.progress import share_done
 from hdpm_core.hierarchy.selection import select_nodes
-from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN, Splitter
+from hdpm_core.hierarchy.splitting import Splitter
 from hdpm_core.hierarchy.training_set import TrainingSet
+from hdpm_core.hierarchy.transplant import transplant
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Tree
 
 _STAGE_NAMES = {
@@ -28,12 +30,12 @@ _UNVALIDATED_THRESHOLD = 0.3
 
 
 def seedling(class_name: str, data: TrainingSet) -> Tree:
-    """A tree with only its untrained root. Until a model can say what is typical, large boxes of usual shape lead."""
+    """A tree of only its untrained root. No model knows yet what is typical, so large, usual shapes lead."""
     boxes = [sample.box for sample in data.samples]
     aspects = np.log([box.height / box.width for box in boxes])
     oddness = np.abs(aspects - np.median(aspects)) - 0.25 * np.log([box.area for box in boxes])
     root = Node(ROOT_ID, tuple(np.argsort(oddness, kind="stable").tolist()), trainable=True)
-    return Tree(class_name, data.samples, {ROOT_ID: root})
+    return Tree(class_name, data.samples, {ROOT_ID: root}, None, data.scale, data.validation_images)
 
 
 class Growth:
@@ -44,14 +46,20 @@ class Growth:
         self._data, self._settings, self._monitor = data, settings, monitor
         self._fitter = Fitter(data, settings, monitor)
         self._splitter = Splitter(data.samples, settings, monitor)
+        self._will_refit = settings.refit and bool(data.validation)
         self._done = 0.0
+
+    def start_from(self, earlier: Tree) -> None:
+        """Take over a tree that was grown before some labels were corrected."""
+        self.tree = transplant(earlier, self._data, self._fitter, will_refit=self._will_refit)
+        self._report(events.TreeStarted)
 
     def grow(self) -> ClassModel:
         waiting = [ROOT_ID]
         for node_id in waiting:  # level by level, as the list grows
-            if self.tree.nodes[node_id].trainable and self.tree.nodes[node_id].fit is None:
+            if self.tree.nodes[node_id].needs_training:
                 self._train(self.tree.nodes[node_id])
-            if not self.tree.children(node_id) and self.tree.selection is None:
+            if not self.tree.nodes[node_id].settled:
                 self._split(self.tree.nodes[node_id])
             waiting += [child.id for child in self.tree.children(node_id)]
 
@@ -68,8 +76,7 @@ class Growth:
 
     def _train(self, node: Node) -> None:
         self._report(events.NodeStarted, node.id)
-        parent = self._fit_of(node.parent_id) if node.parent_id else None
-        fit = self._fitter.fit(node, parent, self._round_reporter(node))
+        fit = self._fitter.fit(node, self.tree, self._round_reporter(node))
         members = node.members
         if node.kind != NodeKind.CLUSTER:  # whose order comes from their likeness to each other
             members = tuple(sorted(members, key=lambda member: (-fit.fitted_margins[member], member)))
@@ -77,15 +84,14 @@ class Growth:
         self._report(events.NodeDone, node.id)
 
     def _split(self, node: Node) -> None:
-        if children := self._splitter.children(node):
-            self._put(children)
+        children = self._splitter.children(node)
+        self._put([replace(node, settled=True), *children])
+        if children:
             self._report(events.SplitMade, node.id)
 
     def _refit(self, node_id: str) -> Dpm:
         node, dpm = self.tree.nodes[node_id], self._fit_of(node_id).dpm
-        if not self._settings.refit or not self._data.validation:
-            return dpm
-        return self._fitter.refit(node, dpm, self._round_reporter(node))
+        return self._fitter.refit(node, dpm, self._round_reporter(node)) if self._will_refit else dpm
 
     def _model(self, dpms: dict[str, Dpm]) -> ClassModel:
         nodes = tuple(
@@ -111,32 +117,9 @@ class Growth:
         def report(stage: Stage, number: int, rounds: int, objective: float) -> None:
             name = _REFIT_STAGE if self.tree.selection else _STAGE_NAMES[stage]
             self._done = max(self._done, share_done(self.tree, self._settings, node.id, number / rounds))
-            self._report(events.RoundDone, node.id, name, number, rounds, float(objective))
+            self._report(events.RoundDone, node.id, name, number, rounds, objective)
 
         return report
 
     def _report(self, kind: type[events.TreeEvent], *details: Any) -> None:
         self._monitor.report(kind(self.tree, self._done, *details))
-
-
-def share_done(tree: Tree, settings: Settings, active_id: str, active_share: float) -> float:
-    """An estimate, in which a node costs as much as its components and each split halves the examples."""
-
-    def cost(examples: float, depth: int) -> float:
-        return min(settings.dpm.max_components, max(1, examples // 50)) * (2 if depth == 1 else 1)
-
-    def cost_below(examples: float, depth: int) -> float:
-        if depth >= settings.max_depth or examples * 0.75 / 2 < FEWEST_TO_TRAIN:
-            return 0
-        return 2 * (cost(examples / 2, depth + 1) + cost_below(examples / 2, depth + 1))
-
-    costs = {node.id: cost(len(node.members), node.depth) for node in tree.nodes.values() if node.trainable}
-    waiting = [node for node in tree.nodes.values() if node.trainable and node.fit is None]
-    growth = sum(costs.values()) + sum(cost_below(len(node.members), node.depth) for node in waiting)
-    refit = 0.5 * costs[ROOT_ID] + 0.1 * growth if settings.refit else 0
-    if tree.selection:
-        order = tree.selection.node_ids
-        done = growth + refit * (order.index(active_id) + active_share) / len(order)
-    else:
-        done = math.fsum(costs[i] for i in costs if tree.nodes[i].fit) + active_share * costs[active_id]
-    return done / (growth + refit)

@@ -8,6 +8,7 @@ import numpy as np
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.images import crop, read_image
+from hdpm_core.hierarchy.training_set import FEWEST_BOXES
 from hdpm_core.hierarchy.tree import Node, NodeFit, NodeKind, Sample
 from hdpm_core.vsn.network import SimilarityNetwork
 
@@ -15,6 +16,7 @@ FEWEST_TO_TRAIN = 16
 # A box counts as found where a detection is as likely right as wrong. The usual threshold, at 95% recall,
 # would leave almost no tail.
 _FOUND_PROBABILITY = 0.5
+_SMALLEST_SIDE = 0.2  # of a node: taking off fewer, and too few to train, would only repeat its model
 
 
 class Splitter:
@@ -22,27 +24,23 @@ class Splitter:
         self._samples, self._settings, self._monitor = samples, settings, monitor
 
     def children(self, node: Node) -> list[Node]:
-        """The node's sub-categories, or none. No child ever has all of its parent's examples."""
-        if node.fit is None or node.depth >= self._settings.max_depth:
+        """The node's sub-categories: none, or at least two."""
+        if node.fit is None or node.depth >= self._settings.max_depth or len(node.members) < FEWEST_TO_TRAIN:
             return []
         groups: dict[str, list[int]] = {}
         if node.kind in (NodeKind.ROOT, NodeKind.CLUSTER):
             groups = _bootstrap(node.members, node.fit)
-        # A root that finds everything, or nothing, may still hold several looks.
-        if len(groups) < 2 and node.kind != NodeKind.CLUSTER and len(node.members) >= FEWEST_TO_TRAIN:
+        # A root that finds nearly everything, or nearly nothing, may still hold several looks.
+        if not groups and node.kind != NodeKind.CLUSTER:
             groups = {
                 str(number): group for number, group in enumerate(self._network.cluster(node.members), 1)
             }
         if len(groups) < 2:
             return []
-        trainable = range(FEWEST_TO_TRAIN, self._training_count(node.members))
         return [
-            Node(f"{node.id}.{step}", tuple(members), self._training_count(members) in trainable)
+            Node(f"{node.id}.{step}", tuple(members), is_trainable(members, self._samples))
             for step, members in groups.items()
         ]
-
-    def _training_count(self, members: Sequence[int]) -> int:
-        return sum(not self._samples[member].held_out for member in members)
 
     @cached_property
     def _network(self) -> SimilarityNetwork:
@@ -50,13 +48,21 @@ class Splitter:
         return SimilarityNetwork.build(crops, self._settings.seed, self._monitor)
 
 
+def is_trainable(members: Sequence[int], samples: Sequence[Sample]) -> bool:
+    return len(members) >= FEWEST_TO_TRAIN and sum(not samples[i].held_out for i in members) >= FEWEST_BOXES
+
+
+def is_found(fit: NodeFit) -> np.ndarray:
+    """For each sample of the tree."""
+    return fit.found_margins >= fit.calibration.margin(_FOUND_PROBABILITY)
+
+
 def _bootstrap(members: Sequence[int], fit: NodeFit) -> dict[str, list[int]]:
-    found = fit.found_margins >= fit.calibration.margin(_FOUND_PROBABILITY)
-    sides = {
-        NodeKind.HEAD: [i for i in members if found[i]],
-        NodeKind.TAIL: [i for i in members if not found[i]],
-    }
-    return {str(kind): side for kind, side in sides.items() if side}
+    found = is_found(fit)
+    head, tail = [i for i in members if found[i]], [i for i in members if not found[i]]
+    if min(len(head), len(tail)) < min(_SMALLEST_SIDE * len(members), FEWEST_TO_TRAIN):
+        return {}
+    return {NodeKind.HEAD: head, NodeKind.TAIL: tail}
 
 
 def _crop_of(sample: Sample) -> np.ndarray:

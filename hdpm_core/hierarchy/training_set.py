@@ -13,11 +13,15 @@ from hdpm_core.dpm.scenes import Positive, Scene
 from hdpm_core.evaluation.matching import Truth
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.scale import ScanScale
-from hdpm_core.hierarchy.tree import Sample
+from hdpm_core.hierarchy.tree import Sample, Tree
 
 LEVELS_PER_OCTAVE = 5
 FEWEST_BOXES = 3
 _FEWEST_IMAGES_TO_SPLIT = 8  # a class in fewer images needs them all for training
+# These bound the memory, and the time that each node takes.
+_MOST_BOXES = 10_000
+_MOST_OTHER_IMAGES = 5000
+_MOST_VALIDATION_IMAGES = 400  # with the class, and as many without
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,8 @@ class TrainingSet:
     images: tuple[TrainingImage, ...]
     samples: tuple[Sample, ...]
     positives: tuple[Positive, ...]  # the same boxes as `samples`
+    validation_images: tuple[str, ...]  # digests of the held-out image files
+    left_out: int  # images beyond the limits
 
     @staticmethod
     def gather(
@@ -42,10 +48,16 @@ class TrainingSet:
         class_name: str,
         settings: Settings,
         cache: PyramidCache,
+        like: Tree | None = None,
     ) -> "TrainingSet":
-        """`contents` holds a digest of each image's file, by name."""
+        """`contents` holds a digest of each image's file, by name.
+
+        To go on with a tree, give it as `like`: its scale and its validation images are kept.
+        """
         require_boxes(records, class_name)
         records = [record for record in records if record.labelled or positive_labels(record, class_name)]
+        available = len(records)
+        records = _within_limits(records, contents, class_name, settings.seed)
         sizes = np.array(
             [
                 (label.box.area, r.width * r.height)
@@ -53,20 +65,25 @@ class TrainingSet:
                 for label in positive_labels(r, class_name)
             ]
         )
-        scale = ScanScale.for_objects(sizes[:, 0], sizes[:, 1])
-        held_out = _held_out(records, contents, class_name, settings)
+        scale = like.scale if like else ScanScale.for_objects(sizes[:, 0], sizes[:, 1])
+        held_out = set(like.validation_images) if like else _held_out(records, contents, class_name, settings)
         images, samples, positives = [], [], []
         for record in records:
             truth, factor = Truth.of(record, class_name), scale.of(record.width, record.height)
             pyramid = cache.loader(f"{contents[record.name]} {record.upright}", factor, record.read)
-            image = TrainingImage(record, Scene(pyramid, factor, truth.boxes), truth, record.name in held_out)
+            image = TrainingImage(
+                record, Scene(pyramid, factor, truth.boxes), truth, contents[record.name] in held_out
+            )
             images.append(image)
             for label in positive_labels(record, class_name):
                 positives.append(Positive(len(samples), image.scene, np.array(label.box, float)))
                 samples.append(
                     Sample(record.name, record.path, record.upright, label.key, label.box, image.held_out)
                 )
-        return TrainingSet(scale, tuple(images), tuple(samples), tuple(positives))
+        validation = tuple(contents[image.record.name] for image in images if image.held_out)
+        return TrainingSet(
+            scale, tuple(images), tuple(samples), tuple(positives), validation, available - len(records)
+        )
 
     @property
     def validation(self) -> list[TrainingImage]:
@@ -97,25 +114,39 @@ def require_boxes(records: Sequence[ImageRecord], class_name: str) -> None:
         )
 
 
+def _within_limits(
+    records: Sequence[ImageRecord], contents: dict[str, str], class_name: str, seed: int
+) -> list[ImageRecord]:
+    """All the images, or from a very large dataset a draw of them."""
+    boxes = others = 0
+    drawn = set()
+    for record in sorted(records, key=lambda record: _lot(f"limits {seed}", contents[record.name])):
+        count = len(positive_labels(record, class_name))
+        if boxes < _MOST_BOXES if count else others < _MOST_OTHER_IMAGES:
+            drawn.add(record.name)
+            boxes, others = boxes + count, others + (count == 0)
+    return [record for record in records if record.name in drawn]
+
+
+def _lot(seed: object, content: str) -> bytes:
+    """Draws go by content, so that copies of an image stay together and corrections change little."""
+    return hashlib.sha256(f"{seed} {content}".encode()).digest()
+
+
 def _held_out(
     records: Sequence[ImageRecord], contents: dict[str, str], class_name: str, settings: Settings
 ) -> set[str]:
-    """Names of the validation images: equal shares of those with the class and those without.
-
-    They are drawn by content, so that copies of an image stay together and corrections move few of them.
-    """
+    """Digests of the validation images: equal shares of those with the class and those without."""
     labelled = [record for record in records if record.labelled]
     showing = {contents[record.name] for record in labelled if positive_labels(record, class_name)}
     if settings.official_validation:
         splits = {record.split for record in labelled if contents[record.name] in showing}
         if splits == {"train", "val"}:
-            return {record.name for record in labelled if record.split == "val"}
+            return {contents[record.name] for record in labelled if record.split == "val"}
     if len(showing) < _FEWEST_IMAGES_TO_SPLIT:
         return set()
-    drawn = set()
+    drawn: set[str] = set()
     for group in (showing, {contents[record.name] for record in labelled} - showing):
-        ordered = sorted(
-            group, key=lambda content: hashlib.sha256(f"{settings.seed} {content}".encode()).digest()
-        )
-        drawn.update(ordered[: round(settings.validation_share * len(ordered))])
-    return {record.name for record in labelled if contents[record.name] in drawn}
+        count = min(round(settings.validation_share * len(group)), _MOST_VALIDATION_IMAGES)
+        drawn.update(sorted(group, key=lambda content: _lot(settings.seed, content))[:count])
+    return drawn

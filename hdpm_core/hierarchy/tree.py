@@ -11,6 +11,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.dpm.fates import Fate, ablation_counts
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.evaluation.calibration import Calibration
+from hdpm_core.features.scale import FULL_SIZE, ScanScale
 
 ROOT_ID = "root"
 
@@ -45,10 +46,11 @@ class NodeFit:
     calibration: Calibration
     validation_ap: float  # percent, all-point, of this node alone on the whole class
     detections: np.ndarray  # VALIDATION_RECORD rows
-    # For every sample of the tree, less whatever it gained by being trained on; -inf where no window reaches:
+    # For every sample of the tree, less whatever it gained by being trained on; -inf where unknown:
     found_margins: np.ndarray  # the best score of a window that would count as a hit
     fitted_margins: np.ndarray  # the best score of a window that fits the box closely
     fates: np.ndarray  # FATE_RECORD rows
+    stale: bool = False  # trained before the labels were corrected, and due to be trained on
 
     @cached_property
     def ablated(self) -> frozenset[int]:
@@ -68,6 +70,11 @@ class Node:
     members: tuple[int, ...]  # sample indices, most typical first
     trainable: bool  # false when it has too few examples: it is shown, and never gets a fit
     fit: NodeFit | None = None
+    settled: bool = False  # it has been split, or found to have no sub-categories
+
+    @property
+    def needs_training(self) -> bool:
+        return self.trainable and (self.fit is None or self.fit.stale)
 
     @property
     def parent_id(self) -> str | None:
@@ -104,6 +111,8 @@ class Tree:
     samples: tuple[Sample, ...]
     nodes: dict[str, Node]  # parents before children
     selection: Selection | None = None
+    scale: ScanScale = FULL_SIZE  # at which the nodes were trained
+    validation_images: tuple[str, ...] = ()  # digests of the held-out image files
 
     def children(self, node_id: str) -> list[Node]:
         return [node for node in self.nodes.values() if node.parent_id == node_id]

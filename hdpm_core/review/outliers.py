@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdpm_core.dpm.fates import ablation_counts
-from hdpm_core.hierarchy.tree import Sample, Tree
+from hdpm_core.hierarchy.tree import ROOT_ID, Sample, Tree
 
 # What each sign adds to the suspicion.
 _UNFOUND_WEIGHT, _LOW_SCORE_WEIGHT, _ABLATED_WEIGHT = 0.5, 0.3, 0.2
@@ -36,7 +36,7 @@ def rank_outliers(tree: Tree) -> list[Outlier]:
     best, nearest = fitted.max(axis=0), fitted.argmax(axis=0)
     ablated, rounds = sum(ablation_counts(fit.fates, len(tree.samples)) for fit in fits.values())
 
-    unfound, low_scoring = _lowness(best), _lowness(fitted.mean(axis=0))
+    unfound, low_scoring = _lowness(best), _lowness(fits[ROOT_ID].fitted_margins)
     # A held-out box met no ablation, so it is judged by its scores alone.
     consistency = np.where(rounds > 0, ablated / rounds.clip(min=1), low_scoring)
     suspicion = _UNFOUND_WEIGHT * unfound + _LOW_SCORE_WEIGHT * low_scoring + _ABLATED_WEIGHT * consistency

@@ -24,6 +24,7 @@ class RunHeader:
     class_names: tuple[str, ...]
     settings: Settings
     data_digest: str  # of every image and label that training saw
+    parent: Path | None = None  # the earlier run that this one started from
     finished_classes: int = 0
 
 
@@ -75,6 +76,7 @@ def read_header(folder: Path) -> RunHeader:
             names,
             settings,
             content["data_digest"],
+            content["parent"] and Path(content["parent"]),
             int(content["finished_classes"]),
         )
 
@@ -87,6 +89,7 @@ def write_header(folder: Path, header: RunHeader) -> None:
         "classes": header.class_names,
         "settings": asdict(header.settings),
         "data_digest": header.data_digest,
+        "parent": header.parent and str(header.parent),
         "finished_classes": header.finished_classes,
     }
     with atomic_write(folder / RUN_FILE) as stream:

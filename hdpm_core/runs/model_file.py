@@ -22,7 +22,8 @@ _FORMAT, _VERSION = "HDPM model", 1
 
 
 def save_model(model: Model, path: Path | str) -> None:
-    classes, arrays = [], {}
+    classes = []
+    arrays: dict[str, np.ndarray] = {}
     for class_index, entry in enumerate(model.classes):
         nodes = []
         for node_index, node in enumerate(entry.nodes):

@@ -65,7 +65,7 @@ def _resumed(folder: Path, header: RunHeader) -> RunHeader:
             raise HdpmError(
                 f"{folder} holds a run with other {what}. Choose another folder, or overwrite it."
             )
-    return replace(header, finished_classes=earlier.finished_classes)
+    return replace(header, parent=earlier.parent, finished_classes=earlier.finished_classes)
 
 
 def _clear(folder: Path) -> None:
@@ -86,7 +86,12 @@ class Recorder:
         self._folder, self._header = folder, header
         run = load_run(folder)
         self.earlier_trees: dict[str, Tree] = run.trees
+        self._written = {node.fit for tree in run.trees.values() for node in tree.nodes.values()}
         self._finished = run.model.classes[: header.finished_classes] if run.model else ()
+
+    @property
+    def parent(self) -> Path | None:
+        return self._header.parent
 
     @property
     def classes_left(self) -> tuple[str, ...]:
@@ -95,8 +100,10 @@ class Recorder:
     def record(self, event: Event) -> None:
         if isinstance(event, TreeStarted | NodeDone | SplitMade | SelectionMade):
             folder = class_folder(self._folder, self._header.finished_classes)
-            if isinstance(event, NodeDone) and (fit := event.tree.nodes[event.node_id].fit):
-                write_fit(folder, event.node_id, fit)
+            for node in event.tree.nodes.values():
+                if node.fit is not None and node.fit not in self._written:
+                    write_fit(folder, node.id, node.fit)
+                    self._written.add(node.fit)
             write_tree(folder, event.tree, self._header.dataset_path)
 
     def save_model(self, current: ClassModel) -> None:

@@ -11,12 +11,14 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.features.cache import PyramidCache
+from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.extractors import extractor_named
 from hdpm_core.hierarchy.events import NodeDone, TreeStarted
 from hdpm_core.hierarchy.growth import Growth, seedling
 from hdpm_core.hierarchy.training_set import LEVELS_PER_OCTAVE, TrainingImage, TrainingSet, require_boxes
-from hdpm_core.hierarchy.tree import ROOT_ID
-from hdpm_core.runs.folder import Run, RunHeader, load_run
+from hdpm_core.hierarchy.transplant import can_transplant
+from hdpm_core.hierarchy.tree import ROOT_ID, Tree
+from hdpm_core.runs.folder import Run, RunHeader, is_run, load_run, read_header
 from hdpm_core.runs.recorder import Recorder, recording
 
 _NAMES_SHOWN = 8
@@ -30,16 +32,23 @@ def train(
     monitor: Monitor | None = None,
     *,
     overwrite: bool = False,
+    start_from: Path | str | None = None,
 ) -> Run:
     """Grow a hierarchy for each class, on the dataset's train and val splits, and keep it in the folder `out`.
 
     A run there of the same data and settings is resumed. Any other is refused, unless `overwrite`.
+    After corrections, `start_from` an earlier run, which stays as it is: that is several times quicker.
     Raises `Stopped` when the monitor's stop flag is set; the finished nodes are then in `out`.
     """
     settings, monitor, out = settings or Settings(), monitor or Monitor(), Path(out)
     names = tuple(dict.fromkeys(dataset.resolve_class(name) for name in class_names))
     if not names:
         raise HdpmError("Choose at least one class to train.")
+    parent = Path(start_from).resolve() if start_from is not None else None
+    if parent == out.resolve():
+        raise HdpmError(f"Training again from {out} needs a new folder, so that the earlier run is kept.")
+    if parent is not None:
+        read_header(parent)  # a wrong folder is refused before anything is written
     records = [*dataset.split("trainval"), *dataset.partly_labelled()]
     for name in names:
         require_boxes(records, name)
@@ -47,7 +56,7 @@ def train(
     contents = _contents(records, monitor)
     records = [record for record in records if record.name in contents]
 
-    header = RunHeader(dataset.root, names, settings, _data_digest(records, contents, names))
+    header = RunHeader(dataset.root, names, settings, _data_digest(records, contents, names), parent)
     with recording(out, header, overwrite=overwrite) as recorder:
         if recorder.earlier_trees:
             monitor.report(
@@ -76,25 +85,43 @@ def _train_class(
         recorder.record(event)
         monitor.report(event)
 
-    cache = PyramidCache(extractor_named(settings.features), LEVELS_PER_OCTAVE)
-    earlier = recorder.earlier_trees.get(name)
-    earlier = earlier if earlier and earlier.nodes[ROOT_ID].fit else None
+    cache = PyramidCache(extractor_named(settings.features), LEVELS_PER_OCTAVE, cache_limit())
+    resumed = recorder.earlier_trees.get(name)
+    resumed = resumed if resumed and resumed.nodes[ROOT_ID].fit else None
+    earlier = None if resumed else _parent_tree(recorder.parent, name, settings)
     while True:
-        data = TrainingSet.gather(records, contents, name, settings, cache)
-        tree = earlier or seedling(name, data)
-        save_then_report(TreeStarted(tree, 0.0))  # before the features, so that there is something to see
-        broken = _compute_features(data, monitor)
-        if not broken:
+        data = TrainingSet.gather(records, contents, name, settings, cache, like=resumed or earlier)
+        if earlier and not can_transplant(earlier, data):
+            earlier = None
+            continue
+        # Before the features are computed, so that there is something to see.
+        save_then_report(TreeStarted(resumed or seedling(name, data), 0.0))
+        if not (broken := _compute_features(data, monitor)):
             break
         records = [record for record in records if record.name not in broken]
-    if [(s.image, s.box) for s in tree.samples] != [(s.image, s.box) for s in data.samples]:
+
+    if data.left_out:
+        used = f"{len(data.images):,} images with {len(data.samples):,} boxes of {name}"
+        monitor.report(Notice(f"The dataset is very large. Training uses {used}, drawn at random."))
+    if resumed and [(s.image, s.box) for s in resumed.samples] != [(s.image, s.box) for s in data.samples]:
         raise HdpmError(
             f"Not the same images of {name!r} can be read as when this run began. Start a new run."
         )
-    growth = Growth(
-        replace(tree, samples=data.samples), data, settings, replace(monitor, listener=save_then_report)
-    )
+    tree = replace(resumed, samples=data.samples) if resumed else seedling(name, data)
+    growth = Growth(tree, data, settings, replace(monitor, listener=save_then_report))
+    if earlier:
+        monitor.report(Notice(f"Starting from the tree in {recorder.parent}."))
+        growth.start_from(earlier)
+    elif recorder.parent and not resumed:
+        monitor.report(
+            Notice(f"Too much differs from {recorder.parent} to start from it. Training {name} afresh.")
+        )
     recorder.finish_class(growth.grow())
+
+
+def _parent_tree(folder: Path | None, name: str, settings: Settings) -> Tree | None:
+    run = load_run(folder) if folder is not None and is_run(folder) else None
+    return run.trees.get(name) if run and run.settings == settings else None
 
 
 def _compute_features(data: TrainingSet, monitor: Monitor) -> set[str]:

@@ -12,6 +12,7 @@ from hdpm_core.base.files import atomic_write
 from hdpm_core.data.boxes import Box
 from hdpm_core.dpm.fates import FATE_RECORD
 from hdpm_core.evaluation.calibration import Calibration
+from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.tree import ROOT_ID, VALIDATION_RECORD, Node, NodeFit, Sample, Selection, Tree
 from hdpm_core.runs.archive import explaining, read_archive, write_archive
 from hdpm_core.runs.dpm_arrays import dpm_from_arrays, dpm_to_arrays
@@ -28,7 +29,7 @@ _FIT_ARRAYS = {
 
 def write_fit(folder: Path, node_id: str, fit: NodeFit) -> None:
     """Write it before the tree that mentions it."""
-    header = {"calibration": asdict(fit.calibration), "validation_ap": fit.validation_ap}
+    header = {"calibration": asdict(fit.calibration), "validation_ap": fit.validation_ap, "stale": fit.stale}
     arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS} | dpm_to_arrays(fit.dpm, "dpm")
     write_archive(_fit_path(folder, node_id), header, arrays)
 
@@ -42,6 +43,8 @@ def write_tree(folder: Path, tree: Tree, dataset_root: Path) -> None:
 
     content = {
         "class": tree.class_name,
+        "scale": asdict(tree.scale),
+        "validation_images": tree.validation_images,
         "samples": [sample_entry(sample) for sample in tree.samples],
         "nodes": [
             {
@@ -49,6 +52,7 @@ def write_tree(folder: Path, tree: Tree, dataset_root: Path) -> None:
                 "members": node.members,
                 "trainable": node.trainable,
                 "trained": node.fit is not None,
+                "settled": node.settled,
             }
             for node in tree.nodes.values()
         ],
@@ -72,7 +76,9 @@ def read_tree(folder: Path, dataset_root: Path, channels: int) -> Tree:
                 if entry["trained"]
                 else None
             )
-            node = Node(entry["id"], tuple(entry["members"]), bool(entry["trainable"]), fit)
+            node = Node(
+                entry["id"], tuple(entry["members"]), bool(entry["trainable"]), fit, bool(entry["settled"])
+            )
             if not _NODE_ID.fullmatch(node.id) or (node.id != ROOT_ID and node.parent_id not in nodes):
                 raise ValueError(f"the node {node.id!r} has no place in the tree")
             if not node.members or not set(node.members) <= set(range(len(samples))):
@@ -85,7 +91,14 @@ def read_tree(folder: Path, dataset_root: Path, channels: int) -> Tree:
             selection and not all(nodes[node_id].fit for node_id in selection.node_ids)
         ):
             raise ValueError("a node is missing")
-        return Tree(str(content["class"]), samples, nodes, selection)
+        return Tree(
+            str(content["class"]),
+            samples,
+            nodes,
+            selection,
+            ScanScale(**content["scale"]),
+            tuple(content["validation_images"]),
+        )
 
 
 def _fit_path(folder: Path, node_id: str) -> Path:
@@ -101,4 +114,10 @@ def _read_fit(path: Path, sample_count: int, channels: int) -> NodeFit:
         if {values["found_margins"].shape, values["fitted_margins"].shape} != {(sample_count,)}:
             raise ValueError("it belongs to another tree")
         dpm = dpm_from_arrays(arrays, "dpm", channels)
-        return NodeFit(dpm, Calibration(**header["calibration"]), float(header["validation_ap"]), **values)
+        return NodeFit(
+            dpm,
+            Calibration(**header["calibration"]),
+            float(header["validation_ap"]),
+            **values,
+            stale=bool(header["stale"]),
+        )

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
+from hdpm_core.base.kernels import kernel
 from hdpm_core.vsn.descriptors import Features
 
 CANDIDATES = 5  # K: the nearest descriptors that a feature may be matched to
@@ -39,7 +39,7 @@ def match_features(features: Features, mirrored: Features, partners: Sequence[Fe
     return matched[np.arange(len(partners)), matched.sum(axis=2).argmax(axis=1)]
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _match_block(
     likeness: np.ndarray,
     points: np.ndarray,
@@ -71,7 +71,7 @@ def _match_block(
             _search(points[facing], places, indices, matched[partner, facing])
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _nearest_candidates(likeness: np.ndarray, nearest: np.ndarray) -> None:
     """Fill `nearest` (K, n) with the packed best rows of each column of `likeness` (m, n), best first."""
     count = likeness.shape[1]
@@ -88,7 +88,7 @@ def _nearest_candidates(likeness: np.ndarray, nearest: np.ndarray) -> None:
                 packed = min(held, packed)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _search(points: np.ndarray, places: np.ndarray, indices: np.ndarray, matched: np.ndarray) -> None:
     """Coordinate search from the identity for the transform that matches most. Fills `matched` (n,)."""
     count = points.shape[1]
@@ -120,7 +120,7 @@ def _search(points: np.ndarray, places: np.ndarray, indices: np.ndarray, matched
     _assign(in_reach, indices, taken, matched)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _mark_reach(
     points: np.ndarray, places: np.ndarray, pose: tuple[float, float, float, float], in_reach: np.ndarray
 ) -> int:
@@ -141,7 +141,7 @@ def _mark_reach(
     return reached
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _assign(in_reach: np.ndarray, indices: np.ndarray, taken: np.ndarray, matched: np.ndarray) -> int:
     """Give each feature in turn its best candidate that is in reach and still free. Counts the matched."""
     for index in range(len(taken)):

@@ -1,0 +1,76 @@
+"""Carrying a grown tree over to corrected labels, so that training again costs a fraction of the first time."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from hdpm_core.hierarchy.fitting import Fitter
+from hdpm_core.hierarchy.splitting import is_found, is_trainable
+from hdpm_core.hierarchy.training_set import TrainingSet
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Tree
+
+_MOST_CHANGED = 0.25  # of all boxes: beyond this the old tree says too little about the new data
+# A node below the root keeps its model while fewer of its boxes than this have changed. If it is selected,
+# the final refit still trains it on the corrected labels.
+_TOLERATED = 0.15
+
+
+def can_transplant(earlier: Tree, data: TrainingSet) -> bool:
+    kept = len(_kept_samples(earlier, data))
+    return (
+        earlier.nodes[ROOT_ID].fit is not None
+        and earlier.validation_images == data.validation_images
+        and kept >= (1 - _MOST_CHANGED) * max(len(earlier.samples), len(data.samples))
+    )
+
+
+def transplant(earlier: Tree, data: TrainingSet, fitter: Fitter, *, will_refit: bool) -> Tree:
+    """The earlier tree with the new samples. Nodes that need more training are marked stale."""
+    kept = _kept_samples(earlier, data)
+    new = sorted(set(range(len(data.samples))) - set(kept.values()))
+    fits: dict[str, NodeFit] = {}
+    for node in earlier.nodes.values():
+        if node.fit is not None:
+            fits[node.id] = fitter.carried_over(node.fit, fits.get(node.parent_id or ""), kept, new)
+
+    homes = {sample: _homes(sample, earlier, fits) for sample in new}
+    nodes: dict[str, Node] = {}
+    for node in earlier.nodes.values():
+        staying = [kept[member] for member in node.members if member in kept]
+        members = (*staying, *(sample for sample in new if node.id in homes[sample]))
+        if node.id != ROOT_ID and not (
+            members and node.parent_id in nodes and nodes[node.parent_id].trainable
+        ):
+            continue
+        trainable = node.id == ROOT_ID or is_trainable(members, data.samples)
+        changed = len(members) + len(node.members) - 2 * len(staying)
+        fit = fits.get(node.id) if trainable else None
+        if fit is not None:
+            outdated = node.id == ROOT_ID or not will_refit or changed > _TOLERATED * len(members)
+            fit = replace(fit, stale=fit.stale or outdated)
+        nodes[node.id] = Node(node.id, members, trainable, fit, settled=node.settled and node.fit is not None)
+    return replace(earlier, samples=data.samples, nodes=nodes, selection=None)
+
+
+def _kept_samples(earlier: Tree, data: TrainingSet) -> dict[int, int]:
+    """From the old index to the new, for each box that has not changed."""
+    indices = {(sample.image, sample.box): index for index, sample in enumerate(data.samples)}
+    keys = ((sample.image, sample.box) for sample in earlier.samples)
+    return {old: indices.pop(key) for old, key in enumerate(keys) if key in indices}
+
+
+def _homes(sample: int, tree: Tree, fits: dict[str, NodeFit]) -> Collection[str]:
+    """The nodes on a new box's way down: by the bootstrap's own rule, and to the group that likes it best."""
+
+    def liking(node: Node) -> float:
+        fit = fits.get(node.id)
+        return fit.calibration.probability(float(fit.fitted_margins[sample])) if fit else -1
+
+    path = [ROOT_ID]
+    while children := tree.children(path[-1]):
+        if children[0].kind == NodeKind.CLUSTER:
+            path.append(children[int(np.argmax([liking(child) for child in children]))].id)
+        else:
+            path.append(f"{path[-1]}.{NodeKind.HEAD if is_found(fits[path[-1]])[sample] else NodeKind.TAIL}")
+    return path

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+from hdpm_core.features.cache import PyramidCache
+from hdpm_core.features.cache_space import DEFAULT_LIMIT
+from hdpm_core.features.hog import Hog
+
+
+class CountingReader:
+    def __init__(self, seed=0):
+        self.image = np.random.default_rng(seed).integers(0, 256, (80, 100, 3), np.uint8)
+        self.calls = 0
+
+    def __call__(self):
+        self.calls += 1
+        return self.image
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HDPM_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache/pyramids"
+
+
+def assert_is_pyramid_of(pyramid, read):
+    expected = Hog().pyramid(read.image, 1.0, 3)
+    for name in ("cells", "levels", "cell_pixels", "per_octave", "border", "image_size"):
+        np.testing.assert_array_equal(getattr(pyramid, name), getattr(expected, name))
+
+
+def test_a_pyramid_is_computed_once_also_across_jobs():
+    read = CountingReader()
+    for _ in range(2):
+        load = PyramidCache(Hog(), 3, DEFAULT_LIMIT).loader("a", 1.0, read)
+        assert_is_pyramid_of(load(), read)
+        assert_is_pyramid_of(load(), read)
+    assert read.calls == 1
+
+
+def test_other_content_scale_or_levels_is_another_entry():
+    read = CountingReader()
+    for content, scale, levels in [("a", 1.0, 3), ("b", 1.0, 3), ("a", 0.5, 3), ("a", 1.0, 2)]:
+        PyramidCache(Hog(), levels, DEFAULT_LIMIT).loader(content, scale, read)()
+    assert read.calls == 4
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-64], lambda data: data[:-9] + b"\xff" * 9]
+)
+def test_a_damaged_entry_is_computed_again(folder, damage):
+    read = CountingReader()
+    PyramidCache(Hog(), 3, DEFAULT_LIMIT).loader("a", 1.0, read)()
+    (entry,) = folder.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    load = PyramidCache(Hog(), 3, DEFAULT_LIMIT).loader("a", 1.0, read)
+    assert_is_pyramid_of(load(), read)
+    assert_is_pyramid_of(load(), read)
+    assert read.calls == 2
+
+
+def test_an_unwritable_cache_only_costs_time(folder):
+    folder.parent.write_text("a file where the folder should be")
+    read = CountingReader()
+    assert_is_pyramid_of(PyramidCache(Hog(), 3, DEFAULT_LIMIT).loader("a", 1.0, read)(), read)
+
+
+def test_at_the_limit_earlier_jobs_give_way_and_this_job_keeps_what_it_has(folder):
+    size = Hog().pyramid(CountingReader().image, 1.0, 3).cells.nbytes
+    limit, readers = int(2.5 * size), [CountingReader(seed) for seed in range(3)]
+    PyramidCache(Hog(), 3, limit).loader("earlier", 1.0, CountingReader())()
+    cache = PyramidCache(Hog(), 3, limit)
+    for load in 2 * [cache.loader(str(index), 1.0, read) for index, read in enumerate(readers)]:
+        load()
+    assert [read.calls for read in readers] == [1, 1, 2]
+    assert sum(path.stat().st_size for path in folder.iterdir()) <= limit
