@@ -7,7 +7,7 @@ import typer
 
 from hdpm_app.cli.output import INTERRUPTED, note, show, show_table
 from hdpm_app.cli.progress import monitored
-from hdpm_core.base.errors import Stopped
+from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
@@ -29,6 +29,10 @@ def train_and_show(
         again = "the same command, without --overwrite," if overwrite else "the same command"
         note(f"Stopped. The finished nodes are kept in {out}. Run {again} to resume.")
         raise typer.Exit(INTERRUPTED) from None
+    except HdpmError as error:
+        if str(error).endswith("overwrite it."):  # the core's words suit the window too, so name no option
+            raise HdpmError(f"{str(error).removesuffix('.')} with --overwrite.") from error
+        raise
     for tree in run.trees.values():
         _show_tree(tree)
     return run

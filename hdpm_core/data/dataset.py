@@ -1,7 +1,8 @@
 """A dataset in memory, whatever its form on disk."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -30,8 +31,8 @@ class Label:
 class ImageRecord:
     """One image and its labels.
 
-    An image that is not `labelled` may show objects that have no box, so it never gives negatives. It can
-    still have labels, such as those that the user drew on it: see `Dataset.partly_labelled`.
+    An image that is not `labelled` may show objects that have no box, and so may any image for a class that
+    the user started: `is_complete_for` decides. Its labels still count: see `Dataset.partly_labelled`.
     """
 
     name: str
@@ -44,6 +45,12 @@ class ImageRecord:
     upright: bool = True  # whether the boxes were drawn on the picture as its EXIF tag turns it
     annotation: Path | None = None  # the file that holds its labels, even if that is broken
     fingerprint: str = ""  # `ImageHeader.fingerprint`
+    complete_for: frozenset[str] = frozenset()  # classes of which, the user says, every object here has a box
+    started_classes: frozenset[str] = frozenset()  # begun by editing, anywhere in the dataset
+
+    def is_complete_for(self, class_name: str) -> bool:
+        """Whether every object of the class has its box, so that the rest of the image gives negatives."""
+        return class_name in self.complete_for or (self.labelled and class_name not in self.started_classes)
 
     def read(self) -> np.ndarray:
         """The picture (height, width, 3) that the boxes refer to."""
@@ -56,6 +63,8 @@ class Problem:
 
     file: Path
     message: str
+    image: str = ""  # the name of the image concerned, where `file` may describe many
+    joined_class: str = ""  # a class whose spellings were joined, for `DatasetEditor.set_parted`
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,14 @@ class Dataset:
     images: tuple[ImageRecord, ...]
     problems: tuple[Problem, ...]
     edited_images: tuple[str, ...] = ()  # names of the images whose labels include unsaved edits
+    format: str = "voc"  # a key of `formats.FORMATS`
+    class_list: tuple[str, ...] = ()  # in the order that the files declare, if they do
+    extras: Mapping[str, int] = field(
+        default_factory=dict
+    )  # fields that labels do not hold: images with each
+    # The spellings of each class that has several, by the commonest.
+    joined_spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    parted_spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @cached_property
     def _by_name(self) -> dict[str, ImageRecord]:
@@ -94,17 +111,17 @@ class Dataset:
         return images
 
     def partly_labelled(self) -> tuple[ImageRecord, ...]:
-        """Training images outside `split("trainval")`, whose boxes are positives. They give no negatives."""
+        """Training images outside `split("trainval")`, that have boxes or are complete for some class."""
         return tuple(
             image
             for image in self.images
-            if image.labels and not image.labelled and image.split in ("train", "val")
+            if (image.labels or image.complete_for) and not image.labelled and image.split in ("train", "val")
         )
 
     def resolve_class(self, name: str) -> str:
         """The dataset's own spelling of a class."""
         classes = self.class_counts()
-        for known in classes:
-            if class_key(known) == class_key(name):
-                return known
+        matches = [known for known in classes if class_key(known) == class_key(name)]
+        if name in matches or len(matches) == 1:
+            return name if name in matches else matches[0]
         raise HdpmError(f"{self.root} has no class {name!r}. Its classes: {', '.join(classes) or 'none'}.")

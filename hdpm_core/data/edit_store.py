@@ -20,6 +20,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label, Problem
 from hdpm_core.data.folders import shared_start
 from hdpm_core.data.merging import Edit
+from hdpm_core.data.notes import Marks, require_version
 
 FORMAT = "hdpm-edit"
 VERSION = 1
@@ -51,6 +52,8 @@ class EditStore:
 
     def gather(self, images: Sequence[ImageRecord], problems: list[Problem]) -> dict[str, Edit]:
         """The edits of `images` by image name, with those made before the dataset was moved."""
+        if not (files := self._files()):
+            return {}
         by_place = {path_digest(image.path): image for image in images}
         by_content = defaultdict(list)
         for image in images:
@@ -58,7 +61,7 @@ class EditStore:
 
         edits, elsewhere = {}, []
         settled = set()  # images whose edit no other may replace
-        for file in self._files():
+        for file in files:
             fingerprint, _, place = file.stem.partition("-")
             owner = by_place.get(place)
             if owner and owner.fingerprint == fingerprint:
@@ -115,18 +118,13 @@ def path_digest(path: Path) -> str:
 def read_edit_file(file: Path) -> StoredEdit:
     try:
         stored = json.loads(file.read_bytes())
-        if stored["format"] != FORMAT:
-            raise ValueError(stored["format"])
-        if stored["version"] > VERSION:
-            raise HdpmError(
-                f"The edit file {file} has version {stored['version']}, and this release reads up to "
-                f"version {VERSION}. Update HDPM."
-            )
-        edit = Edit(tuple(map(_read_label, stored["base"])), tuple(map(_read_label, stored["labels"])))
+        require_version(stored, FORMAT, VERSION, file)
+        base, labels = (tuple(map(_read_label, stored[key])) for key in ("base", "labels"))
+        edit = Edit(base, labels, None if stored["marks"] is None else Marks.of(stored["marks"]))
         return StoredEdit(Path(stored["image"]), int(stored["inode"]), edit, bool(stored["handed_on"]))
     except OSError as error:
         raise HdpmError(f"Cannot read the edit file {file}: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise HdpmError(f"The edit file {file} is damaged. Move it away to go on without it.") from error
 
 
@@ -139,6 +137,7 @@ def _write_edit_file(file: Path, stored: StoredEdit) -> None:
         "handed_on": stored.handed_on,
         "base": list(map(_label_fields, stored.edit.base)),
         "labels": list(map(_label_fields, stored.edit.labels)),
+        "marks": stored.edit.marks.fields() if stored.edit.marks else None,
     }
     with atomic_write(file) as stream:
         stream.write(json.dumps(document, indent=1).encode())

@@ -2,31 +2,27 @@
 
 import math
 import os
-import re
-import stat
 import threading
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import atomic_write, data_folder
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.annotations import MAX_BOXES, Draft
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.classes import class_key
-from hdpm_core.data.dataset import Dataset, ImageRecord, Label, Problem
-from hdpm_core.data.edit_store import EditStore, path_digest
-from hdpm_core.data.formats import read_files
-from hdpm_core.data.labels import clipped, mark_usable, unusable_problems
+from hdpm_core.data.classes import NOT_TEXT, class_key, tidy
+from hdpm_core.data.dataset import ImageRecord, Label, Problem
+from hdpm_core.data.labels import clipped
+from hdpm_core.data.ledger import Ledger, changed_elsewhere
 from hdpm_core.data.merging import Edit
-from hdpm_core.data.voc.annotation import read_xml
-from hdpm_core.data.voc.pairing import new_annotation_path
-from hdpm_core.data.voc.writer import blank_annotation, read_for_saving, rewrite
-
-_NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+from hdpm_core.data.notes import NO_NOTE, NOTES_FILE, Marks, Note, encode_notes, read_notes
+from hdpm_core.data.reading import DatasetFiles, read_files
+from hdpm_core.data.saving import DatasetWriter
 
 
 @dataclass(frozen=True)
@@ -37,30 +33,17 @@ class SaveReport:
 
 
 class DatasetEditor:
-    """`dataset` is a snapshot, replaced after each change, and also after a clash with another editor."""
+    """`dataset` is a snapshot, replaced after each change, and also after a clash with another editor.
 
-    def __init__(self, files: Dataset) -> None:
-        self._opened = files
-        self._in_files = {image.name: image for image in files.images}  # keyed by position, as read
-        self._images = dict(self._in_files)
-        self._problems = list(files.problems)
-        self._file_spellings = {class_key(name): name for name in files.class_counts()}
-        self._spellings = dict(self._file_spellings)  # and those of the classes that edits have started
-        self._store = EditStore()
-        self._stored = self._store.gather(files.images, self._problems)  # as last seen on disk
-        self._edits: dict[str, Edit] = {}
-        self._removed_objects: dict[str, dict[str, bytes]] = {}
+    A change that cannot be stored raises HdpmError, and nothing of it is kept.
+    """
+
+    def __init__(self, files: DatasetFiles) -> None:
+        self._ledger = Ledger(files)
+        self._format = files.format
+        self._removed_objects: dict[str, dict[str, str]] = defaultdict(dict)
         self._lock = threading.Lock()
-
-        for name, edit in self._stored.items():
-            image = self._in_files[name]
-            if image.annotation and not image.labelled and not image.labels and edit.pending:
-                self._show(name, edit)  # the file is broken for now, which does not delete its boxes
-                continue
-            if edit.pending and not edit.fits(image.labels):
-                self._problems.append(_changed_elsewhere(image.annotation or image.path))
-            self._show(name, edit.rebased(image.labels))
-        self.dataset = self._snapshot()
+        self.dataset = self._ledger.snapshot()
 
     @staticmethod
     def open(path: Path, monitor: Monitor | None = None) -> "DatasetEditor":
@@ -71,133 +54,167 @@ class DatasetEditor:
         return uuid.uuid4().hex[:12]
 
     def set_labels(self, image_name: str, labels: Sequence[Label]) -> None:
-        """Replace an image's labels. Moved edges are rounded to whole pixels, and kept inside the image.
-
-        Raises HdpmError, and keeps nothing of this edit, if it cannot be stored.
-        """
-        with self._lock:
+        """Replace an image's labels. Moved edges are rounded to whole pixels, and kept inside the image."""
+        with self._changing():
             image = self.dataset.image(image_name)
             if len({label.key for label in labels}) != len(labels):
                 raise ValueError(f"Two labels of {image_name} have the same key.")
-            try:
-                self._require_no_other_editor(image_name)
-                base = self._edits[image_name].base if image_name in self._edits else image.labels
-                self._keep(
-                    image_name, Edit(base, tuple(self._tidied(label, image, base) for label in labels))
-                )
-            finally:
-                self.dataset = self._snapshot()
+            if len(labels) > MAX_BOXES:
+                raise HdpmError(f"{image.path.name} cannot have more than {MAX_BOXES:,} boxes.")
+            self._require_no_other_editor(image_name)
+            edit = self._ledger.edit(image_name)
+            from_files = (*edit.base, *self._ledger.files.dataset.image(image_name).labels)
+            tidied = tuple(self._tidied(label, image, from_files) for label in labels)
+            self._ledger.keep(image_name, replace(edit, labels=tidied))
+
+    def set_complete(self, image_name: str, class_name: str, complete: bool = True) -> None:
+        """Say that every object of a class in the image has its box, or take that back."""
+        with self._changing():
+            self.dataset.image(image_name)
+            shown, marks = self._ledger.spellings.shown, self._ledger.marks(image_name)
+            class_name = shown(tidy(class_name))
+            others = frozenset(name for name in marks.complete_for if shown(name) != class_name)
+            self._mark(image_name, replace(marks, complete_for=others | {class_name} if complete else others))
+
+    def set_parted(self, class_name: str, parted: bool = True) -> None:
+        """Make the spellings of a class, such as `Cat` and `cat`, separate classes, or join them again."""
+        with self._changing():
+            key, ledger = class_key(class_name), self._ledger
+            if not parted:
+                for name in ledger.marked():
+                    if key in (marks := ledger.marks(name)).parted:
+                        self._mark(name, replace(marks, parted=marks.parted - {key}))
+            elif key not in ledger.spellings.parted:
+                name = self._first_image_with(self.dataset.resolve_class(class_name))
+                self._mark(name, replace(ledger.marks(name), parted=ledger.marks(name).parted | {key}))
 
     def save(self) -> SaveReport:
         """Write the edited annotation files. One that fails is left as it was, and does not stop the rest."""
-        with self._lock:
-            root = self._opened.root
-            moment = datetime.now(UTC).strftime("%Y-%m-%d_%H-%M-%S.%f")
-            backup = data_folder() / "backups" / f"{root.name[:40]}-{path_digest(root)}" / moment
-            saved, failed = [], []
+        with self._changing():
+            writer = DatasetWriter(self.dataset.root)
+            by_file = defaultdict(list)
             for name in self.dataset.edited_images:
-                image = self._images[name]
-                path = image.annotation or new_annotation_path(image, tuple(self._images.values()))
+                by_file[self._file_of(name)].append(name)
+            saved: list[Path] = []
+            failed: list[Problem] = []
+            for file, names in by_file.items():
                 try:
-                    self._save_image(name, path, backup / path.relative_to(root))
-                    saved.append(path)
+                    saved += self._save_file(file, names, writer, failed)
                 except HdpmError as error:
-                    failed.append(Problem(path, f"{error} Your edits are kept."))
-            self.dataset = self._snapshot()
-            return SaveReport(tuple(saved), tuple(failed), backup if backup.exists() else None)
+                    failed.append(_not_saved(file, error, names[0]))
+            backup = writer.backup if writer.backup.exists() else None
+            return SaveReport(tuple(dict.fromkeys(saved)), tuple(failed), backup)
 
-    def _save_image(self, name: str, path: Path, backup: Path) -> None:
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            finally:
+                self.dataset = self._ledger.snapshot()
+
+    def _mark(self, name: str, marks: Marks) -> None:
         self._require_no_other_editor(name)
-        image, edit = self._images[name], self._edits[name]
-        if not os.access(image.path, os.F_OK):
-            raise HdpmError(f"{image.path} is gone. If the dataset has moved, open it in its new place.")
-        exists = image.annotation is not None or os.access(path, os.F_OK)
-        original = read_xml(path) if exists else blank_annotation(image)
+        self._ledger.keep(name, replace(self._ledger.edit(name), marks=marks))
 
-        in_file = self._note_file(name, path if exists else None, original).labels
-        merged = edit.rebased(in_file)
-        if not edit.fits(in_file):
-            self._keep(name, merged)
-            raise HdpmError(_changed_elsewhere(path).message)
+    def _first_image_with(self, class_name: str) -> str:
+        images = self.dataset.images
+        return next(i.name for i in images if any(label.class_name == class_name for label in i.labels))
 
-        removed = self._removed_objects.setdefault(name, {})
-        keys = [label.key for label in merged.base]
-        result = rewrite(original, path, replace(image, labels=merged.labels), keys, removed)
-        if exists:
-            _require_writable(path)
-            with atomic_write(backup) as stream:
-                stream.write(original)
-        with atomic_write(path.resolve()) as stream:
-            stream.write(result.data)
-        removed.update(result.removed)
+    def _file_of(self, name: str) -> Path:
+        image = self._ledger.in_files[name]
+        return image.annotation or self._format.new_file(image, tuple(self._ledger.in_files.values()))
 
-        self._note_file(name, path, result.data)
-        saved = Edit(result.labels, merged.labels)
-        self._show(name, saved)
-        with suppress(HdpmError):  # an edit left behind is recognised as saved when it is next read
-            self._keep(name, saved)
+    def _save_file(
+        self, file: Path, names: list[str], writer: DatasetWriter, failed: list[Problem]
+    ) -> list[Path]:
+        """Save the images of one annotation file, and return the files written."""
+        ledger, notes_in = self._ledger, cache(read_notes)
+        for image in (ledger.in_files[name] for name in names):
+            if not os.access(image.path, os.F_OK):
+                raise HdpmError(f"{image.path} is gone. If the dataset has moved, open it in its new place.")
+        draft = self._format.draft(file)
+        done: dict[str, tuple[Edit, Note]] = {}
+        changed_notes = {}
+        for name in names:
+            path = ledger.in_files[name].path
+            notes = notes_in(path.with_name(NOTES_FILE))
+            try:
+                done[name] = _, note = self._put(name, file, draft, notes.get(path.name, NO_NOTE))
+            except HdpmError as error:
+                failed.append(_not_saved(file, error, name))
+                continue
+            if note != notes.get(path.name, NO_NOTE):
+                notes[path.name] = note
+                changed_notes[path.with_name(NOTES_FILE)] = notes
 
-    def _note_file(self, name: str, path: Path | None, data: bytes) -> ImageRecord:
-        """Take `data` as the image's annotation file from now on."""
-        image = self._in_files[name]
-        annotation = read_for_saving(data, path or image.path)
-        labels = tuple(item.label(image.width, image.height) for item in annotation.objects)
-        self._in_files[name] = replace(image, labels=labels, labelled=annotation.complete, annotation=path)
-        return self._in_files[name]
+        # Notes go first: boxes that lacked theirs would make an image pass for fully labelled.
+        contents = {path: encode_notes(notes) for path, notes in changed_notes.items()}
+        contents.update(draft.contents())
+        writer.write(contents)
+        draft = self._format.draft(file)
+        for name, (edit, note) in done.items():
+            ledger.note_file(name, draft.annotation(ledger.in_files[name]), note)
+            ledger.show(name, edit)
+            with suppress(HdpmError):  # an edit left behind is recognised as saved when it is next read
+                ledger.keep(name, edit)
+        return list(contents)
+
+    def _put(self, name: str, file: Path, draft: Draft, note: Note) -> tuple[Edit, Note]:
+        """Put an image's edit into the draft. Returns its edit and its note for once that is written."""
+        ledger = self._ledger
+        self._require_no_other_editor(name)
+        edit, annotation = ledger.edit(name), draft.annotation(ledger.in_files[name])
+        if annotation is None and ledger.in_files[name].annotation:
+            raise HdpmError(f"{file} is gone, or no longer describes {name}. Open the dataset again.")
+        image = ledger.note_file(name, annotation, note)
+        merged = edit.rebased(image.labels)
+        if edit.changes_boxes and not edit.fits(image.labels):
+            ledger.keep(name, merged)
+            raise HdpmError(changed_elsewhere(file, name).message)
+
+        in_order = merged.base
+        if merged.changes_boxes:
+            keys = [label.key for label in merged.base]
+            in_order = draft.put(replace(image, labels=merged.labels), keys, self._removed_objects[name])
+            classes = {ledger.spellings.shown(label.class_name) for label in in_order}
+            started = classes & self.dataset.image(name).started_classes
+            note = replace(note, partial=note.partial or not annotation, started=note.started | started)
+            if not self._format.holds_difficult:
+                note = note.with_difficult(in_order)
+        return Edit(in_order, merged.labels), replace(note, marks=edit.marks or note.marks)
 
     def _require_no_other_editor(self, name: str) -> None:
-        image = self._in_files[name]
-        stored = self._store.read(image)
-        if _same_edit(stored, self._stored.get(name)):
+        if not self._ledger.edited_elsewhere(name):
             return
-        path = image.annotation or new_annotation_path(image, tuple(self._images.values()))
+        image = self._ledger.in_files[name]
         with suppress(HdpmError):  # the other editor may have saved, too
-            image = self._note_file(name, path, read_xml(path))
-        self._remember(name, stored)
-        self._show(name, stored.rebased(image.labels) if stored else Edit(image.labels, image.labels))
+            note = read_notes(image.path.with_name(NOTES_FILE)).get(image.path.name, NO_NOTE)
+            self._ledger.note_file(name, self._format.draft(self._file_of(name)).annotation(image), note)
+        self._ledger.adopt_stored(name)
         raise HdpmError(
             f"{image.path} was edited in another window. Its boxes are now shown as they are there."
         )
 
-    def _keep(self, name: str, edit: Edit) -> None:
-        image = self._in_files[name]
-        keys_differ = [label.key for label in edit.base] != [label.key for label in image.labels]
-        stored = edit if edit.pending or keys_differ else None
-        self._store.write(image, stored)
-        self._remember(name, stored)
-        self._show(name, edit)
-
-    def _remember(self, name: str, stored: Edit | None) -> None:
-        self._stored.pop(name, None)
-        if stored is not None:
-            self._stored[name] = stored
-
-    def _show(self, name: str, edit: Edit) -> None:
-        self._edits[name] = edit
-        labels = (
-            replace(
-                label, class_name=self._spellings.setdefault(class_key(label.class_name), label.class_name)
-            )
-            for label in edit.labels
-        )
-        self._images[name] = replace(self._in_files[name], labels=mark_usable(labels))
-
-    def _tidied(self, label: Label, image: ImageRecord, base: Sequence[Label]) -> Label:
-        name = " ".join(label.class_name.split())
-        if not name or _NOT_XML.search(name):
-            raise HdpmError(f"A box in {image.path.name} cannot have the class name {label.class_name!r}.")
+    def _tidied(self, label: Label, image: ImageRecord, from_files: Sequence[Label]) -> Label:
         if not all(map(math.isfinite, label.box)):
             raise ValueError(f"A box in {image.name} has an edge that is not a number.")
-        from_files = [known.box for known in (*base, *self._opened.image(image.name).labels)]
-        name = self._file_spellings.get(class_key(name), name)
-        box = Box(*map(float, label.box))
-        return Label(label.key, name, _on_pixels(box, from_files, image), bool(label.difficult))
+        name, spellings = tidy(label.class_name), self._ledger.spellings
+        # A label that stays in its class keeps the spelling that it had, so that it can still be parted.
+        known = (*self._ledger.edit(image.name).labels, *from_files)
+        own = [other.class_name for other in known if other.key == label.key]
+        if kept := [other for other in own if spellings.shown(other) == name]:
+            name = kept[0]
+        elif not name or NOT_TEXT.search(name):
+            raise HdpmError(f"A box in {image.path.name} cannot have the class name {label.class_name!r}.")
+        else:
+            name = spellings.shown(name)
+        box = _on_pixels(Box(*map(float, label.box)), [other.box for other in from_files], image)
+        return Label(label.key, name, box, bool(label.difficult))
 
-    def _snapshot(self) -> Dataset:
-        images = tuple(self._images.values())
-        unusable = [problem for image in images for problem in unusable_problems(image)]
-        edited = tuple(name for name in self._images if name in self._edits and self._edits[name].pending)
-        return Dataset(self._opened.root, images, (*self._problems, *unusable), edited)
+
+def _not_saved(file: Path, error: HdpmError, image_name: str) -> Problem:
+    return Problem(file, f"{error} Your edits are kept.", image_name)
 
 
 def _on_pixels(box: Box, from_files: Sequence[Box], image: ImageRecord) -> Box:
@@ -211,23 +228,3 @@ def _on_pixels(box: Box, from_files: Sequence[Box], image: ImageRecord) -> Box:
     x0, y0, x1, y1 = clipped(Box(*edges), image.width, image.height)
     x0, y0 = min(x0, image.width - 1.0), min(y0, image.height - 1.0)
     return Box(x0, y0, max(x1, x0 + 1), max(y1, y0 + 1))
-
-
-def _same_edit(first: Edit | None, second: Edit | None) -> bool:
-    if first is None or second is None:
-        return first is second
-    return not Edit(first.base, second.base).pending and not Edit(first.labels, second.labels).pending
-
-
-def _require_writable(path: Path) -> None:
-    # Replacing a file needs no right to write to it, so its owner's wish has to be looked up.
-    if not os.access(path, os.W_OK) or not path.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
-        raise HdpmError(f"Cannot write {path}: it is read-only.")
-
-
-def _changed_elsewhere(path: Path) -> Problem:
-    return Problem(
-        path,
-        f"{path} was changed by another program while you had unsaved edits. "
-        "Both sets of changes are shown now: check its boxes, then save.",
-    )

@@ -2,13 +2,52 @@
 
 import os
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Progress
+from hdpm_core.base.monitor import Monitor
 
 MAX_FILES = 500_000
 _LITTER = {"__MACOSX", "@eaDir"}
+_MASK_FOLDERS = {"SegmentationClass", "SegmentationObject", "SegmentationClassAug"}
+_FILES_PER_REPORT = 100
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files of a dataset. Readers take theirs from here, so a path in a file never leads outside."""
+
+    root: Path
+    images: list[Path]
+    others: dict[str, list[Path]]  # by suffix, in lower case
+    errors: list[OSError]
+    monitor: Monitor
+
+    @staticmethod
+    def of(root: Path, image_suffixes: Collection[str], monitor: Monitor) -> "Listing":
+        listing = Listing(root, [], defaultdict(list), [], monitor)
+        for file in walk_files(root, listing.errors.append):
+            monitor.check()
+            if (suffix := file.suffix.lower()) not in image_suffixes:
+                listing.others[suffix].append(file)
+            elif _MASK_FOLDERS.isdisjoint(file.parts):
+                listing.images.append(file)
+        return listing
+
+    def files(self, *suffixes: str) -> list[Path]:
+        return [file for suffix in suffixes for file in self.others.get(suffix, ())]
+
+    def reporting(self, files: Sequence[Path], task: str) -> Iterator[Path]:
+        # Not on the pool: the work holds the GIL, and starting the pool loads the heavy libraries.
+        for done, file in enumerate(files, start=1):
+            self.monitor.check()
+            yield file
+            if done % _FILES_PER_REPORT == 0 or done == len(files):
+                self.monitor.report(Progress(task, done, len(files)))
 
 
 def walk_files(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
@@ -40,5 +79,14 @@ def folded(name: str) -> str:
 
 def shared_start(*paths: Sequence[str]) -> int:
     """How many leading parts all of `paths` have in common."""
-    differences = (index for index, parts in enumerate(zip(*paths, strict=False)) if len(set(parts)) > 1)
-    return next(differences, min(map(len, paths)))
+    count = 0
+    for parts in zip(*paths, strict=False):
+        if parts.count(parts[0]) != len(parts):
+            break
+        count += 1
+    return count
+
+
+def written_parts(path: str) -> tuple[str, ...]:
+    """The names in a path that a file gives, from whichever system. They are only ever compared."""
+    return tuple(part for part in path.replace("\\", "/").split("/") if part not in ("", ".", ".."))

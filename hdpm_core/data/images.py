@@ -4,6 +4,7 @@ import errno
 import hashlib
 import io
 import math
+import stat
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
 )
 MAX_PIXELS = 150_000_000
+MAX_IMAGE_BYTES = 2**30
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
@@ -122,8 +124,10 @@ def _decode(path: Path, upright: bool, longest_side: int | None) -> np.ndarray:
 
 
 def _regular(path: Path) -> Path:
-    if not path.is_file():
-        raise FileNotFoundError(errno.ENOENT, "there is no such file")
+    if not stat.S_ISREG((status := path.stat()).st_mode):
+        raise OSError(errno.EINVAL, "it is not an ordinary file")
+    if status.st_size > MAX_IMAGE_BYTES:
+        raise OSError(errno.EFBIG, f"it is larger than {MAX_IMAGE_BYTES // 2**20:,} MiB")
     return path
 
 
@@ -174,6 +178,10 @@ def _explaining(path: Path) -> Iterator[None]:
     except Exception as error:  # decoders report damage with many kinds of exception
         if isinstance(error, Image.DecompressionBombError):
             cause = f"it has more than {MAX_PIXELS // 1_000_000} megapixels"
+        elif isinstance(error, FileNotFoundError):
+            cause = "there is no such file"
+        elif isinstance(error, MemoryError):
+            cause = "there is not enough memory"
         elif isinstance(error, UnidentifiedImageError):
             cause = "it is damaged, or not a JPEG, PNG, BMP, TIFF, WebP, GIF or PPM file"
         else:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.labels import content
+from hdpm_core.data.notes import Marks
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,19 @@ class Edit:
 
     base: tuple[Label, ...]
     labels: tuple[Label, ...]
+    marks: Marks | None = None  # if the user has changed them
+
+    @property
+    def changes_boxes(self) -> bool:
+        return _by_key(self.base) != _by_key(self.labels)
 
     @property
     def pending(self) -> bool:
-        return _by_key(self.base) != _by_key(self.labels)
+        return self.marks is not None or self.changes_boxes
+
+    def same_as(self, other: "Edit") -> bool:
+        ours, theirs = ((_by_key(edit.base), _by_key(edit.labels), edit.marks) for edit in (self, other))
+        return ours == theirs
 
     def fits(self, in_file: Sequence[Label]) -> bool:
         """Whether the file holds just the boxes from before the edit, or just those from after it."""
@@ -30,14 +40,14 @@ class Edit:
     def rebased(self, in_file: Sequence[Label]) -> "Edit":
         """The same changes, made to what the file says now. A box changed on both sides is kept twice."""
         if _same_boxes(in_file, self.labels):
-            return Edit(_with_known_keys(in_file, self.labels), self.labels)
+            return Edit(_with_known_keys(in_file, self.labels), self.labels, self.marks)
         before = _by_key(self.base)
         changed = [label for label in self.labels if before.get(label.key) != content(label)]
         base = _with_known_keys(in_file, [*self.base, *changed])
         wanted = {label.key for label in (*base, *changed)}
         known = {label.key for label in (*self.base, *self.labels)}
         ours = [label for label in self.labels if label.key in wanted]
-        return Edit(base, (*ours, *(label for label in base if label.key not in known)))
+        return Edit(base, (*ours, *(label for label in base if label.key not in known)), self.marks)
 
 
 def _by_key(labels: Sequence[Label]) -> dict[str, object]:

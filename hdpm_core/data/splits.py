@@ -5,13 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
-import webencodings
-
-from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.annotations import Findings
 from hdpm_core.data.dataset import ImageRecord, Problem
 from hdpm_core.data.folders import folded, shared_start
+from hdpm_core.data.text import MAX_COLLECTION_BYTES, TextFile
 
 AUTOMATIC_TEST_SHARE = 0.2
 
@@ -27,11 +27,15 @@ _TRAILING_NUMBER = re.compile(r"[\s,;]+[-+]?\d+$")
 
 
 def assign_splits(
-    root: Path, images: Sequence[ImageRecord], text_files: Sequence[Path], problems: list[Problem]
+    root: Path,
+    images: Sequence[ImageRecord],
+    text_files: Sequence[Path],
+    found: Findings,
+    problems: list[Problem],
 ) -> list[ImageRecord]:
     """The images with `split` set. What is amiss is added to `problems`."""
     by_folder = _folder_splits(images)
-    listed, covered = _listed_splits(root, images, text_files, problems)
+    listed, covered = _listed_splits(root, images, text_files, found, problems)
     has_held_out = bool({"val", "test"} & {*by_folder.values(), *listed.values()})
 
     def split_of(image: ImageRecord) -> str:
@@ -53,6 +57,7 @@ def assign_splits(
     return _without_test_copies(images, problems)
 
 
+@lru_cache(maxsize=1024)
 def split_named(name: str) -> str:
     """The split that a name such as "Validation_Images" stands for, or ""."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
@@ -60,14 +65,19 @@ def split_named(name: str) -> str:
     return _SPLIT_WORDS.get("".join(words), "")
 
 
+def file_split(stem: str) -> str:
+    """The split in a name such as "instances_val2017", or ""."""
+    return split_named(stem) or folder_split(re.split(r"[\W_]+", stem))
+
+
 def folder_split(folders: Sequence[str]) -> str:
     """The split named by the innermost of `folders` that names one, or ""."""
     return next(filter(None, map(split_named, reversed(folders))), "")
 
 
-def some(names: Sequence[str]) -> str:
+def some(names: Sequence[str], shown: int = 3) -> str:
     """The first few names, and how many more there are."""
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
 def _automatic_split(image: ImageRecord) -> str:
@@ -76,34 +86,42 @@ def _automatic_split(image: ImageRecord) -> str:
 
 
 def _folder_splits(images: Sequence[ImageRecord]) -> dict[Path, str]:
-    folders = {image.path.parent for image in images}
-    shared = shared_start(*(folder.parts for folder in folders))  # what holds everything divides nothing
-    splits = {folder: folder_split(folder.parts[shared:]) for folder in folders}
-    return {image.path: splits[image.path.parent] for image in images}
+    folders = {image.path.parts[:-1] for image in images}
+    shared = shared_start(*folders)  # what holds everything divides nothing
+    splits = {folder: folder_split(folder[shared:]) for folder in folders}
+    return {image.path: splits[image.path.parts[:-1]] for image in images}
 
 
 def _listed_splits(
-    root: Path, images: Sequence[ImageRecord], text_files: Sequence[Path], problems: list[Problem]
+    root: Path,
+    images: Sequence[ImageRecord],
+    text_files: Sequence[Path],
+    found: Findings,
+    problems: list[Problem],
 ) -> tuple[dict[Path, str], set[Path]]:
     """The split of each listed image, and the images for which a training list speaks."""
     memberships: dict[Path, set[str]] = defaultdict(set)
+    memberships.update(found.splits)
     covered: set[Path] = set()
-    for folder, lists in _split_lists(images, text_files).items():
+    all_lists = _split_lists(images, text_files)
+    for file, split in found.split_lists.items():
+        all_lists[file.parent][file] = split
+    for folder, lists in all_lists.items():
         scope = _images_near(folder, root, images)
         index = defaultdict(list)
         for path in scope:
             index[folded(path.stem)].append(path)
             index[folded(path.name)].append(path)
         for file, split in lists.items():
-            found = {entry: _images_meant(entry, split, index) for entry in _read_entries(file)}
-            for paths in found.values():
+            meant = {entry: _images_meant(entry, split, index) for entry in _read_entries(file)}
+            for paths in meant.values():
                 for path in paths:
                     memberships[path].add(split)
-            if split == "train" and any(found.values()):
+            if split == "train" and any(meant.values()):
                 covered.update(scope)
-            if not found:
+            if not meant:
                 problems.append(Problem(file, f"{file.name} is empty."))
-            if missing := [entry for entry, paths in found.items() if not paths]:
+            if missing := [entry for entry, paths in meant.items() if not paths]:
                 message = f"{file.name} lists images that are missing or unreadable: {some(missing)}."
                 problems.append(Problem(file, message))
     for path, splits in memberships.items():
@@ -146,17 +164,15 @@ def _images_near(folder: Path, root: Path, images: Sequence[ImageRecord]) -> lis
 
 
 def _read_entries(file: Path) -> Iterator[str]:
-    try:
-        text, _ = webencodings.decode(file.read_bytes(), "utf-8", errors="strict")
-    except UnicodeError as error:  # going on without the list could train on test images
-        raise HdpmError(
-            f"Cannot read the split list {file}: it is not in UTF-8. Save it as UTF-8."
-        ) from error
+    """An unreadable list stops the opening, since going on could train on test images."""
+    text = TextFile.read(file, MAX_COLLECTION_BYTES).text
     return filter(None, map(str.strip, text.splitlines()))
 
 
 def _images_meant(entry: str, split: str, index: dict[str, list[Path]]) -> list[Path]:
     """The images that a line names by stem, file name or path. A flag or an XML path may follow."""
+    if len(exact := index.get(folded(entry), ())) == 1:
+        return list(exact)
     for text in (entry, _TRAILING_NUMBER.sub("", entry), entry.split()[0]):
         written = PurePosixPath(text.strip("\"',;").replace("\\", "/"))
         candidates = index.get(folded(written.name))
@@ -191,7 +207,7 @@ def _without_test_copies(images: list[ImageRecord], problems: list[Problem]) -> 
                 left_out.add(copy.path)
                 message += " It is left out of training."
             problems.append(Problem(copy.path, message))
-    return [replace(image, split="") if image.path in left_out else image for image in images]
+    return [replace(image, split="") if left_out and image.path in left_out else image for image in images]
 
 
 def _identical_across_splits(images: Sequence[ImageRecord]) -> Iterable[list[ImageRecord]]:

@@ -72,7 +72,7 @@ def test_train_takes_classes_either_way_and_prints_each_tree(hdpm, shapes, train
 
 def test_train_keeps_a_run_of_other_settings(hdpm, shapes, trained):
     before = contents(trained)
-    hdpm("train", shapes, "--class", "ring", "--out", trained, *SMALL).assert_mistake(trained, "overwrite")
+    hdpm("train", shapes, "--class", "ring", "--out", trained, *SMALL).assert_mistake(trained, "--overwrite")
     assert contents(trained) == before
 
 

@@ -1,6 +1,8 @@
 """Edits that several tests make."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
@@ -21,3 +23,15 @@ def move_cat(editor, name="a"):
 def draw(editor, name, class_name, *corners):
     label = Label(editor.new_label_key(name), class_name, Box.from_voc(*corners))
     editor.set_labels(name, [*editor.dataset.image(name).labels, label])
+
+
+def fail_writes_under(folder, code, monkeypatch):
+    """Permissions do not bind root, and a disk cannot be filled here, so the last step of a write fails."""
+    rename = Path.replace
+
+    def refuse(source, target):
+        if target.is_relative_to(folder):
+            raise OSError(code, os.strerror(code))
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", refuse)

@@ -1,12 +1,19 @@
 """Small datasets, made on the spot."""
 
+import json
 import zlib
 
 import numpy as np
 from PIL import Image
 
+from hdpm_core.data.converting import convert_dataset
+from hdpm_core.data.opening import open_dataset
+
 WIDTH, HEIGHT = 64, 48
 CAT = ("cat", 11, 6, 40, 30)
+CAT_BBOX = [10, 5, 30, 25]
+CAT_SHARES = "0.390625 0.364583 0.468750 0.520833"
+FORMAT_NAMES = ("voc", "coco", "yolo")
 
 
 def noise(seed, size=(WIDTH, HEIGHT)):
@@ -45,6 +52,25 @@ def add(root, stem, *objects, images="JPEGImages", xmls="Annotations", seed=None
     """An image and its XML file, whose path is returned."""
     write_image(root / images / f"{stem}.jpg", seed, orientation)
     return write(root / xmls / f"{stem}.xml", annotation_xml(*objects, **fields))
+
+
+def coco_json(images, *annotations, categories=((7, "cat"), (3, "dog"))):
+    """`images` are file names, with ids from 1. An annotation is an image id, a category id and a bbox."""
+    return json.dumps(
+        {
+            "images": [{"id": number, "file_name": name} for number, name in enumerate(images, start=1)],
+            "annotations": [
+                {"id": number, "image_id": image, "category_id": category, "bbox": bbox}
+                for number, (image, category, bbox) in enumerate(annotations, start=1)
+            ],
+            "categories": [{"id": number, "name": name} for number, name in categories],
+        }
+    )
+
+
+def in_format(root, name):
+    """A VOC dataset's copy in a format, beside it."""
+    return convert_dataset(open_dataset(root), root.with_name(f"{root.name}-{name}"), name).folder
 
 
 def boxes(image):

@@ -5,7 +5,6 @@ import pytest
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.data.voc import annotation
 from tests.data.making import CAT, HEIGHT, WIDTH, add, annotation_xml, boxes, object_xml, problems_of, write
 
 
@@ -145,14 +144,6 @@ def test_entities_are_never_resolved(read, tmp_path):
     image, problems = read(doctype + annotation_xml(("&file;", 1, 1, 9, 9), ("&word;", 1, 1, 9, 9), CAT))
     assert boxes(image) == [CAT]
     assert problems.count("no readable <name>") == 2
-
-
-def test_limits_on_size_and_nesting_are_listed(read, monkeypatch):
-    image, problems = read(annotation_xml(CAT, extra="<a>" * 300 + "</a>" * 300))
-    assert not image.labelled
-    assert "depth" in problems
-    monkeypatch.setattr(annotation, "MAX_XML_BYTES", 1000)
-    assert "larger than" in read(annotation_xml(CAT, extra=" " * 1000))[1]
 
 
 def test_spellings_of_a_class_are_joined_but_single_letters_stay_apart(tmp_path):

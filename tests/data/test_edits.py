@@ -76,7 +76,7 @@ def test_a_box_on_an_unlabelled_image_makes_no_negatives_even_once_saved(root):
     editor = DatasetEditor.open(root)
     draw(editor, "new", *DOG)
     unsaved = open_dataset(root)
-    assert editor.save().saved == (root / "Annotations" / "new.xml",)
+    assert editor.save().saved == (root / "JPEGImages" / "hdpm-notes.json", root / "Annotations" / "new.xml")
     for dataset in (unsaved, editor.dataset, open_dataset(root)):
         assert [image.name for image in dataset.split("trainval")] == ["a", "b"]
         assert [(image.name, boxes(image)) for image in dataset.partly_labelled()] == [("new", [DOG])]
@@ -159,7 +159,9 @@ def test_an_edit_that_cannot_be_stored_is_refused(editor):
 def test_a_version_1_edit_file_opens_whole(root, editor):
     move_cat(editor)
     shutil.copyfile(Path(__file__).with_name("edit-version-1.json"), edit_files()[0])
-    labels = open_dataset(root).image("a").labels
+    image = open_dataset(root).image("a")
+    labels = image.labels
+    assert image.complete_for == {"bär"}
     assert [(label.key, label.class_name, label.box, label.difficult) for label in labels] == [
         ("0", "cat", Box(12, 5, 40, 30), True),
         ("3f9c2a7be410", "bär", Box(30, 20, 60, 45), False),

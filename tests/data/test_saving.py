@@ -11,7 +11,7 @@ from hdpm_core.base.files import data_folder
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.edits import DatasetEditor
 from hdpm_core.data.opening import open_dataset
-from tests.data.editing import DOG, MOVED_CAT, change_first, draw, move_cat
+from tests.data.editing import DOG, MOVED_CAT, change_first, draw, fail_writes_under, move_cat
 from tests.data.making import CAT, add, annotation_xml, boxes, contents, object_xml, write
 
 ODD_FILE = """\
@@ -92,7 +92,7 @@ def test_names_and_flags_are_written_as_xml_needs(root, file):
         replace(label, class_name="<ß & co>", difficult=True) for label in editor.dataset.image("a").labels
     ]
     editor.set_labels("a", labels)
-    assert editor.save().saved == (file,)
+    assert file in editor.save().saved
     assert list(open_dataset(root).image("a").labels) == labels
 
 
@@ -109,7 +109,7 @@ def test_a_first_box_can_be_added_to_any_empty_file(root, file, text):
     write(file, text)
     editor = DatasetEditor.open(root)
     draw(editor, "a", *DOG)
-    assert editor.save().saved == (file,)
+    assert file in editor.save().saved
     image = open_dataset(root).image("a")
     assert (boxes(image), image.labelled) == ([DOG], True)
 
@@ -206,18 +206,6 @@ def test_a_read_only_file_is_left_alone_and_the_others_are_saved(editor, root, f
     move_cat(editor, "b")
     assert editor.save().saved == (file.with_name("b.xml"),)
     assert editor.dataset.edited_images == ("a",)
-
-
-def fail_writes_under(folder, code, monkeypatch):
-    """Permissions do not bind root, and a disk cannot be filled here, so the last step of a write fails."""
-    rename = Path.replace
-
-    def refuse(source, target):
-        if target.is_relative_to(folder):
-            raise OSError(code, os.strerror(code))
-        return rename(source, target)
-
-    monkeypatch.setattr(Path, "replace", refuse)
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EACCES])

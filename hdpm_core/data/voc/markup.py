@@ -1,7 +1,6 @@
 """Changing an XML file in place. A parser that writes the tree again would restyle all of it."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from xml.parsers import expat
@@ -89,12 +88,3 @@ def locate(document: bytes) -> Element:
     parser.DefaultHandler = lambda _text: None  # having one keeps entities unresolved
     parser.Parse(document[skipped:], True)
     return open_elements[0].children[0]
-
-
-def spliced(document: bytes, splices: Iterable[Splice]) -> bytes:
-    """The document with each range replaced. Insertions at one place keep their order."""
-    pieces, position = [], 0
-    for start, end, text in sorted(splices, key=lambda splice: splice[:2]):
-        pieces += [document[position:start], text]
-        position = end
-    return b"".join([*pieces, document[position:]])

@@ -1,105 +1,120 @@
 """Putting labels into a VOC XML file while every other byte stays as it was."""
 
 import codecs
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from xml.parsers.expat import ExpatError
 from xml.sax.saxutils import escape
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.classes import class_key
+from hdpm_core.data.annotations import Annotation, Draft
+from hdpm_core.data.classes import NOT_TEXT
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.labels import content
-from hdpm_core.data.voc.annotation import CORNERS, PARTIAL_TAG, Annotation, VocObject, parse_annotation
-from hdpm_core.data.voc.markup import Element, Splice, locate, spliced
+from hdpm_core.data.text import MAX_FILE_BYTES, decimal, read_bytes, spliced
+from hdpm_core.data.voc.annotation import CORNERS, parse_annotation, parse_xml, written_corners
+from hdpm_core.data.voc.markup import Element, Splice, locate
 
 # Codecs that keep a byte-order mark as a character, so that it is written back as it was.
 _MARKED_CODECS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
-_NEW_FILE = f"""\
+_LEAD = b"\n\t"
+_NEW_FILE = """\
 <annotation>
-\t<filename>{{filename}}</filename>
+\t<filename>{filename}</filename>
 \t<size>
-\t\t<width>{{width}}</width>
-\t\t<height>{{height}}</height>
+\t\t<width>{width}</width>
+\t\t<height>{height}</height>
 \t\t<depth>3</depth>
 \t</size>
-\t<{PARTIAL_TAG}>1</{PARTIAL_TAG}>
-</annotation>
+{objects}</annotation>
 """
-_NEW_OBJECT = b"""\
+_NEW_OBJECT = """\
 <object>
-\t<name>?</name>
+\t<name>{}</name>
 \t<pose>Unspecified</pose>
 \t<truncated>0</truncated>
-\t<difficult>0</difficult>
+\t<difficult>{:d}</difficult>
 \t<bndbox>
-\t\t<xmin>1</xmin>
-\t\t<ymin>1</ymin>
-\t\t<xmax>1</xmax>
-\t\t<ymax>1</ymax>
+\t\t<xmin>{}</xmin>
+\t\t<ymin>{}</ymin>
+\t\t<xmax>{}</xmax>
+\t\t<ymax>{}</ymax>
 \t</bndbox>
 </object>"""
 
 
-@dataclass(frozen=True)
-class Rewritten:
-    data: bytes
-    labels: tuple[Label, ...]  # in the order of the file
-    removed: dict[
-        str, bytes
-    ]  # the <object> of each deleted label by key, so that undo can bring it back whole
+class VocDraft(Draft):
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._data = read_bytes(file, MAX_FILE_BYTES) if os.path.lexists(file) else None
+        self._annotation = None if self._data is None else _read_for_saving(self._data, file)
+        self._contents: dict[Path, bytes] = {}
+
+    def annotation(self, image: ImageRecord) -> Annotation | None:
+        return self._annotation
+
+    def put(self, image: ImageRecord, keys: Sequence[str], removed: dict[str, str]) -> tuple[Label, ...]:
+        if self._data is None:
+            self._contents[self._file] = new_annotation(image)
+            return image.labels
+        self._contents[self._file], labels = _rewrite(self._data, self._file, image, keys, removed)
+        return labels
+
+    def contents(self) -> Mapping[Path, bytes]:
+        return self._contents
 
 
-def blank_annotation(image: ImageRecord) -> bytes:
-    """A first file for an unlabelled image, marked since nobody has said that every object is boxed."""
-    text = _NEW_FILE.format(filename=escape(image.path.name), width=image.width, height=image.height)
-    return text.encode(errors="replace")
+def new_annotation(image: ImageRecord) -> bytes:
+    objects = "".join(f"\t{_new_object(label, _LEAD).decode()}\n" for label in image.labels)
+    filename = escape(NOT_TEXT.sub("_", image.path.name))
+    return _NEW_FILE.format(
+        filename=filename, width=image.width, height=image.height, objects=objects
+    ).encode()
 
 
-def read_for_saving(data: bytes, path: Path) -> Annotation:
+def _read_for_saving(data: bytes, path: Path) -> Annotation:
     annotation = parse_annotation(data, path)
     if annotation is None:
         raise HdpmError(f"{path} is not a VOC annotation, so it is left as it is.")
     return annotation
 
 
-def rewrite(
-    data: bytes, path: Path, image: ImageRecord, keys: Sequence[str], removed: Mapping[str, bytes]
-) -> Rewritten:
-    """The file `data` with the labels of `image`. `keys` names the objects that it has now, in order."""
-    annotation = read_for_saving(data, path)
-    codec = _MARKED_CODECS.get(data[:2], annotation.encoding)
-    positions = {key: item.position for key, item in zip(keys, annotation.objects, strict=True)}
+def _rewrite(
+    data: bytes, path: Path, image: ImageRecord, keys: Sequence[str], removed: dict[str, str]
+) -> tuple[bytes, tuple[Label, ...]]:
+    codec = _MARKED_CODECS.get(data[:2]) or parse_xml(data, path).getroottree().docinfo.encoding
+    positions = {
+        key: item.position for key, item in zip(keys, _read_for_saving(data, path).objects, strict=True)
+    }
 
     def encoded(document: bytes) -> bytes:
         return document.decode().encode(codec, "xmlcharrefreplace")
 
+    def labels_of(data: bytes) -> tuple[Label, ...]:
+        return _read_for_saving(data, path).labels(image.width, image.height)
+
     try:
-        document = data.decode(codec).encode()
-        document, labels, taken_out = _add_and_remove(document, positions, image.labels, removed)
-        items = read_for_saving(encoded(document), path).objects
-        elements = locate(document).find_all("object")
+        document, labels = _add_and_remove(data.decode(codec).encode(), positions, image.labels, removed)
+        elements, corners = locate(document).find_all("object"), written_corners(encoded(document), path)
         splices = [
             splice
-            for item, label in zip(items, labels, strict=True)
-            for splice in _set_values(elements[item.position], item, label, image)
+            for old, label in zip(labels_of(encoded(document)), labels, strict=True)
+            for splice in _set_values(elements[int(old.key)], corners[int(old.key)], old, label)
         ]
         result = encoded(spliced(document, splices))
     except (LookupError, ValueError, ExpatError) as error:
         raise HdpmError(f"Cannot change {path} safely ({error}). Save it as UTF-8 first.") from error
-
-    written = [item.label(image.width, image.height) for item in read_for_saving(result, path).objects]
-    if list(map(content, written)) != list(map(content, labels)):
+    if list(map(content, labels_of(result))) != list(map(content, labels)):
         raise HdpmError(f"Cannot change {path} safely: it would not read back as edited.")
-    return Rewritten(result, labels, taken_out)
+    return result, labels
 
 
 def _add_and_remove(
-    document: bytes, positions: Mapping[str, int], labels: Sequence[Label], removed: Mapping[str, bytes]
-) -> tuple[bytes, tuple[Label, ...], dict[str, bytes]]:
-    """The document with one <object> for each label, the labels in its order, and the objects taken out."""
+    document: bytes, positions: Mapping[str, int], labels: Sequence[Label], removed: dict[str, str]
+) -> tuple[bytes, tuple[Label, ...]]:
+    """The document with one <object> for each label, and the labels in its order."""
     root = locate(document)
     if root.self_closing:
         document = spliced(document, [root.with_content(b"\n")])
@@ -109,7 +124,7 @@ def _add_and_remove(
     deleted = elements.keys() - {label.key for label in labels}
     splices = [elements[key].removed() for key in deleted]
 
-    lead = (objects or root.children)[-1].lead if root.children else b"\n\t"
+    lead = (objects or root.children)[-1].lead if root.children else _LEAD
     first = next((elements[label.key] for label in labels if label.key in elements), None)
     offset = first.start - len(first.lead) if first else root.append_at
     places = {}
@@ -118,24 +133,28 @@ def _add_and_remove(
             offset = element.end
             places[label.key] = (element.start, 1)
         else:
-            splices.append(Splice(offset, offset, lead + removed.get(label.key, _new_object(lead))))
+            source = removed[label.key].encode() if label.key in removed else _new_object(label, lead)
+            splices.append(Splice(offset, offset, lead + source))
             places[label.key] = (offset, 0)
     in_order = tuple(sorted(labels, key=lambda label: places[label.key]))
-    return spliced(document, splices), in_order, {key: elements[key].source for key in deleted}
+    removed.update({key: elements[key].source.decode() for key in deleted})
+    return spliced(document, splices), in_order
 
 
-def _new_object(lead: bytes) -> bytes:
-    """A blank object, indented like its neighbours."""
+def _new_object(label: Label, lead: bytes) -> bytes:
+    """Indented like its neighbours."""
+    if NOT_TEXT.search(label.class_name):
+        raise HdpmError(f"XML cannot hold the class name {label.class_name!r}. Rename that class first.")
+    text = _NEW_OBJECT.format(escape(label.class_name), label.difficult, *map(decimal, label.box.to_voc()))
     line_break = b"\r\n" if b"\r" in lead else b"\n" if b"\n" in lead else b""
     indent = lead.rpartition(b"\n")[2]
-    return _NEW_OBJECT.replace(b"\t", indent).replace(b"\n", line_break + indent)
+    return text.encode().replace(b"\t", indent).replace(b"\n", line_break + indent)
 
 
-def _set_values(element: Element, item: VocObject, label: Label, image: ImageRecord) -> Iterator[Splice]:
+def _set_values(element: Element, corners: Sequence[float], old: Label, label: Label) -> Iterator[Splice]:
     """Changes for only those values that now read differently from `label`."""
-    old = item.label(image.width, image.height)
     name = element.find_all("name")[0]
-    if class_key(old.class_name) != class_key(label.class_name):
+    if old.class_name != label.class_name:
         yield name.with_content(escape(label.class_name).encode())
     if old.difficult != label.difficult:
         if flags := element.find_all("difficult"):
@@ -147,6 +166,6 @@ def _set_values(element: Element, item: VocObject, label: Label, image: ImageRec
     for index, tag in enumerate(CORNERS):
         low, high = index % 2, index % 2 + 2
         axis_moved = (old.box[low], old.box[high]) != (label.box[low], label.box[high])
-        swapped = item.corners[low] > item.corners[high]
+        swapped = corners[low] > corners[high]
         if old.box[index] != label.box[index] or (axis_moved and swapped):
-            yield box.find_all(tag)[0].with_content(f"{wanted[index]:.15g}".encode())
+            yield box.find_all(tag)[0].with_content(decimal(wanted[index]).encode())

@@ -1,0 +1,114 @@
+"""What annotation files say about one image, and the seam behind which each format keeps its own ways."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.dataset import Dataset, ImageRecord, Label, Problem
+from hdpm_core.data.folders import Listing
+from hdpm_core.data.labels import clipped
+
+MAX_BOXES = 50_000  # in one image
+_SIX_DECIMALS = 1e-6  # the precision with which most tools write shares
+
+
+class WrittenBox(NamedTuple):
+    position: int  # among the image's entries in the file, unreadable ones too
+    name: str  # as written
+    box: Box
+    difficult: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    file: Path
+    objects: tuple[WrittenBox, ...] = ()
+    size: tuple[int, int] | None = None  # width, height
+    faults: tuple[str, ...] = ()  # one for each object that could not be read
+    broken: bool = False  # nothing could be read. The file still claims its image, so it is never replaced.
+    in_shares: bool = False  # boxes are given as shares of the image's sides
+    extras: frozenset[str] = frozenset()  # what else it says of objects, which a `Label` does not hold
+    filename: str = ""  # of the image, if the file gives one
+
+    def in_pixels(self, width: int, height: int) -> Sequence[WrittenBox]:
+        if not self.in_shares:
+            return self.objects
+        sides = (width, height, width, height)
+        return [WrittenBox(at, name, Box(*map(_pixels, box, sides))) for at, name, box, _ in self.objects]
+
+    def labels(self, width: int, height: int) -> tuple[Label, ...]:
+        return tuple(
+            Label(str(position), " ".join(name.split()), clipped(box, width, height), difficult)
+            for position, name, box, difficult in self.in_pixels(width, height)
+        )
+
+
+@dataclass
+class Findings:
+    """What one format makes of a folder."""
+
+    annotations: dict[Path, Annotation] = field(default_factory=dict)  # by image
+    problems: list[Problem] = field(default_factory=list)
+    class_list: tuple[str, ...] = ()
+    splits: dict[Path, set[str]] = field(default_factory=dict)  # by image, where the format declares them
+    split_lists: dict[Path, str] = field(default_factory=dict)  # lists that it names, with their splits
+
+
+class Draft(ABC):
+    """One annotation file, read afresh for saving and changed in memory."""
+
+    @abstractmethod
+    def annotation(self, image: ImageRecord) -> Annotation | None:
+        """What the file said of the image when it was read, or None if it had nothing on it."""
+
+    @abstractmethod
+    def put(self, image: ImageRecord, keys: Sequence[str], removed: dict[str, str]) -> tuple[Label, ...]:
+        """Give the image its `labels`, and return them in the file's order.
+
+        `keys` names the objects that it had, in order. `removed` keeps the source text of deleted objects
+        by key, so that undo brings them back whole.
+        """
+
+    @abstractmethod
+    def contents(self) -> Mapping[Path, bytes]:
+        """The files to write, in a safe order."""
+
+
+class Format(ABC):
+    """An instance serves one dataset, and may remember from `read` what saving will need."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    holds_difficult: ClassVar[bool] = True
+    holds_size: ClassVar[bool] = True
+    smallest_side: ClassVar[float] = 0.0  # of a box
+    image_folder: ClassVar[str] = "images/{split}"  # in a new dataset
+
+    @abstractmethod
+    def read(self, listing: Listing) -> Findings: ...
+
+    @abstractmethod
+    def new_file(self, image: ImageRecord, others: Sequence[ImageRecord]) -> Path:
+        """Where the first labels of an image belong."""
+
+    @abstractmethod
+    def draft(self, file: Path) -> Draft: ...
+
+    @abstractmethod
+    def export(self, dataset: Dataset) -> Iterator[tuple[Path, bytes]]:
+        """The files of a new dataset whose images are in place. Only those `labelled` get annotations."""
+
+
+def require_few_boxes(count: int, file: Path) -> None:
+    if count > MAX_BOXES:
+        raise HdpmError(f"Cannot read {file}: it gives one image more than {MAX_BOXES:,} boxes.")
+
+
+def _pixels(share: float, side: int) -> float:
+    edge = share * side
+    whole = round(edge, 0)
+    return whole if abs(edge - whole) <= _SIX_DECIMALS * side else round(edge, 6)

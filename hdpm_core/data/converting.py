@@ -1,0 +1,169 @@
+"""Writing a dataset anew, in any format."""
+
+import os
+import re
+import shutil
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Progress
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.annotations import Format
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.classes import class_key
+from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
+from hdpm_core.data.folders import folded
+from hdpm_core.data.formats import FORMATS
+from hdpm_core.data.notes import NO_NOTE, NOTES_FILE, Marks, Note, encode_notes
+from hdpm_core.data.splits import some
+
+_UNSAFE = re.compile(
+    '[<>:"/\\\\|?*\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]'
+)
+_RESERVED = {*SPLITS, "classes", "_classes", "labels", "predefined_classes"}  # would pass for lists
+_LONGEST_STEM = 200  # bytes
+
+
+@dataclass(frozen=True)
+class Conversion:
+    folder: Path
+    images: int
+    boxes: int
+    remarks: tuple[str, ...]  # sentences on what the format could not hold; show them to the user
+
+
+def convert_dataset(dataset: Dataset, out: Path, to: str, monitor: Monitor | None = None) -> Conversion:
+    """Copy the dataset, as it is shown, into the new or empty folder `out`. `to` is a key of FORMATS.
+
+    The folder appears whole, or after a failure or a stop, not at all.
+    """
+    if to not in FORMATS:
+        raise HdpmError(f"There is no format {to!r}. Choose one of {', '.join(FORMATS)}.")
+    form, monitor, out = FORMATS[to](), monitor or Monitor(), Path(os.path.realpath(out))
+    if out.is_relative_to(dataset.root):
+        raise HdpmError(f"{out} is inside the dataset, which would then hold every image twice.")
+    staging = out.parent / f".{uuid.uuid4().hex}.tmp"
+    try:
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            raise HdpmError(f"{out} exists already. Choose a new or empty folder.")
+        copy = _planned(dataset, staging, form)
+        notes = [_note(image, form, dataset) for image in dataset.images]
+        for done, (source, image) in enumerate(zip(dataset.images, copy.images, strict=True), start=1):
+            monitor.check()
+            image.path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source.path, image.path)
+            monitor.report(Progress("Copying images", done, len(copy.images)))
+        for file, data in (*_notes_files(copy.images, notes), *form.export(copy)):
+            monitor.check()
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(data)
+        if out.exists():
+            out.rmdir()  # which fails if anything has appeared in it
+        staging.rename(out)
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename and staging.name not in str(error.filename) else ""
+        raise HdpmError(
+            f"Cannot convert {dataset.root} to {out}: {error.strerror or error}{where}."
+        ) from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    boxes = sum(len(image.labels) for image in copy.images)
+    return Conversion(out, len(copy.images), boxes, tuple(_remarks(dataset, copy, notes, form)))
+
+
+def _planned(dataset: Dataset, root: Path, form: Format) -> Dataset:
+    """The dataset as it will be. `labelled` says which images get annotations."""
+    images = []
+    for image, stem in zip(dataset.images, _stems(dataset.images), strict=True):
+        path = root / form.image_folder.format(split=image.split or "other") / f"{stem}{image.path.suffix}"
+        labels = tuple(
+            replace(each, box=_at_least(each.box, form.smallest_side, image)) for each in image.labels
+        )
+        images.append(replace(image, path=path, labels=labels, labelled=image.labelled or bool(labels)))
+    classes = dict.fromkeys((*dataset.class_list, *sorted(dataset.class_counts())))
+    return Dataset(root, tuple(images), (), class_list=tuple(classes))
+
+
+def _stems(images: Sequence[ImageRecord]) -> Iterator[str]:
+    """Different from each other, and plain on any file system and in a list."""
+    taken = set(_RESERVED)
+    for image in images:
+        plain = _UNSAFE.sub("_", image.name).encode()[:_LONGEST_STEM].decode(errors="ignore")
+        stem = plain = re.sub(r"^[\s.',;]+|[\s.',;]+$", "", plain) or "image"
+        number = 1
+        while folded(stem) in taken or folded(stem + image.path.suffix) in taken:
+            stem = f"{plain}-{(number := number + 1)}"
+        taken |= {folded(stem), folded(stem + image.path.suffix)}
+        yield stem
+
+
+def _at_least(box: Box, side: float, image: ImageRecord) -> Box:
+    x0 = min(box.x0, image.width - side) if box.width < side else box.x0
+    y0 = min(box.y0, image.height - side) if box.height < side else box.y0
+    return Box(x0, y0, max(box.x1, x0 + side), max(box.y1, y0 + side))
+
+
+def _note(image: ImageRecord, form: Format, dataset: Dataset) -> Note:
+    classes = {label.class_name for label in image.labels}
+    parted = frozenset(map(class_key, classes & dataset.parted_spellings.keys()))
+    note = Note(
+        Marks(image.complete_for, parted),
+        started=image.started_classes & classes,
+        partial=bool(image.labels) and not image.labelled,
+        left_out=not image.split,
+        stored_pixels=not image.upright and not form.holds_size,
+    )
+    return note if form.holds_difficult else note.with_difficult(image.labels)
+
+
+def _notes_files(images: Sequence[ImageRecord], notes: Sequence[Note]) -> list[tuple[Path, bytes]]:
+    by_file: dict[Path, dict[str, Note]] = defaultdict(dict)
+    for image, note in zip(images, notes, strict=True):
+        if note != NO_NOTE:
+            by_file[image.path.with_name(NOTES_FILE)][image.path.name] = note
+    return [(file, encode_notes(noted)) for file, noted in by_file.items()]
+
+
+def _remarks(dataset: Dataset, copy: Dataset, notes: Sequence[Note], form: Format) -> Iterator[str]:
+    for what, count in (
+        ("which boxes are difficult", sum(bool(note.difficult) for note in notes)),
+        ("which images are only partly labelled", sum(note.partial for note in notes)),
+        (
+            "which images were checked for a class",
+            sum(bool(n.started or n.marks.complete_for) for n in notes),
+        ),
+        ("that boxes ignore the EXIF rotation", sum(note.stored_pixels for note in notes)),
+    ):
+        if count:
+            yield (
+                f"{form.title} cannot say {what} (images: {count:,}). That is kept in {NOTES_FILE} beside "
+                "the images, which only HDPM reads."
+            )
+    pairs = list(zip(dataset.images, copy.images, strict=True))
+    for remark, names in (
+        (
+            "Unlabelled images have no annotation, and other programs may take them for negatives",
+            [new.path.name for _, new in pairs if not new.labelled],
+        ),
+        ("Images that are in no split stay out of all", [new.path.name for _, new in pairs if not new.split]),
+        (
+            "Images were renamed",
+            [f"{old.name} to {new.path.name}" for old, new in pairs if old.path.name != new.path.name],
+        ),
+        (
+            "Boxes under a pixel wide or high were grown to one",
+            [new.path.name for old, new in pairs if old.labels != new.labels],
+        ),
+        (
+            "Only classes, boxes and the difficult flag are carried over. Left behind",
+            [f"{name} (images: {count:,})" for name, count in Counter(dataset.extras).most_common()],
+        ),
+    ):
+        if names:
+            yield f"{remark}: {some(names, 8)}."
+    if count := len(dataset.problems):
+        yield f"{dataset.root.name} has problems ({count:,}). What could not be read is not copied."

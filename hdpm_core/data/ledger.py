@@ -1,0 +1,153 @@
+"""The editor's books: what the files say, the edits laid over that, and the dataset that results."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from hdpm_core.data.annotations import Annotation
+from hdpm_core.data.classes import Spellings, tidy
+from hdpm_core.data.dataset import Dataset, ImageRecord, Problem
+from hdpm_core.data.edit_store import EditStore
+from hdpm_core.data.labels import mark_usable, unusable_problems
+from hdpm_core.data.merging import Edit
+from hdpm_core.data.notes import NO_NOTE, Marks, Note
+from hdpm_core.data.reading import DatasetFiles, is_labelled, labels_in
+
+
+class Ledger:
+    """Images go by name. Labels here keep their file's spelling, and only `snapshot` joins spellings."""
+
+    def __init__(self, files: DatasetFiles) -> None:
+        self.files = files
+        self.in_files = {image.name: image for image in files.dataset.images}  # keyed by position, as read
+        self.notes = dict(files.notes)
+        self.spellings = Spellings(files.name_counts)
+        self._problems = list(files.dataset.problems)
+        self._store = EditStore()
+        self._stored = self._store.gather(files.dataset.images, self._problems)  # as last seen on disk
+        self._edits: dict[str, Edit] = {}
+        self._shown: dict[str, ImageRecord] = {}
+        self._stale: set[str] = set()
+        self._shown_with: tuple[frozenset[str], frozenset[str]] | None = None
+
+        for name, edit in self._stored.items():
+            image = self.in_files[name]
+            if image.annotation and not image.labelled and not image.labels and edit.changes_boxes:
+                self.show(name, edit)  # the file is broken for now, which does not delete its boxes
+                continue
+            if edit.changes_boxes and not edit.fits(image.labels):
+                self._problems.append(changed_elsewhere(image.annotation or image.path, name))
+            self.show(name, edit.rebased(image.labels))
+
+    def edit(self, name: str) -> Edit:
+        labels = self.in_files[name].labels
+        return self._edits.get(name) or Edit(labels, labels)
+
+    def marks(self, name: str) -> Marks:
+        return self.edit(name).marks or self.notes.get(name, NO_NOTE).marks
+
+    def marked(self) -> list[str]:
+        """The images that may have marks."""
+        return sorted(self.notes.keys() | self._edits.keys())
+
+    def show(self, name: str, edit: Edit) -> None:
+        self._edits[name] = self._without_saved_marks(name, edit)
+        self._stale.add(name)
+
+    def keep(self, name: str, edit: Edit) -> None:
+        """Store an edit, then show it."""
+        image, edit = self.in_files[name], self._without_saved_marks(name, edit)
+        keys_differ = [label.key for label in edit.base] != [label.key for label in image.labels]
+        stored = edit if edit.pending or keys_differ else None
+        self._store.write(image, stored)
+        self._remember(name, stored)
+        self.show(name, edit)
+
+    def note_file(self, name: str, annotation: Annotation | None, note: Note) -> ImageRecord:
+        """Take these as what the files say of the image from now on."""
+        image = self.in_files[name]
+        self.notes[name] = note
+        self.in_files[name] = replace(
+            image,
+            labels=labels_in(annotation, note, image.width, image.height),
+            labelled=is_labelled(annotation, note),
+            annotation=annotation.file if annotation else None,
+        )
+        self._stale.add(name)
+        return self.in_files[name]
+
+    def edited_elsewhere(self, name: str) -> bool:
+        ours, theirs = self._stored.get(name), self._store.read(self.in_files[name])
+        return ours is not theirs and not (ours and theirs and ours.same_as(theirs))
+
+    def adopt_stored(self, name: str) -> None:
+        """Give up our edit of the image for that of another editor."""
+        image = self.in_files[name]
+        stored = self._store.read(image)
+        self._remember(name, stored)
+        self.show(name, stored.rebased(image.labels) if stored else Edit(image.labels, image.labels))
+
+    def _started(self) -> frozenset[str]:
+        """The classes that edits have begun, saved or not."""
+        in_edits = {label.class_name for edit in self._edits.values() for label in edit.labels}
+        in_edits -= {label.class_name for edit in self._edits.values() for label in edit.base}
+        noted = {name for note in self.notes.values() for name in note.started}
+        return frozenset(map(self.spellings.shown, noted | set(filter(self.spellings.is_new, in_edits))))
+
+    def snapshot(self) -> Dataset:
+        self.spellings.parted = frozenset(key for name in self.marked() for key in self.marks(name).parted)
+        started = self._started()
+        unchanged = self._shown_with == (started, self.spellings.parted)
+        for name in self._stale if unchanged else self.in_files:
+            self._shown[name] = self._as_shown(self.in_files[name], started)
+        self._stale, self._shown_with = set(), (started, self.spellings.parted)
+
+        images = tuple(self._shown.values())
+        unusable = [problem for image in images for problem in unusable_problems(image)]
+        variants = self.spellings.variants()
+        joined = {name: names for name, names in variants.items() if self.spellings.shown(names[1]) == name}
+        opened = self.files.dataset
+        return replace(
+            opened,
+            images=images,
+            problems=(*self._problems, *self._spelling_problems(), *unusable),
+            edited_images=tuple(n for n in self._shown if n in self._edits and self._edits[n].pending),
+            joined_spellings=joined,
+            parted_spellings={name: names for name, names in variants.items() if name not in joined},
+        )
+
+    def _as_shown(self, image: ImageRecord, started: frozenset[str]) -> ImageRecord:
+        shown, edit = self.spellings.shown, self._edits.get(image.name)
+        labels = mark_usable(
+            label
+            if (name := shown(label.class_name)) == label.class_name
+            else replace(label, class_name=name)
+            for label in (edit.labels if edit else image.labels)
+        )
+        if labels == image.labels and not (edit or started or image.name in self.notes):
+            return image
+        complete_for = frozenset(map(shown, self.marks(image.name).complete_for))
+        return replace(image, labels=labels, complete_for=complete_for, started_classes=started)
+
+    def _spelling_problems(self) -> Iterator[Problem]:
+        for written, file in self.files.first_files.items():
+            if (shown := self.spellings.shown(tidy(written))) != written:
+                message = f"The class {written!r}, first seen in {file.name}, is read as {shown!r}."
+                yield Problem(file, message, joined_class=shown if shown != tidy(written) else "")
+
+    def _without_saved_marks(self, name: str, edit: Edit) -> Edit:
+        return replace(edit, marks=None) if edit.marks == self.notes.get(name, NO_NOTE).marks else edit
+
+    def _remember(self, name: str, stored: Edit | None) -> None:
+        self._stored.pop(name, None)
+        if stored is not None:
+            self._stored[name] = stored
+
+
+def changed_elsewhere(path: Path, image_name: str) -> Problem:
+    return Problem(
+        path,
+        f"{path} was changed by another program while you had unsaved edits. "
+        "Both sets of changes are shown now: check its boxes, then save.",
+        image_name,
+    )
