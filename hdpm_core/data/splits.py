@@ -39,10 +39,10 @@ def assign_splits(
     has_held_out = bool({"val", "test"} & {*by_folder.values(), *listed.values()})
 
     def split_of(image: ImageRecord) -> str:
-        if image.path in listed:
-            return listed[image.path]
-        if by_folder[image.path] in ("val", "test"):
-            return by_folder[image.path]
+        if split := listed.get(image.path):
+            return split
+        if (split := by_folder[image.path.parts[:-1]]) in ("val", "test"):
+            return split
         if image.path in covered and image.labelled:
             return ""
         return "train" if has_held_out or listed else _automatic_split(image)
@@ -85,11 +85,10 @@ def _automatic_split(image: ImageRecord) -> str:
     return "test" if int(image.fingerprint[:8], 16) / 16**8 < AUTOMATIC_TEST_SHARE else "train"
 
 
-def _folder_splits(images: Sequence[ImageRecord]) -> dict[Path, str]:
+def _folder_splits(images: Sequence[ImageRecord]) -> dict[tuple[str, ...], str]:
     folders = {image.path.parts[:-1] for image in images}
     shared = shared_start(*folders)  # what holds everything divides nothing
-    splits = {folder: folder_split(folder[shared:]) for folder in folders}
-    return {image.path: splits[image.path.parts[:-1]] for image in images}
+    return {folder: folder_split(folder[shared:]) for folder in folders}
 
 
 def _listed_splits(
@@ -157,7 +156,8 @@ def _split_lists(images: Sequence[ImageRecord], text_files: Sequence[Path]) -> d
 def _images_near(folder: Path, root: Path, images: Sequence[ImageRecord]) -> list[Path]:
     """The images under the nearest folder above a list that has any, so that years do not mix."""
     while True:
-        near = [image.path for image in images if image.path.parts[: len(folder.parts)] == folder.parts]
+        parts = folder.parts
+        near = [image.path for image in images if image.path.parts[: len(parts)] == parts]
         if near or folder == root:
             return near
         folder = folder.parent

@@ -78,7 +78,8 @@ def spliced(document: AnyStr, splices: Iterable[tuple[int, int, AnyStr]]) -> Any
     for start, end, text in sorted(splices, key=lambda splice: splice[:2]):
         pieces += [document[position:start], text]
         position = end
-    return document[:0].join([*pieces, document[position:]])
+    pieces.append(document[position:])
+    return document[:0].join(pieces)
 
 
 def decimal(number: float, places: int = 9) -> str:

@@ -14,6 +14,9 @@ CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 # One for all files, since making one costs as much as a file. lxml locks it while it is in use.
 _PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
+_IN_A_NAMESPACE = etree.XPath("//*[namespace-uri()]")
+# Boxes in a layout that we do not know, which must not make the image pass for a negative.
+_STRAY_BOXES = etree.XPath("*[not(self::object)]/descendant-or-self::bndbox")
 _READ_TAGS = {"name", "bndbox", "difficult"}
 _SAYS_NOTHING = {"", "0", "unspecified", "false"}
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?!\d{3}$)")  # "1,234" could be either number, and is refused
@@ -22,31 +25,34 @@ _ENCODING_ERRORS = (etree.ErrorTypes.ERR_INVALID_ENCODING, etree.ErrorTypes.ERR_
 
 def parse_xml(data: bytes, path: Path) -> etree._Element:
     try:
-        return etree.fromstring(data.lstrip(), _PARSER)
+        root = etree.fromstring(data.lstrip(), _PARSER)
     except etree.XMLSyntaxError as error:
         if error.code in _ENCODING_ERRORS:
             cause = "it is not in UTF-8, nor in an encoding that it declares. Save it as UTF-8"
         else:
             cause = f"it is not well-formed XML ({' '.join(error.msg.split())})"
         raise HdpmError(f"Cannot read {path}: {cause}.") from error
+    for element in _IN_A_NAMESPACE(root):
+        element.tag = element.tag.rpartition("}")[2]
+    return root
 
 
 def parse_annotation(data: bytes, path: Path) -> Annotation | None:
     """What the file says, or None for another program's XML."""
     root = parse_xml(data, path)
-    if root.tag.rpartition("}")[2].lower() != "annotation":
+    if root.tag.lower() != "annotation":
         return None
 
     objects, faults = [], []
     extras: set[str] = set()
-    elements = list(root.iterchildren("{*}object"))
+    elements = list(root.iterchildren("object"))
     require_few_boxes(len(elements), path)
     for position, element in enumerate(elements):
         try:
             objects.append(_read_object(position, element, extras))
         except ValueError as fault:
             faults.append(f"object {position + 1} (line {element.sourceline}) {fault}")
-    if stray := _stray_boxes(root):
+    if stray := _STRAY_BOXES(root):
         faults.append(f"the box on line {stray[0].sourceline} is not in an <object> directly under the root")
     fields = _children(root)
     return Annotation(
@@ -62,7 +68,7 @@ def parse_annotation(data: bytes, path: Path) -> Annotation | None:
 def written_corners(data: bytes, path: Path) -> list[list[float]]:
     """For each <object>, the corners as they stand in the file, in the order of CORNERS."""
     edges = [
-        _children(_children(item).get("bndbox")) for item in parse_xml(data, path).iterchildren("{*}object")
+        _children(_children(item).get("bndbox")) for item in parse_xml(data, path).iterchildren("object")
     ]
     return [[_number(fields.get(tag)) for tag in CORNERS] for fields in edges]
 
@@ -74,28 +80,20 @@ def _read_object(position: int, element: etree._Element, extras: set[str]) -> Wr
         raise ValueError("has no readable <name>")
     if "bndbox" not in fields:
         raise ValueError("has no <bndbox>")
-    if len(fields) < len(element) and len(element.findall("{*}bndbox")) > 1:
+    if len(fields) < len(element) and len(element.findall("bndbox")) > 1:
         raise ValueError("has more than one <bndbox>")
     edges = _children(fields["bndbox"])
     xmin, ymin, xmax, ymax = corners = [_number(edges.get(tag)) for tag in CORNERS]
     if not all(map(math.isfinite, corners)):
         tag = CORNERS[list(map(math.isfinite, corners)).index(False)]
         raise ValueError(f"has {_text(edges.get(tag))[:20]!r} where <{tag}> needs a number")
-    for tag, child in fields.items():
-        if tag not in _READ_TAGS and (len(child) or (child.text or "").strip().lower() not in _SAYS_NOTHING):
+    for tag in fields.keys() - _READ_TAGS - extras:
+        if isinstance(tag, str) and (
+            len(fields[tag]) or _text(fields[tag]).strip().lower() not in _SAYS_NOTHING
+        ):
             extras.add(tag)
     box = Box.from_voc(min(xmin, xmax), min(ymin, ymax), max(xmin, xmax), max(ymin, ymax))
     return WrittenBox(position, name, box, _says_yes(fields.get("difficult")))
-
-
-def _stray_boxes(root: etree._Element) -> list[etree._Element]:
-    """Boxes in a layout that we do not know, which must not make the image pass for a negative."""
-    return [
-        box
-        for child in root.iterchildren("*")
-        if child.tag.rpartition("}")[2] != "object"
-        for box in child.iter("{*}bndbox")
-    ]
 
 
 def _read_size(fields: dict[str, etree._Element]) -> tuple[int, int] | None:
@@ -107,7 +105,7 @@ def _children(element: etree._Element | None) -> dict[str, etree._Element]:
     """The first child with each tag."""
     if element is None:
         return {}
-    return {child.tag.rpartition("}")[2]: child for child in element.iterchildren("*", reversed=True)}
+    return {child.tag: child for child in reversed(element)}
 
 
 def _text(element: etree._Element | None) -> str:
