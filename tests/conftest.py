@@ -28,3 +28,11 @@ def private_folders(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def fresh_user_data(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HDPM_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo's dataset. Tests must not change it."""
+    from hdpm_core.demo.dataset import draw_demo
+
+    return draw_demo(tmp_path_factory.mktemp("demo") / "reef")

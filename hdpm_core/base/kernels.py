@@ -28,7 +28,8 @@ def kernel(function: Function) -> Function:
     """Compile on first use: serial and free of the GIL, for the thread pool."""
     compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        compiled._cache = driver = FunctionCache(function)
+        driver: Any = FunctionCache(function)
+        compiled._cache = driver
         driver._cache_file = _Storage(Path(driver.cache_path), f"{function.__module__}.{function.__name__}")
         # The storage makes its own folder, and survives failing to.
         driver._impl.locator.ensure_cache_path = lambda: None

@@ -77,7 +77,7 @@ class Settings:
     @staticmethod
     def from_dict(values: dict[str, Any]) -> "Settings":
         """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
-        nested = {
+        nested: dict[str, Any] = {
             name: DpmSettings(**values[name] | {"part_rounds": tuple(values[name]["part_rounds"])})
             for name in ("dpm", "node_dpm")
         }

@@ -13,9 +13,9 @@ from typing import Any
 
 import llvmlite.binding
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
 BLOCK_CHANNELS = 32  # `correlate_tile` reads cells in blocks of this many channels
@@ -34,6 +34,8 @@ _FEATURES = _target_features()
 # Neighbouring positions whose sums stay in registers: a vector takes 1 of AVX-512's 32, 2 of AVX2's 16,
 # 4 of Arm's 32 and 4 of SSE's 16.
 TILE = 12 if "avx512f" in _FEATURES else 5 if _FEATURES & {"avx2", "neon"} else 2
+
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # its own annotations miscount the arguments
 
 _I8, _I16, _I32, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
 _FLOATS = ir.VectorType(_F32, LANES)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hdpm_core.base.errors import HdpmError
@@ -15,7 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 THREAD_NAME = "hdpm-worker"
-# Each caller queues only this many tasks per thread, so a detection asked for during training soon has its turn.
+# Each caller queues only this many tasks per thread, so a detection during training soon has its turn.
 _TASKS_AHEAD = 4
 
 _lock = threading.Lock()
@@ -37,7 +38,7 @@ def set_thread_count(count: int) -> None:
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield `function(item)` for each item, in order. Called from inside a task, it runs on that task's thread."""
+    """Yield `function(item)` for each item, in order. Inside a task, it runs on that task's thread."""
     if threading.current_thread().name.startswith(THREAD_NAME):
         yield from map(function, items)
         return
@@ -59,6 +60,7 @@ def _shared_pool() -> ThreadPoolExecutor:
     with _lock:
         if _pool is None:
             _hold_libraries_to_one_thread()
+            _keep_scratch_memory()
             _pool = ThreadPoolExecutor(_thread_count, THREAD_NAME)
         return _pool
 
@@ -70,3 +72,8 @@ def _hold_libraries_to_one_thread() -> None:
 
     cv2.setNumThreads(1)
     threadpool_limits(1)
+
+
+def _keep_scratch_memory() -> None:
+    """Once glibc has freed a block this large, it keeps smaller ones instead of faulting them in anew."""
+    np.empty(30 * 2**20, np.uint8)

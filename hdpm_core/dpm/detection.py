@@ -1,5 +1,7 @@
 """What one DPM finds in a pyramid."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hdpm_core.dpm.model import Dpm
@@ -7,23 +9,59 @@ from hdpm_core.dpm.packing import PackedComponent
 from hdpm_core.dpm.regression import regressed_boxes
 from hdpm_core.dpm.search import Query, search
 from hdpm_core.dpm.suppression import suppress
+from hdpm_core.dpm.voting import vote
 from hdpm_core.features.pyramid import Pyramid
 
 _FEWEST_CANDIDATES = 5000  # per component; large images get more, so that the limit is not felt
+_SHARPNESS = 10  # a window's vote falls by a factor of e for each tenth of a margin
 
 
-def find_objects(
+class Found(NamedTuple):
+    """Best first."""
+
+    boxes: np.ndarray  # (n, 4)
+    scores: np.ndarray  # (n,)
+    windows: np.ndarray  # (n,) the WINDOW record that leads each
+
+
+def find_by_suppression(
     pyramid: Pyramid,
     dpm: Dpm,
     packed: list[PackedComponent],
     min_margin: float,
     *,
     box_regression: bool = True,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The WINDOW records that survive suppression, best first, and their boxes (n, 4)."""
-    exact = pyramid.cells.dtype == np.float32
-    limit = max(_FEWEST_CANDIDATES, len(pyramid.cells) // 20)
-    windows = search(pyramid, packed, Query(min_margin, limit, peaks_only=not exact))
-    boxes = regressed_boxes(windows, dpm, pyramid) if box_regression else windows["box"]
+) -> Found:
+    """As in voc-release5, each object is its best window. In a pyramid of bytes, only peaks take part."""
+    peaks_only = pyramid.cells.dtype != np.float32
+    windows, boxes = _candidates(pyramid, dpm, packed, min_margin, peaks_only, box_regression)
     kept = suppress(boxes, windows["score"])
-    return windows[kept], boxes[kept]
+    return Found(boxes[kept], windows["score"][kept], windows[kept])
+
+
+def find_by_vote(
+    pyramid: Pyramid,
+    dpm: Dpm,
+    packed: list[PackedComponent],
+    min_margin: float,
+    *,
+    box_regression: bool = True,
+) -> Found:
+    """Each object is the mean of its peak windows, and scores the soft maximum of their margins."""
+    windows, boxes = _candidates(pyramid, dpm, packed, min_margin, True, box_regression)
+    leaders, boxes, log_weights = vote(boxes, _SHARPNESS * windows["score"])
+    kept = suppress(boxes, log_weights)  # the boxes have moved, and some have met
+    return Found(boxes[kept], log_weights[kept] / _SHARPNESS, windows[leaders[kept]])
+
+
+def _candidates(
+    pyramid: Pyramid,
+    dpm: Dpm,
+    packed: list[PackedComponent],
+    min_margin: float,
+    peaks_only: bool,
+    box_regression: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    limit = max(_FEWEST_CANDIDATES, len(pyramid.cells) // 20)
+    windows = search(pyramid, packed, Query(min_margin, limit, peaks_only=peaks_only))
+    return windows, regressed_boxes(windows, dpm, pyramid) if box_regression else windows["box"]

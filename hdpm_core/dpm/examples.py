@@ -7,6 +7,7 @@ Padding counts as typical cells with the flag set, so that only the flag can tel
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -72,7 +73,7 @@ def warped_examples(
 
 
 def squared_steps(component: Component, extractor: Extractor, padding_scale: float) -> np.ndarray:
-    """For each byte of an example, the square of the feature value of one step, as the regulariser sees it."""
+    """For each byte of an example, the squared size of one step as the regulariser sees it."""
     steps = extractor.byte_steps * np.append(
         np.ones(extractor.channels - 1, np.float32), np.float32(padding_scale)
     )
@@ -129,7 +130,7 @@ def _cells(
     pyramid: Pyramid,
     levels: np.ndarray,
     boxes: np.ndarray,
-    shapes: list[tuple[int, ...]],
+    shapes: Sequence[tuple[int, ...]],
     mirrored: np.ndarray,
     extractor: Extractor,
 ) -> np.ndarray:

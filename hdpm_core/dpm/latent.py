@@ -34,7 +34,7 @@ class Placement:
 def best_windows(
     pyramid: Pyramid, packed: list[PackedComponent], box: np.ndarray, overlap: float
 ) -> np.ndarray:
-    """Each component's best window on a box, best first. A box that none can overlap that well settles for less."""
+    """Each component's best window on a box, best first. Where none overlaps that well, less will do."""
     windows = search(pyramid, packed, Query(-np.inf, 1, box[None], overlap))
     if len(windows) == 0 and overlap > FOUND_OVERLAP:
         return best_windows(pyramid, packed, box, FOUND_OVERLAP)

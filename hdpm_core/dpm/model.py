@@ -12,7 +12,7 @@ _LARGEST_WEIGHT = 1e9
 
 @dataclass(frozen=True, eq=False)
 class Component:
-    """A root and its parts, scored both as they are and mirrored. Parts act one octave finer than the root."""
+    """A root and its parts, scored both as they are and mirrored. Parts act one octave finer."""
 
     root: np.ndarray  # (rows, columns, channels)
     parts: np.ndarray  # (parts, rows, columns, channels); there may be none
@@ -56,6 +56,6 @@ class Dpm:
     components: tuple[Component, ...]
 
     def check(self, channels: int) -> None:
-        """Raise ValueError unless the arrays fit together. The kernels rely on that, so check whatever is read."""
+        """Raise ValueError unless the arrays fit together. The kernels rely on that, so check all input."""
         if not self.components or not all(component.is_consistent(channels) for component in self.components):
             raise ValueError("its filters do not fit together")

@@ -91,7 +91,7 @@ def _cut_into_tiles(roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _in_lanes(values: np.ndarray, dtype: type) -> np.ndarray:
     """Values (2, up to MAX_PARTS, …) as (LANES, …), with zeros in the idle lanes."""
-    lanes = np.zeros((2, MAX_PARTS, *values.shape[2:]), dtype)
+    lanes: np.ndarray = np.zeros((2, MAX_PARTS, *values.shape[2:]), dtype)
     lanes[:, : values.shape[1]] = values
     return lanes.reshape(LANES, *values.shape[2:])
 

@@ -34,7 +34,7 @@ def regression_terms(windows: np.ndarray, component: Component, pyramid: Pyramid
 
 
 def regressed_boxes(windows: np.ndarray, dpm: Dpm, pyramid: Pyramid) -> np.ndarray:
-    """Boxes (windows, 4), clipped to the image. A window that regression would turn inside out stays as it is."""
+    """Boxes (windows, 4), clipped to the image. A window that would turn inside out stays as it is."""
     boxes = windows["box"].copy()
     for index, component in enumerate(dpm.components):
         rows = np.flatnonzero(windows["component"] == index)

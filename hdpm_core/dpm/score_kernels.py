@@ -3,8 +3,10 @@
 Positions are cell indices of the level and may lie outside it, where every cell is padding.
 """
 
+from typing import SupportsIndex
+
 import numpy as np
-from numba import uintp
+from numba import intp, uintp
 
 from hdpm_core.base.kernels import kernel
 from hdpm_core.base.vectors import LANES, TILE, correlate_tile, load, maximum, splat, store
@@ -86,8 +88,11 @@ def _best_shifts(part_responses: np.ndarray, shift_scores: np.ndarray, width: in
 
 
 @kernel
-def _add_lanes(scores: np.ndarray, maps: np.ndarray, origins: np.ndarray, step: int) -> None:
-    """Add each side's eight lanes to its scores, each lane read at its own origin."""
+def _add_lanes(scores: np.ndarray, maps: np.ndarray, origins: np.ndarray, step: SupportsIndex) -> None:
+    """Add each side's eight lanes to its scores, each lane read at its own origin.
+
+    Numba compiles anew for each literal, so callers give `step` as an `intp`.
+    """
     _, height, width = scores.shape
     flat, stride = maps.reshape(-1), maps.shape[1] * LANES
     starts = np.empty(LANES, np.int64)
@@ -119,7 +124,7 @@ def score_rectangle(
         scores,
         responses(coarse, tiles, left, top, width + extra_x, height + extra_y),
         tiles.origins,
-        np.int64(1),
+        intp(1),
     )
     if component.part_count == 0:
         return scores, scores
@@ -132,7 +137,7 @@ def score_rectangle(
         scores,
         _best_shifts(part_responses, component.shift_scores, width, height),
         parts.origins,
-        np.int64(2),
+        intp(2),
     )
     return scores, part_responses
 

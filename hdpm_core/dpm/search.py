@@ -1,4 +1,4 @@
-"""The one search over a pyramid. Detection, hard negatives and latent positives are different queries to it."""
+"""The one search over a pyramid. Detection, hard negatives and latent positives are all queries to it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -8,7 +8,7 @@ _MOST_COVERED = 0.5 + 1e-9  # a window half an octave smaller covers exactly hal
 
 
 def suppress(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Indices, best first, of the boxes (n, 4) that no better survivor covers by more than half of their own area."""
+    """Indices, best first, of the boxes (n, 4) of which no better survivor covers more than half."""
     order = np.argsort(-scores, kind="stable")
     return order[_survivors(np.ascontiguousarray(boxes[order], np.float64))]
 

@@ -84,9 +84,8 @@ class Trainer:
         """Fit a root to each group's boxes, turned to face one way, against random negatives."""
         job, indices = self._job, range(groups.max() + 1)
         members = [np.flatnonzero(groups == index) for index in indices]
-        self.start(
-            [warping.blank_component([job.positives[i] for i in own], job.extractor) for own in members]
-        )
+        boxes = [[job.positives[i] for i in own.tolist()] for own in members]
+        self.start([warping.blank_component(own, job.extractor) for own in boxes])
         shapes = [component.shape for component in self.dpm.components]
 
         def draw(numbered: tuple[int, Scene]) -> list[Examples]:
@@ -160,7 +159,7 @@ class Trainer:
                 windows = np.concatenate([placements[i][index].window for i in own])
                 terms = np.concatenate([placements[i][index].regression_terms for i in own])
                 components[index] = with_box_regression(
-                    component, windows, terms, np.array([job.positives[i].box for i in own])
+                    component, windows, terms, np.array([job.positives[i].box for i in own.tolist()])
                 )
         return Dpm(tuple(components))
 

@@ -75,8 +75,8 @@ class PyramidCache:
                 raise ValueError("damaged")
             with suppress(OSError):
                 os.utime(path)
-        levels, cell_pixels, cells = np.split(data[8 * _HEADER :], [24 * count, 32 * count])
-        levels = levels.view(np.int64).reshape(count, 3)
+        table, cell_pixels, cells = np.split(data[8 * _HEADER :], [24 * count, 32 * count])
+        levels = table.view(np.int64).reshape(count, 3)
         cells = cells.reshape(int(levels[:, 1] @ levels[:, 2]), self._extractor.channels)
         return Pyramid(cells, levels, cell_pixels.view(np.float64), per_octave, border, (width, height))
 

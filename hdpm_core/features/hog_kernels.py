@@ -117,9 +117,9 @@ def _histograms(planes: np.ndarray, cell: int, rows: int, columns: int) -> np.nd
             1, cell + 1
         ):  # striding by a cell keeps successive votes from waiting on each other
             for i in range(phase, voters, cell):
-                x = uintp(i)
-                slot, right = uintp(slots[x]) + uintp(directions[x]), magnitudes[x] * right_shares[x]
-                line[slot] += magnitudes[x] - right
+                at = uintp(i)
+                slot, right = uintp(slots[at]) + uintp(directions[at]), magnitudes[at] * right_shares[at]
+                line[slot] += magnitudes[at] - right
                 line[slot + uintp(CHANNELS)] += right
         position = (y + 0.5) / cell + 0.5
         upper = int(position) * len(line)

@@ -16,7 +16,6 @@ from hdpm_core.features.scale import ScanScale
 if TYPE_CHECKING:
     from hdpm_core.dpm.packing import PackedComponent
 
-LEVELS_PER_OCTAVE = 10
 LOWEST_MARGIN = -1.1  # training pushes the background to -1, so little is found below this
 
 
@@ -33,7 +32,7 @@ class Detection:
 class NodeModel:
     id: str
     dpm: Dpm
-    calibration: Calibration | None
+    calibration: Calibration | None  # none for a voc-release5 model, which is its class's only node
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +40,7 @@ class ClassModel:
     name: str
     nodes: tuple[NodeModel, ...]  # the root first
     scale: ScanScale
+    levels_per_octave: int
     threshold: float
     root_threshold: float  # for the root alone
 
@@ -87,27 +87,27 @@ class Model:
         exact: bool = False,
         box_regression: bool = True,
     ) -> list[Detection]:
-        """Detections in an RGB image (rows, columns, 3), best first, from `min_score` or each class's threshold.
+        """Detections in an RGB image (rows, columns, 3), best first.
 
-        `exact` scores every window in floating point. Otherwise features and weights are rounded to bytes,
-        and only local peaks go on to suppression.
+        They start at `min_score`, or else at each class's threshold.
+        `exact` scores in floating point; otherwise features and weights are rounded to bytes.
         """
         extractor = extractor_named(self.features)
-        pyramids: dict[float, Pyramid] = {}
+        pyramids: dict[tuple[float, int], Pyramid] = {}
         detections = []
         for model in self.classes:
-            scale = model.scale.of(image.shape[1], image.shape[0])
-            if scale not in pyramids:
-                pyramids[scale] = extractor.pyramid(image, scale, LEVELS_PER_OCTAVE, exact=exact)
+            scan = model.scale.of(image.shape[1], image.shape[0]), model.levels_per_octave
+            if scan not in pyramids:
+                pyramids[scan] = extractor.pyramid(image, *scan, exact=exact)
             floor = model.threshold if min_score is None else min_score
-            detections += self._detect_class(model, pyramids[scale], floor, exact, box_regression)
+            detections += self._detect_class(model, pyramids[scan], floor, exact, box_regression)
         return sorted(detections, key=lambda detection: -detection.score)
 
     def _detect_class(
         self, model: ClassModel, pyramid: Pyramid, min_score: float, exact: bool, box_regression: bool
     ) -> list[Detection]:
         # These load Numba, which a program that only opens a model should not wait for.
-        from hdpm_core.dpm.detection import find_objects
+        from hdpm_core.dpm.detection import find_by_suppression, find_by_vote
         from hdpm_core.dpm.packing import pack
         from hdpm_core.dpm.regression import filter_boxes
         from hdpm_core.hierarchy.pooling import pool
@@ -116,17 +116,13 @@ class Model:
         for node in model.nodes:
             if (node, exact) not in self._packed:
                 self._packed[node, exact] = pack(node.dpm, extractor_named(self.features), exact=exact)
-            min_margin = LOWEST_MARGIN if node.calibration else min_score
-            packed = self._packed[node, exact]
-            windows, boxes = find_objects(
-                pyramid, node.dpm, packed, min_margin, box_regression=box_regression
+            find, floor = (
+                (find_by_vote, LOWEST_MARGIN) if node.calibration else (find_by_suppression, min_score)
             )
-            found.append(
-                (
-                    boxes,
-                    node.calibration.probability(windows["score"]) if node.calibration else windows["score"],
-                )
+            boxes, scores, windows = find(
+                pyramid, node.dpm, self._packed[node, exact], floor, box_regression=box_regression
             )
+            found.append((boxes, node.calibration.probability(scores) if node.calibration else scores))
             sources += [(node, window) for window in windows.reshape(-1, 1)]
 
         detections = []

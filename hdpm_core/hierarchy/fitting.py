@@ -1,7 +1,6 @@
 """Training one node's DPM, and measuring it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +21,9 @@ _UPDATE_ROUNDS = (2, 1)  # for a stale node
 _REFIT_ROUNDS = (0, 3)
 # Besides its own boxes, a node scores this many that the root fits worst. All would make the cost quadratic.
 _SUSPECTS = 400
+_USUAL_CALIBRATION = Calibration(
+    slope=8, intercept=4
+)  # where a root starts, and stays if nothing is held out
 _USUAL_MEMORISED_SHARE = 0.4
 _USUAL_SHARE_WEIGHT = 5  # as many held-out members as it takes to outweigh the usual share
 
@@ -39,9 +41,7 @@ class Fitter:
         else:
             trained = adapt_dpm(self._job(node, on_round), node.fit.dpm, _UPDATE_ROUNDS)
         detections = self.validation.scan(trained.dpm, self._extractor, self._monitor)
-        calibration, ap = self._calibrate(
-            detections, tree.nodes[node.parent_id].fit if node.parent_id else None
-        )
+        parent = tree.nodes[node.parent_id].fit if node.parent_id else None
 
         root = tree.nodes[ROOT_ID].fit
         suspects = np.argsort(root.fitted_margins, kind="stable")[:_SUSPECTS].tolist() if root else []
@@ -50,7 +50,14 @@ class Fitter:
         members = np.array(node.members)
         held_out = np.array([self._data.samples[member].held_out for member in members])
         margins -= memorised_share(margins[0, members], influences[members], held_out) * influences
-        return NodeFit(trained.dpm, calibration, ap, detections, margins[0], margins[1], trained.fates)
+        return NodeFit(
+            trained.dpm,
+            *self._calibrate(detections, parent),
+            detections,
+            margins[0],
+            margins[1],
+            trained.fates,
+        )
 
     def refit(self, node: Node, dpm: Dpm, on_round: OnRound) -> Dpm:
         """Train on with the held-out examples too."""
@@ -59,14 +66,13 @@ class Fitter:
     def carried_over(
         self, fit: NodeFit, parent: NodeFit | None, kept: dict[int, int], new: Sequence[int]
     ) -> NodeFit:
-        """A fit from before some corrections, measured against today's labels. `kept` renumbers its samples."""
+        """A fit from before corrections, measured against the new labels. `kept` renumbers its samples."""
         margins = self._margins(fit.dpm, new)
         margins[:, list(kept.values())] = np.stack([fit.found_margins, fit.fitted_margins])[:, list(kept)]
         fates = fit.fates[np.isin(fit.fates["sample"], list(kept))]
         fates["sample"] = [kept[sample] for sample in fates["sample"].tolist()]
-        calibration, ap = self._calibrate(fit.detections, parent)
-        measures = {"found_margins": margins[0], "fitted_margins": margins[1], "fates": fates}
-        return replace(fit, calibration=calibration, validation_ap=ap, **measures)
+        measures = self._calibrate(fit.detections, parent)
+        return NodeFit(fit.dpm, *measures, fit.detections, margins[0], margins[1], fates, fit.stale)
 
     def _job(self, node: Node, on_round: OnRound, *, with_held_out: bool = False) -> Job:
         return Job(
@@ -79,12 +85,24 @@ class Fitter:
             on_round=on_round,
         )
 
-    def _calibrate(self, detections: np.ndarray, parent: NodeFit | None) -> tuple[Calibration, float]:
-        outcomes = self.validation.outcomes_of_scan(detections)
-        calibration = Calibration.fit(
-            outcomes["score"], outcomes["hit"], parent.calibration if parent else None
+    def _calibrate(
+        self, detections: np.ndarray, parent: NodeFit | None
+    ) -> tuple[Calibration, Calibration, float]:
+        """Calibrations of the score and of the margin, and the validation AP."""
+        by_score, by_margin = (
+            self.validation.outcomes_of_scan(detections, name) for name in ("score", "margin")
         )
-        return calibration, self.validation.curve(outcomes).ap
+        return (
+            Calibration.fit(
+                by_score["score"], by_score["hit"], parent.calibration if parent else _USUAL_CALIBRATION
+            ),
+            Calibration.fit(
+                by_margin["score"],
+                by_margin["hit"],
+                parent.margin_calibration if parent else _USUAL_CALIBRATION,
+            ),
+            self.validation.curve(by_score).ap,
+        )
 
     def _margins(self, dpm: Dpm, samples: Sequence[int]) -> np.ndarray:
         """Found and fitted margins (2, all samples), which are -inf but for these samples."""

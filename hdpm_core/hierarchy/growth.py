@@ -16,7 +16,7 @@ from hdpm_core.hierarchy.fitting import Fitter
 from hdpm_core.hierarchy.progress import share_done
 from hdpm_core.hierarchy.selection import select_nodes
 from hdpm_core.hierarchy.splitting import Splitter
-from hdpm_core.hierarchy.training_set import TrainingSet
+from hdpm_core.hierarchy.training_set import LEVELS_PER_OCTAVE, TrainingSet
 from hdpm_core.hierarchy.transplant import transplant
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Tree
 
@@ -98,7 +98,7 @@ class Growth:
             NodeModel(node_id, dpm, self._fit_of(node_id).calibration) for node_id, dpm in dpms.items()
         )
         thresholds = self._threshold(list(dpms)), self._threshold([ROOT_ID])
-        return ClassModel(self.tree.class_name, nodes, self._data.scale, *thresholds)
+        return ClassModel(self.tree.class_name, nodes, self._data.scale, LEVELS_PER_OCTAVE, *thresholds)
 
     def _threshold(self, node_ids: list[str]) -> float:
         validation = self._fitter.validation

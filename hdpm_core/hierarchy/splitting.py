@@ -54,7 +54,7 @@ def is_trainable(members: Sequence[int], samples: Sequence[Sample]) -> bool:
 
 def is_found(fit: NodeFit) -> np.ndarray:
     """For each sample of the tree."""
-    return fit.found_margins >= fit.calibration.margin(_FOUND_PROBABILITY)
+    return fit.found_margins >= fit.margin_calibration.margin(_FOUND_PROBABILITY)
 
 
 def _bootstrap(members: Sequence[int], fit: NodeFit) -> dict[str, list[int]]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.tree import Sample, Tree
 
-LEVELS_PER_OCTAVE = 5
+LEVELS_PER_OCTAVE = 5  # for detection too: with windows voting, ten levels are no more accurate
 FEWEST_BOXES = 3
 _FEWEST_IMAGES_TO_SPLIT = 8  # a class in fewer images needs them all for training
 # These bound the memory, and the time that each node takes.
@@ -55,6 +55,8 @@ class TrainingSet:
         To go on with a tree, give it as `like`: its scale and its validation images are kept.
         """
         require_boxes(records, class_name)
+        # From here on, `labelled` means labelled for this class.
+        records = [replace(record, labelled=record.is_complete_for(class_name)) for record in records]
         records = [record for record in records if record.labelled or positive_labels(record, class_name)]
         available = len(records)
         records = _within_limits(records, contents, class_name, settings.seed)
@@ -67,7 +69,8 @@ class TrainingSet:
         )
         scale = like.scale if like else ScanScale.for_objects(sizes[:, 0], sizes[:, 1])
         held_out = set(like.validation_images) if like else _held_out(records, contents, class_name, settings)
-        images, samples, positives = [], [], []
+        samples: list[Sample] = []
+        images, positives = [], []
         for record in records:
             truth, factor = Truth.of(record, class_name), scale.of(record.width, record.height)
             pyramid = cache.loader(f"{contents[record.name]} {record.upright}", factor, record.read)
@@ -109,8 +112,13 @@ def require_boxes(records: Sequence[ImageRecord], class_name: str) -> None:
     count = sum(len(positive_labels(record, class_name)) for record in records)
     if count < FEWEST_BOXES:
         raise HdpmError(
-            f"Training {class_name!r} needs at least {FEWEST_BOXES} boxes that are outside the test split and "
+            f"Training {class_name!r} needs at least {FEWEST_BOXES} boxes outside the test split that are "
             f"not marked difficult. It has {count}."
+        )
+    if not any(record.is_complete_for(class_name) for record in records):
+        raise HdpmError(
+            f"Training {class_name!r} needs images in which every such object has its box. "
+            "Check some outside the test split, and mark them as complete for this class."
         )
 
 

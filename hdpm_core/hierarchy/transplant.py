@@ -1,4 +1,4 @@
-"""Carrying a grown tree over to corrected labels, so that training again costs a fraction of the first time."""
+"""Carrying a grown tree over to corrected labels, so that training again is quick."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -65,7 +65,7 @@ def _homes(sample: int, tree: Tree, fits: dict[str, NodeFit]) -> Collection[str]
 
     def liking(node: Node) -> float:
         fit = fits.get(node.id)
-        return fit.calibration.probability(float(fit.fitted_margins[sample])) if fit else -1
+        return fit.margin_calibration.probability(float(fit.fitted_margins[sample])) if fit else -1
 
     path = [ROOT_ID]
     while children := tree.children(path[-1]):

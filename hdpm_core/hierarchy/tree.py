@@ -15,8 +15,10 @@ from hdpm_core.features.scale import FULL_SIZE, ScanScale
 
 ROOT_ID = "root"
 
-# A node's detection on a validation image, which `image` indexes.
-VALIDATION_RECORD = np.dtype([("image", np.int32), ("box", np.float64, 4), ("margin", np.float32)])
+# A node's detection on a validation image, which `image` indexes. `margin` is of its best window.
+VALIDATION_RECORD = np.dtype(
+    [("image", np.int32), ("box", np.float64, 4), ("score", np.float64), ("margin", np.float32)]
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class NodeFit:
     """What training a node produced."""
 
     dpm: Dpm
-    calibration: Calibration
+    calibration: Calibration  # of a detection's score
+    margin_calibration: Calibration  # of a single window's margin
     validation_ap: float  # percent, all-point, of this node alone on the whole class
     detections: np.ndarray  # VALIDATION_RECORD rows
     # For every sample of the tree, less whatever it gained by being trained on; -inf where unknown:

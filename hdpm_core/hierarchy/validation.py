@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.dpm.detection import find_objects
+from hdpm_core.dpm.detection import find_by_vote
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
 from hdpm_core.evaluation.matching import IGNORED, match
@@ -30,24 +30,25 @@ class Validation:
         packed = pack(dpm, extractor)
 
         def scan_image(index: int) -> np.ndarray:
-            windows, boxes = find_objects(self._images[index].scene.pyramid(), dpm, packed, LOWEST_MARGIN)
-            rows = np.zeros(len(windows), VALIDATION_RECORD)
-            rows["image"], rows["box"], rows["margin"] = index, boxes, windows["score"]
+            found = find_by_vote(self._images[index].scene.pyramid(), dpm, packed, LOWEST_MARGIN)
+            rows = np.zeros(len(found.scores), VALIDATION_RECORD)
+            rows["image"], rows["box"] = index, found.boxes
+            rows["score"], rows["margin"] = found.scores, found.windows["score"]
             return rows
 
         return np.concatenate(
             [np.zeros(0, VALIDATION_RECORD), *monitor.map(scan_image, range(len(self._images)))]
         )
 
-    def outcomes_of_scan(self, rows: np.ndarray) -> np.ndarray:
-        """OUTCOME rows, scored by margin."""
-        return self._outcomes([(part["box"], part["margin"]) for part in self._by_image(rows)])
+    def outcomes_of_scan(self, rows: np.ndarray, measure: str) -> np.ndarray:
+        """OUTCOME rows, scored by the rows' "score" or "margin"."""
+        return self._outcomes([(part["box"], part[measure]) for part in self._by_image(rows)])
 
     def outcomes_together(self, fits: Sequence[NodeFit]) -> np.ndarray:
         """OUTCOME rows of the nodes' pooled detections."""
         per_node = [
             [
-                (part["box"], fit.calibration.probability(part["margin"]))
+                (part["box"], fit.calibration.probability(part["score"]))
                 for part in self._by_image(fit.detections)
             ]
             for fit in fits

@@ -31,10 +31,12 @@ def rank_outliers(tree: Tree) -> list[Outlier]:
     fits = {node.id: node.fit for node in tree.nodes.values() if node.fit is not None}
     if not fits:
         return []
-    fitted = np.array([fit.calibration.probability(fit.fitted_margins) for fit in fits.values()])
-    found = np.array([fit.calibration.probability(fit.found_margins) for fit in fits.values()]).max(axis=0)
+    fitted = np.array([fit.margin_calibration.probability(fit.fitted_margins) for fit in fits.values()])
+    found = np.array([fit.margin_calibration.probability(fit.found_margins) for fit in fits.values()]).max(
+        axis=0
+    )
     best, nearest = fitted.max(axis=0), fitted.argmax(axis=0)
-    ablated, rounds = sum(ablation_counts(fit.fates, len(tree.samples)) for fit in fits.values())
+    ablated, rounds = ablation_counts(np.concatenate([fit.fates for fit in fits.values()]), len(tree.samples))
 
     unfound, low_scoring = _lowness(best), _lowness(fits[ROOT_ID].fitted_margins)
     # A held-out box met no ablation, so it is judged by its scores alone.

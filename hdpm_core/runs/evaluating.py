@@ -19,15 +19,9 @@ def evaluate(
     exact: bool = False,
     box_regression: bool = True,
 ) -> dict[str, PrecisionRecall]:
-    """A curve for each of the model's classes. An image that cannot be read is an error, since AP would be wrong."""
+    """A curve for each of the model's classes. An unreadable image is an error, since AP would be wrong."""
     records = dataset.split(split)
-    truths = {
-        name: [Truth.of(record, dataset.resolve_class(name)) for record in records]
-        for name in model.class_names
-    }
-    for name, class_truths in truths.items():
-        if not any(truth.positives for truth in class_truths):
-            raise HdpmError(f"The {split} split of {dataset.root} has no box of {name!r} to find.")
+    truths = {name: _truths(dataset, split, name) for name in model.class_names}
     min_score = 0 if model.calibrated else LOWEST_MARGIN
 
     def detect(record: ImageRecord) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -41,4 +35,19 @@ def evaluate(
         }
 
     found = list((monitor or Monitor()).map(detect, records, "Evaluating"))
-    return {name: evaluate_detections([image[name] for image in found], truths[name]) for name in truths}
+    return {
+        name: evaluate_detections([found[index][name] for index in known], list(known.values()))
+        for name, known in truths.items()
+    }
+
+
+def _truths(dataset: Dataset, split: str, class_name: str) -> dict[int, Truth]:
+    """By index in the split, for the images in which every object of the class has its box."""
+    name = dataset.resolve_class(class_name)
+    records = enumerate(dataset.split(split))
+    truths = {index: Truth.of(record, name) for index, record in records if record.is_complete_for(name)}
+    if not any(truth.positives for truth in truths.values()):
+        raise HdpmError(
+            f"The {split} split of {dataset.root} has no fully labelled image with {name!r} to find."
+        )
+    return truths

@@ -12,6 +12,8 @@ from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.detector import ClassModel, Model, NodeModel
 from hdpm_core.hierarchy.tree import ROOT_ID
 
+_LEVELS_PER_OCTAVE = 10
+
 
 def read_mat_model(path: Path) -> Model:
     from scipy.io import loadmat  # slow to load
@@ -19,9 +21,7 @@ def read_mat_model(path: Path) -> Model:
     with path.open("rb") as stream:
         model = loadmat(stream, squeeze_me=True, struct_as_record=False, variable_names=["model"])["model"]
     if model.type != "M" or model.sbin != 8:
-        raise HdpmError(
-            f"{path} is not a mixture model with 8-pixel cells, the kind of voc-release5 model that HDPM reads."
-        )
+        raise HdpmError(f"{path} is not a mixture model with 8-pixel cells, the only kind that HDPM reads.")
     rules = np.atleast_1d(model.rules[model.start - 1])
     if len(rules) % 2 or any(
         a.offset.blocklabel != b.offset.blocklabel for a, b in zip(rules[::2], rules[1::2], strict=True)
@@ -32,7 +32,10 @@ def read_mat_model(path: Path) -> Model:
     # An extra octave, of cells half as wide, has the geometry of an image twice as large.
     scale = ScanScale(2.0 if model.features.extra_octave else 1.0)
     nodes, threshold = (NodeModel(ROOT_ID, dpm, None),), float(model.thresh)
-    return Model("hog", (ClassModel(str(getattr(model, "class")), nodes, scale, threshold, threshold),))
+    return Model(
+        "hog",
+        (ClassModel(str(getattr(model, "class")), nodes, scale, _LEVELS_PER_OCTAVE, threshold, threshold),),
+    )
 
 
 def _component(model: Any, rules: np.ndarray, first: int) -> Component:

@@ -30,7 +30,15 @@ def save_model(model: Model, path: Path | str) -> None:
             nodes.append({"id": node.id, "calibration": node.calibration and asdict(node.calibration)})
             arrays |= dpm_to_arrays(node.dpm, f"{class_index}/{node_index}")
         thresholds = {"threshold": entry.threshold, "root_threshold": entry.root_threshold}
-        classes.append({"name": entry.name, "scale": asdict(entry.scale), **thresholds, "nodes": nodes})
+        classes.append(
+            {
+                "name": entry.name,
+                "scale": asdict(entry.scale),
+                "levels_per_octave": entry.levels_per_octave,
+                **thresholds,
+                "nodes": nodes,
+            }
+        )
     header = {"format": _FORMAT, "version": _VERSION, "features": model.features, "classes": classes}
     write_archive(Path(path), header, arrays)
 
@@ -72,7 +80,15 @@ def _class_model(
         for node_index, node in enumerate(entry["nodes"])
     )
     thresholds = _numbers({name: entry[name] for name in ("threshold", "root_threshold")})
-    return ClassModel(str(entry["name"]), nodes, ScanScale(**_numbers(entry["scale"])), **thresholds)
+    if entry["levels_per_octave"] not in range(1, 21):
+        raise ValueError("the levels of an octave are out of range")
+    return ClassModel(
+        str(entry["name"]),
+        nodes,
+        ScanScale(**_numbers(entry["scale"])),
+        int(entry["levels_per_octave"]),
+        **thresholds,
+    )
 
 
 def _numbers(values: dict[str, Any]) -> dict[str, float]:

@@ -34,7 +34,7 @@ def train(
     overwrite: bool = False,
     start_from: Path | str | None = None,
 ) -> Run:
-    """Grow a hierarchy for each class, on the dataset's train and val splits, and keep it in the folder `out`.
+    """Grow a hierarchy for each class, on the train and val splits, and keep it in the folder `out`.
 
     A run there of the same data and settings is resumed. Any other is refused, unless `overwrite`.
     After corrections, `start_from` an earlier run, which stays as it is: that is several times quicker.
@@ -162,9 +162,10 @@ def _data_digest(records: Sequence[ImageRecord], contents: dict[str, str], names
             for label in record.labels
             if label.class_name in names and label.usable
         ]
+        complete = [record.is_complete_for(name) for name in names]
         digest.update(
             ascii(
-                (record.name, contents[record.name], record.upright, record.split, record.labelled, labels)
+                (record.name, contents[record.name], record.upright, record.split, complete, labels)
             ).encode()
         )
     return digest.hexdigest()

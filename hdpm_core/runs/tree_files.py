@@ -19,7 +19,7 @@ from hdpm_core.runs.dpm_arrays import dpm_from_arrays, dpm_to_arrays
 
 TREE_FILE = "tree.json"
 _NODE_ID = re.compile(r"root(\.(head|tail|[0-9]+))*")  # it becomes a file name, so nothing else may pass
-_FIT_ARRAYS = {
+_FIT_ARRAYS: dict[str, Any] = {
     "detections": VALIDATION_RECORD,
     "found_margins": np.float32,
     "fitted_margins": np.float32,
@@ -29,7 +29,12 @@ _FIT_ARRAYS = {
 
 def write_fit(folder: Path, node_id: str, fit: NodeFit) -> None:
     """Write it before the tree that mentions it."""
-    header = {"calibration": asdict(fit.calibration), "validation_ap": fit.validation_ap, "stale": fit.stale}
+    header = {
+        "calibration": asdict(fit.calibration),
+        "margin_calibration": asdict(fit.margin_calibration),
+        "validation_ap": fit.validation_ap,
+        "stale": fit.stale,
+    }
     arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS} | dpm_to_arrays(fit.dpm, "dpm")
     write_archive(_fit_path(folder, node_id), header, arrays)
 
@@ -117,6 +122,7 @@ def _read_fit(path: Path, sample_count: int, channels: int) -> NodeFit:
         return NodeFit(
             dpm,
             Calibration(**header["calibration"]),
+            Calibration(**header["margin_calibration"]),
             float(header["validation_ap"]),
             **values,
             stale=bool(header["stale"]),

@@ -7,8 +7,12 @@ import pytest
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import data_folder
+from hdpm_core.base.settings import Settings
 from hdpm_core.data.edits import DatasetEditor
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.features.cache import PyramidCache
+from hdpm_core.features.extractors import extractor_named
+from hdpm_core.hierarchy.training_set import LEVELS_PER_OCTAVE, TrainingSet
 from tests.data.editing import DOG, change_first, draw, move_cat
 from tests.data.making import CAT, FORMAT_NAMES, add, in_format, write, write_image
 
@@ -79,6 +83,22 @@ def test_a_started_class_takes_negatives_only_from_checked_images(root):
     assert open_dataset(root).edited_images == ()
     editor.set_complete("b", "owl", False)
     assert complete(open_dataset(root), "owl") == ["c"]
+
+
+def test_training_takes_its_negatives_from_the_checked_images(voc):
+    def negatives():
+        records = [*editor.dataset.split("trainval"), *editor.dataset.partly_labelled()]
+        cache = PyramidCache(extractor_named("hog"), LEVELS_PER_OCTAVE, 2**20)
+        data = TrainingSet.gather(records, {name: name for name in "abc"}, "owl", Settings(), cache)
+        return len(data.samples), [i.record.name for i in data.images if i.scene in data.negative_scenes()]
+
+    editor = DatasetEditor.open(voc)
+    for left in (1, 11, 21):
+        draw(editor, "a", "owl", left, 5, left + 20, 30)
+    with pytest.raises(HdpmError, match="mark them as complete"):
+        negatives()
+    editor.set_complete("c", "owl")
+    assert negatives() == (3, ["c"])
 
 
 def test_taking_a_mark_back_leaves_no_edit(voc):

@@ -5,6 +5,7 @@ from hdpm_core.dpm.packing import pack
 from hdpm_core.dpm.regression import filter_boxes, regressed_boxes, regression_terms, with_box_regression
 from hdpm_core.dpm.search import Query, search
 from hdpm_core.dpm.suppression import suppress
+from hdpm_core.dpm.voting import vote
 from hdpm_core.features.hog import Hog
 from tests.dpm.twins import random_component, random_pyramids
 
@@ -40,3 +41,11 @@ def test_regression_learnt_on_one_side_works_on_the_mirrored_side():
     np.testing.assert_allclose(
         regressed_boxes(windows, Dpm((fitted,)), pyramid)[possible], truths[possible], atol=0.5
     )
+
+
+def test_agreeing_boxes_vote_by_weight_and_others_stay_apart():
+    boxes = np.array([[0, 0, 100, 100], [8, 0, 108, 100], [200, 0, 300, 100], [10, 10, 30, 30]], float)
+    leaders, means, log_weights = vote(boxes, np.log([3, 1, 2, 1]))
+    assert leaders.tolist() == [0, 2]
+    np.testing.assert_allclose(means, [[2, 0, 102, 100], [200, 0, 300, 100]])
+    np.testing.assert_allclose(np.exp(log_weights), [4, 2])

@@ -48,12 +48,10 @@ def test_the_default_mode_finds_the_same_best_box(shared):
 
 
 def test_a_model_with_an_extra_octave_finds_a_person_smaller_than_its_root(shared):
-    cyclist = photo(shared, "000697")
-    large, small = (
-        released(shared, "inriaperson").detect(cyclist[::step, ::step], min_score=-0.6)[0] for step in (1, 3)
-    )
-    assert small.box.height < 15 * 8
-    assert overlaps(np.array([large.box]), 3 * np.array([small.box]))[0, 0] > 0.6
+    model, image = released(shared, "inriaperson"), photo(shared, "001403")
+    large, small = (model.detect(image[::step, ::step])[0] for step in (1, 2))
+    assert small.box.height < 15 * 8 * 0.7
+    assert overlaps(np.array([large.box]), 2 * np.array([small.box]))[0, 0] > 0.7
 
 
 def test_a_released_model_can_be_saved_in_our_format(shared, tmp_path):

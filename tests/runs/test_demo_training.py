@@ -1,0 +1,92 @@
+"""Default training on the demo's data finds what was planted there."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.opening import open_dataset
+from hdpm_core.dpm.fates import Fate, Stage
+from hdpm_core.hierarchy.events import SelectionMade, TreeEvent, TreeStarted
+from hdpm_core.hierarchy.tree import ROOT_ID, NodeKind
+from hdpm_core.review.outliers import rank_outliers
+from hdpm_core.runs.evaluating import evaluate
+from hdpm_core.runs.training import train
+
+
+@pytest.fixture(scope="module")
+def events():
+    return []
+
+
+@pytest.fixture(scope="module")
+def run(demo, events, tmp_path_factory):
+    return train(
+        open_dataset(demo.folder), ["fish"], tmp_path_factory.mktemp("run"), monitor=Monitor(events.append)
+    )
+
+
+@pytest.fixture(scope="module")
+def tree(run):
+    return run.trees["fish"]
+
+
+def key(sample):
+    return sample.image, sample.label_key
+
+
+def test_each_planted_look_has_a_cluster_of_its_own(demo, tree):
+    totals = Counter(demo.looks.get(key(sample)) for sample in tree.samples)
+    recovered = set()
+    for node in tree.nodes.values():
+        if node.kind == NodeKind.CLUSTER:
+            look, count = Counter(demo.looks.get(key(tree.samples[i])) for i in node.members).most_common(1)[
+                0
+            ]
+            if count >= 0.75 * len(node.members) and count >= 0.5 * totals[look]:
+                recovered.add(look)
+    assert recovered == set(demo.looks.values())
+
+
+def test_the_planted_wrong_boxes_are_in_the_worst_tenth_of_the_outliers(demo, tree):
+    outliers = rank_outliers(tree)
+    assert len(demo.wrong) == 5
+    assert set(demo.wrong) <= {key(outlier.sample) for outlier in outliers[: len(outliers) // 10]}
+
+
+def test_the_detector_finds_the_fish_in_new_pictures(demo, run):
+    assert evaluate(run.model, open_dataset(demo.folder))["fish"].ap > 90
+
+
+def test_children_share_out_their_parent_s_examples(tree):
+    assert max(node.depth for node in tree.nodes.values()) >= 3
+    for node in tree.nodes.values():
+        assert (node.fit is not None) == (len(node.members) > 15)
+        if children := tree.children(node.id):
+            assert sorted(i for child in children for i in child.members) == sorted(node.members)
+
+
+def test_no_node_trained_on_a_held_out_box_and_the_root_met_every_other(tree):
+    trainable = {index for index, sample in enumerate(tree.samples) if not sample.held_out}
+    assert set(tree.nodes[ROOT_ID].fit.fates["sample"].tolist()) == trainable != set(range(len(tree.samples)))
+    for node in tree.nodes.values():
+        assert node.fit is None or set(node.fit.fates["sample"].tolist()) <= trainable & set(node.members)
+
+
+def test_the_root_shared_then_ablated_then_took_everyone_back(tree):
+    fates = tree.nodes[ROOT_ID].fit.fates
+    rounds = [fates[fates["round"] == number] for number in np.unique(fates["round"])]
+    assert Fate.BORROWED in fates[fates["stage"] == Stage.WARPED_ROOTS]["fate"]
+    first_with_parts = next(rows for rows in rounds if rows["stage"][0] == Stage.PARTS)
+    assert (first_with_parts["fate"] == Fate.KEPT).mean() == pytest.approx(0.6, abs=0.05)
+    assert Fate.ABLATED not in rounds[-1]["fate"]
+
+
+def test_progress_rises_to_the_end(run, events):
+    told = [event for event in events if isinstance(event, TreeEvent)]
+    done = [event.done for event in told]
+    assert isinstance(told[0], TreeStarted)
+    assert sum(isinstance(event, SelectionMade) for event in told) == 1
+    assert done == sorted(done)
+    assert (done[0], done[-1]) == (0, pytest.approx(1))
