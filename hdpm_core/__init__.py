@@ -1,1 +1,29 @@
-"""Hierarchical Deformable Part Models: everything but the window and the command line."""
+"""Hierarchical Deformable Part Models: everything but the window and the command line.
+
+The public API is the names below. Each is imported on first use, since some load Numba or SciPy.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "HdpmError": "base.errors",
+    "Monitor": "base.monitor",
+    "Settings": "base.settings",
+    "Stopped": "base.errors",
+    "evaluate": "runs.evaluating",
+    "load_model": "runs.model_file",
+    "load_run": "runs.folder",
+    "open_dataset": "data.opening",
+    "rank_outliers": "review.outliers",
+    "read_image": "data.images",
+    "save_model": "runs.model_file",
+    "train": "runs.training",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

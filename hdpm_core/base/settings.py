@@ -57,7 +57,9 @@ class Settings:
     official_validation: bool = False  # hold out the dataset's own val split instead, where it has one
     refit: bool = True  # train the selected nodes on the held-out images too, at the end
     dpm: DpmSettings = DpmSettings()  # of the root
-    node_dpm: DpmSettings = DpmSettings(part_rounds=(2, 2), last_round_images=400)  # of the nodes below it
+    node_dpm: DpmSettings = DpmSettings(
+        max_components=2, part_rounds=(2, 2), last_round_images=400
+    )  # of the rest
 
     def __post_init__(self) -> None:
         _require(

@@ -1,13 +1,12 @@
 """The two kinds of split, which alternate down the tree."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
-from hdpm_core.data.images import crop, read_image
 from hdpm_core.hierarchy.training_set import FEWEST_BOXES
 from hdpm_core.hierarchy.tree import Node, NodeFit, NodeKind, Sample
 from hdpm_core.vsn.network import SimilarityNetwork
@@ -44,7 +43,7 @@ class Splitter:
 
     @cached_property
     def _network(self) -> SimilarityNetwork:
-        crops = [partial(_crop_of, sample) for sample in self._samples]
+        crops = [sample.crop for sample in self._samples]
         return SimilarityNetwork.build(crops, self._settings.seed, self._monitor)
 
 
@@ -63,7 +62,3 @@ def _bootstrap(members: Sequence[int], fit: NodeFit) -> dict[str, list[int]]:
     if min(len(head), len(tail)) < min(_SMALLEST_SIDE * len(members), FEWEST_TO_TRAIN):
         return {}
     return {NodeKind.HEAD: head, NodeKind.TAIL: tail}
-
-
-def _crop_of(sample: Sample) -> np.ndarray:
-    return crop(read_image(sample.path, upright=sample.upright), sample.box)

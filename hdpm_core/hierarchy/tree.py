@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.images import crop, read_image
 from hdpm_core.dpm.fates import Fate, ablation_counts
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.evaluation.calibration import Calibration
@@ -31,6 +32,10 @@ class Sample:
     label_key: str
     box: Box
     held_out: bool  # on a validation image: placed in the tree, but trained on only in the final refit
+
+    def crop(self) -> np.ndarray:
+        """The pixels in the box, read from the image's file."""
+        return crop(read_image(self.path, upright=self.upright), self.box)
 
 
 class NodeKind(StrEnum):

@@ -16,14 +16,19 @@ MIN_SHORTLIST = 100
 _COMPRESSION_EXAMPLES = 100
 
 
-def compute_affinity(crops: Sequence[Callable[[], np.ndarray]], seed: int, monitor: Monitor) -> np.ndarray:
-    """Counts (n, n) uint8: entry (a, b) is the number of a's landmarks matched in b, or in b mirrored."""
+def compute_affinity(
+    crops: Sequence[Callable[[], np.ndarray]], seed: int, monitor: Monitor, shortlist: int | None = None
+) -> np.ndarray:
+    """Counts (n, n) uint8: entry (a, b) is the number of a's landmarks matched in b, or in b mirrored.
+
+    Each box is matched with the `shortlist` likeliest others; by default, as many as the limits allow.
+    """
     count = len(crops)
     if count == 0:
         return np.zeros((0, 0), np.uint8)
     features, compression = _describe(crops, seed, monitor)
     layouts = np.stack(list(monitor.map(layout, features)))
-    shortlist_length = max(ALL_PAIRS_LIMIT**2 // count, MIN_SHORTLIST)
+    shortlist_length = shortlist or max(ALL_PAIRS_LIMIT**2 // count, MIN_SHORTLIST)
 
     def matches(own: Features, partners: np.ndarray) -> np.ndarray:
         return match_features(own, compression.mirrored(own), [features[partner] for partner in partners])
@@ -38,8 +43,8 @@ def compute_affinity(crops: Sequence[Callable[[], np.ndarray]], seed: int, monit
             return matches(landmarks, np.arange(count)).sum(axis=1).astype(np.uint8)
 
         likeness = np.maximum(layouts @ layouts[box], layouts @ layout(compression.mirrored(own)))
-        shortlist = np.argsort(-likeness, kind="stable")[:shortlist_length]
-        measured = np.union1d(shortlist, partners)
+        likeliest = np.argsort(-likeness, kind="stable")[:shortlist_length]
+        measured = np.union1d(likeliest, partners)
         return _estimate_rest(likeness, measured, matches(landmarks, measured).sum(axis=1))
 
     return np.stack(list(monitor.map(row, range(count), "Comparing boxes")))

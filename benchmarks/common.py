@@ -1,0 +1,44 @@
+"""What the benchmarks share: their data, two threads and a cold cache."""
+
+import os
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+VOC_MINI = SHARED / "data/voc-mini"
+THREADS = 2
+
+
+@contextmanager
+def cold_cache() -> Iterator[Path]:
+    """An empty feature cache, none of the user's edits, and a scratch folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["HDPM_CACHE_DIR"], os.environ["HDPM_DATA_DIR"] = f"{folder}/cache", f"{folder}/data"
+        yield Path(folder)
+
+
+class Stopwatch:
+    seconds = 0.0
+
+    def __enter__(self) -> "Stopwatch":
+        self._start = time.perf_counter()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds = time.perf_counter() - self._start
+
+
+def peak_gigabytes() -> float:
+    """The most that this process has had resident."""
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    )
+
+
+def say(line: str) -> None:
+    print(line, flush=True)

@@ -1,0 +1,66 @@
+from dataclasses import replace
+from pathlib import Path
+
+from hdpm_core.base.settings import Settings
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.features.cache import PyramidCache
+from hdpm_core.features.hog import Hog
+from hdpm_core.hierarchy import training_set
+from hdpm_core.hierarchy.training_set import TrainingSet
+
+CAT = Label("0", "cat", Box(10, 10, 90, 90))
+
+
+def image(name, *labels, split="train", labelled=True):
+    return ImageRecord(str(name), Path(f"{name}.jpg"), 200, 200, labels, labelled, split)
+
+
+def gather(records, settings=None, contents=None):
+    contents = {record.name: record.name for record in records} | (contents or {})
+    return TrainingSet.gather(records, contents, "cat", settings or Settings(), PyramidCache(Hog(), 5, 2**40))
+
+
+def held_out(data):
+    return {one.record.name for one in data.validation}
+
+
+RECORDS = [image(n, CAT) for n in range(40)] + [image(n) for n in range(40, 60)]
+
+
+def test_a_seeded_quarter_of_the_images_with_and_without_the_class_is_held_out():
+    data = gather(RECORDS)
+    assert sorted(one.truth.positives for one in data.validation) == [0] * 5 + [1] * 10
+    assert len(data.negative_scenes()) == 45
+    assert len(data.trained_on(range(40))) == 30
+    assert held_out(gather(RECORDS[::-1])) == held_out(data) != held_out(gather(RECORDS, Settings(seed=1)))
+
+
+def test_copies_of_an_image_are_held_out_together():
+    copies = [replace(record, name=f"copy {record.name}") for record in RECORDS]
+    names = held_out(gather(RECORDS + copies, contents={copy.name: copy.name[5:] for copy in copies}))
+    assert len(names) == 30
+    assert {name.removeprefix("copy ") for name in names} == {name for name in names if name.isdigit()}
+
+
+def test_the_paper_preset_holds_out_the_official_val_split():
+    records = [replace(record, split="val") if int(record.name) % 2 else record for record in RECORDS]
+    assert held_out(gather(records, Settings.from_preset("paper"))) == {str(n) for n in range(1, 60, 2)}
+
+
+def test_a_difficult_box_is_neither_positive_nor_negative():
+    data = gather([*RECORDS[:3], image("hard", replace(CAT, difficult=True))])
+    assert [sample.image for sample in data.samples] == ["0", "1", "2"]
+    assert data.images[-1].scene.objects.tolist() == [list(CAT.box)]
+
+
+def test_a_partly_labelled_image_gives_positives_and_no_negatives():
+    data = gather([*RECORDS[:3], image("partly", CAT, labelled=False), image("unlabelled", labelled=False)])
+    assert (len(data.samples), len(data.negative_scenes(with_held_out=True))) == (4, 3)
+
+
+def test_a_very_large_dataset_is_drawn_from(monkeypatch):
+    monkeypatch.setattr(training_set, "_MOST_BOXES", 12)
+    monkeypatch.setattr(training_set, "_MOST_OTHER_IMAGES", 4)
+    data = gather(RECORDS)
+    assert (len(data.samples), len(data.images), data.left_out) == (12, 16, 44)
