@@ -8,7 +8,9 @@ from PySide6.QtWidgets import QWidget
 from hdpm_app.state.folders import file_name
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.widgets import dialogs
+from hdpm_app.widgets.cache_dialog import CacheDialog
 from hdpm_app.widgets.controls import action
+from hdpm_app.widgets.convert_dialog import ConvertDialog
 from hdpm_core.data.images import IMAGE_SUFFIXES
 
 
@@ -42,6 +44,10 @@ class Commands(QObject):
             tip="Write your edits into the dataset's annotation files",
         )
         self.save_model = action(window, "Save model &as…", self._save_model, glyph="cube-send")
+        self.convert_dialog = ConvertDialog(window, workspace.jobs)
+        self.convert = action(window, "&Convert the dataset…", self._convert, glyph="swap-horizontal")
+        self.cache_dialog = CacheDialog(window, workspace.jobs)
+        self.cache = action(window, "Feature cac&he…", self.cache_dialog.ask, glyph="harddisk")
         self.undo = action(window, "&Undo", editing.undo, "Ctrl+Z", glyph="undo")
         self.redo = action(window, "&Redo", editing.redo, "Ctrl+Shift+Z", "Ctrl+Y", glyph="redo")
         editing.changed.connect(self._refresh)
@@ -69,7 +75,7 @@ class Commands(QObject):
         return self._workspace.training.live is None or dialogs.confirm_stopping(self._window)
 
     def _open_dataset(self) -> None:
-        if path := dialogs.ask_folder(self._window, "Open a dataset"):
+        if path := dialogs.ask_folder(self._window, "Open a VOC, COCO or YOLO dataset"):
             self.open(path)
 
     def _open_run(self) -> None:
@@ -101,6 +107,10 @@ class Commands(QObject):
         if path := dialogs.ask_where_to_save(self._window, "Save the model", name):
             self._workspace.training.save_model(path)
 
+    def _convert(self) -> None:
+        if self._workspace.dataset is not None:
+            self.convert_dialog.ask(self._workspace.dataset)
+
     def _refresh(self) -> None:
         editing = self._workspace.editing
         for command, verb, steps in (
@@ -112,4 +122,5 @@ class Commands(QObject):
         self.save_edits.setEnabled(
             bool(editing.dataset and editing.dataset.edited_images) and not editing.saving
         )
+        self.convert.setEnabled(editing.dataset is not None)
         self.save_model.setEnabled(self._workspace.training.model is not None)

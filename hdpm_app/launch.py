@@ -25,14 +25,18 @@ def run_window(path: Path | None = None, *, demo: bool = False, demo_folder: Pat
     elif path is not None:
         window.workspace.open(path)
 
-    # A repaint takes the GIL many times, and waits this long for it each time that training holds it.
-    sys.setswitchinterval(0.001)
+    favour_the_window()
     for interrupt in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interrupt, lambda *_: QTimer.singleShot(0, window.close))
     heartbeat = QTimer(window, interval=250)  # Python notices a signal only while it runs
     heartbeat.timeout.connect(lambda: None)
     heartbeat.start()
     return application.exec()
+
+
+def favour_the_window() -> None:
+    """A repaint takes the GIL many times, and waits this long for it each time that training holds it."""
+    sys.setswitchinterval(0.001)
 
 
 def create_window() -> MainWindow:

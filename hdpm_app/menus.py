@@ -17,6 +17,7 @@ _KEYS = {
     "Arrows": "Nudge the box; ten pixels with Shift",
     "Del": "Delete the box",
     "X": "Mark the box difficult",
+    "C": "Mark the image complete for the class",
     "Ctrl+E": "Change its class",
     "Ctrl+D": "Duplicate it",
     "Space": "In Review: the box looks right",
@@ -33,7 +34,8 @@ def add_menus(window: QMainWindow, commands: Commands, rail: Rail, theme: Theme)
     for group in (
         [commands.open_dataset, commands.open_model, commands.open_run, commands.demo],
         [commands.open_images, commands.open_image_folder],
-        [commands.save_edits, commands.save_model],
+        [commands.save_edits, commands.save_model, commands.convert],
+        [commands.cache],
     ):
         file.addActions(group)
         file.addSeparator()

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import typer
 
-from hdpm_app.cli import convert, demo, detect, evaluate, gui, inspect, review, train
+from hdpm_app.cli import cache, convert, demo, detect, evaluate, gui, inspect, review, train
 from hdpm_app.cli.output import INTERRUPTED, MISTAKE, complain, note
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.files import atomic_write, cache_folder
@@ -27,6 +27,7 @@ for _command in (
     detect.detect,
     review.review,
     convert.convert,
+    cache.cache,
 ):
     app.command()(_command)
 

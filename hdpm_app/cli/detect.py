@@ -25,10 +25,17 @@ def detect(
         ),
     ] = None,
     exact: Annotated[
-        bool, typer.Option("--exact", help="Score in floating point, with no shortcuts.")
+        bool,
+        typer.Option(
+            "--exact", help="Score in floating point instead of bytes; for a .mat, every window too."
+        ),
     ] = False,
     no_box_regression: Annotated[
-        bool, typer.Option("--no-box-regression", help="Give the detection windows as they are.")
+        bool,
+        typer.Option(
+            "--no-box-regression",
+            help="Do not fit boxes to the parts. HDPM's models still merge agreeing windows.",
+        ),
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:

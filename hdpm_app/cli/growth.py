@@ -20,11 +20,19 @@ _STEPS = 1000
 
 
 def train_and_show(
-    dataset: Dataset, class_names: Sequence[str], out: Path, settings: Settings, *, overwrite: bool
+    dataset: Dataset,
+    class_names: Sequence[str],
+    out: Path,
+    settings: Settings,
+    *,
+    overwrite: bool,
+    start_from: Path | None = None,
 ) -> Run:
     try:
         with monitored(_translate) as monitor:
-            run = train(dataset, class_names, out, settings, monitor, overwrite=overwrite)
+            run = train(
+                dataset, class_names, out, settings, monitor, overwrite=overwrite, start_from=start_from
+            )
     except Stopped:
         again = "the same command, without --overwrite," if overwrite else "the same command"
         note(f"Stopped. The finished nodes are kept in {out}. Run {again} to resume.")

@@ -12,7 +12,7 @@ from hdpm_core.base.workers import set_thread_count
 
 
 def train(
-    words: Annotated[list[str], typer.Argument(metavar="DATASET", help="The dataset's folder.")],
+    words: Annotated[list[str], typer.Argument(metavar="DATASET", help="A VOC, COCO or YOLO folder.")],
     classes: Annotated[list[str], typer.Option("--class", metavar="NAME...", help="One or more classes.")],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder. An unfinished run is resumed.")],
     preset: Annotated[str, typer.Option(metavar="P", help=f"One of {', '.join(PRESETS)}.")] = "standard",
@@ -23,6 +23,10 @@ def train(
     seed: Annotated[int | None, typer.Option(metavar="N", help="The same seed gives the same model.")] = None,
     threads: Annotated[int | None, typer.Option(metavar="N", help="All cores unless given.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that is in RUN.")] = False,
+    start_from: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="An earlier run to start from after corrections, which is quicker."),
+    ] = None,
 ) -> None:
     """Grow a hierarchy for each class."""
     from hdpm_core.data.opening import open_dataset
@@ -43,7 +47,7 @@ def train(
 
     from hdpm_app.cli.growth import train_and_show
 
-    train_and_show(dataset, class_names, out, settings, overwrite=overwrite)
+    train_and_show(dataset, class_names, out, settings, overwrite=overwrite, start_from=start_from)
     show(f"The run is in {out}")
 
 

@@ -1,5 +1,6 @@
 """The open dataset, and every change to its boxes, with undo."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +27,20 @@ class Edit:
     before: Label | None
     after: Label | None
 
+    def continues(self, last: "Edit") -> bool:
+        """Nudges of one box are undone together."""
+        return self.name == last.name == NUDGE and (self.image, self.key) == (last.image, last.key)
+
+
+@dataclass(frozen=True)
+class Switch:
+    """An undoable step that turns a mark on or off."""
+
+    name: str
+    image: str | None  # None for a mark on the whole dataset
+    turn: Callable[[DatasetEditor, bool], None]
+    on: bool
+
 
 class Editing(QObject):
     opened = Signal()
@@ -39,8 +54,8 @@ class Editing(QObject):
         self._jobs = jobs
         self._editor: DatasetEditor | None = None
         self.dataset: Dataset | None = None
-        self.done: list[Edit] = []
-        self.undone: list[Edit] = []
+        self.done: list[Edit | Switch] = []
+        self.undone: list[Edit | Switch] = []
         self.saving = False
 
     def open(self, editor: DatasetEditor | None) -> None:
@@ -67,13 +82,23 @@ class Editing(QObject):
             if label.key == key:
                 self._do(Edit("delete", image, key, place, label, None))
 
+    def set_complete(self, image: str, class_name: str, complete: bool) -> None:
+        """Say that every object of the class in the image has its box, or take that back."""
+        self._do(
+            Switch("complete mark", image, lambda e, on: e.set_complete(image, class_name, on), complete)
+        )
+
+    def set_parted(self, class_name: str, parted: bool) -> None:
+        name = "parting of spellings" if parted else "joining of spellings"
+        self._do(Switch(name, None, lambda editor, on: editor.set_parted(class_name, on), parted))
+
     def undo(self) -> None:
-        if self.done and self._store(self.done[-1], self.done[-1].before):
+        if self.done and self._store(self.done[-1], forward=False):
             self.undone.append(self.done.pop())
             self._revisit(self.undone[-1])
 
     def redo(self) -> None:
-        if self.undone and self._store(self.undone[-1], self.undone[-1].after):
+        if self.undone and self._store(self.undone[-1], forward=True):
             self.done.append(self.undone.pop())
             self._revisit(self.done[-1])
 
@@ -88,13 +113,14 @@ class Editing(QObject):
     def _labels(self, image: str) -> tuple[Label, ...]:
         return self.dataset.image(image).labels if self.dataset else ()
 
-    def _do(self, edit: Edit) -> None:
-        if edit.before == edit.after or not self._store(edit, edit.after):
+    def _do(self, step: Edit | Switch) -> None:
+        if (isinstance(step, Edit) and step.before == step.after) or not self._store(step, forward=True):
             return
         last = self.done[-1] if self.done else None
-        if last and (last.name, last.image, last.key) == (NUDGE, edit.image, edit.key) and edit.name == NUDGE:
-            edit = replace(edit, before=self.done.pop().before)
-        self.done.append(edit)
+        if isinstance(step, Edit) and isinstance(last, Edit) and step.continues(last):
+            step = replace(step, before=last.before)
+            self.done.pop()
+        self.done.append(step)
         self.undone.clear()
         self.changed.emit()
 
@@ -103,14 +129,17 @@ class Editing(QObject):
             self.told.emit("The dataset is being saved. Make that change again in a moment.")
         return self.saving
 
-    def _store(self, edit: Edit, label: Label | None) -> bool:
+    def _store(self, step: Edit | Switch, *, forward: bool) -> bool:
         if self._editor is None or self._refused():
             return False
-        labels = [each for each in self._labels(edit.image) if each.key != edit.key]
-        if label is not None:
-            labels.insert(edit.place, label)
         try:
-            self._editor.set_labels(edit.image, labels)
+            if isinstance(step, Switch):
+                step.turn(self._editor, step.on == forward)
+            else:
+                labels = [each for each in self._labels(step.image) if each.key != step.key]
+                if (label := step.after if forward else step.before) is not None:
+                    labels.insert(step.place, label)
+                self._editor.set_labels(step.image, labels)
         except HdpmError as error:
             self._resynchronise()
             self.failed.emit(str(error))
@@ -124,13 +153,16 @@ class Editing(QObject):
             now = self.dataset = self._editor.dataset
             for steps in (self.done, self.undone):
                 steps[:] = [
-                    each for each in steps if seen.image(each.image).labels == now.image(each.image).labels
+                    each
+                    for each in steps
+                    if each.image is None or seen.image(each.image).labels == now.image(each.image).labels
                 ]
         self.changed.emit()
 
-    def _revisit(self, edit: Edit) -> None:
+    def _revisit(self, step: Edit | Switch) -> None:
         self.changed.emit()
-        self.revisited.emit(edit.image, edit.key)
+        if step.image is not None:
+            self.revisited.emit(step.image, step.key if isinstance(step, Edit) else "")
 
     def _end_saving(self) -> None:
         self.saving = False

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from hdpm_app.state.moving import Landmarks, has_moved, landmarks_of
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write, data_folder
+from hdpm_core.data.dataset import Dataset
 
 _VERSION = 1
 _MOST_RECENT = 6
@@ -21,6 +23,20 @@ class _Contents:
     recent: list[dict[str, str]] = field(default_factory=list)  # kind and path, newest first
     classes: dict[str, str] = field(default_factory=dict)  # by dataset: the class last chosen
     runs: list[dict[str, str]] = field(default_factory=list)  # dataset, class and folder, newest first
+    landmarks: dict[str, Landmarks] = field(default_factory=dict)  # by dataset
+
+    def hand_on(self, old: str, new: str) -> None:
+        """The old place keeps its runs too, in case its drive was only unplugged, but has no second heir."""
+        runs = []
+        for run in self.runs:
+            if run["dataset"] == old and (inherited := run | {"dataset": new}) not in self.runs:
+                runs.append(inherited)
+            runs.append(run)
+        self.runs = runs
+        if old in self.classes:
+            self.classes[new] = self.classes[old]
+        self.recent = [entry for entry in self.recent if entry["path"] != old]
+        del self.landmarks[old]
 
 
 class Memory(QObject):
@@ -54,6 +70,22 @@ class Memory(QObject):
         return [
             Path(run["folder"]) for run in self._contents.runs if (run["dataset"], run["class"]) == wanted
         ]
+
+    def homes(self) -> dict[Path, Path]:
+        """For each run's folder, the last place of its dataset."""
+        return {Path(run["folder"]): Path(run["dataset"]) for run in reversed(self._contents.runs)}
+
+    def recognise(self, dataset: Dataset) -> None:
+        """Note how to know the dataset again, and give it the runs that it had in another place."""
+        here, fingerprints = str(dataset.root), {image.fingerprint for image in dataset.images}
+
+        def change(contents: _Contents) -> None:
+            for place, landmarks in list(contents.landmarks.items()):
+                if place != here and has_moved(landmarks, fingerprints):
+                    contents.hand_on(place, here)
+            contents.landmarks[here] = landmarks_of(dataset)
+
+        self._change(change)
 
     def remember_theme(self, theme: str) -> None:
         self._change(lambda contents: setattr(contents, "theme", theme))
@@ -100,6 +132,10 @@ class Memory(QObject):
                 runs=[
                     {key: str(run[key]) for key in ("dataset", "class", "folder")} for run in stored["runs"]
                 ],
+                landmarks={
+                    place: {fingerprint: str(path) for fingerprint, path in dict(marks).items()}
+                    for place, marks in dict(stored.get("landmarks", {})).items()
+                },
             )
         except FileNotFoundError:
             return _Contents()

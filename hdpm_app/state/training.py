@@ -72,6 +72,7 @@ class Training(QObject):
         self._jobs = jobs
         self._loading: Job | None = None
         self._testing: Job | None = None
+        self._dataset: Dataset | None = None  # where the images of a run that is loaded now are
         self.live: Live | None = None
         self.folder: Path | None = None
         self.settings = Settings()
@@ -99,18 +100,23 @@ class Training(QObject):
         self.finished = run is not None and run.finished
         self._set_model(run.model if run else None)
 
-    def show_latest(self, folders: list[Path]) -> None:
+    def show_latest(self, folders: list[Path], dataset: Dataset | None) -> None:
         self.show(None)
+        self._dataset = dataset
         if folders:
             self._load(folders)
 
-    def start(self, dataset: Dataset, class_name: str, folder: Path, settings: Settings) -> None:
+    def start(
+        self, dataset: Dataset, class_name: str, folder: Path, settings: Settings, earlier: Path | None
+    ) -> None:
         self.show(None)
+        self._dataset = dataset
         self.folder, self.settings = folder, settings
-        self._launch(lambda monitor: tasks.train(dataset, [class_name], folder, settings, monitor))
+        self._launch(lambda monitor: tasks.start(dataset, class_name, folder, settings, earlier, monitor))
 
     def resume(self, dataset: Dataset) -> None:
         if (folder := self.folder) is not None and self.live is None:
+            self._dataset = dataset
             self._launch(lambda monitor: tasks.resume(dataset, folder, monitor))
 
     def _launch(self, work: "Callable[[Monitor], Run]") -> None:
@@ -207,8 +213,9 @@ class Training(QObject):
 
     def _load(self, folders: list[Path]) -> None:
         self._abandon_side_jobs()
+        dataset = self._dataset
         self._loading = self._jobs.start(
-            lambda _: tasks.latest_run(folders), self.show, on_end=self._end_loading
+            lambda _: tasks.latest_run(folders, dataset), self.show, on_end=self._end_loading
         )
         self.changed.emit()
 

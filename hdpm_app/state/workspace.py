@@ -61,7 +61,7 @@ class Workspace(QObject):
             failed.connect(self.failed)
         for told in (self.editing.told, self.training.told, self.detecting.told):
             told.connect(self.told)
-        self.editing.changed.connect(self._adopt_first_class)
+        self.editing.changed.connect(self._follow_classes)
         self.training.begun.connect(self._remember_run)
         self.training.fell_through.connect(self._show_latest_run)
         self.training.model_changed.connect(self._offer_model)
@@ -90,7 +90,8 @@ class Workspace(QObject):
 
     def open(self, path: Path) -> None:
         """Open a dataset, a run or a model file."""
-        self._open(f"Opening {path.name}", lambda monitor: tasks.open_path(path, monitor))
+        homes = self.memory.homes()
+        self._open(f"Opening {path.name}", lambda monitor: tasks.open_path(path, homes, monitor))
 
     def open_demo(self, folder: Path | None = None) -> None:
         self._open(
@@ -113,8 +114,8 @@ class Workspace(QObject):
             self._show_latest_run()
         self.class_changed.emit()
 
-    def train(self, settings: Settings) -> None:
-        """Start a new run on the dataset as it now stands."""
+    def train(self, settings: Settings, earlier: Path | None = None) -> None:
+        """Start a new run on the dataset as it now stands: afresh, or from the tree of an `earlier` run."""
         if self.dataset is None or not self.class_name or self.training.live is not None:
             return
         try:
@@ -122,7 +123,7 @@ class Workspace(QObject):
         except HdpmError as error:
             self.failed.emit(str(error))
             return
-        self.training.start(self.dataset, self.class_name, folder, settings)
+        self.training.start(self.dataset, self.class_name, folder, settings, earlier)
         self.detecting.prefer_opened(False)
         self.go_to(Page.TRAIN)
 
@@ -154,6 +155,8 @@ class Workspace(QObject):
             return
         self.training.abandon()
         self.pictures.forget()
+        if opened.editor is not None:
+            self.memory.recognise(opened.editor.dataset)
         self.class_name = self._first_class(opened)
         self.editing.open(opened.editor)
         self.class_changed.emit()
@@ -181,7 +184,11 @@ class Workspace(QObject):
         last = self.memory.last_class(dataset.root) if dataset else ""
         return opened.demo_class or (last if last in names else next(iter(names), ""))
 
-    def _adopt_first_class(self) -> None:
+    def _follow_classes(self) -> None:
+        """Take up the first class to be drawn, or the one that the current spelling has been joined to."""
+        for name, spellings in self.dataset.joined_spellings.items() if self.dataset else ():
+            if self.class_name in spellings:
+                self.choose_class(name)
         if not self.class_name and (counts := self.class_counts()):
             self.choose_class(next(iter(counts)))
 
@@ -190,7 +197,7 @@ class Workspace(QObject):
             self.memory.remember_run(self.dataset.root, class_name, self.training.folder)
 
     def _show_latest_run(self) -> None:
-        self.training.show_latest(self.runs())
+        self.training.show_latest(self.runs(), self.dataset)
 
     def _offer_model(self) -> None:
         self.detecting.offer_trained(self.training.model)

@@ -6,7 +6,7 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
-from hdpm_core.data.classes import class_key
+from hdpm_core.data.classes import class_key, tidy
 from hdpm_core.data.images import IMAGE_SUFFIXES
 
 
@@ -46,7 +46,9 @@ def ask_class(parent: QWidget, known: list[str], current: str) -> str | None:
     text, accepted = QInputDialog.getItem(parent, "Class", "Choose a class, or type a new one:", known, place)
     if not accepted or not text.strip():
         return None
-    return next((name for name in known if class_key(name) == class_key(text)), text.strip())
+    if (text := tidy(text)) in known:  # parted spellings share a key
+        return text
+    return next((name for name in known if class_key(name) == class_key(text)), text)
 
 
 def confirm_stopping(parent: QWidget) -> bool:
@@ -61,6 +63,6 @@ def confirm_stopping(parent: QWidget) -> bool:
     return box.clickedButton() is stop
 
 
-def reveal(folder: Path) -> bool:
-    """Show a folder in the system's file manager, if there is one."""
-    return QDesktopServices.openUrl(QUrl.fromLocalFile(folder))
+def reveal(path: Path) -> bool:
+    """Show a file or a folder in the system's program for it, if there is one."""
+    return QDesktopServices.openUrl(QUrl.fromLocalFile(path))

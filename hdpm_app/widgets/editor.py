@@ -2,14 +2,14 @@
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QCheckBox, QWidget
 
 from hdpm_app.state.editing import NUDGE
 from hdpm_app.state.geometry import WHOLE, dragged
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.canvas import BoxCanvas
-from hdpm_app.widgets.controls import ElidedLabel, action, column, row, tool
+from hdpm_app.widgets.controls import ElidedLabel, action, column, menu_text, row, tool
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 
@@ -44,6 +44,11 @@ class BoxEditor(QWidget):
         relabel = action(self, "Change the class", self._relabel, "Ctrl+E", glyph="tag-outline")
         duplicate = action(self, "Duplicate", self._duplicate, "Ctrl+D", glyph="content-copy")
         self._need_a_box = (self._difficult, delete, relabel, duplicate)
+        self.complete = QCheckBox()
+        self.complete.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.complete.setToolTip("Training may then take the rest of this image as background.  (C)")
+        self.complete.clicked.connect(self._toggle_complete)
+        self._mark_complete = action(self, "Complete", self._toggle_complete, "C")
 
         tools = row(
             tool(previous),
@@ -54,7 +59,7 @@ class BoxEditor(QWidget):
             spacing=2,
             grow=self.title,
         )
-        self.setLayout(column(tools, self.canvas, self._hint, spacing=6, grow=self.canvas))
+        self.setLayout(column(tools, self.canvas, self.complete, self._hint, spacing=6, grow=self.canvas))
 
         self.canvas.selection_changed.connect(self._refresh)
         self.canvas.drawing_changed.connect(self._refresh)
@@ -94,6 +99,7 @@ class BoxEditor(QWidget):
         self._difficult.setChecked(selected is not None and selected.difficult)
         self._draw.setEnabled(canvas.ready)
         self._draw.setChecked(canvas.drawing)
+        self._offer_complete()
         if canvas.drawing:
             self._hint.setText("Drag from one corner of the object to the opposite one. Esc cancels.")
         elif selected is not None:
@@ -101,6 +107,21 @@ class BoxEditor(QWidget):
             self._hint.setText(f"{size}. Drag the box or its edges; arrows nudge it, Tab goes to the next.")
         else:
             self._hint.setText("Click a box to change it, or press W to draw one. Scroll to zoom.")
+
+    def _offer_complete(self) -> None:
+        """Only where the files do not already say that the class is fully labelled."""
+        record, name = self.canvas.record, self._workspace.class_name
+        matters = bool(record and name and (not record.labelled or name in record.started_classes))
+        self.complete.setVisible(matters)
+        self._mark_complete.setEnabled(matters)
+        self.complete.setText(menu_text(f"Every “{name[:30]}” in this image has its box"))
+        self.complete.setChecked(record is not None and record.is_complete_for(name))
+
+    def _toggle_complete(self) -> None:
+        if record := self.canvas.record:
+            name = self._workspace.class_name
+            self._editing.set_complete(record.name, name, not record.is_complete_for(name))
+        self._refresh()
 
     def _target(self) -> tuple[str, Label] | None:
         name, label = self.image_name, self.canvas.selected

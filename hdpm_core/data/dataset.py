@@ -93,6 +93,10 @@ class Dataset:
 
     def class_counts(self) -> dict[str, int]:
         """Every box read, difficult and unusable ones too, by class, commonest first."""
+        return dict(self._class_counts)
+
+    @cached_property
+    def _class_counts(self) -> dict[str, int]:
         counts = Counter(label.class_name for image in self.images for label in image.labels)
         return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 

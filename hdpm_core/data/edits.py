@@ -16,6 +16,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.annotations import MAX_BOXES, Draft
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import NOT_TEXT, class_key, tidy
+from hdpm_core.data.collector import collector_paused
 from hdpm_core.data.dataset import ImageRecord, Label, Problem
 from hdpm_core.data.labels import clipped
 from hdpm_core.data.ledger import Ledger, changed_elsewhere
@@ -47,7 +48,8 @@ class DatasetEditor:
 
     @staticmethod
     def open(path: Path, monitor: Monitor | None = None) -> "DatasetEditor":
-        return DatasetEditor(read_files(Path(path), monitor or Monitor()))
+        with collector_paused():
+            return DatasetEditor(read_files(Path(path), monitor or Monitor()))
 
     def new_label_key(self, image_name: str) -> str:
         """A key that no label of the image has had, or will get from another editor."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from hdpm_core.data.annotations import Annotation
@@ -27,6 +28,7 @@ class Ledger:
         self._stored = self._store.gather(files.dataset.images, self._problems)  # as last seen on disk
         self._edits: dict[str, Edit] = {}
         self._shown: dict[str, ImageRecord] = {}
+        self._unusable: dict[str, tuple[Problem, ...]] = {}
         self._stale: set[str] = set()
         self._shown_with: tuple[frozenset[str], frozenset[str]] | None = None
 
@@ -100,10 +102,11 @@ class Ledger:
         unchanged = self._shown_with == (started, self.spellings.parted)
         for name in self._stale if unchanged else self.in_files:
             self._shown[name] = self._as_shown(self.in_files[name], started)
+            self._unusable[name] = tuple(unusable_problems(self._shown[name]))
         self._stale, self._shown_with = set(), (started, self.spellings.parted)
 
         images = tuple(self._shown.values())
-        unusable = [problem for image in images for problem in unusable_problems(image)]
+        unusable = chain.from_iterable(self._unusable.values())
         variants = self.spellings.variants()
         joined = {name: names for name, names in variants.items() if self.spellings.shown(names[1]) == name}
         opened = self.files.dataset

@@ -86,6 +86,6 @@ def _draw_card(sheet: Sheet, tree: Tree, node: Node, card: Box, *, selected: boo
 
 
 def _status(node: Node) -> str:
-    if node.fit is not None:
+    if node.fit is not None and not node.needs_training:
         return f"AP {node.fit.validation_ap:.1f}"
-    return "not trained yet" if node.trainable else "no model of its own"
+    return "not trained yet" if node.trainable else "too few to train"

@@ -7,6 +7,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 from hdpm_core.hierarchy.tree import Sample
 from hdpm_core.review.outliers import rank_outliers
+from hdpm_core.runs.folder import read_header
 
 LEFT_CAT, RIGHT_CAT = Box(0, 0, 100, 100), Box(30, 0, 130, 100)
 SAMPLES = [
@@ -79,6 +80,13 @@ def test_train_again_makes_a_new_run_without_the_deleted_box(reviewer, trained):
     assert boxes == {(each.image, each.box) for each in trained.trees["fish"].samples if each != deleted}
     assert reviewer.window.page == Page.TRAIN
     assert training.folder != trained.folder and training.settings == trained.settings
+    reviewer.wait_until_idle()
+    assert read_header(training.folder).parent == trained.folder and training.finished
+    assert f"Starting from the tree in {trained.folder}." in training.notices
+
+    reviewer.click(reviewer.window.train.header.anew)
+    reviewer.wait_for(lambda: reviewer.workspace.tree)
+    assert read_header(training.folder).parent is None
 
 
 def test_a_stale_key_does_not_lead_to_an_overlapping_neighbour():

@@ -1,4 +1,5 @@
 import itertools
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -6,6 +7,7 @@ from PySide6.QtCore import QRectF
 
 from hdpm_app.state import tasks
 from hdpm_app.state.workspace import Page
+from hdpm_app.views.train.cards import Card
 from hdpm_app.views.train.layout import card_rows
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.files import data_folder
@@ -22,13 +24,13 @@ def pause_after_root(monkeypatch):
     """Training waits for Stop once its root is done, however slowly the test goes."""
     train = tasks.train
 
-    def pausing_train(dataset, class_names, out, settings, monitor):
+    def pausing_train(dataset, class_names, out, settings, monitor, **options):
         def listen(event):
             monitor.report(event)
             if isinstance(event, NodeDone) and event.node_id == ROOT_ID:
                 monitor.stop.wait()
 
-        return train(dataset, class_names, out, settings, replace(monitor, listener=listen))
+        return train(dataset, class_names, out, settings, replace(monitor, listener=listen), **options)
 
     monkeypatch.setattr(tasks, "train", pausing_train)
 
@@ -167,6 +169,40 @@ def test_measure_the_model_and_save_it(user, trained, tmp_path, monkeypatch):
     user.window.commands.save_model.trigger()
     user.wait_until_idle()
     assert evaluate(load_model(tmp_path / "fish.hdpm"), dataset)["fish"].ap == expected
+
+
+def test_a_card_says_why_it_has_no_figure(trained):
+    tree = trained.trees["fish"]
+    root = tree.nodes[ROOT_ID]
+    stale = Card.of(replace(root, fit=replace(root.fit, stale=True)), tree, None)
+    assert (stale.status, stale.brief_status) == ("Not trained", "not trained")
+    assert Card.of(Node("root.head", root.members, False), tree, None).status == "Too few to train"
+
+
+def test_a_moved_dataset_keeps_its_runs_and_a_copy_gets_none(start, reef, tmp_path, pause_after_root):
+    user = start()
+    begin_training(user, reef)
+    user.wait_for(lambda: user.workspace.tree)
+    user.click(user.window.train.header.stop)
+    user.wait_until_idle()
+    run = user.workspace.training.folder
+    user.open(shutil.copytree(reef, tmp_path / "copy"))
+    assert user.workspace.runs() == []
+    user.quit()
+
+    moved, later = reef.rename(tmp_path / "lagoon"), start()
+    for path in (moved, run):
+        later.open(path)
+        later.go_to("Train")
+        assert (later.workspace.dataset.root, later.workspace.training.folder) == (moved, run)
+        picture = later.window.train.node_panel.describe(0).picture
+        later.wait_for(lambda picture=picture: later.workspace.pictures.get(picture))
+        assert picture.path.is_relative_to(moved) and not later.workspace.pictures.get(picture).isNull()
+    later.click(later.window.train.header.resume)
+    later.wait_until_idle()
+    assert later.workspace.training.finished
+    later.open(shutil.copytree(moved, tmp_path / "second copy"))
+    assert later.workspace.runs() == []
 
 
 def test_cards_of_a_large_tree_never_overlap():

@@ -72,6 +72,17 @@ class User:
         QTest.mouseClick(widget, LEFT, pos=widget.rect().center() if point is None else point)
         QApplication.processEvents()
 
+    def choose_in_menu(self, command):
+        bar = self.window.menuBar()
+        title = next(each for each in bar.actions() if command in each.menu().actions())
+        self.click(bar, bar.actionGeometry(title).center())
+        self.click(title.menu(), title.menu().actionGeometry(command).center())
+
+    def type_over(self, field, text):
+        self.click(field)
+        QTest.keyClick(field, Qt.Key.Key_A, Qt.KeyboardModifier.ControlModifier)
+        QTest.keyClicks(field, text)
+
     def click_row(self, view, row):
         index = view.model().index(row, 0)
         view.scrollTo(index)

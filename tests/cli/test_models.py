@@ -102,6 +102,14 @@ def test_ctrl_c_keeps_the_finished_nodes_and_the_same_command_resumes(hdpm, shap
     assert list(load_run(tmp_path / "run").trees) == ["cross"]
 
 
+def test_train_starts_from_an_earlier_run(hdpm, shapes, trained, tmp_path):
+    command = ("train", shapes, "--class", "ring", "--out", tmp_path / "again", *SMALL, "--start-from")
+    hdpm(*command, tmp_path / "nowhere").assert_mistake("nowhere")
+    result = hdpm(*command, trained)
+    assert result.status == 0 and f"Starting from the tree in {trained}" in result.err
+    assert load_run(tmp_path / "again").finished
+
+
 def test_evaluate_gives_ap_in_percent(hdpm, shapes, trained):
     perfect = pytest.approx({"ap11": 100, "ap": 100})
     assert hdpm("evaluate", trained, shapes, "--json").json == {

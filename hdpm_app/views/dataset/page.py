@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QWidget
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from hdpm_app.commands import Commands
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views.dataset.classes import ClassBars
+from hdpm_app.views.dataset.problems import ProblemList, images_with
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
     STRETCH,
@@ -21,15 +22,13 @@ from hdpm_app.widgets.controls import (
     panel,
     row,
     splitter,
-    tooltip,
 )
 from hdpm_app.widgets.editor import BoxEditor
 from hdpm_app.widgets.empty import ContentOrAdvice
 from hdpm_app.widgets.grid import ThumbnailGrid, Tile
 from hdpm_app.widgets.painting import Badge
-from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord, Problem
+from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
 
-_MOST_PROBLEMS = 200
 _SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 _FILTERS = ("Current class", "All images", "Edited", "With problems", "No boxes", "Not labelled")
 
@@ -39,14 +38,9 @@ class DatasetPage(QWidget):
         super().__init__()
         self._workspace = workspace
         self.names: list[str] = []  # of the images in the grid
-        self._listed_problems: tuple[Problem, ...] | None = None
 
         self.bars, self.splits = ClassBars(), label(role="muted", wrap=True)
-        self.problem_heading, self.problems = label(role="heading"), QListWidget()
-        self.problems.setWordWrap(True)
-        self.problems.setTextElideMode(Qt.TextElideMode.ElideNone)
-        self.problems.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.problems.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
+        self.problem_heading, self.problems = label(role="heading"), ProblemList(workspace)
         self.next_step = button(
             "Go on to Train",
             "arrow-right",
@@ -110,7 +104,7 @@ class DatasetPage(QWidget):
         ):
             signal.connect(self._apply_filters)
         self.bars.class_clicked.connect(workspace.choose_class)
-        self.problems.itemClicked.connect(self._show_problem)
+        self.problems.image_wanted.connect(self.reveal)
         self.grid.chosen.connect(lambda place: self.editor.show_image(self.names[place]))
         self.editor.stepped.connect(self.grid.step)
         workspace.class_changed.connect(self._summarise)
@@ -155,12 +149,14 @@ class DatasetPage(QWidget):
 
     def _test(self, dataset: Dataset) -> Callable[[ImageRecord], bool]:
         class_name, edited = self._workspace.class_name, set(dataset.edited_images)
-        troubled = {problem.file for problem in dataset.problems}
+        troubled = (
+            images_with(dataset, dataset.problems) if self.filter.currentText() == "With problems" else ()
+        )
         tests: dict[str, Callable[[ImageRecord], bool]] = {
-            "Current class": lambda image: any(each.class_name == class_name for each in image.labels),
+            "Current class": lambda image: class_name in [each.class_name for each in image.labels],
             "All images": lambda image: True,
             "Edited": lambda image: image.name in edited,
-            "With problems": lambda image: image.path in troubled or image.annotation in troubled,
+            "With problems": lambda image: image.name in troubled,
             "No boxes": lambda image: image.labelled and not image.labels,
             "Not labelled": lambda image: not image.labelled,
         }
@@ -171,7 +167,9 @@ class DatasetPage(QWidget):
         assert dataset is not None
         image = dataset.image(self.names[place])
         badges = [Badge("edited", "warning")] if image.name in dataset.edited_images else []
-        if not image.labelled:
+        if self._workspace.class_name in image.complete_for:
+            badges.append(Badge("complete", "good"))
+        elif not image.labelled:
             badges.append(Badge("partly labelled" if image.labels else "not labelled", "muted"))
         facts = f"{count(len(image.labels), 'box', 'boxes')}, {_SPLIT_NAMES.get(image.split, 'in no')} split"
         boxes = [each.box for each in image.labels if each.class_name == self._workspace.class_name]
@@ -179,7 +177,7 @@ class DatasetPage(QWidget):
 
     def _summarise(self) -> None:
         if (dataset := self._workspace.dataset) is None:
-            advice = "Open a folder of images with PASCAL VOC annotations, or drop one on this window."
+            advice = "Open a folder of images with VOC, COCO or YOLO labels, or drop one on this window."
             self.stack.advise("No dataset is open", advice, self._open, self._demo)
             return
         self.stack.show_content()
@@ -189,30 +187,7 @@ class DatasetPage(QWidget):
         if others := len(dataset.images) - sum(splits.values()):
             parts.append(f"{others:,} not labelled or left out")
         self.splits.setText(f"{count(len(dataset.images), 'image')}: {', '.join(parts)}")
-        if dataset.problems != self._listed_problems:
-            self._list_problems(dataset)
+        found = len(dataset.problems)
+        self.problem_heading.setText(f"{count(found, 'problem')} found" if found else "No problems found")
+        self.problems.show_problems(dataset)
         self.grid.redraw()
-
-    def _list_problems(self, dataset: Dataset) -> None:
-        problems = self._listed_problems = dataset.problems
-        self.problem_heading.setText(
-            f"{count(len(problems), 'problem')} found" if problems else "No problems found"
-        )
-        self.problems.setVisible(bool(problems))
-        self.problems.clear()
-        for problem in problems[:_MOST_PROBLEMS]:
-            short = problem.message.replace(str(problem.file), problem.file.name)
-            QListWidgetItem(short, self.problems).setToolTip(tooltip(problem.message))
-        if problems[_MOST_PROBLEMS:]:
-            self.problems.addItem(
-                f"…and {len(problems) - _MOST_PROBLEMS:,} more. “hdpm inspect” lists them all."
-            )
-
-    def _show_problem(self, item: QListWidgetItem) -> None:
-        if (dataset := self._workspace.dataset) is None or (
-            place := self.problems.row(item)
-        ) >= _MOST_PROBLEMS:
-            return
-        file = dataset.problems[place].file
-        if image := next((each for each in dataset.images if file in (each.path, each.annotation)), None):
-            self.reveal(image.name)

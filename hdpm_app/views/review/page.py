@@ -56,8 +56,8 @@ class ReviewPage(QWidget):
         self.train_again = button(
             "Train again with my corrections",
             "refresh",
-            "Start a new run on the boxes as they are now. This run is kept.",
-            lambda: workspace.train(workspace.training.settings),
+            "Start a new run from this one's tree, which is quicker than training anew. This run is kept.",
+            lambda: workspace.train(workspace.training.settings, workspace.training.folder),
             primary=True,
         )
         ranking = panel(self.heading, self.tally, self.grid, self.train_again, grow=self.grid)

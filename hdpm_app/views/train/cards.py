@@ -10,10 +10,10 @@ from hdpm_app.state.training import Live
 from hdpm_app.state.wording import count
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour, font, icon
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeKind, Tree
+from hdpm_core.hierarchy.tree import Node, NodeKind, Tree
 
 CARD = QSizeF(216, 76)
-TOO_SMALL = "Too small to train"
+TOO_FEW = "Too few to train"
 
 MEANINGS = {
     NodeKind.ROOT: "Every box of the class, and one detector for them all.",
@@ -44,11 +44,8 @@ class Card:
         if live is not None and node.id == live.node_id:
             return Card(node, picture, "Training", live.node_share)
         if not node.trainable:
-            # A split that only sheds held-out examples would train the very same detector again.
-            shed = set(tree.nodes[node.parent_id or ROOT_ID].members) - set(node.members)
-            repeats = all(tree.samples[index].held_out for index in shed)
-            return Card(node, picture, "Same as its parent" if repeats else TOO_SMALL)
-        if node.fit is None:
+            return Card(node, picture, TOO_FEW)
+        if node.fit is None or node.needs_training:
             return Card(node, picture, "Waiting" if live else "Not trained")
         status = f"AP {node.fit.validation_ap:.0f}"
         if tree.selection is None:
@@ -64,9 +61,9 @@ class Card:
 
     @property
     def brief_status(self) -> str:
-        if self.node.fit is not None:
+        if self.node.fit is not None and not self.node.needs_training:
             return f"AP {self.node.fit.validation_ap:.0f}"
-        return "too small" if self.status == TOO_SMALL else self.status.lower()
+        return "too few" if self.status == TOO_FEW else self.status.lower()
 
     @property
     def size(self) -> str:

@@ -124,7 +124,9 @@ class RunHeader(QWidget):
 
     def _describe_stored(self, tree: Tree) -> tuple[str, str]:
         training = self._workspace.training
-        trained = count(sum(node.fit is not None for node in tree.nodes.values()), "node")
+        trained = count(
+            sum(node.trainable and not node.needs_training for node in tree.nodes.values()), "node"
+        )
         if not training.finished or tree.selection is None:
             status = f"Stopped with {trained} trained"
             detail = "Review and Detect can use them." if training.model else "Resume to train the first one."

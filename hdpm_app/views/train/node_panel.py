@@ -8,7 +8,7 @@ from hdpm_app.state.jobs import Job
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views.train.cards import MEANINGS, TOO_SMALL, Card
+from hdpm_app.views.train.cards import MEANINGS, Card
 from hdpm_app.views.train.filters import FilterStrip
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, label, row, tool
 from hdpm_app.widgets.grid import ThumbnailGrid, Tile
@@ -103,7 +103,11 @@ def _filter_pictures(dpm: Dpm, features: str) -> list[tuple[np.ndarray, np.ndarr
 
 
 def _verdict(card: Card) -> str:
+    if not card.node.trainable:
+        return "Its examples outside the held-out images are too few to train."
     if card.node.fit is None:
-        return "Without the held-out examples, too few are left to train." * (card.status == TOO_SMALL)
+        return ""
+    if card.node.needs_training:
+        return "Its detector is from the earlier run, and has yet to learn the corrections."
     alone = f"Alone it reaches AP {card.node.fit.validation_ap:.1f} on the held-out images."
     return alone + " It is part of the final detector." * card.selected

@@ -36,7 +36,7 @@ class WelcomePage(QWidget):
         self.dataset_card = _card(
             "folder-image",
             "Open dataset",
-            "A folder of images with PASCAL VOC annotations. You can also drop it on this window.",
+            "A folder of images with VOC, COCO or YOLO labels. You can also drop it on this window.",
             commands.open_dataset.trigger,
         )
         self.model_card = _card(

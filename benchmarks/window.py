@@ -1,0 +1,207 @@
+"""How the real window keeps up: python benchmarks/window.py DATASET CLASS [--seconds N] [--scroll]
+
+It runs in a new process, with an empty feature cache and data folder, and is worked by mouse clicks. It needs
+a display, such as Xvfb. Train once beforehand, or compiling the kernels is timed too. With --scroll it trains
+nothing, but opens DATASET and scrolls through it; open_dataset.write_dataset makes a large one.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QEventLoop, QPoint, QPointF, Qt, QTimer
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QWidget
+
+from hdpm_app.launch import create_window, favour_the_window
+from hdpm_app.state.detecting import Photo
+from hdpm_app.state.workspace import Page
+from hdpm_app.widgets.grid import ThumbnailGrid
+
+LAUNCHED = "HDPM_BENCHMARK_LAUNCHED"
+STALL = 0.1  # seconds
+STOP_AFTER = (0.5, 3, 8, 15)  # seconds from pressing Resume
+WHEEL_STEPS = 300
+
+
+class Bench:
+    def __init__(self) -> None:
+        self.window = create_window()
+        self.workspace = self.window.workspace
+        self.workspace.failed.connect(lambda message: say(f"The window reports: {message}"))
+        self.window.show()
+        favour_the_window()
+        QTest.qWaitForWindowExposed(self.window)
+        self.window.repaint()
+        self._gaps: list[tuple[float, str]] = []
+        self._last_tick = time.monotonic()
+        self._ticker = QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer)
+        self._ticker.timeout.connect(self._tick)
+        self._ticker.start()
+
+    def wait(self, condition: Callable[[], object] = lambda: False, most: float = 900) -> float:
+        """Run the event loop until `condition` holds, and return the seconds that took."""
+        start, loop, timer = time.monotonic(), QEventLoop(), QTimer(interval=min(20, round(1000 * most)))
+        timer.timeout.connect(lambda: loop.quit() if condition() or time.monotonic() - start > most else None)
+        timer.start()
+        loop.exec()
+        timer.stop()
+        return time.monotonic() - start
+
+    def click(self, widget: QWidget, until: Callable[[], object]) -> float:
+        assert widget.isVisible() and widget.isEnabled()
+        start = time.monotonic()
+        QTest.mouseClick(widget, Qt.MouseButton.LeftButton)
+        self.wait(until)
+        return time.monotonic() - start
+
+    def go_to(self, page: Page) -> None:
+        self.click(self.window.rail.buttons[page], lambda: True)
+
+    def is_loaded(self, grid: ThumbnailGrid) -> bool:
+        """Whether every tile in view has its thumbnail."""
+        view, pitch = grid.viewport().rect(), grid.gridSize()
+        rows = {
+            grid.indexAt(QPoint(x, y)).row()
+            for x in range(pitch.width() // 2, view.width(), pitch.width())
+            for y in range(0, view.height(), pitch.height() // 2)
+        } - {-1}
+        pictures = [self.workspace.pictures.get(grid.describe(row).picture) for row in rows]
+        return bool(pictures) and all(each is not None for each in pictures)
+
+    def report_gaps(self, during: str) -> None:
+        self._tick()
+        gaps, self._gaps = sorted(self._gaps, reverse=True), []
+        stalls = [gap for gap in gaps if gap[0] > STALL]
+        say(f"Event loop {during}: longest gap {1000 * gaps[0][0]:.0f} ms, {len(stalls)} over 100 ms")
+        for seconds, doing in stalls[:5]:
+            say(f"    {1000 * seconds:.0f} ms: {doing}")
+
+    def _tick(self) -> None:
+        now, live = time.monotonic(), self.workspace.training.live
+        task = live.task if live else self.workspace.opening
+        doing = task.task if task else (live.node_id or "between nodes") if live else "no task"
+        self._gaps.append((now - self._last_tick, f"{self.window.page.name.title()} page, {doing}"))
+        self._last_tick = now
+
+
+def say(line: str) -> None:
+    print(line, flush=True)
+
+
+def open_dataset(bench: Bench, path: Path, class_name: str) -> None:
+    workspace, start = bench.workspace, time.monotonic()
+    bench.window.commands.open(path)
+    bench.wait(lambda: workspace.opening is None)
+    if workspace.dataset is None:
+        sys.exit(2)
+    say(f"Opened {len(workspace.dataset.images):,} images: {time.monotonic() - start:.2f} s")
+    workspace.choose_class(workspace.dataset.resolve_class(class_name))
+    bench.wait(lambda: bench.is_loaded(bench.window.dataset.grid))
+    bench.report_gaps("while opening")
+
+
+def scroll(bench: Bench) -> None:
+    grid, centre = bench.window.dataset.grid, QPointF(50, 50)
+    plain = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase, False
+    for _ in range(WHEEL_STEPS):
+        QApplication.sendEvent(
+            grid.viewport(), QWheelEvent(centre, centre, QPoint(), QPoint(0, -120), *plain)
+        )
+        bench.wait(most=0.016)
+    waits, bar = [bench.wait(lambda: bench.is_loaded(grid))], grid.verticalScrollBar()
+    for tenth in range(1, 11):
+        bar.setValue(bar.maximum() * tenth // 10)
+        waits.append(bench.wait(lambda: bench.is_loaded(grid)))
+    say(f"Thumbnails in view after scrolling or a jump: {max(waits):.2f} s at worst")
+    bench.report_gaps("while scrolling")
+
+
+def train(bench: Bench, seconds: float) -> None:
+    workspace, page, training = bench.workspace, bench.window.train, bench.workspace.training
+
+    def has_card() -> bool:
+        cards = [workspace.pictures.get(card.picture) for card in page.tree_view.cards.values()]
+        return bool(cards) and cards[0] is not None and bench.is_loaded(page.node_panel.grid)
+
+    bench.go_to(Page.TRAIN)
+    end = time.monotonic() + seconds
+    first = bench.click(page.header.train, lambda: has_card() or not training.live)
+    if not training.live:
+        sys.exit(2)
+    say(f"Train pressed to the first card with thumbnails: {first:.2f} s")
+    bench.report_gaps("until the first card")
+
+    bench.wait(lambda: training.model or not training.live, max(0.02, end - time.monotonic()))
+    if training.live and training.model:
+        detect(bench)
+    else:
+        say("Detection during training: not timed, since there was no model yet. Raise --seconds.")
+    bench.wait(lambda: not training.live, max(0.02, end - time.monotonic()))
+    bench.report_gaps(f"in the rest of {seconds:g} s of training")
+    if training.finished:
+        say("Training had finished by then.")
+        bench.click(page.header.anew, lambda: workspace.tree)
+    stop_and_resume(bench)
+
+
+def detect(bench: Bench) -> None:
+    detecting = bench.workspace.detecting
+    bench.go_to(Page.DETECT)
+    times = []
+    for image in bench.workspace.dataset.images[:3]:
+        detecting.add([Photo(image.path, image.upright)])
+        times.append(f"{bench.wait(lambda: detecting.complete):.2f}")
+    say(f"Detection during training, three images in turn: {', '.join(times)} s")
+    bench.go_to(Page.TRAIN)
+
+
+def stop_and_resume(bench: Bench) -> None:
+    header, training = bench.window.train.header, bench.workspace.training
+    for delay in (0, *STOP_AFTER):
+        if delay:
+            bench.wait(lambda: not bench.workspace.jobs.busy)
+            bench.click(header.anew if training.finished else header.resume, lambda: True)
+            bench.wait(lambda: not training.live, delay)
+        if training.live:
+            doing = header.detail.text()
+            say(f"Stop acts in {bench.click(header.stop, lambda: not training.live):.2f} s ({doing})")
+    bench.report_gaps("while stopping and resuming")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("class_name", metavar="class")
+    parser.add_argument("--seconds", type=float, default=90, help="how long to train before the first Stop")
+    parser.add_argument("--scroll", action="store_true", help="open and scroll, instead of training")
+    options = parser.parse_args()
+    if LAUNCHED not in os.environ:
+        with tempfile.TemporaryDirectory() as folder:
+            fresh = {"HDPM_DATA_DIR": f"{folder}/data", "HDPM_CACHE_DIR": f"{folder}/cache"}
+            environment = os.environ | fresh | {LAUNCHED: str(time.time())}
+            sys.exit(subprocess.call([sys.executable, *sys.argv], env=environment))
+
+    application = QApplication(["hdpm"])
+    bench = Bench()
+    sys.excepthook = sys.__excepthook__
+    say(f"Window shown ({application.platformName()}): {time.time() - float(os.environ[LAUNCHED]):.2f} s")
+    try:
+        open_dataset(bench, options.dataset, options.class_name)
+        if options.scroll:
+            scroll(bench)
+        else:
+            train(bench, options.seconds)
+    finally:
+        bench.window.close()
+        bench.wait(lambda: not bench.window.isVisible())
+
+
+if __name__ == "__main__":
+    main()

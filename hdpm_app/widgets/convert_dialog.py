@@ -1,0 +1,115 @@
+"""Copies the open dataset into another format, and says what that format could not hold."""
+
+from pathlib import Path
+
+from PySide6.QtWidgets import QDialog, QFormLayout, QLineEdit, QPlainTextEdit, QWidget
+
+from hdpm_app.state.jobs import Job, Jobs
+from hdpm_app.state.wording import count
+from hdpm_app.widgets import dialogs
+from hdpm_app.widgets.controls import STRETCH, button, chooser, column, holder, progress_bar, row
+from hdpm_core.base.errors import HdpmError, Stopped
+from hdpm_core.base.events import Event, Progress
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.converting import Conversion, convert_dataset
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.formats import FORMATS
+
+_PURPOSE = "The images and boxes are copied, with your unsaved edits applied. The dataset stays as it is."
+
+
+class ConvertDialog(QDialog):
+    def __init__(self, parent: QWidget, jobs: Jobs) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Convert the dataset")
+        self._jobs = jobs
+        self._job: Job | None = None
+        self._dataset: Dataset | None = None
+        self.format = chooser("The format to write")
+        for name, form in FORMATS.items():
+            self.format.addItem(form.title, name)
+        self.folder = QLineEdit(placeholderText="A new or empty folder")
+        browse = button("Choose…", "folder-outline", "Choose where the new folder goes", self._browse)
+        fields = QFormLayout()
+        fields.setContentsMargins(0, 0, 0, 0)
+        fields.addRow("Format", row(self.format, STRETCH))
+        fields.addRow("New folder", row(self.folder, browse))
+        self._fields, self.bar = holder(fields), progress_bar()
+        self.report = QPlainTextEdit(readOnly=True)
+        self.start = button("Convert", "swap-horizontal", "Write the copy", self._start, primary=True)
+        self.leave = button("Close", "close", "", self.reject)
+        buttons = row(STRETCH, self.leave, self.start)
+        self.setLayout(column(self._fields, self.report, self.bar, buttons, spacing=12, margin=18))
+        self.start.setDefault(True)
+        self.resize(620, 360)
+        self.format.activated.connect(self._suggest_folder)
+
+    def ask(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+        self.format.setCurrentIndex(int(self.format.itemData(0) == dataset.format))
+        self.folder.setText("")
+        self._suggest_folder()
+        self.report.setPlainText(_PURPOSE)
+        self._refresh()
+        self.open()
+
+    def reject(self) -> None:
+        """During the work it only stops that, so that the outcome is always seen."""
+        if self._job is None:
+            super().reject()
+        else:
+            self._job.stop()
+
+    def _name(self) -> str:
+        return f"{self._dataset.root.name if self._dataset else ''}-{self.format.currentData()}"
+
+    def _suggest_folder(self) -> None:
+        if self._dataset is not None and not self.folder.isModified():
+            parent = Path(self.folder.text() or self._dataset.root).parent
+            self.folder.setText(str(parent / self._name()))
+
+    def _browse(self) -> None:
+        if parent := dialogs.ask_folder(self, "Choose where the new folder goes"):
+            self.folder.setText(str(parent / self._name()))
+
+    def _start(self) -> None:
+        if (dataset := self._dataset) is None:
+            return
+        # A bare name goes beside the dataset: the window has no working folder that the user knows of.
+        out = dataset.root.parent / Path(self.folder.text().strip() or self._name()).expanduser()
+        to = self.format.currentData()
+
+        def work(monitor: Monitor) -> str:
+            try:
+                return _describe(convert_dataset(dataset, out, to, monitor))
+            except Stopped:
+                return "Stopped. Nothing was written."
+            except HdpmError as error:
+                return str(error)
+
+        self.report.setPlainText("Converting…")
+        self.bar.setRange(0, 0)
+        self._job = self._jobs.start(work, self.report.setPlainText, on_event=self._hear, on_end=self._end)
+        self._refresh()
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Progress):
+            self.bar.setRange(0, event.total)
+            self.bar.setValue(event.done)
+
+    def _end(self) -> None:
+        self.report.setPlainText((self._job and self._job.failure) or "")
+        self._job = None
+        self._refresh()
+
+    def _refresh(self) -> None:
+        idle = self._job is None
+        self._fields.setEnabled(idle)
+        self.start.setEnabled(idle)
+        self.bar.setVisible(not idle)
+        self.leave.setText("Close" if idle else "Stop")
+
+
+def _describe(result: Conversion) -> str:
+    written = f"{count(result.images, 'image')} and {count(result.boxes, 'box', 'boxes')}"
+    return "\n\n".join([f"Wrote {written} to {result.folder}.", *result.remarks])
