@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,9 +9,8 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.dpm.examples import Examples, window_examples
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import PackedComponent, pack
-from hdpm_core.dpm.regression import regression_terms
 from hdpm_core.dpm.scenes import Positive, Scene
-from hdpm_core.dpm.search import Query, search
+from hdpm_core.dpm.search import WINDOW, Query, search
 from hdpm_core.features.pyramid import Extractor, Pyramid
 
 FITTED_OVERLAP = 0.7
@@ -20,15 +18,6 @@ FOUND_OVERLAP = 0.5
 NEGATIVE_OVERLAP = 0.3
 _HARD_SCORE = -1.0
 _NEGATIVES_PER_IMAGE = 30  # for each component
-
-
-@dataclass(frozen=True, eq=False)
-class Placement:
-    """A component's best window on a positive."""
-
-    window: np.ndarray  # one WINDOW record
-    example: Examples
-    regression_terms: np.ndarray
 
 
 def best_windows(
@@ -43,25 +32,17 @@ def best_windows(
 
 def place_positives(
     dpm: Dpm, positives: Sequence[Positive], extractor: Extractor, monitor: Monitor
-) -> tuple[np.ndarray, list[dict[int, Placement]]]:
-    """Scores (positives, components), -inf where there is no window, and the placements by component."""
+) -> np.ndarray:
+    """WINDOW records (positives, components). Where a component has no window on a box, its score is -inf."""
     packed = pack(dpm, extractor)
-
-    def place(positive: Positive) -> dict[int, Placement]:
-        pyramid, placements = positive.scene.pyramid(), {}
-        for window in best_windows(pyramid, packed, positive.box, FITTED_OVERLAP).reshape(-1, 1):
-            index = int(window["component"][0])
-            component = dpm.components[index]
-            example = window_examples(window, component, pyramid, extractor)
-            placements[index] = Placement(window, example, regression_terms(window, component, pyramid))
-        return placements
-
-    placed = list(monitor.map(place, positives))
-    scores = np.full((len(positives), len(packed)), -np.inf)
-    for row, placements in enumerate(placed):
-        for index, placement in placements.items():
-            scores[row, index] = placement.window["score"][0]
-    return scores, placed
+    placed = np.zeros((len(positives), len(packed)), WINDOW)
+    placed["score"] = -np.inf
+    found = monitor.map(
+        lambda one: best_windows(one.scene.pyramid(), packed, one.box, FITTED_OVERLAP), positives
+    )
+    for row, windows in enumerate(found):
+        placed[row, windows["component"]] = windows
+    return placed
 
 
 def hard_negatives(

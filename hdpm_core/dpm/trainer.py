@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,21 +12,22 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import DpmSettings
 from hdpm_core.dpm import warping
 from hdpm_core.dpm.ablation import FateLog, choose_own, choose_shared
-from hdpm_core.dpm.examples import Examples, as_weights
+from hdpm_core.dpm.examples import Examples, as_weights, window_examples
 from hdpm_core.dpm.fates import Stage
 from hdpm_core.dpm.latent import hard_negatives, place_positives
 from hdpm_core.dpm.learner import Learner
 from hdpm_core.dpm.model import Component, Dpm
-from hdpm_core.dpm.regression import with_box_regression
+from hdpm_core.dpm.regression import regression_terms, with_box_regression
 from hdpm_core.dpm.scenes import Positive, Scene
 from hdpm_core.dpm.svm import score_examples
-from hdpm_core.features.pyramid import Extractor
+from hdpm_core.features.pyramid import Extractor, Pyramid
 
 _RANDOM_NEGATIVE_IMAGES = 150
 _FIRST_BATCH = 8  # images mined before a new SVM is first solved; batches then double
 _LARGEST_BATCH = 128
 _LEAST_NORM_SHARE = 0.25  # of an equal share
 
+Result = TypeVar("Result")
 OnRound = Callable[[Stage, int, int, float], None]  # stage, round from 1, rounds, the SVM's objective
 
 
@@ -131,14 +134,16 @@ class Trainer:
         Each positive picks its component, unless `groups` ties it to one.
         """
         job = self._job
-        scores, placements = place_positives(self.dpm, job.positives, job.extractor, job.monitor)
+        windows = place_positives(self.dpm, job.positives, job.extractor, job.monitor)
+        scores = windows["score"]
         owners = scores.argmax(axis=1) if groups is None else groups
         owners = np.where(np.isfinite(scores[np.arange(len(scores)), owners]), owners, -1)
         chosen = choose_own(scores, owners, share)
         self.fates.record(stage, scores, owners, chosen)
         for index, learner in enumerate(self._learners):
             kept = np.flatnonzero(chosen[:, index])
-            learner.set_positives(self._samples(kept), [placements[i][index].example for i in kept])
+            examples = self._describe(partial(window_examples, extractor=job.extractor), windows, kept, index)
+            learner.set_positives(self._samples(kept), examples)
 
         scenes = self._next_scenes(images)
         while scenes:
@@ -152,16 +157,29 @@ class Trainer:
 
     def with_box_regression(self) -> Dpm:
         job, components = self._job, list(self.dpm.components)
-        scores, placements = place_positives(self.dpm, job.positives, job.extractor, job.monitor)
+        windows = place_positives(self.dpm, job.positives, job.extractor, job.monitor)
+        scores, truths = windows["score"], np.array([positive.box for positive in job.positives])
         for index, component in enumerate(components):
             own = np.flatnonzero(np.isfinite(scores[:, index]) & (scores.argmax(axis=1) == index))
             if len(own):
-                windows = np.concatenate([placements[i][index].window for i in own])
-                terms = np.concatenate([placements[i][index].regression_terms for i in own])
-                components[index] = with_box_regression(
-                    component, windows, terms, np.array([job.positives[i].box for i in own.tolist()])
-                )
+                terms = np.concatenate(self._describe(regression_terms, windows, own, index))
+                components[index] = with_box_regression(component, windows[own, index], terms, truths[own])
         return Dpm(tuple(components))
+
+    def _describe(
+        self,
+        describe: Callable[[np.ndarray, Component, Pyramid], Result],
+        windows: np.ndarray,
+        rows: np.ndarray,
+        index: int,
+    ) -> list[Result]:
+        """Apply `describe` to one component's window on each of these positives."""
+        job, component = self._job, self._learners[index].component
+
+        def describe_row(row: int) -> Result:
+            return describe(windows[row, index : index + 1], component, job.positives[row].scene.pyramid())
+
+        return list(job.monitor.map(describe_row, rows.tolist()))
 
     def _end_round(self, stage: Stage) -> None:
         self._round += 1
