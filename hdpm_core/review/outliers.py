@@ -8,7 +8,7 @@ from hdpm_core.dpm.fates import ablation_counts
 from hdpm_core.hierarchy.tree import ROOT_ID, Sample, Tree
 
 # What each sign adds to the suspicion.
-_UNFOUND_WEIGHT, _LOW_SCORE_WEIGHT, _ABLATED_WEIGHT = 0.5, 0.3, 0.2
+_UNFOUND_WEIGHT, _LOW_SCORE_WEIGHT, _ABLATED_WEIGHT = 0.6, 0.2, 0.2
 _FOUND = 0.3  # the probability from which a node is said to find a box
 
 
@@ -38,7 +38,9 @@ def rank_outliers(tree: Tree) -> list[Outlier]:
     best, nearest = fitted.max(axis=0), fitted.argmax(axis=0)
     ablated, rounds = ablation_counts(np.concatenate([fit.fates for fit in fits.values()]), len(tree.samples))
 
-    unfound, low_scoring = _lowness(best), _lowness(fits[ROOT_ID].fitted_margins)
+    # Probabilities crowd at 1 for an easy class and at 0 for a hard one, where their ranks still tell.
+    unfound = (1 - best + _lowness(best)) / 2
+    low_scoring = _lowness(fits[ROOT_ID].fitted_margins)
     # A held-out box met no ablation, so it is judged by its scores alone.
     consistency = np.where(rounds > 0, ablated / rounds.clip(min=1), low_scoring)
     suspicion = _UNFOUND_WEIGHT * unfound + _LOW_SCORE_WEIGHT * low_scoring + _ABLATED_WEIGHT * consistency
