@@ -2,13 +2,16 @@
 
 from typing import TYPE_CHECKING
 
+from hdpm_core.data.collector import collector_paused
+
 if TYPE_CHECKING:
     from hdpm_app.state import tasks
 else:
 
     class _OnFirstUse:
         def __getattr__(self, name: str) -> object:
-            from hdpm_app.state import tasks
+            with collector_paused():  # it would halt the window, going through all that is imported
+                from hdpm_app.state import tasks
 
             return getattr(tasks, name)
 

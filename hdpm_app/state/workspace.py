@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
@@ -11,8 +10,8 @@ from hdpm_app.state.detecting import Detecting, Photo
 from hdpm_app.state.editing import Editing
 from hdpm_app.state.folders import new_run_folder
 from hdpm_app.state.jobs import Job, Jobs
-from hdpm_app.state.loading import tasks
 from hdpm_app.state.memory import Memory
+from hdpm_app.state.opening import Opened, open_demo, open_path
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.reviewing import Reviewing
 from hdpm_app.state.training import Training
@@ -23,9 +22,6 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.tree import Tree
-
-if TYPE_CHECKING:
-    from hdpm_app.state.tasks import Opened
 
 
 class Page(IntEnum):
@@ -91,12 +87,10 @@ class Workspace(QObject):
     def open(self, path: Path) -> None:
         """Open a dataset, a run or a model file."""
         homes = self.memory.homes()
-        self._open(f"Opening {path.name}", lambda monitor: tasks.open_path(path, homes, monitor))
+        self._open(f"Opening {path.name}", lambda monitor: open_path(path, homes, monitor))
 
     def open_demo(self, folder: Path | None = None) -> None:
-        self._open(
-            "Drawing the demo", lambda monitor: tasks.open_demo(folder or data_folder() / "demo", monitor)
-        )
+        self._open("Drawing the demo", lambda monitor: open_demo(folder or data_folder() / "demo", monitor))
 
     def cancel_opening(self) -> None:
         if self._opening_job is not None:
@@ -131,7 +125,7 @@ class Workspace(QObject):
         if self.dataset is not None:
             self.training.resume(self.dataset)
 
-    def _open(self, task: str, work: "Callable[[Monitor], Opened]") -> None:
+    def _open(self, task: str, work: Callable[[Monitor], Opened]) -> None:
         def hear(event: Event) -> None:
             if isinstance(event, Progress):
                 self.opening = event
@@ -147,7 +141,7 @@ class Workspace(QObject):
         self._opening_job = self.jobs.start(work, self._take, on_event=hear, on_end=self.cancel_opening)
         hear(Progress(task, 0, 0))
 
-    def _take(self, opened: "Opened") -> None:
+    def _take(self, opened: Opened) -> None:
         if opened.model is not None:
             self.detecting.offer_opened(opened.path, opened.model)
             self.memory.remember_recent("model", opened.path)
@@ -176,7 +170,7 @@ class Workspace(QObject):
         if opened.problem is not None:
             self.failed.emit(opened.problem)
 
-    def _first_class(self, opened: "Opened") -> str:
+    def _first_class(self, opened: Opened) -> str:
         dataset = opened.editor.dataset if opened.editor else None
         names = list(opened.run.trees if opened.run else []) or list(
             dataset.class_counts() if dataset else []

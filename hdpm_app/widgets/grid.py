@@ -14,19 +14,20 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QHelpEvent, QPainter, QPen, QResizeEvent
+from PySide6.QtGui import QHelpEvent, QPainter, QPen, QPixmap, QPixmapCache, QResizeEvent
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QToolTip
 
 from hdpm_app.state.pictures import Picture, Pictures
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import tooltip
 from hdpm_app.widgets.painting import Badge
-from hdpm_app.widgets.theme import colour, font
+from hdpm_app.widgets.theme import colour, font, is_dark
 from hdpm_core.data.boxes import Box
 
 Index = QModelIndex | QPersistentModelIndex
 _CAPTION_HEIGHT = 18
 _SCROLL_BAR_ROOM = 12
+_STATES_SHOWN = QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_MouseOver
 
 
 @dataclass(frozen=True)
@@ -107,22 +108,44 @@ class _TilePainter(QStyledItemDelegate):
         return self._grid.gridSize()
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        """A tile is drawn once and kept: drawing takes the GIL many times, which is slow during training."""
         tile, caption = self._grid.describe(index.row()), index.data()
-        painter.save()
-        painter.setRenderHints(painting.SMOOTH)
-        frame = QRectF(option.rect).adjusted(1, 1, -1, -1)
-        if option.state & QStyle.StateFlag.State_Selected:
-            painting.draw_rounded(painter, frame, 7, colour("tint"), QPen(colour("accent"), 2))
-        elif option.state & QStyle.StateFlag.State_MouseOver:
-            painting.draw_rounded(painter, frame, 7, colour("hover"))
-        area = frame.adjusted(3, 3, -3, -3 - (_CAPTION_HEIGHT if caption else 0))
-        if (place := painting.draw_picture(painter, area, self._grid.pictures.get(tile.picture))) is not None:
-            scale = place.width() / tile.image_width
-            for box in tile.boxes:
-                outline = QRectF(box.x0 * scale, box.y0 * scale, box.width * scale, box.height * scale)
-                painting.draw_outline(painter, outline.translated(place.topLeft()), painting.CHOSEN, 1.2)
-        for line, badge in enumerate(tile.badges):
-            painting.draw_badge(painter, area.topLeft() + QPointF(1, 1 + 17 * line), badge)
-        below = QRectF(area.left(), area.bottom() + 1, area.width(), _CAPTION_HEIGHT)
-        painting.draw_text(painter, below, caption, font(11), "muted", painting.CENTRE)
-        painter.restore()
+        picture = self._grid.pictures.get(tile.picture)
+        area, state, ratio = option.rect, option.state & _STATES_SHOWN, self._grid.devicePixelRatio()
+        shown = picture.cacheKey() if isinstance(picture, QPixmap) else picture
+        key = ascii((tile, caption, shown, area.width(), area.height(), state.value, ratio, is_dark()))
+        drawn = QPixmap()
+        if not QPixmapCache.find(key, drawn):
+            drawn = QPixmap(area.size() * ratio)
+            drawn.setDevicePixelRatio(ratio)
+            drawn.fill(Qt.GlobalColor.transparent)
+            with QPainter(drawn) as own:
+                _draw_tile(own, QRectF(0, 0, area.width(), area.height()), tile, caption, picture, state)
+            QPixmapCache.insert(key, drawn)
+        painter.drawPixmap(area.topLeft(), drawn)
+
+
+def _draw_tile(
+    painter: QPainter,
+    whole: QRectF,
+    tile: Tile,
+    caption: str,
+    picture: QPixmap | str | None,
+    state: QStyle.StateFlag,
+) -> None:
+    painter.setRenderHints(painting.SMOOTH)
+    frame = whole.adjusted(1, 1, -1, -1)
+    if state & QStyle.StateFlag.State_Selected:
+        painting.draw_rounded(painter, frame, 7, colour("tint"), QPen(colour("accent"), 2))
+    elif state & QStyle.StateFlag.State_MouseOver:
+        painting.draw_rounded(painter, frame, 7, colour("hover"))
+    area = frame.adjusted(3, 3, -3, -3 - (_CAPTION_HEIGHT if caption else 0))
+    if (place := painting.draw_picture(painter, area, picture)) is not None:
+        scale = place.width() / tile.image_width
+        for box in tile.boxes:
+            outline = QRectF(box.x0 * scale, box.y0 * scale, box.width * scale, box.height * scale)
+            painting.draw_outline(painter, outline.translated(place.topLeft()), painting.CHOSEN, 1.2)
+    for line, badge in enumerate(tile.badges):
+        painting.draw_badge(painter, area.topLeft() + QPointF(1, 1 + 17 * line), badge)
+    below = QRectF(area.left(), area.bottom() + 1, area.width(), _CAPTION_HEIGHT)
+    painting.draw_text(painter, below, caption, font(11), "muted", painting.CENTRE)

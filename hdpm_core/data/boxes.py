@@ -41,6 +41,15 @@ def areas(boxes: np.ndarray) -> np.ndarray:
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union (n, m) of boxes (n, 4) with boxes (m, 4)."""
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    shared = sides.clip(min=0).prod(axis=2)
+    shared = _shared_areas(first, second)
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12)
+
+
+def covered_shares(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The share (n, m) of each of the boxes (n, 4) that each of the boxes (m, 4) covers."""
+    return _shared_areas(first, second) / np.maximum(areas(first)[:, None], 1e-12)
+
+
+def _shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
+    return sides.clip(min=0).prod(axis=2)

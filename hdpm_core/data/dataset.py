@@ -32,7 +32,7 @@ class ImageRecord:
     """One image and its labels.
 
     An image that is not `labelled` may show objects that have no box, and so may any image for a class that
-    the user started: `is_complete_for` decides. Its labels still count: see `Dataset.partly_labelled`.
+    the user started: `is_complete_for` decides. Its labels still count: see `Dataset.training_images`.
     """
 
     name: str
@@ -86,6 +86,10 @@ class Dataset:
     def _by_name(self) -> dict[str, ImageRecord]:
         return {image.name: image for image in self.images}
 
+    def build_indexes(self) -> None:
+        """Do now what the first look-up and the first counts would do, such as on another thread."""
+        _ = self._by_name, self._class_counts, self._split_counts
+
     def image(self, name: str) -> ImageRecord:
         if name not in self._by_name:
             raise HdpmError(f"{self.root} has no image named {name!r}.")
@@ -102,6 +106,10 @@ class Dataset:
 
     def split_counts(self) -> dict[str, int]:
         """The number of labelled images in each split that has any."""
+        return dict(self._split_counts)
+
+    @cached_property
+    def _split_counts(self) -> dict[str, int]:
         counts = Counter(image.split for image in self.images if image.labelled)
         return {name: counts[name] for name in SPLITS if counts[name]}
 
@@ -114,12 +122,12 @@ class Dataset:
             raise HdpmError(f"{self.root} has no labelled images in a split {name!r}. Its splits: {known}.")
         return images
 
-    def partly_labelled(self) -> tuple[ImageRecord, ...]:
-        """Training images outside `split("trainval")`, that have boxes or are complete for some class."""
+    def training_images(self) -> tuple[ImageRecord, ...]:
+        """The images of train and val that are labelled, have boxes or are complete for some class."""
         return tuple(
             image
             for image in self.images
-            if (image.labels or image.complete_for) and not image.labelled and image.split in ("train", "val")
+            if (image.labelled or image.labels or image.complete_for) and image.split in ("train", "val")
         )
 
     def resolve_class(self, name: str) -> str:

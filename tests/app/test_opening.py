@@ -141,6 +141,16 @@ def test_an_unexpected_error_after_a_click_points_to_the_log(qapp, monkeypatch):
     assert "ZeroDivisionError" in log_file().read_text()
 
 
+def test_a_dataset_opens_without_the_slow_libraries(pets):
+    program = """
+import sys
+from pathlib import Path
+from hdpm_app.state.opening import Monitor, open_path
+print(len(open_path(Path(sys.argv[1]), {}, Monitor()).editor.dataset.images), "numba" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, pets], text=True) == "4 False\n"
+
+
 def test_the_window_opens_without_the_slow_libraries():
     program = """
 import sys

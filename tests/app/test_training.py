@@ -182,7 +182,7 @@ def test_a_card_says_why_it_has_no_figure(trained):
 def test_a_moved_dataset_keeps_its_runs_and_a_copy_gets_none(start, reef, tmp_path, pause_after_root):
     user = start()
     begin_training(user, reef)
-    user.wait_for(lambda: user.workspace.tree)
+    user.wait_for(lambda: user.workspace.training.model)
     user.click(user.window.train.header.stop)
     user.wait_until_idle()
     run = user.workspace.training.folder

@@ -38,6 +38,7 @@ class DatasetPage(QWidget):
         super().__init__()
         self._workspace = workspace
         self.names: list[str] = []  # of the images in the grid
+        self._filtered: tuple[object, ...] = ()  # what `names` were chosen from, and by
 
         self.bars, self.splits = ClassBars(), label(role="muted", wrap=True)
         self.problem_heading, self.problems = label(role="heading"), ProblemList(workspace)
@@ -130,7 +131,10 @@ class DatasetPage(QWidget):
         """Not called after an edit: an image must not leave the grid while it is being worked on."""
         dataset, shown = self._workspace.dataset, self.editor.image_name
         text, split = self.search.text().strip().casefold(), self.split.currentData()
-        self.names = []
+        wanted = dataset, self._workspace.class_name, self.filter.currentText(), split, text
+        if self._filtered and dataset is self._filtered[0] and wanted[1:] == self._filtered[1:]:
+            return  # opening asks twice, and a pass over a large dataset is slow
+        self._filtered, self.names = wanted, []
         if dataset is not None:
             passes = self._test(dataset)
             self.names = [
