@@ -29,13 +29,14 @@ def find_by_suppression(
     dpm: Dpm,
     packed: list[PackedComponent],
     min_margin: float,
+    most_covered: float,
     *,
     box_regression: bool = True,
 ) -> Found:
     """As in voc-release5, each object is its best window. In a pyramid of bytes, only peaks take part."""
     peaks_only = pyramid.cells.dtype != np.float32
     windows, boxes = _candidates(pyramid, dpm, packed, min_margin, peaks_only, box_regression)
-    kept = suppress(boxes, windows["score"])
+    kept = suppress(boxes, windows["score"], most_covered)
     return Found(boxes[kept], windows["score"][kept], windows[kept])
 
 
@@ -44,13 +45,14 @@ def find_by_vote(
     dpm: Dpm,
     packed: list[PackedComponent],
     min_margin: float,
+    most_covered: float,
     *,
     box_regression: bool = True,
 ) -> Found:
     """Each object is the mean of its peak windows, and scores the soft maximum of their margins."""
     windows, boxes = _candidates(pyramid, dpm, packed, min_margin, True, box_regression)
-    leaders, boxes, log_weights = vote(boxes, _SHARPNESS * windows["score"])
-    kept = suppress(boxes, log_weights)  # the boxes have moved, and some have met
+    leaders, boxes, log_weights = vote(boxes, _SHARPNESS * windows["score"], most_covered)
+    kept = suppress(boxes, log_weights, most_covered)  # the boxes have moved, and some have met
     return Found(boxes[kept], log_weights[kept] / _SHARPNESS, windows[leaders[kept]])
 
 

@@ -9,13 +9,12 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.dpm.examples import Examples, window_examples
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import PackedComponent, pack
-from hdpm_core.dpm.scenes import Positive, Scene
+from hdpm_core.dpm.scenes import NEGATIVE_OVERLAP, Positive, Scene
 from hdpm_core.dpm.search import WINDOW, Query, search
 from hdpm_core.features.pyramid import Extractor, Pyramid
 
 FITTED_OVERLAP = 0.7
 FOUND_OVERLAP = 0.5
-NEGATIVE_OVERLAP = 0.3
 _HARD_SCORE = -1.0
 _NEGATIVES_PER_IMAGE = 30  # for each component
 
@@ -58,6 +57,7 @@ def hard_negatives(
             _HARD_SCORE, _NEGATIVES_PER_IMAGE, scene.objects, max_overlap=NEGATIVE_OVERLAP, peaks_only=True
         )
         windows = search(pyramid, packed, query)
+        windows = windows[scene.is_clear(windows["box"])]
         windows["score"] = 0  # so that a key depends on the placement alone
         for index, component in enumerate(dpm.components):
             own = windows[windows["component"] == index]

@@ -6,6 +6,7 @@ import numpy as np
 
 MAX_PARTS = 8
 MAX_SHIFT = 4  # how far a part may move from its anchor, in cells of its own level
+MOST_COVERED = 0.5  # the share of a box that a better one may cover before it is suppressed, as a rule
 _LONGEST_SIDE = 64  # cells
 _LARGEST_WEIGHT = 1e9
 
@@ -46,7 +47,7 @@ class Component:
         return (
             count <= MAX_PARTS
             and all(1 <= side <= _LONGEST_SIDE for side in (*self.shape, part_rows, part_columns))
-            and self.anchors.dtype.kind == "i"
+            and all(array.dtype.kind == ("i" if array is self.anchors else "f") for array, _ in expected)
             and bool((room >= 0).all() and ((self.anchors >= 0) & (self.anchors <= room)).all())
         )
 

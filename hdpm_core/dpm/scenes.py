@@ -5,16 +5,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hdpm_core.data.boxes import covered_shares, overlaps
 from hdpm_core.features.pyramid import Pyramid
+
+NEGATIVE_OVERLAP = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """An image. Its negatives are the windows that stay clear of `objects`."""
+    """An image. Its negatives are the windows that stay clear of its objects."""
 
     pyramid: Callable[[], Pyramid]
     scale: float  # by which the image is resized for its pyramid
     objects: np.ndarray  # (n, 4): every box of the class, also difficult ones and those of other nodes
+    ignored: np.ndarray  # (n, 4): the difficult ones, which may each hold a crowd of objects
+
+    def is_clear(self, boxes: np.ndarray) -> np.ndarray:
+        """Which of the boxes (n, 4) may be negatives."""
+        apart = overlaps(boxes, self.objects).max(axis=1, initial=0) <= NEGATIVE_OVERLAP
+        return apart & (covered_shares(boxes, self.ignored).max(axis=1, initial=0) <= 0.5)
 
 
 @dataclass(frozen=True, eq=False)

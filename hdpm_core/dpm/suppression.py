@@ -1,23 +1,35 @@
 """Non-maximum suppression."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from hdpm_core.base.kernels import kernel
+from hdpm_core.data.boxes import covered_shares
+from hdpm_core.dpm.model import MOST_COVERED
 
-_MOST_COVERED = 0.5 + 1e-9  # a window half an octave smaller covers exactly half: rounding must not decide
+_SLACK = 0.05  # for the detector's own inexact boxes
+_MOST_TOLERATED = 0.8  # beyond this, one object would be found many times
+_ROUNDING = 1e-9  # a window half an octave smaller covers exactly half: rounding must not decide
 
 
-def suppress(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Indices, best first, of the boxes (n, 4) of which no better survivor covers more than half."""
+def suppress(boxes: np.ndarray, scores: np.ndarray, most_covered: float) -> np.ndarray:
+    """Indices, best first, of the boxes (n, 4) of which no better survivor covers more than that share."""
     order = np.argsort(-scores, kind="stable")
-    return order[_survivors(np.ascontiguousarray(boxes[order], np.float64))]
+    return order[_survivors(np.ascontiguousarray(boxes[order], np.float64), most_covered + _ROUNDING)]
+
+
+def tolerated_cover(images: Iterable[np.ndarray]) -> float:
+    """A `most_covered` that keeps nine in ten of a class's boxes, given as (n, 4) for each image."""
+    covers = [(covered_shares(boxes, boxes) - np.eye(len(boxes))).max(axis=1, initial=0) for boxes in images]
+    return float(np.clip(np.percentile(np.concatenate(covers), 90) + _SLACK, MOST_COVERED, _MOST_TOLERATED))
 
 
 @kernel
-def _survivors(boxes: np.ndarray) -> np.ndarray:
+def _survivors(boxes: np.ndarray, most_covered: float) -> np.ndarray:
     kept, count = np.empty(len(boxes), np.int64), 0
     for i in range(len(boxes)):
-        allowed = _MOST_COVERED * (boxes[i, 2] - boxes[i, 0]) * (boxes[i, 3] - boxes[i, 1])
+        allowed = most_covered * (boxes[i, 2] - boxes[i, 0]) * (boxes[i, 3] - boxes[i, 1])
         for j in kept[:count]:
             width = min(boxes[i, 2], boxes[j, 2]) - max(boxes[i, 0], boxes[j, 0])
             height = min(boxes[i, 3], boxes[j, 3]) - max(boxes[i, 1], boxes[j, 1])

@@ -11,10 +11,12 @@ from hdpm_core.dpm.suppression import suppress
 _AGREEING_OVERLAP = 0.5
 
 
-def vote(boxes: np.ndarray, log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def vote(
+    boxes: np.ndarray, log_weights: np.ndarray, most_covered: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each box that survives suppression: its index, the weighted mean of the boxes that agree with
     it, and the logarithm of their weight, its own included."""
-    leaders = suppress(boxes, log_weights)
+    leaders = suppress(boxes, log_weights, most_covered)
     return leaders, *_tally(np.ascontiguousarray(boxes, np.float64), log_weights.astype(np.float64), leaders)
 
 

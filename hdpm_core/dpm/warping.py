@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hdpm_core.data.boxes import areas, overlaps
+from hdpm_core.data.boxes import areas
 from hdpm_core.dpm.examples import Examples, warped_examples
-from hdpm_core.dpm.latent import NEGATIVE_OVERLAP
 from hdpm_core.dpm.model import Component
 from hdpm_core.dpm.parts import PART_SIDE
 from hdpm_core.dpm.scenes import Positive, Scene
 from hdpm_core.features.pyramid import Extractor
 
-_ROOT_CELLS = (3000 / 64, 5000 / 64)  # the least and most area of a root
+_ROOT_CELLS = (
+    16,
+    78,
+)  # the least and most area of a root; images are enlarged, where they can be, to suit the most
 _ASPECT_SMOOTHING = 0.15
 _RANDOM_WINDOWS = 12  # drawn from each image
 
@@ -73,8 +75,7 @@ def random_negatives(
         sizes = rng.choice(pyramid.cell_pixels[:-1], (_RANDOM_WINDOWS, 1)) * shape[::-1]
         corners = rng.random((_RANDOM_WINDOWS, 2)) * (pyramid.image_size - sizes)
         boxes = np.column_stack([corners, corners + sizes])
-        clear = overlaps(boxes, scene.objects).max(axis=1, initial=0) <= NEGATIVE_OVERLAP
-        boxes = boxes[clear & (corners >= 0).all(axis=1)]
+        boxes = boxes[scene.is_clear(boxes) & (corners >= 0).all(axis=1)]
         found.append(warped_examples(boxes, np.arange(len(boxes)) % 2, shape, pyramid, extractor))
     return found
 

@@ -25,6 +25,10 @@ class Calibration:
     slope: float = 4.0
     intercept: float = 1.5
 
+    def __post_init__(self) -> None:
+        if self.slope <= 0:
+            raise ValueError("a calibration must rise with the margin")
+
     def probability(self, margins: Values) -> Values:
         return cast(Values, _logistic(self.slope * np.asarray(margins, dtype=float) + self.intercept))
 

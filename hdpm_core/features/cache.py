@@ -1,6 +1,6 @@
 """Pyramids on disk, so that each is computed once.
 
-They are read anew at each use. The system's file cache keeps that quick, and gives the memory back when
+They are mapped anew at each use. The system's file cache keeps that quick, and gives the memory back when
 others need it. A cache that is full, damaged or unwritable costs time and nothing else.
 """
 
@@ -35,6 +35,7 @@ class PyramidCache:
         self._in_use: set[Path] = set()
         self._older: list[tuple[float, int, Path]] = []
         self._room = 0
+        self.overflowed = False  # some pyramid could not be kept
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
             entries = [(path.stat(), path) for path in self._folder.iterdir()]
@@ -61,6 +62,7 @@ class PyramidCache:
             except (OSError, ValueError):
                 pyramid = self._extractor.pyramid(read_image(), scale, self._per_octave)
                 verified = self._write(path, pyramid)
+                self.overflowed |= not verified
             else:
                 verified = True
             return pyramid
@@ -68,7 +70,7 @@ class PyramidCache:
         return load
 
     def _read(self, path: Path, *, verify: bool) -> Pyramid:
-        data = np.fromfile(path, np.uint8)
+        data = np.asarray(np.memmap(path, np.uint8, mode="c"))  # a search around one box touches little of it
         checksum, count, per_octave, border, width, height = data[: 8 * _HEADER].view(np.int64).tolist()
         if verify:
             if zlib.crc32(data[8:].data) != checksum:

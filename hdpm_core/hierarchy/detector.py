@@ -1,5 +1,6 @@
 """The final detector: the selected nodes of one or more classes."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,7 @@ class ClassModel:
     nodes: tuple[NodeModel, ...]  # the root first
     scale: ScanScale
     levels_per_octave: int
+    most_covered: float  # the share of a box that a better one may cover
     threshold: float
     root_threshold: float  # for the root alone
 
@@ -93,14 +95,15 @@ class Model:
         `exact` scores in floating point; otherwise features and weights are rounded to bytes.
         """
         extractor = extractor_named(self.features)
-        pyramids: dict[tuple[float, int], Pyramid] = {}
-        detections = []
+        by_scan = defaultdict(list)
         for model in self.classes:
-            scan = model.scale.of(image.shape[1], image.shape[0]), model.levels_per_octave
-            if scan not in pyramids:
-                pyramids[scan] = extractor.pyramid(image, *scan, exact=exact)
-            floor = model.threshold if min_score is None else min_score
-            detections += self._detect_class(model, pyramids[scan], floor, exact, box_regression)
+            by_scan[model.scale.of(image.shape[1], image.shape[0]), model.levels_per_octave].append(model)
+        detections = []
+        for scan, models in by_scan.items():
+            pyramid = extractor.pyramid(image, *scan, exact=exact)
+            for model in models:
+                floor = model.threshold if min_score is None else min_score
+                detections += self._detect_class(model, pyramid, floor, exact, box_regression)
         return sorted(detections, key=lambda detection: -detection.score)
 
     def _detect_class(
@@ -120,13 +123,18 @@ class Model:
                 (find_by_vote, LOWEST_MARGIN) if node.calibration else (find_by_suppression, min_score)
             )
             boxes, scores, windows = find(
-                pyramid, node.dpm, self._packed[node, exact], floor, box_regression=box_regression
+                pyramid,
+                node.dpm,
+                self._packed[node, exact],
+                floor,
+                model.most_covered,
+                box_regression=box_regression,
             )
             found.append((boxes, node.calibration.probability(scores) if node.calibration else scores))
             sources += [(node, window) for window in windows.reshape(-1, 1)]
 
         detections = []
-        for box, score, leader in zip(*pool(found), strict=True):
+        for box, score, leader in zip(*pool(found, model.most_covered), strict=True):
             if score >= min_score:
                 node, window = sources[leader]
                 parts = filter_boxes(window, node.dpm.components[window["component"][0]], pyramid)[

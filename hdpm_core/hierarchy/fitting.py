@@ -30,7 +30,7 @@ _USUAL_SHARE_WEIGHT = 5  # as many held-out members as it takes to outweigh the 
 
 class Fitter:
     def __init__(self, data: TrainingSet, settings: Settings, monitor: Monitor) -> None:
-        self.validation = Validation(data.validation)
+        self.validation = Validation(data.validation, data.most_covered)
         self._data, self._settings, self._monitor = data, settings, monitor
         self._extractor = extractor_named(settings.features)
 

@@ -98,7 +98,14 @@ class Growth:
             NodeModel(node_id, dpm, self._fit_of(node_id).calibration) for node_id, dpm in dpms.items()
         )
         thresholds = self._threshold(list(dpms)), self._threshold([ROOT_ID])
-        return ClassModel(self.tree.class_name, nodes, self._data.scale, LEVELS_PER_OCTAVE, *thresholds)
+        return ClassModel(
+            self.tree.class_name,
+            nodes,
+            self._data.scale,
+            LEVELS_PER_OCTAVE,
+            self._data.most_covered,
+            *thresholds,
+        )
 
     def _threshold(self, node_ids: list[str]) -> float:
         validation = self._fitter.validation

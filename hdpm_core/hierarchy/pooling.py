@@ -8,7 +8,9 @@ from hdpm_core.dpm.suppression import suppress
 from hdpm_core.dpm.voting import vote
 
 
-def pool(found: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def pool(
+    found: Sequence[tuple[np.ndarray, np.ndarray]], most_covered: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Join each node's boxes (n, 4) and probabilities (n,).
 
     An object keeps the probability of its surest node, so that a specialist can outvote the rest, and its
@@ -18,6 +20,6 @@ def pool(found: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np
     if len(found) == 1:
         return *found[0], np.arange(len(found[0][1]))
     boxes, probabilities = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    leaders, boxes, _ = vote(boxes, np.log(probabilities.clip(min=1e-300)))
-    kept = suppress(boxes, probabilities[leaders])
+    leaders, boxes, _ = vote(boxes, np.log(probabilities.clip(min=1e-300)), most_covered)
+    kept = suppress(boxes, probabilities[leaders], most_covered)
     return boxes[kept], probabilities[leaders[kept]], leaders[kept]

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.dpm.scenes import Positive, Scene
+from hdpm_core.dpm.suppression import tolerated_cover
 from hdpm_core.evaluation.matching import Truth
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.scale import ScanScale
@@ -18,6 +20,7 @@ from hdpm_core.hierarchy.tree import Sample, Tree
 LEVELS_PER_OCTAVE = 5  # for detection too: with windows voting, ten levels are no more accurate
 FEWEST_BOXES = 3
 _FEWEST_IMAGES_TO_SPLIT = 8  # a class in fewer images needs them all for training
+_SMALLEST_SIDE = 23  # pixels: half the area of the smallest root
 # These bound the memory, and the time that each node takes.
 _MOST_BOXES = 10_000
 _MOST_OTHER_IMAGES = 5000
@@ -39,6 +42,7 @@ class TrainingSet:
     samples: tuple[Sample, ...]
     positives: tuple[Positive, ...]  # the same boxes as `samples`
     validation_images: tuple[str, ...]  # digests of the held-out image files
+    most_covered: float  # for suppression
     left_out: int  # images beyond the limits
 
     @staticmethod
@@ -50,7 +54,7 @@ class TrainingSet:
         cache: PyramidCache,
         like: Tree | None = None,
     ) -> "TrainingSet":
-        """`contents` holds a digest of each image's file, by name.
+        """`contents` holds each image's `content_digest`, by name.
 
         To go on with a tree, give it as `like`: its scale and its validation images are kept.
         """
@@ -73,9 +77,16 @@ class TrainingSet:
         images, positives = [], []
         for record in records:
             truth, factor = Truth.of(record, class_name), scale.of(record.width, record.height)
-            pyramid = cache.loader(f"{contents[record.name]} {record.upright}", factor, record.read)
+            pyramid = cache.loader(
+                f"{contents[record.name]} {record.upright}",
+                factor,
+                partial(_read_unchanged, record, contents[record.name]),
+            )
             image = TrainingImage(
-                record, Scene(pyramid, factor, truth.boxes), truth, contents[record.name] in held_out
+                record,
+                Scene(pyramid, factor, truth.boxes, truth.boxes[truth.ignored]),
+                truth,
+                contents[record.name] in held_out,
             )
             images.append(image)
             for label in positive_labels(record, class_name):
@@ -85,12 +96,26 @@ class TrainingSet:
                 )
         validation = tuple(contents[image.record.name] for image in images if image.held_out)
         return TrainingSet(
-            scale, tuple(images), tuple(samples), tuple(positives), validation, available - len(records)
+            scale,
+            tuple(images),
+            tuple(samples),
+            tuple(positives),
+            validation,
+            tolerated_cover(image.truth.boxes[~image.truth.ignored] for image in images),
+            available - len(records),
         )
 
     @property
     def validation(self) -> list[TrainingImage]:
         return [image for image in self.images if image.held_out]
+
+    @property
+    def too_small(self) -> int:
+        """How many boxes no window can fit, at the size at which their images are scanned."""
+        return sum(
+            s.box.area * p.scene.scale**2 < _SMALLEST_SIDE**2
+            for s, p in zip(self.samples, self.positives, strict=True)
+        )
 
     def negative_scenes(self, *, with_held_out: bool = False) -> list[Scene]:
         """Every fully labelled image gives negatives, from around its boxes if it has any."""
@@ -98,6 +123,21 @@ class TrainingSet:
 
     def trained_on(self, members: Iterable[int], *, with_held_out: bool = False) -> list[Positive]:
         return [self.positives[i] for i in sorted(members) if with_held_out or not self.samples[i].held_out]
+
+
+def content_digest(record: ImageRecord) -> str:
+    try:
+        return hashlib.sha256(record.path.read_bytes()).hexdigest()
+    except OSError as error:
+        raise HdpmError(f"Cannot read the image {record.path}: {error.strerror}.") from error
+
+
+def _read_unchanged(record: ImageRecord, content: str) -> np.ndarray:
+    """Another picture's features must never be cached under this one's digest."""
+    image = record.read()
+    if content_digest(record) != content:
+        raise HdpmError(f"The image {record.path} has changed since training began.")
+    return image
 
 
 def positive_labels(record: ImageRecord, class_name: str) -> list[Label]:

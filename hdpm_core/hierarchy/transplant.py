@@ -20,6 +20,8 @@ def can_transplant(earlier: Tree, data: TrainingSet) -> bool:
     kept = len(_kept_samples(earlier, data))
     return (
         earlier.nodes[ROOT_ID].fit is not None
+        # An image that has left may now be a test image, of which the nodes must know nothing.
+        and {sample.image for sample in earlier.samples} <= {image.record.name for image in data.images}
         and earlier.validation_images == data.validation_images
         and kept >= (1 - _MOST_CHANGED) * max(len(earlier.samples), len(data.samples))
     )

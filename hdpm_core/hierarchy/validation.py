@@ -21,8 +21,8 @@ OUTCOME = np.dtype([("image", np.int32), ("score", np.float64), ("hit", np.bool_
 
 
 class Validation:
-    def __init__(self, images: Sequence[TrainingImage]) -> None:
-        self._images = images
+    def __init__(self, images: Sequence[TrainingImage], most_covered: float) -> None:
+        self._images, self._most_covered = images, most_covered
         self.positives = np.array([image.truth.positives for image in images], np.int64)
 
     def scan(self, dpm: Dpm, extractor: Extractor, monitor: Monitor) -> np.ndarray:
@@ -30,7 +30,9 @@ class Validation:
         packed = pack(dpm, extractor)
 
         def scan_image(index: int) -> np.ndarray:
-            found = find_by_vote(self._images[index].scene.pyramid(), dpm, packed, LOWEST_MARGIN)
+            found = find_by_vote(
+                self._images[index].scene.pyramid(), dpm, packed, LOWEST_MARGIN, self._most_covered
+            )
             rows = np.zeros(len(found.scores), VALIDATION_RECORD)
             rows["image"], rows["box"] = index, found.boxes
             rows["score"], rows["margin"] = found.scores, found.windows["score"]
@@ -53,7 +55,7 @@ class Validation:
             ]
             for fit in fits
         ]
-        return self._outcomes([pool(found)[:2] for found in zip(*per_node, strict=True)])
+        return self._outcomes([pool(found, self._most_covered)[:2] for found in zip(*per_node, strict=True)])
 
     def curve(self, outcomes: np.ndarray) -> PrecisionRecall:
         return PrecisionRecall.of(outcomes["score"], outcomes["hit"], int(self.positives.sum()))

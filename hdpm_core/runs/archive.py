@@ -1,6 +1,7 @@
 """The container of models and trained nodes: a zip of one JSON header and NumPy arrays, never a pickle."""
 
 import json
+import math
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from hdpm_core.base.files import atomic_write
 
 _HEADER = "header.json"
 _MOST_BYTES = 2 * 2**30  # unpacked; a thousand classes of twenty components each come to half of this
+_MOST_HEADER_BYTES = 16 * 2**20
 
 
 def write_archive(path: Path, header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
@@ -30,12 +32,22 @@ def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
             raise ValueError("it unpacks to more than 2 GB")
+        if archive.getinfo(_HEADER).file_size > _MOST_HEADER_BYTES:
+            raise ValueError("its header is larger than 16 MB")
         arrays = {}
-        for name in archive.namelist():
-            if name.endswith(".npy"):
-                with archive.open(name) as member:
-                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
+        for member in archive.infolist():
+            if member.filename.endswith(".npy"):
+                with archive.open(member) as stream:
+                    arrays[member.filename.removesuffix(".npy")] = np.lib.format.read_array(
+                        stream, allow_pickle=False
+                    )
         return json.loads(archive.read(_HEADER)), arrays
+
+
+def finite_numbers(values: dict[str, Any]) -> dict[str, float]:
+    if not all(math.isfinite(value) for value in values.values()):
+        raise ValueError("a number is not finite")
+    return {name: float(value) for name, value in values.items()}
 
 
 def check_format(path: Path, header: dict[str, Any], name: str, version: int) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.evaluation.matching import Truth
@@ -19,9 +20,21 @@ def evaluate(
     exact: bool = False,
     box_regression: bool = True,
 ) -> dict[str, PrecisionRecall]:
-    """A curve for each of the model's classes. An unreadable image is an error, since AP would be wrong."""
+    """A curve for each of the model's classes that the split shows.
+
+    An unreadable image is an error, since AP would be wrong.
+    """
     records = dataset.split(split)
-    truths = {name: _truths(dataset, split, name) for name in model.class_names}
+    monitor, truths, mistakes = monitor or Monitor(), {}, []
+    for name in model.class_names:
+        try:
+            truths[name] = _truths(dataset, split, name)
+        except HdpmError as error:
+            mistakes.append(error)
+    if not truths:
+        raise mistakes[0]
+    for mistake in mistakes:
+        monitor.report(Notice(str(mistake)))
     min_score = 0 if model.calibrated else LOWEST_MARGIN
 
     def detect(record: ImageRecord) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -34,7 +47,7 @@ def evaluate(
             for name, own in by_class.items()
         }
 
-    found = list((monitor or Monitor()).map(detect, records, "Evaluating"))
+    found = list(monitor.map(detect, records, "Evaluating"))
     return {
         name: evaluate_detections([found[index][name] for index in known], list(known.values()))
         for name, known in truths.items()

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.io import loadmat
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.dpm.model import Component, Dpm
+from hdpm_core.dpm.model import MOST_COVERED, Component, Dpm
 from hdpm_core.features.extractors import CHANNELS
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.detector import ClassModel, Model, NodeModel
@@ -16,8 +17,6 @@ _LEVELS_PER_OCTAVE = 10
 
 
 def read_mat_model(path: Path) -> Model:
-    from scipy.io import loadmat  # slow to load
-
     with path.open("rb") as stream:
         model = loadmat(stream, squeeze_me=True, struct_as_record=False, variable_names=["model"])["model"]
     if model.type != "M" or model.sbin != 8:
@@ -34,7 +33,17 @@ def read_mat_model(path: Path) -> Model:
     nodes, threshold = (NodeModel(ROOT_ID, dpm, None),), float(model.thresh)
     return Model(
         "hog",
-        (ClassModel(str(getattr(model, "class")), nodes, scale, _LEVELS_PER_OCTAVE, threshold, threshold),),
+        (
+            ClassModel(
+                str(getattr(model, "class")),
+                nodes,
+                scale,
+                _LEVELS_PER_OCTAVE,
+                MOST_COVERED,
+                threshold,
+                threshold,
+            ),
+        ),
     )
 
 

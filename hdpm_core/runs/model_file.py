@@ -1,6 +1,9 @@
 """Model files: everything that detection needs, and nothing about the training data."""
 
-import math
+import os
+import subprocess
+import sys
+import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,13 +15,13 @@ from hdpm_core.evaluation.calibration import Calibration
 from hdpm_core.features.extractors import CHANNELS
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.detector import ClassModel, Model, NodeModel
-from hdpm_core.runs.archive import check_format, explaining, read_archive, write_archive
+from hdpm_core.runs.archive import check_format, explaining, finite_numbers, read_archive, write_archive
 from hdpm_core.runs.dpm_arrays import dpm_from_arrays, dpm_to_arrays
-from hdpm_core.runs.mat_file import read_mat_model
 
 MODEL_SUFFIX = ".hdpm"
 RUN_MODEL = f"model{MODEL_SUFFIX}"  # its name in a run folder
 _FORMAT, _VERSION = "HDPM model", 1
+_MOST_COMPONENTS = 500
 
 
 def save_model(model: Model, path: Path | str) -> None:
@@ -35,6 +38,7 @@ def save_model(model: Model, path: Path | str) -> None:
                 "name": entry.name,
                 "scale": asdict(entry.scale),
                 "levels_per_octave": entry.levels_per_octave,
+                "most_covered": entry.most_covered,
                 **thresholds,
                 "nodes": nodes,
             }
@@ -54,7 +58,7 @@ def load_model(path: Path | str) -> Model:
         path /= RUN_MODEL
     with explaining(path, "model"):
         if path.suffix.lower() == ".mat":
-            return read_mat_model(path)
+            return _load_mat(path)
         header, arrays = read_archive(path)
         check_format(path, header, _FORMAT, _VERSION)
         if header["features"] not in CHANNELS:
@@ -68,6 +72,20 @@ def load_model(path: Path | str) -> Model:
         return Model(header["features"], classes)
 
 
+def _load_mat(path: Path) -> Model:
+    """SciPy's reader can crash on a damaged file, which must not take a window or a training with it."""
+    with tempfile.TemporaryDirectory() as folder:
+        converted = Path(folder, RUN_MODEL)
+        command = [sys.executable, "-P", "-m", "hdpm_core.runs.mat_converter", str(path), str(converted)]
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
+        }
+        result = subprocess.run(command, env=environment, capture_output=True)
+        if result.returncode != 0:
+            raise HdpmError(result.stdout.decode() or f"Cannot open the model {path}: it is damaged.")
+        return load_model(converted)
+
+
 def _class_model(
     entry: dict[str, Any], arrays: dict[str, np.ndarray], index: int, channels: int
 ) -> ClassModel:
@@ -75,23 +93,19 @@ def _class_model(
         NodeModel(
             str(node["id"]),
             dpm_from_arrays(arrays, f"{index}/{node_index}", channels),
-            node["calibration"] and Calibration(**_numbers(node["calibration"])),
+            node["calibration"] and Calibration(**finite_numbers(node["calibration"])),
         )
         for node_index, node in enumerate(entry["nodes"])
     )
-    thresholds = _numbers({name: entry[name] for name in ("threshold", "root_threshold")})
+    limits = finite_numbers({name: entry[name] for name in ("most_covered", "threshold", "root_threshold")})
+    if sum(len(node.dpm.components) for node in nodes) > _MOST_COMPONENTS:
+        raise ValueError(f"a class has more than {_MOST_COMPONENTS} components")
     if entry["levels_per_octave"] not in range(1, 21):
         raise ValueError("the levels of an octave are out of range")
     return ClassModel(
         str(entry["name"]),
         nodes,
-        ScanScale(**_numbers(entry["scale"])),
+        ScanScale(**finite_numbers(entry["scale"])),
         int(entry["levels_per_octave"]),
-        **thresholds,
+        **limits,
     )
-
-
-def _numbers(values: dict[str, Any]) -> dict[str, float]:
-    if not all(math.isfinite(value) for value in values.values()):
-        raise ValueError("a number is not finite")
-    return {name: float(value) for name, value in values.items()}

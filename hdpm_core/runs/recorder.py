@@ -27,6 +27,11 @@ from hdpm_core.runs.model_file import RUN_MODEL, save_model
 from hdpm_core.runs.tree_files import write_fit, write_tree
 
 _LOCK_FILE = ".lock"
+_BEING_CLEARED = ""  # in place of the data's digest, while an earlier run is removed
+
+
+class OtherRun(HdpmError):
+    """The folder holds a run of other data or settings, which only `overwrite` replaces."""
 
 
 @contextmanager
@@ -46,10 +51,13 @@ def recording(folder: Path, header: RunHeader, *, overwrite: bool) -> Iterator["
     except OSError as error:
         raise HdpmError(f"Cannot keep a run in {folder}: {error.strerror}.") from error
     with lock:
-        if is_run(folder) and overwrite:
-            _clear(folder)
-        elif is_run(folder):
-            header = _resumed(folder, header)
+        if links := [path for path in folder.glob("class-*") if path.is_symlink()]:
+            raise HdpmError(f"{links[0]} is a link. A run is written only inside its own folder.")
+        if is_run(folder):
+            if overwrite or read_header(folder).data_digest == _BEING_CLEARED:
+                _clear(folder, header)
+            else:
+                header = _resumed(folder, header)
         write_header(folder, header)
         yield Recorder(folder, header)
 
@@ -62,17 +70,16 @@ def _resumed(folder: Path, header: RunHeader) -> RunHeader:
         ("images or labels", earlier.data_digest == header.data_digest),
     ):
         if not same:
-            raise HdpmError(
-                f"{folder} holds a run with other {what}. Choose another folder, or overwrite it."
-            )
+            raise OtherRun(f"{folder} holds a run with other {what}. Choose another folder, or overwrite it.")
     return replace(header, parent=earlier.parent, finished_classes=earlier.finished_classes)
 
 
-def _clear(folder: Path) -> None:
-    """Remove a run's own files and no others. An interrupted clearing leaves a run that has not started."""
+def _clear(folder: Path, header: RunHeader) -> None:
+    """Remove a run's own files and no others. If that is cut short, the next training completes it."""
     try:
         if b"HDPM run" not in (folder / RUN_FILE).read_bytes():
             raise HdpmError(f"{folder / RUN_FILE} is not from an HDPM run. Choose a new or empty folder.")
+        write_header(folder, replace(header, data_digest=_BEING_CLEARED))
         (folder / RUN_MODEL).unlink(missing_ok=True)
         for path in folder.iterdir():
             if re.fullmatch(r"class-[0-9]+", path.name):

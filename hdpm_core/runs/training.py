@@ -2,24 +2,21 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.events import Event, Notice
+from hdpm_core.base.events import Notice
+from hdpm_core.base.kernels import on_first_compilation
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.features.cache import PyramidCache
-from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.extractors import extractor_named
-from hdpm_core.hierarchy.events import NodeDone, TreeStarted
-from hdpm_core.hierarchy.growth import Growth, seedling
-from hdpm_core.hierarchy.training_set import LEVELS_PER_OCTAVE, TrainingImage, TrainingSet, require_boxes
-from hdpm_core.hierarchy.transplant import can_transplant
-from hdpm_core.hierarchy.tree import ROOT_ID, Tree
-from hdpm_core.runs.folder import Run, RunHeader, is_run, load_run, read_header
-from hdpm_core.runs.recorder import Recorder, recording
+from hdpm_core.hierarchy.training_set import (
+    content_digest,
+    require_boxes,
+)
+from hdpm_core.runs.class_training import train_class
+from hdpm_core.runs.folder import Run, RunHeader, load_run, read_header
+from hdpm_core.runs.recorder import recording
 
 _NAMES_SHOWN = 8
 
@@ -49,7 +46,7 @@ def train(
         raise HdpmError(f"Training again from {out} needs a new folder, so that the earlier run is kept.")
     if parent is not None:
         read_header(parent)  # a wrong folder is refused before anything is written
-    records = [*dataset.split("trainval"), *dataset.partly_labelled()]
+    records = list(dataset.training_images())
     for name in names:
         require_boxes(records, name)
     _report_edits(dataset, records, monitor)
@@ -57,7 +54,11 @@ def train(
     records = [record for record in records if record.name in contents]
 
     header = RunHeader(dataset.root, names, settings, _data_digest(records, contents, names), parent)
-    with recording(out, header, overwrite=overwrite) as recorder:
+    compiling = Notice("Preparing the program for this processor. That takes some 20 seconds, once.")
+    with (
+        recording(out, header, overwrite=overwrite) as recorder,
+        on_first_compilation(lambda: monitor.report(compiling)),
+    ):
         if recorder.earlier_trees:
             monitor.report(
                 Notice(
@@ -67,75 +68,8 @@ def train(
                 )
             )
         for name in recorder.classes_left:
-            _train_class(name, records, contents, settings, recorder, monitor)
+            train_class(name, records, contents, settings, recorder, monitor)
     return load_run(out)
-
-
-def _train_class(
-    name: str,
-    records: list[ImageRecord],
-    contents: dict[str, str],
-    settings: Settings,
-    recorder: Recorder,
-    monitor: Monitor,
-) -> None:
-    def save_then_report(event: Event) -> None:
-        if isinstance(event, NodeDone) and event.node_id == ROOT_ID:
-            recorder.save_model(growth.root_model())
-        recorder.record(event)
-        monitor.report(event)
-
-    cache = PyramidCache(extractor_named(settings.features), LEVELS_PER_OCTAVE, cache_limit())
-    resumed = recorder.earlier_trees.get(name)
-    resumed = resumed if resumed and resumed.nodes[ROOT_ID].fit else None
-    earlier = None if resumed else _parent_tree(recorder.parent, name, settings)
-    while True:
-        data = TrainingSet.gather(records, contents, name, settings, cache, like=resumed or earlier)
-        if earlier and not can_transplant(earlier, data):
-            earlier = None
-            continue
-        # Before the features are computed, so that there is something to see.
-        save_then_report(TreeStarted(resumed or seedling(name, data), 0.0))
-        if not (broken := _compute_features(data, monitor)):
-            break
-        records = [record for record in records if record.name not in broken]
-
-    if data.left_out:
-        used = f"{len(data.images):,} images with {len(data.samples):,} boxes of {name}"
-        monitor.report(Notice(f"The dataset is very large. Training uses {used}, drawn at random."))
-    if resumed and [(s.image, s.box) for s in resumed.samples] != [(s.image, s.box) for s in data.samples]:
-        raise HdpmError(
-            f"Not the same images of {name!r} can be read as when this run began. Start a new run."
-        )
-    tree = replace(resumed, samples=data.samples) if resumed else seedling(name, data)
-    growth = Growth(tree, data, settings, replace(monitor, listener=save_then_report))
-    if earlier:
-        monitor.report(Notice(f"Starting from the tree in {recorder.parent}."))
-        growth.start_from(earlier)
-    elif recorder.parent and not resumed:
-        monitor.report(
-            Notice(f"Too much differs from {recorder.parent} to start from it. Training {name} afresh.")
-        )
-    recorder.finish_class(growth.grow())
-
-
-def _parent_tree(folder: Path | None, name: str, settings: Settings) -> Tree | None:
-    run = load_run(folder) if folder is not None and is_run(folder) else None
-    return run.trees.get(name) if run and run.settings == settings else None
-
-
-def _compute_features(data: TrainingSet, monitor: Monitor) -> set[str]:
-    """Fill the cache. Returns the names of the images that turned out to be damaged."""
-
-    def compute(image: TrainingImage) -> str | None:
-        try:
-            image.scene.pyramid()
-        except HdpmError as error:
-            monitor.report(Notice(f"{error} Training goes on without it."))
-            return image.record.name
-        return None
-
-    return {name for name in monitor.map(compute, data.images, "Computing features") if name is not None}
 
 
 def _contents(records: Sequence[ImageRecord], monitor: Monitor) -> dict[str, str]:
@@ -143,11 +77,9 @@ def _contents(records: Sequence[ImageRecord], monitor: Monitor) -> dict[str, str
 
     def digest(record: ImageRecord) -> str | None:
         try:
-            return hashlib.sha256(record.path.read_bytes()).hexdigest()
-        except OSError as error:
-            monitor.report(
-                Notice(f"Cannot read the image {record.path}: {error.strerror}. Training goes on without it.")
-            )
+            return content_digest(record)
+        except HdpmError as error:
+            monitor.report(Notice(f"{error} Training goes on without it."))
             return None
 
     digests = monitor.map(digest, records, "Reading images")

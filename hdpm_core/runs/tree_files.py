@@ -14,7 +14,7 @@ from hdpm_core.dpm.fates import FATE_RECORD
 from hdpm_core.evaluation.calibration import Calibration
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.tree import ROOT_ID, VALIDATION_RECORD, Node, NodeFit, Sample, Selection, Tree
-from hdpm_core.runs.archive import explaining, read_archive, write_archive
+from hdpm_core.runs.archive import explaining, finite_numbers, read_archive, write_archive
 from hdpm_core.runs.dpm_arrays import dpm_from_arrays, dpm_to_arrays
 
 TREE_FILE = "tree.json"
@@ -70,21 +70,21 @@ def write_tree(folder: Path, tree: Tree, dataset_root: Path) -> None:
 def read_tree(folder: Path, dataset_root: Path, channels: int) -> Tree:
     with explaining(folder / TREE_FILE, "run file"):
         content = json.loads((folder / TREE_FILE).read_bytes())
-        samples = tuple(
-            Sample(**entry | {"path": dataset_root / entry["path"], "box": Box(*map(float, entry["box"]))})
-            for entry in content["samples"]
-        )
+        samples = tuple(_sample(entry, dataset_root) for entry in content["samples"])
         nodes: dict[str, Node] = {}
         for entry in content["nodes"]:
             fit = (
-                _read_fit(_fit_path(folder, entry["id"]), len(samples), channels)
+                _read_fit(
+                    _fit_path(folder, entry["id"]), len(samples), len(content["validation_images"]), channels
+                )
                 if entry["trained"]
                 else None
             )
             node = Node(
                 entry["id"], tuple(entry["members"]), bool(entry["trainable"]), fit, bool(entry["settled"])
             )
-            if not _NODE_ID.fullmatch(node.id) or (node.id != ROOT_ID and node.parent_id not in nodes):
+            parent = nodes.get(node.parent_id or "")
+            if not _NODE_ID.fullmatch(node.id) or not (node.id == ROOT_ID or (parent and parent.fit)):
                 raise ValueError(f"the node {node.id!r} has no place in the tree")
             if not node.members or not set(node.members) <= set(range(len(samples))):
                 raise ValueError(f"the members of {node.id} are not among the samples")
@@ -106,23 +106,40 @@ def read_tree(folder: Path, dataset_root: Path, channels: int) -> Tree:
         )
 
 
+def _sample(entry: dict[str, Any], dataset_root: Path) -> Sample:
+    box = Box(**finite_numbers(dict(zip(Box._fields, entry["box"], strict=True))))
+    path = dataset_root / entry["path"]
+    return Sample(
+        str(entry["image"]),
+        path,
+        bool(entry["upright"]),
+        str(entry["label_key"]),
+        box,
+        bool(entry["held_out"]),
+    )
+
+
 def _fit_path(folder: Path, node_id: str) -> Path:
     if not _NODE_ID.fullmatch(node_id):
         raise ValueError(f"{node_id!r} is not a node's name")
     return folder / f"{node_id}.node"
 
 
-def _read_fit(path: Path, sample_count: int, channels: int) -> NodeFit:
+def _read_fit(path: Path, sample_count: int, image_count: int, channels: int) -> NodeFit:
     with explaining(path, "run file"):
         header, arrays = read_archive(path)
         values = {name: arrays[name].astype(dtype, casting="equiv") for name, dtype in _FIT_ARRAYS.items()}
-        if {values["found_margins"].shape, values["fitted_margins"].shape} != {(sample_count,)}:
+        if (
+            {values["found_margins"].shape, values["fitted_margins"].shape} != {(sample_count,)}
+            or not np.isin(values["fates"]["sample"], range(sample_count)).all()
+            or not np.isin(values["detections"]["image"], range(image_count)).all()
+        ):
             raise ValueError("it belongs to another tree")
         dpm = dpm_from_arrays(arrays, "dpm", channels)
         return NodeFit(
             dpm,
-            Calibration(**header["calibration"]),
-            Calibration(**header["margin_calibration"]),
+            Calibration(**finite_numbers(header["calibration"])),
+            Calibration(**finite_numbers(header["margin_calibration"])),
             float(header["validation_ap"]),
             **values,
             stale=bool(header["stale"]),

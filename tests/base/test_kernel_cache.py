@@ -6,7 +6,8 @@ from pathlib import Path
 PROGRAM = """
 import numpy as np
 from hdpm_core.dpm.suppression import _survivors
-print(_survivors(np.array([[0, 0, 9, 9], [1, 1, 8, 8], [20, 0, 29, 9.0]])), len(_survivors.stats.cache_hits))
+boxes = np.array([[0, 0, 9, 9], [1, 1, 8, 8], [20, 0, 29, 9.0]])
+print(_survivors(boxes, 0.5), len(_survivors.stats.cache_hits))
 """
 
 

@@ -79,7 +79,7 @@ def test_a_started_class_takes_negatives_only_from_checked_images(root):
     assert editor.save().failed == ()
     for dataset in (unsaved, editor.dataset, open_dataset(root), as_a_colleague_sees(root)):
         assert (complete(dataset, "owl"), complete(dataset, "cat")) == (["b", "c"], ["a", "b"])
-        assert [image.name for image in dataset.partly_labelled()] == ["c"]
+        assert [image.name for image in dataset.training_images() if not image.labelled] == ["c"]
     assert open_dataset(root).edited_images == ()
     editor.set_complete("b", "owl", False)
     assert complete(open_dataset(root), "owl") == ["c"]
@@ -87,7 +87,7 @@ def test_a_started_class_takes_negatives_only_from_checked_images(root):
 
 def test_training_takes_its_negatives_from_the_checked_images(voc):
     def negatives():
-        records = [*editor.dataset.split("trainval"), *editor.dataset.partly_labelled()]
+        records = editor.dataset.training_images()
         cache = PyramidCache(extractor_named("hog"), LEVELS_PER_OCTAVE, 2**20)
         data = TrainingSet.gather(records, {name: name for name in "abc"}, "owl", Settings(), cache)
         return len(data.samples), [i.record.name for i in data.images if i.scene in data.negative_scenes()]

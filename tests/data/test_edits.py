@@ -79,7 +79,9 @@ def test_a_box_on_an_unlabelled_image_makes_no_negatives_even_once_saved(root):
     assert editor.save().saved == (root / "JPEGImages" / "hdpm-notes.json", root / "Annotations" / "new.xml")
     for dataset in (unsaved, editor.dataset, open_dataset(root)):
         assert [image.name for image in dataset.split("trainval")] == ["a", "b"]
-        assert [(image.name, boxes(image)) for image in dataset.partly_labelled()] == [("new", [DOG])]
+        assert [(image.name, boxes(image)) for image in dataset.training_images() if not image.labelled] == [
+            ("new", [DOG])
+        ]
 
 
 def test_edits_follow_a_renamed_dataset_and_a_copy_does_not_share_them(root, editor):

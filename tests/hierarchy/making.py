@@ -15,7 +15,7 @@ EVEN = Calibration(1, 0)  # a margin of 0 is as likely right as wrong
 
 def validation_of(image_count):
     truth = Truth(np.array([OBJECT], float), np.zeros(1, bool))
-    return Validation([TrainingImage(None, None, truth, True)] * image_count)
+    return Validation([TrainingImage(None, None, truth, True)] * image_count, 0.5)
 
 
 def fit(hits=(), false_alarms=(), margins=(), found=None, fates=()):

@@ -45,6 +45,6 @@ def test_resampled_ap_is_the_ap_of_the_repeated_images():
 def test_pooling_keeps_the_surest_probability_and_averages_the_boxes():
     first = np.array([[0, 0, 100, 100.0]]), np.array([0.2])
     second = np.array([[8, 0, 108, 100.0], [300, 0, 400, 100]]), np.array([0.6, 0.3])
-    boxes, probabilities, leaders = pool([first, second])
+    boxes, probabilities, leaders = pool([first, second], 0.5)
     np.testing.assert_allclose(boxes, [[6, 0, 106, 100], [300, 0, 400, 100]])
     assert (probabilities.tolist(), leaders.tolist()) == ([0.6, 0.3], [1, 2])

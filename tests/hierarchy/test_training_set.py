@@ -1,6 +1,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
@@ -51,7 +53,9 @@ def test_the_paper_preset_holds_out_the_official_val_split():
 def test_a_difficult_box_is_neither_positive_nor_negative():
     data = gather([*RECORDS[:3], image("hard", replace(CAT, difficult=True))])
     assert [sample.image for sample in data.samples] == ["0", "1", "2"]
-    assert data.images[-1].scene.objects.tolist() == [list(CAT.box)]
+    on_it, inside, beside = CAT.box, (20, 20, 40, 40), (100, 20, 120, 40)
+    assert data.images[-1].scene.is_clear(np.array([on_it, inside, beside])).tolist() == [False, False, True]
+    assert data.images[0].scene.is_clear(np.array([on_it, inside, beside])).tolist() == [False, True, True]
 
 
 def test_a_partly_labelled_image_gives_positives_and_no_negatives():

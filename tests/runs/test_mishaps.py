@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -110,3 +111,24 @@ def test_an_image_that_vanishes_ends_the_run_with_its_name(own_copy, unbroken, t
 def test_clearing_the_cache_meanwhile_changes_nothing(small, unbroken, tmp_path):
     train(small, ["fish"], tmp_path, SETTINGS, Monitor(after_the_root(clear_cache)))
     assert model_bytes(tmp_path) == model_bytes(unbroken.folder)
+
+
+def test_an_overwrite_that_is_cut_short_is_completed(small, unbroken, tmp_path, monkeypatch):
+    def fail_halfway(path):
+        (path / "tree.json").unlink()
+        raise OSError(errno.EIO, "Input/output error")
+
+    folder = shutil.copytree(unbroken.folder, tmp_path / "run")
+    with monkeypatch.context() as patch, pytest.raises(HdpmError, match="Cannot overwrite"):
+        patch.setattr(shutil, "rmtree", fail_halfway)
+        train(small, ["fish"], folder, SETTINGS, overwrite=True)
+    assert not load_run(folder).finished
+    train(small, ["fish"], folder, SETTINGS)
+    assert model_bytes(folder) == model_bytes(unbroken.folder)
+
+
+def test_a_link_in_a_run_is_not_written_through(small, unbroken, tmp_path):
+    folder = shutil.copytree(unbroken.folder, tmp_path / "run")
+    (folder / "class-1").symlink_to((folder / "class-1").rename(tmp_path / "elsewhere"))
+    with pytest.raises(HdpmError, match="class-1 is a link"):
+        train(small, ["fish"], folder, SETTINGS)

@@ -5,6 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.review.outliers import rank_outliers
@@ -63,6 +64,25 @@ def test_a_damaged_mat_file_is_named(shared, tmp_path):
             load_model(path)
 
 
+def test_a_mat_file_that_crashes_its_reader_is_named(tmp_path):
+    path = tmp_path / "crash.mat"
+    savemat(path, {"model": np.ones(3)})
+    doubles = np.array([9, 24], np.uint32).tobytes()  # the tag of their data; 8 is a type that is not defined
+    assert doubles in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(doubles, np.array([8, 24], np.uint32).tobytes()))
+    with pytest.raises(HdpmError, match=r"crash\.mat"):
+        load_model(path)
+
+
+@pytest.mark.parametrize(("array", "field"), [("fates", "sample"), ("detections", "image")])
+def test_a_node_that_points_outside_its_tree_is_refused(run, array, field):
+    header, arrays = read_archive(run / "class-1/root.node")
+    arrays[array][field][0] = 2**31 - 1
+    write_archive(run / "class-1/root.node", header, arrays)
+    with pytest.raises(HdpmError, match=r"root\.node"):
+        load_run(run)
+
+
 def test_newer_versions_are_refused_by_name(run):
     header, arrays = read_archive(run / "model.hdpm")
     write_archive(run / "model.hdpm", header | {"version": 7}, arrays)
@@ -82,6 +102,7 @@ def test_newer_versions_are_refused_by_name(run):
         ("root", lambda array: array[..., :8]),
         ("root", lambda array: array * np.nan),
         ("offsets", lambda array: array[:1]),
+        ("box_regression", lambda array: array * 1j),
     ],
 )
 def test_filters_that_would_lead_the_kernels_astray_are_refused(run, name, change):

@@ -1,13 +1,15 @@
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from hdpm_core.base import workers
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.boxes import Box
+from hdpm_core.data.boxes import Box, overlaps
+from hdpm_core.data.dataset import Label
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.hierarchy.events import NodeStarted
 from hdpm_core.hierarchy.tree import ROOT_ID
@@ -68,11 +70,44 @@ def test_a_handful_of_boxes_trains_and_fewer_are_refused(small, tmp_path):
     assert not (tmp_path / "two").exists()
 
 
-@pytest.mark.parametrize("box", [Box(10, 10, 13, 13), Box(5, 100, 315, 103), Box(0, 0, 320, 240)])
-def test_boxes_of_any_shape_train_without_error(small, tmp_path, box):
+def with_only(small, box):
     few = replace(small, images=small.images[:5])
-    odd = with_labels(few, lambda image: [replace(label, box=box) for label in image.labels[:1]])
-    assert train(odd, ["fish"], tmp_path, SETTINGS).finished
+    return with_labels(few, lambda image: [Label("0", "fish", box)])
+
+
+@pytest.mark.parametrize("box", [Box(30, 30, 40, 40), Box(5, 100, 315, 115), Box(0, 0, 320, 240)])
+def test_boxes_of_any_shape_are_learnt(small, tmp_path, box):
+    odd = with_only(small, box)
+    found = train(odd, ["fish"], tmp_path, SETTINGS).model.detect(odd.images[0].read(), min_score=0)
+    assert overlaps(np.array([one.box for one in found]), np.array([box])).max() > 0.5
+
+
+def test_boxes_too_small_to_learn_are_refused(small, tmp_path):
+    with pytest.raises(HdpmError, match="too small to learn"):
+        train(with_only(small, Box(10, 10, 13, 13)), ["fish"], tmp_path, SETTINGS)
+
+
+def test_unboxed_objects_do_not_ruin_the_detector(small, tmp_path):
+    rng = np.random.default_rng(0)
+    patchy = with_labels(small, lambda image: [label for label in image.labels if rng.random() > 0.3])
+    whole, partial = (train(one, ["fish"], tmp_path / str(id(one)), ONE_DPM).model for one in (small, patchy))
+    assert evaluate(partial, small, "train")["fish"].ap > evaluate(whole, small, "train")["fish"].ap - 10
+
+
+def test_images_labelled_only_in_the_editor_train(small, tmp_path):
+    drawn = tuple(
+        replace(image, labelled=False, complete_for=frozenset({"fish"})) for image in small.images[:6]
+    )
+    assert train(replace(small, images=drawn), ["fish"], tmp_path, ONE_DPM).model.detect(
+        drawn[0].read(), min_score=0
+    )
+
+
+def test_a_class_that_the_split_lacks_does_not_block_the_others(small, unbroken):
+    (fish,), told = unbroken.model.classes, []
+    both = replace(unbroken.model, classes=(replace(fish, name="whale"), fish))
+    assert list(evaluate(both, small, "train", Monitor(told.append))) == ["fish"]
+    assert "whale" in told[0].message
 
 
 def test_several_classes_go_into_one_model_whatever_their_names(small, tmp_path):
@@ -144,8 +179,19 @@ def test_training_again_keeps_the_tree_and_takes_in_the_corrections(small, unbro
     assert read_header(tmp_path).parent == unbroken.folder
 
 
-def test_after_too_many_changes_training_again_is_a_fresh_training(small, unbroken, tmp_path):
-    changed = with_moved_boxes(small, 50)
+def with_a_training_image_in_test(dataset, tree):
+    name = next(sample.image for sample in tree.samples if not sample.held_out)
+    return replace(
+        dataset, images=tuple(replace(i, split="test") if i.name == name else i for i in dataset.images)
+    )
+
+
+@pytest.mark.parametrize("change", ["many boxes", "the test split"])
+def test_where_the_earlier_tree_will_not_do_training_again_is_afresh(small, unbroken, tmp_path, change):
+    many = change == "many boxes"
+    changed = (
+        with_moved_boxes(small, 50) if many else with_a_training_image_in_test(small, unbroken.trees["fish"])
+    )
     train(changed, ["fish"], tmp_path / "again", SETTINGS, start_from=unbroken.folder)
     train(changed, ["fish"], tmp_path / "fresh", SETTINGS)
     assert model_bytes(tmp_path / "again") == model_bytes(tmp_path / "fresh")

@@ -1,0 +1,122 @@
+"""One class's part of a run: its data, its features, and the tree that it starts from."""
+
+from dataclasses import replace
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Event, Notice
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.settings import Settings
+from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.features.cache import PyramidCache
+from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.extractors import extractor_named
+from hdpm_core.hierarchy.events import NodeDone, TreeStarted
+from hdpm_core.hierarchy.growth import Growth, seedling
+from hdpm_core.hierarchy.training_set import FEWEST_BOXES, LEVELS_PER_OCTAVE, TrainingImage, TrainingSet
+from hdpm_core.hierarchy.transplant import can_transplant
+from hdpm_core.hierarchy.tree import ROOT_ID, Tree
+from hdpm_core.runs.folder import is_run, load_run
+from hdpm_core.runs.recorder import Recorder
+
+
+def train_class(
+    name: str,
+    records: list[ImageRecord],
+    contents: dict[str, str],
+    settings: Settings,
+    recorder: Recorder,
+    monitor: Monitor,
+) -> None:
+    def save_then_report(event: Event) -> None:
+        if isinstance(event, NodeDone) and event.node_id == ROOT_ID:
+            recorder.save_model(growth.root_model())
+        recorder.record(event)
+        monitor.report(event)
+
+    cache = PyramidCache(extractor_named(settings.features), LEVELS_PER_OCTAVE, cache_limit())
+    resumed = recorder.earlier_trees.get(name)
+    resumed = resumed if resumed and resumed.nodes[ROOT_ID].fit else None
+    earlier = None if resumed else _parent_tree(recorder, name, settings, monitor)
+    while True:  # again, without them, if some images turn out to be damaged
+        data = TrainingSet.gather(records, contents, name, settings, cache, like=resumed or earlier)
+        if earlier and not can_transplant(earlier, data):
+            monitor.report(
+                Notice(f"Training {name} afresh: its images or boxes differ too much from the earlier run's.")
+            )
+            earlier = None
+            continue
+        _require_large_enough(name, data)
+        # Before the features are computed, so that there is something to see.
+        save_then_report(TreeStarted(resumed or seedling(name, data), 0.0))
+        if not (broken := _compute_features(data, monitor)):
+            break
+        records = [record for record in records if record.name not in broken]
+    for remark in _remarks(name, data, cache):
+        monitor.report(Notice(remark))
+
+    tree = _taken_up(resumed, data) if resumed else seedling(name, data)
+    growth = Growth(tree, data, settings, replace(monitor, listener=save_then_report))
+    if earlier:
+        monitor.report(Notice(f"Starting from the tree in {recorder.parent}."))
+        growth.start_from(earlier)
+    recorder.finish_class(growth.grow())
+
+
+def _parent_tree(recorder: Recorder, name: str, settings: Settings, monitor: Monitor) -> Tree | None:
+    if recorder.parent is None:
+        return None
+    run = load_run(recorder.parent) if is_run(recorder.parent) else None
+    if run is None or name not in run.trees or run.trees[name].nodes[ROOT_ID].fit is None:
+        reason = "holds no model of it"
+    elif run.settings != settings:
+        reason = "has other settings"
+    else:
+        return run.trees[name]
+    monitor.report(Notice(f"Training {name} afresh: {recorder.parent} {reason}."))
+    return None
+
+
+def _taken_up(tree: Tree, data: TrainingSet) -> Tree:
+    """A stored tree with today's samples, whose files may have moved."""
+    same_boxes = [(s.image, s.box) for s in tree.samples] == [(s.image, s.box) for s in data.samples]
+    if not same_boxes or tree.validation_images != data.validation_images:
+        raise HdpmError(
+            f"Not the same images of {tree.class_name!r} can be read as when this run began. Start a new run."
+        )
+    return replace(tree, samples=data.samples)
+
+
+def _compute_features(data: TrainingSet, monitor: Monitor) -> set[str]:
+    """Fill the cache. Returns the names of the images that turned out to be damaged."""
+
+    def compute(image: TrainingImage) -> str | None:
+        try:
+            image.scene.pyramid()
+        except HdpmError as error:
+            monitor.report(Notice(f"{error} Training goes on without it."))
+            return image.record.name
+        return None
+
+    return {name for name in monitor.map(compute, data.images, "Computing features") if name is not None}
+
+
+def _require_large_enough(name: str, data: TrainingSet) -> None:
+    if len(data.samples) - data.too_small < FEWEST_BOXES:
+        raise HdpmError(
+            f"The boxes of {name!r} are too small to learn: an image is enlarged at most 4 times and to "
+            "16 megapixels, and a box must then span about 23 pixels. Cut large images into tiles."
+        )
+
+
+def _remarks(name: str, data: TrainingSet, cache: PyramidCache) -> list[str]:
+    remarks = []
+    if data.left_out:
+        used = f"{len(data.images):,} images with {len(data.samples):,} boxes of {name}"
+        remarks.append(f"The dataset is very large. Training uses {used}, drawn at random.")
+    if data.too_small:
+        remarks.append(f"Boxes of {name} that are too small for the detector to find: {data.too_small:,}.")
+    if not data.validation:
+        remarks.append(f"Too few images show {name} to hold any out, so there is no validation AP.")
+    if cache.overflowed:
+        remarks.append("The feature cache is full or cannot be written, so training will be slower.")
+    return remarks
