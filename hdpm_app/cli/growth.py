@@ -14,6 +14,7 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.events import NodeDone, TreeEvent
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, node_title
 from hdpm_core.runs.folder import Run
+from hdpm_core.runs.recorder import OtherRun
 from hdpm_core.runs.training import train
 
 _STEPS = 1000
@@ -37,10 +38,8 @@ def train_and_show(
         again = "the same command, without --overwrite," if overwrite else "the same command"
         note(f"Stopped. The finished nodes are kept in {out}. Run {again} to resume.")
         raise typer.Exit(INTERRUPTED) from None
-    except HdpmError as error:
-        if str(error).endswith("overwrite it."):  # the core's words suit the window too, so name no option
-            raise HdpmError(f"{str(error).removesuffix('.')} with --overwrite.") from error
-        raise
+    except OtherRun as error:  # the core's words suit the window too, so they name no option
+        raise HdpmError(f"{str(error).removesuffix('.')} with --overwrite.") from error
     for tree in run.trees.values():
         _show_tree(tree)
     return run
@@ -51,10 +50,15 @@ def _translate(event: Event) -> list[Event]:
         return [event]
     tree = event.tree
     shown: list[Event] = [Progress(f"Training {tree.class_name}", int(event.done * _STEPS), _STEPS)]
-    if isinstance(event, NodeDone) and (fit := (node := tree.nodes[event.node_id]).fit):
+    if isinstance(event, NodeDone):
+        node = tree.nodes[event.node_id]
         title = f"{tree.class_name}, {node_title(node.id)}"
-        shown.append(Notice(f"{title}: {len(node.members)} boxes, validation AP {fit.validation_ap:.1f}"))
+        shown.append(Notice(f"{title}: {len(node.members)} boxes, validation AP {_ap(tree, node)}"))
     return shown
+
+
+def _ap(tree: Tree, node: Node) -> str:
+    return f"{node.fit.validation_ap:.1f}" if node.fit and tree.validation_images else "-"
 
 
 def _show_tree(tree: Tree) -> None:
@@ -63,13 +67,13 @@ def _show_tree(tree: Tree) -> None:
         (
             "  " * (node.depth - 1) + node_title(node.id).rpartition(" › ")[2].capitalize(),
             str(len(node.members)),
-            f"{node.fit.validation_ap:.1f}" if node.fit else "-",
+            _ap(tree, node),
             "selected" if node.id in selected else "" if node.trainable else "too few to train",
         )
         for node in _depth_first(tree, tree.nodes[ROOT_ID])
     ]
     show_table((tree.class_name, "boxes", "validation AP", ""), rows, numbers=(1, 2))
-    if tree.selection:
+    if tree.selection and tree.validation_images:
         aps = tree.selection.validation_aps
         show(f"Validation AP of {tree.class_name}: {aps[-1]:.1f} (the root alone: {aps[0]:.1f})")
     show()

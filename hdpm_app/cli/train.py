@@ -7,6 +7,7 @@ import typer
 
 from hdpm_app.cli.output import note, show
 from hdpm_app.cli.progress import monitored
+from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.settings import PRESETS, Settings
 from hdpm_core.base.workers import set_thread_count
 
@@ -53,5 +54,11 @@ def train(
 
 def _folder_and_classes(words: list[str]) -> tuple[Path, list[str]]:
     """An option takes one value, so the B of `--class A B` arrives among the arguments, beside DATASET."""
-    index = next((index for index, word in enumerate(words) if Path(word).is_dir()), 0)
+    folders = [index for index, word in enumerate(words) if Path(word).is_dir()]
+    if len(folders) > 1:
+        raise HdpmError(
+            f"Both {words[folders[0]]} and {words[folders[1]]} are folders, so either could be the dataset. "
+            "Give each class its own --class."
+        )
+    index = folders[0] if folders else 0
     return Path(words[index]), words[:index] + words[index + 1 :]

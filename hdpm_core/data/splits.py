@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
@@ -219,5 +220,6 @@ def _identical_across_splits(images: Sequence[ImageRecord]) -> Iterable[list[Ima
     for group in alike.values():
         if len({image.split for image in group}) > 1:
             for image in group:
-                identical[hashlib.sha256(image.path.read_bytes()).digest()].append(image)
+                with suppress(OSError):  # it has just vanished, which its first use will report
+                    identical[hashlib.sha256(image.path.read_bytes()).digest()].append(image)
     return identical.values()

@@ -120,3 +120,9 @@ def test_ctrl_c_raises_the_stop_flag_only_while_a_job_runs():
     with progress.monitored() as monitor:
         signal.raise_signal(signal.SIGINT)
     assert (monitor.stop.is_set(), signal.getsignal(signal.SIGINT)) == (True, before)
+
+
+def test_a_class_that_is_also_a_folder_is_not_taken_for_the_dataset(hdpm, pets, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "dog").mkdir()
+    hdpm("train", "--class", "cat", "dog", pets, "--out", "run").assert_mistake("dog", pets, "--class")

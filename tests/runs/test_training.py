@@ -87,11 +87,17 @@ def test_boxes_too_small_to_learn_are_refused(small, tmp_path):
         train(with_only(small, Box(10, 10, 13, 13)), ["fish"], tmp_path, SETTINGS)
 
 
-def test_unboxed_objects_do_not_ruin_the_detector(small, tmp_path):
-    rng = np.random.default_rng(0)
-    patchy = with_labels(small, lambda image: [label for label in image.labels if rng.random() > 0.3])
-    whole, partial = (train(one, ["fish"], tmp_path / str(id(one)), ONE_DPM).model for one in (small, patchy))
-    assert evaluate(partial, small, "train")["fish"].ap > evaluate(whole, small, "train")["fish"].ap - 10
+def test_unboxed_objects_harm_little_more_than_ignored_ones(small, tmp_path):
+    def ap(name, change):
+        model = train(with_labels(small, change), ["fish"], tmp_path / name, ONE_DPM).model
+        return evaluate(model, small, "train")["fish"].ap
+
+    def is_missed(label):
+        return label.box.x0 % 3 == 0
+
+    unboxed = ap("unboxed", lambda image: [one for one in image.labels if not is_missed(one)])
+    ignored = ap("ignored", lambda image: [replace(one, difficult=is_missed(one)) for one in image.labels])
+    assert unboxed > 0.85 * ignored > 40
 
 
 def test_images_labelled_only_in_the_editor_train(small, tmp_path):
