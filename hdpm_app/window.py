@@ -52,6 +52,8 @@ class MainWindow(QMainWindow):
         workspace.page_wanted.connect(self._show_page)
         workspace.opening_began.connect(self.messages.clear)
         workspace.told.connect(self.messages.tell)
+        for page_button in self.rail.buttons.values():
+            page_button.pressed.connect(self.messages.clear)
         workspace.failed.connect(self.messages.complain)
         workspace.editing.revisited.connect(self._reveal_edit)
         self.theme.changed.connect(lambda: workspace.memory.remember_theme(self.theme.choice))

@@ -126,6 +126,8 @@ class Detecting(QObject):
     def export(self, path: Path) -> None:
         rows = [(photo.path, detection) for photo in self.photos for detection in self.shown(photo)]
         report = f"Wrote {count(len(rows), 'detection')} to {path}."
+        if failed := sum(each.failure is not None for each in self.findings.values()):
+            report += f" It leaves out {count(failed, 'image')} that failed."
         self._jobs.start(lambda _: write_detections(path, rows), lambda _: self.told.emit(report))
 
     def _restart(self) -> None:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +38,7 @@ class Live:
     node_id: str | None = None  # in training now
     last_node_id: str = ROOT_ID
     last_round: RoundDone | None = None  # of `node_id`
+    news: list[str] = field(default_factory=list)  # the notices since the last node was done
 
     @property
     def node_share(self) -> float:
@@ -53,6 +54,8 @@ class Live:
         self.last_round = event if isinstance(event, RoundDone) else None
         if isinstance(event, TreeStarted):
             self.start = self.finish = None
+        elif isinstance(event, NodeDone):
+            self.news.clear()
         elif isinstance(event, RoundDone) and self.start is None:
             self.start = now, event.done  # leaves compiling and resumed nodes out of the pace
         if self.start and event.done > max(self.done, self.start[1] + _LEAST_SHARE_TO_ESTIMATE):
@@ -174,6 +177,7 @@ class Training(QObject):
             live.task = event
         elif isinstance(event, Notice):
             self.notices.append(event.message)
+            live.news.append(event.message)
         elif isinstance(event, TreeEvent):
             class_name = event.tree.class_name
             self.trees[class_name] = event.tree

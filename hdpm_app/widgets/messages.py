@@ -11,7 +11,7 @@ _NEWS_MILLISECONDS = 6000
 
 
 class Messages(QObject):
-    """News fades by itself. An error stays until it is dismissed, or something else is opened."""
+    """News fades by itself. An error stays until it is dismissed, or the user moves on to other work."""
 
     def __init__(self, host: QWidget) -> None:
         super().__init__(host)

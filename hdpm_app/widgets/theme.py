@@ -32,6 +32,7 @@ class Colours:
     warning: str
     bad: str
     cluster: str
+    plate: str  # under the black arrows of Qt's own file dialog
     fill: str = "#4660e0"  # under white text in both looks
     fill_hover: str = "#3a51c8"
     white: str = "#ffffff"
@@ -53,6 +54,7 @@ LIGHT = Colours(
     warning="#a15800",
     bad="#c42b3a",
     cluster="#8340c4",
+    plate="#f3f5f9",
 )
 DARK = Colours(
     window="#14171e",
@@ -70,6 +72,7 @@ DARK = Colours(
     warning="#f3b353",
     bad="#ff8590",
     cluster="#c79bf7",
+    plate="#8a93a8",
 )
 
 

@@ -90,3 +90,13 @@ def test_detect_with_a_released_model(user, shared):
     view = user.window.detect.view
     best = view.detections[0]
     assert view.caption(best) == f"bicycle {best.score:+.2f}" and len(best.parts) == 8
+
+
+def test_an_export_says_that_it_lacks_the_images_that_failed(user, trained, tmp_path):
+    (broken := tmp_path / "broken.jpg").write_text("not a picture")
+    user.open(trained.folder)
+    user.open(broken)
+    assert user.window.detect.title.text().count("broken.jpg") == 1
+    user.workspace.detecting.export(tmp_path / "found.csv")
+    user.wait_until_idle()
+    assert "leaves out 1 image" in user.window.messages.texts()[-1]

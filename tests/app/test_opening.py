@@ -163,3 +163,11 @@ print(run_window(), [name for name in ("numba", "scipy", "cv2") if name in sys.m
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert result.stdout == "0 []\n"
+
+
+def test_an_error_does_not_follow_the_user_to_another_page(user, tmp_path):
+    (damaged := tmp_path / "damaged.hdpm").write_text("not a model")
+    user.drop(damaged)
+    assert "damaged.hdpm" in user.read_error()
+    user.go_to("Train")
+    assert user.window.messages.texts() == []

@@ -10,6 +10,7 @@ from hdpm_app.state.workspace import Page
 from hdpm_app.views.train.cards import Card
 from hdpm_app.views.train.layout import card_rows
 from hdpm_app.widgets import dialogs
+from hdpm_core.base.events import Notice
 from hdpm_core.base.files import data_folder
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.hierarchy.events import NodeDone
@@ -51,6 +52,7 @@ def test_train_stop_use_what_is_there_and_resume_another_day(start, reef, traine
     page, training = user.window.train, user.workspace.training
     begin_training(user, reef)
     user.wait_for(lambda: page.curves.loss.lines)
+    assert page.tree_view.hasFocus()
     assert (
         page.header.status.text().startswith("Training fish") and not user.window.toolbar.classes.isEnabled()
     )
@@ -163,7 +165,7 @@ def test_measure_the_model_and_save_it(user, trained, tmp_path, monkeypatch):
     user.wait_until_idle()
     dataset = open_dataset(trained.dataset_path)
     expected = evaluate(trained.model, dataset)["fish"].ap
-    assert f"AP {expected:.1f}" in user.window.train.header.detail.text()
+    assert f"AP {expected:.1f}" in user.window.train.header.status.text()
 
     monkeypatch.setattr(dialogs, "ask_where_to_save", lambda _parent, _title, name: tmp_path / name)
     user.window.commands.save_model.trigger()
@@ -177,6 +179,45 @@ def test_a_card_says_why_it_has_no_figure(trained):
     stale = Card.of(replace(root, fit=replace(root.fit, stale=True)), tree, None)
     assert (stale.status, stale.brief_status) == ("Not trained", "not trained")
     assert Card.of(Node("root.head", root.members, False), tree, None).status == "Too few to train"
+
+
+@pytest.mark.parametrize("held_out", [True, False])
+def test_ap_is_shown_only_if_images_were_held_out(user, trained, held_out):
+    user.open(trained.folder)
+    page, tree = user.window.train, trained.trees["fish"]
+    if not held_out:
+        user.workspace.training.show(replace(trained, trees={"fish": replace(tree, validation_images=())}))
+    card = page.tree_view.cards[ROOT_ID]
+    for text in (card.status, card.brief_status, page.node_panel.meaning.text()):
+        assert ("AP" in text) == held_out
+    assert bool(page.curves.precision.lines) == held_out
+
+
+def test_a_notice_gives_way_once_a_node_is_done_and_can_be_read_later(
+    user, reef, monkeypatch, pause_after_root
+):
+    train, page = tasks.train, user.window.train
+
+    def remarking_train(dataset, class_names, out, settings, monitor, **options):
+        monitor.report(Notice("Warming up."))
+        return train(dataset, class_names, out, settings, monitor, **options)
+
+    monkeypatch.setattr(tasks, "train", remarking_train)
+    begin_training(user, reef)
+    user.wait_for(lambda: "Warming up." in page.notes.text())
+    user.wait_for(lambda: user.workspace.training.model)
+    assert "Warming up." not in page.notes.text()
+    user.click(page.all_notes)
+    assert "Warming up." in user.window.messages.texts()[-1]
+
+
+def test_the_bar_shows_the_whole_run_and_images_can_wait_for_the_model(user, reef, pause_after_root):
+    begin_training(user, reef)
+    user.go_to("Detect")
+    assert user.workspace.training.model is None
+    user.click(user.window.detect.test_images)
+    user.wait_for(lambda: user.workspace.detecting.findings)
+    assert user.window.train.header.bar.value() == round(100 * user.workspace.training.live.done) > 0
 
 
 def test_a_moved_dataset_keeps_its_runs_and_a_copy_gets_none(start, reef, tmp_path, pause_after_root):

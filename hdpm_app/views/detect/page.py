@@ -69,6 +69,7 @@ class DetectPage(QWidget):
 
     def _make_header(self, commands: Commands) -> QWidget:
         self.models = chooser("The model to detect with")
+        self.models.setPlaceholderText("None yet")
         self.models.activated.connect(
             lambda place: self._detecting.prefer_opened(self.models.itemData(place))
         )
@@ -191,7 +192,8 @@ class DetectPage(QWidget):
         if not self.isVisible():
             return
         detecting, model = self._detecting, self._detecting.model
-        self._header.setVisible(model is not None)
+        self._header.setVisible(model is not None or self._workspace.training.live is not None)
+        self.models.setEnabled(model is not None)
         self.test_images.setVisible(self._workspace.dataset is not None)
         self.export.setEnabled(bool(detecting.photos) and detecting.complete)
         if model is None or not detecting.photos:
@@ -238,7 +240,8 @@ class DetectPage(QWidget):
             QSizeF(*finding.size) if finding and not finding.failure else None,
         )
         outcome = f"{len(shown)} found" if shown else "nothing above the threshold"
-        self.title.setText(f"{photo.path.name}: {(finding.failure or outcome) if finding else 'detecting…'}")
+        heading = f"{photo.path.name}: {outcome if finding else 'detecting…'}"
+        self.title.setText(finding.failure if finding and finding.failure else heading)
 
     def _advise(self) -> None:
         waiting = f" {count(len(self._detecting.photos), 'image')} waiting." if self._detecting.photos else ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QPainter, QPen, QPixmap
+from PySide6.QtGui import QFontMetricsF, QPainter, QPen, QPixmap
 
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.training import Live
@@ -37,22 +37,28 @@ class Card:
     status: str
     progress: float | None = None  # while it trains
     selected: bool = False
+    ap: float | None = None  # on the held-out images, if there are any
 
     @staticmethod
     def of(node: Node, tree: Tree, live: Live | None) -> "Card":
         picture = Picture.of(tree.samples[node.members[0]]) if node.members else None
         if live is not None and node.id == live.node_id:
-            return Card(node, picture, "Training", live.node_share)
+            return Card(node, picture, "Training", live.node_share, ap=_held_out_ap(node, tree))
         if not node.trainable:
             return Card(node, picture, TOO_FEW)
         if node.fit is None or node.needs_training:
             return Card(node, picture, "Waiting" if live else "Not trained")
-        status = f"AP {node.fit.validation_ap:.0f}"
+        ap = _held_out_ap(node, tree)
+        status = "Trained" if ap is None else f"AP {ap:.0f}"
         if tree.selection is None:
-            return Card(node, picture, status)
+            return Card(node, picture, status, ap=ap)
         selected = node.id in tree.selection.node_ids
         return Card(
-            node, picture, f"{status} · {'selected' if selected else 'not selected'}", selected=selected
+            node,
+            picture,
+            f"{status} · {'selected' if selected else 'not selected'}",
+            selected=selected,
+            ap=ap,
         )
 
     @property
@@ -62,12 +68,16 @@ class Card:
     @property
     def brief_status(self) -> str:
         if self.node.fit is not None and not self.node.needs_training:
-            return f"AP {self.node.fit.validation_ap:.0f}"
+            return "trained" if self.ap is None else f"AP {self.ap:.0f}"
         return "too few" if self.status == TOO_FEW else self.status.lower()
 
     @property
     def size(self) -> str:
         return count(len(self.node.members), "example")
+
+
+def _held_out_ap(node: Node, tree: Tree) -> float | None:
+    return node.fit.validation_ap if node.fit and tree.validation_images else None
 
 
 def draw_card(
@@ -104,6 +114,8 @@ def draw_flat_card(
     name = "All" if card.node.kind == NodeKind.ROOT else card.title.partition(":")[0]
     size, role = str(len(card.node.members)), _ROLES[card.node.kind]
     if place.height() >= 28:
+        if QFontMetricsF(font(11, bold=True)).horizontalAdvance(card.title) <= words.width():
+            name = card.title  # "Head" and "Tail" alone read as parts of an animal
         upper = QRectF(words.left(), words.center().y() - 14, words.width(), 14)
         painting.draw_text(painter, upper, name, font(11, bold=True), role)
         facts = f"{size} · {card.brief_status}"

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 
 from hdpm_app.widgets.controls import ElidedLabel, column, row, tooltip
 from hdpm_app.widgets.theme import Theme, colour, font
-from hdpm_core.hierarchy.tree import Tree, node_title
+from hdpm_core.hierarchy.tree import ROOT_ID, Tree, node_title
 
 Points = list[tuple[int, float]]
 
@@ -94,7 +94,9 @@ class Curves(QWidget):
         subject = node_title(node_id) if lines else "drawn while a node trains"
         self.loss.show_lines(f"Loss by round: {subject}", lines)
 
-        if tree is not None and tree.selection is not None and len(tree.selection.node_ids) > 1:
+        if tree is not None and not tree.validation_images and tree.nodes[ROOT_ID].fit:
+            self.precision.show_lines("No AP: too few images to hold any out", [])
+        elif tree is not None and tree.selection is not None and len(tree.selection.node_ids) > 1:
             steps = list(enumerate(tree.selection.validation_aps, start=1))
             self.precision.show_lines("Held-out AP as selected nodes are added", [steps])
         else:

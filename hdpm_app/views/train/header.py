@@ -58,12 +58,12 @@ class RunHeader(QWidget):
         self.run.setProperty("role", "menu")
         self._menu = QMenu(self)
         self.run.setMenu(self._menu)
-        self.status, self.detail, self._bar = (
+        self.status, self.detail, self.bar = (
             ElidedLabel(role="heading"),
             ElidedLabel(role="muted"),
             progress_bar(),
         )
-        words = column(self.status, self.detail, self._bar, spacing=2)
+        words = column(self.status, self.detail, self.bar, spacing=2)
         starters = row(self.preset, self.train, self.resume, self.stop, self.anew)
         self.setLayout(row(starters, words, row(self.test, self.run), spacing=14, grow=words))
         self.setMinimumHeight(46)
@@ -106,13 +106,13 @@ class RunHeader(QWidget):
         self.run.setEnabled(training.folder is not None)
 
         step = live.task if live else training.test_progress
-        self._bar.setVisible(step is not None or live is not None)
-        if step is not None:
-            self._bar.setRange(0, step.total)
-            self._bar.setValue(step.done)
-        elif live is not None:
-            self._bar.setRange(0, 100)
-            self._bar.setValue(round(100 * live.node_share))
+        self.bar.setVisible(step is not None or live is not None)
+        if live is not None and (live.done or step is None):  # the node's own share is on its card
+            self.bar.setRange(0, 100)
+            self.bar.setValue(round(100 * live.done))
+        elif step is not None:
+            self.bar.setRange(0, step.total)
+            self.bar.setValue(step.done)
         if live is not None:
             status, detail = _describe_live(live, workspace.class_name)
             self._clock.start()
@@ -134,7 +134,7 @@ class RunHeader(QWidget):
             status = f"Finished: {trained} trained, {len(tree.selection.node_ids)} selected"
             detail = "Next: check the outliers in Review, or try the model in Detect."
         if (result := training.test_results.get(tree.class_name)) is not None:
-            detail = f"Test split: AP {result.ap:.1f} (11-point AP {result.ap11:.1f})"
+            return f"Test split: AP {result.ap:.1f} of 100 (11-point AP {result.ap11:.1f})", status
         return status, detail
 
     def _fill_menu(self) -> None:

@@ -35,7 +35,7 @@ class NodePanel(QWidget):
         self._node: Node | None = None
         self._samples: tuple[Sample, ...] = ()
         self._drawing: Job | None = None
-        self.title, self._meaning = ElidedLabel(role="title"), label(role="muted", wrap=True)
+        self.title, self.meaning = ElidedLabel(role="title"), label(role="muted", wrap=True)
         self._facts = ElidedLabel(role="heading")
         self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(82, 74))
         self.filters = FilterStrip()
@@ -44,7 +44,7 @@ class NodePanel(QWidget):
         self.setLayout(
             column(
                 self.title,
-                self._meaning,
+                self.meaning,
                 self._facts,
                 self.grid,
                 row(label("Filters: the outlines it looks for", "heading"), STRETCH, enlarge),
@@ -58,8 +58,9 @@ class NodePanel(QWidget):
         node, before = card.node if card else None, self._node
         self._node, self._samples = node, tree.samples if tree else ()
         self.title.setText(node_title(node.id) if node else "")
-        self._meaning.setText(f"{MEANINGS[node.kind]} {_verdict(card)}" if card and node else "")
-        self._facts.setText(f"{card.size}, typical first" if card else "")
+        self.meaning.setText(f"{MEANINGS[node.kind]} {_verdict(card)}" if card and node else "")
+        ordered = node is not None and (node.fit is not None or node.parent_id is not None)
+        self._facts.setText(card.size + ", typical first" * ordered if card else "")
         if node is before:
             return
         if node is None or before is None or node.members != before.members:
@@ -109,5 +110,9 @@ def _verdict(card: Card) -> str:
         return ""
     if card.node.needs_training:
         return "Its detector is from the earlier run, and has yet to learn the corrections."
-    alone = f"Alone it reaches AP {card.node.fit.validation_ap:.1f} on the held-out images."
+    alone = (
+        "No images were held out to measure it on."
+        if card.ap is None
+        else f"Alone it reaches AP {card.ap:.1f} on the held-out images."
+    )
     return alone + " It is part of the final detector." * card.selected

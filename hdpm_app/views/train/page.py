@@ -4,6 +4,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.commands import Commands
+from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views.train.curves import Curves
 from hdpm_app.views.train.header import RunHeader
@@ -26,7 +27,9 @@ from hdpm_app.widgets.empty import ContentOrAdvice
 from hdpm_app.widgets.theme import Theme
 from hdpm_app.widgets.zoom import ZOOM_STEP
 
-_HINT = "Click a card to see its examples. Scroll or double-click to zoom, drag to move."
+_HINT = "Click a card to see its examples. Scroll to zoom, drag to move."
+_MOST_NOTES = 10
+_SELECTED_HINT = "Ticked cards make up the detector. Click any to see its examples."
 
 
 class TrainPage(QWidget):
@@ -37,6 +40,10 @@ class TrainPage(QWidget):
         self.tree_view = view = TreeView(workspace.pictures)
         self.node_panel, self.curves = NodePanel(workspace), Curves(theme)
         self.notes = ElidedLabel(role="muted")
+        self._read_notes = action(
+            self, "Notes", self._tell_notes, glyph="information-outline", tip="What training remarked on"
+        )
+        self.all_notes = tool(self._read_notes, text=True)
         zoom = (
             action(
                 view, "Zoom out", lambda: view.zoom(1 / ZOOM_STEP), "Ctrl+-", glyph="magnify-minus-outline"
@@ -52,7 +59,12 @@ class TrainPage(QWidget):
             action(view, "Fit the whole tree", view.fit, "Ctrl+F", glyph="fit-to-screen-outline"),
         )
         top = row(
-            label("Sub-categories  ", "heading"), self.notes, *map(tool, zoom), spacing=2, grow=self.notes
+            label("Sub-categories  ", "heading"),
+            self.notes,
+            self.all_notes,
+            *map(tool, zoom),
+            spacing=2,
+            grow=self.notes,
         )
         growth = splitter(
             panel(top, view, grow=view, margin=8), panel(self.curves, margin=8), (520, 125), vertical=True
@@ -76,6 +88,8 @@ class TrainPage(QWidget):
 
         for signal in (workspace.training.changed, workspace.class_changed, view.node_chosen):
             signal.connect(self._refresh)
+        # The button that was pressed is hidden, which would leave the keyboard on the rail.
+        workspace.training.begun.connect(self._focus_tree)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
@@ -91,12 +105,25 @@ class TrainPage(QWidget):
         self.node_panel.show_card(view.cards.get(view.chosen), tree)
         plotted = (live.node_id or live.last_node_id) if live else view.chosen
         self.curves.show_run(tree, plotted, training.objectives.get((workspace.class_name, plotted), []))
-        self.notes.setText(" ".join(training.notices) or _HINT)
-        self.notes.setToolTip(tooltip("\n".join([*training.notices, _HINT])))
+        hint = _SELECTED_HINT if tree and tree.selection else _HINT
+        self.notes.setText(" ".join(live.news) if live and live.news else hint)
+        self.notes.setToolTip(tooltip(self.notes.text()))
+        self._read_notes.setText(count(len(training.notices), "note"))
+        self.all_notes.setVisible(bool(training.notices))
         if tree is not None:
             self.stack.show_content()
         else:
             self._advise()
+
+    def _focus_tree(self) -> None:
+        self._refresh()
+        if self.isVisible():
+            self.tree_view.setFocus()
+
+    def _tell_notes(self) -> None:
+        notices = self._workspace.training.notices
+        more = [f"And {len(notices) - _MOST_NOTES:,} before these."] * (len(notices) > _MOST_NOTES)
+        self._workspace.told.emit("\n".join([*notices[-_MOST_NOTES:], *more]))
 
     def _advise(self) -> None:
         workspace = self._workspace
@@ -117,7 +144,7 @@ class TrainPage(QWidget):
         else:
             self.stack.advise(
                 f"Ready to train “{workspace.class_name}”",
-                "HDPM trains one detector on every example, parts the common looks from the rare ones, and "
+                "HDPM trains one detector on every example, splits the common looks from the rare ones, and "
                 "gives each sub-category a detector of its own. To train another class, choose it in the "
                 "toolbar.",
                 self._train,
