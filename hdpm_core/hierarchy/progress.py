@@ -4,19 +4,24 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN
 from hdpm_core.hierarchy.tree import ROOT_ID, Tree
 
+_NODE_OVERHEAD = 0.3
+_EXAMPLES_PER_NODE = 22  # a tree comes to have about one trained node for this many examples
+
 
 def share_done(tree: Tree, settings: Settings, active_id: str, active_share: float) -> float:
-    """A node is taken to cost as much as its components, and each split to come to halve its examples."""
+    """Costs are in units of one component below the root."""
+    image_count = len(tree.validation_images) / settings.validation_share
 
-    def cost(examples: float, depth: int) -> float:
-        if depth == 1:
-            return 3 * settings.dpm.component_count(int(examples))
-        return settings.node_dpm.component_count(int(examples))
+    def cost(examples: int, depth: int) -> float:
+        if depth == 1:  # whose last round searches every image
+            return settings.dpm.component_count(examples) * (1 + image_count / 1000)
+        return settings.node_dpm.component_count(examples) + _NODE_OVERHEAD
 
-    def cost_below(examples: float, depth: int) -> float:
-        if depth >= settings.max_depth or examples / 2 < 1.5 * FEWEST_TO_TRAIN:
+    def cost_below(examples: int, depth: int) -> float:
+        if examples < 2 * FEWEST_TO_TRAIN:
             return 0
-        return 2 * (cost(examples / 2, depth + 1) + cost_below(examples / 2, depth + 1))
+        most_nodes = 3 ** (settings.max_depth - depth) - 1
+        return (1 + _NODE_OVERHEAD) * min(examples / _EXAMPLES_PER_NODE, most_nodes)
 
     nodes = [node for node in tree.nodes.values() if node.trainable]
     costs = {node.id: cost(len(node.members), node.depth) for node in nodes}

@@ -70,6 +70,7 @@ def explaining(path: Path, what: str) -> Iterator[None]:
     except Exception as error:  # damage shows itself as almost any kind of exception
         cause = getattr(error, "strerror", None)
         if cause is None:
-            detail = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-            cause = f"it is damaged, or not a {what} ({detail[:100]})"
+            cause = f"it is damaged, or not a {what}"
+            if type(error) is ValueError:  # as our own checks raise; other kinds speak only to programmers
+                cause += f" ({' '.join(str(error).split())[:100]})"
         raise HdpmError(f"Cannot open the {what} {path}: {cause}.") from error
