@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import peer
@@ -10,8 +11,9 @@ from benchmarks.common import SHARED, THREADS, VOC_MINI, Stopwatch, say
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.hierarchy.detector import Model
+from hdpm_core.hierarchy.detector import Model, NodeModel
 from hdpm_core.runs.evaluating import evaluate
+from hdpm_core.runs.folder import load_run
 from hdpm_core.runs.model_file import load_model
 
 
@@ -50,7 +52,11 @@ def main() -> None:
     report("bicycle, default, one thread", *measure(load_model(released("bicycle")), dataset, threads=1))
     if arguments.run:
         model = load_model(arguments.run)
-        report(f"hierarchy of {len(model.classes[0].nodes)} nodes", *measure(model, dataset))
+        (selected,), (tree,) = model.classes, load_run(arguments.run).trees.values()
+        report(f"hierarchy, {len(selected.nodes)} selected", *measure(model, dataset))
+        nodes = tuple(NodeModel(n.id, n.fit.dpm, n.fit.calibration) for n in tree.nodes.values() if n.fit)
+        everything = replace(model, classes=(replace(selected, nodes=nodes),))
+        report(f"hierarchy, all {len(nodes)} nodes", *measure(everything, dataset))
 
     command = [sys.executable, "-m", "hdpm_app", "detect", released("bicycle"), dataset.split("test")[0].path]
     with Stopwatch() as watch:

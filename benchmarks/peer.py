@@ -53,7 +53,7 @@ def _test(folder: Path, model: Path) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as scratch:
         options = "--model", model.resolve(), "--interval", 10, "--threshold=-1.1", "--result", "found.txt"
         seconds = _run(folder / "test", scratch, "test", *options)
-        for name, score, *box in map(str.split, Path(scratch, "found.txt").read_text().splitlines()):
+        for name, score, *box, _ in map(str.split, Path(scratch, "found.txt").read_text().splitlines()):
             found[name].append([*Box.from_voc(*map(float, box)), float(score)])
     records = open_dataset(VOC_MINI).split("test")
     rows = [np.array(found[record.name]).reshape(-1, 5) for record in records]

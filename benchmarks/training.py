@@ -89,6 +89,9 @@ def main() -> None:
             say(f"  1/{peer_seconds / seconds:.1f} of FFLD2's {source} {peer_seconds:.0f} s")
 
     set_thread_count(THREADS)
+    with cold_cache() as scratch:  # loads the kernels
+        showing = tuple(image for image in dataset.split("trainval") if positive_labels(image, name))
+        train(replace(dataset, images=showing[:8]), [name], scratch / "run", ONE_DPM)
     if work & {"dpm", "threads"}:
         with cold_cache() as scratch:
             _, seconds = measure("One DPM", dataset, name, scratch / "run", ONE_DPM)

@@ -9,6 +9,7 @@ Padding counts as typical cells with the flag set, so that only the flag can tel
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -122,6 +123,12 @@ def with_weights(component: Component, weights: Weights, extractor: Extractor) -
     )
 
 
+@cache
+def _padding(extractor: Extractor) -> np.ndarray:
+    return np.rint(np.eye(extractor.channels)[-1] / extractor.byte_steps).astype(np.int8)
+
+
+@cache
 def _centre(extractor: Extractor) -> np.ndarray:
     return np.rint(extractor.typical / extractor.byte_steps).astype(np.int8)
 
@@ -139,8 +146,9 @@ def _cells(
     indices = _cell_indices(
         np.ascontiguousarray(pyramid.levels[levels]), spans, np.array(shapes), mirrored == 1
     )
-    padding = np.rint(np.eye(extractor.channels)[-1] / extractor.byte_steps).astype(np.int8)
-    return _gather(pyramid.cells, indices, mirrored == 1, extractor.mirror, padding, _centre(extractor))
+    return _gather(
+        pyramid.cells, indices, mirrored == 1, extractor.mirror, _padding(extractor), _centre(extractor)
+    )
 
 
 @kernel

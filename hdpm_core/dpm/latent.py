@@ -1,7 +1,7 @@
 """The latent steps: where each positive fits a model best, and which negatives the model falls for."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -46,8 +46,8 @@ def place_positives(
 
 def hard_negatives(
     dpm: Dpm, scenes: Sequence[tuple[int, Scene]], extractor: Extractor, monitor: Monitor
-) -> list[tuple[np.ndarray, Examples]]:
-    """For each component, the keys and examples of its hard negatives in the numbered scenes."""
+) -> Iterator[list[tuple[list[int], Examples]]]:
+    """For each of the numbered scenes, and each component: the keys and examples of its hard negatives."""
     packed = pack(dpm, extractor)
 
     def mine(numbered: tuple[int, Scene]) -> list[tuple[list[int], Examples]]:
@@ -65,7 +65,4 @@ def hard_negatives(
             found.append((keys, window_examples(own, component, pyramid, extractor)))
         return found
 
-    return [
-        (np.array([key for keys, _ in found for key in keys], np.int64), Examples.join([e for _, e in found]))
-        for found in zip(*monitor.map(mine, scenes), strict=True)
-    ]
+    return monitor.map(mine, scenes)

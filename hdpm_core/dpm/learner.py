@@ -1,6 +1,6 @@
 """One component's SVM, as it lasts from round to round."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -32,17 +32,20 @@ class Learner:
         self._positives = nothing
         self._samples: list[int] = []
         self._positive_alphas: dict[int, float] = {}
-        self._negatives, self._keys, self._negative_alphas = [nothing], np.empty(0, np.int64), np.empty(0)
+        self._negatives, self._negative_alphas = [nothing], np.empty(0)
+        self._keys: dict[int, None] = {}  # of the negatives, in their order
 
     def set_positives(self, samples: list[int], examples: list[Examples]) -> None:
         if samples:
             self._samples, self._positives = samples, Examples.join(examples)
 
-    def add_negatives(self, keys: np.ndarray, examples: Examples) -> None:
+    def add_negatives(self, keys: Sequence[int], examples: Examples) -> None:
         """`keys` tell placements apart: one that is already held is not added again."""
-        new = ~np.isin(keys, self._keys)
-        self._negatives.append(examples.take(new))
-        self._keys = np.concatenate([self._keys, keys[new]])
+        new = {key: row for row, key in enumerate(keys) if key not in self._keys}
+        self._negatives.append(
+            examples if len(new) == len(keys) else examples.take(np.fromiter(new.values(), int))
+        )
+        self._keys |= dict.fromkeys(new)
 
     def solve(self, cost: float, check: Callable[[], None]) -> None:
         count = len(self._samples)
@@ -69,5 +72,8 @@ class Learner:
         self._positive_alphas = dict(zip(self._samples, solution.alphas.tolist(), strict=False))
         scores = solution.scores[count:]
         hard = np.argsort(-scores, kind="stable")[: min(int((scores > _EASY_SCORE).sum()), _MOST_NEGATIVES)]
-        self._negatives, self._keys = [examples.take(count + hard)], self._keys[hard]
+        self._negatives, self._keys = (
+            [examples.take(count + hard)],
+            dict.fromkeys(np.array(list(self._keys))[hard].tolist()),
+        )
         self._negative_alphas = solution.alphas[count + hard]

@@ -105,7 +105,7 @@ class Trainer:
             zip(self._learners, members, self._warped, strict=True)
         ):
             examples = Examples.join([drawn[index] for drawn in negatives])
-            learner.add_negatives(np.arange(len(examples.cells)), examples)
+            learner.add_negatives(range(len(examples.cells)), examples)
             sides = warping.facing_sides(warped.cells[2 * own], warped.cells[2 * own + 1])
             learner.set_positives(self._samples(own), [warped.take(2 * own + sides)])
         self._solve()
@@ -149,9 +149,9 @@ class Trainer:
         while scenes:
             batch, scenes = scenes[: self._batch], scenes[self._batch :]
             self._batch = min(2 * self._batch, _LARGEST_BATCH)
-            found = hard_negatives(self.dpm, batch, job.extractor, job.monitor)
-            for learner, negatives in zip(self._learners, found, strict=True):
-                learner.add_negatives(*negatives)
+            for found in hard_negatives(self.dpm, batch, job.extractor, job.monitor):
+                for learner, negatives in zip(self._learners, found, strict=True):
+                    learner.add_negatives(*negatives)
             self._solve()
         self._end_round(stage)
 

@@ -11,6 +11,7 @@ import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -88,13 +89,11 @@ class PyramidCache:
         header = np.array(
             [len(pyramid.levels), pyramid.per_octave, pyramid.border, *pyramid.image_size], np.int64
         )
-        body = b"".join(
-            part.tobytes() for part in (header, pyramid.levels, pyramid.cell_pixels, pyramid.cells)
-        )
+        parts = [array.data for array in (header, pyramid.levels, pyramid.cell_pixels, pyramid.cells)]
+        checksum = reduce(lambda so_far, part: zlib.crc32(part, so_far), parts, 0)
         try:
             with atomic_write(path, durable=False) as stream:
-                stream.write(np.int64(zlib.crc32(body)).tobytes())
-                stream.write(body)
+                stream.writelines([np.int64(checksum).tobytes(), *parts])
         except HdpmError:
             return False
         return True

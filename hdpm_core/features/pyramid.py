@@ -1,5 +1,6 @@
 """A feature pyramid, and the seam behind which the kind of feature hides."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -27,7 +28,7 @@ class Pyramid:
         return self.cells[first : first + rows * columns].reshape(rows, columns, self.cells.shape[1])
 
 
-class Extractor(Protocol):
+class Extractor(Hashable, Protocol):
     """A kind of feature. The last channel is 0 inside the image, and 1 in the padding around it."""
 
     name: str

@@ -11,8 +11,8 @@ from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Tree
 
 _MOST_CHANGED = 0.25  # of all boxes: beyond this the old tree says too little about the new data
-# A node below the root keeps its model while fewer of its boxes than this have changed. If it is selected,
-# the final refit still trains it on the corrected labels.
+# A node keeps its model while no more of its boxes than this have changed. If it is selected, the final
+# refit still trains it on the corrected labels.
 _TOLERATED = 0.15
 
 
@@ -49,7 +49,7 @@ def transplant(earlier: Tree, data: TrainingSet, fitter: Fitter, *, will_refit: 
         changed = len(members) + len(node.members) - 2 * len(staying)
         fit = fits.get(node.id) if trainable else None
         if fit is not None:
-            outdated = node.id == ROOT_ID or not will_refit or changed > _TOLERATED * len(members)
+            outdated = changed > (_TOLERATED * len(members) if will_refit else 0)
             fit = replace(fit, stale=fit.stale or outdated)
         nodes[node.id] = Node(node.id, members, trainable, fit, settled=node.settled and node.fit is not None)
     return replace(earlier, samples=data.samples, nodes=nodes, selection=None)

@@ -79,4 +79,7 @@ def _explain(fitted: float, found: float, ablated: int, rounds: int) -> tuple[st
             "badly placed",
             f"There seems to be an object here ({found:.0%} sure), but this box fits it poorly.{history}",
         )
-    return "not found", f"No sub-category finds an object in this box (at best {max(fitted, 0.01):.0%} sure).{history}"
+    return (
+        "not found",
+        f"No sub-category finds an object in this box (at best {max(fitted, 0.01):.0%} sure).{history}",
+    )

@@ -59,6 +59,7 @@ def train_class(
     if earlier:
         monitor.report(Notice(f"Starting from the tree in {recorder.parent}."))
         growth.start_from(earlier)
+        recorder.save_model(growth.root_model())
     recorder.finish_class(growth.grow())
 
 

@@ -11,6 +11,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box, overlaps
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.dpm.fates import Stage
 from hdpm_core.hierarchy.events import NodeStarted
 from hdpm_core.hierarchy.tree import ROOT_ID
 from hdpm_core.runs.evaluating import evaluate
@@ -179,10 +180,30 @@ def test_training_again_keeps_the_tree_and_takes_in_the_corrections(small, unbro
         if children := tree.children(node.id):
             assert sorted(i for child in children for i in child.members) == sorted(node.members)
     trained = [event.node_id for event in told if isinstance(event, NodeStarted)]
-    assert ROOT_ID in trained
+    assert ROOT_ID not in trained
     assert len(trained) < sum(node.trainable for node in tree.nodes.values())
     assert model_bytes(tmp_path) != before == model_bytes(unbroken.folder)
     assert read_header(tmp_path).parent == unbroken.folder
+
+
+def test_training_again_with_nothing_corrected_gives_the_same_model(small, unbroken, tmp_path):
+    train(small, ["fish"], tmp_path, SETTINGS, start_from=unbroken.folder)
+    assert model_bytes(tmp_path) == model_bytes(unbroken.folder)
+
+
+def test_a_node_with_many_corrections_trains_on_from_its_model(small, unbroken, tmp_path):
+    told = []
+    run = train(
+        with_moved_boxes(small, 12),
+        ["fish"],
+        tmp_path,
+        SETTINGS,
+        Monitor(told.append),
+        start_from=unbroken.folder,
+    )
+    assert ROOT_ID in [event.node_id for event in told if isinstance(event, NodeStarted)]
+    assert set(run.trees["fish"].nodes[ROOT_ID].fit.fates["stage"]) == {Stage.PARTS}
+    assert not any(node.needs_training for node in run.trees["fish"].nodes.values())
 
 
 def with_a_training_image_in_test(dataset, tree):
