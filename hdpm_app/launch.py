@@ -36,7 +36,7 @@ def run_window(path: Path | None = None, *, demo: bool = False, demo_folder: Pat
 
 def favour_the_window() -> None:
     """A repaint takes the GIL many times, and waits this long for it each time that training holds it."""
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.0001)
 
 
 def create_window() -> MainWindow:

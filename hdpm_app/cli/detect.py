@@ -27,7 +27,7 @@ def detect(
     exact: Annotated[
         bool,
         typer.Option(
-            "--exact", help="Score in floating point instead of bytes; for a .mat, every window too."
+            "--exact", help="Score in floating point instead of bytes."
         ),
     ] = False,
     no_box_regression: Annotated[

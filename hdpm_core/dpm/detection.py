@@ -33,9 +33,8 @@ def find_by_suppression(
     *,
     box_regression: bool = True,
 ) -> Found:
-    """As in voc-release5, each object is its best window. In a pyramid of bytes, only peaks take part."""
-    peaks_only = pyramid.cells.dtype != np.float32
-    windows, boxes = _candidates(pyramid, dpm, packed, min_margin, peaks_only, box_regression)
+    """As in voc-release5, each object is its best window."""
+    windows, boxes = _candidates(pyramid, dpm, packed, min_margin, box_regression, peaks_only=False)
     kept = suppress(boxes, windows["score"], most_covered)
     return Found(boxes[kept], windows["score"][kept], windows[kept])
 
@@ -50,7 +49,7 @@ def find_by_vote(
     box_regression: bool = True,
 ) -> Found:
     """Each object is the mean of its peak windows, and scores the soft maximum of their margins."""
-    windows, boxes = _candidates(pyramid, dpm, packed, min_margin, True, box_regression)
+    windows, boxes = _candidates(pyramid, dpm, packed, min_margin, box_regression, peaks_only=True)
     leaders, boxes, log_weights = vote(boxes, _SHARPNESS * windows["score"], most_covered)
     kept = suppress(boxes, log_weights, most_covered)  # the boxes have moved, and some have met
     return Found(boxes[kept], log_weights[kept] / _SHARPNESS, windows[leaders[kept]])
@@ -61,8 +60,9 @@ def _candidates(
     dpm: Dpm,
     packed: list[PackedComponent],
     min_margin: float,
-    peaks_only: bool,
     box_regression: bool,
+    *,
+    peaks_only: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     limit = max(_FEWEST_CANDIDATES, len(pyramid.cells) // 20)
     windows = search(pyramid, packed, Query(min_margin, limit, peaks_only=peaks_only))

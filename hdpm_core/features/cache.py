@@ -9,6 +9,7 @@ import os
 import shutil
 import threading
 import zlib
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
@@ -35,6 +36,8 @@ class PyramidCache:
         self._lock = threading.Lock()
         self._in_use: set[Path] = set()
         self._older: list[tuple[float, int, Path]] = []
+        # The last few that could not be kept, since the boxes of one image ask for its pyramid in a row.
+        self._recent: deque[tuple[Path, Pyramid]] = deque(maxlen=2)
         self._room = 0
         self.overflowed = False  # some pyramid could not be kept
         with suppress(OSError):
@@ -61,9 +64,13 @@ class PyramidCache:
             try:
                 pyramid = self._read(path, verify=not verified)
             except (OSError, ValueError):
+                if (recent := dict(self._recent.copy()).get(path)) is not None:
+                    return recent
                 pyramid = self._extractor.pyramid(read_image(), scale, self._per_octave)
                 verified = self._write(path, pyramid)
-                self.overflowed |= not verified
+                if not verified:
+                    self.overflowed = True
+                    self._recent.append((path, pyramid))
             else:
                 verified = True
             return pyramid

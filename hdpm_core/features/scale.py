@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _ROOT_PIXELS = 70  # the side of a square as large as the largest root
-_FINDABLE = 0.8  # a root still overlaps enough with an object this much smaller than itself
+_FINDABLE = 0.9  # an image is enlarged until four in five boxes are at least this share of that side
 _MARGIN = 0.6  # objects are looked for down to this share of the smallest that training saw
 _SMALL_OBJECT = 0.1  # a class whose typical object spans less of the picture is never scanned reduced
 _MOST_ENLARGED = 4
@@ -27,8 +27,8 @@ class ScanScale:
     @staticmethod
     def for_objects(box_areas: np.ndarray, image_areas: np.ndarray) -> "ScanScale":
         shares = np.sqrt(box_areas / image_areas)
-        smallest = math.sqrt(np.percentile(box_areas, 5))
-        largest = _half_octave(min(max(1, _FINDABLE * _ROOT_PIXELS / smallest), _MOST_ENLARGED))
+        small = math.sqrt(np.percentile(box_areas, 20))  # the very smallest are not worth four times the work
+        largest = _half_octave(min(max(1, _FINDABLE * _ROOT_PIXELS / small), _MOST_ENLARGED))
         if np.median(shares) < _SMALL_OBJECT:
             return ScanScale(largest)
         side = _half_octave(_ROOT_PIXELS / (_MARGIN * float(np.percentile(shares, 5))))

@@ -98,7 +98,9 @@ def _compute_features(data: TrainingSet, monitor: Monitor) -> set[str]:
             return image.record.name
         return None
 
-    return {name for name in monitor.map(compute, data.images, "Computing features") if name is not None}
+    # If the cache cannot hold all, it must hold the images that every round and every node comes back to.
+    images = sorted(data.images, key=lambda image: (image.truth.positives == 0, not image.held_out))
+    return {name for name in monitor.map(compute, images, "Computing features") if name is not None}
 
 
 def _require_large_enough(name: str, data: TrainingSet) -> None:

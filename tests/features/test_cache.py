@@ -61,15 +61,18 @@ def test_a_damaged_entry_is_computed_again(folder, damage):
 def test_an_unwritable_cache_only_costs_time(folder):
     folder.parent.write_text("a file where the folder should be")
     read = CountingReader()
-    assert_is_pyramid_of(PyramidCache(Hog(), 3, DEFAULT_LIMIT).loader("a", 1.0, read)(), read)
+    load = PyramidCache(Hog(), 3, DEFAULT_LIMIT).loader("a", 1.0, read)
+    assert_is_pyramid_of(load(), read)
+    assert_is_pyramid_of(load(), read)
+    assert read.calls == 1  # the boxes of one image share its pyramid even so
 
 
 def test_at_the_limit_earlier_jobs_give_way_and_this_job_keeps_what_it_has(folder):
     size = Hog().pyramid(CountingReader().image, 1.0, 3).cells.nbytes
-    limit, readers = int(2.5 * size), [CountingReader(seed) for seed in range(3)]
+    limit, readers = int(2.5 * size), [CountingReader(seed) for seed in range(5)]
     PyramidCache(Hog(), 3, limit).loader("earlier", 1.0, CountingReader())()
     cache = PyramidCache(Hog(), 3, limit)
     for load in 2 * [cache.loader(str(index), 1.0, read) for index, read in enumerate(readers)]:
         load()
-    assert [read.calls for read in readers] == [1, 1, 2]
+    assert [read.calls for read in readers] == [1, 1, 2, 2, 2]
     assert sum(path.stat().st_size for path in folder.iterdir()) <= limit

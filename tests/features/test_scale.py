@@ -13,7 +13,7 @@ def test_small_objects_are_enlarged_until_a_root_fits_them():
 
 
 def test_small_objects_in_large_photos_are_scanned_at_full_size():
-    assert scale_for(52, (640, 480)).of(4000, 3000) == 1
+    assert scale_for(60, (1024, 768)).of(4000, 3000) == 1
 
 
 def test_a_large_photo_of_a_large_object_is_scanned_like_its_small_copy():
