@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QApplication
 from hdpm_app.state.failures import explain
 from hdpm_app.widgets.theme import font
 from hdpm_app.window import MainWindow
+from hdpm_core.base.workers import give_way
 
 _SMALLEST_FONT_PIXELS = 13
 
@@ -36,7 +37,8 @@ def run_window(path: Path | None = None, *, demo: bool = False, demo_folder: Pat
 
 def favour_the_window() -> None:
     """A repaint takes the GIL many times, and waits this long for it each time that training holds it."""
-    sys.setswitchinterval(0.0001)
+    sys.setswitchinterval(0.001)
+    give_way()
 
 
 def create_window() -> MainWindow:

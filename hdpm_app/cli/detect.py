@@ -26,9 +26,7 @@ def detect(
     ] = None,
     exact: Annotated[
         bool,
-        typer.Option(
-            "--exact", help="Score in floating point instead of bytes."
-        ),
+        typer.Option("--exact", help="Score in floating point instead of bytes."),
     ] = False,
     no_box_regression: Annotated[
         bool,

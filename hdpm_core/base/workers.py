@@ -1,10 +1,12 @@
 """The one owner of parallelism: kernels are serial and release the GIL, and this pool runs them."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
@@ -21,6 +23,7 @@ _TASKS_AHEAD = 4
 
 _lock = threading.Lock()
 _pool: ThreadPoolExecutor | None = None
+_giving_way = False
 _thread_count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -35,6 +38,13 @@ def set_thread_count(count: int) -> None:
         raise HdpmError(f"The number of threads must be at least 1, not {count}.")
     with _lock:
         _pool, _thread_count = None, count
+
+
+def give_way() -> None:
+    """Run the pool at the lowest priority from now on, so that a window never waits for a core."""
+    global _pool, _giving_way
+    with _lock:
+        _pool, _giving_way = None, True
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -61,8 +71,15 @@ def _shared_pool() -> ThreadPoolExecutor:
         if _pool is None:
             _hold_libraries_to_one_thread()
             _keep_scratch_memory()
-            _pool = ThreadPoolExecutor(_thread_count, THREAD_NAME)
+            _pool = ThreadPoolExecutor(_thread_count, THREAD_NAME, _start_worker)
         return _pool
+
+
+def _start_worker() -> None:
+    # Only Linux gives each thread a priority of its own.
+    if _giving_way and sys.platform == "linux":
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
 
 
 def _hold_libraries_to_one_thread() -> None:
