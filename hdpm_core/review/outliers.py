@@ -69,6 +69,8 @@ def _lowness(values: np.ndarray) -> np.ndarray:
 
 def _explain(fitted: float, found: float, ablated: int, rounds: int) -> tuple[str, str]:
     history = f" Training set it aside in {ablated} of {rounds} rounds." if ablated else ""
+    if found == 0:  # no node has a window that overlaps it
+        return "not found", f"It is too small or too thin for the detector, so it may well be right.{history}"
     if fitted >= _FOUND:
         return (
             "ablated",

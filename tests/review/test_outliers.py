@@ -27,3 +27,8 @@ def test_boxes_that_no_node_finds_come_before_a_rare_look_that_the_tail_has_lear
 
 def test_an_untrained_tree_has_no_outliers():
     assert rank_outliers(tree_of({"root": None}, SAMPLES)) == []
+
+
+def test_a_box_that_no_window_reaches_says_so():
+    (outlier,) = rank_outliers(tree_of({"root": fit(margins=[3, 3, 3, 3, float("-inf")])}, SAMPLES))
+    assert "too small" in outlier.reason
