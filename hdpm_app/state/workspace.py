@@ -37,6 +37,9 @@ class Workspace(QObject):
     opening_began = Signal()
     opening_changed = Signal()
     page_wanted = Signal(int)
+    # The Dataset page answers these two by showing itself.
+    proposals_sent = Signal(object)  # lists of `Detection`, by the name of an image in the open dataset
+    edit_wanted = Signal(str, object)  # an image's name, and the `Box` to show in it
     told = Signal(str)
     failed = Signal(str)
 
