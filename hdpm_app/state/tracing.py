@@ -25,7 +25,7 @@ def trace(samples: Sequence[Sample], labels: Sequence[Label], class_name: str) -
         for column, label in enumerate(labels):
             same_class, same_key = label.class_name == class_name, label.key == sample.label_key
             # Training never saw a difficult or unusable neighbour, so no sample would claim it by right.
-            trainable = same_class and label.usable and not label.difficult
+            trainable = same_class and label.usable and not label.ignored
             if label.box == sample.box or (trainable and closeness[row, column] >= _LEAST_OVERLAP):
                 pairs.append(((closeness[row, column], same_class, trainable, same_key), sample, label.key))
     found: dict[Sample, str] = {}

@@ -45,6 +45,11 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12)
 
 
+def overlap(first: Box, second: Box) -> float:
+    """Intersection over union."""
+    return float(overlaps(np.array([first], dtype=float), np.array([second], dtype=float))[0, 0])
+
+
 def covered_shares(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The share (n, m) of each of the boxes (n, 4) that each of the boxes (m, 4) covers."""
     return _shared_areas(first, second) / np.maximum(areas(first)[:, None], 1e-12)

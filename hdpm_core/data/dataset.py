@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.boxes import Box
+from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.images import read_image
 
 SPLITS = ("train", "val", "test")
+SAME_SUGGESTION = 0.5  # intersection over union
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class Label:
     box: Box
     difficult: bool = False
     usable: bool = True  # false for a point box or a repeat, which is listed but never trained on or scored
+    excluded: bool = False  # the user's verdict: an object, but not one to learn from
+    kept: bool = False  # the user's verdict: right as it is, so not to be suspected again
+
+    @property
+    def ignored(self) -> bool:
+        """Whether it is neither a positive nor a negative, in training and in scoring."""
+        return self.difficult or self.excluded
 
 
 @dataclass(frozen=True)
@@ -47,10 +55,17 @@ class ImageRecord:
     fingerprint: str = ""  # `ImageHeader.fingerprint`
     complete_for: frozenset[str] = frozenset()  # classes of which, the user says, every object here has a box
     started_classes: frozenset[str] = frozenset()  # begun by editing, anywhere in the dataset
+    dismissed: tuple[tuple[str, Box], ...] = ()  # (class, box): suggestions that the user turned down
 
     def is_complete_for(self, class_name: str) -> bool:
         """Whether every object of the class has its box, so that the rest of the image gives negatives."""
         return class_name in self.complete_for or (self.labelled and class_name not in self.started_classes)
+
+    def is_dismissed(self, class_name: str, box: Box) -> bool:
+        """Whether the user has turned down this suggestion, or one that overlaps it well."""
+        return any(
+            name == class_name and overlap(box, other) >= SAME_SUGGESTION for name, other in self.dismissed
+        )
 
     def read(self) -> np.ndarray:
         """The picture (height, width, 3) that the boxes refer to."""

@@ -21,11 +21,11 @@ class Truth:
 
     @staticmethod
     def of(record: ImageRecord, class_name: str) -> "Truth":
-        """The usable labels of the class, in the record's order. Difficult ones are ignored."""
+        """The usable labels of the class, in the record's order. Difficult and excluded ones are ignored."""
         labels = [label for label in record.labels if label.class_name == class_name and label.usable]
         return Truth(
             np.array([label.box for label in labels], dtype=float).reshape(-1, 4),
-            np.array([label.difficult for label in labels], dtype=bool),
+            np.array([label.ignored for label in labels], dtype=bool),
         )
 
     @property

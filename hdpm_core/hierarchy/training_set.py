@@ -144,7 +144,7 @@ def positive_labels(record: ImageRecord, class_name: str) -> list[Label]:
     return [
         label
         for label in record.labels
-        if label.class_name == class_name and label.usable and not label.difficult
+        if label.class_name == class_name and label.usable and not label.ignored
     ]
 
 
@@ -153,7 +153,7 @@ def require_boxes(records: Sequence[ImageRecord], class_name: str) -> None:
     if count < FEWEST_BOXES:
         raise HdpmError(
             f"Training {class_name!r} needs at least {FEWEST_BOXES} boxes outside the test split that are "
-            f"not marked difficult. It has {count}."
+            f"not difficult or excluded. It has {count}."
         )
     if not any(record.is_complete_for(class_name) for record in records):
         raise HdpmError(

@@ -90,7 +90,7 @@ def _data_digest(records: Sequence[ImageRecord], contents: dict[str, str], names
     digest = hashlib.sha256()
     for record in records:
         labels = [
-            (label.class_name, [float(edge) for edge in label.box], label.difficult)
+            (label.class_name, [float(edge) for edge in label.box], label.ignored)
             for label in record.labels
             if label.class_name in names and label.usable
         ]
