@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from PySide6.QtCore import (
     QEvent,
+    QItemSelectionModel,
     QModelIndex,
     QPersistentModelIndex,
     QPointF,
@@ -43,6 +44,7 @@ class ThumbnailGrid(QListView):
     """Holds only captions. `describe` gives the rest of a tile, by its row, whenever it is painted."""
 
     chosen = Signal(int)  # the row that has become current
+    selection_changed = Signal()  # see `selected_rows`; Ctrl, Shift and Ctrl+A select several
 
     def __init__(self, pictures: Pictures, describe: Callable[[int], Tile], tile: QSize) -> None:
         super().__init__()
@@ -60,6 +62,7 @@ class ThumbnailGrid(QListView):
         self.setGridSize(tile)
         self.setMinimumWidth(tile.width() + _SCROLL_BAR_ROOM)
         self.viewport().setAttribute(Qt.WidgetAttribute.WA_Hover)
+        self.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
         self.selectionModel().selectionChanged.connect(self._announce)
         pictures.arrived.connect(self.redraw)
 
@@ -70,11 +73,22 @@ class ThumbnailGrid(QListView):
         return self._captions.rowCount()
 
     def chosen_row(self) -> int | None:
-        return next((index.row() for index in self.selectedIndexes()), None)
+        """The one tile to show in full: of several, the last that the user touched."""
+        selection = self.selectionModel()
+        if selection.isSelected(self.currentIndex()):
+            return self.currentIndex().row()
+        return min((span.top() for span in selection.selection().toList()), default=None)
+
+    def selected_rows(self) -> list[int]:
+        spans = self.selectionModel().selection().toList()
+        return sorted({row for span in spans for row in range(span.top(), span.bottom() + 1)})
 
     def choose(self, row: int) -> None:
         if 0 <= row < self.count():
-            self.setCurrentIndex(self._captions.index(row))
+            # Not `setCurrentIndex`, which would add to the selection under the Ctrl of Ctrl+Z.
+            self.selectionModel().setCurrentIndex(
+                self._captions.index(row), QItemSelectionModel.SelectionFlag.ClearAndSelect
+            )
 
     def step(self, rows: int) -> None:
         self.choose(self.currentIndex().row() + rows)
@@ -97,6 +111,7 @@ class ThumbnailGrid(QListView):
     def _announce(self) -> None:
         if (row := self.chosen_row()) is not None:
             self.chosen.emit(row)
+        self.selection_changed.emit()
 
 
 class _TilePainter(QStyledItemDelegate):
