@@ -50,17 +50,45 @@ class PrecisionRecall:
         return np.maximum.accumulate(self.precision[::-1])[::-1]
 
 
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """What became of the detections (m,) of one class, in falling score order, without the ignored ones."""
+
+    images: np.ndarray  # the index of each one's image
+    boxes: np.ndarray
+    scores: np.ndarray
+    targets: np.ndarray  # the index of the true box hit in that image, or FALSE_ALARM
+    positives: np.ndarray  # (images,) boxes to find in each
+
+    @staticmethod
+    def of(detections: Sequence[tuple[np.ndarray, np.ndarray]], truths: Sequence[Truth]) -> "Outcomes":
+        """From each image's (boxes (m, 4), scores (m,)) in any order, and its truth."""
+        rows = [np.empty((0, 7))]
+        for image, ((boxes, scores), truth) in enumerate(zip(detections, truths, strict=True)):
+            scores = np.asarray(scores, dtype=float)
+            order = np.argsort(-scores, kind="stable")
+            boxes = np.asarray(boxes, dtype=float).reshape(-1, 4)[order]
+            targets = match(boxes, truth)
+            own = np.column_stack([np.full(len(order), image), scores[order], targets, boxes])
+            rows.append(own[targets != IGNORED])
+        table = np.concatenate(rows)
+        table = table[np.argsort(-table[:, 1], kind="stable")]
+        positives = np.array([truth.positives for truth in truths], dtype=int)
+        return Outcomes(
+            table[:, 0].astype(int), table[:, 3:], table[:, 1], table[:, 2].astype(int), positives
+        )
+
+    @property
+    def hits(self) -> np.ndarray:
+        return self.targets >= 0
+
+    @property
+    def curve(self) -> PrecisionRecall:
+        return PrecisionRecall.of(self.scores, self.hits, int(self.positives.sum()))
+
+
 def evaluate_detections(
     detections: Sequence[tuple[np.ndarray, np.ndarray]], truths: Sequence[Truth]
 ) -> PrecisionRecall:
-    """The curve of one class, from each image's (boxes (m, 4), scores (m,)) in any order, and its truth."""
-    all_scores, all_hits = [np.empty(0)], [np.empty(0, dtype=bool)]
-    for (boxes, scores), truth in zip(detections, truths, strict=True):
-        scores = np.asarray(scores, dtype=float)
-        order = np.argsort(-scores, kind="stable")
-        outcomes = match(np.asarray(boxes, dtype=float).reshape(-1, 4)[order], truth)
-        counted = outcomes != IGNORED
-        all_scores.append(scores[order][counted])
-        all_hits.append(outcomes[counted] >= 0)
-    positives = sum(truth.positives for truth in truths)
-    return PrecisionRecall.of(np.concatenate(all_scores), np.concatenate(all_hits), positives)
+    """The curve of one class; see `Outcomes.of`."""
+    return Outcomes.of(detections, truths).curve

@@ -1,0 +1,70 @@
+"""Whether one detector is really better than another: a paired bootstrap over images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdpm_core.evaluation.precision import Outcomes
+
+RESAMPLES = 1000
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A difference in all-point AP, in points, with its interval."""
+
+    points: float
+    low: float
+    high: float
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the interval leaves out zero."""
+        return self.low > 0 or self.high < 0
+
+
+def paired_gain(
+    pairs: Sequence[tuple[Outcomes, Outcomes]],
+    *,
+    confidence: float = CONFIDENCE,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> Gain:
+    """The mean gain over classes, from one (baseline, candidate) for each. All are on the same images.
+
+    The interval covers the luck of the choice of images, not that of training.
+    """
+    positives = np.array([baseline.positives for baseline, _ in pairs])
+    if not np.array_equal(positives, [candidate.positives for _, candidate in pairs]):
+        raise ValueError("paired detectors must be measured on the same images and boxes")
+    if not positives.any(axis=1).all():
+        raise ValueError("every class needs a box to find")
+    images = positives.shape[1]
+    random = np.random.default_rng(seed)
+    draws = np.array(
+        [np.bincount(random.integers(images, size=images), minlength=images) for _ in range(resamples)]
+    )
+    gains = np.array([_resampled_ap(new, draws) - _resampled_ap(old, draws) for old, new in pairs])
+    # A draw without a class's objects says nothing about that class.
+    classes_shown = (positives @ draws.T > 0).sum(axis=0)
+    means = gains.sum(axis=0)[classes_shown > 0] / classes_shown[classes_shown > 0]
+    low, high = np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2])
+    points = np.mean([new.curve.ap - old.curve.ap for old, new in pairs])
+    return Gain(float(points), float(low), float(high))
+
+
+def _resampled_ap(outcomes: Outcomes, draws: np.ndarray) -> np.ndarray:
+    """AP (r,) when each image counts as many times as a row of `draws` (r, images) says."""
+    ranks = np.flatnonzero(outcomes.hits)
+    if len(ranks) == 0:
+        return np.zeros(len(draws))
+    images = outcomes.images[: ranks[-1] + 1]  # what follows the last hit cannot change AP
+    areas = []
+    for counts in draws:
+        weights = counts[images]
+        hits = weights[ranks]
+        precision = np.cumsum(hits) / np.maximum(np.cumsum(weights)[ranks], 1)
+        areas.append(np.maximum.accumulate(precision[::-1]) @ hits[::-1])
+    return 100 * np.array(areas) / np.maximum(draws @ outcomes.positives, 1)

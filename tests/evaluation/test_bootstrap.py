@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from hdpm_core.evaluation.bootstrap import paired_gain
+from hdpm_core.evaluation.matching import Truth
+from hdpm_core.evaluation.precision import Outcomes, evaluate_detections
+
+OBJECT, ELSEWHERE = [0, 0, 10, 10], [50, 50, 60, 60]
+
+
+def truths(images):
+    return [Truth(np.array([OBJECT], dtype=float), np.array([False]))] * images
+
+
+def detections(images, skill, seed):
+    """In each image a hit and a false alarm, whose scores lie `skill` apart on average."""
+    scores = np.random.default_rng(seed).normal([skill, 0], size=(images, 2))
+    return [(np.array([OBJECT, ELSEWHERE]), row) for row in scores]
+
+
+def outcomes(images, skill, seed):
+    return Outcomes.of(detections(images, skill, seed), truths(images))
+
+
+def test_the_interval_is_that_of_evaluating_each_resample_in_full():
+    old, new = detections(15, 0.5, 1), detections(15, 1, 2)
+    random, gains = np.random.default_rng(3), []
+    for _ in range(40):
+        drawn = random.integers(15, size=15)
+        before, after = (evaluate_detections([own[i] for i in drawn], truths(15)).ap for own in (old, new))
+        gains.append(after - before)
+    gain = paired_gain([(Outcomes.of(old, truths(15)), Outcomes.of(new, truths(15)))], resamples=40, seed=3)
+    assert [gain.low, gain.high] == pytest.approx(np.quantile(gains, [0.025, 0.975]))
+
+
+def test_a_better_detector_is_told_from_an_equal_one():
+    weak, equal, strong = outcomes(200, 0.5, 1), outcomes(200, 0.5, 2), outcomes(200, 2, 3)
+    gain = paired_gain([(weak, strong)])
+    assert 0 < gain.low < gain.points < gain.high
+    assert gain.points == pytest.approx(strong.curve.ap - weak.curve.ap)
+    assert paired_gain([(strong, weak)]).is_clear
+    assert not paired_gain([(weak, equal)]).is_clear
+
+
+def test_classes_share_their_draws():
+    weak, strong = outcomes(30, 0.5, 1), outcomes(30, 2, 3)
+    gain = paired_gain([(weak, strong), (strong, weak)])
+    assert (gain.points, gain.low, gain.high) == (0, 0, 0)
+
+
+def test_draws_without_the_object_are_left_out():
+    nothing = (np.empty((0, 4)), np.empty(0))
+    known = [*truths(1), *[Truth(np.empty((0, 4)), np.empty(0, dtype=bool))] * 5]
+    blind = Outcomes.of([nothing] * 6, known)
+    sighted = Outcomes.of([(np.array([OBJECT]), np.ones(1)), *[nothing] * 5], known)
+    assert paired_gain([(blind, sighted)]).low == 100
+
+
+def test_detectors_on_different_images_cannot_be_paired():
+    with pytest.raises(ValueError, match="same images"):
+        paired_gain([(outcomes(5, 1, 1), outcomes(6, 1, 1))])
