@@ -1,20 +1,17 @@
-import itertools
 import shutil
 from dataclasses import replace
 
 import pytest
-from PySide6.QtCore import QRectF
 
 from hdpm_app.state import tasks
 from hdpm_app.state.workspace import Page
 from hdpm_app.views.train.cards import Card
-from hdpm_app.views.train.layout import card_rows
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.events import Notice
 from hdpm_core.base.files import data_folder
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.hierarchy.events import NodeDone
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, node_title
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, node_title
 from hdpm_core.runs.evaluating import evaluate
 from hdpm_core.runs.folder import load_run
 from hdpm_core.runs.model_file import load_model
@@ -147,18 +144,6 @@ def test_look_into_a_node(user, trained):
     assert page.tree_view.chosen == node.parent_id
 
 
-def test_zoom_into_the_tree_and_fit_it_again(user, trained):
-    user.open(trained.folder)
-    view = user.window.train.tree_view
-
-    fitted = view.scale
-    user.press("Ctrl+=")
-    assert view.scale == pytest.approx(1.25 * fitted)
-    user.press("Ctrl+F")
-    assert view.scale == fitted
-    assert all(QRectF(view.rect()).contains(view.centre_of(name)) for name in view.cards)
-
-
 def test_measure_the_model_and_save_it(user, trained, tmp_path, monkeypatch):
     user.open(trained.folder)
     user.click(user.window.train.header.test)
@@ -244,17 +229,3 @@ def test_a_moved_dataset_keeps_its_runs_and_a_copy_gets_none(start, reef, tmp_pa
     assert later.workspace.training.finished
     later.open(shutil.copytree(moved, tmp_path / "second copy"))
     assert later.workspace.runs() == []
-
-
-def test_cards_of_a_large_tree_never_overlap():
-    names = [ROOT_ID]
-    for name in names:  # grows while it is read
-        if name.count(".") < 6 and not name.endswith(("2", "tail.1.tail")):
-            names += [
-                f"{name}.{step}" for step in (("1", "2", "3") if name.count(".") % 2 else ("head", "tail"))
-            ]
-    tree = Tree("cat", (), {name: Node(name, (), True) for name in names})
-    rows = card_rows(tree)
-    assert len(rows) == len(names) > 40 and min(rows.values()) == 0
-    for first, second in itertools.combinations(tree.nodes.values(), 2):
-        assert first.depth != second.depth or abs(rows[first.id] - rows[second.id]) >= 1

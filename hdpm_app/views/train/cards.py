@@ -123,10 +123,19 @@ def draw_flat_card(
     else:
         pixels = max(5, min(11, round(place.height()) - 2))
         painting.draw_text(painter, words, name, font(pixels, bold=True), role)
-        painting.draw_text(painter, words.adjusted(0, 0, -4, 0), size, font(pixels), "text", painting.RIGHT)
+        before_tick = words.adjusted(0, 0, -10 if card.selected else -4, 0)
+        painting.draw_text(painter, before_tick, size, font(pixels), "text", painting.RIGHT)
     _draw_progress(painter, QRectF(words.left(), place.bottom() - 3, words.width(), 3), card)
     if card.selected:
-        _draw_tick(painter, QRectF(place.right() - 7, place.top() - 2, 15, 15))
+        _draw_tick(painter, QRectF(place.right() - 13, place.top() - 3, 15, 15))
+
+
+def draw_handle(painter: QPainter, area: QRectF, hidden: list[Card]) -> None:
+    """A minus beside an open branch, or the number of cards that a folded one hides."""
+    role = "good" if any(card.selected for card in hidden) else "accent" if hidden else "muted"
+    painting.draw_rounded(painter, area, area.height() / 2, colour("surface"), QPen(colour(role), 1))
+    text = f"+{len(hidden)}" if hidden else "−"
+    painting.draw_text(painter, area, text, font(11, bold=True), role, painting.CENTRE)
 
 
 def _draw_frame(painter: QPainter, area: QRectF, card: Card, radius: float, chosen: bool) -> None:

@@ -1,6 +1,6 @@
 """The run's controls, its tree and curves, and the chosen node."""
 
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.commands import Commands
@@ -44,25 +44,11 @@ class TrainPage(QWidget):
             self, "Notes", self._tell_notes, glyph="information-outline", tip="What training remarked on"
         )
         self.all_notes = tool(self._read_notes, text=True)
-        zoom = (
-            action(
-                view, "Zoom out", lambda: view.zoom(1 / ZOOM_STEP), "Ctrl+-", glyph="magnify-minus-outline"
-            ),
-            action(
-                view,
-                "Zoom in",
-                lambda: view.zoom(ZOOM_STEP),
-                "Ctrl++",
-                "Ctrl+=",
-                glyph="magnify-plus-outline",
-            ),
-            action(view, "Fit the whole tree", view.fit, "Ctrl+F", glyph="fit-to-screen-outline"),
-        )
         top = row(
             label("Sub-categories  ", "heading"),
             self.notes,
             self.all_notes,
-            *map(tool, zoom),
+            *map(tool, _tree_actions(view)),
             spacing=2,
             grow=self.notes,
         )
@@ -149,3 +135,32 @@ class TrainPage(QWidget):
                 "toolbar.",
                 self._train,
             )
+
+
+def _tree_actions(view: TreeView) -> list[QAction]:
+    return [
+        action(
+            view,
+            "Fold the branches that have no selected node",
+            view.fold_all,
+            "Ctrl+Left",
+            glyph="collapse-all-outline",
+        ),
+        action(view, "Open every branch", view.unfold_all, "Ctrl+Right", glyph="expand-all-outline"),
+        action(
+            view,
+            "Zoom out",
+            lambda: view.zoom_on_chosen(1 / ZOOM_STEP),
+            "Ctrl+-",
+            glyph="magnify-minus-outline",
+        ),
+        action(
+            view,
+            "Zoom in",
+            lambda: view.zoom_on_chosen(ZOOM_STEP),
+            "Ctrl++",
+            "Ctrl+=",
+            glyph="magnify-plus-outline",
+        ),
+        action(view, "Fit the whole tree", view.fit, "Ctrl+F", glyph="fit-to-screen-outline"),
+    ]
