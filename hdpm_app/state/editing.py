@@ -1,7 +1,7 @@
 """The open dataset, and every change to its boxes, with undo."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
@@ -12,34 +12,39 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Dataset, Label
 from hdpm_core.data.edits import DatasetEditor, SaveReport
+from hdpm_core.data.verdicts import Labelling, Subject, Verdict, new_label_key
 
 NUDGE = "nudge"
 
 
 @dataclass(frozen=True)
-class Edit:
-    """One undoable step. It concerns a single label, so undoing it never disturbs the others."""
+class Step:
+    """One undoable change: of some images, or of whether a class's spellings are parted."""
 
     name: str  # completes "Undo …"
-    image: str
-    key: str
-    place: int  # among the image's labels
-    before: Label | None
-    after: Label | None
+    before: Mapping[str, Labelling] = field(default_factory=dict)  # by image
+    after: Mapping[str, Labelling] = field(default_factory=dict)
+    parting: tuple[str, bool] | None = None  # the class, and whether the step parts it
 
-    def continues(self, last: "Edit") -> bool:
+    @property
+    def place(self) -> tuple[str, str] | None:
+        """The first image that it changes, and the key of a label that it changes there, or ""."""
+        for image, before in self.before.items():
+            changed = set(before.labels) ^ set(self.after[image].labels)
+            labels = (*self.after[image].labels, *before.labels)
+            return image, next((label.key for label in labels if label in changed), "")
+        return None
+
+    def continues(self, last: "Step") -> bool:
         """Nudges of one box are undone together."""
-        return self.name == last.name == NUDGE and (self.image, self.key) == (last.image, last.key)
+        return self.name == last.name == NUDGE and self.place == last.place
 
-
-@dataclass(frozen=True)
-class Switch:
-    """An undoable step that turns a mark on or off."""
-
-    name: str
-    image: str | None  # None for a mark on the whole dataset
-    turn: Callable[[DatasetEditor, bool], None]
-    on: bool
+    def without(self, images: set[str]) -> "Step":
+        return replace(
+            self,
+            before={name: each for name, each in self.before.items() if name not in images},
+            after={name: each for name, each in self.after.items() if name not in images},
+        )
 
 
 class Editing(QObject):
@@ -54,8 +59,8 @@ class Editing(QObject):
         self._jobs = jobs
         self._editor: DatasetEditor | None = None
         self.dataset: Dataset | None = None
-        self.done: list[Edit | Switch] = []
-        self.undone: list[Edit | Switch] = []
+        self.done: list[Step] = []
+        self.undone: list[Step] = []
         self.saving = False
 
     def open(self, editor: DatasetEditor | None) -> None:
@@ -66,31 +71,42 @@ class Editing(QObject):
 
     def add(self, image: str, class_name: str, box: Box, *, difficult: bool = False) -> str | None:
         """Returns the new label's key."""
-        if self._editor is None or self._refused():
-            return None
-        label = Label(self._editor.new_label_key(image), class_name, box, difficult)
-        self._do(Edit("new box", image, label.key, len(self._labels(image)), None, label))
-        return label.key
+        label = Label(new_label_key(), class_name, box, difficult)
+        return label.key if self.apply("new box", {image: self.labelling(image).adding(label)}) else None
 
     def change(self, image: str, key: str, name: str, **fields: Any) -> None:
-        for place, label in enumerate(self._labels(image)):
-            if label.key == key:
-                self._do(Edit(name, image, key, place, label, replace(label, **fields)))
+        self.apply(name, {image: self.labelling(image).changing(key, **fields)})
 
     def delete(self, image: str, key: str) -> None:
-        for place, label in enumerate(self._labels(image)):
-            if label.key == key:
-                self._do(Edit("delete", image, key, place, label, None))
+        self.judge(Verdict.DELETE, [Subject(image, key)])
+
+    def judge(self, verdict: Verdict, subjects: Iterable[Subject]) -> bool:
+        """Give one verdict on boxes or suggestions in any images, as one step to undo. See `apply`.
+
+        Subjects that are no longer in the dataset are passed over.
+        """
+        wanted: dict[str, Labelling] = {}
+        for subject in subjects:
+            if self.dataset is not None and subject.image in self.dataset:
+                present = wanted.get(subject.image) or self.labelling(subject.image)
+                wanted[subject.image] = present.judged(verdict, subject)
+        return self.apply(verdict.value, wanted)
 
     def set_complete(self, image: str, class_name: str, complete: bool) -> None:
         """Say that every object of the class in the image has its box, or take that back."""
-        self._do(
-            Switch("complete mark", image, lambda e, on: e.set_complete(image, class_name, on), complete)
-        )
+        self.apply("complete mark", {image: self.labelling(image).completing(class_name, complete)})
+
+    def labelling(self, image: str) -> Labelling:
+        return Labelling.of(self.dataset.image(image)) if self.dataset else Labelling(())
+
+    def apply(self, name: str, wanted: Mapping[str, Labelling]) -> bool:
+        """Change images as one step to undo. False if that could not be stored, which the user is told."""
+        before = {image: present for image in wanted if (present := self.labelling(image)) != wanted[image]}
+        return not before or self._do(Step(name, before, {image: wanted[image] for image in before}))
 
     def set_parted(self, class_name: str, parted: bool) -> None:
         name = "parting of spellings" if parted else "joining of spellings"
-        self._do(Switch(name, None, lambda editor, on: editor.set_parted(class_name, on), parted))
+        self._do(Step(name, parting=(class_name, parted)))
 
     def undo(self) -> None:
         if self.done and self._store(self.done[-1], forward=False):
@@ -110,36 +126,31 @@ class Editing(QObject):
         self.changed.emit()
         self._jobs.start(lambda _: editor.save(), self._report, on_end=self._end_saving)
 
-    def _labels(self, image: str) -> tuple[Label, ...]:
-        return self.dataset.image(image).labels if self.dataset else ()
-
-    def _do(self, step: Edit | Switch) -> None:
-        if (isinstance(step, Edit) and step.before == step.after) or not self._store(step, forward=True):
-            return
-        last = self.done[-1] if self.done else None
-        if isinstance(step, Edit) and isinstance(last, Edit) and step.continues(last):
-            step = replace(step, before=last.before)
-            self.done.pop()
-        self.done.append(step)
+    def _do(self, step: Step) -> bool:
+        if not self._store(step, forward=True):
+            return False
+        step = replace(step, after={image: self.labelling(image) for image in step.after})  # as tidied
+        if self.done and step.continues(self.done[-1]):
+            step = replace(step, before=self.done.pop().before)
+        if step.parting or step.before != step.after:
+            self.done.append(step)
         self.undone.clear()
         self.changed.emit()
+        return True
 
     def _refused(self) -> bool:
         if self.saving:
             self.told.emit("The dataset is being saved. Make that change again in a moment.")
         return self.saving
 
-    def _store(self, step: Edit | Switch, *, forward: bool) -> bool:
+    def _store(self, step: Step, *, forward: bool) -> bool:
         if self._editor is None or self._refused():
             return False
         try:
-            if isinstance(step, Switch):
-                step.turn(self._editor, step.on == forward)
+            if step.parting:
+                self._editor.set_parted(step.parting[0], step.parting[1] == forward)
             else:
-                labels = [each for each in self._labels(step.image) if each.key != step.key]
-                if (label := step.after if forward else step.before) is not None:
-                    labels.insert(step.place, label)
-                self._editor.set_labels(step.image, labels)
+                self._editor.set_labellings(step.after if forward else step.before)
         except HdpmError as error:
             self._resynchronise()
             self.failed.emit(str(error))
@@ -150,19 +161,18 @@ class Editing(QObject):
     def _resynchronise(self) -> None:
         """Take the editor's view. Steps for an image that another program has changed no longer apply."""
         if self._editor is not None and (seen := self.dataset) is not None:
-            now = self.dataset = self._editor.dataset
+            self.dataset = self._editor.dataset
+            touched = {image for step in (*self.done, *self.undone) for image in step.before}
+            changed = {image for image in touched if Labelling.of(seen.image(image)) != self.labelling(image)}
             for steps in (self.done, self.undone):
-                steps[:] = [
-                    each
-                    for each in steps
-                    if each.image is None or seen.image(each.image).labels == now.image(each.image).labels
-                ]
+                remains = (step.without(changed) for step in steps)
+                steps[:] = [step for step in remains if step.parting or step.before]
         self.changed.emit()
 
-    def _revisit(self, step: Edit | Switch) -> None:
+    def _revisit(self, step: Step) -> None:
         self.changed.emit()
-        if step.image is not None:
-            self.revisited.emit(step.image, step.key if isinstance(step, Edit) else "")
+        if place := step.place:
+            self.revisited.emit(*place)
 
     def _end_saving(self) -> None:
         self.saving = False

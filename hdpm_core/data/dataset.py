@@ -105,6 +105,9 @@ class Dataset:
         """Do now what the first look-up and the first counts would do, such as on another thread."""
         _ = self._by_name, self._class_counts, self._split_counts
 
+    def __contains__(self, image_name: str) -> bool:
+        return image_name in self._by_name
+
     def image(self, name: str) -> ImageRecord:
         if name not in self._by_name:
             raise HdpmError(f"{self.root} has no image named {name!r}.")

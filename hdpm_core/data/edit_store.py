@@ -24,6 +24,7 @@ from hdpm_core.data.notes import Marks, require_version
 
 FORMAT = "hdpm-edit"
 VERSION = 1
+_VERDICTS = ("kept", "excluded")
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,9 @@ def read_edit_file(file: Path) -> StoredEdit:
         stored = json.loads(file.read_bytes())
         require_version(stored, FORMAT, VERSION, file)
         base, labels = (tuple(map(_read_label, stored[key])) for key in ("base", "labels"))
-        edit = Edit(base, labels, None if stored["marks"] is None else Marks.of(stored["marks"]))
+        marks = None if stored["marks"] is None else Marks.of(stored["marks"])
+        dismissed = tuple((str(each["class"]), _read_box(each)) for each in stored.get("dismissed", ()))
+        edit = Edit(base, labels, marks, dismissed)
         return StoredEdit(Path(stored["image"]), int(stored["inode"]), edit, bool(stored["handed_on"]))
     except OSError as error:
         raise HdpmError(f"Cannot read the edit file {file}: {error.strerror}.") from error
@@ -138,6 +141,7 @@ def _write_edit_file(file: Path, stored: StoredEdit) -> None:
         "base": list(map(_label_fields, stored.edit.base)),
         "labels": list(map(_label_fields, stored.edit.labels)),
         "marks": stored.edit.marks.fields() if stored.edit.marks else None,
+        "dismissed": [{"class": name, "edges": list(box)} for name, box in stored.edit.dismissed],
     }
     with atomic_write(file) as stream:
         stream.write(json.dumps(document, indent=1).encode())
@@ -156,14 +160,21 @@ def _label_fields(label: Label) -> dict[str, Any]:
         "class": label.class_name,
         "edges": list(label.box),
         "difficult": label.difficult,
+        **{verdict: True for verdict in _VERDICTS if getattr(label, verdict)},
     }
 
 
 def _read_label(fields: dict[str, Any]) -> Label:
+    verdicts = {verdict: bool(fields.get(verdict)) for verdict in _VERDICTS}
+    name, box = str(fields["class"]), _read_box(fields)
+    return Label(str(fields["key"]), name, box, bool(fields["difficult"]), **verdicts)
+
+
+def _read_box(fields: dict[str, Any]) -> Box:
     box = Box(*map(float, fields["edges"]))
     if not all(map(math.isfinite, box)):
         raise ValueError(box)
-    return Label(str(fields["key"]), str(fields["class"]), box, bool(fields["difficult"]))
+    return box
 
 
 def _heir(stored: StoredEdit, twins: Sequence[ImageRecord]) -> ImageRecord | None:

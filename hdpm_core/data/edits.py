@@ -3,10 +3,9 @@
 import math
 import os
 import threading
-import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -24,6 +23,7 @@ from hdpm_core.data.merging import Edit
 from hdpm_core.data.notes import NO_NOTE, NOTES_FILE, Marks, Note, encode_notes, read_notes
 from hdpm_core.data.reading import DatasetFiles, read_files
 from hdpm_core.data.saving import DatasetWriter
+from hdpm_core.data.verdicts import Labelling
 
 
 @dataclass(frozen=True)
@@ -51,32 +51,26 @@ class DatasetEditor:
         with collector_paused():
             return DatasetEditor(read_files(Path(path), monitor or Monitor()))
 
-    def new_label_key(self, image_name: str) -> str:
-        """A key that no label of the image has had, or will get from another editor."""
-        return uuid.uuid4().hex[:12]
+    def set_labellings(self, labellings: Mapping[str, Labelling]) -> None:
+        """Change several images, all or none. Moved edges go to whole pixels, and stay inside the image."""
+        with self._changing():
+            edits = {name: self._edit_for(name, labelling) for name, labelling in labellings.items()}
+            with ExitStack() as way_back:
+                for name, edit in edits.items():
+                    earlier = self._ledger.edit(name)
+                    self._ledger.keep(name, edit)
+                    way_back.callback(self._take_back, name, earlier)
+                way_back.pop_all()
 
     def set_labels(self, image_name: str, labels: Sequence[Label]) -> None:
-        """Replace an image's labels. Moved edges are rounded to whole pixels, and kept inside the image."""
-        with self._changing():
-            image = self.dataset.image(image_name)
-            if len({label.key for label in labels}) != len(labels):
-                raise ValueError(f"Two labels of {image_name} have the same key.")
-            if len(labels) > MAX_BOXES:
-                raise HdpmError(f"{image.path.name} cannot have more than {MAX_BOXES:,} boxes.")
-            self._require_no_other_editor(image_name)
-            edit = self._ledger.edit(image_name)
-            from_files = (*edit.base, *self._ledger.files.dataset.image(image_name).labels)
-            tidied = tuple(self._tidied(label, image, from_files) for label in labels)
-            self._ledger.keep(image_name, replace(edit, labels=tidied))
+        present = Labelling.of(self.dataset.image(image_name))
+        self.set_labellings({image_name: replace(present, labels=tuple(labels))})
 
     def set_complete(self, image_name: str, class_name: str, complete: bool = True) -> None:
         """Say that every object of a class in the image has its box, or take that back."""
-        with self._changing():
-            self.dataset.image(image_name)
-            shown, marks = self._ledger.spellings.shown, self._ledger.marks(image_name)
-            class_name = shown(tidy(class_name))
-            others = frozenset(name for name in marks.complete_for if shown(name) != class_name)
-            self._mark(image_name, replace(marks, complete_for=others | {class_name} if complete else others))
+        present = Labelling.of(self.dataset.image(image_name))
+        class_name = self._ledger.spellings.shown(tidy(class_name))
+        self.set_labellings({image_name: present.completing(class_name, complete)})
 
     def set_parted(self, class_name: str, parted: bool = True) -> None:
         """Make the spellings of a class, such as `Cat` and `cat`, separate classes, or join them again."""
@@ -114,6 +108,29 @@ class DatasetEditor:
                 yield
             finally:
                 self.dataset = self._ledger.snapshot()
+
+    def _edit_for(self, name: str, wanted: Labelling) -> Edit:
+        ledger, image = self._ledger, self.dataset.image(name)
+        if len({label.key for label in wanted.labels}) != len(wanted.labels):
+            raise ValueError(f"Two labels of {name} have the same key.")
+        if len(wanted.labels) > MAX_BOXES:
+            raise HdpmError(f"{image.path.name} cannot have more than {MAX_BOXES:,} boxes.")
+        self._require_no_other_editor(name)
+        edit, marks = ledger.edit(name), ledger.marks(name)
+        from_files = (*edit.base, *ledger.files.dataset.image(name).labels)
+        as_written = {
+            each for each in marks.complete_for if ledger.spellings.shown(each) in wanted.complete_for
+        }
+        return Edit(
+            edit.base,
+            tuple(self._tidied(label, image, from_files) for label in wanted.labels),
+            replace(marks, complete_for=(wanted.complete_for - image.complete_for) | as_written),
+            tuple((class_name, Box(*map(float, box))) for class_name, box in wanted.dismissed),
+        )
+
+    def _take_back(self, name: str, edit: Edit) -> None:
+        with suppress(HdpmError):  # then the change stays, on disk and on screen alike
+            self._ledger.keep(name, edit)
 
     def _mark(self, name: str, marks: Marks) -> None:
         self._require_no_other_editor(name)
@@ -184,7 +201,7 @@ class DatasetEditor:
             note = replace(note, partial=note.partial or not annotation, started=note.started | started)
             if not self._format.holds_difficult:
                 note = note.with_difficult(in_order)
-        return Edit(in_order, merged.labels), replace(note, marks=edit.marks or note.marks)
+        return replace(merged, base=in_order, marks=None), replace(note, marks=edit.marks or note.marks)
 
     def _require_no_other_editor(self, name: str) -> None:
         if not self._ledger.edited_elsewhere(name):
@@ -212,7 +229,7 @@ class DatasetEditor:
         else:
             name = spellings.shown(name)
         box = _on_pixels(Box(*map(float, label.box)), [other.box for other in from_files], image)
-        return Label(label.key, name, box, bool(label.difficult))
+        return replace(label, class_name=name, box=box, difficult=bool(label.difficult), usable=True)
 
 
 def _not_saved(file: Path, error: HdpmError, image_name: str) -> Problem:

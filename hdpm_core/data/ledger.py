@@ -60,7 +60,7 @@ class Ledger:
         """Store an edit, then show it."""
         image, edit = self.in_files[name], self._without_saved_marks(name, edit)
         keys_differ = [label.key for label in edit.base] != [label.key for label in image.labels]
-        stored = edit if edit.pending or keys_differ else None
+        stored = edit if edit.pending or edit.verdicts or keys_differ else None
         self._store.write(image, stored)
         self._remember(name, stored)
         self.show(name, edit)
@@ -130,7 +130,10 @@ class Ledger:
         if labels == image.labels and not (edit or started or image.name in self.notes):
             return image
         complete_for = frozenset(map(shown, self.marks(image.name).complete_for))
-        return replace(image, labels=labels, complete_for=complete_for, started_classes=started)
+        dismissed = tuple((shown(name), box) for name, box in edit.dismissed) if edit else ()
+        return replace(
+            image, labels=labels, complete_for=complete_for, started_classes=started, dismissed=dismissed
+        )
 
     def _spelling_problems(self) -> Iterator[Problem]:
         for written, file in self.files.first_files.items():

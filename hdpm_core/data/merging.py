@@ -5,21 +5,25 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.labels import content
 from hdpm_core.data.notes import Marks
+
+_SAME_OBJECT = 0.3  # intersection over union of a box before and after another program has moved it
 
 
 @dataclass(frozen=True)
 class Edit:
     """`base` is what the annotation file said, in its order, and `labels` is what the user wants it to say.
 
-    Once saved, the two agree, and the edit lives on only to keep the keys that the labels had.
+    Once saved, the two agree, and the edit lives on only for the labels' keys and the user's verdicts.
     """
 
     base: tuple[Label, ...]
     labels: tuple[Label, ...]
     marks: Marks | None = None  # if the user has changed them
+    dismissed: tuple[tuple[str, Box], ...] = ()
 
     @property
     def changes_boxes(self) -> bool:
@@ -29,8 +33,14 @@ class Edit:
     def pending(self) -> bool:
         return self.marks is not None or self.changes_boxes
 
+    @property
+    def verdicts(self) -> frozenset[object]:
+        """What the user has said that no annotation file holds."""
+        flags = ((label.key, label.kept, label.excluded) for label in self.labels if _is_judged(label))
+        return frozenset((*flags, *self.dismissed))
+
     def same_as(self, other: "Edit") -> bool:
-        ours, theirs = ((_by_key(edit.base), _by_key(edit.labels), edit.marks) for edit in (self, other))
+        ours, theirs = ((_by_key(e.base), _by_key(e.labels), e.marks, e.verdicts) for e in (self, other))
         return ours == theirs
 
     def fits(self, in_file: Sequence[Label]) -> bool:
@@ -40,14 +50,30 @@ class Edit:
     def rebased(self, in_file: Sequence[Label]) -> "Edit":
         """The same changes, made to what the file says now. A box changed on both sides is kept twice."""
         if _same_boxes(in_file, self.labels):
-            return Edit(_with_known_keys(in_file, self.labels), self.labels, self.marks)
+            return replace(self, base=_with_known_keys(in_file, self.labels))
         before = _by_key(self.base)
         changed = [label for label in self.labels if before.get(label.key) != content(label)]
         base = _with_known_keys(in_file, [*self.base, *changed])
         wanted = {label.key for label in (*base, *changed)}
         known = {label.key for label in (*self.base, *self.labels)}
         ours = [label for label in self.labels if label.key in wanted]
-        return Edit(base, (*ours, *(label for label in base if label.key not in known)), self.marks)
+        gone = [label for label in self.labels if label.key not in wanted]
+        theirs = _inheriting([label for label in base if label.key not in known], gone)
+        return replace(self, base=base, labels=(*ours, *theirs))
+
+
+def _is_judged(label: Label) -> bool:
+    return label.kept or label.excluded
+
+
+def _inheriting(new: Sequence[Label], gone: Sequence[Label]) -> list[Label]:
+    """The new labels, each with the verdict on the label that it has replaced, if it has."""
+    heirs = list(new)
+    for label in filter(_is_judged, gone):
+        share, place = max(((overlap(label.box, e.box), at) for at, e in enumerate(new)), default=(0.0, 0))
+        if share >= _SAME_OBJECT and max(gone, key=lambda e: overlap(e.box, new[place].box)) is label:
+            heirs[place] = replace(new[place], kept=label.kept, excluded=label.excluded)
+    return heirs
 
 
 def _by_key(labels: Sequence[Label]) -> dict[str, object]:

@@ -143,7 +143,7 @@ def test_an_edit_that_cannot_be_kept_is_not_shown_as_made(user, canvas, monkeypa
     def refuse(*_):
         raise HdpmError("The disk is full.")
 
-    monkeypatch.setattr(DatasetEditor, "set_labels", refuse)
+    monkeypatch.setattr(DatasetEditor, "set_labellings", refuse)
     user.press("Del")
     assert user.read_error() == "The disk is full."
     assert len(canvas.labels) == 2 and not user.window.commands.undo.isEnabled()

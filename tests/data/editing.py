@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
+from hdpm_core.data.verdicts import Labelling, new_label_key
 
 DOG = ("dog", 2, 2, 20, 20)
 MOVED_CAT = ("cat", 13, 6, 40, 30)
@@ -21,7 +22,7 @@ def move_cat(editor, name="a"):
 
 
 def draw(editor, name, class_name, *corners):
-    label = Label(editor.new_label_key(name), class_name, Box.from_voc(*corners))
+    label = Label(new_label_key(), class_name, Box.from_voc(*corners))
     editor.set_labels(name, [*editor.dataset.image(name).labels, label])
 
 
@@ -35,3 +36,8 @@ def fail_writes_under(folder, code, monkeypatch):
         return rename(source, target)
 
     monkeypatch.setattr(Path, "replace", refuse)
+
+
+def judge(editor, verdict, subject):
+    present = Labelling.of(editor.dataset.image(subject.image))
+    editor.set_labellings({subject.image: present.judged(verdict, subject)})

@@ -14,6 +14,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.edits import DatasetEditor
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.data.verdicts import new_label_key
 from hdpm_core.data.yolo.lines import new_line, parse_lines
 from tests.data.editing import DOG, draw
 from tests.data.making import CAT, FORMAT_NAMES, add, contents, in_format, write, write_image
@@ -72,7 +73,7 @@ def test_any_edits_save_convert_and_undo_without_moving_a_box(root, seed):
         name = rng.choice("abc")
         labels = list(editor.dataset.image(name).labels)
         box = Box(*(rng.choice([-3, 10, 20.4, 33, 70]) for _ in range(4)))
-        drawn = Label(editor.new_label_key(name), rng.choice(NAMES), box, rng.random() < 0.3)
+        drawn = Label(new_label_key(), rng.choice(NAMES), box, rng.random() < 0.3)
         taken = labels.pop(rng.randrange(len(labels))) if labels else drawn
         changes = [
             [],
