@@ -5,7 +5,7 @@ import re
 import shutil
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -50,17 +50,7 @@ def convert_dataset(dataset: Dataset, out: Path, to: str, monitor: Monitor | Non
     try:
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise HdpmError(f"{out} exists already. Choose a new or empty folder.")
-        copy = _planned(dataset, staging, form)
-        notes = [_note(image, form, dataset) for image in dataset.images]
-        for done, (source, image) in enumerate(zip(dataset.images, copy.images, strict=True), start=1):
-            monitor.check()
-            image.path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source.path, image.path)
-            monitor.report(Progress("Copying images", done, len(copy.images)))
-        for file, data in (*_notes_files(copy.images, notes), *form.export(copy)):
-            monitor.check()
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(data)
+        copy, notes = write_copy(dataset, staging, form, monitor)
         if out.exists():
             out.rmdir()  # which fails if anything has appeared in it
         staging.rename(out)
@@ -75,10 +65,27 @@ def convert_dataset(dataset: Dataset, out: Path, to: str, monitor: Monitor | Non
     return Conversion(out, len(copy.images), boxes, tuple(_remarks(dataset, copy, notes, form)))
 
 
+def write_copy(dataset: Dataset, folder: Path, form: Format, monitor: Monitor) -> tuple[Dataset, list[Note]]:
+    """Fill a new folder. Returns the dataset as written, and each image's note. May raise OSError."""
+    copy = _planned(dataset, folder, form)
+    notes = [_note(image, form, dataset) for image in dataset.images]
+    for done, (source, image) in enumerate(zip(dataset.images, copy.images, strict=True), start=1):
+        monitor.check()
+        image.path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source.path, image.path)
+        monitor.report(Progress("Copying images", done, len(copy.images)))
+    for file, data in (*_notes_files(copy.images, notes), *form.export(copy)):
+        monitor.check()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data)
+    return copy, notes
+
+
 def _planned(dataset: Dataset, root: Path, form: Format) -> Dataset:
     """The dataset as it will be. `labelled` says which images get annotations."""
     images = []
-    for image, stem in zip(dataset.images, _stems(dataset.images), strict=True):
+    stems = unique_stems((image.name, image.path.suffix) for image in dataset.images)
+    for image, stem in zip(dataset.images, stems, strict=True):
         path = root / form.image_folder.format(split=image.split or "other") / f"{stem}{image.path.suffix}"
         labels = tuple(
             replace(each, box=_at_least(each.box, form.smallest_side, image)) for each in image.labels
@@ -88,16 +95,16 @@ def _planned(dataset: Dataset, root: Path, form: Format) -> Dataset:
     return Dataset(root, tuple(images), (), class_list=tuple(classes))
 
 
-def _stems(images: Sequence[ImageRecord]) -> Iterator[str]:
-    """Different from each other, and plain on any file system and in a list."""
+def unique_stems(files: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """For each (name, suffix): different from each other, and plain on any file system and in a list."""
     taken = set(_RESERVED)
-    for image in images:
-        plain = _UNSAFE.sub("_", image.name).encode()[:_LONGEST_STEM].decode(errors="ignore")
+    for name, suffix in files:
+        plain = _UNSAFE.sub("_", name).encode()[:_LONGEST_STEM].decode(errors="ignore")
         stem = plain = re.sub(r"^[\s.',;]+|[\s.',;]+$", "", plain) or "image"
         number = 1
-        while folded(stem) in taken or folded(stem + image.path.suffix) in taken:
+        while folded(stem) in taken or folded(stem + suffix) in taken:
             stem = f"{plain}-{(number := number + 1)}"
-        taken |= {folded(stem), folded(stem + image.path.suffix)}
+        taken |= {folded(stem), folded(stem + suffix)}
         yield stem
 
 
