@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.settings import Settings
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.edits import DatasetEditor
 from hdpm_core.data.opening import open_dataset
