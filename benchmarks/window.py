@@ -128,7 +128,7 @@ def train(bench: Bench, seconds: float) -> None:
 
     def has_card() -> bool:
         cards = [workspace.pictures.get(card.picture) for card in page.tree_view.cards.values()]
-        return bool(cards) and cards[0] is not None and bench.is_loaded(page.node_panel.grid)
+        return bool(cards) and cards[0] is not None and bench.is_loaded(page.node_panel.examples.grid)
 
     bench.go_to(Page.TRAIN)
     end = time.monotonic() + seconds

@@ -95,6 +95,8 @@ class MainWindow(QMainWindow):
 
     def _reveal_edit(self, image: str, key: str) -> None:
         """Undo and redo always show what they changed."""
+        if self.page == Page.TRAIN and self.train.node_panel.examples.shows(image):
+            return
         if not (self.page == Page.REVIEW and self.review.reveal(image, key)):
             self._show_page(Page.DATASET)
             self.dataset.reveal(image, key)

@@ -1,12 +1,13 @@
 """Finds the label that a run's sample stood for, in a dataset that may have been edited since."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from hdpm_core.data.boxes import overlaps
-from hdpm_core.data.dataset import Label
-from hdpm_core.hierarchy.tree import Sample
+from hdpm_core.data.dataset import Dataset, Label
+from hdpm_core.hierarchy.tree import Sample, Tree
 
 _LEAST_OVERLAP = 0.25
 
@@ -33,3 +34,22 @@ def trace(samples: Sequence[Sample], labels: Sequence[Label], class_name: str) -
         if sample not in found and key not in found.values():
             found[sample] = key
     return found
+
+
+class Tracer:
+    """`trace` for all the samples of a tree, worked out an image at a time when it is asked for."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._class_name = tree.class_name
+        self._samples: dict[str, list[Sample]] = defaultdict(list)
+        for sample in tree.samples:
+            self._samples[sample.image].append(sample)
+        self._traced: dict[str, tuple[tuple[Label, ...], dict[Sample, str]]] = {}  # with the labels seen
+
+    def label_of(self, sample: Sample, dataset: Dataset) -> Label | None:
+        labels = dataset.image(sample.image).labels if sample.image in dataset else ()
+        seen, keys = self._traced.get(sample.image, (None, {}))
+        if seen != labels:
+            keys = trace(self._samples[sample.image], labels, self._class_name)
+            self._traced[sample.image] = labels, keys
+        return next((label for label in labels if label.key == keys.get(sample)), None)

@@ -63,7 +63,7 @@ def test_open_and_fold_a_branch_with_the_mouse(user, view, large):
     user.click(view, view.centre_of(min(children)).toPoint())
     user.click(view, view.handle_of(branch).center().toPoint())
     assert set(view.areas) == before and view.chosen == branch
-    assert user.window.train.node_panel.grid.count() == len(large.nodes[branch].members)
+    assert user.window.train.node_panel.examples.grid.count() == len(large.nodes[branch].members)
 
 
 def test_fold_walk_and_zoom_with_the_keyboard(user, view, large):

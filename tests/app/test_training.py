@@ -131,7 +131,7 @@ def test_look_into_a_node(user, trained):
     node = next(each for each in tree.nodes.values() if each.fit and each.id != ROOT_ID)
     user.click(page.tree_view, page.tree_view.centre_of(node.id).toPoint())
     user.wait_until_idle()
-    tiles = [page.node_panel.describe(row) for row in range(page.node_panel.grid.count())]
+    tiles = [page.node_panel.examples.describe(row) for row in range(page.node_panel.examples.grid.count())]
     assert page.node_panel.title.text() == node_title(node.id)
     assert [tile.picture.box for tile in tiles] == [tree.samples[index].box for index in node.members]
     for text, marked in (
@@ -221,7 +221,7 @@ def test_a_moved_dataset_keeps_its_runs_and_a_copy_gets_none(start, reef, tmp_pa
         later.open(path)
         later.go_to("Train")
         assert (later.workspace.dataset.root, later.workspace.training.folder) == (moved, run)
-        picture = later.window.train.node_panel.describe(0).picture
+        picture = later.window.train.node_panel.examples.describe(0).picture
         later.wait_for(lambda picture=picture: later.workspace.pictures.get(picture))
         assert picture.path.is_relative_to(moved) and not later.workspace.pictures.get(picture).isNull()
     later.click(later.window.train.header.resume)

@@ -1,31 +1,17 @@
 """The chosen node: its examples, typical first, and the filters that it learnt."""
 
 import numpy as np
-from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.jobs import Job
 from hdpm_app.state.loading import tasks
-from hdpm_app.state.pictures import Picture
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.cards import MEANINGS, Card
+from hdpm_app.views.train.examples import Examples
 from hdpm_app.views.train.filters import FilterStrip
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, label, row, tool
-from hdpm_app.widgets.grid import ThumbnailGrid, Tile
-from hdpm_app.widgets.painting import Badge
 from hdpm_core.dpm.model import Dpm
-from hdpm_core.hierarchy.tree import Node, Sample, Tree, node_title
-
-_HELD_OUT, _ABLATED, _BORROWED = (
-    Badge("held out", "muted"),
-    Badge("ablated", "bad"),
-    Badge("borrowed", "accent"),
-)
-_EXPLANATIONS = {
-    _HELD_OUT: "Held out: kept aside to measure and select the nodes.",
-    _ABLATED: "Ablated: it scored so low that most rounds of training left it out.",
-    _BORROWED: "Borrowed: a component other than its own also learnt from it.",
-}
+from hdpm_core.hierarchy.tree import Node, Tree, node_title
 
 
 class NodePanel(QWidget):
@@ -33,11 +19,9 @@ class NodePanel(QWidget):
         super().__init__()
         self._workspace = workspace
         self._node: Node | None = None
-        self._samples: tuple[Sample, ...] = ()
         self._drawing: Job | None = None
         self.title, self.meaning = ElidedLabel(role="title"), label(role="muted", wrap=True)
-        self._facts = ElidedLabel(role="heading")
-        self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(82, 74))
+        self.examples = Examples(workspace)
         self.filters = FilterStrip()
         self.filters.setFixedHeight(140)
         enlarge = tool(action(self, "Enlarge the filters", self.filters.enlarge, glyph="arrow-expand"))
@@ -45,43 +29,22 @@ class NodePanel(QWidget):
             column(
                 self.title,
                 self.meaning,
-                self._facts,
-                self.grid,
+                self.examples,
                 row(label("Filters: the outlines it looks for", "heading"), STRETCH, enlarge),
                 self.filters,
                 spacing=6,
-                grow=self.grid,
+                grow=self.examples,
             )
         )
 
     def show_card(self, card: Card | None, tree: Tree | None) -> None:
         node, before = card.node if card else None, self._node
-        self._node, self._samples = node, tree.samples if tree else ()
+        self._node = node
         self.title.setText(node_title(node.id) if node else "")
         self.meaning.setText(f"{MEANINGS[node.kind]} {_verdict(card)}" if card and node else "")
-        ordered = node is not None and (node.fit is not None or node.parent_id is not None)
-        self._facts.setText(card.size + ", typical first" * ordered if card else "")
-        if node is before:
-            return
-        if node is None or before is None or node.members != before.members:
-            self.grid.set_captions([""] * len(node.members) if node else [])
-            self.grid.scrollToTop()
-        self.grid.redraw()
-        self._draw_filters(node)
-
-    def describe(self, place: int) -> Tile:
-        assert self._node is not None
-        index, fit = self._node.members[place], self._node.fit
-        sample = self._samples[index]
-        marks = {
-            _HELD_OUT: sample.held_out,
-            _ABLATED: fit is not None and index in fit.ablated,
-            _BORROWED: fit is not None and index in fit.borrowed,
-        }
-        badges = [badge for badge, applies in marks.items() if applies]
-        return Tile(
-            Picture.of(sample), "\n".join([sample.image, *(_EXPLANATIONS[each] for each in badges)]), badges
-        )
+        self.examples.show_node(node, tree)
+        if node is not before:
+            self._draw_filters(node)
 
     def _draw_filters(self, node: Node | None) -> None:
         if self._drawing is not None:

@@ -1,0 +1,146 @@
+"""A node's examples, typical first, and the user's verdicts on those that are selected."""
+
+from functools import partial
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtWidgets import QWidget
+
+from hdpm_app.state.pictures import Picture
+from hdpm_app.state.tracing import Tracer
+from hdpm_app.state.wording import count
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.widgets.controls import ElidedLabel, action, column, holder, row, tool
+from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_app.widgets.painting import Badge
+from hdpm_core.data.dataset import Label
+from hdpm_core.data.verdicts import Subject, Verdict
+from hdpm_core.hierarchy.tree import Node, Sample, Tree
+
+_MARKS = {  # a badge's colour and meaning, by its text
+    "held out": ("muted", "Held out: kept aside to measure and select the nodes."),
+    "ablated": ("bad", "Ablated: it scored so low that most rounds of training left it out."),
+    "borrowed": ("accent", "Borrowed: a component other than its own also learnt from it."),
+    "kept": ("good", "You have kept this box as it is."),
+    "difficult": ("warning", "Marked difficult since this training."),
+    "excluded": ("warning", "Excluded from the next training."),
+    "edited": ("warning", "Its box or class has changed since this training."),
+    "deleted": ("bad", "This box is no longer in the dataset."),
+}
+_VERDICTS = (  # with the button's text, key, icon and tooltip
+    (Verdict.KEEP, "Keep", "K", "check", "These boxes are right, so Review need not raise them"),
+    (Verdict.DIFFICULT, "Difficult", "X", "help-rhombus-outline", "Neither train on these nor score them"),
+    (Verdict.EXCLUDE, "Exclude", "E", "cancel", "Leave these boxes out of training, and in the dataset"),
+    (Verdict.DELETE, "Delete", "Del", "trash-can-outline", "Delete these boxes: there is no such object"),
+)
+
+
+class Examples(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._node: Node | None = None
+        self._tree: Tree | None = None
+        self._tracer: Tracer | None = None
+        self.heading = ElidedLabel(role="heading")
+        self.grid = grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(82, 74))
+        grid.setAccessibleName("Examples of the chosen sub-category")
+        self.verdicts = {
+            verdict: tool(
+                action(self, text, partial(self._judge, verdict), key, glyph=glyph, tip=tip), text=True
+            )
+            for verdict, text, key, glyph, tip in _VERDICTS
+        }
+        self.edit = tool(
+            action(self, "Open in the editor", self._edit, "Return", "Enter", glyph="pencil-outline")
+        )
+        for command in self.actions():  # the tree beside it has uses for the same keys
+            command.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        self._buttons = holder(row(*self.verdicts.values(), spacing=0))
+        top = row(self.heading, self.edit, grow=self.heading)
+        self.setLayout(column(top, grid, self._buttons, spacing=2, grow=grid))
+
+        grid.selection_changed.connect(self._refresh)
+        grid.doubleClicked.connect(self._edit)
+        workspace.editing.changed.connect(self._refresh)
+
+    def show_node(self, node: Node | None, tree: Tree | None) -> None:
+        before, self._node = self._node, node
+        same_samples = tree is not None and self._tree is not None and tree.samples is self._tree.samples
+        self._tree = tree
+        if not same_samples:
+            self._tracer = Tracer(tree) if tree else None
+        if not same_samples or node is None or before is None or node.members != before.members:
+            self.grid.set_captions([""] * len(node.members) if node else [])
+            self.grid.scrollToTop()
+        if node is not before or not same_samples:
+            self._refresh()
+
+    def shows(self, image: str) -> bool:
+        return any(self._sample(place).image == image for place in range(self.grid.count()))
+
+    def describe(self, place: int) -> Tile:
+        assert self._node is not None
+        index, fit, sample = self._node.members[place], self._node.fit, self._sample(place)
+        marks = [
+            *self._changes(sample),
+            *["held out"] * sample.held_out,
+            *["ablated"] * (fit is not None and index in fit.ablated),
+            *["borrowed"] * (fit is not None and index in fit.borrowed),
+        ]
+        return Tile(
+            Picture.of(sample),
+            "\n".join([sample.image, *(_MARKS[mark][1] for mark in marks)]),
+            [Badge(mark, _MARKS[mark][0]) for mark in marks],
+        )
+
+    def _sample(self, place: int) -> Sample:
+        assert self._node is not None and self._tree is not None
+        return self._tree.samples[self._node.members[place]]
+
+    def _label_of(self, sample: Sample) -> Label | None:
+        dataset = self._workspace.dataset
+        return self._tracer.label_of(sample, dataset) if self._tracer and dataset else None
+
+    def _changes(self, sample: Sample) -> list[str]:
+        """The one mark that says most about what the user has made of it."""
+        if self._workspace.dataset is None or self._tree is None:
+            return []
+        if (label := self._label_of(sample)) is None:
+            return ["deleted"]
+        marks = {
+            "excluded": label.excluded,
+            "difficult": label.difficult,
+            "edited": (label.box, label.class_name) != (sample.box, self._tree.class_name),
+            "kept": label.kept,
+        }
+        return [mark for mark, applies in marks.items() if applies][:1]
+
+    def _judge(self, verdict: Verdict) -> None:
+        samples = map(self._sample, self.grid.selected_rows())
+        self._workspace.editing.judge(
+            verdict, [Subject(each.image, label.key) for each in samples if (label := self._label_of(each))]
+        )
+
+    def _edit(self) -> None:
+        if (place := self.grid.chosen_row()) is None or (dataset := self._workspace.dataset) is None:
+            return
+        sample = self._sample(place)
+        if sample.image in dataset:
+            self._workspace.edit_wanted.emit(sample.image, (self._label_of(sample) or sample).box)
+        else:
+            self._workspace.told.emit(f"The dataset no longer has the image {sample.image}.")
+
+    def _refresh(self) -> None:
+        node, selected = self._node, len(self.grid.selected_rows())
+        size = count(self.grid.count(), "example")
+        if selected:
+            self.heading.setText(f"{selected:,} of {size} selected")
+        else:
+            ordered = node is not None and (node.fit is not None or node.parent_id is not None)
+            self.heading.setText(size + ", typical first" * ordered if node else "")
+        can_judge = bool(selected) and self._workspace.dataset is not None
+        for command in self.actions():
+            command.setEnabled(can_judge)
+        self._buttons.setVisible(can_judge)
+        self.grid.redraw()
