@@ -9,9 +9,11 @@ from typing import Any
 _HOMES = {
     "HdpmError": "base.errors",
     "Monitor": "base.monitor",
+    "Queue": "review.queue",
     "Settings": "base.settings",
     "Stopped": "base.errors",
     "evaluate": "runs.evaluating",
+    "gather_evidence": "review.gathering",
     "load_model": "runs.model_file",
     "load_run": "runs.folder",
     "open_dataset": "data.opening",

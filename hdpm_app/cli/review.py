@@ -1,43 +1,60 @@
 """hdpm review"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from hdpm_app.cli.output import JsonFlag, note, show_json, show_table, voc_box
+from hdpm_app.cli.progress import monitored
+from hdpm_core.base.errors import HdpmError
 
 
 def review(
     folder: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that 'hdpm train' wrote.")],
     as_json: JsonFlag = False,
+    dataset_folder: Annotated[
+        Path | None,
+        typer.Option("--dataset", metavar="DATASET", help="Where the run's dataset has moved to."),
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Examine the images anew, with the labels added since.")
+    ] = False,
 ) -> None:
-    """List the boxes that training found suspect, worst first."""
-    from hdpm_core.review.outliers import rank_outliers
+    """List the labels that may be wrong or missing, most suspect first."""
+    from hdpm_core.data.opening import open_dataset
+    from hdpm_core.review.gathering import gather_evidence
+    from hdpm_core.review.queue import Queue
     from hdpm_core.runs.folder import load_run
 
     run = load_run(folder)
+    if dataset_folder is None and not run.dataset_path.exists():
+        raise HdpmError(
+            f"The run's dataset is no longer at {run.dataset_path}. Give its place with --dataset."
+        )
+    with monitored() as monitor:
+        dataset = open_dataset(dataset_folder or run.dataset_path, monitor)
+        evidence = gather_evidence(run, dataset, monitor, again=again)
     if not run.finished:
         note(f"The run in {folder} is unfinished, so only its finished nodes count.")
-    suspects = [(name, outlier) for name, tree in run.trees.items() for outlier in rank_outliers(tree)]
-    suspects.sort(key=lambda suspect: -suspect[1].suspicion)
-    rows = [
+    suspects = Queue(run, evidence).ranked(dataset)
+    rows: list[dict[str, Any]] = [
         {
-            "image": outlier.sample.image,
-            "class": class_name,
-            "kind": outlier.kind,
-            "box": voc_box(outlier.sample.box.to_voc()),
-            "suspicion": float(outlier.suspicion),
+            "image": suspect.image,
+            "class": suspect.class_name,
+            "kind": suspect.kind,
+            "box": voc_box(suspect.box.to_voc()),
+            "suspicion": suspect.suspicion,
         }
-        for class_name, outlier in suspects
+        for suspect in suspects
     ]
     if as_json:
         show_json(rows)
     elif rows:
         cells = (
-            (f"{outlier.suspicion:.2f}", outlier.sample.image, class_name, str(row["box"]), outlier.reason)
-            for row, (class_name, outlier) in zip(rows, suspects, strict=True)
+            (f"{each.suspicion:.2f}", each.image, each.class_name, each.kind, str(row["box"]), each.reason)
+            for row, each in zip(rows, suspects, strict=True)
         )
-        show_table(("suspicion", "image", "class", "box", "why"), cells, numbers=(0,))
+        show_table(("suspicion", "image", "class", "kind", "box", "why"), cells, numbers=(0,))
     else:
-        note("No box is suspect.")
+        note("No label is suspect.")

@@ -53,7 +53,7 @@ def train(
     contents = _contents(records, monitor)
     records = [record for record in records if record.name in contents]
 
-    header = RunHeader(dataset.root, names, settings, _data_digest(records, contents, names), parent)
+    header = RunHeader(dataset.root, names, settings, data_digest(records, contents, names), parent)
     compiling = Notice("Preparing the program for this processor. That takes some 20 seconds, once.")
     with (
         recording(out, header, overwrite=overwrite) as recorder,
@@ -86,7 +86,7 @@ def _contents(records: Sequence[ImageRecord], monitor: Monitor) -> dict[str, str
     return {record.name: content for record, content in zip(records, digests, strict=True) if content}
 
 
-def _data_digest(records: Sequence[ImageRecord], contents: dict[str, str], names: Sequence[str]) -> str:
+def data_digest(records: Sequence[ImageRecord], contents: dict[str, str], names: Sequence[str]) -> str:
     digest = hashlib.sha256()
     for record in records:
         labels = [

@@ -1,0 +1,108 @@
+"""Models like a run's own that have not seen certain images, and can therefore judge them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Notice
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.settings import Settings
+from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.dpm.latent import FITTED_OVERLAP, best_windows
+from hdpm_core.dpm.model import Dpm
+from hdpm_core.dpm.packing import pack
+from hdpm_core.dpm.recipe import adapt_dpm
+from hdpm_core.dpm.scenes import Positive, Scene
+from hdpm_core.dpm.trainer import Job, OnRound
+from hdpm_core.features.cache import PyramidCache
+from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.extractors import extractor_named
+from hdpm_core.hierarchy.training_set import LEVELS_PER_OCTAVE, TrainingImage, TrainingSet, content_digest
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree
+from hdpm_core.hierarchy.validation import Validation
+
+ROUNDS = (1, 2)  # with the best samples, then with all
+_LAST_ROUND_IMAGES = 300
+
+
+class Retrainer:
+    """One class's view of some images, with their features, and the tree that was grown for it."""
+
+    def __init__(
+        self, tree: Tree, settings: Settings, records: Sequence[ImageRecord], monitor: Monitor
+    ) -> None:
+        self.tree, self.settings, self.monitor = tree, settings, monitor
+        self.contents = content_digests(records, monitor)
+        self._extractor = extractor_named(settings.features)
+        cache = PyramidCache(self._extractor, LEVELS_PER_OCTAVE, cache_limit())
+        while True:  # again, without them, if some images turn out to be damaged
+            records = [record for record in records if record.name in self.contents]
+            self.data = TrainingSet.gather(records, self.contents, tree.class_name, settings, cache, tree)
+            if all(list(monitor.map(self._has_features, self.data.images, "Computing features"))):
+                break
+
+    def train(
+        self, node: Node, positives: Sequence[Positive], images: Sequence[TrainingImage], on_round: OnRound
+    ) -> Dpm:
+        """A DPM of the node's shape, whose weights come from these boxes and images alone.
+
+        The SVMs start empty. The node's own weights only choose the examples of the first round.
+        """
+        assert node.fit is not None
+        settings = self.settings.dpm if node.id == ROOT_ID else self.settings.node_dpm
+        job = Job(
+            positives=positives,
+            negative_scenes=[image.scene for image in images if image.record.labelled],
+            extractor=self._extractor,
+            settings=replace(settings, last_round_images=min(settings.last_round_images, _LAST_ROUND_IMAGES)),
+            seed=[self.settings.seed, *node.id.encode()],
+            monitor=self.monitor,
+            on_round=on_round,
+        )
+        return adapt_dpm(job, node.fit.dpm, ROUNDS).dpm
+
+    def scan(self, dpm: Dpm, images: Sequence[TrainingImage]) -> np.ndarray:
+        """VALIDATION_RECORD rows, image by image and best first."""
+        return Validation(images, self.data.most_covered).scan(dpm, self._extractor, self.monitor)
+
+    def margins(self, dpm: Dpm, places: Sequence[tuple[Scene, np.ndarray]]) -> np.ndarray:
+        """The score (n,) of the best window that fits each box in its scene; -inf where none does."""
+        packed = pack(dpm, self._extractor)
+
+        def margin(place: tuple[Scene, np.ndarray]) -> float:
+            windows = best_windows(place[0].pyramid(), packed, place[1], FITTED_OVERLAP)
+            return windows["score"].max(initial=-np.inf)
+
+        return np.array(list(self.monitor.map(margin, places)), np.float32)
+
+    def _has_features(self, image: TrainingImage) -> bool:
+        try:
+            image.scene.pyramid()
+        except HdpmError as error:
+            self.monitor.report(Notice(f"{error} It is left out."))
+            del self.contents[image.record.name]
+            return False
+        return True
+
+
+def content_digests(records: Sequence[ImageRecord], monitor: Monitor) -> dict[str, str]:
+    """By name, for the images that can be read. A file is read again only when it has changed."""
+
+    def digest(record: ImageRecord) -> str | None:
+        try:
+            status = record.path.stat()
+            return _digest_of(replace(record, labels=()), status.st_size, status.st_mtime_ns)
+        except (OSError, HdpmError):
+            monitor.report(Notice(f"Cannot read the image {record.path}. It is left out."))
+            return None
+
+    digests = monitor.map(digest, records, "Reading images")
+    return {record.name: content for record, content in zip(records, digests, strict=True) if content}
+
+
+@lru_cache(maxsize=200_000)
+def _digest_of(record: ImageRecord, size: int, modified: int) -> str:
+    return content_digest(record)

@@ -1,0 +1,90 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from hdpm_core.base.errors import HdpmError, Stopped
+from hdpm_core.base.events import Notice, Progress
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.review import gathering
+from hdpm_core.review.evidence import load_evidence
+from hdpm_core.review.gathering import gather_evidence
+from hdpm_core.review.queue import Queue
+from hdpm_core.review.retraining import Retrainer
+from tests.review import shapes as planted
+
+
+@pytest.fixture
+def rings(run, evidence, tmp_path):
+    """A copy of the run's first class, with its evidence."""
+    return replace(
+        run, folder=shutil.copytree(run.folder, tmp_path / "run"), trees={"ring": run.trees["ring"]}
+    )
+
+
+def test_the_stored_evidence_gives_the_same_queue_without_training(run, shapes, evidence, monkeypatch):
+    monkeypatch.delattr(gathering, "cross_fit")
+    queue = Queue(run, evidence).ranked(shapes)
+    assert Queue(run, load_evidence(run)).ranked(shapes) == queue
+    assert Queue(run, gather_evidence(run, shapes)).ranked(shapes) == queue
+
+
+def test_evidence_that_is_damaged_or_of_another_model_counts_as_none(rings, run):
+    assert load_evidence(rings)
+    assert load_evidence(replace(rings, trees={"ring": run.trees["cross"]})) is None
+    (rings.folder / "class-1/review.evidence").write_bytes(b"PK")
+    assert load_evidence(rings) is None
+
+
+def test_no_model_trains_on_an_image_that_it_judges_or_on_the_test_split(rings, shapes, monkeypatch):
+    train, scan, trained_on, judged = Retrainer.train, Retrainer.scan, [], []
+
+    def spied_train(self, node, positives, images, on_round):
+        assert {positive.scene for positive in positives} <= {image.scene for image in images}
+        trained_on.append({image.record.name for image in images})
+        return train(self, node, positives, images, on_round)
+
+    def spied_scan(self, dpm, images):
+        judged.append({image.record.name for image in images})
+        return scan(self, dpm, images)
+
+    monkeypatch.setattr(Retrainer, "train", spied_train)
+    monkeypatch.setattr(Retrainer, "scan", spied_scan)
+    gather_evidence(rings, shapes, again=True)
+    training = {image.name for image in shapes.training_images()}
+    assert trained_on == [training - names for names in judged]
+    assert sorted(name for names in judged for name in names) == sorted(image.name for image in shapes.images)
+
+
+def test_stopping_keeps_the_earlier_evidence(rings, shapes):
+    monitor = Monitor(
+        lambda event: isinstance(event, Progress) and "ring" in event.task and monitor.stop.set()
+    )
+    with pytest.raises(Stopped):
+        gather_evidence(rings, shapes, monitor, again=True)
+    assert load_evidence(rings)
+
+
+def test_earlier_edits_and_unreadable_images_are_left_out(rings, shapes, tmp_path):
+    (tmp_path / "cut.png").write_bytes(shapes.image("11").path.read_bytes()[:200])
+    moved = replace(shapes.image("13").labels[0], box=planted.moved(planted.ring(13), 25, 25))
+    changes = {
+        "10": {"path": tmp_path / "gone.png"},
+        "11": {"path": tmp_path / "cut.png"},
+        "12": {"labels": shapes.image("12").labels[1:]},
+        "13": {"labels": (moved,)},
+    }
+    dataset = replace(shapes, images=tuple(replace(i, **changes.get(i.name, {})) for i in shapes.images))
+    events = []
+    evidence = gather_evidence(rings, dataset, Monitor(events.append), again=True)
+    notices = " ".join(event.message for event in events if isinstance(event, Notice))
+    assert "gone.png" in notices and "cut.png" in notices
+    raised = {suspect.image: suspect for suspect in Queue(rings, evidence).ranked(dataset)}
+    assert planted.STRAY in raised and not set(raised) & set(changes)
+    assert raised[planted.RELABELLED].proposed_class == "ring"  # though crosses have no model here
+
+
+def test_a_class_that_has_lost_its_boxes_is_named(rings, shapes):
+    dataset = replace(shapes, images=tuple(replace(image, labels=()) for image in shapes.images))
+    with pytest.raises(HdpmError, match="'ring' boxes cannot be reviewed"):
+        gather_evidence(rings, dataset, again=True)
