@@ -39,9 +39,9 @@ class MainWindow(QMainWindow):
         self._pages = QStackedWidget()
         for page in (self.welcome, self.dataset, self.train, self.review, self.detect):
             self._pages.addWidget(page)
-        body = column(self.toolbar, self._pages, spacing=0, grow=self._pages)
+        self.messages = Messages()
+        body = column(self.toolbar, self._pages, self.messages, spacing=0, grow=self._pages)
         self.setCentralWidget(holder(row(self.rail, body, spacing=0, grow=body)))
-        self.messages = Messages(self)
         add_menus(self, commands, self.rail, self.theme)
 
         self.setWindowTitle("HDPM")

@@ -27,6 +27,7 @@ class Picture(NamedTuple):
     upright: bool = True
     side: int = _SMALL
     box: Box | None = None
+    margin: float = _CROP_MARGIN  # of the box's size, shown around it
 
     @staticmethod
     def large(path: Path, upright: bool = True) -> "Picture":
@@ -115,7 +116,7 @@ class Pictures(QObject):
 def _decode(picture: Picture) -> QImage:
     if picture.box is None:
         return to_image(read_thumbnail(picture.path, picture.side, upright=picture.upright))
-    image = to_image(crop(read_image(picture.path, upright=picture.upright), picture.box, _CROP_MARGIN))
+    image = to_image(crop(read_image(picture.path, upright=picture.upright), picture.box, picture.margin))
     return image.scaled(
         picture.side,
         picture.side,

@@ -1,67 +1,70 @@
-"""Messages that float over the page, so that nothing moves under the pointer when one arrives."""
+"""The strip of messages under the pages."""
 
-from PySide6.QtCore import QEvent, QObject, Qt, QTimer
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QFrame, QWidget
 
-from hdpm_app.widgets.controls import Glyph, action, label, row, tool
+from hdpm_app.widgets.controls import Glyph, action, column, label, row, tool
 
-_WIDTH = 620
-_MOST_SHOWN = 4
-_NEWS_MILLISECONDS = 6000
+_LINE_HEIGHT = 26
+_MOST_SHOWN = 3
+_NEWS_MILLISECONDS = 8000
 
 
-class Messages(QObject):
-    """News fades by itself. An error stays until it is dismissed, or the user moves on to other work."""
+class Messages(QFrame):
+    """News fades by itself. An error stays until it is dismissed, or the user moves on to other work.
 
-    def __init__(self, host: QWidget) -> None:
-        super().__init__(host)
-        self._host = host
+    A message covers nothing. Room for one line is kept free, so as a rule it moves nothing either.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setObjectName("messages")
+        self.setAccessibleName("Messages")
         self._shown: dict[str, QFrame] = {}
-        host.installEventFilter(self)
+        self._rows = column(spacing=0)
+        self._spare = QWidget()
+        self._spare.setFixedHeight(_LINE_HEIGHT)
+        self._rows.addWidget(self._spare)
+        self.setLayout(self._rows)
 
     def texts(self) -> list[str]:
         return list(self._shown)
 
     def tell(self, text: str) -> None:
-        frame = self._add(text, "message", Glyph("information-outline", 24))
+        for old, frame in list(self._shown.items()):
+            if frame.property("role") == "message":
+                self._dismiss(old)
+        frame = self._add(text, "message", Glyph("information-outline", 18))
         QTimer.singleShot(_NEWS_MILLISECONDS, frame, lambda: self._dismiss(text))
 
     def complain(self, text: str) -> None:
-        self._add(text, "error", Glyph("alert-circle-outline", 24, "bad"))
+        self._add(text, "error", Glyph("alert-circle-outline", 18, "bad"))
 
     def clear(self) -> None:
         for text in self.texts():
             self._dismiss(text)
 
-    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Resize:
-            self._arrange()
-        return False
-
     def _add(self, text: str, role: str, glyph: Glyph) -> QFrame:
         self._dismiss(text)
         if len(self._shown) == _MOST_SHOWN:
             self._dismiss(min(self._shown, key=lambda old: self._shown[old].property("role") == "error"))
-        frame = self._shown[text] = QFrame(self._host)
+        frame = self._shown[text] = QFrame()
         frame.setProperty("role", role)
         words = label(text, wrap=True)
         words.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        words.setMinimumWidth(1)  # or a long path would widen the window
         dismiss = tool(action(frame, "Dismiss", lambda: self._dismiss(text), glyph="close"))
-        frame.setLayout(row(glyph, words, dismiss, margin=10, spacing=10, grow=words))
+        dismiss.setFixedHeight(_LINE_HEIGHT)
+        layout = row(glyph, words, dismiss, grow=words)
+        layout.setContentsMargins(10, 0, 6, 0)
+        frame.setLayout(layout)
+        self._rows.addWidget(frame)
+        self._spare.hide()
         frame.show()
-        self._arrange()
         return frame
 
     def _dismiss(self, text: str) -> None:
         if (frame := self._shown.pop(text, None)) is not None:
             frame.hide()
             frame.deleteLater()
-            self._arrange()
-
-    def _arrange(self) -> None:
-        bottom = self._host.height() - 20
-        for frame in reversed(self._shown.values()):
-            height = frame.heightForWidth(_WIDTH)
-            frame.setGeometry((self._host.width() - _WIDTH) // 2, bottom - height, _WIDTH, height)
-            frame.raise_()
-            bottom -= height + 8
+            self._spare.setVisible(not self._shown)
