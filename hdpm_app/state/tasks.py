@@ -13,10 +13,10 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.demo.dataset import draw_demo
 from hdpm_core.dpm.picture import component_pictures
-from hdpm_core.features.extractors import extractor_named
+from hdpm_core.features.extractors import extractor_for
 from hdpm_core.review.outliers import rank_outliers
 from hdpm_core.runs.evaluating import evaluate
-from hdpm_core.runs.folder import Run, is_run, load_run, read_header
+from hdpm_core.runs.folder import Run, is_run, load_run, read_header, read_projection
 from hdpm_core.runs.model_file import load_model, save_model
 from hdpm_core.runs.training import train
 
@@ -24,10 +24,11 @@ __all__ = [
     "component_pictures",
     "draw_demo",
     "evaluate",
-    "extractor_named",
+    "extractor_for",
     "load_model",
     "load_run",
     "rank_outliers",
+    "read_projection",
     "save_model",
 ]
 

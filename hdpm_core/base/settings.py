@@ -6,6 +6,7 @@ from typing import Any
 from hdpm_core.base.errors import HdpmError
 
 MAX_DEPTH = 8
+FEATURES = ("hog", "dinov2")
 _EXAMPLES_PER_COMPONENT = 40
 
 
@@ -66,7 +67,8 @@ class Settings:
             1 <= self.max_depth <= MAX_DEPTH, f"The depth must be 1 to {MAX_DEPTH}, not {self.max_depth}."
         )
         _require(
-            self.features == "hog", f"There are no features called {self.features!r}. This version has hog."
+            self.features in FEATURES,
+            f"There are no features called {self.features!r}. Choose from {', '.join(FEATURES)}.",
         )
         _require(0 < self.validation_share <= 0.5, "The validation share must be above 0, and at most 0.5.")
         _require(self.seed >= 0, f"The seed must not be negative, as {self.seed} is.")
@@ -74,7 +76,12 @@ class Settings:
     @staticmethod
     def from_preset(name: str = "standard", **changes: Any) -> "Settings":
         _require(name in PRESETS, f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
-        return replace(PRESETS[name], **changes)
+        preset = PRESETS[name]
+        if changes.get("features") == "dinov2":
+            preset = replace(
+                preset, dpm=_for_pretrained(preset.dpm), node_dpm=_for_pretrained(preset.node_dpm)
+            )
+        return replace(preset, **changes)
 
     @staticmethod
     def from_dict(values: dict[str, Any]) -> "Settings":
@@ -84,6 +91,10 @@ class Settings:
             for name in ("dpm", "node_dpm")
         }
         return Settings(**values | nested)
+
+
+def _for_pretrained(settings: DpmSettings) -> DpmSettings:
+    return replace(settings, parts=0, part_rounds=(0, 2))
 
 
 _PAPER_DPM = DpmSettings(max_components=2, cost=0.001, part_rounds=(6, 3), images_per_round=200)

@@ -67,8 +67,9 @@ def warped_examples(
     boxes: np.ndarray, mirrored: np.ndarray, shape: tuple[int, int], pyramid: Pyramid, extractor: Extractor
 ) -> Examples:
     """Boxes (n, 4) stretched to a root of this shape, from the level on which each is nearest its size."""
-    wanted = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) / math.prod(shape))
-    levels = np.abs(np.log(pyramid.cell_pixels / wanted[:, None])).argmin(axis=1)
+    cell_sizes = (boxes[:, 2:] - boxes[:, :2]) / (np.array(shape[::-1]) - 2 * extractor.context)
+    levels = pyramid.nearest_levels(np.sqrt(cell_sizes.prod(axis=1)))
+    boxes = boxes + extractor.context * np.hstack([-cell_sizes, cell_sizes])
     cells = _cells(pyramid, levels[:, None], boxes[:, None], [shape], mirrored, extractor)
     return Examples(cells, np.tile(np.array([_BIAS_SCALE, 0], np.float32), (len(boxes), 1)))
 

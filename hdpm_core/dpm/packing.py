@@ -38,6 +38,7 @@ class PackedComponent(NamedTuple):
     offsets: np.ndarray
     rows: int
     columns: int
+    context: int  # cells of the root on each side that lie outside its window
     overhang: tuple[int, int]  # x, y: the size of the model's largest root; a root may leave by half of this
 
 
@@ -72,6 +73,7 @@ def _pack_component(
         offsets=component.offsets.astype(np.float32),
         rows=component.shape[0],
         columns=component.shape[1],
+        context=extractor.context,
         overhang=overhang,
     )
 

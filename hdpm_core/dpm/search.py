@@ -68,12 +68,14 @@ class _Geometry(NamedTuple):
 
 
 @kernel
-def _window(x: int, y: int, size: tuple[int, int], step: float, image: tuple[int, int]) -> tuple[float, ...]:
+def _window(
+    x: int, y: int, size: tuple[int, int], context: int, step: float, image: tuple[int, int]
+) -> tuple[float, ...]:
     return (
-        max(x * step, 0.0),
-        max(y * step, 0.0),
-        min((x + size[0]) * step, image[0]),
-        min((y + size[1]) * step, image[1]),
+        max((x + context) * step, 0.0),
+        max((y + context) * step, 0.0),
+        min((x + size[0] - context) * step, image[0]),
+        min((y + size[1] - context) * step, image[1]),
     )
 
 
@@ -95,16 +97,21 @@ def _root_positions(
 ) -> tuple[int, ...]:
     """Left, top, width and height of the positions worth scoring on a level."""
     border, size, step = geometry.border, (component.columns, component.rows), geometry.cell_pixels[level]
+    context, image = component.context, (geometry.width, geometry.height)
     # A root may leave the image as far as keeps its parts inside voc-release5's padding of the finer level.
     fine = level - geometry.per_octave
     left, top = -(component.overhang[0] // 2) - border, -(component.overhang[1] // 2) - border
     right = (geometry.levels[fine, 2] + component.overhang[0]) // 2 - size[0]
     bottom = (geometry.levels[fine, 1] + component.overhang[1]) // 2 - size[1]
+    if context:  # box regression sees the edge through the context, so the window need hardly leave
+        left = top = -context - 1
+        right = geometry.levels[level, 2] + context + 1 - size[0]
+        bottom = geometry.levels[level, 1] + context + 1 - size[1]
     if query.min_overlap > 0:
         x0, y0, x1, y1 = right + 1, bottom + 1, left - 1, top - 1
         for y in range(top, bottom + 1):
             for x in range(left, right + 1):
-                window = _window(x + border, y + border, size, step, (geometry.width, geometry.height))
+                window = _window(x + border, y + border, size, context, step, image)
                 if _greatest_overlap(window, query.boxes) >= query.min_overlap:
                     x0, y0, x1, y1 = min(x0, x), min(y0, y), max(x1, x), max(y1, y)
         left, top, right, bottom = x0, y0, x1, y1
@@ -178,7 +185,7 @@ def _search(
                     score = scores[side, y, x] + bias
                     if score <= floor or (query.peaks_only and not _is_peak(scores, side, x, y)):
                         continue
-                    box = _window(left + x + border, top + y + border, size, step, image)
+                    box = _window(left + x + border, top + y + border, size, component.context, step, image)
                     if box[2] <= box[0] or box[3] <= box[1]:
                         continue
                     if not query.min_overlap <= _greatest_overlap(box, query.boxes) <= query.max_overlap:

@@ -11,10 +11,6 @@ from hdpm_core.dpm.parts import PART_SIDE
 from hdpm_core.dpm.scenes import Positive, Scene
 from hdpm_core.features.pyramid import Extractor
 
-_ROOT_CELLS = (
-    16,
-    78,
-)  # the least and most area of a root; images are enlarged, where they can be, to suit the most
 _ASPECT_SMOOTHING = 0.15
 _RANDOM_WINDOWS = 12  # drawn from each image
 
@@ -33,10 +29,12 @@ def blank_component(positives: Sequence[Positive], extractor: Extractor) -> Comp
     )
     aspect = np.exp(candidates[density.argmax()])
     cells = areas(np.array([p.box * p.scene.scale / extractor.cell for p in positives]))
-    area = np.clip(np.percentile(cells, 20), *_ROOT_CELLS)
+    area = np.clip(np.percentile(cells, 20), *extractor.root_cells)
     rows, columns = (max(PART_SIDE // 2, round(np.sqrt(area * ratio))) for ratio in (aspect, 1 / aspect))
     return Component(
-        root=np.zeros((rows, columns, extractor.channels), np.float32),
+        root=np.zeros(
+            (rows + 2 * extractor.context, columns + 2 * extractor.context, extractor.channels), np.float32
+        ),
         parts=np.zeros((0, PART_SIDE, PART_SIDE, extractor.channels), np.float32),
         anchors=np.zeros((0, 2), np.int64),
         deformation=np.zeros((0, 4), np.float32),

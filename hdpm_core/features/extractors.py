@@ -1,18 +1,25 @@
 """The kinds of feature, by the names that settings and model files use."""
 
-from functools import cache
+from functools import lru_cache
 
-from hdpm_core.base.errors import HdpmError
+from hdpm_core.features.projection import Projection
 from hdpm_core.features.pyramid import Extractor
 
-# Known without loading an extractor, so that files can be checked quickly.
-CHANNELS = {"hog": 32}
+_HOG_CHANNELS = 32
 
 
-@cache
-def extractor_named(name: str) -> Extractor:
-    if name not in CHANNELS:
-        raise HdpmError(f"There are no features called {name!r}. This version has {', '.join(CHANNELS)}.")
-    from hdpm_core.features.hog import Hog  # loads Numba, which is slow
+def channel_count(projection: Projection | None) -> int:
+    """Known without loading an extractor, so that files can be checked quickly."""
+    return projection.channels if projection else _HOG_CHANNELS
 
-    return Hog()
+
+@lru_cache(maxsize=4)
+def extractor_for(projection: Projection | None) -> Extractor:
+    """Pretrained features come with a projection, and HOG has none. Both load Numba, which is slow."""
+    if projection is None:
+        from hdpm_core.features.hog import Hog
+
+        return Hog()
+    from hdpm_core.features.dinov2 import Dinov2
+
+    return Dinov2(projection)

@@ -9,7 +9,9 @@ from hdpm_core.base.vectors import BYTE_LIMIT
 from hdpm_core.base.workers import parallel_map
 from hdpm_core.features.hog_kernels import CHANNELS, cell_count, fill_hog, shrink
 from hdpm_core.features.pyramid import Pyramid, level_table
+from hdpm_core.features.store import Store
 
+_CELL = 8
 _SHORTEST_SIDE = 40  # pixels; the pyramid ends before the image gets smaller
 
 
@@ -20,14 +22,25 @@ def _rounded(size: tuple[int, int], factor: float) -> tuple[int, int]:
 class Hog:
     """Channels: 18 directions, 9 orientations, 4 measures of texture and the padding flag."""
 
-    name = "hog"
-    cell = 8
+    key = "hog"
+    cell: float = _CELL
+    levels_per_octave = 5  # for detection too: with windows voting, ten levels are no more accurate
+    root_cells = (16, 78)  # images are enlarged, where they can be, to suit the most
+    context = 0
     channels = CHANNELS
     mirror = np.array([*((9 - np.arange(18)) % 18), *(18 + (9 - np.arange(9)) % 9), 29, 30, 27, 28, 31])
     byte_steps = (np.repeat([0.4, 0.8, 1.0], [27, 4, 1]) / BYTE_LIMIT).astype(np.float32)
     typical = np.repeat([0.09, 0.16, 0.18, 0.0], [18, 9, 4, 1]).astype(np.float32)
 
-    def pyramid(self, image: np.ndarray, scale: float, per_octave: int, *, exact: bool = False) -> Pyramid:
+    def pyramid(
+        self,
+        image: np.ndarray,
+        scale: float,
+        per_octave: int,
+        *,
+        exact: bool = False,
+        store: Store | None = None,
+    ) -> Pyramid:
         height, width = image.shape[:2]
         if scale != 1:
             method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
@@ -39,10 +52,10 @@ class Hog:
         sizes = [_rounded(size, 2 ** (-step / per_octave)) for step in range(per_octave)]
         for level in range(per_octave, root_levels):
             sizes.append(_rounded(sizes[level - per_octave], 0.5))
-        shapes = [_map_shape(size, self.cell // 2) for size in sizes[:per_octave]]
-        shapes += [_map_shape(size, self.cell) for size in sizes]
+        shapes = [_map_shape(size, _CELL // 2) for size in sizes[:per_octave]]
+        shapes += [_map_shape(size, _CELL) for size in sizes]
         levels, cell_total = level_table(shapes)
-        cell_pixels = self.cell / 2 / scale * 2 ** (np.arange(len(levels)) / per_octave)
+        cell_pixels = _CELL / 2 / scale * 2 ** (np.arange(len(levels)) / per_octave)
         cells = np.empty((cell_total, CHANNELS), np.float32 if exact else np.uint8)
         pyramid = Pyramid(cells, levels, cell_pixels, per_octave, 1, (width, height))
 
@@ -50,11 +63,11 @@ class Hog:
 
         def fill_octaves(step: int) -> None:
             scaled = shrink(planes, *sizes[step]) if step else planes
-            fill_hog(scaled, self.cell // 2, gains, pyramid.level(step))
+            fill_hog(scaled, _CELL // 2, gains, pyramid.level(step))
             for level in range(step, root_levels, per_octave):
                 if level > step:
                     scaled = shrink(scaled, *sizes[level])
-                fill_hog(scaled, self.cell, gains, pyramid.level(per_octave + level))
+                fill_hog(scaled, _CELL, gains, pyramid.level(per_octave + level))
 
         list(parallel_map(fill_octaves, range(per_octave)))
         return pyramid

@@ -6,10 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
+from hdpm_core.features.store import Store
+
 
 @dataclass(frozen=True, eq=False)
 class Pyramid:
-    """Feature maps of one image, finest first. The first octave is for parts only.
+    """Feature maps of one image, finest first. The first octave is for parts only, and may be empty.
 
     The cell at index `i` of a level begins at pixel `(i + border) * cell_pixels[level]` of the source image.
     Levels are stored without padding.
@@ -27,19 +29,38 @@ class Pyramid:
         first, rows, columns = self.levels[index]
         return self.cells[first : first + rows * columns].reshape(rows, columns, self.cells.shape[1])
 
+    def nearest_levels(self, cell_pixels: np.ndarray) -> np.ndarray:
+        """For each of these sizes (n,), the level whose cells are most like it. Empty levels come last."""
+        misfits = np.abs(np.log(self.cell_pixels / cell_pixels[:, None]))
+        return (misfits + 100 * (self.levels[:, 1] * self.levels[:, 2] == 0)).argmin(axis=1)
+
 
 class Extractor(Hashable, Protocol):
     """A kind of feature. The last channel is 0 inside the image, and 1 in the padding around it."""
 
-    name: str
-    cell: int  # pixels across a root cell at scale 1
+    key: str  # tells its pyramids apart from others in the cache
+    cell: float  # pixels across the finest root cell at scale 1
+    levels_per_octave: int  # for new models
+    root_cells: tuple[int, int]  # the least and the most area of a root's window
+    context: int  # cells around its window that a root looks at too
     channels: int  # a multiple of `vectors.BLOCK_CHANNELS`
     mirror: np.ndarray  # (channels,): where each channel goes when the image is mirrored
     byte_steps: np.ndarray  # (channels,): the value of one step of a feature stored as a byte
     typical: np.ndarray  # (channels,): roughly the mean feature, about which the SVM centres its examples
 
-    def pyramid(self, image: np.ndarray, scale: float, per_octave: int, *, exact: bool = False) -> Pyramid:
-        """Features of an RGB image resized by `scale`: floats if `exact`, otherwise bytes."""
+    def pyramid(
+        self,
+        image: np.ndarray,
+        scale: float,
+        per_octave: int,
+        *,
+        exact: bool = False,
+        store: Store | None = None,
+    ) -> Pyramid:
+        """Features of an RGB image resized by `scale`: floats if `exact`, otherwise bytes.
+
+        What is costly to compute on the way is kept in `store`.
+        """
         ...
 
     def picture(self, weights: np.ndarray, cell_pixels: int) -> np.ndarray:

@@ -9,6 +9,7 @@ _ROOT_PIXELS = 70  # the side of a square as large as the largest root
 _FINDABLE = 0.9  # an image is enlarged until four in five boxes are at least this share of that side
 _MARGIN = 0.6  # objects are looked for down to this share of the smallest that training saw
 _SMALL_OBJECT = 0.1  # a class whose typical object spans less of the picture is never scanned reduced
+_PRETRAINED_PIXELS = 36  # four in five boxes should span this, some two and a half tokens
 _MOST_ENLARGED = 4
 _MOST_PIXELS = 16e6  # bounds the memory of one pyramid
 
@@ -34,11 +35,24 @@ class ScanScale:
         side = _half_octave(_ROOT_PIXELS / (_MARGIN * float(np.percentile(shares, 5))))
         return ScanScale(largest, min(side, math.sqrt(_MOST_PIXELS)))
 
-    def of(self, width: int, height: int) -> float:
-        return min(self.largest, self.side / math.sqrt(width * height))
+    @staticmethod
+    def for_pretrained(box_areas: np.ndarray, image_areas: np.ndarray) -> "ScanScale":
+        """The network costs far more than the scan, so all classes but small ones share one scale."""
+        sides, small = np.sqrt(box_areas), _PRETRAINED_PIXELS
+        largest = _half_octave(min(max(1, small / np.percentile(sides, 20)), _MOST_ENLARGED))
+        side = _half_octave(
+            max(1, small / np.percentile(sides / np.sqrt(image_areas), 20) / PRETRAINED_SCALE.side)
+        )
+        return ScanScale(largest, min(side * PRETRAINED_SCALE.side, math.sqrt(_MOST_PIXELS)))
+
+    def of(self, width: int, height: int, zoom: float = 1.0) -> float:
+        """With a `zoom` of 2, objects half the size are found."""
+        side = math.sqrt(width * height)
+        return min(zoom * min(self.largest, self.side / side), math.sqrt(_MOST_PIXELS) / side)
 
 
 FULL_SIZE = ScanScale(1.0)
+PRETRAINED_SCALE = ScanScale(1.0, 560)
 
 
 def _half_octave(value: float) -> float:

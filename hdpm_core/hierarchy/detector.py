@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.evaluation.calibration import Calibration
-from hdpm_core.features.extractors import extractor_named
-from hdpm_core.features.pyramid import Pyramid
+from hdpm_core.features.extractors import extractor_for
+from hdpm_core.features.projection import Projection
+from hdpm_core.features.pyramid import Extractor, Pyramid
 from hdpm_core.features.scale import ScanScale
+from hdpm_core.features.store import Store
+from hdpm_core.features.weights import fetch_weights
 
 if TYPE_CHECKING:
     from hdpm_core.dpm.packing import PackedComponent
@@ -49,9 +53,22 @@ class ClassModel:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    features: str
     classes: tuple[ClassModel, ...]
+    projection: Projection | None = None  # of pretrained features; HOG has none
     _packed: dict[tuple[NodeModel, bool], list["PackedComponent"]] = field(default_factory=dict, repr=False)
+
+    @property
+    def features(self) -> str:
+        return "dinov2" if self.projection else "hog"
+
+    @property
+    def extractor(self) -> Extractor:
+        return extractor_for(self.projection)
+
+    def prepare(self, monitor: Monitor | None = None) -> None:
+        """Download the pretrained weights if needed. `detect` would, but with no progress or stop."""
+        if self.projection:
+            fetch_weights(monitor)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -79,7 +96,7 @@ class Model:
         roots = (
             replace(model, nodes=model.nodes[:1], threshold=model.root_threshold) for model in self.classes
         )
-        return Model(self.features, tuple(roots))
+        return Model(tuple(roots), self.projection)
 
     def detect(
         self,
@@ -88,19 +105,23 @@ class Model:
         min_score: float | None = None,
         exact: bool = False,
         box_regression: bool = True,
+        zoom: float = 1.0,
+        store: Store | None = None,
     ) -> list[Detection]:
         """Detections in an RGB image (rows, columns, 3), best first.
 
         They start at `min_score`, or else at each class's threshold.
         `exact` scores in floating point; otherwise features and weights are rounded to bytes.
+        With a `zoom` of 2, objects half the size are found. `store` keeps costly features for the next time.
         """
-        extractor = extractor_named(self.features)
         by_scan = defaultdict(list)
         for model in self.classes:
-            by_scan[model.scale.of(image.shape[1], image.shape[0]), model.levels_per_octave].append(model)
+            by_scan[model.scale.of(image.shape[1], image.shape[0], zoom), model.levels_per_octave].append(
+                model
+            )
         detections = []
         for scan, models in by_scan.items():
-            pyramid = extractor.pyramid(image, *scan, exact=exact)
+            pyramid = self.extractor.pyramid(image, *scan, exact=exact, store=store)
             for model in models:
                 floor = model.threshold if min_score is None else min_score
                 detections += self._detect_class(model, pyramid, floor, exact, box_regression)
@@ -118,7 +139,7 @@ class Model:
         found, sources = [], []
         for node in model.nodes:
             if (node, exact) not in self._packed:
-                self._packed[node, exact] = pack(node.dpm, extractor_named(self.features), exact=exact)
+                self._packed[node, exact] = pack(node.dpm, self.extractor, exact=exact)
             find, floor = (
                 (find_by_vote, LOWEST_MARGIN) if node.calibration else (find_by_suppression, min_score)
             )

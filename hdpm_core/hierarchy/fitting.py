@@ -12,7 +12,6 @@ from hdpm_core.dpm.packing import pack
 from hdpm_core.dpm.recipe import adapt_dpm, train_dpm
 from hdpm_core.dpm.trainer import Job, OnRound
 from hdpm_core.evaluation.calibration import Calibration
-from hdpm_core.features.extractors import extractor_named
 from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, Tree
 from hdpm_core.hierarchy.validation import Validation
@@ -32,7 +31,7 @@ class Fitter:
     def __init__(self, data: TrainingSet, settings: Settings, monitor: Monitor) -> None:
         self.validation = Validation(data.validation, data.most_covered)
         self._data, self._settings, self._monitor = data, settings, monitor
-        self._extractor = extractor_named(settings.features)
+        self._extractor = data.extractor
 
     def fit(self, node: Node, tree: Tree, on_round: OnRound) -> NodeFit:
         """Train from nothing, or on from the node's stale model."""

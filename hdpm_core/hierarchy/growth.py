@@ -16,7 +16,7 @@ from hdpm_core.hierarchy.fitting import Fitter
 from hdpm_core.hierarchy.progress import share_done
 from hdpm_core.hierarchy.selection import select_nodes
 from hdpm_core.hierarchy.splitting import Splitter
-from hdpm_core.hierarchy.training_set import LEVELS_PER_OCTAVE, TrainingSet
+from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.hierarchy.transplant import transplant
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Tree
 
@@ -102,7 +102,7 @@ class Growth:
             self.tree.class_name,
             nodes,
             self._data.scale,
-            LEVELS_PER_OCTAVE,
+            self._data.extractor.levels_per_octave,
             self._data.most_covered,
             *thresholds,
         )

@@ -14,10 +14,10 @@ from hdpm_core.dpm.scenes import Positive, Scene
 from hdpm_core.dpm.suppression import tolerated_cover
 from hdpm_core.evaluation.matching import Truth
 from hdpm_core.features.cache import PyramidCache
+from hdpm_core.features.pyramid import Extractor
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.tree import Sample, Tree
 
-LEVELS_PER_OCTAVE = 5  # for detection too: with windows voting, ten levels are no more accurate
 FEWEST_BOXES = 3
 _FEWEST_IMAGES_TO_SPLIT = 8  # a class in fewer images needs them all for training
 _SMALLEST_SIDE = 23  # pixels: half the area of the smallest root
@@ -37,6 +37,7 @@ class TrainingImage:
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
+    extractor: Extractor
     scale: ScanScale
     images: tuple[TrainingImage, ...]
     samples: tuple[Sample, ...]
@@ -71,7 +72,8 @@ class TrainingSet:
                 for label in positive_labels(r, class_name)
             ]
         )
-        scale = like.scale if like else ScanScale.for_objects(sizes[:, 0], sizes[:, 1])
+        scale_for = ScanScale.for_objects if settings.features == "hog" else ScanScale.for_pretrained
+        scale = like.scale if like else scale_for(sizes[:, 0], sizes[:, 1])
         held_out = set(like.validation_images) if like else _held_out(records, contents, class_name, settings)
         samples: list[Sample] = []
         images, positives = [], []
@@ -96,6 +98,7 @@ class TrainingSet:
                 )
         validation = tuple(contents[image.record.name] for image in images if image.held_out)
         return TrainingSet(
+            cache.extractor,
             scale,
             tuple(images),
             tuple(samples),

@@ -9,10 +9,10 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.extractors import extractor_named
+from hdpm_core.features.extractors import extractor_for
 from hdpm_core.hierarchy.events import NodeDone, TreeStarted
 from hdpm_core.hierarchy.growth import Growth, seedling
-from hdpm_core.hierarchy.training_set import FEWEST_BOXES, LEVELS_PER_OCTAVE, TrainingImage, TrainingSet
+from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingImage, TrainingSet
 from hdpm_core.hierarchy.transplant import can_transplant
 from hdpm_core.hierarchy.tree import ROOT_ID, Tree
 from hdpm_core.runs.folder import is_run, load_run
@@ -33,7 +33,7 @@ def train_class(
         recorder.record(event)
         monitor.report(event)
 
-    cache = PyramidCache(extractor_named(settings.features), LEVELS_PER_OCTAVE, cache_limit())
+    cache = PyramidCache(extractor_for(recorder.projection), cache_limit())
     resumed = recorder.earlier_trees.get(name)
     resumed = resumed if resumed and resumed.nodes[ROOT_ID].fit else None
     earlier = None if resumed else _parent_tree(recorder, name, settings, monitor)
@@ -120,6 +120,6 @@ def _remarks(name: str, data: TrainingSet, cache: PyramidCache) -> list[str]:
         remarks.append(f"Boxes of {name} that are too small for the detector to find: {data.too_small:,}.")
     if not data.validation:
         remarks.append(f"Too few images show {name} to hold any out, so there is no validation AP.")
-    if cache.overflowed:
+    if cache.store.overflowed:
         remarks.append("The feature cache is full or cannot be written, so training will be slower.")
     return remarks

@@ -7,14 +7,17 @@ from pathlib import Path
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
 from hdpm_core.base.settings import Settings
-from hdpm_core.features.extractors import CHANNELS
+from hdpm_core.features.extractors import channel_count
+from hdpm_core.features.projection import Projection
 from hdpm_core.hierarchy.detector import Model
 from hdpm_core.hierarchy.tree import Tree
-from hdpm_core.runs.archive import check_format, explaining
+from hdpm_core.runs.archive import check_format, explaining, read_archive, write_archive
 from hdpm_core.runs.model_file import RUN_MODEL, load_model
+from hdpm_core.runs.projection_arrays import projection_from_archive, projection_to_archive
 from hdpm_core.runs.tree_files import TREE_FILE, read_tree
 
 RUN_FILE = "run.json"
+PROJECTION_FILE = "projection.zip"
 _FORMAT, _VERSION = "HDPM run", 1
 
 
@@ -49,15 +52,28 @@ def class_folder(folder: Path, index: int) -> Path:
 
 def load_run(folder: Path | str) -> Run:
     folder = Path(folder)
-    header = read_header(folder)
+    header, projection = read_header(folder), read_projection(folder)
+    if header.settings.features != "hog" and projection is None and class_folder(folder, 0).exists():
+        raise HdpmError(f"Cannot open the run in {folder}: its {PROJECTION_FILE} is missing.")
     trees = {
-        name: read_tree(class_folder(folder, index), header.dataset_path, CHANNELS[header.settings.features])
+        name: read_tree(class_folder(folder, index), header.dataset_path, channel_count(projection))
         for index, name in enumerate(header.class_names)
         if index < header.finished_classes or (class_folder(folder, index) / TREE_FILE).exists()
     }
     model = load_model(folder) if header.finished_classes or (folder / RUN_MODEL).exists() else None
     finished = header.finished_classes == len(header.class_names)
     return Run(folder, header.dataset_path, header.settings, trees, model, finished)
+
+
+def read_projection(folder: Path) -> Projection | None:
+    """None for a run on HOG, and for one that has only just begun."""
+    path = folder / PROJECTION_FILE
+    with explaining(path, "run file"):
+        return projection_from_archive(path, *read_archive(path)) if path.exists() else None
+
+
+def write_projection(folder: Path, projection: Projection) -> None:
+    write_archive(folder / PROJECTION_FILE, *projection_to_archive(projection))
 
 
 def read_header(folder: Path) -> RunHeader:

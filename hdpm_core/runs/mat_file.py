@@ -8,7 +8,7 @@ from scipy.io import loadmat
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.dpm.model import MOST_COVERED, Component, Dpm
-from hdpm_core.features.extractors import CHANNELS
+from hdpm_core.features.extractors import channel_count
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.detector import ClassModel, Model, NodeModel
 from hdpm_core.hierarchy.tree import ROOT_ID
@@ -27,12 +27,11 @@ def read_mat_model(path: Path) -> Model:
     ):
         raise HdpmError(f"The components of {path} are not mirrored pairs, which HDPM needs.")
     dpm = Dpm(tuple(_component(model, rules, first) for first in range(0, len(rules), 2)))
-    dpm.check(CHANNELS["hog"])
+    dpm.check(channel_count(None))
     # An extra octave, of cells half as wide, has the geometry of an image twice as large.
     scale = ScanScale(2.0 if model.features.extra_octave else 1.0)
     nodes, threshold = (NodeModel(ROOT_ID, dpm, None),), float(model.thresh)
     return Model(
-        "hog",
         (
             ClassModel(
                 str(getattr(model, "class")),

@@ -12,11 +12,12 @@ import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.evaluation.calibration import Calibration
-from hdpm_core.features.extractors import CHANNELS
+from hdpm_core.features.extractors import channel_count
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.detector import ClassModel, Model, NodeModel
 from hdpm_core.runs.archive import check_format, explaining, finite_numbers, read_archive, write_archive
 from hdpm_core.runs.dpm_arrays import dpm_from_arrays, dpm_to_arrays
+from hdpm_core.runs.projection_arrays import projection_from_archive, projection_to_archive
 
 MODEL_SUFFIX = ".hdpm"
 RUN_MODEL = f"model{MODEL_SUFFIX}"  # its name in a run folder
@@ -26,7 +27,7 @@ _MOST_COMPONENTS = 500
 
 def save_model(model: Model, path: Path | str) -> None:
     classes = []
-    arrays: dict[str, np.ndarray] = {}
+    features, arrays = projection_to_archive(model.projection)
     for class_index, entry in enumerate(model.classes):
         nodes = []
         for node_index, node in enumerate(entry.nodes):
@@ -43,7 +44,7 @@ def save_model(model: Model, path: Path | str) -> None:
                 "nodes": nodes,
             }
         )
-    header = {"format": _FORMAT, "version": _VERSION, "features": model.features, "classes": classes}
+    header = {"format": _FORMAT, "version": _VERSION, **features, "classes": classes}
     write_archive(Path(path), header, arrays)
 
 
@@ -61,15 +62,14 @@ def load_model(path: Path | str) -> Model:
             return _load_mat(path)
         header, arrays = read_archive(path)
         check_format(path, header, _FORMAT, _VERSION)
-        if header["features"] not in CHANNELS:
-            raise HdpmError(f"{path} needs the features {header['features']!r}. Update HDPM to open it.")
-        channels = CHANNELS[header["features"]]
+        projection = projection_from_archive(path, header, arrays)
+        channels = channel_count(projection)
         classes = tuple(
             _class_model(entry, arrays, index, channels) for index, entry in enumerate(header["classes"])
         )
         if not classes or not all(entry.nodes for entry in classes):
             raise ValueError("it holds no detector")
-        return Model(header["features"], classes)
+        return Model(classes, projection)
 
 
 def _load_mat(path: Path) -> Model:

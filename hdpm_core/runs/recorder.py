@@ -11,17 +11,21 @@ from filelock import FileLock, Timeout
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event
+from hdpm_core.features.projection import Projection
 from hdpm_core.hierarchy.detector import ClassModel, Model
 from hdpm_core.hierarchy.events import NodeDone, SelectionMade, SplitMade, TreeStarted
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.runs.folder import (
+    PROJECTION_FILE,
     RUN_FILE,
     RunHeader,
     class_folder,
     is_run,
     load_run,
     read_header,
+    read_projection,
     write_header,
+    write_projection,
 )
 from hdpm_core.runs.model_file import RUN_MODEL, save_model
 from hdpm_core.runs.tree_files import write_fit, write_tree
@@ -80,7 +84,8 @@ def _clear(folder: Path, header: RunHeader) -> None:
         if b"HDPM run" not in (folder / RUN_FILE).read_bytes():
             raise HdpmError(f"{folder / RUN_FILE} is not from an HDPM run. Choose a new or empty folder.")
         write_header(folder, replace(header, data_digest=_BEING_CLEARED))
-        (folder / RUN_MODEL).unlink(missing_ok=True)
+        for name in (RUN_MODEL, PROJECTION_FILE):
+            (folder / name).unlink(missing_ok=True)
         for path in folder.iterdir():
             if re.fullmatch(r"class-[0-9]+", path.name):
                 shutil.rmtree(path)
@@ -93,6 +98,7 @@ class Recorder:
         self._folder, self._header = folder, header
         run = load_run(folder)
         self.earlier_trees: dict[str, Tree] = run.trees
+        self.projection = read_projection(folder)
         self._written = {node.fit for tree in run.trees.values() for node in tree.nodes.values()}
         self._finished = run.model.classes[: header.finished_classes] if run.model else ()
 
@@ -104,6 +110,10 @@ class Recorder:
     def classes_left(self) -> tuple[str, ...]:
         return self._header.class_names[self._header.finished_classes :]
 
+    def keep_projection(self, projection: Projection) -> None:
+        write_projection(self._folder, projection)
+        self.projection = projection
+
     def record(self, event: Event) -> None:
         if isinstance(event, TreeStarted | NodeDone | SplitMade | SelectionMade):
             folder = class_folder(self._folder, self._header.finished_classes)
@@ -114,9 +124,7 @@ class Recorder:
             write_tree(folder, event.tree, self._header.dataset_path)
 
     def save_model(self, current: ClassModel) -> None:
-        save_model(
-            Model(self._header.settings.features, (*self._finished, current)), self._folder / RUN_MODEL
-        )
+        save_model(Model((*self._finished, current), self.projection), self._folder / RUN_MODEL)
 
     def finish_class(self, final: ClassModel) -> None:
         self.save_model(final)

@@ -17,6 +17,7 @@ from hdpm_core.hierarchy.training_set import (
 from hdpm_core.runs.class_training import train_class
 from hdpm_core.runs.folder import Run, RunHeader, load_run, read_header
 from hdpm_core.runs.recorder import recording
+from hdpm_core.runs.run_features import settle_projection
 
 _NAMES_SHOWN = 8
 
@@ -67,6 +68,8 @@ def train(
                     else f"The run in {out} is finished."
                 )
             )
+        if recorder.classes_left:
+            settle_projection(records, contents, settings, recorder, monitor)
         for name in recorder.classes_left:
             train_class(name, records, contents, settings, recorder, monitor)
     return load_run(out)

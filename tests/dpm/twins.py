@@ -13,6 +13,7 @@ class WideFeatures:
     """Features that are unlike HOG in channels, mirroring and border, to hold the kernels to the seam."""
 
     channels = 64
+    context = 0
     mirror = np.arange(64)
     byte_steps = np.full(64, 1 / 127, np.float32)
     typical = np.append(np.full(63, 0.5, np.float32), np.float32(0))

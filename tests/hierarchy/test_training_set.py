@@ -20,7 +20,7 @@ def image(name, *labels, split="train", labelled=True):
 
 def gather(records, settings=None, contents=None):
     contents = {record.name: record.name for record in records} | (contents or {})
-    return TrainingSet.gather(records, contents, "cat", settings or Settings(), PyramidCache(Hog(), 5, 2**40))
+    return TrainingSet.gather(records, contents, "cat", settings or Settings(), PyramidCache(Hog(), 2**40))
 
 
 def held_out(data):

@@ -1,5 +1,7 @@
 """The chosen node: its examples, typical first, and the filters that it learnt."""
 
+from pathlib import Path
+
 import numpy as np
 from PySide6.QtWidgets import QWidget
 
@@ -55,14 +57,14 @@ class NodePanel(QWidget):
             )
             return
         self.filters.show_pairs([], "")
-        dpm, features = node.fit.dpm, self._workspace.training.settings.features
+        dpm, folder = node.fit.dpm, self._workspace.training.folder
         self._drawing = self._workspace.jobs.start(
-            lambda _: _filter_pictures(dpm, features), self.filters.show_pairs
+            lambda _: _filter_pictures(dpm, folder), self.filters.show_pairs
         )
 
 
-def _filter_pictures(dpm: Dpm, features: str) -> list[tuple[np.ndarray, np.ndarray]]:
-    extractor = tasks.extractor_named(features)
+def _filter_pictures(dpm: Dpm, folder: Path | None) -> list[tuple[np.ndarray, np.ndarray]]:
+    extractor = tasks.extractor_for(folder and tasks.read_projection(folder))
     return [tasks.component_pictures(component, extractor) for component in dpm.components]
 
 
