@@ -77,7 +77,7 @@ def _validation_ap(
     run: Run, tree: Tree, records: Sequence[ImageRecord], judged: set[str], monitor: Monitor
 ) -> float:
     assert tree.selection is not None
-    retrainer = Retrainer(tree, run.settings, _as_trained(records, tree, judged), monitor)
+    retrainer = Retrainer(run, tree.class_name, _as_trained(records, tree, judged), monitor)
     data = retrainer.data
     unseen = [image for image in data.images if image.record.name in judged]
     training = [image for image in data.images if not image.held_out]

@@ -36,7 +36,7 @@ def gather_evidence(
         except HdpmError as error:
             mistakes.append(f"The {name!r} boxes cannot be reviewed. {error}")
             continue
-        retrainer = Retrainer(run.trees[name], run.settings, records, monitor)
+        retrainer = Retrainer(run, name, records, monitor)
         if left_out := retrainer.data.left_out:
             monitor.report(
                 Notice(f"The dataset is very large: the review of {name} omits {left_out:,} images.")

@@ -9,7 +9,6 @@ import numpy as np
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.dpm.latent import FITTED_OVERLAP, best_windows
 from hdpm_core.dpm.model import Dpm
@@ -19,10 +18,12 @@ from hdpm_core.dpm.scenes import Positive, Scene
 from hdpm_core.dpm.trainer import Job, OnRound
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.extractors import extractor_named
-from hdpm_core.hierarchy.training_set import LEVELS_PER_OCTAVE, TrainingImage, TrainingSet, content_digest
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree
+from hdpm_core.features.extractors import extractor_for
+from hdpm_core.features.weights import fetch_weights
+from hdpm_core.hierarchy.training_set import TrainingImage, TrainingSet, content_digest
+from hdpm_core.hierarchy.tree import ROOT_ID, Node
 from hdpm_core.hierarchy.validation import Validation
+from hdpm_core.runs.folder import Run, read_projection
 
 ROUNDS = (1, 2)  # with the best samples, then with all
 _LAST_ROUND_IMAGES = 300
@@ -31,16 +32,17 @@ _LAST_ROUND_IMAGES = 300
 class Retrainer:
     """One class's view of some images, with their features, and the tree that was grown for it."""
 
-    def __init__(
-        self, tree: Tree, settings: Settings, records: Sequence[ImageRecord], monitor: Monitor
-    ) -> None:
+    def __init__(self, run: Run, class_name: str, records: Sequence[ImageRecord], monitor: Monitor) -> None:
+        tree, settings = run.trees[class_name], run.settings
         self.tree, self.settings, self.monitor = tree, settings, monitor
         self.contents = content_digests(records, monitor)
-        self._extractor = extractor_named(settings.features)
-        cache = PyramidCache(self._extractor, LEVELS_PER_OCTAVE, cache_limit())
+        if (projection := read_projection(run.folder)) is not None:
+            fetch_weights(monitor)
+        self._extractor = extractor_for(projection)
+        cache = PyramidCache(self._extractor, cache_limit())
         while True:  # again, without them, if some images turn out to be damaged
             records = [record for record in records if record.name in self.contents]
-            self.data = TrainingSet.gather(records, self.contents, tree.class_name, settings, cache, tree)
+            self.data = TrainingSet.gather(records, self.contents, class_name, settings, cache, tree)
             if all(list(monitor.map(self._has_features, self.data.images, "Computing features"))):
                 break
 
