@@ -11,6 +11,7 @@ from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.cache_dialog import CacheDialog
 from hdpm_app.widgets.controls import action
 from hdpm_app.widgets.convert_dialog import ConvertDialog
+from hdpm_app.widgets.restore_dialog import RestoreDialog
 from hdpm_core.data.images import IMAGE_SUFFIXES
 
 
@@ -42,6 +43,11 @@ class Commands(QObject):
             "Ctrl+S",
             glyph="content-save-outline",
             tip="Write your edits into the dataset's annotation files",
+        )
+        self.discard_edits = action(window, "&Discard unsaved edits", editing.discard, glyph="restore")
+        self.restore_dialog = RestoreDialog(window, workspace)
+        self.restore = action(
+            window, "R&estore earlier files…", self.restore_dialog.ask, glyph="backup-restore"
         )
         self.save_model = action(window, "Save model &as…", self._save_model, glyph="cube-send")
         self.convert_dialog = ConvertDialog(window, workspace.jobs)
@@ -75,7 +81,7 @@ class Commands(QObject):
         return self._workspace.training.live is None or dialogs.confirm_stopping(self._window)
 
     def _open_dataset(self) -> None:
-        if path := dialogs.ask_folder(self._window, "Open a VOC, COCO or YOLO dataset"):
+        if path := dialogs.ask_folder(self._window, "Open a dataset, or a folder of images to label"):
             self.open(path)
 
     def _open_run(self) -> None:
@@ -122,5 +128,7 @@ class Commands(QObject):
         self.save_edits.setEnabled(
             bool(editing.dataset and editing.dataset.edited_images) and not editing.saving
         )
+        self.discard_edits.setEnabled(self.save_edits.isEnabled())
+        self.restore.setEnabled(editing.dataset is not None and not editing.saving)
         self.convert.setEnabled(editing.dataset is not None)
         self.save_model.setEnabled(self._workspace.training.model is not None)

@@ -15,11 +15,15 @@ _KEYS = {
     "W": "Draw a new box",
     "Tab": "Next box",
     "Arrows": "Nudge the box; ten pixels with Shift",
+    "Ctrl+Arrows, Alt+Arrows": "Move its right or bottom edge; its left or top edge",
+    "Z": "Zoom to the box, and back",
     "Del": "Delete the box",
     "X": "Mark the box difficult",
+    "E": "Exclude the box from training",
     "C": "Mark the image complete for the class",
     "Ctrl+E": "Change its class",
     "Ctrl+D": "Duplicate it",
+    "Space, N": "Accept or dismiss a proposed box; all in the image with Shift",
     "Space": "In Review: the box looks right",
     "Ctrl+F": "Fit the image or the tree",
     "Ctrl+Z, Ctrl+Shift+Z": "Undo and redo",
@@ -34,13 +38,13 @@ def add_menus(window: QMainWindow, commands: Commands, rail: Rail, theme: Theme)
     for group in (
         [commands.open_dataset, commands.open_model, commands.open_run, commands.demo],
         [commands.open_images, commands.open_image_folder],
-        [commands.save_edits, commands.save_model, commands.convert],
+        [commands.save_edits, commands.restore, commands.save_model, commands.convert],
         [commands.cache],
     ):
         file.addActions(group)
         file.addSeparator()
     file.addAction(action(window, "&Quit", window.close, "Ctrl+Q"))
-    bar.addMenu("&Edit").addActions([commands.undo, commands.redo])
+    bar.addMenu("&Edit").addActions([commands.undo, commands.redo, commands.discard_edits])
 
     view = bar.addMenu("&View")
     view.addActions(rail.page_actions)

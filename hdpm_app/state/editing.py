@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QLockFile, QObject, Signal
 
 from hdpm_app.state.jobs import Jobs
 from hdpm_app.state.wording import count
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.boxes import Box
-from hdpm_core.data.dataset import Dataset, Label
+from hdpm_core.base.files import data_folder
+from hdpm_core.data.backups import Backup
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.edit_store import path_digest
 from hdpm_core.data.edits import DatasetEditor, SaveReport
-from hdpm_core.data.verdicts import Labelling, Subject, Verdict, new_label_key
+from hdpm_core.data.verdicts import Labelling, Subject, Verdict
 
 NUDGE = "nudge"
 
@@ -62,20 +63,14 @@ class Editing(QObject):
         self.done: list[Step] = []
         self.undone: list[Step] = []
         self.saving = False
+        self._claim: QLockFile | None = None
 
     def open(self, editor: DatasetEditor | None) -> None:
         self._editor, self.dataset = editor, editor.dataset if editor else None
         self.done, self.undone = [], []
         self.opened.emit()
         self.changed.emit()
-
-    def add(self, image: str, class_name: str, box: Box, *, difficult: bool = False) -> str | None:
-        """Returns the new label's key."""
-        label = Label(new_label_key(), class_name, box, difficult)
-        return label.key if self.apply("new box", {image: self.labelling(image).adding(label)}) else None
-
-    def change(self, image: str, key: str, name: str, **fields: Any) -> None:
-        self.apply(name, {image: self.labelling(image).changing(key, **fields)})
+        self._claim_dataset()
 
     def delete(self, image: str, key: str) -> None:
         self.judge(Verdict.DELETE, [Subject(image, key)])
@@ -125,6 +120,39 @@ class Editing(QObject):
         self.saving = True
         self.changed.emit()
         self._jobs.start(lambda _: editor.save(), self._report, on_end=self._end_saving)
+
+    def discard(self) -> None:
+        """Take back every unsaved edit, also those of other days, as one step to undo."""
+        if (editor := self._editor) is not None and not self._refused():
+            edited = editor.dataset.edited_images
+            self.apply("discarding of edits", {image: editor.as_saved(image) for image in edited})
+
+    def restore(self, backup: Backup) -> None:
+        """Put the dataset's files back as they were before a save."""
+
+        def take(editor: DatasetEditor) -> None:
+            self.open(editor)
+            self.told.emit(f"The files are as they were before {backup.time:%Y-%m-%d %H:%M:%S}.")
+
+        if (editor := self._editor) is not None and not self._refused():
+            self.saving = True
+            self.changed.emit()
+            self._jobs.start(lambda _: editor.restored(backup), take, on_end=self._end_saving)
+
+    def _claim_dataset(self) -> None:
+        """The lock only serves to tell the user. It is `DatasetEditor` that keeps two windows from harm."""
+        if self._claim is not None:
+            self._claim.unlock()
+        if self.dataset is None:
+            return
+        root = self.dataset.root
+        self._claim = QLockFile(str(data_folder() / f"open-{path_digest(root)}.lock"))
+        self._claim.setStaleLockTime(0)  # held for as long as its process lives
+        if not self._claim.tryLock(0) and self._claim.error() == QLockFile.LockError.LockFailedError:
+            self.told.emit(
+                f"{root.name} is open in another window too. Edits made there show here when you open it "
+                "again, or edit the same image. Neither window overwrites the other's."
+            )
 
     def _do(self, step: Step) -> bool:
         if not self._store(step, forward=True):

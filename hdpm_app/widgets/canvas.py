@@ -1,8 +1,9 @@
 """The surface on which boxes are chosen, drawn, moved and resized. It asks for changes and makes none."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt, Signal
+from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPen
 
 from hdpm_app.state.geometry import WHOLE, Grip, dragged, spanned
@@ -11,10 +12,11 @@ from hdpm_app.widgets import painting
 from hdpm_app.widgets.photo import PhotoView
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.data.proposals import Proposal
 
 _REACH = 7  # how near an edge, on screen, the pointer takes hold of it
 _CLICK_SLACK = 5  # a hand that moves less than this on screen has only clicked
-_MOST_CAPTIONS = 12
+_MOST_CAPTIONS = 60
 _ARROWS = {
     Qt.Key.Key_Left: (-1, 0),
     Qt.Key.Key_Right: (1, 0),
@@ -28,51 +30,63 @@ class _Drag:
     label: Label | None  # None while a new box is drawn
     grip: Grip
     start: QPointF  # in the image
+    again: bool = False  # the box was selected already
     box: Box | None = None  # None until the pointer has really moved
 
 
 class BoxCanvas(PhotoView):
-    """Its signals name the image, so that a request cannot be taken for one about another.
-
-    The name goes as an object, since Qt would alter a file name that is not valid Unicode.
-    """
+    """An open proposal is handled as a label is, under the key that it has in `proposals`."""
 
     selection_changed = Signal()
     drawing_changed = Signal(bool)
-    box_drawn = Signal(object, object)  # image, box
-    box_dragged = Signal(object, str, object)  # image, label key, box
-    box_nudged = Signal(object, str, object)
+    box_drawn = Signal(object)
+    box_dragged = Signal(object)  # where the selected box should be
+    box_nudged = Signal(object)
 
     def __init__(self, pictures: Pictures) -> None:
         super().__init__(pictures)
         self.record: ImageRecord | None = None
+        self.proposals: Mapping[str, Proposal] = {}
         self.class_name = ""  # boxes of other classes are drawn more faintly
         self.former_box: Box | None = None
+        self.spot: Box | None = None  # a place that another page points at, where there is no label
+        self._boxes: dict[str, Label] = {}  # the proposals, then the labels
         self._selected_key: str | None = None
         self.drawing = False
         self._drag: _Drag | None = None
+        self._pointer: QPointF | None = None
         self.setAccessibleName("Image and its boxes")
 
     @property
     def labels(self) -> tuple[Label, ...]:
-        return self.record.labels if self.record and self.ready else ()
+        """The boxes on screen, proposed ones too."""
+        return tuple(self._boxes.values()) if self.ready else ()
 
     @property
     def selected(self) -> Label | None:
-        labels = self.record.labels if self.record else ()
-        return next((label for label in labels if label.key == self._selected_key), None)
+        return self._boxes.get(self._selected_key or "")
 
-    def show_record(self, record: ImageRecord | None) -> None:
+    def show_record(self, record: ImageRecord | None, proposals: Mapping[str, Proposal]) -> None:
         """Show another image, or the same one with new labels. Either abandons a drag."""
         if record is None or self.record is None or record.path != self.record.path:
-            self._selected_key = self.former_box = None
+            self._selected_key = self.former_box = self.spot = None
             self.set_drawing(False)
-        self.record, self._drag = record, None
+        self.record, self.proposals, self._drag = record, proposals, None
+        self._boxes = {key: Label(key, each.class_name, each.box) for key, each in proposals.items()}
         if record is None:
             self.show_picture(None)
         else:
+            self._boxes |= {label.key: label for label in record.labels}
             self.show_picture(Picture.large(record.path, record.upright), QSizeF(record.width, record.height))
         self.selection_changed.emit()
+
+    def keep_selected_in_view(self) -> None:
+        if (
+            (selected := self.selected)
+            and self.ready
+            and not QRectF(self.rect()).contains(self.area_of(selected.box))
+        ):
+            self.zoom_to(selected.box, self.scale)
 
     def select(self, key: str | None) -> None:
         self._selected_key, self._drag = key, None
@@ -81,36 +95,77 @@ class BoxCanvas(PhotoView):
 
     def set_drawing(self, drawing: bool) -> None:
         self.drawing, self._drag = drawing, None
+        self._pointer = QPointF(self.mapFromGlobal(self.cursor().pos())) if self.underMouse() else None
         self.setCursor(Qt.CursorShape.CrossCursor if drawing else Qt.CursorShape.ArrowCursor)
         self.drawing_changed.emit(drawing)
         self.update()
 
     def paint_overlay(self, painter: QPainter) -> None:
         selected, drag = self.selected, self._drag
-        if self.former_box is not None:
-            painting.draw_outline(painter, self.area_of(self.former_box), painting.OTHER, 1, dashed=True)
-            self.draw_caption(painter, self.former_box, "as trained on", painting.OTHER)
-        for label in self.labels:
-            if label is not selected:
-                ink = painting.MARKED if label.class_name == self.class_name else painting.OTHER
-                painting.draw_outline(painter, self.area_of(label.box), ink, 1.5, dashed=label.difficult)
-                if len(self.labels) <= _MOST_CAPTIONS:
-                    self.draw_caption(painter, label.box, _caption(label), ink)
+        others = [label for label in self.labels if label is not selected]
+        guides = {"as trained on": self.former_box, "look here": self.spot}
+        for guide in filter(None, guides.values()):
+            painting.draw_outline(painter, self.area_of(guide), painting.OTHER, 1, dashed=True)
+        for label in others:
+            self._paint_box(painter, label, label.box, self._ink(label), 1.5)
         if drag and drag.box and drag.label is None:
             painting.draw_outline(painter, self.area_of(drag.box), painting.CHOSEN)
-        elif selected is not None:
-            self._paint_selected(painter, selected, drag.box if drag and drag.box else selected.box)
+        elif self.drawing and self._pointer is not None:
+            self._paint_crosshair(painter, self._pointer)
 
-    def _paint_selected(self, painter: QPainter, label: Label, box: Box) -> None:
-        area = self.area_of(box)
-        painting.draw_outline(painter, area, painting.CHOSEN, 2.2, dashed=label.difficult)
-        self.draw_caption(painter, box, _caption(label), painting.CHOSEN)
+        # Tags that find no room are left out, so the most telling go first.
+        box = selected and (drag.box if drag and drag.box and drag.label else selected.box)
+        if selected and box:
+            self._paint_box(painter, selected, box, painting.CHOSEN, 2.2)
+            self.draw_caption(painter, box, self._caption(selected), painting.CHOSEN)
+        for words, place in guides.items():
+            if place is not None:
+                self.draw_caption(painter, place, words, painting.OTHER)
+        view = QRectF(self.rect())
+        in_view = [label for label in others if view.intersects(self.area_of(label.box))]
+        for label in sorted(in_view, key=lambda e: self._caption(e) == e.class_name)[:_MOST_CAPTIONS]:
+            self.draw_caption(painter, label.box, self._caption(label), self._ink(label))
+        if box:
+            self._paint_handles(painter, self.area_of(box))
+
+    def _ink(self, label: Label) -> str:
+        if label.key in self.proposals:
+            return painting.PROPOSED
+        return painting.MARKED if label.class_name == self.class_name else painting.OTHER
+
+    def _caption(self, label: Label) -> str:
+        if (proposal := self.proposals.get(label.key)) is not None:
+            return f"{label.class_name}?" + (
+                "" if proposal.confidence is None else f" {proposal.confidence:.0%}"
+            )
+        flags = {
+            "difficult": label.difficult,
+            "excluded": label.excluded,
+            "kept": label.kept,
+            "left out": not label.usable,
+        }
+        return " · ".join([label.class_name, *(flag for flag, is_set in flags.items() if is_set)])
+
+    def _paint_box(self, painter: QPainter, label: Label, box: Box, ink: str, width: float) -> None:
+        if label.key in self.proposals:
+            painting.draw_proposed(painter, self.area_of(box), ink)
+        else:
+            painting.draw_outline(painter, self.area_of(box), ink, width, dashed=label.ignored)
+
+    def _paint_handles(self, painter: QPainter, area: QRectF) -> None:
         painter.setPen(QPen(QColor("black"), 1))
         painter.setBrush(QColor("white"))
         for x in (area.left(), area.center().x(), area.right()):
             for y in (area.top(), area.center().y(), area.bottom()):
                 if QPointF(x, y) != area.center():
                     painter.drawRect(QRectF(x - 3.5, y - 3.5, 7, 7))
+
+    def _paint_crosshair(self, painter: QPainter, at: QPointF) -> None:
+        """A corner of a box lies off the object, so it has to be lined up with the object's ends."""
+        lines = [QLineF(at.x(), 0, at.x(), self.height()), QLineF(0, at.y(), self.width(), at.y())]
+        for pen in (QPen(QColor(0, 0, 0, 140), 1), QPen(QColor("white"), 1, Qt.PenStyle.DashLine)):
+            painter.setPen(pen)
+            painter.drawLines(lines)
 
     def _near(self, point: QPointF) -> list[Label]:
         """The boxes at a point of the view, smallest first, so that nested ones can be reached."""
@@ -123,12 +178,15 @@ class BoxCanvas(PhotoView):
 
     def _under(self, point: QPointF) -> tuple[Label, Grip] | None:
         """What a drag would take hold of. The selected box goes before any other that it overlaps."""
-        near = self._near(point)
-        if (selected := self.selected) is not None and selected in near:
-            area = self.area_of(selected.box)
-            across = _side(point.x(), area.left(), area.right())
-            return selected, Grip(across, _side(point.y(), area.top(), area.bottom()))
-        return (near[0], WHOLE) if near else None
+        if not (near := self._near(point)):
+            return None
+        label = self.selected if self.selected in near else near[0]
+        area = self.area_of(label.box)
+        across, down = (
+            _side(point.x(), area.left(), area.right()),
+            _side(point.y(), area.top(), area.bottom()),
+        )
+        return label, Grip(across, down)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._drag = None
@@ -138,8 +196,9 @@ class BoxCanvas(PhotoView):
         elif self.drawing:
             self._drag = _Drag(None, WHOLE, start)
         elif (hit := self._under(event.position())) is not None:
+            again = hit[0] is self.selected
             self.select(hit[0].key)
-            self._drag = _Drag(*hit, start)
+            self._drag = _Drag(*hit, start, again)
         else:
             self.select(None)
             super().mousePressEvent(event)
@@ -147,7 +206,10 @@ class BoxCanvas(PhotoView):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         drag, point = self._drag, self.to_content(event.position())
         if event.buttons() == Qt.MouseButton.NoButton:
-            if not self.drawing:
+            if self.drawing:
+                self._pointer = event.position()
+                self.update()
+            else:
                 hit = self._under(event.position())
                 self.setCursor(_cursor(hit[1]) if hit else Qt.CursorShape.ArrowCursor)
         elif drag is None or self.record is None:
@@ -164,26 +226,34 @@ class BoxCanvas(PhotoView):
         drag, self._drag = self._drag, None
         if drag is None:
             super().mouseReleaseEvent(event)
-        elif drag.box is not None and self.record is not None:
+        elif drag.box is not None:
             if drag.label is not None:
-                self.box_dragged.emit(self.record.name, drag.label.key, drag.box)
+                self.box_dragged.emit(drag.box)
             elif min(drag.box.width, drag.box.height) >= 2:
                 self.set_drawing(False)
-                self.box_drawn.emit(self.record.name, drag.box)
-        elif drag.label is not None and drag.grip == WHOLE:
-            near = self._near(event.position())
-            if near and near[0].box != drag.label.box:
-                self.select(near[0].key)
+                self.box_drawn.emit(drag.box)
+        elif drag.again and drag.grip == WHOLE and drag.label in (near := self._near(event.position())):
+            self.select(near[(near.index(drag.label) + 1) % len(near)].key)  # each click goes one box down
+        self.update()
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._pointer = None
         self.update()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         selected, arrow = self.selected, _ARROWS.get(Qt.Key(event.key()))
         if event.key() == Qt.Key.Key_Escape and (self._drag or self.drawing):
             self.set_drawing(False)
+        elif event.key() == Qt.Key.Key_Escape:
+            self.select(None)
         elif arrow and selected and self.record and self.ready:
-            step = 10 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1
-            box = dragged(selected.box, WHOLE, arrow[0] * step, arrow[1] * step, self.record)
-            self.box_nudged.emit(self.record.name, selected.key, box)
+            held = event.modifiers()
+            step = 10 if held & Qt.KeyboardModifier.ShiftModifier else 1
+            edge = bool(held & Qt.KeyboardModifier.ControlModifier) - bool(
+                held & Qt.KeyboardModifier.AltModifier
+            )
+            grip = Grip(edge * abs(arrow[0]), edge * abs(arrow[1]))
+            self.box_nudged.emit(dragged(selected.box, grip, arrow[0] * step, arrow[1] * step, self.record))
         else:
             super().keyPressEvent(event)
 
@@ -194,11 +264,8 @@ class BoxCanvas(PhotoView):
             return super().focusNextPrevChild(forwards)
         place = keys.index(self._selected_key) + (1 if forwards else -1) if self._selected_key in keys else 0
         self.select(keys[place % len(keys)])
+        self.keep_selected_in_view()
         return True
-
-
-def _caption(label: Label) -> str:
-    return label.class_name + " · difficult" * label.difficult + " · left out" * (not label.usable)
 
 
 def _side(position: float, low: float, high: float) -> int:

@@ -44,7 +44,16 @@ def ask_class(parent: QWidget, known: list[str], current: str) -> str | None:
     """One of `known` in its own spelling, or a new name."""
     place = known.index(current) if current in known else 0
     text, accepted = QInputDialog.getItem(parent, "Class", "Choose a class, or type a new one:", known, place)
-    if not accepted or not text.strip():
+    return _as_known(text, known) if accepted else None
+
+
+def ask_new_class(parent: QWidget, known: list[str]) -> str | None:
+    text, accepted = QInputDialog.getText(parent, "New class", "Name of the class:")
+    return _as_known(text, known) if accepted else None
+
+
+def _as_known(text: str, known: list[str]) -> str | None:
+    if not text.strip():
         return None
     if (text := tidy(text)) in known:  # parted spellings share a key
         return text

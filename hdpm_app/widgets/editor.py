@@ -1,71 +1,96 @@
 """The box editor: a canvas with its tools and keys."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QCheckBox, QWidget
 
+from hdpm_app.state.annotating import Annotating
 from hdpm_app.state.editing import NUDGE
 from hdpm_app.state.geometry import WHOLE, dragged
+from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.canvas import BoxCanvas
-from hdpm_app.widgets.controls import ElidedLabel, action, column, menu_text, row, tool
+from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, menu_text, row, tool
+from hdpm_app.widgets.zoom import ZOOM_STEP
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Label
+from hdpm_core.data.proposals import Proposal
+from hdpm_core.data.verdicts import Verdict, new_label_key
 
 _COPY_OFFSET = 10
 
 
 class BoxEditor(QWidget):
     stepped = Signal(int)  # the user asks for the previous item (-1) or the next (1)
+    judged = Signal(object)  # the `Verdict` that a key or a tool has just given, once it is stored
+    confirmed = Signal()  # Space, while no proposal is open. What that means is the page's to say
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace, self._editing = workspace, workspace.editing
-        self.canvas = BoxCanvas(workspace.pictures)
+        self._work: Annotating | None = None
+        self.canvas = canvas = BoxCanvas(workspace.pictures)
         self.title = ElidedLabel(role="heading")
-        self._hint = ElidedLabel(role="muted")
+        self.hint = ElidedLabel(role="muted")
 
         previous = action(self, "Previous", lambda: self.stepped.emit(-1), "A", glyph="chevron-left")
         following = action(self, "Next", lambda: self.stepped.emit(1), "D", glyph="chevron-right")
-        fit = action(self, "Fit the image", self.canvas.fit, "Ctrl+F", glyph="fit-to-screen-outline")
+        fit = action(self, "Fit the image", canvas.fit, "Ctrl+F", glyph="fit-to-screen-outline")
+        close_up = action(self, "Zoom to the box", self._toggle_close_up, "Z", glyph="magnify-scan")
+        action(self, "Zoom in", lambda: canvas.zoom(ZOOM_STEP), "Ctrl++", "Ctrl+=")
+        action(self, "Zoom out", lambda: canvas.zoom(1 / ZOOM_STEP), "Ctrl+-")
         self._draw = action(self, "New box", self._toggle_drawing, "W", glyph="vector-square-plus")
         self._draw.setCheckable(True)
-        self._difficult = action(
-            self,
-            "Difficult",
-            self._toggle_difficult,
-            "X",
-            glyph="eye-off-outline",
-            tip="Mark the box difficult: it stays, but is neither trained on nor scored",
-        )
-        self._difficult.setCheckable(True)
-        delete = action(self, "Delete", self._delete, "Del", "Backspace", glyph="trash-can-outline")
+        tip = "Mark the box difficult in the dataset: it stays, but is neither trained on nor scored"
+        self._difficult = self._flag("Difficult", self._toggle_difficult, "X", "eye-off-outline", tip)
+        tip = "Leave the box out of training, without changing the dataset. It never becomes background"
+        self._exclude = self._flag("Exclude", self._toggle_excluded, "E", "cancel", tip)
+        remove = partial(self._judge_selected, Verdict.DELETE)
+        delete = action(self, "Delete", remove, "Del", "Backspace", glyph="trash-can-outline")
         relabel = action(self, "Change the class", self._relabel, "Ctrl+E", glyph="tag-outline")
         duplicate = action(self, "Duplicate", self._duplicate, "Ctrl+D", glyph="content-copy")
-        self._need_a_box = (self._difficult, delete, relabel, duplicate)
+        self._need_a_box = (self._difficult, self._exclude, delete, relabel, duplicate, close_up)
+        tools = row(
+            tool(previous),
+            tool(following),
+            self.title,
+            tool(self._draw, text=True),
+            *map(tool, (relabel, duplicate, self._difficult, self._exclude, delete, close_up, fit)),
+            spacing=2,
+            grow=self.title,
+        )
+
         self.complete = QCheckBox()
         self.complete.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.complete.setToolTip("Training may then take the rest of this image as background.  (C)")
         self.complete.clicked.connect(self._toggle_complete)
         self._mark_complete = action(self, "Complete", self._toggle_complete, "C")
-
-        tools = row(
-            tool(previous),
-            tool(following),
-            self.title,
-            *(tool(each, text=True) for each in (self._draw, delete, self._difficult)),
-            *map(tool, (relabel, duplicate, fit)),
-            spacing=2,
-            grow=self.title,
+        self._confirm = action(self, "Confirm", self.confirmed.emit, "Space")
+        accept, dismiss = Verdict.ACCEPT, Verdict.DISMISS
+        self._answers = (
+            action(self, "Accept", partial(self._answer_one, accept), "Space", glyph="check"),
+            action(self, "Dismiss", partial(self._answer_one, dismiss), "N", glyph="close"),
+            action(self, "Accept all", partial(self._answer_all, accept), "Shift+Space", glyph="check-all"),
+            action(
+                self, "Dismiss all", partial(self._answer_all, dismiss), "Shift+N", glyph="playlist-remove"
+            ),
         )
-        self.setLayout(column(tools, self.canvas, self.complete, self._hint, spacing=6, grow=self.canvas))
+        self._answer_tools = holder(row(*(tool(each, text=True) for each in self._answers), spacing=2))
+        self._questions = holder(row(self._answer_tools, self.complete, STRETCH))
+        self._questions.setFixedHeight(self._answer_tools.sizeHint().height())  # so the image never jumps
+        self.setLayout(column(tools, canvas, self._questions, self.hint, spacing=4, grow=canvas))
 
-        self.canvas.selection_changed.connect(self._refresh)
-        self.canvas.drawing_changed.connect(self._refresh)
-        self.canvas.box_drawn.connect(self._add)
-        self.canvas.box_dragged.connect(self._move)
-        self.canvas.box_nudged.connect(self._nudge)
+        canvas.selection_changed.connect(self._refresh)
+        canvas.drawing_changed.connect(self._refresh)
+        canvas.box_drawn.connect(lambda box: self._add(workspace.class_name, box))
+        canvas.box_dragged.connect(lambda box: self._change("drag", box=box))
+        canvas.box_nudged.connect(lambda box: self._change(NUDGE, box=box))
         workspace.pictures.arrived.connect(self._refresh)
         workspace.class_changed.connect(self._reload)
         self._editing.opened.connect(self.clear)
@@ -74,12 +99,15 @@ class BoxEditor(QWidget):
 
     @property
     def image_name(self) -> str | None:
-        return self.canvas.record.name if self.canvas.record else None
+        return self._work.image if self._work else None
 
-    def show_image(self, name: str | None) -> None:
-        dataset = self._editing.dataset
-        self.canvas.class_name = self._workspace.class_name
-        self.canvas.show_record(dataset.image(name) if dataset and name is not None else None)
+    def show_image(self, name: str | None, proposals: Sequence[Proposal] = ()) -> None:
+        """Of the `proposals`, those that await an answer are shown, and the first is selected."""
+        self._work = None if name is None else Annotating(self._editing, name, proposals)
+        self._questions.setVisible(bool(proposals))
+        self._reload()
+        if self.canvas.proposals:
+            self.canvas.select(next(iter(self.canvas.proposals)))
 
     def clear(self) -> None:
         self.show_image(None)
@@ -87,8 +115,19 @@ class BoxEditor(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         self.canvas.setFocus(Qt.FocusReason.OtherFocusReason)
 
+    def _flag(self, text: str, toggle: Callable[[], None], key: str, glyph: str, tip: str) -> QAction:
+        flag = action(self, text, toggle, key, glyph=glyph, tip=tip)
+        flag.setCheckable(True)
+        flag.triggered.connect(self._refresh)  # in case the change was refused
+        return flag
+
     def _reload(self) -> None:
-        self.show_image(self.image_name)
+        work, dataset = self._work, self._editing.dataset
+        self.canvas.class_name = self._workspace.class_name
+        if work is None or dataset is None:
+            self.canvas.show_record(None, {})
+        else:
+            self.canvas.show_record(dataset.image(work.image), work.open_proposals())
 
     def _refresh(self) -> None:
         canvas = self.canvas
@@ -97,75 +136,121 @@ class BoxEditor(QWidget):
         for each in self._need_a_box:
             each.setEnabled(selected is not None)
         self._difficult.setChecked(selected is not None and selected.difficult)
+        self._exclude.setChecked(selected is not None and selected.excluded)
         self._draw.setEnabled(canvas.ready)
         self._draw.setChecked(canvas.drawing)
+        for each in self._answers:
+            each.setEnabled(canvas.ready and bool(canvas.proposals))
+        self._confirm.setEnabled(not canvas.proposals)
+        self._answer_tools.setVisible(bool(canvas.proposals))
         self._offer_complete()
-        if canvas.drawing:
-            self._hint.setText("Drag from one corner of the object to the opposite one. Esc cancels.")
-        elif selected is not None:
+        self.hint.setText(self._advice(selected))
+
+    def _advice(self, selected: Label | None) -> str:
+        if self.canvas.drawing:
+            return "Drag from one corner of the object to the opposite one. Esc cancels."
+        if waiting := len(self.canvas.proposals):
+            return f"{count(waiting, 'box', 'boxes')} proposed. Space accepts, N dismisses, a drag adjusts."
+        if selected is not None:
             size = f"{selected.box.width:.0f} × {selected.box.height:.0f} px"
-            self._hint.setText(f"{size}. Drag the box or its edges; arrows nudge it, Tab goes to the next.")
-        else:
-            self._hint.setText("Click a box to change it, or press W to draw one. Scroll to zoom.")
+            return f"{size}. Drag the box or its edges; arrows nudge it, Tab goes to the next."
+        if self._mark_complete.isEnabled() and not self.complete.isChecked():
+            return "W draws a box. Press C once every object has its box, and D for the next image."
+        return "Click a box to change it, or press W to draw one. Scroll to zoom."
 
     def _offer_complete(self) -> None:
         """Only where the files do not already say that the class is fully labelled."""
         record, name = self.canvas.record, self._workspace.class_name
         matters = bool(record and name and (not record.labelled or name in record.started_classes))
-        self.complete.setVisible(matters)
+        if matters:
+            self._questions.show()
+        self.complete.setVisible(matters and not self.canvas.proposals)
         self._mark_complete.setEnabled(matters)
         self.complete.setText(menu_text(f"Every “{name[:30]}” in this image has its box"))
         self.complete.setChecked(record is not None and record.is_complete_for(name))
 
     def _toggle_complete(self) -> None:
         if record := self.canvas.record:
-            name = self._workspace.class_name
-            self._editing.set_complete(record.name, name, not record.is_complete_for(name))
+            name, waiting = self._workspace.class_name, self.canvas.proposals.values()
+            complete = not record.is_complete_for(name)
+            if complete and any(class_key(each.class_name) == class_key(name) for each in waiting):
+                self._workspace.told.emit(
+                    "Accept or dismiss the proposed boxes first, or training would take them for background."
+                )
+            else:
+                self._editing.set_complete(record.name, name, complete)
         self._refresh()
-
-    def _target(self) -> tuple[str, Label] | None:
-        name, label = self.image_name, self.canvas.selected
-        return None if name is None or label is None else (name, label)
 
     def _toggle_drawing(self) -> None:
         self.canvas.set_drawing(not self.canvas.drawing)
         self.canvas.setFocus()
 
-    def _add(self, image: str, box: Box) -> None:
-        class_name = self._workspace.class_name or dialogs.ask_class(self, [], "")
-        if class_name:
-            self._select(image, self._editing.add(image, class_name, box))
+    def _toggle_close_up(self) -> None:
+        if (selected := self.canvas.selected) and self.canvas.close_up != selected.box:
+            self.canvas.zoom_to(selected.box)
+        else:
+            self.canvas.fit()
 
-    def _select(self, image: str, key: str | None) -> None:
-        if image == self.image_name:
-            self.canvas.select(key)
+    def _add(self, class_name: str, box: Box, difficult: bool = False) -> None:
+        work = self._work
+        if work and (name := class_name or dialogs.ask_new_class(self, [])):
+            label = Label(new_label_key(), name, box, difficult)
+            if work is self._work and work.add(label):
+                self.canvas.select(label.key)
 
-    def _move(self, image: str, key: str, box: Box) -> None:
-        self._editing.change(image, key, "drag", box=box)
+    def _change(self, name: str, **fields: Any) -> None:
+        if (work := self._work) and (selected := self.canvas.selected):
+            key = work.change(selected.key, name, **fields)
+            if key is not None and work is self._work:
+                self.canvas.select(key)
 
-    def _nudge(self, image: str, key: str, box: Box) -> None:
-        self._editing.change(image, key, NUDGE, box=box)
+    def _judge(self, verdict: Verdict, keys: Sequence[str]) -> None:
+        """After an answer to a proposal, the next is selected."""
+        waiting = list(self.canvas.proposals)
+        if self._work is None or not self._work.judge(verdict, keys):
+            return
+        if keys[0] in waiting:
+            place = waiting.index(keys[0])
+            in_turn = (*waiting[place:], *waiting[:place])
+            self.canvas.select(next((key for key in in_turn if key in self.canvas.proposals), None))
+            self.canvas.keep_selected_in_view()
+        self.judged.emit(verdict)
 
-    def _delete(self) -> None:
-        if target := self._target():
-            self._editing.delete(target[0], target[1].key)
+    def _judge_selected(self, verdict: Verdict) -> None:
+        if selected := self.canvas.selected:
+            self._judge(verdict, [selected.key])
+
+    def _answer_one(self, verdict: Verdict) -> None:
+        """With no proposal selected, the key selects one, so that none is answered unseen."""
+        waiting, selected = self.canvas.proposals, self.canvas.selected
+        for key, proposal in waiting.items():
+            if selected and selected.key in (key, proposal.replaces and proposal.replaces.key):
+                self._judge(verdict, [key])
+                return
+        self.canvas.select(next(iter(waiting)))
+        self.canvas.keep_selected_in_view()
+
+    def _answer_all(self, verdict: Verdict) -> None:
+        self._judge(verdict, list(self.canvas.proposals))
 
     def _toggle_difficult(self) -> None:
-        if target := self._target():
-            self._editing.change(
-                target[0], target[1].key, "difficult mark", difficult=not target[1].difficult
-            )
-        self._refresh()
+        if (selected := self.canvas.selected) and selected.difficult:
+            self._change(Verdict.DIFFICULT, difficult=False)
+        else:
+            self._judge_selected(Verdict.DIFFICULT)
+
+    def _toggle_excluded(self) -> None:
+        if selected := self.canvas.selected:
+            self._judge_selected(Verdict.INCLUDE if selected.excluded else Verdict.EXCLUDE)
 
     def _relabel(self) -> None:
-        if (target := self._target()) is None:
+        if (selected := self.canvas.selected) is None:
             return
-        if name := dialogs.ask_class(self, list(self._workspace.class_counts()), target[1].class_name):
-            self._editing.change(target[0], target[1].key, "change of class", class_name=name)
+        name = dialogs.ask_class(self, list(self._workspace.class_counts()), selected.class_name)
+        if name and self.canvas.selected == selected:  # background work may have moved on meanwhile
+            self._change("change of class", class_name=name)
 
     def _duplicate(self) -> None:
         if (label := self.canvas.selected) and (record := self.canvas.record):
             box = dragged(label.box, WHOLE, _COPY_OFFSET, _COPY_OFFSET, record)
-            self._select(
-                record.name, self._editing.add(record.name, label.class_name, box, difficult=label.difficult)
-            )
+            self._add(label.class_name, box, label.difficult)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
+from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import (
     QBrush,
     QColor,
@@ -24,7 +24,7 @@ CENTRE = Qt.AlignmentFlag.AlignCenter
 SMOOTH = QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform
 
 # Marks on photos are the same in both looks, since the photos are.
-CHOSEN, MARKED, OTHER = "#ffd23f", "#35e0c2", "#e8ecf5"
+CHOSEN, MARKED, OTHER, PROPOSED = "#ffd23f", "#35e0c2", "#e8ecf5", "#ff8ae2"
 _INK = "#10131a"
 
 
@@ -116,3 +116,20 @@ def draw_outline(
     painter.drawRect(area)
     painter.setPen(QPen(QColor(ink), width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine))
     painter.drawRect(area)
+
+
+def draw_proposed(painter: QPainter, area: QRectF, ink: str) -> None:
+    """A box that is not a label yet: heavy corners, joined by dots."""
+    arm = min(16.0, area.width() / 3, area.height() / 3)
+    corners = [
+        line
+        for x, dx in ((area.left(), arm), (area.right(), -arm))
+        for y, dy in ((area.top(), arm), (area.bottom(), -arm))
+        for line in (QLineF(x, y, x + dx, y), QLineF(x, y, x, y + dy))
+    ]
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    for shade, extra in ((QColor(0, 0, 0, 110), 1.5), (QColor(ink), 0)):
+        painter.setPen(QPen(shade, 1.5, Qt.PenStyle.SolidLine if extra else Qt.PenStyle.DotLine))
+        painter.drawRect(area)
+        painter.setPen(QPen(shade, 3.5 + extra))
+        painter.drawLines(corners)

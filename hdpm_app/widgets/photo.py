@@ -1,13 +1,16 @@
 """One image, zoomable, for other widgets to draw over in the image's own pixels."""
 
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QPainter, QPixmap
+from PySide6.QtGui import QPainter, QPixmap, QResizeEvent
 
 from hdpm_app.state.pictures import Picture, Pictures
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour
 from hdpm_app.widgets.zoom import ZoomView
 from hdpm_core.data.boxes import Box
+
+_CLOSE_UP_SHARE = 0.55  # of the view, so that the object's surroundings show too
+_CLOSEST = 8.0
 
 
 class PhotoView(ZoomView):
@@ -17,6 +20,8 @@ class PhotoView(ZoomView):
         self._picture: Picture | None = None
         self._size: QSizeF | None = None
         self._loaded: QPixmap | str | None = None
+        self._close_up: tuple[Box, float, QPointF] | None = None  # with the scale and origin that show it
+        self._tags: list[QRectF] = []  # drawn so far in this painting
         pictures.arrived.connect(self._collect)
 
     @property
@@ -28,18 +33,47 @@ class PhotoView(ZoomView):
         """`size` is that of the file, which may be larger than the picture shown."""
         if (picture, size) != (self._picture, self._size):
             self._picture, self._size, self._loaded = picture, size, None
+            self._close_up = None
             self._collect()
         self.update()
 
     def area_of(self, box: Box) -> QRectF:
         return QRectF(self.to_view(QPointF(box.x0, box.y0)), self.to_view(QPointF(box.x1, box.y1)))
 
+    @property
+    def close_up(self) -> Box | None:
+        """The box that was zoomed to, until the view is moved."""
+        shown = self._close_up
+        return shown[0] if shown and shown[1:] == (self.scale, self.origin) else None
+
+    def zoom_to(self, box: Box, largest_scale: float = _CLOSEST) -> None:
+        """It may be asked for before the picture has loaded."""
+        scale = _CLOSE_UP_SHARE * min(self.width() / max(box.width, 1), self.height() / max(box.height, 1))
+        if self.ready and scale <= self.fitting_scale():
+            self.fit()
+        else:
+            self.look_at(QPointF(box.x0 + box.x1, box.y0 + box.y1) / 2, min(scale, largest_scale))
+        self._close_up = box, self.scale, self.origin
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if (box := self.close_up) is not None:
+            self.zoom_to(box)
+        else:
+            super().resizeEvent(event)
+
     def draw_caption(self, painter: QPainter, box: Box, text: str, ink: str) -> None:
-        """Words at a box's upper edge, kept inside the view."""
+        """Words at a corner of a box, inside the view. They are left out if earlier ones took each corner."""
         area, size = self.area_of(box), painting.tag_size(text)
-        if area.intersects(QRectF(self.rect())):
-            left = max(0.0, min(area.left() - 1, self.width() - size.width()))
-            painting.draw_tag(painter, QPointF(left, max(0.0, area.top() - size.height() - 3)), text, ink)
+        if not area.intersects(QRectF(self.rect())):
+            return
+        for y in (area.top() - size.height() - 3, area.top() + 2, area.bottom() - size.height() - 2):
+            for x in (area.left() - 1, area.right() + 1 - size.width()):
+                left = max(0.0, min(x, self.width() - size.width()))
+                tag = QRectF(QPointF(left, max(0.0, min(y, self.height() - size.height()))), size)
+                if not any(map(tag.intersects, self._tags)):
+                    self._tags.append(tag)
+                    painting.draw_tag(painter, tag.topLeft(), text, ink)
+                    return
 
     def paint_overlay(self, painter: QPainter) -> None:
         raise NotImplementedError
@@ -49,6 +83,7 @@ class PhotoView(ZoomView):
             place = QRectF(self.origin, self.extent * self.scale)
             picture = painting.shrunk(painter, self._loaded, place.width())
             painter.drawPixmap(place, picture, QRectF(picture.rect()))
+            self._tags.clear()
             self.paint_overlay(painter)
         elif self._picture is not None:
             painter.setPen(colour("muted"))
@@ -61,5 +96,8 @@ class PhotoView(ZoomView):
         self._loaded = self._pictures.get(self._picture)
         if isinstance(self._loaded, QPixmap):
             self.extent = self._size or QSizeF(self._loaded.size())
+            close_up = self.close_up
             self.fit()
+            if close_up is not None:
+                self.zoom_to(close_up)
         self.update()

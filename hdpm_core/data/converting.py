@@ -166,6 +166,10 @@ def _remarks(dataset: Dataset, copy: Dataset, notes: Sequence[Note], form: Forma
             [new.path.name for old, new in pairs if old.labels != new.labels],
         ),
         (
+            "Excluded boxes are ordinary boxes in the copy",
+            [new.path.name for _, new in pairs if any(label.excluded for label in new.labels)],
+        ),
+        (
             "Only classes, boxes and the difficult flag are carried over. Left behind",
             [f"{name} (images: {count:,})" for name, count in Counter(dataset.extras).most_common()],
         ),

@@ -57,6 +57,11 @@ class ImageRecord:
     started_classes: frozenset[str] = frozenset()  # begun by editing, anywhere in the dataset
     dismissed: tuple[tuple[str, Box], ...] = ()  # (class, box): suggestions that the user turned down
 
+    @property
+    def checked(self) -> bool:
+        """Whether it is complete for any class, and so can be tested on."""
+        return self.labelled or bool(self.complete_for)
+
     def is_complete_for(self, class_name: str) -> bool:
         """Whether every object of the class has its box, so that the rest of the image gives negatives."""
         return class_name in self.complete_for or (self.labelled and class_name not in self.started_classes)
@@ -96,6 +101,7 @@ class Dataset:
     # The spellings of each class that has several, by the commonest.
     joined_spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     parted_spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    natural_order: tuple[str, ...] = ()  # the images' names, sorted for people
 
     @cached_property
     def _by_name(self) -> dict[str, ImageRecord]:
@@ -123,18 +129,18 @@ class Dataset:
         return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
     def split_counts(self) -> dict[str, int]:
-        """The number of labelled images in each split that has any."""
+        """The number of checked images in each split that has any."""
         return dict(self._split_counts)
 
     @cached_property
     def _split_counts(self) -> dict[str, int]:
-        counts = Counter(image.split for image in self.images if image.labelled)
+        counts = Counter(image.split for image in self.images if image.checked)
         return {name: counts[name] for name in SPLITS if counts[name]}
 
     def split(self, name: str) -> tuple[ImageRecord, ...]:
-        """The labelled images of one of SPLITS, or of "trainval"."""
+        """The checked images of one of SPLITS, or of "trainval"."""
         wanted = {"train", "val"} if name == "trainval" else {name} & set(SPLITS)
-        images = tuple(image for image in self.images if image.labelled and image.split in wanted)
+        images = tuple(image for image in self.images if image.checked and image.split in wanted)
         if not images:
             known = ", ".join(self.split_counts()) or "none"
             raise HdpmError(f"{self.root} has no labelled images in a split {name!r}. Its splits: {known}.")
@@ -145,7 +151,7 @@ class Dataset:
         return tuple(
             image
             for image in self.images
-            if (image.labelled or image.labels or image.complete_for) and image.split in ("train", "val")
+            if (image.checked or image.labels) and image.split in ("train", "val")
         )
 
     def resolve_class(self, name: str) -> str:
@@ -154,4 +160,6 @@ class Dataset:
         matches = [known for known in classes if class_key(known) == class_key(name)]
         if name in matches or len(matches) == 1:
             return name if name in matches else matches[0]
-        raise HdpmError(f"{self.root} has no class {name!r}. Its classes: {', '.join(classes) or 'none'}.")
+        if not classes:
+            raise HdpmError(f"{self.root} has no boxes. Open it in the window to draw some.")
+        raise HdpmError(f"{self.root} has no class {name!r}. Its classes: {', '.join(classes)}.")

@@ -71,11 +71,18 @@ class EditStore:
                 # A dataset that went to another disk and came back brings fresher edits with it.
                 if not stored.handed_on or stored.inode == _inode(owner.path):
                     settled.add(owner.name)
-            elif owner:
-                if read_edit_file(file).edit.pending:
+            elif owner or fingerprint in by_content:
+                try:
+                    stored = read_edit_file(file)
+                except HdpmError as error:  # another picture's or another copy's, so no reason to stop
+                    twin = owner or by_content[fingerprint][0]
+                    message = f"Edits of another copy of {twin.path.name} are passed over. {error}"
+                    problems.append(Problem(twin.path, message))
+                    continue
+                if owner is None:
+                    elsewhere.append((file, stored, by_content[fingerprint]))
+                elif stored.edit.pending:
                     problems.append(_not_applied(owner, file, "the picture has changed"))
-            elif fingerprint in by_content:
-                elsewhere.append((file, read_edit_file(file), by_content[fingerprint]))
 
         # The freshest first, in case several vanished copies of an image were edited.
         elsewhere.sort(key=lambda found: (found[1].handed_on, -found[0].stat().st_mtime_ns))
@@ -120,7 +127,7 @@ def read_edit_file(file: Path) -> StoredEdit:
     try:
         stored = json.loads(file.read_bytes())
         require_version(stored, FORMAT, VERSION, file)
-        base, labels = (tuple(map(_read_label, stored[key])) for key in ("base", "labels"))
+        base, labels = (tuple(map(read_label, stored[key])) for key in ("base", "labels"))
         marks = None if stored["marks"] is None else Marks.of(stored["marks"])
         dismissed = tuple((str(each["class"]), _read_box(each)) for each in stored.get("dismissed", ()))
         edit = Edit(base, labels, marks, dismissed)
@@ -138,8 +145,8 @@ def _write_edit_file(file: Path, stored: StoredEdit) -> None:
         "image": str(stored.image),
         "inode": stored.inode,
         "handed_on": stored.handed_on,
-        "base": list(map(_label_fields, stored.edit.base)),
-        "labels": list(map(_label_fields, stored.edit.labels)),
+        "base": list(map(label_fields, stored.edit.base)),
+        "labels": list(map(label_fields, stored.edit.labels)),
         "marks": stored.edit.marks.fields() if stored.edit.marks else None,
         "dismissed": [{"class": name, "edges": list(box)} for name, box in stored.edit.dismissed],
     }
@@ -154,7 +161,7 @@ def _remove(file: Path) -> None:
         raise HdpmError(f"Cannot remove {file}: {error.strerror}.") from error
 
 
-def _label_fields(label: Label) -> dict[str, Any]:
+def label_fields(label: Label) -> dict[str, Any]:
     return {
         "key": label.key,
         "class": label.class_name,
@@ -164,7 +171,7 @@ def _label_fields(label: Label) -> dict[str, Any]:
     }
 
 
-def _read_label(fields: dict[str, Any]) -> Label:
+def read_label(fields: dict[str, Any]) -> Label:
     verdicts = {verdict: bool(fields.get(verdict)) for verdict in _VERDICTS}
     name, box = str(fields["class"]), _read_box(fields)
     return Label(str(fields["key"]), name, box, bool(fields["difficult"]), **verdicts)

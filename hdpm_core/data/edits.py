@@ -13,16 +13,18 @@ from pathlib import Path
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.annotations import MAX_BOXES, Draft
+from hdpm_core.data.backups import Backup, backups_of
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import NOT_TEXT, class_key, tidy
 from hdpm_core.data.collector import collector_paused
 from hdpm_core.data.dataset import ImageRecord, Label, Problem
 from hdpm_core.data.labels import clipped
 from hdpm_core.data.ledger import Ledger, changed_elsewhere
-from hdpm_core.data.merging import Edit
+from hdpm_core.data.merging import Edit, with_verdicts
 from hdpm_core.data.notes import NO_NOTE, NOTES_FILE, Marks, Note, encode_notes, read_notes
 from hdpm_core.data.reading import DatasetFiles, read_files
 from hdpm_core.data.saving import DatasetWriter
+from hdpm_core.data.text import MAX_COLLECTION_BYTES, read_bytes
 from hdpm_core.data.verdicts import Labelling
 
 
@@ -101,6 +103,40 @@ class DatasetEditor:
             backup = writer.backup if writer.backup.exists() else None
             return SaveReport(tuple(dict.fromkeys(saved)), tuple(failed), backup)
 
+    def as_saved(self, name: str) -> Labelling:
+        """The image without its unsaved edits. Verdicts stay."""
+        ledger, image = self._ledger, self.dataset.image(name)
+        shown = ledger.spellings.shown
+        labels = [replace(label, class_name=shown(label.class_name)) for label in ledger.edit(name).base]
+        complete_for = frozenset(map(shown, ledger.notes.get(name, NO_NOTE).marks.complete_for))
+        return Labelling(with_verdicts(labels, image.labels), image.dismissed, complete_for)
+
+    def restored(self, backup: Backup) -> "DatasetEditor":
+        """Put every file back as it was before a save, all or none, and open the dataset anew.
+
+        That counts as a save, so it has a backup of its own. This editor must not be used afterwards.
+        """
+        root = self.dataset.root
+        fresh = DatasetEditor.open(root)._ledger  # other windows and programs may have been at work
+        since = [each for each in backups_of(self.dataset) if each.folder.name >= backup.folder.name]
+        images = {image.path: image for image in fresh.in_files.values()}
+        copies: dict[Path, Path | None] = {}
+        edits: dict[Path, Edit] = {}
+        for each in reversed(since):
+            copies |= each.originals
+            for path in each.edits.keys() & images.keys():
+                edits[path] = (edits.get(path) or fresh.edit(images[path].name)).before(each.edits[path])
+
+        # Notes that are removed go last, and others first: see `_save_file`.
+        order = sorted(copies, key=lambda path: (path.name == NOTES_FILE) * (-1 if copies[path] else 1))
+        contents = {p: read_bytes(copy, MAX_COLLECTION_BYTES) if (copy := copies[p]) else None for p in order}
+        changes = [(images[p], Edit(fresh.edit(images[p].name).base, edit.base)) for p, edit in edits.items()]
+        DatasetWriter(root).write(contents, changes)
+        for path, edit in edits.items():
+            with suppress(HdpmError):  # the edit that stays is laid over the restored file instead
+                fresh.keep_over_new_file(images[path].name, edit)
+        return DatasetEditor.open(root)
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
         with self._lock:
@@ -170,7 +206,7 @@ class DatasetEditor:
         # Notes go first: boxes that lacked theirs would make an image pass for fully labelled.
         contents = {path: encode_notes(notes) for path, notes in changed_notes.items()}
         contents.update(draft.contents())
-        writer.write(contents)
+        writer.write(contents, [(ledger.in_files[name], ledger.edit(name)) for name in done])
         draft = self._format.draft(file)
         for name, (edit, note) in done.items():
             ledger.note_file(name, draft.annotation(ledger.in_files[name]), note)

@@ -1,6 +1,7 @@
 """Listing a folder as its owner sees it, without the litter of archivers and file managers."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -15,6 +16,7 @@ MAX_FILES = 500_000
 _LITTER = {"__MACOSX", "@eaDir"}
 _MASK_FOLDERS = {"SegmentationClass", "SegmentationObject", "SegmentationClassAug"}
 _FILES_PER_REPORT = 100
+_NUMBER = re.compile(r"[0-9]+")
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,11 @@ def _is_visible(name: str) -> bool:
 def folded(name: str) -> str:
     """A name without the differences that file systems add: letter case, and how accents are composed."""
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def natural_key(name: str) -> str:
+    """Sorts as people do: `img2` before `IMG10`."""
+    return _NUMBER.sub(lambda number: number[0].zfill(20), name.casefold())
 
 
 def shared_start(*paths: Sequence[str]) -> int:

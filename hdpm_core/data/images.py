@@ -16,7 +16,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.folders import walk_files
+from hdpm_core.data.folders import natural_key, walk_files
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
@@ -90,7 +90,8 @@ def find_images(paths: Iterable[Path]) -> list[Path]:
     found: list[Path] = []
     for path in map(Path, paths):
         if path.is_dir():
-            found += [file for file in walk_files(path, refuse) if file.suffix.lower() in IMAGE_SUFFIXES]
+            images = (file for file in walk_files(path, refuse) if file.suffix.lower() in IMAGE_SUFFIXES)
+            found += sorted(images, key=lambda file: (natural_key(str(file.parent)), natural_key(file.name)))
         else:
             found.append(path)
     return list(dict.fromkeys(found))

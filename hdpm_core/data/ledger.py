@@ -65,6 +65,12 @@ class Ledger:
         self._remember(name, stored)
         self.show(name, edit)
 
+    def keep_over_new_file(self, name: str, edit: Edit) -> None:
+        """Store an edit whose `base` has just been written to the image's file by other means."""
+        in_order = (replace(label, key=str(position)) for position, label in enumerate(edit.base))
+        self.in_files[name] = replace(self.in_files[name], labels=tuple(in_order))
+        self.keep(name, edit)
+
     def note_file(self, name: str, annotation: Annotation | None, note: Note) -> ImageRecord:
         """Take these as what the files say of the image from now on."""
         image = self.in_files[name]

@@ -47,6 +47,16 @@ class Edit:
         """Whether the file holds just the boxes from before the edit, or just those from after it."""
         return _same_boxes(in_file, self.base) or _same_boxes(in_file, self.labels)
 
+    def before(self, saved: "Edit") -> "Edit":
+        """The same changes and verdicts, on the file as it was before `saved` was written to it."""
+        in_file, ours = _by_key(self.base), _by_key(self.labels)
+        if in_file != _by_key(saved.labels):
+            return self  # another program has been there since, so the keys tell nothing
+        changed = {key for key in in_file | ours if in_file.get(key) != ours.get(key)}
+        labels = [label for label in saved.base if label.key not in changed]
+        labels += [label for label in self.labels if label.key in changed]
+        return replace(self, base=saved.base, labels=with_verdicts(labels, self.labels))
+
     def rebased(self, in_file: Sequence[Label]) -> "Edit":
         """The same changes, made to what the file says now. A box changed on both sides is kept twice."""
         if _same_boxes(in_file, self.labels):
@@ -60,6 +70,19 @@ class Edit:
         gone = [label for label in self.labels if label.key not in wanted]
         theirs = _inheriting([label for label in base if label.key not in known], gone)
         return replace(self, base=base, labels=(*ours, *theirs))
+
+
+def with_verdicts(labels: Sequence[Label], judged: Sequence[Label]) -> tuple[Label, ...]:
+    """`labels` with the verdicts that their keys have in `judged`.
+
+    An excluded box that they lack is added, or its object would become background.
+    """
+    by_key = {label.key: label for label in judged}
+    result = []
+    for label in labels:
+        source = by_key.pop(label.key, label)
+        result.append(replace(label, kept=source.kept, excluded=source.excluded))
+    return (*result, *(label for label in by_key.values() if label.excluded))
 
 
 def _is_judged(label: Label) -> bool:

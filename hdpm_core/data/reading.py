@@ -9,7 +9,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.annotations import Annotation, Findings, Format
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label, Problem
-from hdpm_core.data.folders import Listing
+from hdpm_core.data.folders import Listing, natural_key
 from hdpm_core.data.formats import FORMATS
 from hdpm_core.data.images import IMAGE_SUFFIXES, ImageHeader, read_header
 from hdpm_core.data.labels import describe, problem_in
@@ -17,6 +17,8 @@ from hdpm_core.data.notes import NO_NOTE, NOTES_FILE, Note, read_notes
 from hdpm_core.data.splits import assign_splits, some
 
 _EDGE_SLACK = 1  # pixels; tools that count from 0 overshoot by this much
+_IMAGE_FOLDERS = {"images", "jpegimages"}
+_ANNOTATION_FOLDERS = ("Annotations", "annotations", "labels")
 
 
 @dataclass(frozen=True)
@@ -98,15 +100,20 @@ def _read(listing: Listing) -> DatasetFiles:
         format=form.name,
         class_list=found.class_list,
         extras=dict(extras),
+        natural_order=tuple(sorted((image.name for image in images), key=natural_key)),
     )
     return DatasetFiles(dataset, form, notes, name_counts, first_files)
 
 
 def _choose_format(listing: Listing) -> tuple[Format, Findings]:
-    """The first that describes most of the images, or else the one that describes the most."""
-    advice = "Choose a folder that holds both the images and their annotations."
+    """The first that describes most of the images, or else the one that describes the most.
+
+    A folder with no labels gets the first format.
+    """
     if not listing.images:
-        raise HdpmError(f"{listing.root} has no images. {advice}")
+        raise HdpmError(
+            f"{listing.root} has no images. Choose the folder that holds them and their annotations."
+        )
     tried = []
     for form in (kind() for kind in FORMATS.values()):
         found = form.read(listing)
@@ -118,12 +125,23 @@ def _choose_format(listing: Listing) -> tuple[Format, Findings]:
     if not count:
         if problems := [problem for _, _, other in tried for problem in other.problems]:
             raise HdpmError(f"No annotation in {listing.root} can be used. {problems[0].message}")
-        raise HdpmError(f"{listing.root} has no VOC XML, COCO JSON or YOLO label files. {advice}")
+        if whole := _dataset_around(listing.root):
+            raise HdpmError(f"{listing.root} has no VOC XML, COCO JSON or YOLO label files. Choose {whole}.")
     for other_count, other, _ in tried:
         if other_count and other is not form:
             message = f"{listing.root.name} is read as {form.title}. Its {other.title} files are passed over."
             found.problems.append(Problem(listing.root, message))
     return form, found
+
+
+def _dataset_around(folder: Path) -> Path | None:
+    """The dataset whose folder of images this is, which the user must not be left to label again."""
+    for images in (folder, folder.parent):
+        if images.name.lower() in _IMAGE_FOLDERS:
+            for name in _ANNOTATION_FOLDERS:
+                if any(file.is_file() for file in (images.parent / name).glob("**/*")):
+                    return images.parent
+    return None
 
 
 def _image_names(root: Path, files: Sequence[Path]) -> list[str]:

@@ -2,14 +2,15 @@
 
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import atomic_write, data_folder
-from hdpm_core.data.edit_store import path_digest
+from hdpm_core.base.files import atomic_write
+from hdpm_core.data.backups import add_to_journal, new_backup_folder
+from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.merging import Edit
 from hdpm_core.data.text import MAX_COLLECTION_BYTES, read_bytes
 
 
@@ -18,11 +19,11 @@ class DatasetWriter:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        moment = datetime.now(UTC).strftime("%Y-%m-%d_%H-%M-%S.%f")
-        self.backup = data_folder() / "backups" / f"{root.name[:40]}-{path_digest(root)}" / moment
+        self.backup = new_backup_folder(root)
         self._seen: set[Path] = set()
 
-    def write(self, contents: Mapping[Path, bytes]) -> None:
+    def write(self, contents: Mapping[Path, bytes | None], edits: Iterable[tuple[ImageRecord, Edit]]) -> None:
+        """None removes a file. `edits` says what this does to the labels, for the journal."""
         originals = {
             path: read_bytes(path, MAX_COLLECTION_BYTES) for path in contents if os.path.lexists(path)
         }
@@ -32,7 +33,9 @@ class DatasetWriter:
                 _require_writable(path)
                 if path not in self._seen:
                     _put(self.backup / path.relative_to(self._root), originals[path])
-            self._seen.add(path)
+        if changed:
+            add_to_journal(self.backup, self._root, {path: path in originals for path in changed}, edits)
+        self._seen.update(changed)
         written = []
         try:
             for path, data in changed.items():
@@ -40,14 +43,20 @@ class DatasetWriter:
                 written.append(path)
         except HdpmError:
             for path in written:
-                with suppress(HdpmError, OSError):
-                    _put(path, originals[path]) if path in originals else path.unlink()
+                with suppress(HdpmError):
+                    _put(path, originals.get(path))
             raise
 
 
-def _put(path: Path, data: bytes) -> None:
-    with atomic_write(path.resolve()) as stream:
-        stream.write(data)
+def _put(path: Path, data: bytes | None) -> None:
+    if data is None:
+        try:
+            path.unlink()
+        except OSError as error:
+            raise HdpmError(f"Cannot remove {path}: {error.strerror}.") from error
+    else:
+        with atomic_write(path.resolve()) as stream:
+            stream.write(data)
 
 
 def _require_writable(path: Path) -> None:

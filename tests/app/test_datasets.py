@@ -95,6 +95,7 @@ def test_mark_an_image_complete_for_a_class_that_the_user_started(user, pets, mo
     monkeypatch.setattr(dialogs, "ask_class", lambda *_: "owl")
     user.press("Ctrl+E")
     user.pick(user.window.toolbar.classes, "owl")
+    user.click_row(user.window.dataset.grid, 0)
     user.press("C")
     assert [each.name for each in user.workspace.dataset.images if each.is_complete_for("owl")] == ["a"]
 

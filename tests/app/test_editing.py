@@ -1,14 +1,18 @@
+import random
+from itertools import combinations
+
 import pytest
-from PySide6.QtCore import QPoint, QPointF
+from PySide6.QtCore import QPoint, QPointF, QRectF
 from PySide6.QtTest import QTest
 
 from hdpm_app.state.workspace import Page
-from hdpm_app.widgets import dialogs
+from hdpm_app.widgets import dialogs, painting
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.edits import DatasetEditor
 from hdpm_core.data.opening import open_dataset
-from tests.app.user import LEFT, PETS
+from hdpm_core.data.verdicts import Labelling
+from tests.app.user import LEFT, PETS, write_pets
 
 FIRST, SECOND = (box for _, box in PETS["a"])
 
@@ -147,3 +151,91 @@ def test_an_edit_that_cannot_be_kept_is_not_shown_as_made(user, canvas, monkeypa
     user.press("Del")
     assert user.read_error() == "The disk is full."
     assert len(canvas.labels) == 2 and not user.window.commands.undo.isEnabled()
+
+
+def test_drag_a_corner_and_nudge_single_edges(user, canvas):
+    user.drag(canvas, (20, 20), (40, 30))
+    corner = user.boxes("a")[0]
+    assert corner == pytest.approx((40, 30, 120, 100), abs=1) and corner[2:] == FIRST[2:]
+    user.press("Ctrl+Right", "Alt+Up")
+    assert user.boxes("a")[0] == corner._replace(x1=121, y0=corner.y0 - 1)
+
+
+def test_each_click_goes_one_covered_box_down(user, canvas):
+    user.press("Ctrl+D", "Ctrl+D", "Esc")
+    picked = []
+    for _ in range(4):
+        user.drag(canvas, (80, 70), (80, 70))
+        picked.append(canvas.selected.box.x0)
+    assert picked == [20, 30, 40, 20]
+
+
+def test_type_a_new_class_for_a_box(user, canvas):
+    with user.answering("Arctic fox"):
+        user.press("Ctrl+E")
+    assert user.workspace.dataset.class_counts() == {"cat": 2, "dog": 2, "Arctic fox": 1}
+
+
+def test_start_a_class_and_draw_its_first_box(user, canvas):
+    with user.answering("owl"):
+        user.click(user.window.dataset.new_class)
+    user.press("W")
+    user.drag(canvas, (30, 130), (150, 220))
+    assert canvas.selected.class_name == "owl" and user.window.dataset.names == list(PETS)
+    assert not any(image.is_complete_for("owl") for image in user.workspace.dataset.images)
+
+
+def test_exclude_a_box_and_include_it_again(user, canvas, pets):
+    user.press("E")
+    assert [label.excluded for label in open_dataset(pets).image("a").labels] == [True, False]
+    assert not user.window.commands.save_edits.isEnabled()
+    user.press("E")
+    assert not open_dataset(pets).image("a").labels[0].excluded
+
+
+def test_zoom_to_the_box_pan_edit_there_and_fit_again(user, canvas):
+    user.press("Alt+Shift+Right", "Alt+Shift+Down", "Z")
+    box, whole = canvas.selected.box, canvas.fitting_scale()
+    assert canvas.scale > whole and canvas.area_of(box).center() == QRectF(canvas.rect()).center()
+    before = canvas.origin
+    user.drag(canvas, (135, 60), (125, 60))
+    assert canvas.origin.x() == pytest.approx(before.x() - 10 * canvas.scale, abs=1)
+    user.drag(canvas, (120, 60), (110, 60))
+    assert user.boxes("a")[0] == box._replace(x1=110) and canvas.scale > whole
+    user.press("Ctrl+F")
+    assert canvas.scale == whole
+
+
+def test_tags_of_crowded_boxes_never_overlap(user, tmp_path, monkeypatch):
+    crowd = [("red blood cell", Box(20 + 6 * n, 30 + 4 * n, 90 + 6 * n, 80 + 4 * n)) for n in range(25)]
+    user.open(write_pets(tmp_path / "crowd", {"a": crowd}))
+    canvas, tags = user.window.dataset.editor.canvas, []
+    user.wait_for(lambda: canvas.ready)
+    monkeypatch.setattr(
+        painting, "draw_tag", lambda _, at, text, ink: tags.append(QRectF(at, painting.tag_size(text)))
+    )
+    canvas.grab()
+    assert len(tags) > 5 and not any(first.intersects(second) for first, second in combinations(tags, 2))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_run_of_keys_and_drags_undoes_to_the_start_and_redoes_to_the_end(user, canvas, pets, seed):
+    def state():
+        images = open_dataset(pets).images
+        assert [image.labels for image in images] == [image.labels for image in user.workspace.dataset.images]
+        return [Labelling.of(image) for image in images]
+
+    rng, commands, start = random.Random(seed), user.window.commands, state()
+    keys = ["A", "D", "Del", "X", "E", "Ctrl+D", "Left", "Shift+Down", "Ctrl+Right", "Ctrl+Z", "Ctrl+Y", "W"]
+    for _ in range(70):
+        user.wait_for(lambda: canvas.ready)
+        user.press(*["Tab"] * bool(canvas.labels), rng.choice(keys))
+        if canvas.drawing or rng.random() < 0.2:
+            user.drag(canvas, *((rng.randrange(320), rng.randrange(240)) for _ in range(2)))
+            user.press("Ctrl+F")
+    end, steps = state(), len(user.workspace.editing.done)
+    assert steps > 15
+    user.press(*["Ctrl+Z"] * steps)
+    assert state() == start and not commands.undo.isEnabled() and not commands.save_edits.isEnabled()
+    user.press(*["Ctrl+Shift+Z"] * steps)
+    assert state() == end

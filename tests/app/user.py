@@ -1,7 +1,9 @@
 """Works the window with the mouse and the keyboard, as a person does."""
 
+from contextlib import contextmanager
+
 from PIL import Image
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
@@ -100,6 +102,20 @@ class User:
             combination = QKeySequence(key)[0]
             target = QApplication.focusWidget() or self.window
             QTest.keyClick(target, combination.key(), combination.keyboardModifiers())
+
+    @contextmanager
+    def answering(self, text):
+        """Type into the dialog that the block opens."""
+
+        def answer():
+            dialog = QApplication.activeModalWidget()
+            QTest.keyClicks(dialog.focusWidget(), text)
+            QTest.keyClick(dialog.focusWidget(), Qt.Key.Key_Return)
+
+        QTimer.singleShot(0, answer)
+        yield
+        with self._qtbot.waitActive(self.window):
+            self.window.activateWindow()
 
     def hold(self, canvas, start, end):
         """Begin a drag between two points of the image, and say where on screen it has got to."""

@@ -2,7 +2,6 @@ import errno
 
 import pytest
 
-from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.edits import DatasetEditor
 from hdpm_core.data.opening import open_dataset
 from tests.data.editing import MOVED_CAT, change_first, draw, fail_writes_under, move_cat
@@ -72,8 +71,7 @@ def test_without_a_class_list_classes_go_by_number_and_captions_are_no_labels(tm
     dataset = open_dataset(tmp_path)
     assert (dataset.class_counts(), "by number" in problems_of(dataset, tmp_path)) == ({"1": 1}, True)
     add(tmp_path, "a", "a cat on a mat")
-    with pytest.raises(HdpmError, match="no VOC XML, COCO JSON or YOLO"):
-        open_dataset(tmp_path)
+    assert [(image.labelled, image.labels) for image in open_dataset(tmp_path).images] == [(False, ())]
 
 
 @pytest.mark.parametrize(

@@ -39,5 +39,5 @@ class DetectionView(PhotoView):
             for part in detection.parts if self.with_parts else ():
                 painting.draw_outline(painter, self.area_of(part), painting.OTHER, 1)
             painting.draw_outline(painter, self.area_of(detection.box), painting.CHOSEN, 2.5)
-        for detection in best_last:
+        for detection in reversed(best_last):
             self.draw_caption(painter, detection.box, self.caption(detection), painting.CHOSEN)

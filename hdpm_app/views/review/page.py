@@ -13,7 +13,6 @@ from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
     ElidedLabel,
-    action,
     button,
     column,
     label,
@@ -68,7 +67,7 @@ class ReviewPage(QWidget):
         self.accept = button(
             "Looks right", "check", "Leave this box as it is, and go to the next  (Space)", self._accept
         )
-        action(self.editor, "Looks right", self._accept, "Space")
+        self.editor.confirmed.connect(self._accept)
         self._typical_heading = ElidedLabel(role="muted")
         self.typical = ThumbnailGrid(workspace.pictures, self._describe_typical, QSize(78, 78))
         self.typical.setFixedSize(78 * _TYPICAL_SHOWN + 12, 80)
