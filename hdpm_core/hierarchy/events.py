@@ -2,8 +2,16 @@
 
 from dataclasses import dataclass
 
-from hdpm_core.base.events import Event
+from hdpm_core.base.events import Event, Notice
 from hdpm_core.hierarchy.tree import Tree
+
+
+@dataclass(frozen=True)
+class ClassSkipped(Notice):
+    """A class cannot be trained, and the run goes on without it."""
+
+    class_name: str
+    reason: str
 
 
 @dataclass(frozen=True)

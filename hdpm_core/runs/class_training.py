@@ -1,42 +1,49 @@
 """One class's part of a run: its data, its features, and the tree that it starts from."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.extractors import extractor_for
+from hdpm_core.hierarchy.detector import ClassModel
 from hdpm_core.hierarchy.events import NodeDone, TreeStarted
 from hdpm_core.hierarchy.growth import Growth, seedling
 from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingImage, TrainingSet
 from hdpm_core.hierarchy.transplant import can_transplant
 from hdpm_core.hierarchy.tree import ROOT_ID, Tree
-from hdpm_core.runs.folder import is_run, load_run
-from hdpm_core.runs.recorder import Recorder
+from hdpm_core.runs.folder import is_run, read_class_tree, read_header, read_projection
+from hdpm_core.runs.recorder import ClassRecorder
+
+
+class Untrainable(HdpmError):
+    """The fault lies with one class's boxes, so the other classes of a run can go on."""
 
 
 def train_class(
-    name: str,
+    recorder: ClassRecorder,
     records: list[ImageRecord],
     contents: dict[str, str],
-    settings: Settings,
-    recorder: Recorder,
     monitor: Monitor,
-) -> None:
+    on_root: Callable[[ClassModel], None] = lambda _: None,
+) -> ClassModel:
+    """`on_root` is given a first model, to be used while the tree grows."""
+
     def save_then_report(event: Event) -> None:
         if isinstance(event, NodeDone) and event.node_id == ROOT_ID:
-            recorder.save_model(growth.root_model())
+            on_root(growth.root_model())
         recorder.record(event)
         monitor.report(event)
 
+    name, settings = recorder.name, recorder.header.settings
     cache = PyramidCache(extractor_for(recorder.projection), cache_limit())
-    resumed = recorder.earlier_trees.get(name)
+    resumed = recorder.earlier_tree
     resumed = resumed if resumed and resumed.nodes[ROOT_ID].fit else None
-    earlier = None if resumed else _parent_tree(recorder, name, settings, monitor)
+    earlier = None if resumed else _parent_tree(recorder, monitor)
     while True:  # again, without them, if some images turn out to be damaged
         data = TrainingSet.gather(records, contents, name, settings, cache, like=resumed or earlier)
         if earlier and not can_transplant(earlier, data):
@@ -57,23 +64,24 @@ def train_class(
     tree = _taken_up(resumed, data) if resumed else seedling(name, data)
     growth = Growth(tree, data, settings, replace(monitor, listener=save_then_report))
     if earlier:
-        monitor.report(Notice(f"Starting from the tree in {recorder.parent}."))
+        monitor.report(Notice(f"Starting from the tree in {recorder.header.parent}."))
         growth.start_from(earlier)
-        recorder.save_model(growth.root_model())
-    recorder.finish_class(growth.grow())
+        on_root(growth.root_model())
+    return growth.grow()
 
 
-def _parent_tree(recorder: Recorder, name: str, settings: Settings, monitor: Monitor) -> Tree | None:
-    if recorder.parent is None:
+def _parent_tree(recorder: ClassRecorder, monitor: Monitor) -> Tree | None:
+    if (parent := recorder.header.parent) is None:
         return None
-    run = load_run(recorder.parent) if is_run(recorder.parent) else None
-    if run is None or name not in run.trees or run.trees[name].nodes[ROOT_ID].fit is None:
+    header = read_header(parent) if is_run(parent) else None
+    tree = read_class_tree(parent, header, recorder.name, read_projection(parent)) if header else None
+    if header is None or tree is None or tree.nodes[ROOT_ID].fit is None:
         reason = "holds no model of it"
-    elif run.settings != settings:
+    elif header.settings != recorder.header.settings:
         reason = "has other settings"
     else:
-        return run.trees[name]
-    monitor.report(Notice(f"Training {name} afresh: {recorder.parent} {reason}."))
+        return tree
+    monitor.report(Notice(f"Training {recorder.name} afresh: {parent} {reason}."))
     return None
 
 
@@ -105,7 +113,7 @@ def _compute_features(data: TrainingSet, monitor: Monitor) -> set[str]:
 
 def _require_large_enough(name: str, data: TrainingSet) -> None:
     if len(data.samples) - data.too_small < FEWEST_BOXES:
-        raise HdpmError(
+        raise Untrainable(
             f"The boxes of {name!r} are too small to learn: an image is enlarged at most 4 times and to "
             "16 megapixels, and a box must then span about 23 pixels. Cut large images into tiles."
         )

@@ -1,7 +1,7 @@
 """The run folder: `run.json`, the model, and a folder with each class's tree."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
@@ -28,7 +28,12 @@ class RunHeader:
     settings: Settings
     data_digest: str  # of every image and label that training saw
     parent: Path | None = None  # the earlier run that this one started from
-    finished_classes: int = 0
+    finished_classes: int = 0  # so many of `class_names`, from the first, are in the model or skipped
+    skipped: dict[str, str] = field(default_factory=dict)  # why it cannot be trained, by class
+
+    @property
+    def classes_left(self) -> tuple[str, ...]:
+        return tuple(name for name in self.class_names[self.finished_classes :] if name not in self.skipped)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,7 @@ class Run:
     trees: dict[str, Tree]
     model: Model | None  # while a class is unfinished, it is there as its root, or not at all
     finished: bool
+    header: RunHeader
 
 
 def is_run(folder: Path) -> bool:
@@ -55,14 +61,20 @@ def load_run(folder: Path | str) -> Run:
     header, projection = read_header(folder), read_projection(folder)
     if header.settings.features != "hog" and projection is None and class_folder(folder, 0).exists():
         raise HdpmError(f"Cannot open the run in {folder}: its {PROJECTION_FILE} is missing.")
-    trees = {
-        name: read_tree(class_folder(folder, index), header.dataset_path, channel_count(projection))
-        for index, name in enumerate(header.class_names)
-        if index < header.finished_classes or (class_folder(folder, index) / TREE_FILE).exists()
-    }
+    stored = {name: read_class_tree(folder, header, name, projection) for name in header.class_names}
+    trees = {name: tree for name, tree in stored.items() if tree is not None}
     model = load_model(folder) if header.finished_classes or (folder / RUN_MODEL).exists() else None
-    finished = header.finished_classes == len(header.class_names)
-    return Run(folder, header.dataset_path, header.settings, trees, model, finished)
+    return Run(folder, header.dataset_path, header.settings, trees, model, not header.classes_left, header)
+
+
+def read_class_tree(folder: Path, header: RunHeader, name: str, projection: Projection | None) -> Tree | None:
+    """None for a class that the run lacks, has skipped or has not begun."""
+    if name not in header.class_names or name in header.skipped:
+        return None
+    index = header.class_names.index(name)
+    if index >= header.finished_classes and not (class_folder(folder, index) / TREE_FILE).exists():
+        return None
+    return read_tree(class_folder(folder, index), header.dataset_path, channel_count(projection))
 
 
 def read_projection(folder: Path) -> Projection | None:
@@ -94,6 +106,7 @@ def read_header(folder: Path) -> RunHeader:
             content["data_digest"],
             content["parent"] and Path(content["parent"]),
             int(content["finished_classes"]),
+            {name: str(reason) for name, reason in content.get("skipped", {}).items() if name in names},
         )
 
 
@@ -107,6 +120,7 @@ def write_header(folder: Path, header: RunHeader) -> None:
         "data_digest": header.data_digest,
         "parent": header.parent and str(header.parent),
         "finished_classes": header.finished_classes,
+        "skipped": header.skipped,
     }
     with atomic_write(folder / RUN_FILE) as stream:
         stream.write(json.dumps(content, indent=1).encode())

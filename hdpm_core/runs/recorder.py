@@ -14,20 +14,20 @@ from hdpm_core.base.events import Event
 from hdpm_core.features.projection import Projection
 from hdpm_core.hierarchy.detector import ClassModel, Model
 from hdpm_core.hierarchy.events import NodeDone, SelectionMade, SplitMade, TreeStarted
-from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.runs.folder import (
     PROJECTION_FILE,
     RUN_FILE,
     RunHeader,
     class_folder,
     is_run,
-    load_run,
+    read_class_tree,
     read_header,
     read_projection,
     write_header,
     write_projection,
 )
-from hdpm_core.runs.model_file import RUN_MODEL, save_model
+from hdpm_core.runs.model_file import RUN_MODEL, load_model, save_model
+from hdpm_core.runs.tickets import recall_workers
 from hdpm_core.runs.tree_files import write_fit, write_tree
 
 _LOCK_FILE = ".lock"
@@ -58,6 +58,7 @@ def recording(folder: Path, header: RunHeader, *, overwrite: bool) -> Iterator["
         if links := [path for path in folder.glob("class-*") if path.is_symlink()]:
             raise HdpmError(f"{links[0]} is a link. A run is written only inside its own folder.")
         if is_run(folder):
+            recall_workers(folder)
             if overwrite or read_header(folder).data_digest == _BEING_CLEARED:
                 _clear(folder, header)
             else:
@@ -75,7 +76,7 @@ def _resumed(folder: Path, header: RunHeader) -> RunHeader:
     ):
         if not same:
             raise OtherRun(f"{folder} holds a run with other {what}. Choose another folder, or overwrite it.")
-    return replace(header, parent=earlier.parent, finished_classes=earlier.finished_classes)
+    return replace(earlier, dataset_path=header.dataset_path)
 
 
 def _clear(folder: Path, header: RunHeader) -> None:
@@ -94,40 +95,47 @@ def _clear(folder: Path, header: RunHeader) -> None:
 
 
 class Recorder:
+    """What the classes of a run share. They are finished in order."""
+
     def __init__(self, folder: Path, header: RunHeader) -> None:
-        self._folder, self._header = folder, header
-        run = load_run(folder)
-        self.earlier_trees: dict[str, Tree] = run.trees
+        self.folder, self.header = folder, header
         self.projection = read_projection(folder)
-        self._written = {node.fit for tree in run.trees.values() for node in tree.nodes.values()}
-        self._finished = run.model.classes[: header.finished_classes] if run.model else ()
-
-    @property
-    def parent(self) -> Path | None:
-        return self._header.parent
-
-    @property
-    def classes_left(self) -> tuple[str, ...]:
-        return self._header.class_names[self._header.finished_classes :]
+        saved = load_model(folder).classes if header.finished_classes else ()
+        self._finished = tuple(model for model in saved if model.name not in header.classes_left)
 
     def keep_projection(self, projection: Projection) -> None:
-        write_projection(self._folder, projection)
+        write_projection(self.folder, projection)
         self.projection = projection
 
-    def record(self, event: Event) -> None:
-        if isinstance(event, TreeStarted | NodeDone | SplitMade | SelectionMade):
-            folder = class_folder(self._folder, self._header.finished_classes)
-            for node in event.tree.nodes.values():
-                if node.fit is not None and node.fit not in self._written:
-                    write_fit(folder, node.id, node.fit)
-                    self._written.add(node.fit)
-            write_tree(folder, event.tree, self._header.dataset_path)
-
     def save_model(self, current: ClassModel) -> None:
-        save_model(Model((*self._finished, current), self.projection), self._folder / RUN_MODEL)
+        save_model(Model((*self._finished, current), self.projection), self.folder / RUN_MODEL)
 
     def finish_class(self, final: ClassModel) -> None:
         self.save_model(final)
         self._finished += (final,)
-        self._header = replace(self._header, finished_classes=len(self._finished))
-        write_header(self._folder, self._header)
+        self._update(replace(self.header, finished_classes=self.header.class_names.index(final.name) + 1))
+
+    def skip_class(self, name: str, reason: str) -> None:
+        self._update(replace(self.header, skipped=self.header.skipped | {name: reason}))
+
+    def _update(self, header: RunHeader) -> None:
+        write_header(self.folder, header)
+        self.header = header
+
+
+class ClassRecorder:
+    """One class's own folder in a run, which a worker on another machine may write as well."""
+
+    def __init__(self, run: Path, header: RunHeader, name: str, projection: Projection | None) -> None:
+        self.header, self.name, self.projection = header, name, projection
+        self._folder = class_folder(run, header.class_names.index(name))
+        self.earlier_tree = tree = read_class_tree(run, header, name, projection)
+        self._written = {node.fit for node in tree.nodes.values()} if tree else set()
+
+    def record(self, event: Event) -> None:
+        if isinstance(event, TreeStarted | NodeDone | SplitMade | SelectionMade):
+            for node in event.tree.nodes.values():
+                if node.fit is not None and node.fit not in self._written:
+                    write_fit(self._folder, node.id, node.fit)
+                    self._written.add(node.fit)
+            write_tree(self._folder, event.tree, self.header.dataset_path)

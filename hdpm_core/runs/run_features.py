@@ -36,7 +36,8 @@ def settle_projection(
         return
     fetch_weights(monitor)
     if recorder.projection is None:
-        inherited = read_projection(recorder.parent) if recorder.parent and is_run(recorder.parent) else None
+        parent = recorder.header.parent
+        inherited = read_projection(parent) if parent and is_run(parent) else None
         recorder.keep_projection(inherited or fit_projection(records, contents, monitor))
 
 

@@ -1,7 +1,8 @@
 """The one training path, for the window, the command line and scripts alike."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
@@ -10,13 +11,16 @@ from hdpm_core.base.kernels import on_first_compilation
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.hierarchy.detector import ClassModel
+from hdpm_core.hierarchy.events import ClassSkipped
 from hdpm_core.hierarchy.training_set import (
     content_digest,
     require_boxes,
 )
-from hdpm_core.runs.class_training import train_class
-from hdpm_core.runs.folder import Run, RunHeader, load_run, read_header
-from hdpm_core.runs.recorder import recording
+from hdpm_core.runs.class_training import Untrainable, train_class
+from hdpm_core.runs.cluster import connected, spread
+from hdpm_core.runs.folder import Run, RunHeader, is_run, load_run, read_header
+from hdpm_core.runs.recorder import ClassRecorder, Recorder, recording
 from hdpm_core.runs.run_features import settle_projection
 
 _NAMES_SHOWN = 8
@@ -31,11 +35,15 @@ def train(
     *,
     overwrite: bool = False,
     start_from: Path | str | None = None,
+    skip_untrainable: bool = False,
+    scheduler: str | None = None,
 ) -> Run:
     """Grow a hierarchy for each class, on the train and val splits, and keep it in the folder `out`.
 
     A run there of the same data and settings is resumed. Any other is refused, unless `overwrite`.
     After corrections, `start_from` an earlier run, which stays as it is: that is several times quicker.
+    With `skip_untrainable`, a class whose boxes are too few or too small is left out, unless it is the last.
+    The address of a Dask `scheduler` spreads the classes over its workers, which must see the same folders.
     Raises `Stopped` when the monitor's stop flag is set; the finished nodes are then in `out`.
     """
     settings, monitor, out = settings or Settings(), monitor or Monitor(), Path(out)
@@ -48,31 +56,69 @@ def train(
     if parent is not None:
         read_header(parent)  # a wrong folder is refused before anything is written
     records = list(dataset.training_images())
-    for name in names:
-        require_boxes(records, name)
-    _report_edits(dataset, records, monitor)
-    contents = _contents(records, monitor)
-    records = [record for record in records if record.name in contents]
+    skipped = _lacking_boxes(records, names)
+    if skipped and (not skip_untrainable or len(skipped) == len(names)):
+        raise HdpmError(next(iter(skipped.values())))
 
-    header = RunHeader(dataset.root, names, settings, data_digest(records, contents, names), parent)
     compiling = Notice("Preparing the program for this processor. That takes some 20 seconds, once.")
-    with (
-        recording(out, header, overwrite=overwrite) as recorder,
-        on_first_compilation(lambda: monitor.report(compiling)),
-    ):
-        if recorder.earlier_trees:
+    with ExitStack() as stack:
+        client = None if scheduler is None else stack.enter_context(connected(scheduler))
+        _report_edits(dataset, records, monitor)
+        contents = _contents(records, monitor)
+        records = [record for record in records if record.name in contents]
+        digest, resuming = data_digest(records, contents, names), is_run(out) and not overwrite
+        header = RunHeader(dataset.root, names, settings, digest, parent, skipped=skipped)
+        recorder = stack.enter_context(recording(out, header, overwrite=overwrite))
+        stack.enter_context(on_first_compilation(lambda: monitor.report(compiling)))
+        left = recorder.header.classes_left
+        if resuming:
             monitor.report(
-                Notice(
-                    f"Resuming the run in {out}."
-                    if recorder.classes_left
-                    else f"The run in {out} is finished."
-                )
+                Notice(f"Resuming the run in {out}." if left else f"The run in {out} is finished.")
             )
-        if recorder.classes_left:
+        for name, reason in recorder.header.skipped.items():
+            monitor.report(_skipping(name, reason))
+
+        def train_here(name: str) -> ClassModel:
+            own = ClassRecorder(out, recorder.header, name, recorder.projection)
+            return train_class(own, records, contents, monitor, recorder.save_model)
+
+        if left:
             settle_projection(records, contents, settings, recorder, monitor)
-        for name in recorder.classes_left:
-            train_class(name, records, contents, settings, recorder, monitor)
+            model_of = (
+                train_here
+                if client is None
+                else stack.enter_context(spread(client, out, recorder.header, records, contents, monitor))
+            )
+            _finish_classes(model_of, recorder, monitor, skip_untrainable=skip_untrainable)
     return load_run(out)
+
+
+def _finish_classes(
+    model_of: Callable[[str], ClassModel], recorder: Recorder, monitor: Monitor, *, skip_untrainable: bool
+) -> None:
+    for name in recorder.header.classes_left:
+        try:
+            recorder.finish_class(model_of(name))
+        except Untrainable as error:
+            if not skip_untrainable or len(recorder.header.skipped) + 1 == len(recorder.header.class_names):
+                raise
+            recorder.skip_class(name, str(error))
+            monitor.report(_skipping(name, str(error)))
+
+
+def _lacking_boxes(records: Sequence[ImageRecord], names: Sequence[str]) -> dict[str, str]:
+    """The reason, by class."""
+    reasons = {}
+    for name in names:
+        try:
+            require_boxes(records, name)
+        except HdpmError as error:
+            reasons[name] = str(error)
+    return reasons
+
+
+def _skipping(name: str, reason: str) -> ClassSkipped:
+    return ClassSkipped(f"{reason} The run goes on without it.", name, reason)
 
 
 def _contents(records: Sequence[ImageRecord], monitor: Monitor) -> dict[str, str]:
