@@ -5,13 +5,14 @@ from pathlib import Path
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
-from hdpm_app.state.folders import file_name
+from hdpm_app.state.folders import classes_name
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.cache_dialog import CacheDialog
 from hdpm_app.widgets.controls import action
 from hdpm_app.widgets.convert_dialog import ConvertDialog
 from hdpm_app.widgets.restore_dialog import RestoreDialog
+from hdpm_app.widgets.weights_dialog import WeightsDialog
 from hdpm_core.data.images import IMAGE_SUFFIXES
 
 
@@ -54,6 +55,8 @@ class Commands(QObject):
         self.convert = action(window, "&Convert the dataset…", self._convert, glyph="swap-horizontal")
         self.cache_dialog = CacheDialog(window, workspace.jobs)
         self.cache = action(window, "Feature cac&he…", self.cache_dialog.ask, glyph="harddisk")
+        self.weights_dialog = WeightsDialog(window, workspace.jobs)
+        workspace.weights_wanted.connect(self.weights_dialog.ask)
         self.undo = action(window, "&Undo", editing.undo, "Ctrl+Z", glyph="undo")
         self.redo = action(window, "&Redo", editing.redo, "Ctrl+Shift+Z", "Ctrl+Y", glyph="redo")
         editing.changed.connect(self._refresh)
@@ -109,7 +112,8 @@ class Commands(QObject):
             self._workspace.open_demo()
 
     def _save_model(self) -> None:
-        name = f"{file_name(self._workspace.class_name)}.hdpm"
+        model = self._workspace.training.model
+        name = f"{classes_name(model.class_names if model else ())}.hdpm"
         if path := dialogs.ask_where_to_save(self._window, "Save the model", name):
             self._workspace.training.save_model(path)
 

@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QFrame
 
 from hdpm_app.commands import Commands
 from hdpm_app.state.wording import count
-from hdpm_app.state.workspace import Workspace
+from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.widgets.controls import (
     ElidedLabel,
     action,
@@ -23,6 +23,7 @@ class Toolbar(QFrame):
         super().__init__()
         self.setObjectName("toolbar")
         self._workspace = workspace
+        self._offered: tuple[str, ...] = ()
         self._name = ElidedLabel(role="title")
         self.classes = chooser("The class to train, review and draw")
         self.classes.setMinimumWidth(150)
@@ -44,8 +45,24 @@ class Toolbar(QFrame):
                 spacing=4,
             )
         )
+        self.outdated = tool(
+            action(
+                self,
+                "Model older than edits",
+                lambda: workspace.go_to(Page.TRAIN),
+                glyph="history",
+                tip="Labels or images have changed since this model was trained. Train again to use them.",
+            ),
+            text=True,
+        )
         layout = row(
-            self._name, self._activity, self._class_group, self._edit_group, spacing=20, grow=self._name
+            self._name,
+            self._activity,
+            self.outdated,
+            self._class_group,
+            self._edit_group,
+            spacing=20,
+            grow=self._name,
         )
         layout.setContentsMargins(14, 0, 10, 0)
         self.setLayout(layout)
@@ -56,8 +73,14 @@ class Toolbar(QFrame):
             signal.connect(self._show_dataset)
         workspace.opening_changed.connect(self._show_activity)
         workspace.training.changed.connect(self._show_activity)
+        workspace.corrections.changed.connect(self._show_activity)
         self._show_dataset()
         self._show_activity()
+
+    def _on_offer(self) -> tuple[str, ...]:
+        """The classes of the run in training. None stands for all."""
+        training = self._workspace.training
+        return training.class_names if training.live else ()
 
     def _show_dataset(self) -> None:
         workspace, counts = self._workspace, self._workspace.class_counts()
@@ -65,8 +88,10 @@ class Toolbar(QFrame):
         self._name.setText(path.name if path else "HDPM")
         self._name.setToolTip(tooltip(str(path or "")))
         self.classes.clear()
+        self._offered = self._on_offer()
         for name, boxes in counts.items():
-            self.classes.addItem(f"{name}  ({boxes:,})", name)
+            if not self._offered or name in self._offered:
+                self.classes.addItem(f"{name}  ({boxes:,})", name)
         self.classes.setCurrentIndex(self.classes.findData(workspace.class_name))
         self._class_group.setVisible(bool(counts))
         edited = len(workspace.dataset.edited_images) if workspace.dataset else 0
@@ -74,16 +99,20 @@ class Toolbar(QFrame):
         self._edit_group.setVisible(workspace.dataset is not None)
 
     def _show_activity(self) -> None:
-        opening, live = self._workspace.opening, self._workspace.training.live
-        self.classes.setEnabled(live is None)
-        self._class_group.setToolTip("The class can be changed once training has ended." if live else "")
+        opening, training = self._workspace.opening, self._workspace.training
+        live = training.live
+        if self._offered != self._on_offer():
+            self._show_dataset()
+        self.classes.setEnabled(live is None or len(training.class_names) > 1)
+        self._class_group.setToolTip("Other classes can be chosen once training has ended." if live else "")
         self._activity.setVisible(opening is not None or live is not None)
+        self.outdated.setVisible(self._workspace.corrections.outdated)
         self._cancel.setVisible(opening is not None)
         if opening is not None:
             self._task.setText(f"{opening.task[:60]}…")
             self._bar.setRange(0, opening.total)
             self._bar.setValue(opening.done)
         elif live is not None:
-            self._task.setText(f"Training {live.done:.0%}")
+            self._task.setText(f"Training {training.share_done:.0%}")
             self._bar.setRange(0, 1000)
-            self._bar.setValue(round(1000 * live.done))
+            self._bar.setValue(round(1000 * training.share_done))

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import typer
 
-from hdpm_app.cli import cache, convert, demo, detect, evaluate, gui, inspect, review, train
+from hdpm_app.cli import cache, convert, demo, detect, evaluate, gui, inspect, review, train, weights
 from hdpm_app.cli.output import INTERRUPTED, MISTAKE, complain, note
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.files import atomic_write, cache_folder
@@ -28,6 +28,7 @@ for _command in (
     review.review,
     convert.convert,
     cache.cache,
+    weights.weights,
 ):
     app.command()(_command)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -27,13 +28,12 @@ def train_and_show(
     settings: Settings,
     *,
     overwrite: bool,
-    start_from: Path | None = None,
+    **options: Any,
 ) -> Run:
+    """`options` are those of `train`."""
     try:
         with monitored(_translate) as monitor:
-            run = train(
-                dataset, class_names, out, settings, monitor, overwrite=overwrite, start_from=start_from
-            )
+            run = train(dataset, class_names, out, settings, monitor, overwrite=overwrite, **options)
     except Stopped:
         again = "the same command, without --overwrite," if overwrite else "the same command"
         note(f"Stopped. The finished nodes are kept in {out}. Run {again} to resume.")
@@ -42,6 +42,8 @@ def train_and_show(
         raise HdpmError(f"{str(error).removesuffix('.')} with --overwrite.") from error
     for tree in run.trees.values():
         _show_tree(tree)
+    for name, reason in run.header.skipped.items():
+        show(f"Left out {name}. {reason}")
     return run
 
 

@@ -11,13 +11,20 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.settings import PRESETS, Settings
 from hdpm_core.base.workers import set_thread_count
 
+_FEATURES_HELP = "hog (the default) needs no download. dinov2 is far more accurate, and downloads 90 MB once."
+
 
 def train(
     words: Annotated[list[str], typer.Argument(metavar="DATASET", help="A VOC, COCO or YOLO folder.")],
-    classes: Annotated[list[str], typer.Option("--class", metavar="NAME...", help="One or more classes.")],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder. An unfinished run is resumed.")],
+    classes: Annotated[
+        list[str] | None, typer.Option("--class", metavar="NAME...", help="One or more classes.")
+    ] = None,
+    all_classes: Annotated[
+        bool, typer.Option("--all-classes", help="Every class that has enough boxes.")
+    ] = False,
     preset: Annotated[str, typer.Option(metavar="P", help=f"One of {', '.join(PRESETS)}.")] = "standard",
-    features: Annotated[str | None, typer.Option(metavar="NAME", help="The feature extractor.")] = None,
+    features: Annotated[str | None, typer.Option(metavar="NAME", help=_FEATURES_HELP)] = None,
     max_depth: Annotated[
         int | None, typer.Option(metavar="N", help="Levels of the tree; 1 is one DPM.")
     ] = None,
@@ -28,10 +35,18 @@ def train(
         Path | None,
         typer.Option(metavar="RUN", help="An earlier run to start from after corrections, which is quicker."),
     ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Spread the classes over this Dask cluster.")
+    ] = None,
 ) -> None:
     """Grow a hierarchy for each class."""
     from hdpm_core.data.opening import open_dataset
 
+    folder, more_classes = _folder_and_classes(words)
+    if all_classes and (classes or more_classes):
+        raise HdpmError("Give either --class or --all-classes, with one DATASET.")
+    if not all_classes and not classes:
+        raise HdpmError("Say what to train, with --class NAME or --all-classes.")
     given = {"features": features, "max_depth": max_depth, "seed": seed}
     settings = Settings.from_preset(
         preset, **{name: value for name, value in given.items() if value is not None}
@@ -39,16 +54,27 @@ def train(
     if threads is not None:
         set_thread_count(threads)
 
-    folder, more_classes = _folder_and_classes(words)
     with monitored() as monitor:
         dataset = open_dataset(folder, monitor)
-    class_names = list(dict.fromkeys(map(dataset.resolve_class, [*classes, *more_classes])))
+    wanted = [*classes, *more_classes] if classes else sorted(dataset.class_counts())
+    class_names = list(dict.fromkeys(map(dataset.resolve_class, wanted)))
+    if not class_names:
+        raise HdpmError(f"{folder} has no boxes to train on.")
     if dataset.problems:
         note(f"Problems in {folder}: {len(dataset.problems)}. 'hdpm inspect' lists them.")
 
     from hdpm_app.cli.growth import train_and_show
 
-    train_and_show(dataset, class_names, out, settings, overwrite=overwrite, start_from=start_from)
+    train_and_show(
+        dataset,
+        class_names,
+        out,
+        settings,
+        overwrite=overwrite,
+        start_from=start_from,
+        skip_untrainable=all_classes,
+        scheduler=scheduler,
+    )
     show(f"The run is in {out}")
 
 

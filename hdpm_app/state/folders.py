@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -14,8 +15,13 @@ def file_name(text: str) -> str:
     return re.sub(r"\W+", "-", text).strip("-")[:30] or "unnamed"
 
 
-def new_run_folder(dataset: Path, class_name: str) -> Path:
-    name = f"{file_name(dataset.name)}_{file_name(class_name)}_{datetime.now():%Y-%m-%d_%H%M}"
+def classes_name(class_names: Sequence[str]) -> str:
+    """For a file that holds these classes."""
+    return file_name(class_names[0]) if len(class_names) == 1 else f"{len(class_names)}-classes"
+
+
+def new_run_folder(dataset: Path, class_names: Sequence[str]) -> Path:
+    name = f"{file_name(dataset.name)}_{classes_name(class_names)}_{datetime.now():%Y-%m-%d_%H%M}"
     parent, numbers = data_folder() / "runs", itertools.count(2)
     folder = parent / name
     try:

@@ -5,6 +5,7 @@ that two jobs never import Numba or SciPy at the same time.
 """
 
 import gc
+from collections.abc import Sequence
 from pathlib import Path
 
 from hdpm_app.state.moving import relocated
@@ -14,6 +15,7 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.demo.dataset import draw_demo
 from hdpm_core.dpm.picture import component_pictures
 from hdpm_core.features.extractors import extractor_for
+from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
 from hdpm_core.review.outliers import rank_outliers
 from hdpm_core.runs.evaluating import evaluate
 from hdpm_core.runs.folder import Run, is_run, load_run, read_header, read_projection
@@ -21,12 +23,16 @@ from hdpm_core.runs.model_file import load_model, save_model
 from hdpm_core.runs.training import train
 
 __all__ = [
+    "compare_runs",
     "component_pictures",
     "draw_demo",
     "evaluate",
     "extractor_for",
+    "is_older_than_edits",
+    "is_run",
     "load_model",
     "load_run",
+    "parent_run",
     "rank_outliers",
     "read_projection",
     "save_model",
@@ -38,7 +44,7 @@ gc.freeze()
 
 def start(
     dataset: Dataset,
-    class_name: str,
+    class_names: Sequence[str],
     folder: Path,
     settings: Settings,
     earlier: Path | None,
@@ -46,12 +52,14 @@ def start(
 ) -> Run:
     """Training starts from the `earlier` run, unless the user has deleted it."""
     start_from = earlier if earlier and is_run(earlier) else None
-    return train(dataset, [class_name], folder, settings, monitor, start_from=start_from)
+    return train(
+        dataset, class_names, folder, settings, monitor, start_from=start_from, skip_untrainable=True
+    )
 
 
 def resume(dataset: Dataset, folder: Path, monitor: Monitor) -> Run:
     header = read_header(folder)
-    return train(dataset, header.class_names, folder, header.settings, monitor)
+    return train(dataset, header.class_names, folder, header.settings, monitor, skip_untrainable=True)
 
 
 def latest_run(folders: list[Path], dataset: Dataset | None) -> Run | None:

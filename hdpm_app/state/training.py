@@ -1,7 +1,7 @@
 """The run on show: being trained, stopped or finished."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,11 +11,12 @@ from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.jobs import Job, Jobs
 from hdpm_app.state.loading import tasks
+from hdpm_app.state.wording import listing
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.hierarchy.events import NodeDone, NodeStarted, RoundDone, TreeEvent, TreeStarted
+from hdpm_core.hierarchy.events import ClassSkipped, NodeDone, NodeStarted, RoundDone, TreeEvent, TreeStarted
 from hdpm_core.hierarchy.tree import ROOT_ID, Tree
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Live:
 
     job: Job
     task: Progress | None = None
+    class_name: str = ""  # in training now. All below is about this class
     done: float = 0.0
     start: tuple[float, float] | None = None  # the time and `done` when the first round was over
     finish: float | None = None  # the time at which it is expected to end
@@ -48,12 +50,12 @@ class Live:
         return None if self.finish is None else max(0.0, self.finish - time.monotonic())
 
     def advance(self, event: TreeEvent) -> None:
-        now, self.task = time.monotonic(), None
+        now, self.task, self.class_name = time.monotonic(), None, event.tree.class_name
         self.node_id = event.node_id if isinstance(event, NodeStarted | RoundDone) else None
         self.last_node_id = self.node_id or self.last_node_id
         self.last_round = event if isinstance(event, RoundDone) else None
         if isinstance(event, TreeStarted):
-            self.start = self.finish = None
+            self.start, self.finish, self.last_node_id = None, None, ROOT_ID
         elif isinstance(event, NodeDone):
             self.news.clear()
         elif isinstance(event, RoundDone) and self.start is None:
@@ -67,6 +69,7 @@ class Training(QObject):
     changed = Signal()
     model_changed = Signal()
     begun = Signal(str)  # this class now has a tree in `folder`
+    completed = Signal()  # training has gone to its end, and the run is on show
     fell_through = Signal()  # training ended before it had anything to show
     told = Signal(str)
 
@@ -77,8 +80,12 @@ class Training(QObject):
         self._testing: Job | None = None
         self._dataset: Dataset | None = None  # where the images of a run that is loaded now are
         self.live: Live | None = None
+        self.run: Run | None = None  # as it is stored; none while it trains
         self.folder: Path | None = None
         self.settings = Settings()
+        self.class_names: tuple[str, ...] = ()
+        self.classes_left: tuple[str, ...] = ()  # not finished, and not skipped
+        self.skipped: dict[str, str] = {}  # the reason, by class
         self.trees: dict[str, Tree] = {}
         self.model: Model | None = None
         self.finished = False
@@ -93,14 +100,28 @@ class Training(QObject):
     def loading(self) -> bool:
         return self._loading is not None
 
+    @property
+    def share_done(self) -> float:
+        """Of the run in training, each class counting the same."""
+        wanted = max(1, len(self.class_names) - len(self.skipped))
+        current = self.live.done if self.live and self.live.class_name in self.classes_left else 0.0
+        return (wanted - len(self.classes_left) + current) / wanted
+
+    def live_for(self, class_name: str) -> Live | None:
+        return self.live if self.live is not None and self.live.class_name == class_name else None
+
     def show(self, run: "Run | None") -> None:
         """Put a stored run on show, or none."""
         self._abandon_side_jobs()
         if run is None or run.folder != self.folder:
             self.notices, self.objectives = [], {}
         self.folder, self.trees = (run.folder, dict(run.trees)) if run else (None, {})
+        self.class_names, self.classes_left = (
+            (run.header.class_names, run.header.classes_left) if run else ((), ())
+        )
+        self.skipped = dict(run.header.skipped) if run else {}
         self.settings = run.settings if run else self.settings
-        self.finished = run is not None and run.finished
+        self.run, self.finished = run, run is not None and run.finished
         self._set_model(run.model if run else None)
 
     def show_latest(self, folders: list[Path], dataset: Dataset | None) -> None:
@@ -110,12 +131,13 @@ class Training(QObject):
             self._load(folders)
 
     def start(
-        self, dataset: Dataset, class_name: str, folder: Path, settings: Settings, earlier: Path | None
+        self, dataset: Dataset, names: Sequence[str], folder: Path, settings: Settings, earlier: Path | None
     ) -> None:
         self.show(None)
         self._dataset = dataset
         self.folder, self.settings = folder, settings
-        self._launch(lambda monitor: tasks.start(dataset, class_name, folder, settings, earlier, monitor))
+        self.class_names = self.classes_left = tuple(names)
+        self._launch(lambda monitor: tasks.start(dataset, names, folder, settings, earlier, monitor))
 
     def resume(self, dataset: Dataset) -> None:
         if (folder := self.folder) is not None and self.live is None:
@@ -124,7 +146,7 @@ class Training(QObject):
 
     def _launch(self, work: "Callable[[Monitor], Run]") -> None:
         self._abandon_side_jobs()
-        self.notices = []
+        self.run, self.notices = None, []
         self.live = Live(self._jobs.start(work, on_event=self._hear, on_end=self._end))
         self.changed.emit()
 
@@ -178,11 +200,17 @@ class Training(QObject):
         elif isinstance(event, Notice):
             self.notices.append(event.message)
             live.news.append(event.message)
+            if isinstance(event, ClassSkipped):
+                self.skipped[event.class_name] = event.reason
+                self.trees.pop(event.class_name, None)
+                self.classes_left = tuple(name for name in self.classes_left if name != event.class_name)
         elif isinstance(event, TreeEvent):
             class_name = event.tree.class_name
             self.trees[class_name] = event.tree
             live.advance(event)
             if isinstance(event, TreeStarted):
+                rest = self.class_names[self.class_names.index(class_name) :]
+                self.classes_left = tuple(name for name in rest if name not in self.skipped)
                 self.begun.emit(class_name)
             elif isinstance(event, NodeStarted):
                 self.objectives[class_name, event.node_id] = []
@@ -190,9 +218,12 @@ class Training(QObject):
                 self.objectives.setdefault((class_name, event.node_id), []).append(
                     (event.stage, event.objective)
                 )
-            elif isinstance(event, NodeDone) and self.model is None and not self.loading:
+            elif isinstance(event, NodeDone) and not self._has_model_of(class_name) and not self.loading:
                 self._load_early_model()
         self.changed.emit()
+
+    def _has_model_of(self, class_name: str) -> bool:
+        return self.model is not None and class_name in self.model.class_names
 
     def _load_early_model(self) -> None:
         if (folder := self.folder) is not None:
@@ -204,6 +235,9 @@ class Training(QObject):
         live, self.live = self.live, None
         if live is not None and live.job.succeeded:
             self.show(live.job.result)
+            self.completed.emit()
+            if self.skipped:
+                self.told.emit(f"Not trained: {listing(list(self.skipped))}. Choose one to see why.")
         elif self.trees and self.folder is not None:
             if live is not None and live.job.failure is not None:
                 self.told.emit("“Train anew” starts a new run on the dataset as it is now. This run is kept.")

@@ -1,8 +1,14 @@
 """Numbers in plain words."""
 
+from collections.abc import Sequence
+
 
 def count(number: int, singular: str, plural: str = "") -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def time_left(seconds: float) -> str:

@@ -1,11 +1,12 @@
 """Everything that one window has open, and the steps that involve more than one part of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from hdpm_app.state.corrections import Corrections
 from hdpm_app.state.detecting import Detecting, Photo
 from hdpm_app.state.editing import Editing
 from hdpm_app.state.folders import new_run_folder
@@ -21,7 +22,11 @@ from hdpm_core.base.files import data_folder
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.features.weights import weights_ready
 from hdpm_core.hierarchy.tree import Tree
+
+_TO_TRAIN = "Training needs pretrained features, which are not on this computer yet."
+_TO_USE_RUN = "This run's model needs pretrained features before it can detect."
 
 
 class Page(IntEnum):
@@ -40,6 +45,7 @@ class Workspace(QObject):
     # The Dataset page answers these two by showing itself.
     proposals_sent = Signal(object)  # lists of `Detection`, by the name of an image in the open dataset
     edit_wanted = Signal(str, object)  # an image's name, and the `Box` to show in it
+    weights_wanted = Signal(str, object)  # why, and the step to take once the pretrained network is here
     told = Signal(str)
     failed = Signal(str)
 
@@ -52,6 +58,7 @@ class Workspace(QObject):
         self.training = Training(self, self.jobs)
         self.reviewing = Reviewing(self, self.jobs, self.editing)
         self.detecting = Detecting(self, self.jobs, self.pictures)
+        self.corrections = Corrections(self, self.jobs, self.editing, self.training)
         self.class_name = ""
         self.opening: Progress | None = None
         self._opening_job: Job | None = None
@@ -102,31 +109,61 @@ class Workspace(QObject):
         self.opening_changed.emit()
 
     def choose_class(self, name: str) -> None:
-        if name == self.class_name or self.training.live is not None:
+        """During training, only a class of that run can be chosen."""
+        in_run = name in self.training.class_names
+        if name == self.class_name or (self.training.live is not None and not in_run):
             return
         self.class_name = name
         if self.dataset is not None:
             self.memory.remember_class(self.dataset.root, name)
-        if self.tree is None:
+        if not in_run:
             self._show_latest_run()
         self.class_changed.emit()
 
-    def train(self, settings: Settings, earlier: Path | None = None) -> None:
-        """Start a new run on the dataset as it now stands: afresh, or from the tree of an `earlier` run."""
+    def train(self, settings: Settings, earlier: Path | None = None, class_names: Sequence[str] = ()) -> None:
+        """Start a new run on the dataset as it now stands: afresh, or from the trees of an `earlier` run.
+
+        Unless given, the classes are those of the run on show if there is an `earlier`, or the current one.
+        """
         if self.dataset is None or not self.class_name or self.training.live is not None:
             return
+        if self._asks_for_weights(
+            settings.features, _TO_TRAIN, lambda: self.train(settings, earlier, class_names)
+        ):
+            return
+        if not class_names and earlier:
+            class_names = [name for name in self.training.class_names if name in self.dataset.class_counts()]
+        class_names = class_names or [self.class_name]
         try:
-            folder = new_run_folder(self.dataset.root, self.class_name)
+            folder = new_run_folder(self.dataset.root, class_names)
         except HdpmError as error:
             self.failed.emit(str(error))
             return
-        self.training.start(self.dataset, self.class_name, folder, settings, earlier)
+        self.training.start(self.dataset, class_names, folder, settings, earlier)
+        if self.class_name not in class_names:
+            self.choose_class(class_names[0])
         self.detecting.prefer_opened(False)
         self.go_to(Page.TRAIN)
 
     def resume(self) -> None:
-        if self.dataset is not None:
+        features = self.training.settings.features
+        if self.dataset is not None and not self._asks_for_weights(features, _TO_TRAIN, self.resume):
             self.training.resume(self.dataset)
+
+    def train_again(self) -> None:
+        self.train(self.training.settings, self.training.folder)
+
+    def test(self) -> None:
+        features = self.training.settings.features
+        if self.dataset is not None and not self._asks_for_weights(features, _TO_USE_RUN, self.test):
+            self._offer_model()
+            self.training.test(self.dataset)
+
+    def _asks_for_weights(self, features: str, reason: str, then: Callable[[], None]) -> bool:
+        """So that the window never starts the download unasked."""
+        if missing := features != "hog" and not weights_ready():
+            self.weights_wanted.emit(reason, then)
+        return missing
 
     def _open(self, task: str, work: Callable[[Monitor], Opened]) -> None:
         def hear(event: Event) -> None:
@@ -146,6 +183,9 @@ class Workspace(QObject):
 
     def _take(self, opened: Opened) -> None:
         if opened.model is not None:
+            reason = f"{opened.path.name} needs pretrained features before it can be opened."
+            if self._asks_for_weights(opened.model.features, reason, lambda: self._take(opened)):
+                return
             self.detecting.offer_opened(opened.path, opened.model)
             self.memory.remember_recent("model", opened.path)
             self.go_to(Page.DETECT)
@@ -197,4 +237,6 @@ class Workspace(QObject):
         self.training.show_latest(self.runs(), self.dataset)
 
     def _offer_model(self) -> None:
-        self.detecting.offer_trained(self.training.model)
+        model = self.training.model
+        waiting = model is not None and self._asks_for_weights(model.features, _TO_USE_RUN, self._offer_model)
+        self.detecting.offer_trained(None if waiting else model)

@@ -111,6 +111,8 @@ def _reporter(monitor: Monitor) -> Any:
     from tqdm import tqdm
 
     class Reporter(tqdm):
+        monitor_interval = 0  # or each download would leave a thread behind
+
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(disable=True)
 

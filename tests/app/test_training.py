@@ -36,7 +36,7 @@ def pause_after_root(monkeypatch):
 def begin_training(user, dataset):
     user.open(dataset)
     user.click(user.window.dataset.next_step)
-    user.pick(user.window.train.header.preset, "Quick")
+    user.pick(user.window.train.header.choices.preset, "Quick")
     user.click(user.window.train.header.train)
 
 

@@ -6,51 +6,40 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
 from hdpm_app.commands import Commands
-from hdpm_app.state.training import Live
+from hdpm_app.state.training import Live, Training
 from hdpm_app.state.wording import count, time_left
 from hdpm_app.state.workspace import Workspace
+from hdpm_app.views.train.choices import Choices
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import (
     ElidedLabel,
     button,
-    chooser,
     column,
     menu_text,
     progress_bar,
     row,
 )
-from hdpm_core.base.settings import PRESETS, Settings
-from hdpm_core.hierarchy.tree import Tree, node_title
+from hdpm_core.hierarchy.tree import node_title
 
 _MOST_EARLIER_RUNS = 8
-_PRESET_TIPS = {
-    "quick": "A shallow tree of simple detectors, for a first look",
-    "standard": "The best balance of accuracy and time",
-    "paper": "The settings of the HDPM paper",
-}
 
 
 class RunHeader(QWidget):
     def __init__(self, workspace: Workspace, commands: Commands) -> None:
         super().__init__()
         self._workspace, self._commands, training = workspace, commands, workspace.training
-        self.preset = chooser(
-            "How thoroughly to train.\n" + "\n".join(f"{k.title()}: {v}." for k, v in _PRESET_TIPS.items())
-        )
-        for name in PRESETS:
-            self.preset.addItem(name.capitalize(), name)
-        self.train = button(
-            "Train", "play", "Start a new run. Earlier runs are kept.", self.start, primary=True
-        )
+        self.choices = Choices(workspace)
+        start = self.choices.start
+        self.train = button("Train", "play", "Start a new run. Earlier runs are kept.", start, primary=True)
         self.stop = button(
             "Stop", "stop", "Stop, keeping the finished nodes. You can resume later.", training.stop
         )
         self.resume = button(
             "Resume", "play", "Carry on where this run stopped", workspace.resume, primary=True
         )
-        self.anew = button("Train anew", "refresh", "Start a new run. This one is kept.", self.start)
+        self.anew = button("Train anew", "refresh", "Start a new run. This one is kept.", start)
         self.test = button(
-            "Test AP", "target", "Measure average precision (AP) on the test split", self._test
+            "Test AP", "target", "Measure average precision (AP) on the test split", workspace.test
         )
         self.run = button(
             "This run", "folder-outline", "Save the model, see where the run is kept, or open an earlier one"
@@ -64,77 +53,69 @@ class RunHeader(QWidget):
             progress_bar(),
         )
         words = column(self.status, self.detail, self.bar, spacing=2)
-        starters = row(self.preset, self.train, self.resume, self.stop, self.anew)
+        starters = row(self.choices, self.train, self.anew, self.resume, self.stop)
         self.setLayout(row(starters, words, row(self.test, self.run), spacing=14, grow=words))
         self.setMinimumHeight(46)
 
         self._clock = QTimer(self, interval=1000)
         self._clock.timeout.connect(self._refresh)
         self._menu.aboutToShow.connect(self._fill_menu)
-        training.model_changed.connect(self._show_preset)
-        training.begun.connect(self._show_preset)
-        for signal in (training.changed, workspace.class_changed):
+        for signal in (training.changed, workspace.class_changed, self.choices.changed):
             signal.connect(self._refresh)
-        self._show_preset()
         self._refresh()
-
-    def start(self) -> None:
-        self._workspace.train(Settings.from_preset(self.preset.currentData()))
-
-    def _test(self) -> None:
-        if self._workspace.dataset is not None:
-            self._workspace.training.test(self._workspace.dataset)
-
-    def _show_preset(self) -> None:
-        self.preset.setCurrentIndex(max(0, self.preset.findData(self._workspace.training.settings.preset)))
 
     def _refresh(self) -> None:
         workspace, training = self._workspace, self._workspace.training
-        live, tree = training.live, workspace.tree
+        live, has_run = training.live, training.folder is not None
         can_train = workspace.dataset is not None and live is None and not training.loading
-        self.preset.setEnabled(can_train)
         for control, shown in (
-            (self.train, live is None and tree is None),
-            (self.resume, live is None and tree is not None and not training.finished),
-            (self.anew, live is None and tree is not None),
+            (self.choices, live is None),
+            (self.train, live is None and not has_run),
+            (self.resume, live is None and has_run and not training.finished),
+            (self.anew, live is None and has_run),
         ):
             control.setVisible(shown)
             control.setEnabled(can_train)
         self.stop.setVisible(live is not None)
         self.stop.setEnabled(live is not None and not live.job.stopping)
         self.test.setEnabled(can_train and training.model is not None and training.test_progress is None)
-        self.run.setEnabled(training.folder is not None)
+        self.test.setVisible(has_run)
+        self.run.setVisible(has_run)
 
         step = live.task if live else training.test_progress
         self.bar.setVisible(step is not None or live is not None)
-        if live is not None and (live.done or step is None):  # the node's own share is on its card
+        if live is not None and (training.share_done or step is None):  # the node's own share is on its card
             self.bar.setRange(0, 100)
-            self.bar.setValue(round(100 * live.done))
+            self.bar.setValue(round(100 * training.share_done))
         elif step is not None:
             self.bar.setRange(0, step.total)
             self.bar.setValue(step.done)
         if live is not None:
-            status, detail = _describe_live(live, workspace.class_name)
+            status, detail = _describe_live(live, training)
             self._clock.start()
         else:
-            status, detail = self._describe_stored(tree) if tree else ("", "")
+            status, detail = self._describe_stored() if has_run else self.choices.explanation()
             self._clock.stop()
         self.status.setText(status)
         self.detail.setText(f"{step.task}…" if step else detail)
 
-    def _describe_stored(self, tree: Tree) -> tuple[str, str]:
-        training = self._workspace.training
-        trained = count(
-            sum(node.trainable and not node.needs_training for node in tree.nodes.values()), "node"
-        )
-        if not training.finished or tree.selection is None:
-            status = f"Stopped with {trained} trained"
-            detail = "Review and Detect can use them." if training.model else "Resume to train the first one."
+    def _describe_stored(self) -> tuple[str, str]:
+        training, tree = self._workspace.training, self._workspace.tree
+        nodes = tree.nodes.values() if tree else ()
+        trained = count(sum(node.trainable and not node.needs_training for node in nodes), "node")
+        selected = f", {len(tree.selection.node_ids)} selected" if tree and tree.selection else ""
+        if len(training.class_names) > 1:
+            finished = len(training.class_names) - len(training.skipped) - len(training.classes_left)
+            trained, selected = f"{finished:,} of {len(training.class_names):,} classes", ""
+        if training.finished:
+            status, detail = f"Finished: {trained} trained{selected}", "Next: Review the labels, or Detect."
         else:
-            status = f"Finished: {trained} trained, {len(tree.selection.node_ids)} selected"
-            detail = "Next: check the outliers in Review, or try the model in Detect."
-        if (result := training.test_results.get(tree.class_name)) is not None:
-            return f"Test split: AP {result.ap:.1f} of 100 (11-point AP {result.ap11:.1f})", status
+            status = f"Stopped with {trained} trained"
+            detail = "Review and Detect can use it." if training.model else "Resume to get a first model."
+        if (result := training.test_results.get(self._workspace.class_name)) is not None:
+            return f"Test AP {result.ap:.1f} of 100 (11-point: {result.ap11:.1f})", status
+        if self.choices.features.currentData() != training.settings.features:
+            detail = self.choices.explanation()[0]
         return status, detail
 
     def _fill_menu(self) -> None:
@@ -157,11 +138,14 @@ class RunHeader(QWidget):
             self._workspace.told.emit(f"No file manager answered. The run is in {folder}.")
 
 
-def _describe_live(live: Live, class_name: str) -> tuple[str, str]:
+def _describe_live(live: Live, training: Training) -> tuple[str, str]:
     if live.job.stopping:
         return "Stopping…", "The finished nodes are kept."
     seconds = live.seconds_left()
-    status = f"Training {class_name}: {'estimating the time left' if seconds is None else time_left(seconds)}"
+    left = "estimating the time left" if seconds is None else time_left(seconds)
+    status = f"Training {live.class_name}: {left}" if live.class_name else "Getting ready to train"
+    if live.class_name and (waiting := len(training.classes_left) - 1) > 0:
+        status += f", then {count(waiting, 'more class', 'more classes')}"
     if live.node_id is None:
         return status, "Working…"
     rounds = f": {last.stage}, round {last.round} of {last.rounds}" if (last := live.last_round) else ""

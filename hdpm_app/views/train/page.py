@@ -4,11 +4,14 @@ from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.commands import Commands
+from hdpm_app.state.training import Live
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Page, Workspace
+from hdpm_app.views.train.banner import CorrectionsBanner
 from hdpm_app.views.train.curves import Curves
 from hdpm_app.views.train.header import RunHeader
 from hdpm_app.views.train.node_panel import NodePanel
+from hdpm_app.views.train.queue import ClassQueue
 from hdpm_app.views.train.tree_view import TreeView
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
@@ -36,6 +39,7 @@ class TrainPage(QWidget):
     def __init__(self, workspace: Workspace, commands: Commands, theme: Theme) -> None:
         super().__init__()
         self._workspace = workspace
+        self._last_begun: tuple[Live, str] | None = None
         self.header = RunHeader(workspace, commands)
         self.tree_view = view = TreeView(workspace.pictures)
         self.node_panel, self.curves = NodePanel(workspace), Curves(theme)
@@ -66,18 +70,27 @@ class TrainPage(QWidget):
         self._draw = button(
             "Go to Dataset", "arrow-left", "Draw some boxes", lambda: workspace.go_to(Page.DATASET)
         )
-        self._train = button("Train", "play", "Start training", self.header.start, primary=True)
+        self._train = button("Train", "play", "Start training", self.header.choices.start, primary=True)
         self.stack = ContentOrAdvice(
             content, "file-tree-outline", self._open, self._demo, self._draw, self._train
         )
-        self.setLayout(column(self.header, self.stack, margin=PAGE_MARGIN, grow=self.stack))
+        self.queue = ClassQueue(workspace, theme)
+        body = row(self.queue, self.stack, spacing=10, grow=self.stack)
+        self.banner = CorrectionsBanner(workspace)
+        self.setLayout(column(self.header, self.banner, body, margin=PAGE_MARGIN, grow=body))
 
-        for signal in (workspace.training.changed, workspace.class_changed, view.node_chosen):
+        training = workspace.training
+        for signal in (
+            training.changed,
+            workspace.class_changed,
+            view.node_chosen,
+            self.header.choices.changed,
+        ):
             signal.connect(self._refresh)
-        # The button that was pressed is hidden, which would leave the keyboard on the rail.
-        workspace.training.begun.connect(self._focus_tree)
+        training.begun.connect(self._follow_training)
 
     def showEvent(self, event: QShowEvent) -> None:
+        self._workspace.corrections.watch()
         self._refresh()
         self.tree_view.setFocus()
 
@@ -85,7 +98,8 @@ class TrainPage(QWidget):
         if not self.isVisible():
             return
         workspace, training, view = self._workspace, self._workspace.training, self.tree_view
-        tree, live = workspace.tree, training.live
+        tree, live = workspace.tree, training.live_for(workspace.class_name)
+        self.queue.refresh()
         self.header.setVisible(bool(workspace.class_name))
         view.show_tree(tree, live)
         self.node_panel.show_card(view.cards.get(view.chosen), tree)
@@ -101,9 +115,19 @@ class TrainPage(QWidget):
         else:
             self._advise()
 
-    def _focus_tree(self) -> None:
+    def _follow_training(self, class_name: str) -> None:
+        """Move on with the run, unless the user is at work on another class or on some examples."""
+        workspace, last = self._workspace, self._last_begun
+        assert workspace.training.live is not None
+        self._last_begun = workspace.training.live, class_name
+        if not self.isVisible():
+            return
+        first = last is None or last[0] is not workspace.training.live
+        watching = last is not None and last[1] == workspace.class_name
+        if first or (watching and not self.node_panel.examples.grid.selected_rows()):
+            workspace.choose_class(class_name)
         self._refresh()
-        if self.isVisible():
+        if first:  # the button that was pressed is hidden, which would leave the keyboard on the rail
             self.tree_view.setFocus()
 
     def _tell_notes(self) -> None:
@@ -112,12 +136,18 @@ class TrainPage(QWidget):
         self._workspace.told.emit("\n".join([*notices[-_MOST_NOTES:], *more]))
 
     def _advise(self) -> None:
-        workspace = self._workspace
-        if workspace.training.live is not None:
+        workspace, training, name = self._workspace, self._workspace.training, self._workspace.class_name
+        if name in training.skipped:
+            self.stack.advise(f"“{name}” is left out", training.skipped[name], self._draw)
+        elif name in training.classes_left and training.live is None:
+            self.stack.advise(f"“{name}” has not had its turn", "Resume carries on with the run.")
+        elif name in training.classes_left[1:]:
+            self.stack.advise(f"“{name}” is waiting its turn", "Choose another class to see its tree.")
+        elif training.live is not None:
             self.stack.advise(
                 "Getting ready", "The tree appears in a moment. The very first run also compiles some code."
             )
-        elif workspace.training.loading:
+        elif training.loading:
             self.stack.advise("Opening the latest run", "")
         elif workspace.dataset is None:
             self.stack.advise(
@@ -128,11 +158,13 @@ class TrainPage(QWidget):
                 "This dataset has no boxes", "Draw boxes around the objects to find.", self._draw
             )
         else:
+            names = self.header.choices.class_names
             self.stack.advise(
-                f"Ready to train “{workspace.class_name}”",
-                "HDPM trains one detector on every example, splits the common looks from the rare ones, and "
-                "gives each sub-category a detector of its own. To train another class, choose it in the "
-                "toolbar.",
+                f"Ready to train “{names[0]}”"
+                if len(names) == 1
+                else f"Ready to train {len(names):,} classes",
+                "HDPM trains one detector on every example of a class, splits the common looks from the rare "
+                "ones, and gives each sub-category a detector of its own.",
                 self._train,
             )
 

@@ -1,0 +1,98 @@
+"""The run on show and the user's corrections: whether it lacks some, and what it has gained from them."""
+
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from hdpm_app.state.editing import Editing
+from hdpm_app.state.jobs import Job, Jobs
+from hdpm_app.state.loading import tasks
+from hdpm_app.state.training import Training
+from hdpm_core.base.events import Event, Progress
+from hdpm_core.base.monitor import Monitor
+
+if TYPE_CHECKING:
+    from hdpm_core.review.comparison import BeforeAndAfter
+    from hdpm_core.runs.folder import Run
+
+_PAUSE_MILLISECONDS = 500  # a burst of edits is checked once
+
+
+class Corrections(QObject):
+    changed = Signal()
+
+    def __init__(self, parent: QObject, jobs: Jobs, editing: Editing, training: Training) -> None:
+        super().__init__(parent)
+        self._jobs, self._editing, self._training = jobs, editing, training
+        self._run: Run | None = None
+        self._watched = False
+        self._checking: Job | None = None
+        self._comparing: Job | None = None
+        self.outdated = False
+        self.progress: Progress | None = None  # of the comparison
+        self.gains: dict[str, BeforeAndAfter] | None = None  # by class, once compared
+        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MILLISECONDS)
+        self._pause.timeout.connect(self._check)
+        editing.opened.connect(lambda: setattr(self, "_watched", False))
+        editing.changed.connect(self._pause.start)
+        training.changed.connect(self._follow_run)
+        training.completed.connect(self.compare)
+
+    @property
+    def can_compare(self) -> bool:
+        run = self._run
+        return bool(run and run.finished and run.header.parent and self._editing.dataset)
+
+    def watch(self) -> None:
+        """The first check reads every image, so it waits for an edit, or for someone to look at the run."""
+        if not self._watched:
+            self._watched = True
+            self._check()
+
+    def compare(self) -> None:
+        """Measure the run against the one that it started from."""
+        run, dataset = self._run, self._editing.dataset
+        if run is None or dataset is None or not self.can_compare or self._comparing is not None:
+            return
+
+        def work(monitor: Monitor) -> "dict[str, BeforeAndAfter]":
+            before = tasks.parent_run(run)
+            return tasks.compare_runs(before, run, dataset, monitor) if before else {}
+
+        def take(gains: "dict[str, BeforeAndAfter]") -> None:
+            self.gains = gains
+            self.changed.emit()
+
+        self._comparing = self._jobs.start(work, take, on_event=self._hear, on_end=self.stop_comparing)
+        self._hear(Progress("Comparing", 0, 0))
+
+    def stop_comparing(self) -> None:
+        if self._comparing is not None:
+            self._comparing.abandon()
+        self._comparing = self.progress = None
+        self.changed.emit()
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Progress):
+            self.progress = event
+            self.changed.emit()
+
+    def _follow_run(self) -> None:
+        if self._training.run is not self._run:
+            self._run, self.outdated, self.gains = self._training.run, False, None
+            self.stop_comparing()
+            self._check()
+
+    def _check(self) -> None:
+        if self._checking is not None:
+            self._checking.abandon()
+        run, dataset, edited = self._run, self._editing.dataset, self._editing.done or self._editing.undone
+        if run is not None and dataset is not None and (self._watched or edited):
+            self._checking = self._jobs.start(
+                lambda monitor: tasks.is_run(run.folder) and tasks.is_older_than_edits(run, dataset, monitor),
+                self._mark,
+            )
+
+    def _mark(self, outdated: bool) -> None:
+        self.outdated = outdated
+        self.changed.emit()

@@ -1,0 +1,102 @@
+"""Gets the pretrained network onto this computer, by download or from a folder."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog, QWidget
+
+from hdpm_app.state.jobs import Job, Jobs
+from hdpm_app.widgets import dialogs
+from hdpm_app.widgets.controls import STRETCH, button, column, label, progress_bar, row
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Event, Progress
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.features import weights
+
+_PURPOSE = (
+    f"They take one download of {weights.WEIGHTS_MEGABYTES} MB: the network "
+    f"{weights.WEIGHTS_NAME}, from Hugging Face. After that they work offline, and your images never leave "
+    "this computer. If you have the network already, choose its folder."
+)
+
+
+class WeightsDialog(QDialog):
+    """Goes on with the step that needs the weights once they are ready."""
+
+    def __init__(self, parent: QWidget, jobs: Jobs) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Pretrained features")
+        self._jobs = jobs
+        self._job: Job | None = None
+        self._then: Callable[[], None] = lambda: None
+        self.reason = label(role="heading", wrap=True)
+        self.report, self.bar = label(wrap=True), progress_bar()
+        self.report.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.download = button(
+            "Download", "download", "Fetch the network, and go on", self._download, primary=True
+        )
+        self.browse = button(
+            "Choose a folder…", "folder-outline", "The folder that holds model.safetensors", self._browse
+        )
+        self.cancel = button("Cancel", "close", "Get nothing now", self.reject)
+        buttons = row(self.browse, STRETCH, self.cancel, self.download)
+        purpose = label(_PURPOSE, "muted", wrap=True)
+        self.setLayout(
+            column(self.reason, purpose, self.report, self.bar, STRETCH, buttons, spacing=12, margin=18)
+        )
+        self.download.setDefault(True)
+        self.setMinimumSize(560, 250)
+        self.accepted.connect(lambda: self._then())
+
+    def ask(self, reason: str, then: Callable[[], None]) -> None:
+        self._then = then
+        self.reason.setText(reason)
+        self._show("", busy=False)
+        self.open()
+
+    def reject(self) -> None:
+        if self._job is not None:
+            self._job.abandon()
+            self._job = None
+        super().reject()
+
+    def _download(self) -> None:
+        self._start("Connecting…", weights.fetch_weights)
+
+    def _browse(self) -> None:
+        if folder := dialogs.ask_folder(self, f"Choose the folder of {weights.WEIGHTS_NAME}"):
+            self._start("Checking the folder…", lambda _: weights.use_weights_folder(folder))
+
+    def _start(self, task: str, step: Callable[[Monitor], object]) -> None:
+        def work(monitor: Monitor) -> str:
+            """The mistake, if any. It belongs in the dialog, beside the other way to get the weights."""
+            try:
+                step(monitor)
+            except HdpmError as error:
+                return str(error)
+            return ""
+
+        self.bar.setRange(0, 0)
+        self._show(task, busy=True)
+        self._job = self._jobs.start(work, on_event=self._hear, on_end=self._end)
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Progress):
+            self.report.setText(f"{event.task}: {event.done} of {event.total} MB")
+            self.bar.setRange(0, event.total)
+            self.bar.setValue(event.done)
+
+    def _end(self) -> None:
+        job, self._job = self._job, None
+        assert job is not None
+        self._show(job.failure or job.result or "", busy=False)
+        if job.succeeded and not job.result:
+            self.accept()
+
+    def _show(self, report: str, *, busy: bool) -> None:
+        self.report.setText(report)
+        self.bar.setVisible(busy)
+        self.download.setEnabled(not busy)
+        self.browse.setEnabled(not busy)
+        (self.cancel if busy else self.download).setFocus()
+        self.resize(self.width(), max(self.height(), self.heightForWidth(self.width())))

@@ -1,0 +1,64 @@
+import shutil
+
+import pytest
+
+from hdpm_app.widgets import dialogs
+from hdpm_core.runs.model_file import load_model
+
+
+@pytest.fixture
+def lagoon(trained, tmp_path):
+    """Two classes that train in a moment, and one with too few boxes."""
+    folder = tmp_path / "lagoon"
+    folder.mkdir()
+    images = list(dict.fromkeys(sample.path for sample in trained.trees["fish"].samples))
+    for image, name in zip(images, ["cod"] * 4 + ["<b>eel"] * 3 + ["ray"], strict=False):
+        text = (trained.dataset_path / "Annotations" / f"{image.stem}.xml").read_text()
+        text = text.replace(">fish<", f">{name.replace('<', '&lt;')}<", 1 if name == "ray" else -1)
+        (folder / f"{image.stem}.xml").write_text(text.replace(">fish<", ">cod<"))
+        shutil.copy(image, folder)
+    (folder / "train.txt").write_text("\n".join(image.stem for image in images[:8]))
+    return folder
+
+
+def states(queue):
+    return dict(queue.list.item(place).text().split("\n") for place in range(queue.list.count()))
+
+
+def test_train_every_class_into_one_model_file(user, lagoon, tmp_path, monkeypatch):
+    user.open(lagoon)
+    user.go_to("Train")
+    page, choices = user.window.train, user.window.train.header.choices
+    user.click(choices.classes)
+    user.click(choices.class_dialog.all)
+    user.click(choices.class_dialog.keep)
+    assert choices.classes.text() == "All 3 classes"
+    user.pick(choices.preset, "Quick")
+    user.click(page.header.train)
+    assert set(states(page.queue).values()) <= {"Waiting", "Left out"}
+    user.wait_until_idle()
+    assert states(page.queue) == {"cod": "Trained", "<b>eel": "Trained", "ray": "Left out"}
+    assert page.queue.heading.text() == "2 of 2 trained" and "ray" in user.window.messages.texts()[-1]
+
+    for place, name in enumerate(states(page.queue)):
+        user.click_row(page.queue.list, place)
+        assert user.workspace.class_name == name and (user.workspace.tree is None) == (name == "ray")
+    monkeypatch.setattr(dialogs, "ask_where_to_save", lambda _parent, _title, name: tmp_path / name)
+    user.window.commands.save_model.trigger()
+    user.wait_until_idle()
+    assert set(load_model(tmp_path / "2-classes.hdpm").class_names) == {"cod", "<b>eel"}
+
+
+def test_find_and_tick_some_classes(user, lagoon):
+    user.open(lagoon)
+    user.go_to("Train")
+    choices = user.window.train.header.choices
+    dialog = choices.class_dialog
+    user.click(choices.classes)
+    user.click(dialog.none)
+    assert not dialog.keep.isEnabled()
+    user.type_over(dialog.filter, "EEL")
+    user.click(dialog.all)
+    user.click(dialog.keep)
+    assert (choices.class_names, choices.classes.text()) == (("<b>eel",), "1 of 3 classes")
+    assert all(setting.toolTip() for setting in (choices.classes, choices.features, choices.preset))

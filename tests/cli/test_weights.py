@@ -1,0 +1,26 @@
+import pytest
+
+from hdpm_core.features.weights import weights_ready
+from tests.hub import Hub, folder_of
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    return Hub(monkeypatch)
+
+
+def test_the_weights_are_downloaded_once(hdpm, hub):
+    hub.online = False
+    hdpm("weights").assert_mistake("Network is unreachable", "--from")
+    hub.online = True
+    assert [hdpm("weights").status for _ in range(2)] == [0, 0]
+    assert weights_ready() and hub.downloads == 1
+
+
+def test_the_weights_are_taken_from_the_right_folder_only(hdpm, hub, tmp_path):
+    hdpm("weights", "--from", tmp_path / "absent").assert_mistake("absent", "not a folder")
+    hdpm("weights", "--from", tmp_path).assert_mistake("no model.safetensors")
+    hdpm("weights", "--from", folder_of(tmp_path / "other", b"another")).assert_mistake("another model")
+    assert not weights_ready()
+    assert hdpm("weights", "--from", folder_of(tmp_path / "right")).status == 0
+    assert weights_ready() and hub.downloads == 0
