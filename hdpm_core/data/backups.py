@@ -41,8 +41,11 @@ def new_backup_folder(root: Path) -> Path:
 
 def add_to_journal(
     folder: Path, root: Path, existed: Mapping[Path, bool], edits: Iterable[tuple[ImageRecord, Edit]]
-) -> None:
-    """Note files that are about to be written. A line each time keeps a save of many files quick."""
+) -> int:
+    """Note files that are about to be written, and return where the entry starts.
+
+    A line each time keeps a save of many files quick.
+    """
     entry = {
         "format": FORMAT,
         "version": VERSION,
@@ -58,15 +61,22 @@ def add_to_journal(
             for image, edit in edits
         ],
     }
-    journal = folder.with_name(folder.name + _JOURNAL)
+    journal = _journal_of(folder)
     try:
         journal.parent.mkdir(parents=True, exist_ok=True)
         with journal.open("ab") as stream:
+            start = stream.tell()
             stream.write(b"\n" + json.dumps(entry).encode())  # a line that was cut short spoils no other
             stream.flush()
             os.fsync(stream.fileno())
     except OSError as error:
         raise HdpmError(f"Cannot write {journal}: {error.strerror}.") from error
+    return start
+
+
+def cut_journal(folder: Path, start: int) -> None:
+    """Take back an entry whose files are as they were. That needs no room on the disk."""
+    os.truncate(_journal_of(folder), start)
 
 
 def backups_of(dataset: Dataset) -> list[Backup]:
@@ -74,6 +84,10 @@ def backups_of(dataset: Dataset) -> list[Backup]:
     fingerprints = {image.path: image.fingerprint for image in dataset.images}
     journals = sorted((data_folder() / "backups").glob(f"*/*{_JOURNAL}"), key=lambda journal: journal.name)
     return [backup for journal in journals for backup in _read(journal, dataset.root, fingerprints)]
+
+
+def _journal_of(folder: Path) -> Path:
+    return folder.with_name(folder.name + _JOURNAL)
 
 
 def _read(journal: Path, root_now: Path, fingerprints: Mapping[Path, str]) -> Iterator[Backup]:

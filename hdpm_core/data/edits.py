@@ -127,8 +127,9 @@ class DatasetEditor:
             for path in each.edits.keys() & images.keys():
                 edits[path] = (edits.get(path) or fresh.edit(images[path].name)).before(each.edits[path])
 
-        # Notes that are removed go last, and others first: see `_save_file`.
-        order = sorted(copies, key=lambda path: (path.name == NOTES_FILE) * (-1 if copies[path] else 1))
+        # A full disk could not take a removed file back, so those go last. For the notes see `_save_file`.
+        notes_first = sorted(copies, key=lambda path: path.name != NOTES_FILE)
+        order = [p for p in notes_first if copies[p]] + [p for p in reversed(notes_first) if not copies[p]]
         contents = {p: read_bytes(copy, MAX_COLLECTION_BYTES) if (copy := copies[p]) else None for p in order}
         changes = [(images[p], Edit(fresh.edit(images[p].name).base, edit.base)) for p, edit in edits.items()]
         DatasetWriter(root).write(contents, changes)

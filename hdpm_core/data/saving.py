@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
-from hdpm_core.data.backups import add_to_journal, new_backup_folder
+from hdpm_core.data.backups import add_to_journal, cut_journal, new_backup_folder
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.merging import Edit
 from hdpm_core.data.text import MAX_COLLECTION_BYTES, read_bytes
@@ -33,8 +33,9 @@ class DatasetWriter:
                 _require_writable(path)
                 if path not in self._seen:
                     _put(self.backup / path.relative_to(self._root), originals[path])
-        if changed:
-            add_to_journal(self.backup, self._root, {path: path in originals for path in changed}, edits)
+        if not changed:
+            return
+        start = add_to_journal(self.backup, self._root, {path: path in originals for path in changed}, edits)
         self._seen.update(changed)
         written = []
         try:
@@ -42,9 +43,10 @@ class DatasetWriter:
                 _put(path, data)
                 written.append(path)
         except HdpmError:
-            for path in written:
-                with suppress(HdpmError):
+            with suppress(HdpmError, OSError):  # then the journal still tells how to go back
+                for path in reversed(written):
                     _put(path, originals.get(path))
+                cut_journal(self.backup, start)
             raise
 
 
