@@ -208,8 +208,8 @@ class Editing(QObject):
 
     def _report(self, report: SaveReport) -> None:
         if report.saved:
-            backup = f" The earlier versions are kept in {report.backup}." if report.backup else ""
-            self.told.emit(f"Saved {count(len(report.saved), 'annotation file')} in the dataset.{backup}")
+            backup = " File › Restore earlier files takes that back." if report.backup else ""
+            self.told.emit(f"Saved {count(len(report.saved), 'file')} in the dataset.{backup}")
         if report.failed:
             others = (
                 f" {count(len(report.failed) - 1, 'other file')} failed too." if report.failed[1:] else ""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPen
+from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPainterPath, QPen
 
 from hdpm_app.state.geometry import WHOLE, Grip, dragged, spanned
 from hdpm_app.state.pictures import Picture, Pictures
@@ -103,6 +103,9 @@ class BoxCanvas(PhotoView):
     def paint_overlay(self, painter: QPainter) -> None:
         selected, drag = self.selected, self._drag
         others = [label for label in self.labels if label is not selected]
+        box = selected and (drag.box if drag and drag.box and drag.label else selected.box)
+        if selected and box and selected.key in self.proposals:
+            self._paint_shade(painter, box)
         guides = {"as trained on": self.former_box, "look here": self.spot}
         for guide in filter(None, guides.values()):
             painting.draw_outline(painter, self.area_of(guide), painting.OTHER, 1, dashed=True)
@@ -114,7 +117,6 @@ class BoxCanvas(PhotoView):
             self._paint_crosshair(painter, self._pointer)
 
         # Tags that find no room are left out, so the most telling go first.
-        box = selected and (drag.box if drag and drag.box and drag.label else selected.box)
         if selected and box:
             self._paint_box(painter, selected, box, painting.CHOSEN, 2.2)
             self.draw_caption(painter, box, self._caption(selected), painting.CHOSEN)
@@ -151,6 +153,13 @@ class BoxCanvas(PhotoView):
             painting.draw_proposed(painter, self.area_of(box), ink)
         else:
             painting.draw_outline(painter, self.area_of(box), ink, width, dashed=label.ignored)
+
+    def _paint_shade(self, painter: QPainter, box: Box) -> None:
+        """Dim the rest of the picture, to show at a glance what Space would accept."""
+        around = QPainterPath()
+        around.addRect(QRectF(self.origin, self.extent * self.scale))
+        around.addRect(self.area_of(box) & around.boundingRect())
+        painter.fillPath(around, QColor(0, 0, 0, 90))
 
     def _paint_handles(self, painter: QPainter, area: QRectF) -> None:
         painter.setPen(QPen(QColor("black"), 1))
@@ -231,7 +240,9 @@ class BoxCanvas(PhotoView):
                 self.box_dragged.emit(drag.box)
             elif min(drag.box.width, drag.box.height) >= 2:
                 self.set_drawing(False)
+                self._drag = drag  # on screen for as long as its class is being asked for
                 self.box_drawn.emit(drag.box)
+                self._drag = None
         elif drag.again and drag.grip == WHOLE and drag.label in (near := self._near(event.position())):
             self.select(near[(near.index(drag.label) + 1) % len(near)].key)  # each click goes one box down
         self.update()

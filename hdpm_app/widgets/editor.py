@@ -156,6 +156,8 @@ class BoxEditor(QWidget):
             return f"{size}. Drag the box or its edges; arrows nudge it, Tab goes to the next."
         if self._mark_complete.isEnabled() and not self.complete.isChecked():
             return "W draws a box. Press C once every object has its box, and D for the next image."
+        if not self.canvas.labels:
+            return "Press W to draw a box. Scroll to zoom."
         return "Click a box to change it, or press W to draw one. Scroll to zoom."
 
     def _offer_complete(self) -> None:

@@ -129,7 +129,7 @@ def draw_proposed(painter: QPainter, area: QRectF, ink: str) -> None:
     ]
     painter.setBrush(Qt.BrushStyle.NoBrush)
     for shade, extra in ((QColor(0, 0, 0, 110), 1.5), (QColor(ink), 0)):
-        painter.setPen(QPen(shade, 1.5, Qt.PenStyle.SolidLine if extra else Qt.PenStyle.DotLine))
+        painter.setPen(QPen(shade, 1.8 + extra, Qt.PenStyle.SolidLine if extra else Qt.PenStyle.DotLine))
         painter.drawRect(area)
         painter.setPen(QPen(shade, 3.5 + extra))
         painter.drawLines(corners)

@@ -1,5 +1,6 @@
 """The editor's books: what the files say, the edits laid over that, and the dataset that results."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -13,6 +14,7 @@ from hdpm_core.data.labels import mark_usable, unusable_problems
 from hdpm_core.data.merging import Edit
 from hdpm_core.data.notes import NO_NOTE, Marks, Note
 from hdpm_core.data.reading import DatasetFiles, is_labelled, labels_in
+from hdpm_core.data.splits import some
 
 
 class Ledger:
@@ -31,6 +33,10 @@ class Ledger:
         self._unusable: dict[str, tuple[Problem, ...]] = {}
         self._stale: set[str] = set()
         self._shown_with: tuple[frozenset[str], frozenset[str]] | None = None
+        self._bare: dict[Path, dict[str, str]] = defaultdict(dict)  # file names, by folder and image
+        for image in files.dataset.images:
+            if image.annotation is None:
+                self._bare[image.path.parent][image.name] = image.path.name
 
         for name, edit in self._stored.items():
             image = self.in_files[name]
@@ -119,7 +125,7 @@ class Ledger:
         return replace(
             opened,
             images=images,
-            problems=(*self._problems, *self._spelling_problems(), *unusable),
+            problems=(*self._problems, *self._bare_problems(), *self._spelling_problems(), *unusable),
             edited_images=tuple(n for n in self._shown if n in self._edits and self._edits[n].pending),
             joined_spellings=joined,
             parted_spellings={name: names for name, names in variants.items() if name not in joined},
@@ -140,6 +146,14 @@ class Ledger:
         return replace(
             image, labels=labels, complete_for=complete_for, started_classes=started, dismissed=dismissed
         )
+
+    def _bare_problems(self) -> Iterator[Problem]:
+        """An image leaves the list once the user has begun on it."""
+        shown = self._shown
+        for folder, files in self._bare.items():
+            if left := [file for n, file in files.items() if not (shown[n].labels or shown[n].checked)]:
+                fact = f"Images in {folder.name} have no annotation, and are never used as negatives"
+                yield Problem(folder, f"{fact}: {some(left)}.")
 
     def _spelling_problems(self) -> Iterator[Problem]:
         for written, file in self.files.first_files.items():

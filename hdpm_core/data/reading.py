@@ -1,6 +1,6 @@
 """From a folder to what its own files say, in whichever format. No image is decoded, and nothing written."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from hdpm_core.data.formats import FORMATS
 from hdpm_core.data.images import IMAGE_SUFFIXES, ImageHeader, read_header
 from hdpm_core.data.labels import describe, problem_in
 from hdpm_core.data.notes import NO_NOTE, NOTES_FILE, Note, read_notes
-from hdpm_core.data.splits import assign_splits, some
+from hdpm_core.data.splits import assign_splits
 
 _EDGE_SLACK = 1  # pixels; tools that count from 0 overshoot by this much
 _IMAGE_FOLDERS = {"images", "jpegimages"}
@@ -90,7 +90,6 @@ def _read(listing: Listing) -> DatasetFiles:
     if not images:
         raise HdpmError(f"No image in {root} can be read. {problems[-1].message}")
 
-    problems += _unlabelled_problems(images)
     images = assign_splits(root, images, listing.files(".txt"), found, problems)
     images = [replace(i, split="") if notes.get(i.name, NO_NOTE).left_out else i for i in images]
     dataset = Dataset(
@@ -191,15 +190,3 @@ def _remarks(annotation: Annotation, width: int, height: int, turn_unknown: bool
     for _, name, box, _ in annotation.in_pixels(width, height):
         if max(-box.x0, -box.y0, box.x1 - width, box.y1 - height) > _EDGE_SLACK:
             yield f"{describe(Label('', name, box))} reaches past the image, and is clipped"
-
-
-def _unlabelled_problems(images: Sequence[ImageRecord]) -> Iterator[Problem]:
-    by_folder = defaultdict(list)
-    for image in images:
-        if image.annotation is None:
-            by_folder[image.path.parent].append(image.path.name)
-    for folder, names in by_folder.items():
-        yield Problem(
-            folder,
-            f"Images in {folder.name} have no annotation, and are never used as negatives: {some(names)}.",
-        )

@@ -84,9 +84,11 @@ class TrainingSet:
                 factor,
                 partial(_read_unchanged, record, contents[record.name]),
             )
+            # An excluded box is no negative for any class, since its class may be what is wrong with it.
+            objects = np.vstack([truth.boxes, *(label.box for label in record.labels if label.excluded)])
             image = TrainingImage(
                 record,
-                Scene(pyramid, factor, truth.boxes, truth.boxes[truth.ignored]),
+                Scene(pyramid, factor, objects, truth.boxes[truth.ignored]),
                 truth,
                 contents[record.name] in held_out,
             )

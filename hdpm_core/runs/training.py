@@ -141,7 +141,7 @@ def data_digest(records: Sequence[ImageRecord], contents: dict[str, str], names:
         labels = [
             (label.class_name, [float(edge) for edge in label.box], label.ignored)
             for label in record.labels
-            if label.class_name in names and label.usable
+            if (label.class_name in names or label.excluded) and label.usable
         ]
         complete = [record.is_complete_for(name) for name in names]
         digest.update(

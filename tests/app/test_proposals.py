@@ -12,6 +12,7 @@ from hdpm_core.data.opening import open_dataset
 from hdpm_core.data.proposals import Proposal, doubt
 from hdpm_core.data.verdicts import Verdict
 from tests.app.user import PETS, write_pets
+from tests.data.making import splits
 
 LEFT_CAT, RIGHT_CAT = Box(20, 130, 100, 220), Box(200, 20, 300, 90)
 FIRST, SECOND = (box for _, box in PETS["a"])
@@ -112,11 +113,13 @@ def test_label_a_folder_of_images_from_nothing(user, tmp_path):
     user.wait_for(lambda: page.editor.canvas.ready)
     user.press("W")
     user.drag(page.editor.canvas, (50, 50), (150, 150))
+    assert page.problems.item(0).text().endswith("never used as negatives: img10.png.")
     user.press("Ctrl+S")
     user.wait_until_idle()
 
     saved = open_dataset(shutil.copytree(folder, tmp_path / "handed over"))
     assert saved.class_counts() == {"owl": 2}
+    assert splits(saved) == splits(user.workspace.dataset)
     assert [image.name for image in saved.images if image.is_complete_for("owl")] == ["img2"]
 
 

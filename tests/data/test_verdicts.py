@@ -100,6 +100,7 @@ def test_no_verdict_and_no_partly_labelled_image_makes_an_object_a_negative(pets
     add(pets, "b", CAT, ("cat", 2, 32, 20, 46))
     editor = DatasetEditor.open(pets)
     judge(editor, Verdict.EXCLUDE, Subject("a", "0"))
+    judge(editor, Verdict.EXCLUDE, Subject("a", "1"))  # labelled as a dog, but who knows
     judge(editor, Verdict.EXCLUDE, Subject("a", None, "cat", SPOT))
     judge(editor, Verdict.ACCEPT, Subject("c", None, "cat", SPOT))
     for saved in (False, True):
@@ -110,5 +111,5 @@ def test_no_verdict_and_no_partly_labelled_image_makes_an_object_a_negative(pets
         assert [sample.image for sample in data.samples] == ["b", "b", "c"]
         a, b, _ = (image.scene for image in data.images)
         assert data.negative_scenes(with_held_out=True) == [a, b]
-        windows = np.array([Box.from_voc(*CAT[1:]), SPOT, (0, 36, 10, 48)])
-        assert a.is_clear(windows).tolist() == [False, False, True]
+        windows = np.array([Box.from_voc(*CAT[1:]), Box.from_voc(*DOG[1:]), SPOT, (0, 36, 10, 48)])
+        assert a.is_clear(windows).tolist() == [False, False, False, True]

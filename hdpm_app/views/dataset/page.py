@@ -261,6 +261,7 @@ class DatasetPage(QWidget):
             return
         self.stack.show_content()
         self.bars.show_counts(self._workspace.class_counts(), self._workspace.class_name)
+        self.bars.setVisible(bool(self.bars.counts))
         splits = dataset.split_counts()
         self._first_steps.setVisible(
             sum(splits.values()) < min(_FEW_IMAGES, len(dataset.images)) and self._being_labelled()
