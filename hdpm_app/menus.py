@@ -25,10 +25,12 @@ _KEYS = {
     "C": "Mark the image complete for the class",
     "Space, N": "Accept or dismiss a proposed box; all in the image with Shift",
     "Space": "In Review: the box looks right",
+    "N": "In Detect: next image with a detection",
+    "S": "In Detect: next detection",
     "Ctrl+F": "Fit the image or the tree",
     "Ctrl+Z, Ctrl+Shift+Z": "Undo and redo",
     "Ctrl+S": "Save edits into the dataset",
-    "Ctrl+1 to Ctrl+5": "Go to a page",
+    "Ctrl+1 to Ctrl+6": "Go to a page",
 }
 
 

@@ -12,6 +12,7 @@ from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.toolbar import Toolbar
 from hdpm_app.views.dataset.page import DatasetPage
 from hdpm_app.views.detect.page import DetectPage
+from hdpm_app.views.evaluate.page import EvaluatePage
 from hdpm_app.views.review.page import ReviewPage
 from hdpm_app.views.train.page import TrainPage
 from hdpm_app.views.welcome.page import WelcomePage
@@ -36,8 +37,9 @@ class MainWindow(QMainWindow):
         self.train = TrainPage(workspace, commands, self.theme)
         self.review = ReviewPage(workspace)
         self.detect = DetectPage(workspace, commands)
+        self.evaluate = EvaluatePage(workspace, commands, self.theme)
         self._pages = QStackedWidget()
-        for page in (self.welcome, self.dataset, self.train, self.review, self.detect):
+        for page in (self.welcome, self.dataset, self.train, self.review, self.detect, self.evaluate):
             self._pages.addWidget(page)
         self.messages = Messages()
         body = column(self.toolbar, self._pages, self.messages, spacing=0, grow=self._pages)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import typer
 
-from hdpm_app.cli import cache, convert, demo, detect, evaluate, gui, inspect, review, train, weights
+from hdpm_app.cli import cache, convert, demo, detect, evaluate, gui, inspect, report, review, train, weights
 from hdpm_app.cli.output import INTERRUPTED, MISTAKE, complain, note
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.files import atomic_write, cache_folder
@@ -26,6 +26,7 @@ for _command in (
     evaluate.evaluate,
     detect.detect,
     review.review,
+    report.report,
     convert.convert,
     cache.cache,
     weights.weights,

@@ -4,13 +4,28 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from hdpm_app.cli.output import MISTAKE, MODEL_HELP, JsonFlag, complain, note, show_json, show_table, voc_box
+from hdpm_app.cli.output import (
+    MISTAKE,
+    MODEL_HELP,
+    JsonFlag,
+    complain,
+    note,
+    show,
+    show_json,
+    show_table,
+    voc_box,
+)
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
+
+if TYPE_CHECKING:
+    from hdpm_core.export.findings import Results
+
+_MOST_ZOOM = 8
 
 
 def detect(
@@ -35,55 +50,98 @@ def detect(
             help="Do not fit boxes to the parts. HDPM's models still merge agreeing windows.",
         ),
     ] = False,
+    zoom: Annotated[
+        float, typer.Option(metavar="Z", help="Look for smaller objects: 2 finds those of half the size.")
+    ] = 1.0,
+    to: Annotated[
+        Literal["voc", "coco", "yolo", "csv", "json", "devkit", "images"] | None,
+        typer.Option(help="Export the detections in this form, to --out."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="A new file for csv and json, or else a new or empty folder."),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Let the export replace files of the same names.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Find objects in images."""
     from hdpm_core.data.images import read_image
+    from hdpm_core.export.exporting import export_detections
+    from hdpm_core.export.findings import Finding, Photo, Results
     from hdpm_core.runs.model_file import load_model
 
+    _check_export(to, out, overwrite)
+    if not 1 <= zoom <= _MOST_ZOOM:
+        raise HdpmError(f"--zoom must be from 1 to {_MOST_ZOOM}, not {zoom:g}.")
     model = load_model(model_path)
     if min_score is not None and (math.isnan(min_score) or (model.calibrated and not 0 <= min_score <= 1)):
         wanted = "a probability from 0 to 1" if model.calibrated else "a number"
         raise HdpmError(f"For {model_path}, --min-score must be {wanted}, not {min_score:g}.")
     names, failures = _image_names(places)
 
-    def detect_in(name: str) -> list[dict[str, Any]] | HdpmError:
+    def detect_in(name: str) -> Finding | HdpmError:
         try:
             image = read_image(Path(name))
         except HdpmError as error:
             return error
-        found = model.detect(image, min_score=min_score, exact=exact, box_regression=not no_box_regression)
-        return [
-            {
-                "image": name,
-                "class": one.class_name,
-                "score": float(one.score),
-                "box": voc_box(one.box.to_voc()),
-            }
-            for one in found
-        ]
+        found = model.detect(
+            image, min_score=min_score, exact=exact, box_regression=not no_box_regression, zoom=zoom
+        )
+        return Finding.of(Photo(Path(name)), (image.shape[1], image.shape[0]), found)
 
-    rows = []
     with monitored() as monitor:
+        model.prepare(monitor)
         # One image is spread over the cores; several get a core each.
-        results = [detect_in(names[0])] if len(names) == 1 else monitor.map(detect_in, names, "Detecting")
-        for result in results:
-            if isinstance(result, HdpmError):
-                failures.append(result)
+        outcomes = [detect_in(names[0])] if len(names) == 1 else monitor.map(detect_in, names, "Detecting")
+        findings = {}
+        for name, outcome in zip(names, outcomes, strict=True):
+            if isinstance(outcome, HdpmError):
+                failures.append(outcome)
             else:
-                rows += result
-
-    if as_json:
-        show_json(rows)
-    elif rows:
-        cells = ((row["image"], row["class"], f"{row['score']:.3f}", str(row["box"])) for row in rows)
-        show_table(("image", "class", "score", "box"), cells, numbers=(2,))
-    elif not failures:
-        note("Nothing was found. A lower --min-score shows weaker detections.")
-    for failure in failures:
-        complain(str(failure))
+                findings[name] = outcome
+        results = Results(
+            list(findings.values()), dict.fromkeys(model.class_names, -math.inf), model.calibrated
+        )
+        found_count = sum(len(finding.scores) for finding in results.findings)
+        if as_json or (found_count and out is None):
+            _print(list(findings), results, as_json)
+        for failure in failures:
+            complain(str(failure))
+        if to and out and findings:
+            export_detections(results, out, to, monitor, overwrite=overwrite)
+            (note if as_json else show)(f"Wrote {out} (images: {len(findings)}, detections: {found_count})")
     if failures:
         raise typer.Exit(MISTAKE)
+    if not found_count and not as_json:
+        note("Nothing was found. A lower --min-score shows weaker detections.")
+
+
+def _check_export(to: str | None, out: Path | None, overwrite: bool) -> None:
+    """Before the search, which may be long."""
+    from hdpm_core.export.forms import Occupied, check_place
+
+    if (to is None) != (out is None):
+        raise HdpmError("An export needs both --to and --out.")
+    if to and out:
+        try:
+            check_place(out, to, overwrite=overwrite)
+        except Occupied as error:
+            raise HdpmError(f"{error} Choose another place, or add --overwrite.") from None
+
+
+def _print(names: Sequence[str], results: "Results", as_json: bool) -> None:
+    rows = [
+        {"image": name, "class": each.class_name, "score": each.score, "box": voc_box(each.box.to_voc())}
+        for name, finding in zip(names, results.findings, strict=True)
+        for each in results.of(finding)
+    ]
+    if as_json:
+        show_json(rows)
+    else:
+        cells = ((str(r["image"]), str(r["class"]), f"{r['score']:.3f}", str(r["box"])) for r in rows)
+        show_table(("image", "class", "score", "box"), cells, numbers=(2,))
 
 
 def _image_names(places: Sequence[str]) -> tuple[list[str], list[HdpmError]]:

@@ -1,69 +1,75 @@
 """The images on the Detect page, the model in use, and what it has found so far."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from PySide6.QtCore import QObject, Signal
 
-from hdpm_app.state.export import write_detections
 from hdpm_app.state.failures import explain
-from hdpm_app.state.jobs import Job, Jobs
+from hdpm_app.state.jobs import Errand, Jobs
+from hdpm_app.state.loading import tasks
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.wording import count
-from hdpm_core.base.events import Event
+from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.images import find_images, read_image
+from hdpm_core.export.findings import Finding, Photo, Results
 
 if TYPE_CHECKING:
     from hdpm_core.hierarchy.detector import Detection, Model
 
 
 @dataclass(frozen=True)
-class Photo:
-    path: Path
-    upright: bool = True
-
-
-@dataclass(frozen=True)
-class Finding(Event):
-    """Everything above the slider's floor in one photo, so that moving the slider needs no more work."""
-
+class _Searched(Event):
     photo: Photo
-    size: tuple[int, int] = (1, 1)
-    detections: "Sequence[Detection]" = ()
-    failure: str | None = None
+    outcome: Finding | str  # or why it failed
 
 
 class Detecting(QObject):
     photos_changed = Signal()
     model_changed = Signal()
-    changed = Signal()  # findings or threshold
+    changed = Signal()  # findings, thresholds or progress
     told = Signal(str)
     failed = Signal(str)
 
     def __init__(self, parent: QObject, jobs: Jobs, pictures: Pictures) -> None:
         super().__init__(parent)
         self._jobs, self._pictures = jobs, pictures
-        self._job: Job | None = None
+        self.search, self.exporting = Errand(self, jobs), Errand(self, jobs)
         self._watched = False
+        self._due = False  # something has changed since the search was last started
         self.trained: Model | None = None
         self.opened: tuple[Path, Model] | None = None
         self._prefers_opened = False
         self.model: Model | None = None
+        self.zoom = 1.0
         self.photos: list[Photo] = []
+        # Everything above the slider's floor, so that moving the slider needs no more work.
         self.findings: dict[Photo, Finding] = {}
-        self.chosen_threshold: float | None = None  # None leaves each class at the model's own
+        self.failures: dict[Photo, str] = {}
+        self._scores: dict[str, np.ndarray] | None = None  # of all findings, by class
+        self.chosen_thresholds: dict[str, float] = {}  # other classes are at the model's own
+        self.thresholds: dict[str, float] = {}
+        self.search.changed.connect(self.changed)
+        self.exporting.changed.connect(self.changed)
 
     @property
     def floor(self) -> float:
-        model = self.model
-        return min(model.lowest_score, *map(model.threshold, model.class_names)) if model else 0.0
+        return self.model.lowest_score if self.model else 0.0
+
+    @property
+    def waiting(self) -> int:
+        """How many photos have not been searched."""
+        return len(self.photos) - len(self.findings) - len(self.failures)
 
     @property
     def complete(self) -> bool:
-        return len(self.findings) == len(self.photos)
+        return self.waiting == 0
 
     def offer_trained(self, model: "Model | None") -> None:
         self.trained = model
@@ -77,15 +83,24 @@ class Detecting(QObject):
         self._prefers_opened = prefer
         model = self.opened[1] if self.opened and (prefer or self.trained is None) else self.trained
         if model is not self.model:
-            self.model, self.findings, self.chosen_threshold = model, {}, None
-            self._restart()
+            self.model = model
+            self._choose_thresholds({})
+            self._forget(self.photos)
+            self.resume()
         self.model_changed.emit()
+
+    def set_zoom(self, zoom: float) -> None:
+        """At 2, objects of half the size are found."""
+        if zoom != self.zoom:
+            self.zoom = zoom
+            self._forget(self.photos)
+            self.resume()
 
     def watch(self, watched: bool) -> None:
         """Work starts only while someone looks, so that a new model does not take cores from training."""
         self._watched = watched
-        if watched and self._job is None:
-            self._restart()
+        if watched and self._due:
+            self.resume()
 
     def add_paths(self, paths: list[Path]) -> None:
         def take(found: list[Path]) -> None:
@@ -99,62 +114,102 @@ class Detecting(QObject):
     def add(self, photos: Sequence[Photo]) -> None:
         """New photos go first. One that is given again is read again."""
         self._pictures.forget({photo.path for photo in photos})
-        for photo in photos:
-            self.findings.pop(photo, None)
+        self._forget(photos)
         self.photos = list(dict.fromkeys([*photos, *self.photos]))
         self.photos_changed.emit()
-        self._restart()
+        self.resume()
 
     def clear(self) -> None:
-        self.photos, self.findings = [], {}
+        self._forget(self.photos)
+        self.photos = []
         self.photos_changed.emit()
-        self._restart()
+        self.resume()
 
-    def set_threshold(self, threshold: float | None) -> None:
-        self.chosen_threshold = threshold
-        self.changed.emit()
-
-    def threshold(self, class_name: str) -> float:
-        if self.chosen_threshold is not None:
-            return self.chosen_threshold
-        return self.model.threshold(class_name) if self.model else 0.0
-
-    def shown(self, photo: Photo) -> "list[Detection]":
-        found = self.findings[photo].detections if photo in self.findings else ()
-        return [each for each in found if each.score >= self.threshold(each.class_name)]
-
-    def export(self, path: Path) -> None:
-        rows = [(photo.path, detection) for photo in self.photos for detection in self.shown(photo)]
-        report = f"Wrote {count(len(rows), 'detection')} to {path}."
-        if failed := sum(each.failure is not None for each in self.findings.values()):
-            report += f" It leaves out {count(failed, 'image')} that failed."
-        self._jobs.start(lambda _: write_detections(path, rows), lambda _: self.told.emit(report))
-
-    def _restart(self) -> None:
-        if self._job is not None:
-            self._job.abandon()
-            self._job = None
+    def resume(self) -> None:
+        """Search the photos that are waiting. `search.cancel` stops that, and keeps what was found."""
+        self._due = not self._watched
         if self._watched and (model := self.model) is not None and not self.complete:
-            floor, photos = self.floor, [photo for photo in self.photos if photo not in self.findings]
-            self._job = self._jobs.start(
-                lambda monitor: _detect_all(model, photos, floor, monitor), on_event=self._hear
+            zoom, photos = (
+                self.zoom,
+                [p for p in self.photos if not (p in self.findings or p in self.failures)],
             )
-        self.changed.emit()
-
-    def _hear(self, event: Event) -> None:
-        if isinstance(event, Finding):
-            self.findings[event.photo] = event
+            done = len(self.photos) - len(photos)
+            self.search.start(
+                "Detecting", lambda monitor: _search(model, zoom, photos, done, monitor), on_event=self._hear
+            )
+        else:
+            self.search.cancel()
             self.changed.emit()
 
+    def set_threshold(self, class_names: Sequence[str], threshold: float | None) -> None:
+        """None gives the classes the model's own."""
+        others = {name: each for name, each in self.chosen_thresholds.items() if name not in class_names}
+        self._choose_thresholds(
+            others if threshold is None else others | dict.fromkeys(class_names, threshold)
+        )
+        self.changed.emit()
 
-def _detect_all(model: "Model", photos: list[Photo], floor: float, monitor: Monitor) -> None:
-    def detect(photo: Photo) -> Finding:
+    def shown(self, photo: Photo) -> "list[Detection]":
+        return self.findings[photo].detections(self.thresholds) if photo in self.findings else []
+
+    def count_shown(self) -> int:
+        if self._scores is None:
+            scores = defaultdict(list)
+            for finding in self.findings.values():
+                for name, score in zip(finding.class_names, finding.scores.tolist(), strict=True):
+                    scores[name].append(score)
+            self._scores = {name: np.array(own) for name, own in scores.items()}
+        return sum(int((own >= self.thresholds[name]).sum()) for name, own in self._scores.items())
+
+    def results(self) -> Results:
+        findings = [self.findings[photo] for photo in self.photos if photo in self.findings]
+        return Results(findings, self.thresholds, self.model is None or self.model.calibrated)
+
+    def export(self, to: str, out: Path, *, overwrite: bool = False) -> None:
+        """What is shown, in a form that `EXPORTS` names."""
+        results = self.results()
+        report = f"Wrote {count(self.count_shown(), 'detection')} to {out}."
+        if self.failures:
+            report += f" It leaves out {count(len(self.failures), 'image')} that failed."
+        if self.waiting:
+            report += f" It leaves out {count(self.waiting, 'image')} not yet searched."
+        self.exporting.start(
+            "Exporting",
+            lambda monitor: tasks.export_detections(results, out, to, monitor, overwrite=overwrite),
+            lambda _: self.told.emit(report),
+        )
+
+    def _choose_thresholds(self, chosen: dict[str, float]) -> None:
+        own = {each.name: each.threshold for each in self.model.classes} if self.model else {}
+        self.chosen_thresholds, self.thresholds = chosen, own | chosen
+
+    def _forget(self, photos: Sequence[Photo]) -> None:
+        for photo in photos:
+            self.findings.pop(photo, None)
+            self.failures.pop(photo, None)
+        self._scores = None
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, _Searched):
+            if isinstance(event.outcome, str):
+                self.failures[event.photo] = event.outcome
+            else:
+                self.findings[event.photo], self._scores = event.outcome, None
+
+
+def _search(model: "Model", zoom: float, photos: list[Photo], done: int, monitor: Monitor) -> None:
+    """`done` photos were searched before these."""
+
+    def search(photo: Photo) -> _Searched:
         try:
             image = read_image(photo.path, upright=photo.upright)
-            return Finding(photo, (image.shape[1], image.shape[0]), model.detect(image, min_score=floor))
+            found = model.detect(image, min_score=model.lowest_score, zoom=zoom)
+            return _Searched(photo, Finding.of(photo, (image.shape[1], image.shape[0]), found))
         except Exception as error:  # one bad image must not cost the rest
-            return Finding(photo, failure=explain(error))
+            return _Searched(photo, explain(error))
 
-    monitor.report(detect(photos[0]))  # the one on screen gets every core
-    for finding in monitor.map(detect, photos[1:]):
-        monitor.report(finding)
+    model.prepare(monitor)
+    first = search(photos[0])  # the one on screen gets every core
+    for number, searched in enumerate(chain([first], monitor.map(search, photos[1:])), start=done + 1):
+        monitor.report(searched)
+        monitor.report(Progress("Detecting", number, done + len(photos)))

@@ -118,3 +118,53 @@ class Jobs(QObject):
             job.on_end()
         if job.succeeded and job.on_result:
             job.on_result(job.result)
+
+
+class Errand(QObject):
+    """One job at a time, whose progress is shown and which the user may cancel."""
+
+    changed = Signal()
+
+    def __init__(self, parent: QObject, jobs: Jobs) -> None:
+        super().__init__(parent)
+        self._jobs = jobs
+        self._job: Job | None = None
+        self.progress: Progress | None = None  # None while idle
+
+    @property
+    def running(self) -> bool:
+        return self._job is not None
+
+    def start(
+        self,
+        task: str,
+        work: Callable[[Monitor], Result],
+        on_result: Callable[[Result], None] | None = None,
+        *,
+        on_event: Listener | None = None,
+    ) -> None:
+        """It takes the place of the job before."""
+
+        def hear(event: Event) -> None:
+            if isinstance(event, Progress):
+                self.progress = event
+                self.changed.emit()
+            elif on_event is not None:
+                on_event(event)
+
+        def end() -> None:
+            self._job = self.progress = None
+            if job.succeeded and on_result is not None:
+                on_result(job.result)
+            self.changed.emit()
+
+        if self._job is not None:
+            self._job.abandon()
+        job = self._job = self._jobs.start(work, on_event=hear, on_end=end)
+        hear(Progress(task, 0, 0))
+
+    def cancel(self) -> None:
+        if self._job is not None:
+            self._job.abandon()
+            self._job = self.progress = None
+            self.changed.emit()

@@ -14,19 +14,26 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.demo.dataset import draw_demo
 from hdpm_core.dpm.picture import component_pictures
+from hdpm_core.export.exporting import export_detections
 from hdpm_core.features.extractors import extractor_for
+from hdpm_core.hierarchy.lookalikes import Lookalikes
+from hdpm_core.report.page import write_report
 from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
 from hdpm_core.review.outliers import rank_outliers
+from hdpm_core.runs.assessing import Contender, Scan
 from hdpm_core.runs.evaluating import evaluate
 from hdpm_core.runs.folder import Run, is_run, load_run, read_header, read_projection
 from hdpm_core.runs.model_file import load_model, save_model
 from hdpm_core.runs.training import train
 
 __all__ = [
+    "Contender",
+    "Lookalikes",
     "compare_runs",
     "component_pictures",
     "draw_demo",
     "evaluate",
+    "export_detections",
     "extractor_for",
     "is_older_than_edits",
     "is_run",
@@ -65,3 +72,14 @@ def resume(dataset: Dataset, folder: Path, monitor: Monitor) -> Run:
 def latest_run(folders: list[Path], dataset: Dataset | None) -> Run | None:
     """The first of `folders` that the user has not deleted."""
     return next((relocated(load_run(folder), dataset) for folder in folders if is_run(folder)), None)
+
+
+def report(
+    folder: Path,
+    dataset: Dataset | None,
+    out: Path,
+    split: str | None,
+    scans: dict[str, Scan],
+    monitor: Monitor,
+) -> None:
+    write_report(relocated(load_run(folder), dataset), dataset, out, split, monitor, scans)

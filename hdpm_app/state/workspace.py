@@ -7,8 +7,9 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.corrections import Corrections
-from hdpm_app.state.detecting import Detecting, Photo
+from hdpm_app.state.detecting import Detecting
 from hdpm_app.state.editing import Editing
+from hdpm_app.state.evaluating import Evaluating
 from hdpm_app.state.folders import new_run_folder
 from hdpm_app.state.jobs import Job, Jobs
 from hdpm_app.state.memory import Memory
@@ -22,6 +23,7 @@ from hdpm_core.base.files import data_folder
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.export.findings import Photo
 from hdpm_core.features.weights import weights_ready
 from hdpm_core.hierarchy.tree import Tree
 
@@ -35,6 +37,7 @@ class Page(IntEnum):
     TRAIN = 2
     REVIEW = 3
     DETECT = 4
+    EVALUATE = 5
 
 
 class Workspace(QObject):
@@ -59,14 +62,16 @@ class Workspace(QObject):
         self.reviewing = Reviewing(self, self.jobs, self.editing)
         self.detecting = Detecting(self, self.jobs, self.pictures)
         self.corrections = Corrections(self, self.jobs, self.editing, self.training)
+        self.evaluating = Evaluating(self, self.jobs)
         self.class_name = ""
         self.opening: Progress | None = None
         self._opening_job: Job | None = None
 
         for failed in (self.memory.failed, self.jobs.failed, self.editing.failed, self.detecting.failed):
             failed.connect(self.failed)
-        for told in (self.editing.told, self.training.told, self.detecting.told):
+        for told in (self.editing.told, self.training.told, self.detecting.told, self.evaluating.told):
             told.connect(self.told)
+        self.editing.opened.connect(self.evaluating.forget)
         self.editing.changed.connect(self._follow_classes)
         self.training.begun.connect(self._remember_run)
         self.training.fell_through.connect(self._show_latest_run)
@@ -79,6 +84,10 @@ class Workspace(QObject):
     @property
     def tree(self) -> Tree | None:
         return self.training.trees.get(self.class_name)
+
+    def detector_tree(self, class_name: str) -> Tree | None:
+        """The tree behind the model in use. A model file has none."""
+        return self.training.trees.get(class_name) if self.detecting.model is self.training.model else None
 
     def class_counts(self) -> dict[str, int]:
         """The classes on offer. The current one stays even when its last box is deleted."""
@@ -94,10 +103,10 @@ class Workspace(QObject):
     def go_to(self, page: Page) -> None:
         self.page_wanted.emit(page)
 
-    def open(self, path: Path) -> None:
-        """Open a dataset, a run or a model file."""
+    def open(self, path: Path, then: Callable[[], None] = lambda: None) -> None:
+        """Open a dataset, a run or a model file. `then` follows if that succeeds."""
         homes = self.memory.homes()
-        self._open(f"Opening {path.name}", lambda monitor: open_path(path, homes, monitor))
+        self._open(f"Opening {path.name}", lambda monitor: open_path(path, homes, monitor), then)
 
     def open_demo(self, folder: Path | None = None) -> None:
         self._open("Drawing the demo", lambda monitor: open_demo(folder or data_folder() / "demo", monitor))
@@ -165,7 +174,13 @@ class Workspace(QObject):
             self.weights_wanted.emit(reason, then)
         return missing
 
-    def _open(self, task: str, work: Callable[[Monitor], Opened]) -> None:
+    def _open(
+        self, task: str, work: Callable[[Monitor], Opened], then: Callable[[], None] = lambda: None
+    ) -> None:
+        def take(opened: Opened) -> None:
+            self._take(opened)
+            then()
+
         def hear(event: Event) -> None:
             if isinstance(event, Progress):
                 self.opening = event
@@ -178,7 +193,7 @@ class Workspace(QObject):
             return
         self.cancel_opening()
         self.opening_began.emit()
-        self._opening_job = self.jobs.start(work, self._take, on_event=hear, on_end=self.cancel_opening)
+        self._opening_job = self.jobs.start(work, take, on_event=hear, on_end=self.cancel_opening)
         hear(Progress(task, 0, 0))
 
     def _take(self, opened: Opened) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QUrl
+from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
@@ -70,6 +70,20 @@ def confirm_stopping(parent: QWidget) -> bool:
     box.exec()
     box.deleteLater()
     return box.clickedButton() is stop
+
+
+def ask_which(parent: QWidget, question: str, details: str, *answers: str) -> str | None:
+    """One of `answers`, of which the first is the default, or None for Cancel."""
+    box = QMessageBox(QMessageBox.Icon.Question, "HDPM", f"{question}\n\n{details}", parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    buttons = [box.addButton(answer, QMessageBox.ButtonRole.AcceptRole) for answer in answers]
+    box.setDefaultButton(buttons[0])
+    box.addButton(QMessageBox.StandardButton.Cancel)
+    box.exec()
+    box.deleteLater()
+    return next(
+        (text for text, each in zip(answers, buttons, strict=True) if each is box.clickedButton()), None
+    )
 
 
 def reveal(path: Path) -> bool:

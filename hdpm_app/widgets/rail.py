@@ -16,6 +16,7 @@ _PAGES = {
     Page.TRAIN: ("file-tree-outline", "Grow the tree of sub-categories"),
     Page.REVIEW: ("clipboard-check-outline", "Check the boxes that training doubted"),
     Page.DETECT: ("image-search-outline", "Run the detector on any images"),
+    Page.EVALUATE: ("chart-line", "Measure the detector, see its mistakes and compare runs"),
 }
 
 

@@ -146,6 +146,10 @@ class Dataset:
             raise HdpmError(f"{self.root} has no labelled images in a split {name!r}. Its splits: {known}.")
         return images
 
+    def fairest_split(self) -> str:
+        """The one to measure a model on: test, or else the next best."""
+        return next((name for name in ("test", "val") if name in self._split_counts), "train")
+
     def training_images(self) -> tuple[ImageRecord, ...]:
         """The images of train and val that are labelled, have boxes or are complete for some class."""
         return tuple(

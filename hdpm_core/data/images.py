@@ -99,14 +99,20 @@ def find_images(paths: Iterable[Path]) -> list[Path]:
 
 def crop(image: np.ndarray, box: Box, margin: float = 0.0) -> np.ndarray:
     """A copy of the box, grown each way by `margin` of its size and clipped to the image. Never empty."""
+    x0, y0, x1, y1 = map(int, crop_frame(box, margin, image.shape[1], image.shape[0]))
+    return image[y0:y1, x0:x1].copy()
 
-    def span(low: float, high: float, limit: int) -> slice:
+
+def crop_frame(box: Box, margin: float, width: int, height: int) -> Box:
+    """The pixels that `crop` takes from an image of this size."""
+
+    def span(low: float, high: float, limit: int) -> tuple[int, int]:
         extra = margin * (high - low)
         start = min(max(math.floor(low - extra), 0), limit - 1)
-        return slice(start, max(math.ceil(high + extra), start + 1))
+        return start, min(max(math.ceil(high + extra), start + 1), limit)
 
-    x0, y0, x1, y1 = box
-    return image[span(y0, y1, image.shape[0]), span(x0, x1, image.shape[1])].copy()
+    (x0, x1), (y0, y1) = span(box[0], box[2], width), span(box[1], box[3], height)
+    return Box(x0, y0, x1, y1)
 
 
 def _decode(path: Path, upright: bool, longest_side: int | None) -> np.ndarray:

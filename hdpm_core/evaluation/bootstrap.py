@@ -24,6 +24,20 @@ class Gain:
         """Whether the interval leaves out zero."""
         return self.low > 0 or self.high < 0
 
+    @property
+    def interval(self) -> str:
+        return f"{self.low:+.1f} to {self.high:+.1f}".replace("-", "−")
+
+    @property
+    def verdict(self) -> str:
+        """The gain in a few words, for the default confidence."""
+        if not self.is_clear:
+            return f"{self} AP, which may be chance (95% interval {self.interval})"
+        return f"{self} AP, a clear {'gain' if self.low > 0 else 'loss'} (95% interval {self.interval})"
+
+    def __str__(self) -> str:
+        return f"{self.points:+.1f}".replace("-", "−")
+
 
 def paired_gain(
     pairs: Sequence[tuple[Outcomes, Outcomes]],

@@ -53,6 +53,11 @@ class Calibration:
         return Calibration(float(slope), float(intercept))
 
 
+def score_text(score: float, calibrated: bool) -> str:
+    """A probability in percent, or a margin with its sign."""
+    return f"{score:.0%}" if calibrated else f"{score:+.2f}"
+
+
 def _logistic(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logits))
 

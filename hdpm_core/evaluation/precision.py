@@ -46,6 +46,14 @@ class PrecisionRecall:
         f1[:-1][self.scores[:-1] == self.scores[1:]] = -1  # no threshold cuts between equal scores
         return float(self.scores[f1.argmax()])
 
+    @property
+    def outline(self) -> np.ndarray:
+        """The corners (k, 2), as recall and precision, of the staircase whose area is `ap`."""
+        best = self._best_precision_from_here()
+        ends = np.flatnonzero(np.diff(best, append=0))
+        recalls = np.repeat(np.append(0, self.recall[ends]), 2)[1:]
+        return np.column_stack([recalls, np.append(np.repeat(best[ends], 2), 0)])
+
     def _best_precision_from_here(self) -> np.ndarray:
         return np.maximum.accumulate(self.precision[::-1])[::-1]
 

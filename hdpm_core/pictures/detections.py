@@ -3,36 +3,42 @@
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.classes import tidy
+from hdpm_core.evaluation.calibration import score_text
 from hdpm_core.hierarchy.detector import Detection
 from hdpm_core.hierarchy.tree import ROOT_ID, node_title
-from hdpm_core.pictures.sheet import CARD, HIGHLIGHT, Sheet, grid, mapped, shortened, text_width
+from hdpm_core.pictures.sheet import CARD, HIGHLIGHT, TEXT, Sheet, grid, mapped, shortened, text_width
 
 _COLUMNS = 3
 _CELL_WIDTH, _CELL_HEIGHT = 480, 360
-_SINGLE_SIDE = 960
+_SMALLEST_TEXT, _TEXT_SHARE = 12, 1 / 60  # pixels, and of an image's longer side
 _LABEL_SIZE, _LABEL_HEIGHT, _LABEL_PADDING = 13, 19, 5
 _TITLE = "Detections"
 _LEGEND = "Each label gives the class, the score and any sub-category that fired. Thin squares are parts."
 
 
-def draw_detections(image: np.ndarray, detections: Sequence[Detection]) -> Image.Image:
-    """One RGB image, shown large, with its detections (best first)."""
-    scale = _SINGLE_SIDE / max(image.shape[:2])
-    return _draw_grid([(image, detections)], image.shape[1] * scale, image.shape[0] * scale)
+def draw_detections(image: np.ndarray, detections: Sequence[Detection], *, calibrated: bool) -> Image.Image:
+    """A copy of one RGB image at its own size, with its detections (best first)."""
+    picture = Image.fromarray(image)
+    pen, size = ImageDraw.Draw(picture), max(_SMALLEST_TEXT, round(max(picture.size) * _TEXT_SHARE))
+    font, padding = ImageFont.load_default(size), size // 4
+    for detection in reversed(detections):
+        pen.rectangle(detection.box, outline=HIGHLIGHT, width=size // 6)
+    for detection in reversed(detections):
+        label = f"{tidy(detection.class_name)} {score_text(detection.score, calibrated)}"
+        width, height = font.getlength(label) + 2 * padding, size + 2 * padding
+        x, y = max(min(detection.box.x0, picture.width - width), 0), max(detection.box.y0 - height, 0)
+        pen.rectangle((x, y, x + width, y + height), HIGHLIGHT)
+        pen.text((x + padding, y + height / 2), label, TEXT, font, "lm")
+    return picture
 
 
 def draw_detection_sheet(results: Sequence[tuple[np.ndarray, Sequence[Detection]]]) -> Image.Image:
     """A grid of RGB images, each with its detections (best first)."""
-    return _draw_grid(results, _CELL_WIDTH, _CELL_HEIGHT)
-
-
-def _draw_grid(
-    results: Sequence[tuple[np.ndarray, Sequence[Detection]]], cell_width: float, cell_height: float
-) -> Image.Image:
-    cells, width, height = grid(len(results), _COLUMNS, cell_width, cell_height)
+    cells, width, height = grid(len(results), _COLUMNS, _CELL_WIDTH, _CELL_HEIGHT)
     sheet = Sheet(width, height, _TITLE, _LEGEND)
     for (image, detections), cell in zip(results, cells, strict=True):
         whole, place = Box(0, 0, image.shape[1], image.shape[0]), sheet.picture(image, cell)

@@ -7,7 +7,7 @@ from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.evaluation.matching import Truth
-from hdpm_core.evaluation.precision import PrecisionRecall, evaluate_detections
+from hdpm_core.evaluation.precision import Outcomes, PrecisionRecall
 from hdpm_core.hierarchy.detector import LOWEST_MARGIN, Model
 
 
@@ -24,17 +24,32 @@ def evaluate(
 
     An unreadable image is an error, since AP would be wrong.
     """
+    found = outcomes_by_class(model, dataset, split, monitor, exact=exact, box_regression=box_regression)
+    return {name: outcomes.curve for name, outcomes in found.items()}
+
+
+def outcomes_by_class(
+    model: Model,
+    dataset: Dataset,
+    split: str = "test",
+    monitor: Monitor | None = None,
+    *,
+    exact: bool = False,
+    box_regression: bool = True,
+) -> dict[str, Outcomes]:
+    """What became of each detection; see `evaluate`."""
     records = dataset.split(split)
     monitor, truths, mistakes = monitor or Monitor(), {}, []
     for name in model.class_names:
         try:
-            truths[name] = _truths(dataset, split, name)
+            truths[name] = split_truths(dataset, split, name)
         except HdpmError as error:
             mistakes.append(error)
     if not truths:
         raise mistakes[0]
     for mistake in mistakes:
         monitor.report(Notice(str(mistake)))
+    model.prepare(monitor)
     min_score = 0 if model.calibrated else LOWEST_MARGIN
 
     def detect(record: ImageRecord) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -49,12 +64,12 @@ def evaluate(
 
     found = list(monitor.map(detect, records, "Evaluating"))
     return {
-        name: evaluate_detections([found[index][name] for index in known], list(known.values()))
+        name: Outcomes.of([found[index][name] for index in known], list(known.values()))
         for name, known in truths.items()
     }
 
 
-def _truths(dataset: Dataset, split: str, class_name: str) -> dict[int, Truth]:
+def split_truths(dataset: Dataset, split: str, class_name: str) -> dict[int, Truth]:
     """By index in the split, for the images in which every object of the class has its box."""
     name = dataset.resolve_class(class_name)
     records = enumerate(dataset.split(split))

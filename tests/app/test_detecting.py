@@ -1,17 +1,22 @@
 import csv
 import json
 import shutil
-from pathlib import Path
-from types import SimpleNamespace
+import threading
+from dataclasses import replace
 
 import pytest
+from PIL import Image
 
-from hdpm_app.state.export import write_detections
 from hdpm_app.state.workspace import Page
+from hdpm_app.views.detect import outlets
 from hdpm_app.widgets import dialogs
-from hdpm_core.data.boxes import Box
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.images import read_image
+from hdpm_core.data.opening import open_dataset
+from hdpm_core.hierarchy.detector import Model
 from hdpm_core.runs.model_file import save_model
+from tests.data.making import contents
 
 
 @pytest.fixture
@@ -24,6 +29,13 @@ def page(user, trained):
     return user.window.detect
 
 
+def export(user, title):
+    next(
+        each for each in user.window.detect.export.menu().actions() if each.text().startswith(title)
+    ).trigger()
+    user.wait_until_idle()
+
+
 def test_the_page_shows_what_the_model_finds_at_its_own_threshold(user, page, trained):
     found = 0
     for photo in user.workspace.detecting.photos:
@@ -32,26 +44,26 @@ def test_the_page_shows_what_the_model_finds_at_its_own_threshold(user, page, tr
         found += len(expected)
         user.press("D")
     assert found > 0 and page.summary.text() == f"{found} found in 6 images"
-    assert page.threshold.text() == f"{trained.model.threshold('fish'):.0%}"
+    assert page.threshold.value.text() == f"{trained.model.threshold('fish'):.0%}"
 
 
-def test_the_slider_acts_without_detecting_again(user, page):
+def test_the_slider_acts_without_detecting_again(user, page, monkeypatch):
     def total():
         return sum(len(page.describe(row).boxes) for row in range(page.grid.count()))
 
     usual = total()
-    page.slider.setFocus()
+    monkeypatch.setattr(Model, "detect", None)
+    page.threshold.slider.setFocus()
     user.press("Home")
-    assert total() > usual
+    assert total() > usual and page.summary.text() == f"{total()} found in 6 images"
     user.press("End")
-    assert total() == 0 and not user.workspace.jobs.busy
+    assert total() == 0 and not user.workspace.detecting.search.running
 
 
 def test_export_what_is_shown(user, page, tmp_path, monkeypatch):
     monkeypatch.setattr(dialogs, "ask_where_to_save", lambda _parent, _title, name: tmp_path / name)
-    for choice in page.export.menu().actions():
-        choice.trigger()
-    user.wait_until_idle()
+    export(user, "CSV")
+    export(user, "JSON")
     detecting = user.workspace.detecting
     shown = [
         edge for photo in detecting.photos for each in detecting.shown(photo) for edge in each.box.to_voc()
@@ -64,10 +76,134 @@ def test_export_what_is_shown(user, page, tmp_path, monkeypatch):
     ]
 
 
-def test_a_class_name_is_not_exported_as_a_formula(tmp_path):
-    detection = SimpleNamespace(class_name="=1+1", score=-0.5, box=Box(0, 0, 9, 9), node_id="root")
-    write_detections(tmp_path / "out.csv", [(Path("a.jpg"), detection)])
-    assert "a.jpg,'=1+1,-0.5,1.0,1.0,9.0,9.0" in (tmp_path / "out.csv").read_text("utf-8-sig")
+def test_exporting_into_a_full_folder_asks_first(user, page, tmp_path, monkeypatch):
+    out, label = tmp_path / "out", tmp_path / "out" / "Annotations" / "test-001.xml"
+    label.parent.mkdir(parents=True)
+    label.write_text("mine")
+    answers = iter([None, outlets.NEW_FOLDER, outlets.REPLACE])
+    monkeypatch.setattr(dialogs, "ask_folder", lambda *_: out)
+    monkeypatch.setattr(dialogs, "ask_which", lambda *_: next(answers))
+    before = contents(out)
+    export(user, "VOC XML")
+    assert contents(out) == before
+    export(user, "VOC XML")
+    shown = user.workspace.detecting.count_shown()
+    assert open_dataset(out / "detections-voc").class_counts() == {"fish": shown}
+    assert label.read_text() == "mine"
+    export(user, "VOC XML")
+    assert "<annotation" in label.read_text()
+
+
+def test_images_are_not_exported_into_the_open_dataset(user, page, trained, monkeypatch):
+    monkeypatch.setattr(dialogs, "ask_folder", lambda *_: trained.dataset_path / "Annotations")
+    export(user, "YOLO")
+    assert "in the open dataset" in user.read_error()
+
+
+def test_stop_a_long_search_and_go_on(user, trained, monkeypatch):
+    searched, gate, detect = [], threading.Event(), Model.detect
+
+    def held_after_the_first(model, image, **options):
+        searched.append(image)
+        assert len(searched) == 1 or gate.wait(60)
+        return detect(model, image, **options)
+
+    monkeypatch.setattr(Model, "detect", held_after_the_first)
+    user.open(trained.folder)
+    user.go_to("Detect")
+    page, detecting = user.window.detect, user.workspace.detecting
+    user.click(page.test_images)
+    user.wait_for(lambda: page.searching.words.text() == "Detecting: 1 of 6")
+    user.click(page.searching.cancel)
+    gate.set()
+    user.go_to("Train")
+    user.go_to("Detect")
+    user.wait_until_idle()
+    (first,) = detecting.findings.values()
+    assert page.export.isEnabled()
+    user.click(page.resume)
+    user.wait_until_idle()
+    assert detecting.complete and detecting.findings[first.photo] is first and not page.resume.isVisible()
+
+
+def test_a_model_that_cannot_be_prepared_fails_once(user, trained, monkeypatch):
+    def offline(*_):
+        raise HdpmError("Cannot download the pretrained network.")
+
+    monkeypatch.setattr(Model, "prepare", offline)
+    user.open(trained.folder)
+    user.go_to("Detect")
+    user.click(user.window.detect.test_images)
+    assert "Cannot download" in user.read_error() and user.window.detect.resume.isVisible()
+
+
+def test_a_detection_shows_the_training_example_that_it_is(user, trained):
+    user.open(trained.folder)
+    tree, page = trained.trees["fish"], user.window.detect
+    sample = tree.samples[tree.nodes["root"].members[0]]
+    user.open(sample.path)
+    page.threshold.slider.setFocus()
+    user.press("Home")
+    found = max(page.view.detections, key=lambda each: overlap(each.box, sample.box))
+    for _ in range(page.view.detections.index(found)):
+        user.press("S")
+    user.wait_until_idle()
+    assert page.view.chosen == found and page.kin.samples[0] == sample
+    smallest = min(page.view.detections, key=lambda each: each.box.area)
+    user.wait_for(lambda: page.view.ready)
+    user.click(page.view, page.view.area_of(smallest.box).center().toPoint())
+    assert page.view.chosen == smallest
+
+
+def test_ask_for_smaller_objects(user, trained, tmp_path):
+    tree = trained.trees["fish"]
+    sample = tree.samples[tree.nodes["root"].members[0]]
+    with Image.open(sample.path) as photo:
+        photo.reduce(4).save(tmp_path / "far.png")
+    box, view = Box(*(edge / 4 for edge in sample.box)), user.window.detect.view
+    user.open(trained.folder)
+    user.open(tmp_path / "far.png")
+    assert not any(overlap(each.box, box) > 0.5 for each in view.detections)
+    user.pick(user.window.detect.sizes, "Down to ¼")
+    user.wait_until_idle()
+    assert any(overlap(each.box, box) > 0.5 for each in view.detections)
+
+
+def test_each_class_has_a_threshold_of_its_own(user, trained, tmp_path):
+    (fish,) = trained.model.classes
+    save_model(replace(trained.model, classes=(fish, replace(fish, name="twin"))), tmp_path / "two.hdpm")
+    user.open(tmp_path / "two.hdpm")
+    user.open(trained.trees["fish"].samples[0].path)
+    page = user.window.detect
+    user.pick(page.threshold.classes, "twin")
+    page.threshold.slider.setFocus()
+    user.press("End")
+    assert user.workspace.detecting.thresholds == {"fish": fish.threshold, "twin": 1}
+
+
+def test_send_detections_to_the_editor(user, page):
+    detecting, sent = user.workspace.detecting, []
+    user.workspace.proposals_sent.connect(sent.append)
+    user.click(page.send)
+    user.wait_until_idle()
+    assert sent == [
+        {photo.path.stem: found for photo in detecting.photos if (found := detecting.shown(photo))}
+    ]
+    assert user.window.page == Page.DATASET
+
+
+def test_send_new_photos_to_the_editor(user, trained, tmp_path, monkeypatch):
+    (photos := tmp_path / "photos").mkdir()
+    tree = trained.trees["fish"]
+    shutil.copy(tree.samples[tree.nodes["root"].members[0]].path, photos / "new.jpg")
+    user.open(trained.folder)
+    user.open(photos / "new.jpg")
+    boxes = [each.box for each in user.window.detect.view.detections]
+    monkeypatch.setattr(dialogs, "ask_which", lambda *_: outlets.OPEN_FOLDER)
+    user.click(user.window.detect.send)
+    user.wait_until_idle()
+    assert user.workspace.dataset.root == photos and user.workspace.detecting.findings
+    assert boxes and [each.box for each in user.window.dataset.proposing.of("new")] == boxes
 
 
 def test_drop_a_model_and_a_folder_with_a_broken_image(user, trained, tmp_path):
@@ -95,8 +231,8 @@ def test_detect_with_a_released_model(user, shared):
 def test_an_export_says_that_it_lacks_the_images_that_failed(user, trained, tmp_path):
     (broken := tmp_path / "broken.jpg").write_text("not a picture")
     user.open(trained.folder)
-    user.open(broken)
+    user.open(broken, trained.trees["fish"].samples[0].path)
     assert user.window.detect.title.text().count("broken.jpg") == 1
-    user.workspace.detecting.export(tmp_path / "found.csv")
+    user.workspace.detecting.export("csv", tmp_path / "found.csv")
     user.wait_until_idle()
     assert "leaves out 1 image" in user.window.messages.texts()[-1]

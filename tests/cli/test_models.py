@@ -15,6 +15,7 @@ from hdpm_core.data.boxes import Box, overlaps
 from hdpm_core.demo import dataset as demo_dataset
 from hdpm_core.hierarchy.events import NodeDone
 from hdpm_core.runs.folder import load_run
+from hdpm_core.runs.model_file import save_model
 from tests.data.making import annotation_xml, contents, noise, write
 
 SIZE = (192, 128)
@@ -183,3 +184,50 @@ def test_with_no_window_the_demo_writes_its_pictures_and_can_run_twice(hdpm, tmp
     for name in ("tree.png", "outliers.png", "detections.png"):
         with Image.open(notes.with_name(name)) as picture:
             assert picture.entropy() > 1
+
+
+def test_detect_exports_and_replaces_nothing_unasked(hdpm, shapes, trained, tmp_path):
+    command = ("detect", trained, shapes / "test", "--to", "yolo", "--out", tmp_path / "out")
+    found = hdpm(*command, "--json").json
+    counts = hdpm("inspect", tmp_path / "out", "--json").json["classes"]
+    assert counts == {name: sum(row["class"] == name for row in found) for name in ("ring", "cross")}
+    before = contents(tmp_path)
+    hdpm(*command, "--min-score", 0).assert_mistake(tmp_path / "out", "--overwrite")
+    assert contents(tmp_path) == before
+    assert hdpm(*command, "--min-score", 0, "--overwrite").status == 0 and contents(tmp_path) != before
+    hdpm(*command[:5]).assert_mistake("--out")
+
+
+def test_detect_zooms_for_smaller_objects(hdpm, shapes, trained, tmp_path):
+    with Image.open(shapes / "test" / "16.png") as image:
+        image.reduce(4).save(tmp_path / "far.png")
+
+    def finds_the_ring(*options):
+        found = hdpm("detect", trained, tmp_path / "far.png", "--json", "--min-score", 0, *options).json
+        rings = [row["box"] for row in found if row["class"] == "ring"]
+        return any(iou([4 * edge for edge in best], corners(16)[0]) > 0.5 for best in rings[:1])
+
+    assert finds_the_ring("--zoom", 4) and not finds_the_ring()
+    hdpm("detect", trained, tmp_path / "far.png", "--zoom", "nan").assert_mistake("--zoom")
+
+
+def test_evaluate_against_a_model_that_finds_nothing(hdpm, shapes, trained, tmp_path):
+    model = load_run(trained).model
+    ring = model.classes[0]
+    blind = replace(model, classes=(replace(ring, name="RING", scale=replace(ring.scale, largest=0.1)),))
+    save_model(blind, tmp_path / "blind.hdpm")
+    classes = hdpm("evaluate", trained, shapes, "--against", tmp_path / "blind.hdpm", "--json").json[
+        "classes"
+    ]
+    against = classes["ring"]["against"]
+    assert against["gain"] == pytest.approx(classes["ring"]["ap"] - against["ap"])
+    assert 0 < against["low"] <= against["gain"] <= against["high"] and "against" not in classes["cross"]
+
+
+def test_report_covers_each_class_and_keeps_an_earlier_file(hdpm, shapes, trained, tmp_path):
+    out = tmp_path / "report.html"
+    assert hdpm("report", trained, "--out", out).status == 0
+    for name, figures in hdpm("evaluate", trained, shapes, "--json").json["classes"].items():
+        section = out.read_text("utf-8").partition(f"<h2>{name}</h2>")[2].partition("</section>")[0]
+        assert f"AP {figures['ap']:.1f}" in section
+    hdpm("report", trained, "--out", out).assert_mistake(out, "--overwrite")

@@ -1,16 +1,20 @@
 """Images in, detections out, with a threshold that acts at once."""
 
-from PySide6.QtCore import QSize, QSizeF, Qt
+from functools import partial
+
+from PySide6.QtCore import QSize, QSizeF
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QCheckBox, QMenu, QSlider, QWidget
+from PySide6.QtWidgets import QCheckBox, QMenu, QWidget
 
 from hdpm_app.commands import Commands
-from hdpm_app.state.detecting import Photo
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Page, Workspace
-from hdpm_app.views.detect.view import DetectionView, confidence
-from hdpm_app.widgets import dialogs
+from hdpm_app.views.detect import outlets
+from hdpm_app.views.detect.kin import KinPanel
+from hdpm_app.views.detect.threshold import ThresholdBar
+from hdpm_app.views.detect.view import DetectionView
+from hdpm_app.widgets.activity import Activity
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
     STRETCH,
@@ -22,18 +26,19 @@ from hdpm_app.widgets.controls import (
     holder,
     label,
     panel,
-    progress_bar,
     row,
     splitter,
     tool,
 )
 from hdpm_app.widgets.empty import ContentOrAdvice
 from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_app.widgets.model_chooser import model_chooser
 from hdpm_app.widgets.painting import Badge
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.export.findings import Photo
+from hdpm_core.export.forms import EXPORTS
 
-_STEPS = 100  # of the slider, per unit of score
-_HIGHEST_MARGIN = 2.0
+_ZOOMS = {"Usual sizes": 1.0, "Down to ½ size": 2.0, "Down to ¼ size": 4.0, "Down to ⅛ size": 8.0}
 
 
 class DetectPage(QWidget):
@@ -41,13 +46,6 @@ class DetectPage(QWidget):
         super().__init__()
         self._workspace, self._detecting = workspace, workspace.detecting
         self._header = self._make_header(commands)
-        self.summary, self._bar = ElidedLabel(role="heading"), progress_bar()
-        self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(140, 126))
-        clear = action(self, "Empty the list", self._detecting.clear, glyph="playlist-remove")
-        gallery = panel(
-            row(self.summary, tool(clear), grow=self.summary), self._bar, self.grid, grow=self.grid, margin=10
-        )
-
         self._open = button(
             "Open model…", "cube-outline", "A .hdpm or .mat file", commands.open_model.trigger
         )
@@ -57,107 +55,117 @@ class DetectPage(QWidget):
         self._add = button(
             "Open images…", "image-outline", "Choose images", commands.open_images.trigger, primary=True
         )
-        content = splitter(gallery, self._make_viewer(), (320, 860))
+        content = splitter(self._make_gallery(), self._make_viewer(), (290, 880))
         self.stack = ContentOrAdvice(content, "image-search-outline", self._go, self._open, self._add)
         self.setLayout(column(self._header, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack))
 
-        self.grid.chosen.connect(self._refresh)
         self._detecting.photos_changed.connect(self._list_photos)
-        self._detecting.model_changed.connect(self._show_model)
-        for signal in (self._detecting.changed, workspace.editing.opened, workspace.training.begun):
+        for signal in (
+            self.grid.chosen,
+            self.view.chosen_changed,
+            self._detecting.changed,
+            self._detecting.model_changed,
+            workspace.editing.opened,
+            workspace.training.begun,
+        ):
             signal.connect(self._refresh)
 
     def _make_header(self, commands: Commands) -> QWidget:
-        self.models = chooser("The model to detect with")
-        self.models.setPlaceholderText("None yet")
-        self.models.activated.connect(
-            lambda place: self._detecting.prefer_opened(self.models.itemData(place))
+        workspace = self._workspace
+        images = button(
+            "Images…", "image-plus-outline", "Add images, or drop them here", commands.open_images.trigger
+        )
+        folder = button(
+            "Folder…",
+            "folder-plus-outline",
+            "Add every image in a folder",
+            commands.open_image_folder.trigger,
         )
         self.test_images = button(
             "Test images", "image-multiple-outline", "Add the dataset's test split", self._add_tests
         )
-        self.export = button("Export", "export-variant", "Write the detections above the threshold to a file")
-        self.export.setProperty("role", "menu")
-        formats = QMenu(self)
-        formats.addAction("As JSON…", lambda: self._export("detections.json"))
-        formats.addAction("As CSV…", lambda: self._export("detections.csv"))
-        self.export.setMenu(formats)
-        return holder(
-            row(
-                button(
-                    "Images…",
-                    "image-plus-outline",
-                    "Add images, or drop them here",
-                    commands.open_images.trigger,
-                ),
-                button(
-                    "Folder…",
-                    "folder-plus-outline",
-                    "Add every image in a folder",
-                    commands.open_image_folder.trigger,
-                ),
-                self.test_images,
-                STRETCH,
-                label("Model", "muted"),
-                self.models,
-                self.export,
-            )
+        self.models = model_chooser(workspace)
+        self.models.setMaximumWidth(220)
+        self.sizes = chooser(
+            "The sizes of object to look for. The usual ones are those of training, with a wide margin. "
+            "Each step down takes up to four times as long."
         )
+        for text, zoom in _ZOOMS.items():
+            self.sizes.addItem(text, zoom)
+        self.sizes.activated.connect(lambda place: self._detecting.set_zoom(self.sizes.itemData(place)))
+        self.send = button(
+            "Send to editor",
+            "square-edit-outline",
+            "Offer the detections above the threshold as boxes to accept or dismiss",
+            lambda: outlets.send_to_editor(self, workspace),
+        )
+        self.export = button("Export", "export-variant", "Write the detections above the threshold")
+        self.export.setProperty("role", "menu")
+        forms = QMenu(self)
+        for to, form in EXPORTS.items():
+            forms.addAction(f"{form.title}…", partial(outlets.export, self, workspace, to))
+        self.export.setMenu(forms)
+        settings = row(label("Model", "muted"), self.models, self.sizes)
+        return holder(row(images, folder, self.test_images, STRETCH, settings, self.send, self.export))
+
+    def _make_gallery(self) -> QWidget:
+        detecting = self._detecting
+        self.summary = ElidedLabel(role="heading")
+        self.searching, self.exporting = Activity(detecting.search), Activity(detecting.exporting)
+        self.resume = tool(
+            action(self, "Go on", detecting.resume, glyph="play", tip="Search the remaining images"),
+            text=True,
+        )
+        clear = tool(action(self, "Empty the list", detecting.clear, glyph="playlist-remove"))
+        self._outcome = holder(row(self.summary, self.resume, clear, spacing=2, grow=self.summary))
+        self.grid = ThumbnailGrid(self._workspace.pictures, self.describe, QSize(124, 116))
+        self.grid.setAccessibleName("Images to detect in")
+        return panel(self.searching, self._outcome, self.exporting, self.grid, grow=self.grid, margin=10)
 
     def _make_viewer(self) -> QWidget:
         self.view = view = DetectionView(self._workspace.pictures)
         self.title = ElidedLabel(role="heading")
-        previous = action(view, "Previous", lambda: self.grid.step(-1), "A", glyph="chevron-left")
-        following = action(view, "Next", lambda: self.grid.step(1), "D", glyph="chevron-right")
+        steps = (
+            action(view, "Previous image", lambda: self.grid.step(-1), "A", glyph="chevron-left"),
+            action(view, "Next image", lambda: self.grid.step(1), "D", glyph="chevron-right"),
+            action(view, "Next image with a detection", self._skip, "N", glyph="chevron-double-right"),
+        )
+        self._next_box = action(view, "Next detection", lambda: view.step(1), "S", glyph="select-multiple")
         fit = action(view, "Fit the image", view.fit, "Ctrl+F", glyph="fit-to-screen-outline")
         self.parts = QCheckBox("Show parts")
         self.parts.setChecked(True)
-        self.parts.setToolTip("Outline where each part of the model settled")
+        self.parts.setToolTip("Outline where each part of the chosen detection settled")
         self.parts.toggled.connect(self._refresh)
-        self.slider = QSlider(Qt.Orientation.Horizontal)
-        self.slider.setAccessibleName("Threshold")
-        self.slider.setToolTip("Lower it to find more objects, raise it for fewer false alarms")
-        self.slider.valueChanged.connect(lambda value: self._detecting.set_threshold(value / _STEPS))
-        self.threshold = label(role="heading")
-        self.threshold.setFixedWidth(48)
-        self._reset = action(
-            view,
-            "Reset",
-            lambda: self._detecting.set_threshold(None),
-            glyph="restore",
-            tip="The model's own threshold",
+        self.threshold = ThresholdBar(self._detecting)
+        self.kin = KinPanel(self._workspace)
+        heading = row(
+            *map(tool, steps),
+            self.title,
+            self.parts,
+            tool(self._next_box),
+            tool(fit),
+            spacing=4,
+            grow=self.title,
         )
-        return panel(
-            row(
-                tool(previous), tool(following), self.title, self.parts, tool(fit), spacing=4, grow=self.title
-            ),
-            view,
-            row(
-                label(" Threshold", "muted"),
-                self.slider,
-                self.threshold,
-                tool(self._reset, text=True),
-                grow=self.slider,
-            ),
-            grow=view,
-            margin=8,
-        )
+        middle = row(view, self.kin, spacing=10, grow=view)
+        return panel(heading, middle, self.threshold, grow=middle, margin=8)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._detecting.watch(True)
-        self._show_model()
+        self._refresh()
 
     def hideEvent(self, event: QHideEvent) -> None:
         self._detecting.watch(False)
 
     def describe(self, place: int) -> Tile:
-        photo = self._detecting.photos[place]
-        picture, finding = Picture(photo.path, photo.upright), self._detecting.findings.get(photo)
-        if finding is None:
+        detecting = self._detecting
+        photo = detecting.photos[place]
+        picture = Picture(photo.path, photo.upright)
+        if photo in detecting.failures:
+            return Tile(picture, detecting.failures[photo], [Badge("failed", "bad")])
+        if (finding := detecting.findings.get(photo)) is None:
             return Tile(picture, str(photo.path), [Badge("waiting", "muted")])
-        if finding.failure is not None:
-            return Tile(picture, finding.failure, [Badge("failed", "bad")])
-        boxes = [each.box for each in self._detecting.shown(photo)]
+        boxes = finding.boxes_above(detecting.thresholds)
         badges = [Badge(f"{len(boxes)} found", "good")] if boxes else []
         return Tile(picture, str(photo.path), badges, boxes, finding.size[0])
 
@@ -168,80 +176,61 @@ class DetectPage(QWidget):
             except HdpmError as error:
                 self._workspace.failed.emit(str(error))
 
-    def _export(self, name: str) -> None:
-        if path := dialogs.ask_where_to_save(self, "Export the detections", name):
-            self._detecting.export(path)
+    def _skip(self) -> None:
+        later = range((self.grid.chosen_row() or 0) + 1, self.grid.count())
+        if (place := next((place for place in later if self.describe(place).boxes), None)) is None:
+            self._workspace.told.emit("No later image has a detection above the threshold.")
+        else:
+            self.grid.choose(place)
 
     def _list_photos(self) -> None:
         self.view.show_picture(None)
         self.grid.set_captions([photo.path.name for photo in self._detecting.photos])
         self.grid.choose(0)
 
-    def _show_model(self) -> None:
-        detecting = self._detecting
-        self.models.clear()
-        if detecting.trained is not None:
-            state = "" if self._workspace.training.finished else ", unfinished"
-            self.models.addItem(f"{', '.join(detecting.trained.class_names)} (this run{state})", False)
-        if detecting.opened is not None:
-            self.models.addItem(detecting.opened[0].name, True)
-        self.models.setCurrentIndex(self.models.findData(detecting.model is not detecting.trained))
-        self._refresh()
-
     def _refresh(self) -> None:
         if not self.isVisible():
             return
         detecting, model = self._detecting, self._detecting.model
         self._header.setVisible(model is not None or self._workspace.training.live is not None)
-        self.models.setEnabled(model is not None)
         self.test_images.setVisible(self._workspace.dataset is not None)
-        self.export.setEnabled(bool(detecting.photos) and detecting.complete)
+        settled = bool(detecting.findings) and not detecting.search.running
+        self.export.setEnabled(settled and not detecting.exporting.running)
+        self.send.setEnabled(settled)
         if model is None or not detecting.photos:
             self._advise()
             return
         self.stack.show_content()
-        class_name = self._workspace.class_name
-        threshold = detecting.threshold(
-            class_name if class_name in model.class_names else model.class_names[0]
-        )
-        self.slider.blockSignals(True)
-        self.slider.setRange(
-            round(detecting.floor * _STEPS), round((1 if model.calibrated else _HIGHEST_MARGIN) * _STEPS)
-        )
-        self.slider.setValue(round(threshold * _STEPS))
-        self.slider.blockSignals(False)
-        self.threshold.setText(confidence(threshold, model.calibrated))
-        self._reset.setEnabled(detecting.chosen_threshold is not None)
+        self.threshold.refresh()
         self.view.calibrated, self.view.with_parts = model.calibrated, self.parts.isChecked()
-        self._show_progress()
+        self.kin.setVisible(model.calibrated)
+        self._summarise()
         self._show_photo(detecting.photos[self.grid.chosen_row() or 0])
         self.grid.redraw()
 
-    def _show_progress(self) -> None:
+    def _summarise(self) -> None:
         detecting = self._detecting
-        done, total = len(detecting.findings), len(detecting.photos)
-        self._bar.setVisible(done < total)
-        self._bar.setRange(0, total)
-        self._bar.setValue(done)
-        if done < total:
-            self.summary.setText(f"Detecting: {done:,} of {total:,}")
-            return
-        found = sum(len(detecting.shown(photo)) for photo in detecting.photos)
-        failed = sum(each.failure is not None for each in detecting.findings.values())
-        self.summary.setText(
-            f"{found:,} found in {count(total - failed, 'image')}" + f", {failed} failed" * bool(failed)
-        )
+        self._outcome.setVisible(not detecting.search.running)
+        if not detecting.search.running:
+            self.resume.setVisible(not detecting.complete)
+            found = f"{detecting.count_shown():,} found in {count(len(detecting.findings), 'image')}"
+            self.summary.setText(found + f", {len(detecting.failures):,} failed" * bool(detecting.failures))
 
     def _show_photo(self, photo: Photo) -> None:
-        finding, shown = self._detecting.findings.get(photo), self._detecting.shown(photo)
-        self.view.detections = shown
+        detecting = self._detecting
+        finding, shown = detecting.findings.get(photo), detecting.shown(photo)
+        self.view.show_detections(shown)
         self.view.show_picture(
-            Picture.large(photo.path, photo.upright),
-            QSizeF(*finding.size) if finding and not finding.failure else None,
+            Picture.large(photo.path, photo.upright), QSizeF(*finding.size) if finding else None
         )
-        outcome = f"{len(shown)} found" if shown else "nothing above the threshold"
-        heading = f"{photo.path.name}: {outcome if finding else 'detecting…'}"
-        self.title.setText(finding.failure if finding and finding.failure else heading)
+        self.kin.show_detection(photo, self.view.chosen if self.view.calibrated else None)
+        self.parts.setVisible(any(each.parts for each in shown))
+        self._next_box.setEnabled(len(shown) > 1)
+        if finding is None:
+            outcome = "detecting…" if detecting.search.running else "not searched yet"
+        else:
+            outcome = f"{len(shown)} found" if shown else "nothing above the threshold"
+        self.title.setText(detecting.failures.get(photo, f"{photo.path.name}: {outcome}"))
 
     def _advise(self) -> None:
         waiting = f" {count(len(self._detecting.photos), 'image')} waiting." if self._detecting.photos else ""

@@ -1,43 +1,80 @@
-"""A photo with its detections drawn over it."""
+"""A photo with its detections drawn over it, of which one is chosen."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from PySide6.QtGui import QPainter
+from PySide6.QtCore import QPointF, Signal
+from PySide6.QtGui import QMouseEvent, QPainter
 
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.photo import PhotoView
+from hdpm_core.evaluation.calibration import score_text
 from hdpm_core.hierarchy.tree import node_title
 
 if TYPE_CHECKING:
     from hdpm_core.hierarchy.detector import Detection
 
 _MOST_DETAILED = 25  # weaker detections get a bare box: their words would hide the photo
-
-
-def confidence(score: float, calibrated: bool) -> str:
-    return f"{score:.0%}" if calibrated else f"{score:+.2f}"
+_CLICK_SLACK = 4  # pixels that the pointer may move
 
 
 class DetectionView(PhotoView):
+    chosen_changed = Signal()
+
     def __init__(self, pictures: Pictures) -> None:
         super().__init__(pictures)
         self.detections: Sequence[Detection] = ()
+        self.chosen: Detection | None = None
         self.calibrated = self.with_parts = True
+        self._pressed = QPointF()
         self.setAccessibleName("Image and its detections")
 
+    def show_detections(self, detections: "Sequence[Detection]") -> None:
+        """The best is chosen, unless the chosen one is still among them."""
+        self.detections = detections
+        self._choose(self.chosen if self.chosen in detections else next(iter(detections), None))
+
+    def step(self, places: int) -> None:
+        if self.chosen is not None:
+            self._choose(
+                self.detections[(self.detections.index(self.chosen) + places) % len(self.detections)]
+            )
+
     def caption(self, detection: "Detection") -> str:
-        text = f"{detection.class_name} {confidence(detection.score, self.calibrated)}"
-        return f"{text} · {node_title(detection.node_id)}" if self.calibrated else text
+        text = f"{detection.class_name} {score_text(detection.score, self.calibrated)}"
+        return (
+            f"{text} · {node_title(detection.node_id)}"
+            if self.calibrated and detection == self.chosen
+            else text
+        )
 
     def paint_overlay(self, painter: QPainter) -> None:
-        for detection in self.detections[_MOST_DETAILED:]:
-            painting.draw_outline(painter, self.area_of(detection.box), painting.CHOSEN, 1)
-        best_last = self.detections[:_MOST_DETAILED][::-1]
-        for detection in best_last:
-            for part in detection.parts if self.with_parts else ():
-                painting.draw_outline(painter, self.area_of(part), painting.OTHER, 1)
-            painting.draw_outline(painter, self.area_of(detection.box), painting.CHOSEN, 2.5)
-        for detection in reversed(best_last):
-            self.draw_caption(painter, detection.box, self.caption(detection), painting.CHOSEN)
+        if (chosen := self.chosen) is None:
+            return
+        others = [each for each in self.detections if each != chosen]
+        for rank, detection in enumerate(others):
+            width = 2 if rank < _MOST_DETAILED else 1
+            painting.draw_outline(painter, self.area_of(detection.box), painting.MARKED, width)
+        for part in chosen.parts if self.with_parts else ():
+            painting.draw_outline(painter, self.area_of(part), painting.OTHER, 1)
+        painting.draw_outline(painter, self.area_of(chosen.box), painting.CHOSEN, 3)
+        self.draw_caption(painter, chosen.box, self.caption(chosen), painting.CHOSEN)
+        for detection in others[:_MOST_DETAILED]:
+            self.draw_caption(painter, detection.box, self.caption(detection), painting.MARKED)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._pressed = event.position()
+        super().mousePressEvent(event)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        super().mouseReleaseEvent(event)
+        under = [each for each in self.detections if self.area_of(each.box).contains(event.position())]
+        if under and (event.position() - self._pressed).manhattanLength() <= _CLICK_SLACK:
+            self._choose(min(under, key=lambda each: each.box.area))
+
+    def _choose(self, detection: "Detection | None") -> None:
+        if detection != self.chosen:
+            self.chosen = detection
+            self.chosen_changed.emit()
+        self.update()

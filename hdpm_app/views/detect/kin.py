@@ -1,0 +1,102 @@
+"""Beside the photo: the chosen detection's sub-category, and the training examples nearest to it."""
+
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import QWidget
+
+from hdpm_app.state.jobs import Errand
+from hdpm_app.state.loading import tasks
+from hdpm_app.state.pictures import Picture
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.widgets.controls import ElidedLabel, column, label
+from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_core.data.images import crop, read_image
+from hdpm_core.evaluation.calibration import score_text
+from hdpm_core.export.findings import Photo
+from hdpm_core.hierarchy.tree import Sample, node_title
+
+if TYPE_CHECKING:
+    from hdpm_core.hierarchy.detector import Detection
+    from hdpm_core.hierarchy.lookalikes import Lookalikes
+
+_SHOWN = 8
+
+
+class KinPanel(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._subject: tuple[Photo, Detection] | None = None
+        # Studying a node's examples is slow, and goes on while the user moves from photo to photo.
+        self._studying, self._comparing = Errand(self, workspace.jobs), Errand(self, workspace.jobs)
+        self._studied: dict[tuple[str, str], Lookalikes] = {}  # by class and node
+        self.samples: list[Sample] = []
+        self.heading, self.node = ElidedLabel(role="heading"), label(wrap=True)
+        self.remark = label(role="muted", wrap=True)
+        self.grid = ThumbnailGrid(workspace.pictures, self._describe, QSize(84, 84))
+        self.grid.setAccessibleName("Nearest training examples")
+        self.setLayout(column(self.heading, self.node, self.remark, self.grid, spacing=4, grow=self.grid))
+        self.setFixedWidth(184)
+        self.grid.activated.connect(lambda index: self._edit(self.samples[index.row()]))
+        workspace.detecting.model_changed.connect(self._forget)
+
+    def show_detection(self, photo: Photo, detection: "Detection | None") -> None:
+        subject = (photo, detection) if detection else None
+        if subject != self._subject or subject is None:
+            self._subject = subject
+            self._refresh()
+
+    def _refresh(self) -> None:
+        self._comparing.cancel()
+        if self._subject is None:
+            self.heading.setText("No detection")
+            self.node.clear()
+            self._show([], "Each detection shows here with the training examples most like it.")
+            return
+        photo, detection = self._subject
+        key = class_name, node_id = detection.class_name, detection.node_id
+        self.heading.setText(f"{class_name} {score_text(detection.score, calibrated=True)}")
+        self.node.setText(f"Sub-category: {node_title(node_id)}")
+        tree = self._workspace.detector_tree(class_name)
+        if tree is None or node_id not in tree.nodes:
+            self._show([], "A model file holds no training examples. Open its run folder to see them.")
+            return
+        self._show([], "Looking for the nearest training examples…")
+        if (known := self._studied.get(key)) is not None:
+            self._comparing.start(
+                "Comparing",
+                lambda _: known.nearest(
+                    crop(read_image(photo.path, upright=photo.upright), detection.box), _SHOWN
+                ),
+                lambda samples: self._show(
+                    samples, "Nearest training examples" if samples else "The training images have gone."
+                ),
+            )
+        elif not self._studying.running:
+
+            def take(lookalikes: "Lookalikes") -> None:
+                self._studied[key] = lookalikes
+                self._refresh()
+
+            self._studying.start(
+                "Studying", lambda monitor: tasks.Lookalikes.of(tree, node_id, monitor), take
+            )
+
+    def _show(self, samples: list[Sample], remark: str) -> None:
+        self.samples = samples
+        self.grid.set_captions([""] * len(samples))
+        self.remark.setText(remark)
+
+    def _describe(self, row: int) -> Tile:
+        sample = self.samples[row]
+        return Tile(Picture.of(sample), f"{sample.image}\nDouble-click to open it in the editor.")
+
+    def _edit(self, sample: Sample) -> None:
+        if (dataset := self._workspace.dataset) is not None and sample.image in dataset:
+            self._workspace.edit_wanted.emit(sample.image, sample.box)
+
+    def _forget(self) -> None:
+        self._studying.cancel()
+        self._studied, self._subject = {}, None
+        self._refresh()

@@ -1,0 +1,104 @@
+"""Where detections go: into files, or to the editor. Asks the user whatever that needs."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QWidget
+
+from hdpm_app.state.wording import count
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.widgets import dialogs
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.folders import shared_start
+from hdpm_core.export.findings import Finding, Results
+from hdpm_core.export.forms import EXPORTS, Occupied, check_place
+
+if TYPE_CHECKING:
+    from hdpm_core.hierarchy.detector import Detection
+
+NEW_FOLDER, REPLACE, OPEN_FOLDER = (
+    "Make a new folder in it",
+    "Replace files of the same names",
+    "Open the folder",
+)
+
+
+def export(parent: QWidget, workspace: Workspace, to: str) -> None:
+    """`to` is a key of EXPORTS."""
+    form, detecting = EXPORTS[to], workspace.detecting
+    if form.suffix:
+        if file := dialogs.ask_where_to_save(parent, "Export the detections", f"detections{form.suffix}"):
+            detecting.export(to, file, overwrite=True)  # the dialog has asked
+        return
+    if (folder := dialogs.ask_folder(parent, f"{form.title}: choose a folder")) is None:
+        return
+    if form.holds_images and workspace.dataset and folder.resolve().is_relative_to(workspace.dataset.root):
+        workspace.failed.emit(
+            f"{folder} is in the open dataset, which would then hold these images too. Choose another "
+            "folder, or add the detections with “Send to editor”."
+        )
+        return
+    try:
+        check_place(folder, to)
+        detecting.export(to, folder)
+    except Occupied as error:
+        details = "Replacing cannot be undone, and may cost labels that are there."
+        if (answer := dialogs.ask_which(parent, str(error), details, NEW_FOLDER, REPLACE)) == REPLACE:
+            detecting.export(to, folder, overwrite=True)
+        elif answer == NEW_FOLDER:
+            names = (f"detections-{to}" + f"-{number}" * (number > 1) for number in itertools.count(1))
+            detecting.export(to, next(folder / name for name in names if not os.path.lexists(folder / name)))
+    except HdpmError as error:
+        workspace.failed.emit(str(error))
+
+
+def send_to_editor(parent: QWidget, workspace: Workspace) -> None:
+    """If the open dataset has none of the images, their folder is offered as a dataset."""
+    results = workspace.detecting.results()
+    found = [finding for finding in results.findings if finding.boxes_above(results.thresholds)]
+
+    def send(may_open: bool) -> None:
+        dataset = workspace.dataset
+
+        def take(proposals: "dict[str, list[Detection]]") -> None:
+            if dataset is not workspace.dataset:
+                send(may_open)
+            elif proposals:
+                workspace.proposals_sent.emit(proposals)
+                if others := len(found) - len(proposals):
+                    workspace.told.emit(f"Left out {count(others, 'image')} that the dataset does not have.")
+            elif may_open:
+                offer_folder()
+            else:
+                workspace.failed.emit("The open dataset has none of these images.")
+
+        workspace.jobs.start(lambda _: _by_image_name(results, found, dataset) if dataset else {}, take)
+
+    def offer_folder() -> None:
+        parents = [finding.photo.path.absolute().parent.parts for finding in found]
+        folder, detecting = Path(*parents[0][: shared_start(*parents)]), workspace.detecting
+        question = "The editor works on the open dataset, and these images are in none that is open."
+        if workspace.training.live is not None:
+            workspace.told.emit(f"{question} Send them once training has ended.")
+        elif dialogs.ask_which(parent, question, f"Open {folder} as a dataset?", OPEN_FOLDER):
+            if detecting.model and detecting.model is detecting.trained and workspace.training.folder:
+                detecting.offer_opened(workspace.training.folder, detecting.model)  # it outlasts its dataset
+            workspace.open(folder, lambda: send(may_open=False))
+
+    if found:
+        send(may_open=True)
+    else:
+        workspace.told.emit("There is no detection above the threshold to send.")
+
+
+def _by_image_name(
+    results: Results, found: Sequence[Finding], dataset: Dataset
+) -> "dict[str, list[Detection]]":
+    """An image that the dataset turns another way is left out, since the boxes would not fit."""
+    names = {(os.path.realpath(image.path), image.upright): image.name for image in dataset.images}
+    keys = ((os.path.realpath(finding.photo.path), finding.photo.upright) for finding in found)
+    return {names[key]: results.of(finding) for key, finding in zip(keys, found, strict=True) if key in names}

@@ -1,0 +1,181 @@
+"""The model's accuracy on a split, beside its worst mistakes."""
+
+from pathlib import Path
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QMenu, QWidget
+
+from hdpm_app.commands import Commands
+from hdpm_app.state.evaluating import Question
+from hdpm_app.state.folders import file_name
+from hdpm_app.state.workspace import Page, Workspace
+from hdpm_app.views.evaluate.figures import Figures
+from hdpm_app.views.evaluate.mistakes import MistakeGrid
+from hdpm_app.widgets import dialogs
+from hdpm_app.widgets.activity import Activity
+from hdpm_app.widgets.controls import (
+    PAGE_MARGIN,
+    ElidedLabel,
+    button,
+    chooser,
+    column,
+    holder,
+    label,
+    menu_text,
+    panel,
+    row,
+    splitter,
+)
+from hdpm_app.widgets.empty import ContentOrAdvice
+from hdpm_app.widgets.model_chooser import model_chooser
+from hdpm_app.widgets.theme import Theme
+from hdpm_core.data.classes import class_key
+
+_MOST_RUNS_OFFERED = 10
+
+
+class EvaluatePage(QWidget):
+    def __init__(self, workspace: Workspace, commands: Commands, theme: Theme) -> None:
+        super().__init__()
+        self._workspace, self._evaluating = workspace, workspace.evaluating
+        self._split = ""  # the user's choice
+        self._shown: tuple[object, object] = (None, None)
+        self._header = self._make_header()
+        self.figures = Figures(theme)
+        self.false_alarms = MistakeGrid(workspace, "False alarms", "Surest first.")
+        self.misses = MistakeGrid(workspace, "Misses", "Worst first.")
+        self._train = button(
+            "Go to Train", "arrow-left", "Train a detector", lambda: workspace.go_to(Page.TRAIN), primary=True
+        )
+        self._open = button(
+            "Open dataset…", "folder-image", "Labelled images", commands.open_dataset.trigger, primary=True
+        )
+        self.again = button("Evaluate", "play", "Go on measuring", self._evaluating.measure, primary=True)
+        content = splitter(panel(self.figures), panel(self.false_alarms, self.misses), (540, 630))
+        self.stack = ContentOrAdvice(content, "chart-line", self._train, self._open, self.again)
+        self.setLayout(column(self._header, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack))
+
+        self._evaluating.changed.connect(self._refresh)
+        for signal in (workspace.editing.changed, workspace.class_changed, workspace.detecting.model_changed):
+            signal.connect(self._ask)
+
+    def _make_header(self) -> QWidget:
+        self.models = model_chooser(self._workspace)
+        self.splits = chooser("The images to measure on. Only those of the test split are new to the model.")
+        self.splits.activated.connect(self._choose_split)
+        self.compare = button(
+            "Compare with", "compare-horizontal", "Measure another model on the same images"
+        )
+        self.compare.setProperty("role", "menu")
+        self.compare.setMenu(QMenu(self))
+        self.compare.menu().aboutToShow.connect(self._list_rivals)
+        self.rival = ElidedLabel()
+        self.measuring = Activity(self._evaluating.measuring)
+        self.reporting = Activity(self._evaluating.reporting)
+        self.report = button(
+            "Report…",
+            "file-document-outline",
+            "Write the run's tree, clusters, outliers and curves as one HTML file.",
+            self._write_report,
+        )
+        middle = row(self.rival, self.measuring, self.reporting)
+        choices = row(label("Model", "muted"), self.models, label(" Split", "muted"), self.splits)
+        return holder(row(choices, self.compare, middle, self.report, spacing=12, grow=middle))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._ask()
+
+    def _choose_split(self, place: int) -> None:
+        self._split = self.splits.itemText(place)
+        self._ask()
+
+    def _ask(self) -> None:
+        """Work starts only while someone looks, and never takes cores from training."""
+        if not self.isVisible():
+            return
+        workspace, model, dataset = self._workspace, self._workspace.detecting.model, self._workspace.dataset
+        self.splits.clear()
+        if dataset is not None:
+            self.splits.addItems(splits := list(dataset.split_counts()))
+            self.splits.setCurrentText(self._split if self._split in splits else dataset.fairest_split())
+        if model is None or dataset is None or workspace.training.live or not self.splits.count():
+            self._evaluating.ask(None)
+        else:
+            trees = {name: tree for name in model.class_names if (tree := workspace.detector_tree(name))}
+            knows = class_key(workspace.class_name) in map(class_key, model.class_names)
+            class_name = workspace.class_name if knows else model.class_names[0]
+            self._evaluating.ask(Question(model, class_name, self.splits.currentText(), dataset, trees))
+        self._refresh()
+
+    def _list_rivals(self) -> None:
+        menu, evaluating = self.compare.menu(), self._evaluating
+        menu.clear()
+        own = self._workspace.training.folder if self._is_of_run() else None
+        for folder in [each for each in self._workspace.runs() if each != own][:_MOST_RUNS_OFFERED]:
+            entry = menu.addAction(menu_text(folder.name))
+            entry.triggered.connect(lambda _checked=False, path=folder: evaluating.compare_with(path))
+        menu.addSeparator()
+        menu.addAction(
+            "A run folder…", lambda: self._compare(dialogs.ask_folder(self, "The run to compare with"))
+        )
+        menu.addAction("A model file…", lambda: self._compare(dialogs.ask_model_file(self)))
+        if evaluating.rival_path is not None:
+            menu.addSeparator()
+            menu.addAction("Nothing", lambda: evaluating.compare_with(None))
+
+    def _compare(self, path: Path | None) -> None:
+        if path is not None:
+            self._evaluating.compare_with(path)
+
+    def _is_of_run(self) -> bool:
+        return self._workspace.detecting.model is self._workspace.training.model
+
+    def _write_report(self) -> None:
+        folder, dataset = self._workspace.training.folder, self._workspace.dataset
+        if folder and (
+            out := dialogs.ask_where_to_save(self, "Save the report", f"{file_name(folder.name)}.html")
+        ):
+            self._evaluating.write_report(folder, dataset, out)
+
+    def _refresh(self) -> None:
+        if not self.isVisible():
+            return
+        evaluating, workspace = self._evaluating, self._workspace
+        idle = workspace.training.live is None
+        self._header.setVisible(workspace.detecting.model is not None and idle)
+        for control in (self.splits, self.compare):
+            control.setEnabled(evaluating.question is not None)
+        self.report.setEnabled(self._is_of_run() and not evaluating.reporting.running)
+        self.rival.setText(evaluating.rival_path.name if evaluating.rival_path else "")
+        assessment, comparison = evaluating.assessment, evaluating.comparison
+        if assessment is None or isinstance(assessment, str):
+            self._advise(assessment)
+            return
+        if comparison is None and evaluating.rival_path and not evaluating.measuring.running:
+            comparison = "The comparison was stopped. Choose the other model again to finish it."
+        self.stack.show_content()
+        if assessment is not self._shown[0]:
+            self.false_alarms.show_mistakes(assessment.false_alarms, assessment.calibrated)
+            self.misses.show_mistakes(assessment.misses, assessment.calibrated)
+        if assessment is not self._shown[0] or comparison is not self._shown[1]:
+            self.figures.show_figures(assessment, comparison)
+        self._shown = assessment, comparison
+
+    def _advise(self, problem: str | None) -> None:
+        workspace, advise = self._workspace, self.stack.advise
+        if workspace.training.live is not None:
+            advise("Training is running", "The model is evaluated here once training has ended.")
+        elif workspace.detecting.model is None:
+            advise("No model yet", "Train a model, or open one that you have.", self._train)
+        elif workspace.dataset is None:
+            advise("No dataset is open", "A model is measured on labelled images.", self._open)
+        elif self._evaluating.question is None:
+            advise("No labelled images", "A model is measured on images whose objects all have their boxes.")
+        elif self._evaluating.measuring.running:
+            advise(
+                "Evaluating…", f"The model is searching the images of the {self.splits.currentText()} split."
+            )
+        elif problem is not None:
+            advise("Cannot evaluate", problem, self.again)
+        else:
+            advise("Stopped", "The images that were searched need not be searched again.", self.again)

@@ -1,0 +1,42 @@
+"""Detections as the labels of a new dataset, beside copies of their images."""
+
+import json
+from pathlib import Path
+
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.converting import write_copy
+from hdpm_core.data.dataset import Dataset, ImageRecord, Label
+from hdpm_core.data.formats import FORMATS
+from hdpm_core.data.labels import clipped
+from hdpm_core.export.findings import Finding, Results
+from hdpm_core.export.names import image_names
+
+
+def write_dataset(to: str, results: Results, folder: Path, monitor: Monitor) -> None:
+    """`to` is a key of FORMATS. Every image goes into the train split."""
+    names = image_names([finding.photo.path for finding in results.findings])
+    images = tuple(_record(results, *pair) for pair in zip(results.findings, names, strict=True))
+    write_copy(
+        Dataset(folder, images, (), class_list=tuple(results.thresholds)), folder, FORMATS[to](), monitor
+    )
+    if to == "coco":
+        _add_scores(results, folder / "annotations" / "instances_train.json")
+
+
+def _record(results: Results, finding: Finding, name: str) -> ImageRecord:
+    # In whole pixels, since many readers of VOC take nothing else.
+    labels = tuple(
+        Label(str(key), each.class_name, clipped(Box(*map(round, each.box)), *finding.size))
+        for key, each in enumerate(results.of(finding))
+    )
+    return ImageRecord(name, finding.photo.path, *finding.size, labels, True, "train", finding.photo.upright)
+
+
+def _add_scores(results: Results, file: Path) -> None:
+    """With these, the annotations are also a results list for COCO's evaluation."""
+    content = json.loads(file.read_bytes())
+    scores = (each.score for finding in results.findings for each in results.of(finding))
+    for entry, score in zip(content["annotations"], scores, strict=True):
+        entry["score"] = round(score, 6)
+    file.write_text(json.dumps(content))

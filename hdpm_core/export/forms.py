@@ -1,0 +1,42 @@
+"""The forms of export, and the places that may take them. Quick to import, unlike `exporting.py`."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from hdpm_core.base.errors import HdpmError
+
+
+class Export(NamedTuple):
+    title: str
+    suffix: str = ""  # of its one file; without one, it fills a folder
+    holds_images: bool = False
+
+
+EXPORTS = {
+    "voc": Export("VOC XML dataset", holds_images=True),
+    "coco": Export("COCO dataset", holds_images=True),
+    "yolo": Export("YOLO dataset", holds_images=True),
+    "csv": Export("CSV table", ".csv"),
+    "json": Export("JSON list", ".json"),
+    "devkit": Export("VOC devkit results"),
+    "images": Export("Drawn images", holds_images=True),
+}
+
+
+class Occupied(HdpmError):
+    """The place holds something already. The user may be asked whether to overwrite."""
+
+
+def check_place(out: Path, to: str, *, overwrite: bool = False) -> None:
+    """Raise unless `out` may take the export `to`, a key of EXPORTS."""
+    try:
+        if not out.exists():
+            return
+        if not (out.is_file() if EXPORTS[to].suffix else out.is_dir()):
+            raise HdpmError(
+                f"{out} is not a {'file' if EXPORTS[to].suffix else 'folder'}. Choose another name."
+            )
+        if not overwrite and (out.is_file() or any(out.iterdir())):
+            raise Occupied(f"{out} {'exists already' if out.is_file() else 'is not empty'}.")
+    except OSError as error:
+        raise HdpmError(f"Cannot export to {out}: {error.strerror}.") from error

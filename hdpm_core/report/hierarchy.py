@@ -1,0 +1,67 @@
+"""The report's part on what training made: the tree, its sub-categories and the outliers."""
+
+from collections.abc import Iterator
+from copy import copy
+from xml.etree.ElementTree import Element
+
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Sample, Tree, node_title
+from hdpm_core.report.gallery import Subject, captioned, thumbnails
+from hdpm_core.report.markup import remark, tag
+from hdpm_core.review.outliers import rank_outliers
+
+_MEMBERS_SHOWN, _OUTLIERS_SHOWN = 12, 12
+
+
+def sub_categories(tree: Tree, anchor: str, monitor: Monitor) -> Iterator[Element]:
+    """`anchor` sets this tree's links apart from those of other classes."""
+    members = {
+        node.id: thumbnails([_subject(tree.samples[i]) for i in node.members[:_MEMBERS_SHOWN]], monitor)
+        for node in tree.nodes.values()
+    }
+    selected = tree.selection.node_ids if tree.selection else ()
+
+    def branch(node: Node) -> Element:
+        title = ("✓ " if node.id in selected else "") + node_title(node.id).rpartition(" › ")[2].capitalize()
+        card = tag(
+            "a",
+            *map(copy, members[node.id][:1]),
+            tag("span", tag("b", title), _facts(tree, node)),
+            href=f"#{anchor}-{node.id}",
+            class_="card selected" if node.id in selected else "card",
+        )
+        children = [branch(child) for child in tree.children(node.id)]
+        return tag("li", card, *([tag("ul", *children)] if children else []))
+
+    yield tag("h3", "Tree")
+    yield remark(
+        "A head holds the looks that its parent's detector finds, a tail those that it misses, and a group "
+        "examples that look alike. AP is of each node alone, on held-out images. ✓ marks those selected."
+    )
+    yield tag("div", tag("ul", branch(tree.nodes[ROOT_ID])), class_="tree")
+    yield tag("h3", "Clusters")
+    yield remark("The most typical examples of each sub-category.")
+    for node in sorted(tree.nodes.values(), key=lambda node: node.id):
+        heading = tag("h4", node_title(node.id), " ", tag("span", _facts(tree, node), class_="muted"))
+        yield tag("div", heading, tag("div", *members[node.id], class_="strip"), id=f"{anchor}-{node.id}")
+
+
+def outliers(tree: Tree, monitor: Monitor) -> Iterator[Element]:
+    shown = rank_outliers(tree)[:_OUTLIERS_SHOWN]
+    yield tag("h3", "Outliers")
+    summary = (
+        f"The {len(shown)} most suspect of {len(tree.samples):,} boxes. Some are wrong, and some only rare."
+    )
+    yield remark(summary if shown else "No box is suspect.")
+    yield captioned([_subject(each.sample) for each in shown], [each.reason for each in shown], monitor)
+
+
+def _subject(sample: Sample) -> Subject:
+    return Subject(sample.image, sample.path, sample.upright, sample.box)
+
+
+def _facts(tree: Tree, node: Node) -> str:
+    boxes = f"{len(node.members):,} {'box' if len(node.members) == 1 else 'boxes'}"
+    if node.fit is None or node.needs_training:
+        return f"{boxes}, {'not trained' if node.trainable else 'too few'}"
+    return f"{boxes}, AP {node.fit.validation_ap:.1f}" if tree.validation_images else boxes

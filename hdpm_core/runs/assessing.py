@@ -1,0 +1,220 @@
+"""A close look at one class on one split: what each node adds, and what goes wrong.
+
+`scan` is the slow step. `assess` is quick, so it can follow the labels as they are corrected.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.classes import class_key
+from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.data.images import read_header
+from hdpm_core.evaluation.bootstrap import Gain, paired_gain
+from hdpm_core.evaluation.mistakes import Mistake, false_alarms, misses
+from hdpm_core.evaluation.precision import Outcomes, PrecisionRecall
+from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.store import Store
+from hdpm_core.hierarchy.detector import LOWEST_MARGIN, ClassModel, Detection, Model
+from hdpm_core.hierarchy.pooling import pool
+from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.runs.evaluating import split_truths
+from hdpm_core.runs.folder import is_run, load_run
+from hdpm_core.runs.model_file import load_model
+
+Found = tuple[np.ndarray, np.ndarray]  # boxes (n, 4) and scores (n,)
+Scan = dict[Path, list[Found]]  # by image: what the first node finds, then the first two together, and so on
+
+
+@dataclass(frozen=True)
+class Step:
+    """The detector up to and including one node."""
+
+    node_id: str
+    curve: PrecisionRecall
+    gain: Gain | None  # over the step before
+
+
+@dataclass(frozen=True)
+class Assessment:
+    class_name: str
+    split: str
+    images: int
+    threshold: float
+    calibrated: bool
+    steps: tuple[Step, ...]  # from the root alone to the whole detector
+    gain: Gain | None  # of the whole over the root, if it has more nodes than that
+    outcomes: Outcomes
+    false_alarms: Sequence[Mistake]  # at the threshold
+    misses: Sequence[Mistake]
+    trained_on: int | None  # how many of the images training saw the class in; None if that is not known
+
+    @property
+    def curve(self) -> PrecisionRecall:
+        return self.steps[-1].curve
+
+    @property
+    def at_threshold(self) -> tuple[float, float]:
+        """Recall and precision."""
+        found = self.curve.positives - len(self.misses)
+        return found / self.curve.positives, found / max(found + len(self.false_alarms), 1)
+
+    def gain_over(self, other: "Assessment") -> Gain:
+        """`other` is of the same images and labels."""
+        return paired_gain([(other.outcomes, self.outcomes)])
+
+    @property
+    def flattering(self) -> bool:
+        return self.split != "test" if self.trained_on is None else self.trained_on > 0
+
+    @property
+    def provenance(self) -> str:
+        """A sentence on whether the figures can be trusted for new images."""
+        if self.trained_on is None:
+            unknown = "A model file does not say which images it trained on."
+            return f"{unknown} If on these, its figures are too high."
+        if self.trained_on:
+            return f"It trained on {self.trained_on:,} of these images, so its figures are too high."
+        return "It trained on none of these objects."
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """A model to be assessed, with its run's trees if they are at hand. It searches no image twice."""
+
+    model: Model
+    trees: Mapping[str, Tree]
+    scans: dict[str, Scan] = field(default_factory=dict)
+
+    @staticmethod
+    def load(path: Path) -> "Contender":
+        """From a run folder or a model file."""
+        return Contender(load_model(path), load_run(path).trees if is_run(path) else {})
+
+    def assess(
+        self, class_name: str, dataset: Dataset, split: str, monitor: Monitor, task: str = "Evaluating"
+    ) -> Assessment:
+        """`class_name` may be spelt as the dataset has it."""
+        spellings = (name for name in self.model.class_names if class_key(name) == class_key(class_name))
+        name = class_name if class_name in self.model.class_names else next(spellings, class_name)
+        scan(self.model, {name: scored_images(dataset, split, name)}, self.scans, monitor, task)
+        return assess(self.model, name, self.scans[name], dataset, split, self.trees.get(name))
+
+
+def scan(
+    model: Model,
+    wanted: Mapping[str, Sequence[ImageRecord]],
+    scans: dict[str, Scan],
+    monitor: Monitor,
+    task: str = "Evaluating",
+) -> None:
+    """Search the images `wanted` for each class, and add to `scans` what it lacks, image by image.
+
+    An unreadable image is an error, since AP would be wrong.
+    """
+    entries = {name: _class_model(model, name) for name in wanted}
+    missing: dict[Path, tuple[ImageRecord, list[str]]] = {}
+    for name, records in wanted.items():
+        known = scans.setdefault(name, {})
+        for record in records:
+            if record.path not in known:
+                missing.setdefault(record.path, (record, []))[1].append(name)
+    if not missing:
+        return
+    # Each node stands as a class of its own, so that one pyramid and one search of each serve every step.
+    apart = replace(
+        model,
+        classes=tuple(
+            replace(entry, name=f"{node.id} {name}", nodes=(node,))
+            for name, entry in entries.items()
+            for node in entry.nodes
+        ),
+    )
+    apart.prepare(monitor)
+    store = (
+        Store(cache_limit()) if model.projection else None
+    )  # the next model need not run the network again
+
+    def search(job: tuple[ImageRecord, list[str]]) -> dict[str, list[Found]]:
+        record, names = job
+        by_node = defaultdict(list)
+        for each in apart.detect(
+            record.read(), min_score=0 if model.calibrated else LOWEST_MARGIN, store=store
+        ):
+            by_node[each.class_name].append(each)
+        return {
+            name: _steps(entries[name], [by_node[f"{node.id} {name}"] for node in entries[name].nodes])
+            for name in names
+        }
+
+    for path, found in zip(missing, monitor.map(search, list(missing.values()), task), strict=True):
+        for name, steps in found.items():
+            scans[name][path] = steps
+
+
+def _steps(entry: ClassModel, by_node: list[list[Detection]]) -> list[Found]:
+    found = [
+        (np.array([each.box for each in own]).reshape(-1, 4), np.array([each.score for each in own]))
+        for own in by_node
+    ]
+    return [pool(found[: count + 1], entry.most_covered)[:2] for count in range(len(found))]
+
+
+def scored_images(dataset: Dataset, split: str, class_name: str) -> list[ImageRecord]:
+    """Those of the split in which every object of the class has its box."""
+    records = dataset.split(split)
+    return [records[index] for index in split_truths(dataset, split, class_name)]
+
+
+def assess(
+    model: Model, class_name: str, found: Scan, dataset: Dataset, split: str, tree: Tree | None
+) -> Assessment:
+    """`found` covers the `scored_images`. `tree` is the model's own, if its run is at hand."""
+    entry, images = _class_model(model, class_name), scored_images(dataset, split, class_name)
+    truths = list(split_truths(dataset, split, class_name).values())
+    outcomes = [
+        Outcomes.of([found[image.path][step] for image in images], truths) for step in range(len(entry.nodes))
+    ]
+    gains = [None, *(paired_gain([pair]) for pair in pairwise(outcomes))]
+    whole = outcomes[-1]
+    return Assessment(
+        class_name,
+        split,
+        len(images),
+        entry.threshold,
+        model.calibrated,
+        tuple(
+            Step(node.id, own.curve, gain)
+            for node, own, gain in zip(entry.nodes, outcomes, gains, strict=True)
+        ),
+        paired_gain([(outcomes[0], whole)]) if len(outcomes) > 1 else None,
+        whole,
+        false_alarms(whole, images, dataset.resolve_class(class_name), entry.threshold),
+        misses(whole, images, truths, entry.threshold),
+        count_trained_on(tree, images) if tree else None,
+    )
+
+
+def count_trained_on(tree: Tree, images: Sequence[ImageRecord]) -> int:
+    """How many images gave the tree an example, whatever their split is now and wherever they were copied."""
+    boxes = {(sample.image, sample.box) for sample in tree.samples}
+    fingerprints = set()
+    for path in {sample.path for sample in tree.samples}:
+        with suppress(HdpmError):
+            fingerprints.add(read_header(path).fingerprint)
+    return sum(
+        image.fingerprint in fingerprints or any((image.name, label.box) in boxes for label in image.labels)
+        for image in images
+    )
+
+
+def _class_model(model: Model, class_name: str) -> ClassModel:
+    model.threshold(class_name)  # which explains a class that the model lacks
+    return model.classes[model.class_names.index(class_name)]

@@ -1,0 +1,155 @@
+import csv
+import json
+import threading
+
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+
+from hdpm_core.base.errors import HdpmError, Stopped
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.images import read_image
+from hdpm_core.data.opening import open_dataset
+from hdpm_core.export.exporting import export_detections
+from hdpm_core.export.findings import Finding, Photo, Results
+from hdpm_core.export.forms import EXPORTS, Occupied
+from hdpm_core.hierarchy.detector import Detection
+from tests.data.making import contents, noise
+
+SIZE = (120, 90)
+ODD = "=a<b>&/ü; c"
+CAT = Detection("cat", 0.9, Box(10.2, 30, 59.9, 80), "root.tail", (Box(10, 30, 20, 40), Box(20, 30, 30, 40)))
+OTHER = Detection(ODD, 0.6, Box(70, 40, 120, 90), "root", ())
+WEAK = Detection("cat", 0.1, Box(0, 0, 30, 30), "root", (Box(1, 2, 3, 4),))
+THRESHOLDS = {"cat": 0.5, ODD: 0.6, "never seen": 0.5}
+
+
+@pytest.fixture
+def results(tmp_path):
+    """Namesakes in two folders and in one, of which the last shows nothing."""
+    findings = []
+    found = {"monday/my a.jpg": [CAT, OTHER, WEAK], "friday/my a.jpg": [OTHER], "friday/my a.png": []}
+    for seed, (name, detections) in enumerate(found.items()):
+        path = tmp_path / "photos" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        noise(seed, SIZE).save(path)
+        findings.append(Finding.of(Photo(path), SIZE, detections))
+    return Results(findings, THRESHOLDS, True)
+
+
+def test_a_finding_gives_back_its_detections(results):
+    assert results.findings[0].detections({"cat": 0, ODD: 0}) == [CAT, OTHER, WEAK]
+
+
+@pytest.mark.parametrize("to", ["voc", "coco", "yolo"])
+def test_a_dataset_reads_back(results, tmp_path, to):
+    export_detections(results, tmp_path / "out", to)
+    dataset = open_dataset(tmp_path / "out")
+    labels = {i.path.read_bytes(): [(each.class_name, each.box) for each in i.labels] for i in dataset.images}
+    assert [labels[finding.photo.path.read_bytes()] for finding in results.findings] == [
+        [("cat", Box(10, 30, 60, 80)), (ODD, OTHER.box)],
+        [(ODD, OTHER.box)],
+        [],
+    ]
+    assert (dataset.format, dataset.problems, dataset.split_counts()) == (to, (), {"train": 3})
+    assert {image.name for image in dataset.images} == {"monday_my a", "friday_my a", "friday_my a-2"}
+
+
+@pytest.mark.parametrize("to", ["voc", "coco", "yolo"])
+@pytest.mark.parametrize("upright", [True, False])
+def test_boxes_stay_on_a_photo_that_was_taken_sideways(tmp_path, to, upright):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    noise(0, SIZE).save(tmp_path / "a.jpg", exif=exif)
+    seen = read_image(tmp_path / "a.jpg", upright=upright)
+    finding = Finding.of(Photo(tmp_path / "a.jpg", upright), seen.shape[1::-1], [CAT])
+    export_detections(Results([finding], THRESHOLDS, True), tmp_path / "out", to)
+    (image,) = open_dataset(tmp_path / "out").images
+    assert np.array_equal(image.read(), seen) and image.labels[0].box == Box(10, 30, 60, 80)
+
+
+def test_cocos_own_tools_read_the_scores(results, tmp_path):
+    export_detections(results, tmp_path / "out", "coco")
+    coco = COCO(tmp_path / "out" / "annotations" / "instances_train.json")
+    found = coco.loadRes(coco.dataset["annotations"]).anns.values()
+    named = [(coco.cats[each["category_id"]]["name"], each["score"]) for each in found]
+    assert named == [("cat", 0.9), (ODD, 0.6), (ODD, 0.6)]
+
+
+def test_tables_hold_voc_pixels_and_no_formula(results, tmp_path):
+    export_detections(results, tmp_path / "out.csv", "csv")
+    export_detections(results, tmp_path / "out.json", "json")
+    text, first = (tmp_path / "out.csv").read_text("utf-8-sig"), str(results.findings[0].photo.path)
+    assert list(csv.reader(text.splitlines()))[1] == [
+        first,
+        "cat",
+        "0.9",
+        "11.2",
+        "31.0",
+        "59.9",
+        "80.0",
+        "Tail",
+    ]
+    assert f'"\'{ODD}"' in text
+    rows = json.loads((tmp_path / "out.json").read_text())
+    assert [(row["class"], row["box"]) for row in rows[:2]] == [
+        ("cat", [11.2, 31, 59.9, 80]),
+        (ODD, [71, 41, 120, 90]),
+    ]
+
+
+def test_the_devkit_gets_a_file_for_each_class(results, tmp_path):
+    export_detections(results, tmp_path / "out", "devkit")
+    texts = {file.stem.removeprefix("comp3_det_test_"): file.read_text() for file in tmp_path.glob("out/*")}
+    assert texts == {
+        "cat": "monday_my_a 0.9 11.20 31.00 59.90 80.00\n",
+        "=a_b_&_ü;_c": "monday_my_a 0.6 71.00 41.00 120.00 90.00\nfriday_my_a 0.6 71.00 41.00 120.00 90.00\n",
+        "never_seen": "",
+    }
+
+
+def test_drawn_images_keep_their_size_and_show_the_boxes(results, tmp_path):
+    export_detections(results, tmp_path / "out", "images")
+    assert len(list(tmp_path.glob("out/*"))) == 3
+    drawn = read_image(tmp_path / "out" / "monday_my a.jpg").astype(int)
+    assert drawn.shape == (90, 120, 3)
+    red, _, blue = drawn[35:75, 10].mean(axis=0)
+    assert red > 200 and red > blue + 50
+
+
+@pytest.mark.parametrize("to", EXPORTS)
+def test_nothing_is_replaced_unasked(results, tmp_path, to):
+    out = tmp_path / "out"
+    export_detections(results, out, to)
+    before, more = contents(tmp_path), Results(results.findings, THRESHOLDS | {"cat": 0}, True)
+    with pytest.raises(Occupied):
+        export_detections(more, out, to)
+    assert contents(tmp_path) == before
+    export_detections(more, out, to, overwrite=True)
+    assert contents(tmp_path) != before and contents(tmp_path).keys() == before.keys()
+
+
+def test_a_searched_image_is_never_replaced(results, tmp_path):
+    one, before = Results(results.findings[:1], THRESHOLDS, True), contents(tmp_path)
+    with pytest.raises(HdpmError, match="would replace the image"):
+        export_detections(one, tmp_path / "photos" / "monday", "images", overwrite=True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("to", EXPORTS)
+def test_a_stopped_export_leaves_nothing(results, tmp_path, to):
+    stop = threading.Event()
+    stop.set()
+    with pytest.raises(Stopped):
+        export_detections(results, tmp_path / "out", to, Monitor(stop=stop))
+    assert [path.name for path in tmp_path.iterdir()] == ["photos"]
+
+
+@pytest.mark.parametrize("to", ["voc", "images"])
+def test_an_image_that_has_gone_is_named(results, tmp_path, to):
+    results.findings[2].photo.path.unlink()
+    with pytest.raises(HdpmError, match=r"my a\.png"):
+        export_detections(results, tmp_path / "out", to)
+    assert [path.name for path in tmp_path.iterdir()] == ["photos"]

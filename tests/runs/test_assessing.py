@@ -1,0 +1,74 @@
+"""The close look at a model, and the report that shows it."""
+
+from dataclasses import replace
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.opening import open_dataset
+from hdpm_core.hierarchy.detector import NodeModel
+from hdpm_core.report.page import write_report
+from hdpm_core.runs.assessing import Contender
+from hdpm_core.runs.evaluating import evaluate
+from hdpm_core.runs.folder import load_run
+
+VERSION_1 = Path(__file__).parent / "version-1"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def few(demo):
+    dataset = open_dataset(demo.folder)
+    return replace(dataset, images=(*dataset.split("test")[:10], *dataset.split("train")[:3]))
+
+
+def test_each_step_has_the_ap_of_a_model_of_those_nodes(unbroken, few):
+    fits = {node.id: node.fit for node in unbroken.trees["fish"].nodes.values() if node.fit}
+    nodes = tuple(NodeModel(name, fit.dpm, fit.calibration) for name, fit in fits.items())[:3]
+    models = [
+        replace(unbroken.model, classes=(replace(unbroken.model.classes[0], nodes=nodes[:count]),))
+        for count in (1, 2, 3)
+    ]
+    found = Contender(models[-1], unbroken.trees).assess("FISH", few, "test", Monitor())
+    aps = [evaluate(model, few)["fish"].ap for model in models]
+    assert [step.curve.ap for step in found.steps] == pytest.approx(aps)
+    assert found.gain.points == pytest.approx(aps[-1] - aps[0]) and not found.flattering
+
+
+def test_training_images_are_known_in_a_copy_that_calls_them_test(unbroken, few):
+    leaked = [replace(i, name=f"new-{i.name}", split="test") for i in few.split("train") if i.labels]
+    found = Contender(unbroken.model, unbroken.trees).assess(
+        "fish", replace(few, images=tuple(leaked)), "test", Monitor()
+    )
+    assert found.trained_on == len(leaked) > 0 and found.flattering
+
+
+def test_the_report_needs_no_other_file_and_names_no_folder(unbroken, few, tmp_path):
+    write_report(unbroken, few, tmp_path / "report.html")
+    page = Page(tmp_path / "report.html")
+    assert page.tags.count("img") > 12 and "polyline" in page.tags
+    assert all(link.startswith(("#", "data:image/jpeg")) for link in page.links)
+    assert all(heading in page.text for heading in ("Tree", "Clusters", "Outliers", "Misses"))
+    assert str(tmp_path.parent) not in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_report_without_the_images_keeps_names_as_text(tmp_path):
+    run, name = load_run(VERSION_1), "<script>alert(1)</script> & co"
+    write_report(replace(run, trees={name: run.trees["fish"]}), None, tmp_path / "report.html")
+    page = Page(tmp_path / "report.html")
+    assert name in page.text and "script" not in page.tags and "no image" in page.text
