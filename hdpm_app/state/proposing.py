@@ -67,7 +67,10 @@ class Proposing(QObject):
             return
         known = {class_key(name): name for name in dataset.class_counts()}
         spelt = {name: known.get(class_key(name)) for name in model.class_names}
+        all_known = all(spelt.values())
         for image in dataset.images:
+            if all_known and image.labelled and not image.started_classes:
+                continue  # the usual case, kept quick because this is asked after each edit
             wanted = {
                 name: own or name for name, own in spelt.items() if not (own and image.is_complete_for(own))
             }

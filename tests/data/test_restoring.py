@@ -17,18 +17,9 @@ from hdpm_core.data.edits import DatasetEditor
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.data.verdicts import Labelling, Subject, Verdict
 from tests.data.editing import DOG, MOVED_CAT, draw, fail_writes_under, judge, move_cat
-from tests.data.making import CAT, FORMAT_NAMES, add, boxes, contents, in_format, write, write_image
+from tests.data.making import CAT, FORMAT_NAMES, boxes, contents, in_format, write
 
 OWL = ("owl", 5, 5, 19, 19)
-
-
-@pytest.fixture
-def pets(tmp_path):
-    add(tmp_path / "pets", "a", CAT, DOG)
-    add(tmp_path / "pets", "b", CAT)
-    write_image(tmp_path / "pets" / "JPEGImages" / "c.jpg")
-    write(tmp_path / "pets" / "train.txt", "a\nb\nc\n")
-    return tmp_path / "pets"
 
 
 def restored(editor, place=0):

@@ -15,18 +15,9 @@ from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.hog import Hog
 from hdpm_core.hierarchy.training_set import TrainingSet
 from tests.data.editing import DOG, MOVED_CAT, change_first, judge
-from tests.data.making import CAT, FORMAT_NAMES, add, boxes, contents, in_format, write, write_image
+from tests.data.making import CAT, FORMAT_NAMES, add, boxes, contents, in_format
 
 SPOT = Box(44, 20, 60, 44)
-
-
-@pytest.fixture
-def pets(tmp_path):
-    add(tmp_path / "pets", "a", CAT, DOG)
-    add(tmp_path / "pets", "b", CAT)
-    write_image(tmp_path / "pets" / "JPEGImages" / "c.jpg")
-    write(tmp_path / "pets" / "train.txt", "a\nb\nc\n")
-    return tmp_path / "pets"
 
 
 def verdicts(image):
