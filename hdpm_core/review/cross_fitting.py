@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from hdpm_core.base.events import Progress
-from hdpm_core.data.boxes import areas
 from hdpm_core.dpm.fates import Stage
 from hdpm_core.dpm.scenes import Scene
 from hdpm_core.evaluation.matching import IGNORED, match
 from hdpm_core.hierarchy.training_set import TrainingImage
 from hdpm_core.hierarchy.tree import ROOT_ID
-from hdpm_core.review.evidence import DETECTION, LABEL, PLACE, ClassEvidence
+from hdpm_core.review.evidence import DETECTION, LABEL, OTHER, ClassEvidence
 from hdpm_core.review.retraining import ROUNDS, Retrainer
 
 FOLDS = 3
@@ -27,8 +26,16 @@ def cross_fit(retrainer: Retrainer) -> ClassEvidence:
     labels = np.zeros(len(data.samples), LABEL)
     labels["image"] = [numbers[sample.image] for sample in data.samples]
     labels["box"] = [sample.box for sample in data.samples]
-    labels["side"] = np.sqrt(areas(labels["box"])) * [positive.scene.scale for positive in data.positives]
     labels["margin"] = labels["decoy_margin"] = -np.inf
+    others = np.array(
+        [
+            (number, label.box, 0, -np.inf)
+            for number, image in enumerate(data.images)
+            for label in image.record.labels
+            if label.class_name != tree.class_name and label.usable
+        ],
+        OTHER,
+    )
 
     def report(fold: int, step: int) -> None:
         task = f"Checking the {tree.class_name} boxes"
@@ -56,9 +63,10 @@ def cross_fit(retrainer: Retrainer) -> ClassEvidence:
         found[-1]["image"], found[-1]["box"] = own[scanned["image"]], scanned["box"]
         found[-1]["score"] = scanned["score"]
 
+        for boxes in (labels, others):
+            rows = np.flatnonzero(folds[boxes["image"]] == fold)
+            boxes["margin"][rows] = retrainer.margins(dpm, retrainer.places(boxes[rows]))
         rows = np.flatnonzero(folds[labels["image"]] == fold)
-        places = [(data.positives[row].scene, data.positives[row].box) for row in rows]
-        labels["margin"][rows] = retrainer.margins(dpm, places)
         decoys = {row: place for row in rows if (place := _decoy(labels["box"][row], unseen, rng))}
         labels["decoy_margin"][list(decoys)] = retrainer.margins(dpm, list(decoys.values()))
     report(FOLDS, 0)
@@ -66,14 +74,7 @@ def cross_fit(retrainer: Retrainer) -> ClassEvidence:
     detections = np.concatenate(found)
     detections = detections[np.argsort(detections["image"], kind="stable")]
     names = tuple((image.record.name, image.record.fingerprint) for image in data.images)
-    others = [
-        (number, label.box)
-        for number, image in enumerate(data.images)
-        for label in image.record.labels
-        if label.class_name != tree.class_name
-    ]
-    hits = _hits(detections, data.images, may_train)
-    return ClassEvidence(names, labels, detections, hits, np.array(others, PLACE))
+    return ClassEvidence(names, labels, detections, _hits(detections, data.images, may_train), others)
 
 
 def deal_folds(images: Sequence[TrainingImage], contents: dict[str, str], seed: int) -> np.ndarray:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from hdpm_core.data.boxes import Box, covered_shares, overlap, overlaps
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.review.odds import PRIOR, probability
-from hdpm_core.review.sightings import Find, Sighting
+from hdpm_core.evaluation.matching import MIN_OVERLAP
+from hdpm_core.review.odds import PRIOR, of_misplacement, omission, probability
+from hdpm_core.review.sightings import Find, Sighting, shared_most
 from hdpm_core.review.suspects import Kind
 
 _SAME_OBJECT = 0.6  # the overlap from which two boxes may be of one object
@@ -31,24 +33,24 @@ class Doubt:
 def doubts_in(record: ImageRecord, sightings: Sequence[Sighting]) -> Iterator[Doubt]:
     settled = {label.key for label in record.labels if label.kept or label.ignored}
     for seen in sightings:
-        for doubts in (_no_object(seen), _badly_placed(seen), _duplicates(seen, record)):
+        others = [label for label in record.labels if label.class_name != seen.class_name and label.usable]
+        for doubts in (
+            _no_object(seen),
+            _badly_placed(seen),
+            _duplicates(seen, record),
+            _wrong_class(seen, others, sightings),
+            _missing(seen, others, record),
+        ):
             yield from (doubt for doubt in doubts if doubt.label_key not in settled)
-        for find in seen.strays:
-            others = [
-                label for label in record.labels if label.class_name != seen.class_name and label.usable
-            ]
-            label = max(others, key=lambda label: overlap(label.box, find.box), default=None)
-            if label is None or overlap(label.box, find.box) < _SAME_OBJECT:
-                yield from _missing(seen, find, record)
-            elif label.key not in settled and label.box in seen.others:
-                yield from _wrong_class(seen, find, label, sightings)
 
 
 def _no_object(seen: Sighting) -> Iterator[Doubt]:
     for label in seen.labels:
-        if (measure := seen.measures.get(label.key)) and np.isfinite(measure.emptiness):
+        if measure := seen.measures.get(label.key):
             reason = f"A model that never saw this image finds no {seen.class_name} here"
-            if measure.row["ablated"] > 0.5:
+            if not np.isfinite(measure.row["margin"]):
+                reason = "This box is too small or too thin for the model to judge"
+            elif measure.row["ablated"] > 0.5:
                 reason += ", and training mostly set the box aside"
             elif measure.row["isolation"] > 0.75:
                 reason += ", and few other boxes look like it"
@@ -58,10 +60,10 @@ def _no_object(seen: Sighting) -> Iterator[Doubt]:
 def _badly_placed(seen: Sighting) -> Iterator[Doubt]:
     for label in seen.labels:
         measure, find = seen.measures.get(label.key), seen.partners.get(label.key)
-        if measure is None or find is None or not np.isfinite(measure.emptiness):
+        if measure is None or find is None:
             continue
-        if (fit := overlap(label.box, find.box)) < _WELL_PLACED:
-            log_odds = PRIOR + seen.odds.misplacement(fit, find.log_odds, measure.emptiness)
+        if (fit := overlap(label.box, find.box)) * measure.slack < _WELL_PLACED:
+            log_odds = of_misplacement(fit * measure.slack, find.log_odds, measure.emptiness)
             reason = f"The model finds {_named(seen, find)} that this box overlaps by only {fit:.0%}."
             node = find.node or measure.row["node"]
             yield _about(label, Kind.BADLY_PLACED, log_odds, reason, node, proposed_box=find.box)
@@ -76,7 +78,7 @@ def _duplicates(seen: Sighting, record: ImageRecord) -> Iterator[Doubt]:
     labels = sorted(
         (label for label in record.labels if label.class_name == seen.class_name), key=margin, reverse=True
     )
-    boxes = np.array([label.box for label in labels]).reshape(-1, 4)
+    boxes = _boxes(labels)
     for label, fit in zip(labels, np.tril(overlaps(boxes, boxes), -1).max(axis=1, initial=0), strict=True):
         if fit >= _SAME_OBJECT:
             log_odds = float(np.interp(fit, (_SAME_OBJECT, 1), (PRIOR, 5)))
@@ -85,30 +87,43 @@ def _duplicates(seen: Sighting, record: ImageRecord) -> Iterator[Doubt]:
             yield _about(label, Kind.DUPLICATE, log_odds, reason, node)
 
 
-def _wrong_class(seen: Sighting, find: Find, label: Label, sightings: Sequence[Sighting]) -> Iterator[Doubt]:
-    own = next((other for other in sightings if other.class_name == label.class_name), None)
-    if own is None:
-        emptiness = -1.0
-    elif label.key in own.measures:
-        emptiness = own.measures[label.key].emptiness
-    else:
-        return
-    log_odds = PRIOR + find.log_odds + 2 + float(np.clip(emptiness, -6, 6))
-    reason = f"It is labelled {label.class_name}, but the model finds {_named(seen, find)} in this box."
-    yield _about(label, Kind.WRONG_CLASS, log_odds, reason, find.node, proposed_class=seen.class_name)
+def _wrong_class(seen: Sighting, others: list[Label], sightings: Sequence[Sighting]) -> Iterator[Doubt]:
+    """Boxes of other classes that look like this one."""
+    for label in others:
+        own = next((other for other in sightings if other.class_name == label.class_name), None)
+        if label.box not in seen.others or (own is not None and label.key not in own.measures):
+            continue  # the user has drawn or changed it since
+        inside = [find for find in seen.strays if overlap(label.box, find.box) >= _SAME_OBJECT]
+        find = max([seen.others[label.box], *inside], key=lambda find: find.log_odds)
+        # Where a box of this class lies too, as a bicycle's does under its rider's, the look is explained.
+        beside = max((overlap(label.box, other.box) for other in seen.labels), default=0)
+        log_odds = PRIOR + find.log_odds - float(np.interp(beside, (0.3, 0.6), (0, 8)))
+        if own is not None:
+            log_odds += 2 + float(np.clip(own.measures[label.key].emptiness, -6, 6))
+            log_odds += seen.odds.of_size(label.box.area) - own.odds.of_size(label.box.area)
+        reason = f"It is labelled {label.class_name}, but the model finds {_named(seen, find)} in this box."
+        yield _about(label, Kind.WRONG_CLASS, log_odds, reason, find.node, proposed_class=seen.class_name)
 
 
-def _missing(seen: Sighting, find: Find, record: ImageRecord) -> Iterator[Doubt]:
-    if not record.is_complete_for(seen.class_name) or record.is_dismissed(seen.class_name, find.box):
+def _missing(seen: Sighting, others: list[Label], record: ImageRecord) -> Iterator[Doubt]:
+    if not record.is_complete_for(seen.class_name):
         return
-    boxes, found = np.array([label.box for label in seen.labels]).reshape(-1, 4), np.array([find.box])
-    covered = covered_shares(found, boxes)[0]
-    crowds = np.array([label.ignored for label in seen.labels], bool)
-    if overlaps(found, boxes).max(initial=0) < 0.5 and covered[crowds].max(initial=0) <= 0.5:
-        shared = max(covered.max(initial=0), covered_shares(boxes, found).max(initial=0))
-        log_odds = PRIOR + 1 + find.log_odds - 3 * shared**2
-        reason = f"The model finds {_named(seen, find)} here that has no box."
-        yield Doubt(Kind.MISSING, seen.class_name, find.box, None, log_odds, reason, find.node)
+    found = _boxes(seen.strays)
+    is_free = (
+        (overlaps(found, _boxes(seen.labels)).max(axis=1, initial=0) < MIN_OVERLAP)
+        & (overlaps(found, _boxes(others)).max(axis=1, initial=0) < _SAME_OBJECT)
+        # A difficult box may stand for a crowd.
+        & (covered_shares(found, _boxes([each for each in seen.labels if each.ignored])) <= 0.5).all(axis=1)
+    )
+    for find in compress(seen.strays, is_free):
+        if not record.is_dismissed(seen.class_name, find.box):
+            log_odds = PRIOR + find.log_odds + omission(shared_most(find.box, seen.labels))
+            reason = f"The model finds {_named(seen, find)} here that has no box."
+            yield Doubt(Kind.MISSING, seen.class_name, find.box, None, log_odds, reason, find.node)
+
+
+def _boxes(items: Sequence[Label | Find]) -> np.ndarray:
+    return np.array([item.box for item in items]).reshape(-1, 4)
 
 
 def _about(

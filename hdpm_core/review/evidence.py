@@ -23,14 +23,13 @@ LABEL = np.dtype(
         ("node", np.int32),
         ("margin", np.float32),  # of the best window that fits the box; -inf if none does
         ("decoy_margin", np.float32),  # the same for a box of its size on the background
-        ("side", np.float32),  # of a square of its area, in pixels as scanned
         ("node_probability", np.float32),  # under the sub-category that likes it best; NaN if unknown
         ("ablated", np.float32),  # the share of the selective rounds that dropped it; NaN if it met none
         ("isolation", np.float32),  # the share of boxes with closer neighbours in the VSN; NaN if unknown
     ]
 )
 DETECTION = np.dtype([("image", np.int32), ("box", np.float64, 4), ("node", np.int32), ("score", np.float32)])
-PLACE = np.dtype([("image", np.int32), ("box", np.float64, 4)])
+OTHER = np.dtype([("image", np.int32), ("box", np.float64, 4), ("node", np.int32), ("margin", np.float32)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,7 @@ class ClassEvidence:
     labels: np.ndarray  # LABEL rows, by image: the boxes of the class that were not difficult or excluded
     detections: np.ndarray  # DETECTION rows, by image and best first
     hits: np.ndarray  # (detections,) int8: 1 on a label, 0 on none, -1 where that says nothing
-    others: np.ndarray  # PLACE rows, by image: the boxes of all other classes
+    others: np.ndarray  # OTHER rows, by image: the usable boxes of all other classes
 
 
 Evidence = dict[str, ClassEvidence]  # by class
@@ -68,12 +67,12 @@ def read_evidence(run: Run, class_name: str) -> ClassEvidence | None:
                 arrays["labels"].astype(LABEL, casting="equiv"),
                 arrays["detections"].astype(DETECTION, casting="equiv"),
                 arrays["hits"].reshape(arrays["detections"].shape),
-                arrays["others"].astype(PLACE, casting="equiv"),
+                arrays["others"].astype(OTHER, casting="equiv"),
             )
             fits = all(
                 np.isin(rows["image"], range(len(evidence.images))).all()
                 and np.isin(rows["node"], range(len(run.trees[class_name].nodes))).all()
-                for rows in (evidence.labels, evidence.detections)
+                for rows in (evidence.labels, evidence.detections, evidence.others)
             )
             return evidence if fits and header["models"] == key else None
     except HdpmError:

@@ -10,7 +10,7 @@ from hdpm_core.review.retraining import Retrainer
 from hdpm_core.vsn.network import SimilarityNetwork
 
 # Only the boxes near the top of the queue need these measures, which bounds their cost.
-_MOST_PLACED = 400  # labels, and as many detections
+_MOST_PLACED = 400  # labels, and as many detections and boxes of other classes
 _MOST_COMPARED = 240  # half of them the weakest, and half drawn from the rest
 _NEIGHBOURS = 5
 
@@ -28,20 +28,21 @@ def add_kinship(evidence: ClassEvidence, retrainer: Retrainer) -> None:
     weakest = reached[np.argsort(labels["margin"][reached], kind="stable")]
     labels["isolation"] = _isolation(weakest, retrainer)
 
-    rows = np.sort(weakest[:_MOST_PLACED])
+    rows = np.sort(
+        np.append(weakest[:_MOST_PLACED], np.flatnonzero(np.isinf(labels["margin"]))[:_MOST_PLACED])
+    )
     labels["node_probability"] = np.nan
     labels["node"][rows], labels["node_probability"][rows] = _nearest(labels[rows], samples[rows], retrainer)
-    unlabelled = np.flatnonzero(evidence.hits != 1)
-    rows = np.sort(unlabelled[np.argsort(-evidence.detections["score"][unlabelled])[:_MOST_PLACED]])
-    evidence.detections["node"][rows] = _nearest(
-        evidence.detections[rows], np.full(len(rows), -1), retrainer
-    )[0]
+    unlabelled = np.where(evidence.hits == 1, -np.inf, evidence.detections["score"])
+    for boxes, scores in ((evidence.detections, unlabelled), (evidence.others, evidence.others["margin"])):
+        rows = np.sort(np.argsort(-scores, kind="stable")[:_MOST_PLACED])
+        boxes["node"][rows] = _nearest(boxes[rows], np.full(len(rows), -1), retrainer)[0]
 
 
 def _nearest(rows: np.ndarray, samples: np.ndarray, retrainer: Retrainer) -> tuple[np.ndarray, np.ndarray]:
     """For each box, the sub-category that likes it best and that one's probability. Without any, the root."""
     nearest, best = np.zeros(len(rows), int), np.full(len(rows), np.nan)
-    places = [(retrainer.data.images[row["image"]].scene, row["box"]) for row in rows]
+    places = retrainer.places(rows)
     for number, node in enumerate(retrainer.tree.nodes.values()):
         if node.id == ROOT_ID or node.fit is None:
             continue

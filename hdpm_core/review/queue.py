@@ -13,7 +13,7 @@ from hdpm_core.review.sightings import Witness
 from hdpm_core.review.suspects import Suspect
 from hdpm_core.runs.folder import Run
 
-LEAST_SUSPICION = 0.03
+LEAST_SUSPICION = 0.05  # just above that of a box about which nothing is known
 _TYPICAL_SHOWN = 6
 
 

@@ -70,6 +70,10 @@ class Retrainer:
         """VALIDATION_RECORD rows, image by image and best first."""
         return Validation(images, self.data.most_covered).scan(dpm, self._extractor, self.monitor)
 
+    def places(self, rows: np.ndarray) -> list[tuple[Scene, np.ndarray]]:
+        """For rows with the fields "image", which indexes `data.images`, and "box"."""
+        return [(self.data.images[row["image"]].scene, row["box"]) for row in rows]
+
     def margins(self, dpm: Dpm, places: Sequence[tuple[Scene, np.ndarray]]) -> np.ndarray:
         """The score (n,) of the best window that fits each box in its scene; -inf where none does."""
         packed = pack(dpm, self._extractor)

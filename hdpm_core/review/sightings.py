@@ -5,20 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.data.boxes import Box, overlap, overlaps
+from hdpm_core.data.boxes import Box, covered_shares, overlap, overlaps
 from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.evaluation.matching import MIN_OVERLAP
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.review.evidence import ClassEvidence
-from hdpm_core.review.odds import Odds
+from hdpm_core.review.odds import Odds, misplacement, omission, probability
 
 _LEAST_OVERLAP = 0.1  # at which a label may have been meant for a detected object
-_APART = 0.4  # below this overlap, a label that holds an object itself is the detection's neighbour
+_APART = 0.4  # below this overlap, a detection is not of a box that the user has taken away
 _MOVED = 0.1  # a new box that overlaps a vanished one this much is its correction
 
 
 @dataclass(frozen=True)
 class Find:
-    """A detection."""
+    """A detection, or the box of another class."""
 
     box: Box
     log_odds: float  # that it is an object of the class
@@ -31,6 +32,7 @@ class Measure:
 
     row: np.void  # LABEL
     emptiness: float  # the log likelihood ratio of background to an object of the class
+    slack: float  # above 1 where the detector fits boxes of this shape worse than usual
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Sighting:
     measures: dict[str, Measure]  # by label key
     partners: dict[str, Find]  # by label key: the detection that the label seems meant for
     strays: list[Find]  # the other detections, but for those on a box that the user has taken away
-    others: set[Box]  # the boxes of other classes that were there when the image was examined
+    others: dict[Box, Find]  # the boxes of other classes that were there when the image was examined
 
 
 class Witness:
@@ -63,13 +65,12 @@ class Witness:
         evidence, odds = self._evidence, self._odds
         own, detected, other = (slice(*starts[number : number + 2]) for starts in self._starts)
         measured = {
-            Box(*row["box"].tolist()): Measure(row, float(emptiness))
-            for row, emptiness in zip(evidence.labels[own], odds.emptiness[own], strict=True)
+            Box(*row["box"].tolist()): Measure(row, float(emptiness), float(slack))
+            for row, emptiness, slack in zip(
+                evidence.labels[own], odds.emptiness[own], odds.slack[own], strict=True
+            )
         }
-        finds = [
-            Find(Box(*row["box"].tolist()), float(log_odds), int(row["node"]))
-            for row, log_odds in zip(evidence.detections[detected], odds.of_objects[detected], strict=True)
-        ]
+        finds = _finds(evidence.detections[detected], odds.of_objects[detected])
         labels = [label for label in record.labels if label.class_name == self._name and label.usable]
 
         # Edits between the training and the examination count as much as later ones.
@@ -85,25 +86,39 @@ class Witness:
             for find in finds
             if find not in partners.values() and all(overlap(find.box, box) < _APART for box in gone)
         ]
-        others = {Box(*box) for box in evidence.others["box"][other].tolist()}
+        others = {find.box: find for find in _finds(evidence.others[other], odds.likeness[other])}
         return Sighting(self._name, odds, labels, measures, partners, strays, others)
+
+
+def shared_most(box: Box, labels: list[Label]) -> float:
+    """The greatest share of the box that lies in one of the labels, or of a label that lies in the box."""
+    boxes, own = np.array([label.box for label in labels]).reshape(-1, 4), np.array([box])
+    return float(max(covered_shares(own, boxes).max(initial=0), covered_shares(boxes, own).max(initial=0)))
+
+
+def _finds(rows: np.ndarray, log_odds: np.ndarray) -> list[Find]:
+    fields = zip(rows["box"].tolist(), log_odds.tolist(), rows["node"].tolist(), strict=True)
+    return [Find(Box(*box), odds, node) for box, odds, node in fields]
 
 
 def _partners(labels: list[Label], measures: dict[str, Measure], finds: list[Find]) -> dict[str, Find]:
     """One to one, the surest and closest pairs first."""
     if not labels or not finds:
         return {}
-    closeness = overlaps(np.array([label.box for label in labels]), np.array([find.box for find in finds]))
-    holds_object = np.array(
-        [label.key in measures and measures[label.key].emptiness < -4 for label in labels]
-    )
-    rows, columns = np.nonzero(closeness >= np.where(holds_object, _APART, _LEAST_OVERLAP)[:, None])
-    sureness = np.exp(-np.logaddexp(0, [-find.log_odds for find in finds]))
+    fits = overlaps(np.array([label.box for label in labels]), np.array([find.box for find in finds]))
+    rows, columns = np.nonzero(fits >= _LEAST_OVERLAP)
+    sureness = np.array([probability(find.log_odds) for find in finds])
     partners: dict[str, Find] = {}
     taken = set()
-    for pair in np.argsort(-(closeness[rows, columns] ** 2) * sureness[columns], kind="stable"):
-        key, column = labels[rows[pair]].key, columns[pair]
-        if key not in partners and column not in taken:
-            partners[key] = finds[column]
+    for pair in np.argsort(-(fits[rows, columns] ** 2) * sureness[columns], kind="stable"):
+        label, column, fit = labels[rows[pair]], columns[pair], fits[rows[pair], columns[pair]]
+        if label.key in partners or column in taken:
+            continue
+        # A label that holds an object itself may be only the neighbour of one that has no box.
+        measure = measures.get(label.key)
+        emptiness, slack = (measure.emptiness, measure.slack) if measure else (-np.inf, 1)
+        shared = shared_most(finds[column].box, [label])
+        if fit * slack >= MIN_OVERLAP or misplacement(fit, emptiness) > omission(shared):
+            partners[label.key] = finds[column]
             taken.add(column)
     return partners

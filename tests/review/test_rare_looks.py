@@ -1,0 +1,39 @@
+"""Made-up evidence: forty squares that the root finds, and some upright boxes that it does not."""
+
+import numpy as np
+
+from hdpm_core.review.evidence import DETECTION, LABEL, OTHER, ClassEvidence
+from hdpm_core.review.odds import PRIOR, Odds, of_misplacement, probability
+from hdpm_core.review.queue import LEAST_SUSPICION
+
+SQUARE, UPRIGHT = (0, 0, 60, 60), (15, 0, 45, 60)
+
+
+def odds_with(upright, **fields):
+    count = 40 + upright
+    labels, detections = np.zeros(count, LABEL), np.zeros(count, DETECTION)
+    labels["image"] = detections["image"] = range(count)
+    labels["box"] = detections["box"] = SQUARE
+    labels["margin"], labels["decoy_margin"] = 0, -1.2
+    labels["node_probability"] = labels["ablated"] = labels["isolation"] = np.nan
+    for name, value in {"box": UPRIGHT, "margin": -1.2, **fields}.items():
+        labels[name][40:] = value
+    return Odds(ClassEvidence((), labels, detections, np.ones(count, np.int8), np.zeros(0, OTHER)))
+
+
+def test_a_sub_category_vouches_for_a_box_that_the_root_takes_for_background():
+    unexplained, explained = (odds_with(1, node_probability=p).emptiness[-1] for p in (0.01, 0.99))
+    assert probability(PRIOR + explained) < LEAST_SUSPICION < 0.3 < probability(PRIOR + unexplained)
+
+
+def test_ablation_and_isolation_add_to_the_doubt():
+    plain = odds_with(1).emptiness[-1]
+    assert odds_with(1, ablated=0).emptiness[-1] < plain < odds_with(1, ablated=1).emptiness[-1]
+    assert odds_with(1, isolation=0).emptiness[-1] < plain < odds_with(1, isolation=1).emptiness[-1]
+
+
+def test_a_shape_that_the_detector_always_fits_badly_is_not_badly_placed():
+    alone, among_its_like = (
+        probability(of_misplacement(0.5 * odds_with(upright).slack[-1], 5, 0)) for upright in (1, 8)
+    )
+    assert among_its_like < LEAST_SUSPICION < 0.5 < alone
