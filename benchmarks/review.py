@@ -1,0 +1,121 @@
+"""How well the review queue finds planted mistakes: python -m benchmarks.review [ROW...]
+
+It needs cleanlab, for the ObjectLab baseline: pip install -e '.[benchmark]'
+"""
+
+import argparse
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import review_rankings as rankings
+from benchmarks.common import SHARED, THREADS, say
+from benchmarks.review_planting import draw_mistakes, with_mistakes
+from benchmarks.review_scoring import Claim, best_first, judge
+from hdpm_core.base.settings import MAX_DEPTH, Settings
+from hdpm_core.base.workers import set_thread_count
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.opening import open_dataset
+from hdpm_core.review.gathering import gather_evidence
+from hdpm_core.review.queue import LEAST_SUSPICION
+from hdpm_core.runs.evaluating import evaluate
+from hdpm_core.runs.folder import Run
+from hdpm_core.runs.training import train
+
+
+@dataclass(frozen=True)
+class Row:
+    dataset: str
+    features: str
+    classes: tuple[str, ...]  # trained, and given mistakes
+    confused: tuple[str, ...]  # what a box may be relabelled as
+
+
+_VOC, _CELLS = ("bicycle", "cat", "diningtable"), ("RBC", "WBC", "Platelets")
+ROWS = {
+    "bicycle": Row("voc-mini", "hog", ("bicycle",), _VOC),
+    "voc-mini": Row("voc-mini", "dinov2", _VOC, _VOC),
+    "bccd": Row("bccd", "dinov2", _CELLS, _CELLS),
+}
+QUEUE = "queue"
+
+
+def rank(run: Run, dataset: Dataset) -> dict[str, list[Claim]]:
+    """Each ranking's claims, best first."""
+    evidence = gather_evidence(run, dataset)
+    claims = {
+        QUEUE: rankings.by_queue(run, evidence, dataset),
+        "training loss": rankings.by_training_loss(run, dataset),
+        "ObjectLab": rankings.by_objectlab(evidence, dataset, low=0.5, high=0.95),
+        # Its own thresholds expect a surer detector than ours.
+        "ObjectLab, thresholds 0.1": rankings.by_objectlab(evidence, dataset, low=0.1, high=0.1),
+    }
+    return {name: best_first(own) for name, own in claims.items()}
+
+
+def measure(row: Row, seed: int, max_depth: int, work: Path) -> None:
+    whole = open_dataset(SHARED / "data" / row.dataset)
+    clean = replace(whole, images=whole.training_images())
+    settings = Settings.from_preset(features=row.features, max_depth=max_depth)
+    mistakes = draw_mistakes(clean, row.classes, row.confused, seed)
+    corrupted = with_mistakes(clean, mistakes)
+
+    runs = {
+        "clean": train(clean, row.classes, work / "clean", settings),
+        "corrupted": train(corrupted, row.classes, work / f"corrupted-{seed}", settings),
+    }
+    when_clean, claims = rank(runs["clean"], clean), rank(runs["corrupted"], corrupted)
+    candidates = rankings.candidates(gather_evidence(runs["corrupted"], corrupted), corrupted)
+    # A baseline has no threshold of its own, so it may raise as many on the clean labels as the queue does.
+    raised = sum(claim.score >= LEAST_SUSPICION for claim in when_clean[QUEUE])
+    say(f"{len(mistakes)} planted mistakes, {len(candidates)} candidates, {raised} raised on clean labels")
+    for name, own in claims.items():
+        figures = judge(own, mistakes, candidates, when_clean[name][:raised])
+        plain = judge(own, mistakes, candidates)
+        kinds = ", ".join(f"{kind} {auroc:.2f}" for kind, auroc in figures.auroc_by_kind.items())
+        say(
+            f"  {name}: AUROC {figures.auroc:.3f} ({kinds}), best F1 {figures.best_f1:.2f}, "
+            f"precision {figures.precision:.2f}, {figures.set_aside} set aside; "
+            f"with none set aside {plain.auroc:.3f}, {plain.best_f1:.2f}, {plain.precision:.2f}"
+        )
+
+    top = claims[QUEUE][: len(mistakes)]
+    left = [m for m in mistakes if not any(claim.image == m.image and claim.points_to(m) for claim in top)]
+    say(f"The first {len(top)} items correct {len(mistakes) - len(left)} mistakes")
+    runs["corrected"] = train(
+        with_mistakes(clean, left),
+        row.classes,
+        work / f"corrected-{seed}",
+        settings,
+        overwrite=True,
+        start_from=runs["corrupted"].folder,
+    )
+    for name, run in runs.items():
+        aps = {class_name: curve.ap for class_name, curve in evaluate(run.model, whole).items()}
+        each = ", ".join(f"{class_name} {ap:.1f}" for class_name, ap in aps.items())
+        say(f"  Test AP, {name}: {np.mean(list(aps.values())):.1f} ({each})")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("rows", nargs="*", default=list(ROWS), metavar="ROW", help=", ".join(ROWS))
+    parser.add_argument("--seed", type=int, default=0, help="of the mistakes; tune on 100 and above")
+    parser.add_argument("--max-depth", type=int, default=MAX_DEPTH)
+    parser.add_argument("--threads", type=int, default=THREADS)
+    parser.add_argument("--keep", type=Path, help="a folder for the runs, which a later call takes up")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(ROWS):
+        parser.error(f"there is no row {min(unknown)!r}")
+    set_thread_count(arguments.threads)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in arguments.rows:
+            say(f"{name}, {ROWS[name].features}")
+            measure(ROWS[name], arguments.seed, arguments.max_depth, (arguments.keep or Path(scratch)) / name)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""The queue and its two baselines, each as claims about a dataset's labels."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from cleanlab.object_detection import rank
+
+from benchmarks.review_scoring import Claim
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.hierarchy.training_set import positive_labels
+from hdpm_core.hierarchy.tree import ROOT_ID
+from hdpm_core.review.evidence import Evidence
+from hdpm_core.review.odds import Odds, probability
+from hdpm_core.review.queue import Queue
+from hdpm_core.review.retraining import Retrainer
+from hdpm_core.runs.folder import Run
+
+_CANDIDATE_PROBABILITY = 0.1
+
+
+def by_queue(run: Run, evidence: Evidence, dataset: Dataset) -> list[Claim]:
+    return [
+        Claim(suspect.image, suspect.class_name, suspect.box, suspect.label_key, suspect.suspicion)
+        for suspect in Queue(run, evidence, least_suspicion=0).ranked(dataset)
+    ]
+
+
+def by_training_loss(run: Run, dataset: Dataset) -> list[Claim]:
+    """The finished root's hinge loss, not cut off at 0, on its own boxes and on windows that have none."""
+    claims = []
+    for model in run.model.classes:
+        (root,) = (node.dpm for node in model.nodes if node.id == ROOT_ID)
+        retrainer = Retrainer(run, model.name, dataset.images, Monitor())
+        data = retrainer.data
+        margins = retrainer.margins(root, [(positive.scene, positive.box) for positive in data.positives])
+        claims += [
+            Claim(sample.image, model.name, sample.box, sample.label_key, 1 - float(margin))
+            for sample, margin in zip(data.samples, margins, strict=True)
+            if np.isfinite(margin)  # training passes over a box that no window fits
+        ]
+        for row in retrainer.scan(root, data.images):
+            image = data.images[row["image"]]
+            if image.scene.is_clear(row["box"][None])[0]:
+                box = Box(*row["box"].tolist())
+                claims.append(Claim(image.record.name, model.name, box, None, 1 + float(row["margin"])))
+    return claims
+
+
+def by_objectlab(evidence: Evidence, dataset: Dataset, low: float, high: float) -> list[Claim]:
+    """cleanlab's scores for each box, from our held-out detections and with these probability thresholds."""
+    classes = list(dict.fromkeys([*evidence, *dataset.class_counts()]))
+    detected = defaultdict(list)
+    for detection in _held_out_detections(evidence):
+        if detection.score > low:
+            detected[detection.image].append(detection)  # class by class, which is cleanlab's order
+    usable = [[label for label in image.labels if label.usable] for image in dataset.images]
+    inputs = {
+        "labels": [
+            {
+                "bboxes": np.array([label.box for label in labels], float).reshape(-1, 4),
+                "labels": np.array([classes.index(label.class_name) for label in labels], int),
+            }
+            for labels in usable
+        ],
+        "predictions": [
+            [
+                np.array([(*d.box, d.score) for d in detected[image.name] if d.class_name == name]).reshape(
+                    -1, 5
+                )
+                for name in classes
+            ]
+            for image in dataset.images
+        ],
+    }
+    overlooked = rank.compute_overlooked_box_scores(**inputs, high_probability_threshold=high)
+    misplaced = rank.compute_badloc_box_scores(**inputs, low_probability_threshold=low)
+    swapped = rank.compute_swap_box_scores(**inputs, high_probability_threshold=high)
+
+    claims = []
+    for number, image in enumerate(dataset.images):
+        for label, quality in zip(usable[number], np.fmin(misplaced[number], swapped[number]), strict=True):
+            if not label.ignored:
+                claims.append(Claim(image.name, label.class_name, label.box, label.key, 1 - quality))
+        for detection, quality in zip(detected[image.name], overlooked[number], strict=True):
+            if not np.isnan(quality) and _is_unlabelled(detection, image):
+                claims.append(detection._replace(score=1 - quality))
+    return claims
+
+
+def candidates(evidence: Evidence, dataset: Dataset) -> list[Claim]:
+    """What could be a mistake: each box of the trained classes, and each fair detection that has none."""
+    return [
+        Claim(image.name, name, label.box, label.key)
+        for image in dataset.images
+        for name in evidence
+        for label in positive_labels(image, name)
+    ] + [
+        detection
+        for detection in _held_out_detections(evidence)
+        if detection.score >= _CANDIDATE_PROBABILITY
+        and all(overlap(label.box, detection.box) < 0.5 for label in dataset.image(detection.image).labels)
+    ]
+
+
+def _held_out_detections(evidence: Evidence) -> Iterator[Claim]:
+    """Scored by their calibrated probability."""
+    for name, own in evidence.items():
+        for row, log_odds in zip(own.detections, Odds(own).of_objects, strict=True):
+            image = own.images[row["image"]][0]
+            yield Claim(image, name, Box(*row["box"].tolist()), None, probability(log_odds))
+
+
+def _is_unlabelled(detection: Claim, image: ImageRecord) -> bool:
+    own = (label for label in image.labels if label.class_name == detection.class_name)
+    return all(overlap(label.box, detection.box) < 0.5 for label in own)

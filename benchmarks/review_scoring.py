@@ -1,0 +1,106 @@
+"""How well a ranking puts the planted mistakes first."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from benchmarks.review_planting import Mistake
+from hdpm_core.data.boxes import Box, overlap
+
+_SAME_PLACE = 0.5
+
+
+class Claim(NamedTuple):
+    """That a label is wrong or, without a key, that an object lacks its label."""
+
+    image: str
+    class_name: str
+    box: Box
+    key: str | None
+    score: float = -np.inf
+
+    def is_about(self, other: "Claim") -> bool:
+        """For two claims in one image."""
+        if self.key is not None or other.key is not None:
+            return self.key == other.key
+        return self.class_name == other.class_name and overlap(self.box, other.box) >= _SAME_PLACE
+
+    def points_to(self, mistake: Mistake) -> bool:
+        if self.key is not None:
+            return mistake.wrong is not None and mistake.wrong.key == self.key
+        true = mistake.true
+        return true is not None and Claim(self.image, true.class_name, true.box, None).is_about(self)
+
+
+@dataclass(frozen=True)
+class Figures:
+    auroc: float
+    best_f1: float
+    precision: float  # among the first k, for k planted mistakes
+    set_aside: int
+    auroc_by_kind: dict[str, float]
+
+
+def judge(
+    claims: Sequence[Claim],
+    mistakes: Sequence[Mistake],
+    candidates: Sequence[Claim],
+    raised_when_clean: Sequence[Claim] = (),
+) -> Figures:
+    """Each mistake scores as its best claim, and every other claim is a false one.
+
+    AUROC sets the mistakes against the `candidates` that are none. These are the same for every ranking, so
+    that no ranking gains by making many weak claims.
+    """
+    planted, claimed, raised = _by_image(mistakes), _by_image(claims), _by_image(raised_when_clean)
+
+    def is_false(claim: Claim) -> bool:
+        return not any(claim.points_to(mistake) for mistake in planted[claim.image])
+
+    def is_new(claim: Claim) -> bool:
+        return not any(claim.is_about(other) for other in raised[claim.image])
+
+    def best(scores: Iterable[float]) -> float:
+        return max(scores, default=-np.inf)
+
+    true = np.array([best(c.score for c in claimed[m.image] if c.points_to(m)) for m in mistakes])
+    wrong = [claim for claim in claims if is_false(claim)]
+    false = np.array([claim.score for claim in wrong if is_new(claim)])
+    innocent = np.array(
+        [
+            best(claim.score for claim in claimed[candidate.image] if claim.is_about(candidate))
+            for candidate in candidates
+            if is_false(candidate) and is_new(candidate)
+        ]
+    )
+    # Among equal scores the false claims come first, and a mistake that has no claim is never reached.
+    scores = np.append(false, true[np.isfinite(true)])
+    found = np.cumsum(np.argsort(-scores, kind="stable") >= len(false))
+    kinds = np.array([mistake.kind for mistake in mistakes])
+    return Figures(
+        _auroc(true, innocent),
+        float((2 * found / (np.arange(1, len(found) + 1) + len(true))).max(initial=0)),
+        float(found[: len(true)].max(initial=0) / len(true)),
+        len(wrong) - len(false),
+        {kind: _auroc(true[kinds == kind], innocent) for kind in dict.fromkeys(kinds.tolist())},
+    )
+
+
+def best_first(claims: Iterable[Claim]) -> list[Claim]:
+    return sorted(claims, key=lambda claim: -claim.score)
+
+
+def _auroc(true: np.ndarray, false: np.ndarray) -> float:
+    ranks = rankdata(np.append(true, false))[: len(true)]
+    return float((ranks.mean() - (len(true) + 1) / 2) / len(false))
+
+
+def _by_image(items: Iterable) -> dict[str, list]:
+    grouped = defaultdict(list)
+    for item in items:
+        grouped[item.image].append(item)
+    return grouped

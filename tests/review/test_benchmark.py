@@ -1,0 +1,50 @@
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from benchmarks import review_planting
+from benchmarks.review_planting import Mistake, draw_mistakes, with_mistakes
+from benchmarks.review_scoring import Claim, judge
+from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.dataset import Label
+
+BOX, FAR = Box(0, 0, 10, 10), Box(50, 50, 60, 60)
+TRUE = Label("k", "ring", BOX)
+MISTAKES = [
+    Mistake("dropped", "dropped", TRUE, None),
+    Mistake("relabelled", "relabelled", TRUE, replace(TRUE, class_name="cross")),
+]
+CANDIDATES = [Claim(image, "ring", BOX, "k") for image in ("odd", "plain", "relabelled")]
+CLAIMS = [
+    Claim("relabelled", "cross", BOX, "k", 0.9),
+    Claim("relabelled", "ring", BOX, None, 0.8),  # the same mistake again
+    Claim("odd", "ring", BOX, "k", 0.7),
+    Claim("dropped", "ring", BOX, None, 0.6),
+    Claim("dropped", "ring", FAR, None, 0.5),
+]
+
+
+def test_the_figures_of_a_small_ranking():
+    figures = judge(CLAIMS, MISTAKES, CANDIDATES)
+    assert (figures.auroc, figures.best_f1, figures.precision) == pytest.approx((0.75, 0.8, 0.5))
+
+
+def test_only_false_claims_are_set_aside():
+    figures = judge(CLAIMS, MISTAKES, CANDIDATES, raised_when_clean=CLAIMS[:3])
+    assert (figures.auroc, figures.best_f1, figures.precision, figures.set_aside) == (1, 1, 1, 1)
+
+
+def test_saying_nothing_is_no_better_than_chance():
+    figures = judge([], MISTAKES, CANDIDATES)
+    assert (figures.auroc, figures.best_f1, figures.precision) == (0.5, 0, 0)
+
+
+def test_mistakes_are_planted_in_equal_shares_outside_the_test_split(shapes, monkeypatch):
+    monkeypatch.setattr(review_planting, "SHARE", 0.125)
+    mistakes = draw_mistakes(shapes, ["cross"], ["cross", "ring"], seed=1)
+    assert Counter(mistake.kind for mistake in mistakes) == dict.fromkeys(review_planting.KINDS, 3)
+    assert all(0.25 <= overlap(m.true.box, m.wrong.box) < 0.5 for m in mistakes if m.kind == "shifted")
+    corrupted = with_mistakes(shapes, mistakes)
+    assert corrupted.split("test") == shapes.split("test")
+    assert Counter(shapes.class_counts()) - Counter(corrupted.class_counts()) == {"cross": 3}
