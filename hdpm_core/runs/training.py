@@ -11,6 +11,7 @@ from hdpm_core.base.kernels import on_first_compilation
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.features.weights import fetch_weights
 from hdpm_core.hierarchy.detector import ClassModel
 from hdpm_core.hierarchy.events import ClassSkipped
 from hdpm_core.hierarchy.training_set import (
@@ -60,13 +61,17 @@ def train(
     if skipped and (not skip_untrainable or len(skipped) == len(names)):
         raise HdpmError(next(iter(skipped.values())))
 
+    resuming = is_run(out) and not overwrite
+    if settings.features != "hog" and not resuming:
+        fetch_weights(monitor)  # now, so that a failed download neither claims nor clears the folder
+
     compiling = Notice("Preparing the program for this processor. That takes some 20 seconds, once.")
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(connected(scheduler))
         _report_edits(dataset, records, monitor)
         contents = _contents(records, monitor)
         records = [record for record in records if record.name in contents]
-        digest, resuming = data_digest(records, contents, names), is_run(out) and not overwrite
+        digest = data_digest(records, contents, names)
         header = RunHeader(dataset.root, names, settings, digest, parent, skipped=skipped)
         recorder = stack.enter_context(recording(out, header, overwrite=overwrite))
         stack.enter_context(on_first_compilation(lambda: monitor.report(compiling)))

@@ -24,3 +24,10 @@ def test_the_weights_are_taken_from_the_right_folder_only(hdpm, hub, tmp_path):
     assert not weights_ready()
     assert hdpm("weights", "--from", folder_of(tmp_path / "right")).status == 0
     assert weights_ready() and hub.downloads == 0
+
+
+def test_a_failed_download_leaves_the_run_folder_alone(hdpm, hub, demo, tmp_path):
+    hub.online = False
+    result = hdpm("train", demo.folder, "--class", "fish", "--features", "dinov2", "--out", tmp_path / "run")
+    assert result.status == 2 and "Cannot download" in result.err
+    assert not (tmp_path / "run").exists()
