@@ -32,6 +32,7 @@ class Live:
     """What is known only while a run trains."""
 
     job: Job
+    again: bool  # it started from an earlier run, after corrections
     task: Progress | None = None
     class_name: str = ""  # in training now. All below is about this class
     done: float = 0.0
@@ -101,11 +102,15 @@ class Training(QObject):
         return self._loading is not None
 
     @property
+    def classes_done(self) -> int:
+        return len(self.class_names) - len(self.skipped) - len(self.classes_left)
+
+    @property
     def share_done(self) -> float:
         """Of the run in training, each class counting the same."""
         wanted = max(1, len(self.class_names) - len(self.skipped))
         current = self.live.done if self.live and self.live.class_name in self.classes_left else 0.0
-        return (wanted - len(self.classes_left) + current) / wanted
+        return (self.classes_done + current) / wanted
 
     def live_for(self, class_name: str) -> Live | None:
         return self.live if self.live is not None and self.live.class_name == class_name else None
@@ -137,17 +142,20 @@ class Training(QObject):
         self._dataset = dataset
         self.folder, self.settings = folder, settings
         self.class_names = self.classes_left = tuple(names)
-        self._launch(lambda monitor: tasks.start(dataset, names, folder, settings, earlier, monitor))
+        self._launch(
+            lambda monitor: tasks.start(dataset, names, folder, settings, earlier, monitor),
+            again=earlier is not None,
+        )
 
     def resume(self, dataset: Dataset) -> None:
         if (folder := self.folder) is not None and self.live is None:
             self._dataset = dataset
             self._launch(lambda monitor: tasks.resume(dataset, folder, monitor))
 
-    def _launch(self, work: "Callable[[Monitor], Run]") -> None:
+    def _launch(self, work: "Callable[[Monitor], Run]", *, again: bool = False) -> None:
         self._abandon_side_jobs()
         self.run, self.notices = None, []
-        self.live = Live(self._jobs.start(work, on_event=self._hear, on_end=self._end))
+        self.live = Live(self._jobs.start(work, on_event=self._hear, on_end=self._end), again)
         self.changed.emit()
 
     def stop(self) -> None:

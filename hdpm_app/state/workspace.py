@@ -27,7 +27,7 @@ from hdpm_core.export.findings import Photo
 from hdpm_core.features.weights import weights_ready
 from hdpm_core.hierarchy.tree import Tree
 
-_TO_TRAIN = "Training needs pretrained features, which are not on this computer yet."
+_TO_TRAIN = "Pretrained features are not on this computer yet."
 _TO_USE_RUN = "This run's model needs pretrained features before it can detect."
 
 

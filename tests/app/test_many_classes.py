@@ -25,7 +25,7 @@ def states(queue):
     return dict(queue.list.item(place).text().split("\n") for place in range(queue.list.count()))
 
 
-def test_train_every_class_into_one_model_file(user, lagoon, tmp_path, monkeypatch):
+def test_train_every_class_into_one_model_file_and_again(user, lagoon, tmp_path, monkeypatch):
     user.open(lagoon)
     user.go_to("Train")
     page, choices = user.window.train, user.window.train.header.choices
@@ -38,7 +38,7 @@ def test_train_every_class_into_one_model_file(user, lagoon, tmp_path, monkeypat
     assert set(states(page.queue).values()) <= {"Waiting", "Left out"}
     user.wait_until_idle()
     assert states(page.queue) == {"cod": "Trained", "<b>eel": "Trained", "ray": "Left out"}
-    assert page.queue.heading.text() == "2 of 2 trained" and "ray" in user.window.messages.texts()[-1]
+    assert page.queue.heading.text() == "2 of 3 trained" and "ray" in user.window.messages.texts()[-1]
 
     for place, name in enumerate(states(page.queue)):
         user.click_row(page.queue.list, place)
@@ -47,6 +47,15 @@ def test_train_every_class_into_one_model_file(user, lagoon, tmp_path, monkeypat
     user.window.commands.save_model.trigger()
     user.wait_until_idle()
     assert set(load_model(tmp_path / "2-classes.hdpm").class_names) == {"cod", "<b>eel"}
+
+    user.click_row(page.queue.list, 0)
+    corrected, sample = user.workspace.class_name, user.workspace.tree.samples[0]
+    user.workspace.editing.delete(sample.image, sample.label_key)
+    user.wait_for(page.banner.again.isVisible)
+    user.click(page.banner.again)
+    user.wait_until_idle()
+    assert page.queue.heading.text() == "2 of 3 trained" and user.workspace.class_name == corrected
+    assert page.banner.words.text().startswith("No AP before and after")
 
 
 def test_find_and_tick_some_classes(user, lagoon):

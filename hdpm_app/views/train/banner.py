@@ -8,7 +8,7 @@ from hdpm_app.widgets.controls import ElidedLabel, Glyph, button, progress_bar, 
 
 _METHOD = (
     "Both runs' detectors are trained once more without the validation images, and scored on those against "
-    "their corrected labels. On few images, a point or two either way is chance."
+    "their corrected labels. So the figures differ from the cards'. With few boxes, a small change is chance."
 )
 
 

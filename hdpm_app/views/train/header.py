@@ -105,12 +105,11 @@ class RunHeader(QWidget):
         trained = count(sum(node.trainable and not node.needs_training for node in nodes), "node")
         selected = f", {len(tree.selection.node_ids)} selected" if tree and tree.selection else ""
         if len(training.class_names) > 1:
-            finished = len(training.class_names) - len(training.skipped) - len(training.classes_left)
-            trained, selected = f"{finished:,} of {len(training.class_names):,} classes", ""
+            trained, selected = f"{training.classes_done:,} of {len(training.class_names):,} classes", ""
         if training.finished:
             status, detail = f"Finished: {trained} trained{selected}", "Next: Review the labels, or Detect."
         else:
-            status = f"Stopped with {trained} trained"
+            status = f"Stopped: {trained}"
             detail = "Review and Detect can use it." if training.model else "Resume to get a first model."
         if (result := training.test_results.get(self._workspace.class_name)) is not None:
             return f"Test AP {result.ap:.1f} of 100 (11-point: {result.ap11:.1f})", status

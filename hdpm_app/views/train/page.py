@@ -116,7 +116,7 @@ class TrainPage(QWidget):
             self._advise()
 
     def _follow_training(self, class_name: str) -> None:
-        """Move on with the run, unless the user is at work on another class or on some examples."""
+        """Move on with the run, unless the user is at work on a class or examples, or has corrected one."""
         workspace, last = self._workspace, self._last_begun
         assert workspace.training.live is not None
         self._last_begun = workspace.training.live, class_name
@@ -124,7 +124,8 @@ class TrainPage(QWidget):
             return
         first = last is None or last[0] is not workspace.training.live
         watching = last is not None and last[1] == workspace.class_name
-        if first or (watching and not self.node_panel.examples.grid.selected_rows()):
+        idle = watching and not self.node_panel.examples.grid.selected_rows()
+        if (first or idle) and not workspace.training.live.again:
             workspace.choose_class(class_name)
         self._refresh()
         if first:  # the button that was pressed is hidden, which would leave the keyboard on the rail

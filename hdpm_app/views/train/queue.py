@@ -36,8 +36,7 @@ class ClassQueue(QWidget):
                     self._states[name] = state
                     _fill(self.list.item(place), name, *state)
             self.list.setCurrentRow(self._names.index(current) if current in self._names else -1)
-        wanted = len(training.class_names) - len(training.skipped)
-        self.heading.setText(f"{wanted - len(training.classes_left):,} of {wanted:,} trained")
+        self.heading.setText(f"{training.classes_done:,} of {len(training.class_names):,} trained")
 
     def _restyle(self) -> None:
         self._states.clear()
@@ -54,7 +53,7 @@ def _state(training: Training, name: str) -> tuple[str, str, str, str]:
     if name in training.classes_left:
         return "Stopped" if tree and not live else "Waiting", "clock-outline", "muted", ""
     if tree and tree.selection and tree.validation_images:
-        return f"AP {tree.selection.validation_aps[-1]:.0f}", "check-circle", "good", "On held-out images."
+        return f"AP {tree.selection.validation_aps[-1]:.1f}", "check-circle", "good", "On held-out images."
     return "Trained", "check-circle", "good", ""
 
 
