@@ -75,7 +75,7 @@ class Workspace(QObject):
         self.editing.changed.connect(self._follow_classes)
         self.training.begun.connect(self._remember_run)
         self.training.fell_through.connect(self._show_latest_run)
-        self.training.model_changed.connect(self._offer_model)
+        self.training.model_changed.connect(self.offer_model)
 
     @property
     def dataset(self) -> Dataset | None:
@@ -165,7 +165,7 @@ class Workspace(QObject):
     def test(self) -> None:
         features = self.training.settings.features
         if self.dataset is not None and not self._asks_for_weights(features, _TO_USE_RUN, self.test):
-            self._offer_model()
+            self.offer_model()
             self.training.test(self.dataset)
 
     def _asks_for_weights(self, features: str, reason: str, then: Callable[[], None]) -> bool:
@@ -251,7 +251,8 @@ class Workspace(QObject):
     def _show_latest_run(self) -> None:
         self.training.show_latest(self.runs(), self.dataset)
 
-    def _offer_model(self) -> None:
+    def offer_model(self) -> None:
+        """Hand the run's model to Detect and Evaluate, once its pretrained network is here."""
         model = self.training.model
-        waiting = model is not None and self._asks_for_weights(model.features, _TO_USE_RUN, self._offer_model)
+        waiting = model is not None and self._asks_for_weights(model.features, _TO_USE_RUN, self.offer_model)
         self.detecting.offer_trained(None if waiting else model)

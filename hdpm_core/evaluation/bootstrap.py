@@ -31,9 +31,8 @@ class Gain:
     @property
     def verdict(self) -> str:
         """The gain in a few words, for the default confidence."""
-        if not self.is_clear:
-            return f"{self} AP, which may be chance (95% interval {self.interval})"
-        return f"{self} AP, a clear {'gain' if self.low > 0 else 'loss'} (95% interval {self.interval})"
+        judgement = f"a clear {'gain' if self.low > 0 else 'loss'}" if self.is_clear else "maybe chance"
+        return f"{self} AP, {judgement} (95% interval {self.interval})"
 
     def __str__(self) -> str:
         return f"{self.points:+.1f}".replace("-", "−")

@@ -76,7 +76,7 @@ def test_compare_with_a_model_that_sees_only_huge_objects(user, page, trained, t
     save_model(worse, tmp_path / "worse.hdpm")
     compare_with(user, page, tmp_path / "worse.hdpm", monkeypatch)
     own, other = (evaluate(each, user.workspace.dataset).popitem()[1].ap for each in (trained.model, worse))
-    assert own > other and f"Over the other model: {own - other:+.1f} AP" in page.figures.verdict.text()
+    assert own > other and f"Over the other: {own - other:+.1f} AP" in page.figures.verdict.text()
     assert page.figures.plot.lines[-1].curve.ap == pytest.approx(other)
 
 

@@ -32,7 +32,7 @@ from hdpm_app.widgets.controls import (
 )
 from hdpm_app.widgets.empty import ContentOrAdvice
 from hdpm_app.widgets.grid import ThumbnailGrid, Tile
-from hdpm_app.widgets.model_chooser import model_chooser
+from hdpm_app.widgets.model_chooser import NETWORK_MISSING, model_chooser, network_button
 from hdpm_app.widgets.painting import Badge
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.export.findings import Photo
@@ -55,8 +55,9 @@ class DetectPage(QWidget):
         self._add = button(
             "Open images…", "image-outline", "Choose images", commands.open_images.trigger, primary=True
         )
+        self._fetch = network_button(workspace)
         content = splitter(self._make_gallery(), self._make_viewer(), (290, 880))
-        self.stack = ContentOrAdvice(content, "image-search-outline", self._go, self._open, self._add)
+        self.stack = ContentOrAdvice(content, "image-search-outline", self._go, self._open, self._add, self._fetch)
         self.setLayout(column(self._header, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack))
 
         self._detecting.photos_changed.connect(self._list_photos)
@@ -238,6 +239,8 @@ class DetectPage(QWidget):
             self.stack.advise(
                 "Drop images here", "Drop images or a folder on this page to detect in them.", self._add
             )
+        elif self._workspace.training.model is not None:
+            self.stack.advise(*NETWORK_MISSING, self._fetch)
         elif self._workspace.training.live is not None:
             self.stack.advise(
                 "Training has just begun", f"Detection starts once the first node is trained.{waiting}"

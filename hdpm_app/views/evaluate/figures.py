@@ -52,10 +52,10 @@ class Figures(QWidget):
         verdicts, warnings = [], [own.provenance] * own.flattering
         if own.gain is not None:
             lines.append(Line("Root DPM", own.steps[0].curve, "muted", Qt.PenStyle.DashLine))
-            verdicts.append(f"Over its root DPM: {own.gain.verdict}.")
+            verdicts.append(f"Over the root: {own.gain.verdict}.")
         if isinstance(comparison, Comparison):
             lines.append(Line("The other model", comparison.rival.curve, "warning", Qt.PenStyle.DotLine))
-            verdicts.append(f"Over the other model: {comparison.gain.verdict}.")
+            verdicts.append(f"Over the other: {comparison.gain.verdict}.")
             if comparison.rival.flattering and comparison.rival.provenance not in warnings:
                 warnings.append(f"The other model: {comparison.rival.provenance}")
         elif comparison is not None:

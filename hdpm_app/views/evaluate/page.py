@@ -27,7 +27,7 @@ from hdpm_app.widgets.controls import (
     splitter,
 )
 from hdpm_app.widgets.empty import ContentOrAdvice
-from hdpm_app.widgets.model_chooser import model_chooser
+from hdpm_app.widgets.model_chooser import NETWORK_MISSING, model_chooser, network_button
 from hdpm_app.widgets.theme import Theme
 from hdpm_core.data.classes import class_key
 
@@ -51,8 +51,9 @@ class EvaluatePage(QWidget):
             "Open dataset…", "folder-image", "Labelled images", commands.open_dataset.trigger, primary=True
         )
         self.again = button("Evaluate", "play", "Go on measuring", self._evaluating.measure, primary=True)
+        self._fetch = network_button(workspace)
         content = splitter(panel(self.figures), panel(self.false_alarms, self.misses), (540, 630))
-        self.stack = ContentOrAdvice(content, "chart-line", self._train, self._open, self.again)
+        self.stack = ContentOrAdvice(content, "chart-line", self._train, self._open, self.again, self._fetch)
         self.setLayout(column(self._header, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack))
 
         self._evaluating.changed.connect(self._refresh)
@@ -165,6 +166,8 @@ class EvaluatePage(QWidget):
         workspace, advise = self._workspace, self.stack.advise
         if workspace.training.live is not None:
             advise("Training is running", "The model is evaluated here once training has ended.")
+        elif workspace.detecting.model is None and workspace.training.model is not None:
+            advise(*NETWORK_MISSING, self._fetch)
         elif workspace.detecting.model is None:
             advise("No model yet", "Train a model, or open one that you have.", self._train)
         elif workspace.dataset is None:
