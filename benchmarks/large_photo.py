@@ -63,7 +63,7 @@ def main(folder: str, kind: str) -> None:
     say(f"{again} of {expected} boxes found again at an overlap of 0.7, among {found} detections")
     say(
         f"Median from file to boxes: {statistics.median(seconds):.2f} s, "
-        f"{statistics.median(processor_seconds):.2f} s of processor time. Peak memory: {peak_gigabytes():.1f} GB"
+        f"{statistics.median(processor_seconds):.2f} s of processor time. Memory: {peak_gigabytes():.1f} GB"
     )
 
 

@@ -21,6 +21,9 @@ class Box(NamedTuple):
     def to_voc(self) -> tuple[float, float, float, float]:
         return self.x0 + 1, self.y0 + 1, self.x1, self.y1
 
+    def moved(self, x: float, y: float) -> "Box":
+        return Box(self.x0 + x, self.y0 + y, self.x1 + x, self.y1 + y)
+
     @property
     def width(self) -> float:
         return self.x1 - self.x0

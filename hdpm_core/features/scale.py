@@ -11,7 +11,8 @@ _MARGIN = 0.6  # objects are looked for down to this share of the smallest that 
 _SMALL_OBJECT = 0.1  # a class whose typical object spans less of the picture is never scanned reduced
 _PRETRAINED_PIXELS = 36  # four in five boxes should span this, some two and a half tokens
 _MOST_ENLARGED = 4
-_MOST_PIXELS = 16e6  # bounds the memory of one pyramid
+MOST_PIXELS = 16e6  # bounds the memory of one pyramid
+_MOST_PIXELS_IN_TILES = 128e6  # bounds the wait for one image
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,10 @@ class ScanScale:
     """An image is resized to `side` pixels (the square root of its area), but by no more than `largest`."""
 
     largest: float
-    side: float = math.sqrt(_MOST_PIXELS)
+    side: float = math.sqrt(MOST_PIXELS)
 
     def __post_init__(self) -> None:
-        if not (0 < self.largest <= _MOST_ENLARGED and 0 < self.side <= math.sqrt(_MOST_PIXELS)):
+        if not (0 < self.largest <= _MOST_ENLARGED and 0 < self.side <= math.sqrt(MOST_PIXELS)):
             raise ValueError("the scale is out of range")
 
     @staticmethod
@@ -33,7 +34,7 @@ class ScanScale:
         if np.median(shares) < _SMALL_OBJECT:
             return ScanScale(largest)
         side = _half_octave(_ROOT_PIXELS / (_MARGIN * float(np.percentile(shares, 5))))
-        return ScanScale(largest, min(side, math.sqrt(_MOST_PIXELS)))
+        return ScanScale(largest, min(side, math.sqrt(MOST_PIXELS)))
 
     @staticmethod
     def for_pretrained(box_areas: np.ndarray, image_areas: np.ndarray) -> "ScanScale":
@@ -43,12 +44,18 @@ class ScanScale:
         side = _half_octave(
             max(1, small / np.percentile(sides / np.sqrt(image_areas), 20) / PRETRAINED_SCALE.side)
         )
-        return ScanScale(largest, min(side * PRETRAINED_SCALE.side, math.sqrt(_MOST_PIXELS)))
+        return ScanScale(largest, min(side * PRETRAINED_SCALE.side, math.sqrt(MOST_PIXELS)))
 
     def of(self, width: int, height: int, zoom: float = 1.0) -> float:
-        """With a `zoom` of 2, objects half the size are found."""
+        """For one pyramid of the whole image. With a `zoom` of 2, objects half the size are found."""
+        return min(self.in_tiles(width, height, zoom), math.sqrt(MOST_PIXELS) / math.sqrt(width * height))
+
+    def in_tiles(self, width: int, height: int, zoom: float = 1.0) -> float:
+        """For an image that may be cut up; see `tiles.py`."""
         side = math.sqrt(width * height)
-        return min(zoom * min(self.largest, self.side / side), math.sqrt(_MOST_PIXELS) / side)
+        reduces = self.side < math.sqrt(MOST_PIXELS)
+        wanted = min(self.largest, self.side / side) if reduces else self.largest
+        return min(zoom * wanted, math.sqrt(_MOST_PIXELS_IN_TILES) / side)
 
 
 FULL_SIZE = ScanScale(1.0)

@@ -16,6 +16,7 @@ from hdpm_core.features.projection import Projection
 from hdpm_core.features.pyramid import Extractor, Pyramid
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.features.store import Store
+from hdpm_core.features.tiles import tiles
 from hdpm_core.features.weights import fetch_weights
 
 if TYPE_CHECKING:
@@ -31,6 +32,9 @@ class Detection:
     box: Box
     node_id: str  # the sub-category that fired
     parts: tuple[Box, ...]
+
+    def moved(self, x: float, y: float) -> "Detection":
+        return replace(self, box=self.box.moved(x, y), parts=tuple(part.moved(x, y) for part in self.parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,17 +118,25 @@ class Model:
         `exact` scores in floating point; otherwise features and weights are rounded to bytes.
         With a `zoom` of 2, objects half the size are found. `store` keeps costly features for the next time.
         """
+        height, width = image.shape[:2]
         by_scan = defaultdict(list)
         for model in self.classes:
-            by_scan[model.scale.of(image.shape[1], image.shape[0], zoom), model.levels_per_octave].append(
-                model
-            )
-        detections = []
-        for scan, models in by_scan.items():
-            pyramid = self.extractor.pyramid(image, *scan, exact=exact, store=store)
+            # The network is too slow for more than one pyramid's worth of pixels.
+            scale = (model.scale.of if self.projection else model.scale.in_tiles)(width, height, zoom)
+            for tile in tiles(width, height, scale):
+                by_scan[tile, model.levels_per_octave].append(model)
+        found = defaultdict(list)
+        for (tile, per_octave), models in by_scan.items():
+            left, top, right, bottom = map(int, tile.frame)
+            pixels = np.ascontiguousarray(image[top:bottom, left:right])
+            pyramid = self.extractor.pyramid(pixels, tile.scale, per_octave, exact=exact, store=store)
             for model in models:
                 floor = model.threshold if min_score is None else min_score
-                detections += self._detect_class(model, pyramid, floor, exact, box_regression)
+                own = self._detect_class(model, pyramid, floor, exact, box_regression)
+                moved = (each.moved(left, top) for each in own) if left or top else own
+                found[model].append([each for each in moved if tile.answers_for(each.box)])
+            del pyramid  # before the next is made
+        detections = (each for model, lists in found.items() for each in _joined(lists, model.most_covered))
         return sorted(detections, key=lambda detection: -detection.score)
 
     def _detect_class(
@@ -166,3 +178,14 @@ class Model:
                     Detection(model.name, float(score), Box(*box.tolist()), node.id, part_boxes)
                 )
         return detections
+
+
+def _joined(by_tile: list[list[Detection]], most_covered: float) -> list[Detection]:
+    """One class's detections, without those that two tiles have made."""
+    from hdpm_core.dpm.suppression import suppress
+
+    detections = [each for own in by_tile for each in own]
+    if len(by_tile) == 1 or not detections:
+        return detections
+    boxes, scores = np.array([each.box for each in detections]), np.array([each.score for each in detections])
+    return [detections[index] for index in suppress(boxes, scores, most_covered)]

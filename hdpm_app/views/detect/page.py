@@ -57,7 +57,9 @@ class DetectPage(QWidget):
         )
         self._fetch = network_button(workspace)
         content = splitter(self._make_gallery(), self._make_viewer(), (290, 880))
-        self.stack = ContentOrAdvice(content, "image-search-outline", self._go, self._open, self._add, self._fetch)
+        self.stack = ContentOrAdvice(
+            content, "image-search-outline", self._go, self._open, self._add, self._fetch
+        )
         self.setLayout(column(self._header, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack))
 
         self._detecting.photos_changed.connect(self._list_photos)

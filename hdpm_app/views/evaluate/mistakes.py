@@ -11,7 +11,6 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import ElidedLabel, action, column, label, row
 from hdpm_app.widgets.grid import ThumbnailGrid, Tile
 from hdpm_app.widgets.painting import Badge
-from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop_frame
 from hdpm_core.evaluation.calibration import score_text
 
@@ -58,7 +57,7 @@ class MistakeGrid(QWidget):
             Picture(image.path, image.upright, box=box, margin=_CONTEXT),
             f"{image.name}: {mistake.cause}",
             badges,
-            [Box(box.x0 - shown.x0, box.y0 - shown.y0, box.x1 - shown.x0, box.y1 - shown.y0)],
+            [box.moved(-shown.x0, -shown.y0)],
             round(shown.width),
         )
 
