@@ -25,7 +25,7 @@ _KEYS = {
     "C": "Mark the image complete for the class",
     "Space, N": "Accept or dismiss a proposed box; all in the image with Shift",
     "Space": "In Review: the box looks right",
-    "N": "In Detect: next image with a detection",
+    "Shift+D": "In Detect: next image with a detection",
     "S": "In Detect: next detection",
     "Ctrl+F": "Fit the image or the tree",
     "Ctrl+Z, Ctrl+Shift+Z": "Undo and redo",

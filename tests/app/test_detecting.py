@@ -60,6 +60,14 @@ def test_the_slider_acts_without_detecting_again(user, page, monkeypatch):
     assert total() == 0 and not user.workspace.detecting.search.running
 
 
+def test_skip_the_images_without_a_detection(user, page, tmp_path):
+    Image.new("RGB", (99, 99)).save(tmp_path / "a.png")
+    Image.new("RGB", (99, 99)).save(tmp_path / "b.png")
+    user.open(tmp_path / "a.png", tmp_path / "b.png")
+    user.press("Shift+D")
+    assert page.grid.chosen_row() >= 2 and page.view.detections
+
+
 def test_export_what_is_shown(user, page, tmp_path, monkeypatch):
     monkeypatch.setattr(dialogs, "ask_where_to_save", lambda _parent, _title, name: tmp_path / name)
     export(user, "CSV")

@@ -131,7 +131,7 @@ class DetectPage(QWidget):
         steps = (
             action(view, "Previous image", lambda: self.grid.step(-1), "A", glyph="chevron-left"),
             action(view, "Next image", lambda: self.grid.step(1), "D", glyph="chevron-right"),
-            action(view, "Next image with a detection", self._skip, "N", glyph="chevron-double-right"),
+            action(view, "Next image with a detection", self._skip, "Shift+D", glyph="chevron-double-right"),
         )
         self._next_box = action(view, "Next detection", lambda: view.step(1), "S", glyph="select-multiple")
         fit = action(view, "Fit the image", view.fit, "Ctrl+F", glyph="fit-to-screen-outline")

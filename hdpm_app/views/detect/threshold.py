@@ -21,7 +21,6 @@ class ThresholdBar(QWidget):
         self.slider.setAccessibleName("Threshold")
         self.slider.setToolTip("Lower it to find more objects, raise it for fewer false alarms")
         self.value = label(role="heading")
-        self.value.setMinimumWidth(44)
         self.reset = action(
             self,
             "Reset",
@@ -66,4 +65,6 @@ class ThresholdBar(QWidget):
         self.classes.addItem("All classes")
         for name in self._detecting.thresholds:
             self.classes.addItem(name, name)
-        self.classes.setVisible(len(self._detecting.thresholds) > 1)
+        several = len(self._detecting.thresholds) > 1
+        self.classes.setVisible(several)
+        self.value.setMinimumWidth(100 if several else 44)  # so that the slider keeps its length in a drag
