@@ -34,12 +34,9 @@ class Lookalikes:
         """For an RGB crop, facing either way. The nearest first."""
         if not self.samples:
             return []
-        # About the mean, since what all members share would favour the blandest.
-        mean = self.looks.mean(axis=0)
-        looks = self.looks - mean
-        queries = np.array([_look(pixels), _look(pixels[:, ::-1])]) - mean
-        likeness = (looks @ queries.T).max(axis=1) / np.linalg.norm(looks, axis=1).clip(min=1e-9)
-        return [self.samples[index] for index in np.argsort(-likeness, kind="stable")[:count]]
+        queries = (_look(pixels), _look(pixels[:, ::-1]))
+        distances = np.min([np.linalg.norm(self.looks - query, axis=1) for query in queries], axis=0)
+        return [self.samples[index] for index in np.argsort(distances, kind="stable")[:count]]
 
 
 def _describe(samples: list[Sample]) -> list[tuple[Sample, np.ndarray]]:

@@ -53,7 +53,8 @@ def _mistakes(
 ) -> Iterator[Element]:
     shown = mistakes[:_MISTAKES_SHOWN]
     yield tag("h3", title)
-    yield remark(f"The worst {len(shown)} of {len(mistakes):,}." if shown else "None at the threshold.")
+    more = f"; these are the worst {len(shown)}" if len(mistakes) > len(shown) else ""
+    yield remark(f"{len(mistakes):,} at the threshold{more}.")
     yield captioned(
         [Subject(each.image.name, each.image.path, each.image.upright, each.box) for each in shown],
         [

@@ -88,7 +88,7 @@ def _summary(run: Run, assessments: Mapping[str, Assessment | str]) -> Iterator[
     settings = run.settings
     state = "" if run.finished else " Training is unfinished."
     yield remark(
-        f"Run {run.folder.absolute().name}. Features: {settings.features}. Seed: {settings.seed}. "
+        f"Run: {run.folder.absolute().name}. Features: {settings.features}. Seed: {settings.seed}. "
         f"AP is all-point average precision, in percent.{state}"
     )
     rows: list[list[Element | str]] = []

@@ -81,8 +81,8 @@ class Assessment:
             unknown = "A model file does not say which images it trained on."
             return f"{unknown} If on these, its figures are too high."
         if self.trained_on:
-            return f"It trained on {self.trained_on:,} of these images, so its figures are too high."
-        return "It trained on none of these objects."
+            return f"The model trained on {self.trained_on:,} of these images, so its figures are too high."
+        return "The model trained on none of these objects."
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,7 @@ class Figures(QWidget):
             lines.append(Line("The other model", comparison.rival.curve, "warning", Qt.PenStyle.DotLine))
             verdicts.append(f"Over the other: {comparison.gain.verdict}.")
             if comparison.rival.flattering and comparison.rival.provenance not in warnings:
-                warnings.append(f"The other model: {comparison.rival.provenance}")
+                warnings.append(f"About the other: {comparison.rival.provenance}")
         elif comparison is not None:
             warnings.append(comparison)
         _show_lines(self.verdict, verdicts)
