@@ -15,6 +15,10 @@ class Annotating:
 
     def __init__(self, editing: Editing, image: str, proposals: Sequence[Proposal] = ()) -> None:
         self._editing, self.image = editing, image
+        self.propose(proposals)
+
+    def propose(self, proposals: Sequence[Proposal]) -> None:
+        """In place of those before."""
         self._proposals = {f"proposal {place}": each for place, each in enumerate(proposals)}
 
     def open_proposals(self) -> dict[str, Proposal]:

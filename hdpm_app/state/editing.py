@@ -80,12 +80,16 @@ class Editing(QObject):
 
         Subjects that are no longer in the dataset are passed over.
         """
+        return self.judge_each(verdict.value, ((verdict, subject) for subject in subjects))
+
+    def judge_each(self, name: str, rulings: Iterable[tuple[Verdict, Subject]]) -> bool:
+        """As `judge`, with a verdict of its own for each subject."""
         wanted: dict[str, Labelling] = {}
-        for subject in subjects:
+        for verdict, subject in rulings:
             if self.dataset is not None and subject.image in self.dataset:
                 present = wanted.get(subject.image) or self.labelling(subject.image)
                 wanted[subject.image] = present.judged(verdict, subject)
-        return self.apply(verdict.value, wanted)
+        return self.apply(name, wanted)
 
     def set_complete(self, image: str, class_name: str, complete: bool) -> None:
         """Say that every object of the class in the image has its box, or take that back."""

@@ -1,105 +1,100 @@
-"""The ranked outliers of the run on show, and what has become of each."""
+"""The review of the run on show: checking its labels, and the lists of items that follow the edits."""
 
-from collections import defaultdict
-from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.editing import Editing
-from hdpm_app.state.jobs import Job, Jobs
+from hdpm_app.state.jobs import Errand, Jobs
 from hdpm_app.state.loading import tasks
-from hdpm_app.state.tracing import trace
-from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.hierarchy.tree import Sample, Tree
+from hdpm_app.state.review_items import AblatedItems, RankedItems
+from hdpm_app.state.training import Training
+from hdpm_core.base.events import Event, Notice
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.features.weights import weights_ready
+from hdpm_core.hierarchy.tree import Node, Tree
 
 if TYPE_CHECKING:
-    from hdpm_core.review.outliers import Outlier
-
-
-class Status(StrEnum):
-    UNTOUCHED = ""
-    ACCEPTED = "looks right"
-    EDITED = "edited"
-    DELETED = "deleted"
-    MISSING = "image gone"
+    from hdpm_core.runs.folder import Run
 
 
 class Reviewing(QObject):
-    ranked = Signal()
+    changed = Signal()  # the items, or whether the labels are being checked
+    told = Signal(str)
 
-    def __init__(self, parent: QObject, jobs: Jobs, editing: Editing) -> None:
+    def __init__(self, parent: QObject, jobs: Jobs, editing: Editing, training: Training) -> None:
         super().__init__(parent)
-        self._jobs, self._editing = jobs, editing
-        self._job: Job | None = None
-        self._wanted: Tree | None = None
-        self.tree: Tree | None = None  # the one that `outliers` come from
-        self.outliers: list[Outlier] = []
-        self._samples_by_image: dict[str, list[Sample]] = {}
-        # Keys hold for as long as the dataset is open, so a sample once traced follows its label anywhere.
-        self._keys: dict[Sample, str] = {}
-        self._accepted: set[Sample] = set()
+        self._editing, self._training = editing, training
+        self._run: Run | None = None
+        self._prepared = False
+        self._ablated: AblatedItems | None = None
+        self.queue: RankedItems | None = None
+        self.checking = Errand(self, jobs)
+        self.checking.changed.connect(self.changed)
         editing.opened.connect(self._forget)
+        editing.changed.connect(self._follow_edits)
+        training.changed.connect(self._follow_run)
 
     @property
-    def ranking(self) -> bool:
-        return self._wanted is not self.tree
+    def can_check(self) -> bool:
+        return self._editing.dataset is not None and self._run is not None and self._run.model is not None
 
-    def rank(self, tree: Tree | None) -> None:
-        if tree is self._wanted:
+    def prepare(self) -> None:
+        """Get the queue ready unasked, but only once for a run: what the user has stopped stays stopped."""
+        if self.can_check and not self._prepared:
+            self._prepared = True
+            self._start(gather=self._training.settings.features == "hog" or weights_ready())
+
+    def check(self) -> None:
+        """With a queue there already, the images are examined anew, with the labels as they now are."""
+        self._start(gather=True, again=self.queue is not None)
+
+    def ablated_by(self, tree: Tree, node: Node) -> AblatedItems | None:
+        if (dataset := self._editing.dataset) is None:
+            return None
+        known = self._ablated.node if self._ablated else None
+        if known is None or known.fit is not node.fit:
+            self._ablated = AblatedItems(tree, node, dataset)
+        return self._ablated
+
+    def _start(self, *, gather: bool, again: bool = False) -> None:
+        run, dataset = self._run, self._editing.dataset
+        if run is None or dataset is None:
             return
-        self._wanted = tree
-        if self._job is not None:
-            self._job.abandon()
-        if tree is None or not self.shows_samples_of(tree):
-            self._take(None, [])
-        if tree is not None:
-            self._job = self._jobs.start(
-                lambda _: tasks.rank_outliers(tree), lambda outliers: self._take(tree, outliers)
+
+        def work(monitor: Monitor) -> RankedItems | None:
+            evidence = (
+                tasks.gather_evidence(run, dataset, monitor, again=again)
+                if gather
+                else tasks.load_evidence(run)
             )
+            return RankedItems(tasks.Queue(run, evidence), dataset) if evidence else None
 
-    def shows_samples_of(self, tree: Tree) -> bool:
-        return self.tree is not None and self.tree.samples == tree.samples
+        self.checking.start("Ranking the labels", work, self._take, on_event=self._hear)
 
-    def record_of(self, sample: Sample) -> ImageRecord | None:
-        try:
-            return self._editing.dataset.image(sample.image) if self._editing.dataset else None
-        except HdpmError:
-            return None
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self.told.emit(event.message)
 
-    def label_of(self, sample: Sample) -> Label | None:
-        if (record := self.record_of(sample)) is None or self.tree is None:
-            return None
-        if sample not in self._keys:
-            samples = self._samples_by_image.get(sample.image, [])
-            taken = {self._keys[each] for each in samples if each in self._keys}
-            free = [label for label in record.labels if label.key not in taken]
-            self._keys |= trace(
-                [each for each in samples if each not in self._keys], free, self.tree.class_name
-            )
-        return next((label for label in record.labels if label.key == self._keys.get(sample)), None)
+    def _take(self, queue: RankedItems | None) -> None:
+        self.queue = queue
+        self._follow_edits()  # those made meanwhile
 
-    def status(self, sample: Sample) -> Status:
-        if self.tree is None or self.record_of(sample) is None:
-            return Status.MISSING
-        if (label := self.label_of(sample)) is None:
-            return Status.DELETED
-        if label.box != sample.box or label.difficult or label.class_name != self.tree.class_name:
-            return Status.EDITED
-        return Status.ACCEPTED if sample in self._accepted else Status.UNTOUCHED
+    def _follow_edits(self) -> None:
+        for items in (self.queue, self._ablated):
+            if items is not None and self._editing.dataset is not None:
+                items.follow(self._editing.dataset)
+        self.changed.emit()
 
-    def accept(self, sample: Sample) -> None:
-        self._accepted.add(sample)
-
-    def _take(self, tree: Tree | None, outliers: "list[Outlier]") -> None:
-        self.tree, self.outliers = tree, outliers
-        self._samples_by_image = defaultdict(list)
-        for sample in tree.samples if tree else ():
-            self._samples_by_image[sample.image].append(sample)
-        self.ranked.emit()
+    def _follow_run(self) -> None:
+        if self._training.run is not self._run:
+            self._run = self._training.run
+            self._drop_queue()
 
     def _forget(self) -> None:
-        self._keys.clear()
-        self._accepted.clear()
-        self.rank(None)
+        self._ablated = None
+        self._drop_queue()
+
+    def _drop_queue(self) -> None:
+        self.queue, self._prepared = None, False
+        self.checking.cancel()

@@ -19,7 +19,9 @@ from hdpm_core.features.extractors import extractor_for
 from hdpm_core.hierarchy.lookalikes import Lookalikes
 from hdpm_core.report.page import write_report
 from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
-from hdpm_core.review.outliers import rank_outliers
+from hdpm_core.review.evidence import load_evidence
+from hdpm_core.review.gathering import gather_evidence
+from hdpm_core.review.queue import Queue
 from hdpm_core.runs.assessing import Contender, Scan
 from hdpm_core.runs.evaluating import evaluate
 from hdpm_core.runs.folder import Run, is_run, load_run, read_header, read_projection
@@ -29,18 +31,20 @@ from hdpm_core.runs.training import train
 __all__ = [
     "Contender",
     "Lookalikes",
+    "Queue",
     "compare_runs",
     "component_pictures",
     "draw_demo",
     "evaluate",
     "export_detections",
     "extractor_for",
+    "gather_evidence",
     "is_older_than_edits",
     "is_run",
+    "load_evidence",
     "load_model",
     "load_run",
     "parent_run",
-    "rank_outliers",
     "read_projection",
     "save_model",
 ]

@@ -59,7 +59,7 @@ class Workspace(QObject):
         self.pictures = Pictures(self)
         self.editing = Editing(self, self.jobs)
         self.training = Training(self, self.jobs)
-        self.reviewing = Reviewing(self, self.jobs, self.editing)
+        self.reviewing = Reviewing(self, self.jobs, self.editing, self.training)
         self.detecting = Detecting(self, self.jobs, self.pictures)
         self.corrections = Corrections(self, self.jobs, self.editing, self.training)
         self.evaluating = Evaluating(self, self.jobs)
@@ -71,6 +71,7 @@ class Workspace(QObject):
             failed.connect(self.failed)
         for told in (self.editing.told, self.training.told, self.detecting.told, self.evaluating.told):
             told.connect(self.told)
+        self.reviewing.told.connect(self.told)
         self.editing.opened.connect(self.evaluating.forget)
         self.editing.changed.connect(self._follow_classes)
         self.training.begun.connect(self._remember_run)
@@ -167,6 +168,10 @@ class Workspace(QObject):
         if self.dataset is not None and not self._asks_for_weights(features, _TO_USE_RUN, self.test):
             self.offer_model()
             self.training.test(self.dataset)
+
+    def check_labels(self) -> None:
+        if not self._asks_for_weights(self.training.settings.features, _TO_USE_RUN, self.check_labels):
+            self.reviewing.check()
 
     def _asks_for_weights(self, features: str, reason: str, then: Callable[[], None]) -> bool:
         """So that the window never starts the download unasked."""

@@ -50,6 +50,7 @@ class BoxCanvas(PhotoView):
         self.class_name = ""  # boxes of other classes are drawn more faintly
         self.former_box: Box | None = None
         self.spot: Box | None = None  # a place that another page points at, where there is no label
+        self.remarks: Mapping[str, str] = {}  # to add to a label's tag, by its key
         self._boxes: dict[str, Label] = {}  # the proposals, then the labels
         self._selected_key: str | None = None
         self.drawing = False
@@ -70,6 +71,7 @@ class BoxCanvas(PhotoView):
         """Show another image, or the same one with new labels. Either abandons a drag."""
         if record is None or self.record is None or record.path != self.record.path:
             self._selected_key = self.former_box = self.spot = None
+            self.remarks = {}
             self.set_drawing(False)
         self.record, self.proposals, self._drag = record, proposals, None
         self._boxes = {key: Label(key, each.class_name, each.box) for key, each in proposals.items()}
@@ -106,7 +108,7 @@ class BoxCanvas(PhotoView):
         box = selected and (drag.box if drag and drag.box and drag.label else selected.box)
         if selected and box and selected.key in self.proposals:
             self._paint_shade(painter, box)
-        guides = {"as trained on": self.former_box, "look here": self.spot}
+        guides = {"was here": self.former_box, "look here": self.spot}
         for guide in filter(None, guides.values()):
             painting.draw_outline(painter, self.area_of(guide), painting.OTHER, 1, dashed=True)
         for label in others:
@@ -145,6 +147,7 @@ class BoxCanvas(PhotoView):
             "excluded": label.excluded,
             "kept": label.kept,
             "left out": not label.usable,
+            self.remarks.get(label.key, ""): label.key in self.remarks,
         }
         return " · ".join([label.class_name, *(flag for flag, is_set in flags.items() if is_set)])
 

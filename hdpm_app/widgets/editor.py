@@ -28,11 +28,11 @@ _COPY_OFFSET = 10
 
 class BoxEditor(QWidget):
     stepped = Signal(int)  # the user asks for the previous item (-1) or the next (1)
-    judged = Signal(object)  # the `Verdict` that a key or a tool has just given, once it is stored
-    confirmed = Signal()  # Space, while no proposal is open. What that means is the page's to say
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, *, verdict_keys: bool = True) -> None:
+        """Without `verdict_keys`, Space, N, X, E and Del are the page's, and so is answering proposals."""
         super().__init__()
+        self._verdict_keys = verdict_keys
         self._workspace, self._editing = workspace, workspace.editing
         self._work: Annotating | None = None
         self.canvas = canvas = BoxCanvas(workspace.pictures)
@@ -71,7 +71,6 @@ class BoxEditor(QWidget):
         self.complete.setToolTip("Training may then take the rest of this image as background.  (C)")
         self.complete.clicked.connect(self._toggle_complete)
         self._mark_complete = action(self, "Complete", self._toggle_complete, "C")
-        self._confirm = action(self, "Confirm", self.confirmed.emit, "Space")
         accept, dismiss = Verdict.ACCEPT, Verdict.DISMISS
         self._answers = (
             action(self, "Accept", partial(self._answer_one, accept), "Space", glyph="check"),
@@ -81,6 +80,14 @@ class BoxEditor(QWidget):
                 self, "Dismiss all", partial(self._answer_all, dismiss), "Shift+N", glyph="playlist-remove"
             ),
         )
+        self._box_verdicts = {
+            Verdict.DIFFICULT: self._difficult,
+            Verdict.EXCLUDE: self._exclude,
+            Verdict.DELETE: delete,
+        }
+        if not verdict_keys:
+            for each in (*self._answers, *self._box_verdicts.values()):
+                each.setShortcuts([])
         self._answer_tools = holder(row(*(tool(each, text=True) for each in self._answers), spacing=2))
         self._questions = holder(row(self._answer_tools, self.complete, STRETCH))
         self._questions.setFixedHeight(self._answer_tools.sizeHint().height())  # so the image never jumps
@@ -104,10 +111,20 @@ class BoxEditor(QWidget):
     def show_image(self, name: str | None, proposals: Sequence[Proposal] = ()) -> None:
         """Of the `proposals`, those that await an answer are shown, and the first is selected."""
         self._work = None if name is None else Annotating(self._editing, name, proposals)
-        self._questions.setVisible(bool(proposals))
+        self._questions.setVisible(self._verdict_keys and bool(proposals))
         self._reload()
         if self.canvas.proposals:
             self.canvas.select(next(iter(self.canvas.proposals)))
+
+    def propose(self, proposals: Sequence[Proposal]) -> None:
+        """Change the proposals of the image on show, and leave the view and the selection as they are."""
+        if self._work is not None:
+            self._work.propose(proposals)
+            self._reload()
+
+    def judge_selected(self, verdict: Verdict) -> None:
+        """As the tool for DIFFICULT, EXCLUDE or DELETE does."""
+        self._box_verdicts[verdict].trigger()
 
     def clear(self) -> None:
         self.show_image(None)
@@ -141,15 +158,14 @@ class BoxEditor(QWidget):
         self._draw.setChecked(canvas.drawing)
         for each in self._answers:
             each.setEnabled(canvas.ready and bool(canvas.proposals))
-        self._confirm.setEnabled(not canvas.proposals)
-        self._answer_tools.setVisible(bool(canvas.proposals))
+        self._answer_tools.setVisible(self._verdict_keys and bool(canvas.proposals))
         self._offer_complete()
         self.hint.setText(self._advice(selected))
 
     def _advice(self, selected: Label | None) -> str:
         if self.canvas.drawing:
             return "Drag from one corner of the object to the opposite one. Esc cancels."
-        if waiting := len(self.canvas.proposals):
+        if self._verdict_keys and (waiting := len(self.canvas.proposals)):
             return f"{count(waiting, 'box', 'boxes')} proposed. Space accepts, N dismisses, a drag adjusts."
         if selected is not None:
             size = f"{selected.box.width:.0f} × {selected.box.height:.0f} px"
@@ -216,7 +232,6 @@ class BoxEditor(QWidget):
             in_turn = (*waiting[place:], *waiting[:place])
             self.canvas.select(next((key for key in in_turn if key in self.canvas.proposals), None))
             self.canvas.keep_selected_in_view()
-        self.judged.emit(verdict)
 
     def _judge_selected(self, verdict: Verdict) -> None:
         if selected := self.canvas.selected:

@@ -1,10 +1,11 @@
 """A grid of thumbnails that describes and loads only the tiles on screen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from PySide6.QtCore import (
     QEvent,
+    QItemSelection,
     QItemSelectionModel,
     QModelIndex,
     QPersistentModelIndex,
@@ -28,6 +29,7 @@ from hdpm_core.data.boxes import Box
 Index = QModelIndex | QPersistentModelIndex
 _CAPTION_HEIGHT = 18
 _SCROLL_BAR_ROOM = 12
+_FADED = 0.4
 _STATES_SHOWN = QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_MouseOver
 
 
@@ -38,6 +40,8 @@ class Tile:
     badges: Sequence[Badge] = ()
     boxes: Sequence[Box] = ()  # to outline, in the pixels of an image that is `image_width` wide
     image_width: int = 1
+    proposed: Sequence[Box] = ()  # in the same pixels
+    faded: bool = False
 
 
 class ThumbnailGrid(QListView):
@@ -89,6 +93,14 @@ class ThumbnailGrid(QListView):
             self.selectionModel().setCurrentIndex(
                 self._captions.index(row), QItemSelectionModel.SelectionFlag.ClearAndSelect
             )
+
+    def choose_several(self, rows: Iterable[int], current: int) -> None:
+        selection = QItemSelection()
+        for row in rows:
+            selection.select(self._captions.index(row), self._captions.index(row))
+        flag = QItemSelectionModel.SelectionFlag
+        self.selectionModel().setCurrentIndex(self._captions.index(current), flag.NoUpdate)
+        self.selectionModel().select(selection, flag.ClearAndSelect)
 
     def step(self, rows: int) -> None:
         self.choose(self.currentIndex().row() + rows)
@@ -155,11 +167,15 @@ def _draw_tile(
     elif state & QStyle.StateFlag.State_MouseOver:
         painting.draw_rounded(painter, frame, 7, colour("hover"))
     area = frame.adjusted(3, 3, -3, -3 - (_CAPTION_HEIGHT if caption else 0))
+    painter.setOpacity(_FADED if tile.faded else 1)
     if (place := painting.draw_picture(painter, area, picture)) is not None:
         scale = place.width() / tile.image_width
-        for box in tile.boxes:
-            outline = QRectF(box.x0 * scale, box.y0 * scale, box.width * scale, box.height * scale)
-            painting.draw_outline(painter, outline.translated(place.topLeft()), painting.CHOSEN, 1.2)
+        for boxes, ink in ((tile.boxes, painting.CHOSEN), (tile.proposed, painting.PROPOSED)):
+            for box in boxes:
+                outline = QRectF(box.x0 * scale, box.y0 * scale, box.width * scale, box.height * scale)
+                outline.translate(place.topLeft())
+                painting.draw_outline(painter, outline, ink, 1.2, dashed=ink == painting.PROPOSED)
+    painter.setOpacity(1)
     for line, badge in enumerate(tile.badges):
         painting.draw_badge(painter, area.topLeft() + QPointF(1, 1 + 17 * line), badge)
     below = QRectF(area.left(), area.bottom() + 1, area.width(), _CAPTION_HEIGHT)

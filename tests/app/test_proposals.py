@@ -10,7 +10,6 @@ from hdpm_app.state.workspace import Page
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.data.proposals import Proposal, doubt
-from hdpm_core.data.verdicts import Verdict
 from tests.app.user import PETS, write_pets
 from tests.data.making import splits
 
@@ -69,17 +68,14 @@ def test_an_image_cannot_be_complete_while_a_proposal_waits(user, editor):
     assert user.workspace.dataset.image("d").is_complete_for("cat")
 
 
-def test_a_proposed_correction_replaces_its_label_and_the_page_hears_each_key(user, editor):
-    heard, better = [], Box(30, 25, 130, 110)
-    editor.judged.connect(heard.append)
-    editor.confirmed.connect(lambda: heard.append("confirmed"))
+def test_a_proposed_correction_replaces_its_label(user, editor):
+    better = Box(30, 25, 130, 110)
     label = user.workspace.dataset.image("a").labels[0]
     editor.show_image("a", [Proposal("dog", better, replaces=label)])
     user.wait_for(lambda: editor.canvas.ready)
     user.press("Space", "Space")
     changed, _ = user.workspace.dataset.image("a").labels
     assert (changed.key, changed.class_name, changed.box) == (label.key, "dog", better)
-    assert heard == [Verdict.ACCEPT, "confirmed"]
 
 
 @pytest.mark.parametrize(

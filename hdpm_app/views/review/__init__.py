@@ -1,1 +1,1 @@
-"""The ranked outliers beside the editor."""
+"""The ranked queue, or what a node ablated, beside the editor."""

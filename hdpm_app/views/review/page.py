@@ -1,210 +1,153 @@
-"""The outliers, worst first, beside the editor and the reason for each."""
+"""The items to review beside the editor. A verdict goes to all that are selected, and on to the next."""
 
-from typing import TYPE_CHECKING
-
-from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.pictures import Picture
-from hdpm_app.state.reviewing import Status
-from hdpm_app.state.wording import count
+from hdpm_app.state.review_items import Item
 from hdpm_app.state.workspace import Page, Workspace
-from hdpm_app.widgets.controls import (
-    PAGE_MARGIN,
-    ElidedLabel,
-    button,
-    column,
-    label,
-    panel,
-    row,
-    splitter,
-)
-from hdpm_app.widgets.editor import BoxEditor
+from hdpm_app.views.review.bench import Bench
+from hdpm_app.views.review.listing import Listing
+from hdpm_app.widgets.activity import Activity
+from hdpm_app.widgets.controls import PAGE_MARGIN, button, column, panel, splitter
 from hdpm_app.widgets.empty import ContentOrAdvice
-from hdpm_app.widgets.grid import ThumbnailGrid, Tile
-from hdpm_app.widgets.painting import Badge
-from hdpm_core.hierarchy.tree import Sample, node_title
+from hdpm_core.data.verdicts import Verdict
 
-if TYPE_CHECKING:
-    from hdpm_core.review.outliers import Outlier
-
-_TYPICAL_SHOWN = 4
-_STATUS_ROLES = {
-    Status.ACCEPTED: "good",
-    Status.EDITED: "warning",
-    Status.DELETED: "bad",
-    Status.MISSING: "muted",
-}
-_STATUS_NOTES = {
-    Status.EDITED: "You have changed this box since training.",
-    Status.DELETED: "This box has been deleted, or moved elsewhere, since training.",
-    Status.MISSING: "This image is not in the open dataset, so it cannot be edited.",
-}
+_MEANWHILE = "Meanwhile, “Ablated” shows what training left out."
 
 
 class ReviewPage(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace, self._reviewing = workspace, workspace.reviewing
-        self._outlier: Outlier | None = None
-        self._typical: list[Sample] = []
-
-        self.heading, self.tally = label(role="title"), label(role="muted", wrap=True)
-        self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(112, 108))
-        self.train_again = button(
-            "Train again with my corrections",
-            "refresh",
-            "Start a new run from this one's tree, which is quicker than training anew. This run is kept.",
-            lambda: workspace.train(workspace.training.settings, workspace.training.folder),
-            primary=True,
-        )
-        ranking = panel(self.heading, self.tally, self.grid, self.train_again, grow=self.grid)
-
-        self.editor = BoxEditor(workspace)
-        self.verdict, self.reason = ElidedLabel(role="heading"), label(wrap=True)
-        self.reason.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.accept = button(
-            "Looks right", "check", "Leave this box as it is, and go to the next  (Space)", self._accept
-        )
-        self.editor.confirmed.connect(self._accept)
-        self._typical_heading = ElidedLabel(role="muted")
-        self.typical = ThumbnailGrid(workspace.pictures, self._describe_typical, QSize(78, 78))
-        self.typical.setFixedSize(78 * _TYPICAL_SHOWN + 12, 80)
-        self.typical.setSelectionMode(ThumbnailGrid.SelectionMode.NoSelection)
-        self.typical.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        why = column(
-            row(self.verdict, self.accept, grow=self.verdict), self.reason, spacing=6, grow=self.reason
-        )
-        explanation = panel(
-            row(why, column(self._typical_heading, self.typical, spacing=4), spacing=16, grow=why), margin=10
-        )
-        explanation.setFixedHeight(126)  # the image must not jump when the reason's length changes
-        picture = panel(self.editor, margin=8)
-        bench = QWidget()
-        bench.setLayout(column(picture, explanation, spacing=10, grow=picture))
+        self.listing, self.bench = Listing(workspace), Bench(workspace)
+        self.grid, self.editor = self.listing.grid, self.bench.editor
+        self.activity = Activity(self._reviewing.checking)
+        tip = "Start a new run from this one's tree, which is quicker than training anew. This run is kept."
+        self.train_again = button("Train again with my corrections", "refresh", tip, workspace.train_again)
+        self._side = panel(self.listing, self.activity, self.train_again, grow=self.listing)
 
         self._go = button(
             "Go to Train", "arrow-left", "Train a detector", lambda: workspace.go_to(Page.TRAIN), primary=True
         )
-        self.stack = ContentOrAdvice(
-            splitter(ranking, bench, (380, 800)), "clipboard-check-outline", self._go
+        tip = "That takes about as long as training the first node of each class"
+        self.check = button("Check the labels", "magnify", tip, workspace.check_labels, primary=True)
+        self.show_all = button(
+            "Show the whole queue", "filter-off-outline", "Lift the filters", self.listing.show_everything
         )
-        self.setLayout(column(self.stack, margin=PAGE_MARGIN))
+        self.stack = ContentOrAdvice(
+            self.bench, "clipboard-check-outline", self._go, self.check, self.show_all
+        )
+        self.setLayout(column(splitter(self._side, self.stack, (380, 800)), margin=PAGE_MARGIN))
 
-        self.grid.chosen.connect(self._show_outlier)
+        self.listing.changed.connect(self._show)
         self.editor.stepped.connect(self.grid.step)
-        self._reviewing.ranked.connect(self._list)
-        workspace.editing.changed.connect(self._refresh)
-        workspace.training.changed.connect(self._follow_training)
-        workspace.class_changed.connect(self._follow_training)
+        self.bench.verdicts.clicked.connect(self._judge)
+        self.bench.verdicts.keyed.connect(self._judge_by_key)
+        for signal in (self._reviewing.changed, workspace.training.changed, workspace.class_changed):
+            signal.connect(self._refresh)
+        workspace.editing.opened.connect(self.listing.refresh)  # no item may outlive its dataset
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._reviewing.rank(self._workspace.tree)
         self._refresh()
 
     def reveal(self, image: str, key: str) -> bool:
-        """Show a label if its image has an outlier."""
-        places = [place for place, each in enumerate(self._reviewing.outliers) if each.sample.image == image]
-        if not places:
+        """Show what undo or redo has just changed, if it concerns any item."""
+        listing, dataset = self.listing, self._workspace.dataset
+        turned = listing.source.turned if listing.source else []
+        # Taking back an edit also closes any item that only this edit had raised.
+        if turned := [item for item in turned if item.is_open] or turned:
+            listing.bring_back(turned)
+            if dataset is not None and listing.current is not None:
+                self.bench.select_item(dataset.image(listing.current.case.image))
+            return True
+        if not (in_image := [item for item in listing.items if item.case.image == image]):
             return False
-        labels = {place: self._reviewing.label_of(self._reviewing.outliers[place].sample) for place in places}
-        own = next((place for place, each in labels.items() if each and each.key == key), None)
-        if own is not None or self.editor.image_name != image:
-            self.grid.choose(places[0] if own is None else own)
+        if own := [item for item in in_image if item.case.label_key == key]:
+            listing.select(own)
+        elif listing.current not in in_image:
+            listing.select(in_image[:1])
         self.editor.canvas.select(key)
+        self.editor.canvas.keep_selected_in_view()
         return True
 
-    def describe(self, place: int) -> Tile:
-        outlier = self._reviewing.outliers[place]
-        status = self._reviewing.status(outlier.sample)
-        badges = [Badge(status, _STATUS_ROLES[status])] if status else []
-        return Tile(Picture.of(outlier.sample), f"{outlier.sample.image}\n{outlier.reason}", badges)
-
-    def _describe_typical(self, place: int) -> Tile:
-        return Tile(Picture.of(self._typical[place]), self._typical[place].image)
-
-    def _follow_training(self) -> None:
-        """While the tree grows, the list is not reshuffled under someone who is working through it."""
-        tree, reviewing = self._workspace.tree, self._reviewing
-        if tree is None:
-            reviewing.rank(None)
-        elif self.isVisible():
-            settled = reviewing.ranking or (reviewing.outliers and reviewing.shows_samples_of(tree))
-            if self._workspace.training.live is None or not settled:
-                reviewing.rank(tree)
-        self._refresh()
-
-    def _list(self) -> None:
-        outliers = self._reviewing.outliers
-        samples, shown = [each.sample for each in outliers], self._outlier.sample if self._outlier else None
-        self.grid.set_captions([f"{rank}. {each.image}" for rank, each in enumerate(samples, start=1)])
-        if outliers:
-            self.grid.choose(samples.index(shown) if shown in samples else 0)
+    def _judge_by_key(self, verdict: Verdict) -> None:
+        """X, E and Del keep their meaning for any other box that the user has selected in the image."""
+        selected = self.listing.selected()
+        turned_away = len(selected) == 1 and not (selected[0].is_open and self.bench.item_is_selected)
+        if turned_away and verdict not in (Verdict.ACCEPT, Verdict.KEEP):
+            self.editor.judge_selected(verdict)
         else:
-            self._outlier = None
-            self.editor.clear()
-        self._refresh()
+            self._judge(verdict)
 
-    def _show_outlier(self, place: int) -> None:
-        outlier, tree = self._reviewing.outliers[place], self._reviewing.tree
-        assert tree is not None
-        before, self._outlier = self._outlier, outlier
-        record = self._reviewing.record_of(outlier.sample)
-        name = record.name if record else None
-        if before is None or before.sample != outlier.sample or name != self.editor.image_name:
-            self.editor.show_image(name)
-            found = self._reviewing.label_of(outlier.sample)
-            self.editor.canvas.select(found.key if found else None)
-        members = [index for index in tree.nodes[outlier.node_id].members if index != outlier.index]
-        self._typical = [tree.samples[index] for index in members[:_TYPICAL_SHOWN]]
-        self.typical.set_captions([""] * len(self._typical))
-        self._typical_heading.setText(f"Typical of the nearest: {node_title(outlier.node_id)}")
-        self._refresh()
-
-    def _accept(self) -> None:
-        if self._outlier is not None:
-            self._reviewing.accept(self._outlier.sample)
-            self.grid.step(1)
-            self._refresh()
+    def _judge(self, verdict: Verdict) -> None:
+        if not (selected := self.listing.selected()):
+            return
+        items = [e for e in selected if e.is_open and (verdict != Verdict.ACCEPT or e.case.kind is not None)]
+        if len(selected) == 1 and items and not self.editor.canvas.ready:
+            return  # it has not been seen yet
+        if self._workspace.editing.judge_each(verdict.value, [item.ruling(verdict) for item in items]):
+            following = self.listing.open_after(selected[0] if items else selected[-1])
+            self.listing.select([following] if following else [])
 
     def _refresh(self) -> None:
-        if not self.isVisible():
-            return
-        workspace, reviewing = self._workspace, self._reviewing
-        if (outlier := self._outlier) is None:
+        if self.isVisible():
+            self._reviewing.prepare()
+            self.listing.refresh()
+
+    def _show(self) -> None:
+        workspace, item = self._workspace, self.listing.current
+        self._side.setVisible(workspace.dataset is not None and bool(workspace.training.trees))
+        self.train_again.setEnabled(workspace.training.run is not None)
+        if item is None or workspace.dataset is None:
+            if self.bench.isAncestorOf(self.focusWidget()):
+                self.grid.setFocus()  # or it passes to a button, which one Space too many would press
+            self.bench.clear()
             self._advise()
             return
         self.stack.show_content()
-        statuses = [reviewing.status(each.sample) for each in reviewing.outliers]
-        corrected = statuses.count(Status.EDITED) + statuses.count(Status.DELETED)
-        self.heading.setText(count(len(statuses), "outlier"))
-        tally = f"{corrected} corrected so far." if corrected else "Some are wrong boxes, others only rare."
-        self.tally.setText(f"Most suspect first.\n{tally}")
-        self.train_again.setEnabled(workspace.dataset is not None and workspace.training.live is None)
+        self.bench.show_item(item, workspace.dataset.image(item.case.image))
+        self.bench.verdicts.offer([each for each in self.listing.selected() if each.is_open])
+        self._load_ahead(item)
 
-        status = reviewing.status(outlier.sample)
-        self.verdict.setText(f"Why it is here: {outlier.kind}")
-        self.reason.setText(f"{outlier.reason} {_STATUS_NOTES.get(status, '')}".strip())
-        found = reviewing.label_of(outlier.sample)
-        self.editor.canvas.former_box = (
-            None if found and found.box == outlier.sample.box else outlier.sample.box
-        )
-        self.editor.canvas.update()
-        self.grid.redraw()
+    def _load_ahead(self, item: Item) -> None:
+        if (dataset := self._workspace.dataset) and (following := self.listing.open_after(item)):
+            record = dataset.image(following.case.image)
+            self._workspace.pictures.get(Picture.large(record.path, record.upright))
 
     def _advise(self) -> None:
-        tree, live = self._workspace.tree, self._workspace.training.live
-        if live is not None:
-            self.stack.advise(
-                "Training has just begun", "Outliers appear here as soon as the first node is trained."
-            )
-        elif self._reviewing.ranking or self._workspace.training.loading:
-            self.stack.advise("Ranking the outliers", "")
-        elif tree is not None and any(node.fit for node in tree.nodes.values()):
-            self.stack.advise(
-                "No outliers", "Training doubted none of the boxes. You can still edit any in Dataset."
-            )
+        workspace, listing, advise = self._workspace, self.listing, self.stack.advise
+        training = workspace.training
+        if listing.source is not None:
+            self._advise_on_list()
+        elif training.trees and workspace.dataset is None:
+            advise("The run's dataset is not open", "Open the dataset's folder to review its labels.")
+        elif training.live is not None and listing.shows_queue:
+            advise("Training is under way", f"The labels are ranked when it ends. {_MEANWHILE}")
+        elif training.live is not None:
+            advise("No node is trained yet", "Ablated boxes appear here as soon as the first one is.")
+        elif training.loading:
+            advise("Opening the run", "")
+        elif listing.shows_queue and self._reviewing.checking.running:
+            how = "Each box is judged by a model that never saw its image. That is done once for a run."
+            advise("Checking the labels", f"{how} {_MEANWHILE}")
+        elif listing.shows_queue and self._reviewing.can_check:
+            advice = "Check them to get a queue of the boxes that may be wrong or missing."
+            advise("The labels are not checked yet", advice, self.check)
         else:
-            advice = "Training notices the boxes that fit no sub-category. Train first, then check them here."
-            self.stack.advise("Nothing to review yet", advice, self._go)
+            advice = "A trained model can tell which boxes may be wrong or missing. Train first."
+            advise("Nothing to review yet", advice, self._go)
+
+    def _advise_on_list(self) -> None:
+        listing, advise = self.listing, self.stack.advise
+        if any(item.is_open for item in listing.items):
+            advise("Choose a box", "Click a thumbnail. Ctrl and Shift select several.")
+        elif listing.is_filtered and listing.source and any(item.is_open for item in listing.source.all):
+            advise("None left with these filters", "Other items still wait.", self.show_all)
+        elif listing.source and listing.source.all:
+            advice = "Train again to learn from your corrections. “Save edits” writes them into the dataset."
+            advise("All checked", advice)
+        elif listing.shows_queue:
+            advise("No label is suspect", "You can still edit any box in Dataset.")
+        else:
+            advise("This node ablated nothing", "Choose another node, or the ranked queue.")

@@ -1,0 +1,190 @@
+"""What the Review page lists: the items of the ranked queue, or the boxes that one node ablated."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from hdpm_app.state.tracing import Tracer
+from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.dataset import SAME_SUGGESTION, Dataset, ImageRecord, Label
+from hdpm_core.data.proposals import Proposal
+from hdpm_core.data.verdicts import Labelling, Subject, Verdict
+from hdpm_core.dpm.fates import ablation_counts
+from hdpm_core.hierarchy.tree import Node, Sample, Tree, node_title
+from hdpm_core.review.suspects import Kind, Suspect
+
+if TYPE_CHECKING:
+    from hdpm_core.review.queue import Queue
+
+_TYPICAL_SHOWN = 6
+
+
+class Outcome(StrEnum):
+    KEPT = "kept"
+    DISMISSED = "dismissed"
+    CORRECTED = "corrected"
+    ADDED = "added"
+    DIFFICULT = "difficult"
+    EXCLUDED = "excluded"
+    DELETED = "deleted"
+    SETTLED = "settled"  # by an edit of another box
+
+
+@dataclass(frozen=True)
+class Ablation:
+    """The fields of a `Suspect` that a box has for being ablated. It is no mistake of any kind yet."""
+
+    sample: Sample
+    class_name: str
+    label_key: str | None  # None if the label is gone
+    reason: str
+    node_id: str
+    typical: tuple[Sample, ...]
+    kind = proposed_box = proposed_class = None
+
+    @property
+    def image(self) -> str:
+        return self.sample.image
+
+    @property
+    def box(self) -> Box:
+        return self.sample.box
+
+
+@dataclass(eq=False)
+class Item:
+    """It stays the same object through edits and their undoing, so a list of items keeps its order."""
+
+    case: Suspect | Ablation  # as it was when last open
+    is_open: bool = True
+
+    @property
+    def proposes_deleting(self) -> bool:
+        return self.case.kind in (Kind.NO_OBJECT, Kind.DUPLICATE)
+
+    def label_in(self, record: ImageRecord) -> Label | None:
+        """For a missing box, the label that has been added for it."""
+        case = self.case
+        if case.kind != Kind.MISSING:
+            return next((label for label in record.labels if label.key == case.label_key), None)
+        near = [label for label in record.labels if overlap(label.box, case.box) >= SAME_SUGGESTION]
+        return None if self.is_open else max(near, key=lambda e: overlap(e.box, case.box), default=None)
+
+    def proposal_in(self, record: ImageRecord) -> Proposal | None:
+        """The box that accepting would give."""
+        case = self.case
+        if not self.is_open or case.kind is None or self.proposes_deleting:
+            return None
+        name, box = case.proposed_class or case.class_name, case.proposed_box or case.box
+        return Proposal(name, box, replaces=self.label_in(record))
+
+    def outcome_in(self, record: ImageRecord) -> Outcome:
+        """What the labels now say of it. That nothing has touched it counts as SETTLED."""
+        case, label = self.case, self.label_in(record)
+        if case.kind == Kind.MISSING and record.is_dismissed(case.class_name, case.box):
+            return Outcome.DISMISSED
+        if label is None:
+            return Outcome.SETTLED if case.kind == Kind.MISSING else Outcome.DELETED
+        signs = {
+            Outcome.EXCLUDED: label.excluded,
+            Outcome.DIFFICULT: label.difficult,
+            Outcome.ADDED: case.kind == Kind.MISSING,
+            Outcome.CORRECTED: (label.box, label.class_name) != (case.box, case.class_name),
+            Outcome.KEPT: label.kept,
+        }
+        return next((outcome for outcome, shows in signs.items() if shows), Outcome.SETTLED)
+
+    def ruling(self, verdict: Verdict) -> tuple[Verdict, Subject]:
+        """What the user's verdict on the item comes to for the labels."""
+        case = self.case
+        name, box = case.proposed_class or case.class_name, case.proposed_box or case.box
+        deletes = verdict == Verdict.ACCEPT and self.proposes_deleting
+        return Verdict.DELETE if deletes else verdict, Subject(case.image, case.label_key, name, box)
+
+
+class Items:
+    """Items that close and open again as the labels change. None is ever taken out."""
+
+    def __init__(self, dataset: Dataset, items: Iterable[Item]) -> None:
+        self._dataset = dataset
+        self.all = list(items)
+        self.turned: list[Item] = []  # those that the last edit, undo or redo closed or opened
+        self._by_image: dict[str, list[Item]] = defaultdict(list)
+        for item in self.all:
+            self._by_image[item.case.image].append(item)
+
+    def follow(self, dataset: Dataset) -> None:
+        """Take in the edits that led to `dataset`. Only the images that they touch are looked at."""
+        before, self._dataset = self._dataset, dataset
+        if dataset is before:
+            return
+        self.turned = []
+        for old, record in zip(before.images, dataset.images, strict=True):
+            if old is not record and Labelling.of(old) != Labelling.of(record):
+                were_open = {item for item in self._by_image[record.name] if item.is_open}
+                self._update(record)
+                self.turned += [e for e in self._by_image[record.name] if e.is_open != (e in were_open)]
+
+    def _update(self, record: ImageRecord) -> None:
+        raise NotImplementedError
+
+
+class RankedItems(Items):
+    """Most suspect first."""
+
+    def __init__(self, queue: "Queue", dataset: Dataset) -> None:
+        super().__init__(dataset, map(Item, queue.ranked(dataset)))
+        self._queue = queue
+
+    def _update(self, record: ImageRecord) -> None:
+        raised = {_identity(suspect): suspect for suspect in self._queue.in_image(record)}
+        for item in self._by_image[record.name]:
+            suspect = raised.pop(_identity(item.case), None)
+            item.case, item.is_open = suspect or item.case, suspect is not None
+        for suspect in raised.values():
+            less_suspect = (
+                place
+                for place, item in enumerate(self.all)
+                if isinstance(item.case, Suspect) and item.case.suspicion < suspect.suspicion
+            )
+            self.all.insert(next(less_suspect, len(self.all)), item := Item(suspect))
+            self._by_image[record.name].append(item)
+
+
+class AblatedItems(Items):
+    """Lowest score first. A box is open for as long as it is as training saw it."""
+
+    def __init__(self, tree: Tree, node: Node, dataset: Dataset) -> None:
+        cases = (case for case in _ablations(tree, node) if case.image in dataset)
+        super().__init__(dataset, map(Item, cases))
+        self.node, self._tracer = node, Tracer(tree)
+        for image in self._by_image:
+            self._update(dataset.image(image))
+
+    def _update(self, record: ImageRecord) -> None:
+        for item in self._by_image[record.name]:
+            case = item.case
+            assert isinstance(case, Ablation)
+            # Keys hold while the dataset is open, so a box once traced is followed wherever it is moved.
+            if case.label_key is None and (label := self._tracer.label_of(case.sample, self._dataset)):
+                item.case = replace(case, label_key=label.key)
+            item.is_open = item.outcome_in(record) == Outcome.SETTLED
+
+
+def _identity(case: Suspect | Ablation) -> str | tuple[str, Box]:
+    return case.label_key or (case.class_name, case.box)
+
+
+def _ablations(tree: Tree, node: Node) -> Iterable[Ablation]:
+    if (fit := node.fit) is None:
+        return
+    dropped, rounds = ablation_counts(fit.fates, len(tree.samples))
+    typical = tuple(tree.samples[e] for e in node.members if e not in fit.ablated)[:_TYPICAL_SHOWN]
+    for index in sorted(fit.ablated, key=lambda index: (fit.fitted_margins[index], index)):
+        reason = (
+            f"“{node_title(node.id)}” left it out of {dropped[index]} of {rounds[index]} rounds. "
+            "Training always drops its weakest examples, so the box may well be right."
+        )
+        yield Ablation(tree.samples[index], tree.class_name, None, reason, node.id, typical)

@@ -1,0 +1,59 @@
+"""An item as a thumbnail: enough to judge a plain case without opening it."""
+
+from hdpm_app.state.pictures import Picture
+from hdpm_app.state.review_items import Item, Outcome
+from hdpm_app.widgets.grid import Tile
+from hdpm_app.widgets.painting import Badge
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.images import crop_frame
+from hdpm_core.review.suspects import Kind
+
+_SURROUNDINGS = 0.18  # of the longer side, each way
+_ROLES = {
+    Outcome.KEPT: "good",
+    Outcome.DISMISSED: "good",
+    Outcome.CORRECTED: "accent",
+    Outcome.ADDED: "accent",
+    Outcome.DIFFICULT: "warning",
+    Outcome.EXCLUDED: "warning",
+    Outcome.DELETED: "bad",
+    Outcome.SETTLED: "muted",
+}
+
+
+def extent(item: Item) -> Box:
+    """Around both the box and the one proposed for it."""
+    box, other = item.case.box, item.case.proposed_box or item.case.box
+    return Box(min(box.x0, other.x0), min(box.y0, other.y0), max(box.x1, other.x1), max(box.y1, other.y1))
+
+
+def caption(item: Item) -> str:
+    case = item.case
+    if case.kind == Kind.WRONG_CLASS:
+        return f"{case.class_name} → {case.proposed_class}"
+    return f"missing {case.class_name}" if case.kind == Kind.MISSING else case.kind or case.image
+
+
+def tile(item: Item, record: ImageRecord) -> Tile:
+    box = extent(item)
+    x, y, reach = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2, max(box.width, box.height) / 2
+    square = Box(x - reach, y - reach, x + reach, y + reach)
+    frame = crop_frame(square, _SURROUNDINGS, record.width, record.height)
+
+    def framed(box: Box) -> Box:
+        x0, x1 = (min(max(edge - frame.x0, 0), frame.width) for edge in (box.x0, box.x1))
+        y0, y1 = (min(max(edge - frame.y0, 0), frame.height) for edge in (box.y0, box.y1))
+        return Box(x0, y0, x1, y1)
+
+    label, proposal = item.label_in(record), item.proposal_in(record)
+    outcome = None if item.is_open else item.outcome_in(record)
+    return Tile(
+        Picture(record.path, record.upright, box=frame, margin=0),
+        f"{record.name}: {item.case.class_name}\n{item.case.reason}",
+        [Badge(outcome, _ROLES[outcome])] if outcome else [],
+        boxes=[framed(label.box)] if label else [],
+        image_width=int(frame.width),
+        proposed=[framed(proposal.box)] if proposal else [],
+        faded=not item.is_open,
+    )

@@ -1,0 +1,68 @@
+"""The five verdicts, each with its key. Their words say what they would do to the selected items."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QPushButton, QWidget
+
+from hdpm_app.state.review_items import Item
+from hdpm_app.widgets.controls import action, button, menu_text, row
+from hdpm_app.widgets.theme import set_icon
+from hdpm_core.data.verdicts import Verdict
+from hdpm_core.review.suspects import Kind
+
+_VERDICTS = {  # the button's text, icon and tooltip, and its keys
+    Verdict.ACCEPT: ("Accept", "check", "Do what is proposed, and go to the next", ("Space",)),
+    Verdict.KEEP: ("Keep", "thumb-up-outline", "The labels are right: do not raise this again", ("K", "N")),
+    Verdict.DIFFICULT: ("Difficult", "eye-off-outline", "Neither train on it nor score it", ("X",)),
+    Verdict.EXCLUDE: ("Exclude", "cancel", "Leave it out of training, and in the dataset", ("E",)),
+    Verdict.DELETE: ("Delete", "trash-can-outline", "There is no such object", ("Del", "Backspace")),
+}
+_LONGEST_NAME = 14
+
+
+class VerdictBar(QWidget):
+    clicked = Signal(object)
+    keyed = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.buttons: dict[Verdict, QPushButton] = {}
+        for verdict, (text, glyph, tip, keys) in _VERDICTS.items():
+            command = action(self, text, partial(self.keyed.emit, verdict), *keys)
+            command.setAutoRepeat(False)  # a key held too long must not judge boxes unseen
+            self.buttons[verdict] = button(
+                f"{text}  {_key_hint(verdict)}",
+                glyph,
+                f"{tip}  ({' or '.join(keys)})",
+                partial(self.clicked.emit, verdict),
+                primary=verdict == Verdict.ACCEPT,
+            )
+        self.setLayout(row(*self.buttons.values(), spacing=6, grow=self.buttons[Verdict.ACCEPT]))
+
+    def offer(self, items: Sequence[Item]) -> None:
+        """For the selected items that are open."""
+        words, glyph = _proposal(items)
+        accept = self.buttons[Verdict.ACCEPT]
+        accept.setText(f"{menu_text(words)}  {_key_hint(Verdict.ACCEPT)}")
+        set_icon(accept, glyph, "white")
+        for verdict, each in self.buttons.items():
+            each.setEnabled(bool(items) or verdict == Verdict.ACCEPT)
+
+
+def _key_hint(verdict: Verdict) -> str:
+    return f"[{_VERDICTS[verdict][3][0]}]"
+
+
+def _proposal(items: Sequence[Item]) -> tuple[str, str]:
+    if not items or items[0].case.kind is None:
+        return "Next", "chevron-right"
+    if len(items) > 1:
+        return f"Accept {len(items):,} proposals", "check-all"
+    case = items[0].case
+    if items[0].proposes_deleting:
+        return "Delete the box", "trash-can-outline"
+    if name := case.proposed_class:
+        return f"Make it {name[:_LONGEST_NAME]}{'…' * (len(name) > _LONGEST_NAME)}", "tag-outline"
+    return ("Add the box", "plus") if case.kind == Kind.MISSING else ("Move the box", "arrow-all")
