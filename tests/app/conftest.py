@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 import threading
@@ -9,7 +10,9 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.base.workers import THREAD_NAME
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.demo.dataset import draw_demo
-from tests.app.user import PATIENCE, User, write_pets
+from tests.app.user import User, write_pets
+from tests.review.shapes import SETTINGS as SHAPES_SETTINGS
+from tests.review.shapes import draw_shapes
 
 _TRAINING_IMAGES, _TEST_IMAGES = 36, 6
 
@@ -77,17 +80,33 @@ def reef(trained, tmp_path):
     return shutil.copytree(trained.dataset_path, tmp_path / "reef")
 
 
-@pytest.fixture
-def restore_reef(trained, reef):
-    """For a test that saves into the trained dataset after all."""
-    yield
-    shutil.copytree(reef / "Annotations", trained.dataset_path / "Annotations", dirs_exist_ok=True)
+@pytest.fixture(scope="session")
+def checked_shapes(tmp_path_factory):
+    """A run with its evidence, on a dataset with one mistake of each kind."""
+    from hdpm_core.review.gathering import gather_evidence
+    from hdpm_core.runs.training import train
+
+    folder = tmp_path_factory.mktemp("checked")
+    dataset = open_dataset(draw_shapes(folder / "shapes"))
+    run = train(dataset, ["ring", "cross"], folder / "run", SHAPES_SETTINGS)
+    gather_evidence(run, dataset)
+    return run
 
 
 @pytest.fixture
-def reviewer(user, trained, qtbot):
-    """Someone with the first outlier of the trained run before them."""
-    user.open(trained.folder)
+def shapes_run(checked_shapes, tmp_path):
+    """The folder of a copy of that run, on a copy of its dataset. Both are free to be changed."""
+    folder = shutil.copytree(checked_shapes.folder, tmp_path / "run")
+    header = json.loads((folder / "run.json").read_text())
+    header["dataset"] = str(shutil.copytree(checked_shapes.dataset_path, tmp_path / "shapes"))
+    (folder / "run.json").write_text(json.dumps(header))
+    return folder
+
+
+@pytest.fixture
+def reviewer(user, shapes_run):
+    """Someone with the first item of the queue before them."""
+    user.open(shapes_run)
     user.go_to("Review")
-    qtbot.waitUntil(lambda: user.window.review.editor.canvas.ready, timeout=PATIENCE)
+    user.wait_for(lambda: user.window.review.editor.canvas.ready)
     return user

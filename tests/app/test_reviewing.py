@@ -1,104 +1,305 @@
-from dataclasses import replace
-from pathlib import Path
+import pytest
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
 
-from hdpm_app.state.tracing import trace
 from hdpm_app.state.workspace import Page
-from hdpm_core.data.boxes import Box
-from hdpm_core.data.dataset import Label
-from hdpm_core.hierarchy.tree import Sample
-from hdpm_core.review.outliers import rank_outliers
-from hdpm_core.runs.folder import read_header
+from hdpm_core.data.boxes import overlap
+from hdpm_core.data.verdicts import Verdict
+from hdpm_core.review.evidence import load_evidence
+from hdpm_core.review.queue import Queue
+from hdpm_core.runs.folder import load_run, read_header
+from tests.review.shapes import DOUBLED, DROPPED, DROPPED_IN_TEST, RELABELLED, SHIFTED, STRAY, cross, ring
 
-LEFT_CAT, RIGHT_CAT = Box(0, 0, 100, 100), Box(30, 0, 130, 100)
-SAMPLES = [
-    Sample("a", Path("a.png"), True, str(key), box, False) for key, box in enumerate((LEFT_CAT, RIGHT_CAT))
-]
+PLANTED = (STRAY, SHIFTED, RELABELLED, DROPPED, DOUBLED, DROPPED_IN_TEST)
 
 
-def marks(page, row):
-    return [badge.text for badge in page.describe(row).badges]
+@pytest.fixture
+def page(user):
+    return user.window.review
 
 
-def test_step_through_the_outliers_worst_first(reviewer, trained):
-    page, outliers = reviewer.window.review, rank_outliers(trained.trees["fish"])
-    assert page.grid.count() == len(outliers)
-    for key, outlier in (("A", outliers[0]), ("D", outliers[1]), ("A", outliers[0]), ("Space", outliers[1])):
-        reviewer.press(key)
-        assert (page.editor.image_name, page.editor.canvas.selected.box) == (
-            outlier.sample.image,
-            outlier.sample.box,
-        )
-        assert page.reason.text() == outlier.reason
-    assert marks(page, 0) == ["looks right"] and page.typical.count() > 0
+def listed(page):
+    return [item.case.image for item in page.listing.items]
 
 
-def test_corrected_outliers_are_marked_until_undone(reviewer):
-    page = reviewer.window.review
-    box = page.editor.canvas.selected.box
-    reviewer.drag(page.editor.canvas, (box.x1, box.y1), (box.x1 - 15, box.y1 - 12))
-    reviewer.click_row(page.grid, 1)
-    reviewer.wait_for(lambda: page.editor.canvas.ready)
+def waiting(page):
+    return [item.case.image for item in page.listing.items if item.is_open]
+
+
+def item_of(page, image):
+    return page.listing.items[listed(page).index(image)]
+
+
+def marks(page, item):
+    return [badge.text for badge in page.listing.describe(page.listing.items.index(item)).badges]
+
+
+def labels(user, image):
+    return user.workspace.dataset.image(image).labels
+
+
+def click_tile(user, row, held=Qt.KeyboardModifier.NoModifier):
+    page = user.window.review
+    index = page.grid.model().index(row, 0)
+    page.grid.scrollTo(index)
+    QTest.mouseClick(
+        page.grid.viewport(), Qt.MouseButton.LeftButton, held, page.grid.visualRect(index).center()
+    )
+    user.wait_for(lambda: page.editor.canvas.ready)
+
+
+def look_at(user, image):
+    click_tile(user, listed(user.window.review).index(image))
+
+
+def judge(user, key):
+    user.wait_for(lambda: user.window.review.editor.canvas.ready)
+    user.press(key)
+
+
+def is_right(user, image):
+    found = sorted(labels(user, image), key=lambda label: label.class_name)
+    return [label.class_name for label in found] == ["cross", "ring"] and all(
+        overlap(label.box, box) > 0.8 for label, box in zip(found, (cross(image), ring(image)), strict=True)
+    )
+
+
+def test_step_through_the_queue_worst_first_and_change_nothing(reviewer, page, shapes_run):
+    run = load_run(shapes_run)
+    suspects = Queue(run, load_evidence(run)).ranked(reviewer.workspace.dataset)
+    assert listed(page) == [each.image for each in suspects]
+    for suspect in suspects:
+        canvas, explanation = page.editor.canvas, page.bench.explanation
+        assert (page.editor.image_name, canvas.selected.box) == (suspect.image, suspect.box)
+        assert explanation.reason.text() == suspect.reason
+        assert suspect.kind.capitalize() in explanation.heading.text()
+        shown = [explanation.typical.describe(row).picture.box for row in range(explanation.typical.count())]
+        assert shown == [sample.box for sample in suspect.typical[:4]] != []
+        reviewer.press("D")
+    reviewer.press("A")
+    assert page.listing.current.case == suspects[-2] and not reviewer.workspace.editing.done
+
+
+def test_space_does_what_the_button_says_and_goes_on(reviewer, page):
+    promised = {}
+    while (item := page.listing.current) is not None:
+        promised[item.case.image] = page.bench.verdicts.buttons[Verdict.ACCEPT].text().split("  ")[0]
+        judge(reviewer, "Space" if item.case.image in PLANTED else "K")
+    assert {image: promised[image] for image in PLANTED} == {
+        STRAY: "Delete the box",
+        SHIFTED: "Move the box",
+        RELABELLED: "Make it ring",
+        DROPPED: "Add the box",
+        DOUBLED: "Delete the box",
+        DROPPED_IN_TEST: "Add the box",
+    }
+    assert all(is_right(reviewer, image) for image in PLANTED)
+    assert page.stack.title.text() == "All checked"
+    steps = len(reviewer.workspace.editing.done)
+    reviewer.press("Space", "Del")
+    assert reviewer.window.page == Page.REVIEW and len(reviewer.workspace.editing.done) == steps
+    reviewer.press("A")
+    assert page.editor.image_name == list(promised)[-1]
+
+
+@pytest.mark.parametrize(
+    ("key", "flag", "mark"),
+    [
+        ("K", "kept", "kept"),
+        ("X", "difficult", "difficult"),
+        ("E", "excluded", "excluded"),
+        ("Del", "", "deleted"),
+    ],
+)
+def test_one_key_gives_a_verdict_and_undo_brings_the_item_back(reviewer, page, key, flag, mark):
+    look_at(reviewer, SHIFTED)
+    before, label, item = labels(reviewer, SHIFTED), page.editor.canvas.selected, page.listing.current
+    reviewer.press(key)
+    after = [each for each in labels(reviewer, SHIFTED) if each.box == label.box]
+    assert [getattr(each, flag) for each in after] == ([True] if flag else [])
+    assert marks(page, item) == [mark] and page.listing.current is not item
+    reviewer.press("Ctrl+Z")
+    assert labels(reviewer, SHIFTED) == before and marks(page, item) == []
+    assert page.editor.canvas.selected == label and len(page.editor.canvas.proposals) == 1
+
+
+@pytest.mark.parametrize(("key", "mark", "added"), [("N", "dismissed", []), ("E", "excluded", [True])])
+def test_a_missing_box_is_dismissed_or_added_as_excluded(reviewer, page, key, mark, added):
+    look_at(reviewer, DROPPED)
+    reviewer.press(key)
+    assert [label.excluded for label in labels(reviewer, DROPPED) if label.class_name == "ring"] == added
+    assert marks(page, item_of(page, DROPPED)) == [mark]
+
+
+def test_an_object_that_loses_its_only_box_is_raised_next(reviewer, page):
+    look_at(reviewer, SHIFTED)
     reviewer.press("Del")
-    assert (marks(page, 0), marks(page, 1)) == (["edited"], ["deleted"])
+    assert (page.editor.image_name, page.listing.current.case.kind) == (SHIFTED, "missing box")
+    reviewer.press("Space")
+    assert is_right(reviewer, SHIFTED)
+
+
+def test_verdicts_last_through_saving_and_into_another_day(reviewer, page, start, shapes_run):
+    everything = listed(page)
+    for image, verdict in ((STRAY, Verdict.KEEP), (DROPPED, Verdict.KEEP), (SHIFTED, Verdict.ACCEPT)):
+        look_at(reviewer, image)
+        reviewer.click(page.bench.verdicts.buttons[verdict])
+    reviewer.press("Ctrl+S")
+    reviewer.wait_until_idle()
+    assert listed(page) == everything
+    reviewer.quit()
+    later = start()
+    later.open(shapes_run)
+    later.go_to("Review")
+    later.wait_until_idle()
+    assert listed(later.window.review) == [e for e in everything if e not in (STRAY, DROPPED, SHIFTED)]
+
+
+def test_several_thumbnails_are_treated_as_one_step(reviewer, page):
+    images, everything = (STRAY, SHIFTED, DROPPED), listed(page)
+    look_at(reviewer, images[0])
+    for image in images[1:]:
+        click_tile(reviewer, everything.index(image), Qt.KeyboardModifier.ControlModifier)
+    assert page.bench.verdicts.buttons[Verdict.ACCEPT].text().startswith("Accept 3 proposals")
+    reviewer.press("Space")
+    assert all(is_right(reviewer, image) for image in images)
+    assert waiting(page) == [image for image in everything if image not in images]
+    reviewer.press("Ctrl+Z")
+    assert waiting(page) == everything and not reviewer.workspace.dataset.edited_images
+    assert {item.case.image for item in page.listing.selected()} == set(images)
+
+
+def test_select_several_by_keyboard_and_leave_earlier_verdicts_alone(reviewer, page):
+    everything = listed(page)
+    reviewer.press("Shift+D", "Shift+D", "Shift+A", "K")
+    assert waiting(page) == everything[2:] and page.listing.current.case.image == everything[2]
+    kept = [labels(reviewer, image) for image in everything[:2]]
+    reviewer.press("Ctrl+A", "X")
+    assert waiting(page) == [] and [labels(reviewer, image) for image in everything[:2]] == kept
+
+
+def test_correct_a_box_by_hand_in_several_strokes_then_go_on(reviewer, page):
+    look_at(reviewer, SHIFTED)
+    canvas = page.editor.canvas
+    box, view = canvas.selected.box, (canvas.scale, canvas.origin)
+    reviewer.drag(canvas, (box.x1, box.y1), (box.x1 - 16, box.y1 - 20))
+    reviewer.drag(canvas, (box.x0, box.y0), (box.x0 - 16, box.y0 - 20))
+    assert (canvas.scale, canvas.origin) == view and canvas.former_box == box and not canvas.proposals
+    assert is_right(reviewer, SHIFTED) and marks(page, item_of(page, SHIFTED)) == ["corrected"]
+    reviewer.press("Space")
+    assert page.editor.image_name != SHIFTED and len(reviewer.workspace.editing.done) == 2
+
+
+def test_adjust_a_proposed_box_with_the_arrow_keys(reviewer, page):
+    look_at(reviewer, DROPPED)
+    box = page.editor.canvas.selected.box
+    page.editor.canvas.setFocus()
+    reviewer.press("Right", "Right")
+    moved = (box.x0 + 2, box.y0, box.x1 + 2, box.y1)
+    assert tuple(labels(reviewer, DROPPED)[-1].box) == pytest.approx(moved, abs=0.5)
+    assert marks(page, item_of(page, DROPPED)) == ["added"]
+
+
+def test_del_takes_the_box_that_is_selected_even_if_it_is_not_the_item(reviewer, page):
+    look_at(reviewer, STRAY)
+    stray, x, y = page.editor.canvas.selected, *cross(STRAY)[:2]
+    reviewer.press("Ctrl+F")
+    reviewer.drag(page.editor.canvas, (x + 30, y + 30), (x + 30, y + 30))
+    reviewer.press("Del")
+    assert reviewer.boxes(STRAY) == [ring(STRAY), stray.box] and page.editor.image_name == STRAY
+
+
+def test_a_held_key_judges_one_item(reviewer, page):
+    judge(reviewer, "K")
+    reviewer.wait_for(lambda: page.editor.canvas.ready)
+    repeat = QKeyEvent(QEvent.Type.KeyPress, Qt.Key.Key_K, Qt.KeyboardModifier.NoModifier, "k", True)
+    QApplication.sendEvent(QApplication.focusWidget(), repeat)
+    assert len(reviewer.workspace.editing.done) == 1
+    reviewer.press("K")
+    assert len(reviewer.workspace.editing.done) == 2
+
+
+def test_filter_by_kind_and_class_and_undo_past_a_filter(reviewer, page):
+    look_at(reviewer, STRAY)
+    reviewer.press("K")
+    reviewer.pick(page.listing.kinds, "Missing box")
+    assert {DROPPED, DROPPED_IN_TEST} <= set(listed(page)) and SHIFTED not in listed(page)
+    reviewer.pick(page.listing.classes, "cross")
+    assert listed(page) == [DROPPED_IN_TEST]
+    judge(reviewer, "Space")
+    assert page.show_all.isVisible()
     reviewer.press("Ctrl+Z", "Ctrl+Z")
-    assert (marks(page, 0), marks(page, 1)) == ([], [])
-    assert reviewer.window.page == Page.REVIEW and page.editor.canvas.selected.box == box
+    assert page.editor.image_name == STRAY and set(PLANTED) <= set(waiting(page))
+
+
+def test_stop_the_check_and_take_it_up_again(user, page, shapes_run):
+    for file in shapes_run.glob("*/review.evidence"):
+        file.unlink()
+    user.open(shapes_run)
+    user.go_to("Review")
+    user.wait_for(lambda: page.activity.words.text().startswith("Checking the ring boxes"))
+    user.click(page.activity.cancel)
+    user.wait_until_idle()
+    user.go_to("Train")
+    user.go_to("Review")
+    assert not page.activity.isVisible() and not listed(page)
+    user.click(page.check)
+    stray = labels(user, STRAY)[-1]
+    user.workspace.editing.delete(STRAY, stray.key)  # while the check runs
+    user.wait_until_idle()
+    assert set(waiting(page)) & set(PLANTED) == set(PLANTED) - {STRAY}
+
+
+def test_see_what_a_node_ablated_and_judge_it(reviewer, page):
+    tree = reviewer.workspace.tree
+    reviewer.click(page.listing.ablated)
+    ablated = {
+        (tree.samples[index].image, tree.samples[index].box) for index in tree.nodes["root"].fit.ablated
+    }
+    assert {(item.case.image, item.case.box) for item in page.listing.items} == ablated != set()
+    first, second = page.listing.items[:2]
+    judge(reviewer, "Space")
+    assert page.listing.current is second and not reviewer.workspace.editing.done
+    judge(reviewer, "E")
+    assert [label.box for label in labels(reviewer, second.case.image) if label.excluded] == [second.case.box]
+    assert first.is_open and not second.is_open
 
 
 def test_after_saving_and_reopening_no_neighbour_takes_a_deleted_box_s_place(
-    reviewer, trained, restore_reef, tmp_path, monkeypatch
+    reviewer, page, shapes_run, tmp_path, monkeypatch
 ):
-    page, dataset = reviewer.window.review, reviewer.workspace.dataset
-    row, sample = next(
-        (row, each.sample)
-        for row, each in enumerate(reviewer.workspace.reviewing.outliers)
-        if dataset.image(each.sample.image).labels[-1].box != each.sample.box
+    reviewer.click(page.listing.ablated)
+    row, case = next(
+        (row, item.case)
+        for row, item in enumerate(page.listing.items)
+        if labels(reviewer, item.case.image)[-1].box != item.case.box
     )
-    reviewer.click_row(page.grid, row)
-    reviewer.wait_for(lambda: page.editor.canvas.ready)
+    before = listed(page)
+    click_tile(reviewer, row)
     reviewer.press("Del", "Ctrl+S")
     reviewer.wait_until_idle()
-    survivors = reviewer.boxes(sample.image)
 
     monkeypatch.setenv("HDPM_DATA_DIR", str(tmp_path / "elsewhere"))  # where the labels get new keys
-    reviewer.open(trained.folder)
-    assert sample.label_key in [label.key for label in reviewer.workspace.dataset.image(sample.image).labels]
+    reviewer.open(shapes_run)
+    assert case.label_key in [label.key for label in labels(reviewer, case.image)]
     reviewer.go_to("Review")
-    reviewer.wait_until_idle()
-    reviewer.click_row(page.grid, row)
-    reviewer.wait_for(lambda: page.editor.canvas.ready)
-    reviewer.press("Del")
-    assert marks(page, row) == ["deleted"] and reviewer.boxes(sample.image) == survivors
+    assert listed(page) == before[:row] + before[row + 1 :]
 
 
-def test_train_again_makes_a_new_run_without_the_deleted_box(reviewer, trained):
-    training, deleted = reviewer.workspace.training, reviewer.workspace.reviewing.outliers[0].sample
+def test_train_again_makes_a_new_run_without_the_deleted_box(reviewer, page, shapes_run):
+    training, before = reviewer.workspace.training, reviewer.workspace.tree.samples
+    look_at(reviewer, STRAY)
+    stray = page.editor.canvas.selected.box
     reviewer.press("Del")
-    reviewer.click(reviewer.window.review.train_again)
-    reviewer.wait_for(lambda: reviewer.workspace.tree)
-    boxes = {(sample.image, sample.box) for sample in reviewer.workspace.tree.samples}
-    assert boxes == {(each.image, each.box) for each in trained.trees["fish"].samples if each != deleted}
+    reviewer.click(page.train_again)
     assert reviewer.window.page == Page.TRAIN
-    assert training.folder != trained.folder and training.settings == trained.settings
     reviewer.wait_until_idle()
-    assert read_header(training.folder).parent == trained.folder and training.finished
-    assert f"Starting from the tree in {trained.folder}." in training.notices
+    boxes = {(sample.image, sample.box) for sample in training.trees["ring"].samples}
+    assert boxes == {(sample.image, sample.box) for sample in before} - {(STRAY, stray)}
+    assert read_header(training.folder).parent == shapes_run and training.finished
 
     reviewer.click(reviewer.window.train.header.anew)
     reviewer.wait_for(lambda: reviewer.workspace.tree)
     assert read_header(training.folder).parent is None
-
-
-def test_a_stale_key_does_not_lead_to_an_overlapping_neighbour():
-    assert trace(SAMPLES, [Label("0", "cat", RIGHT_CAT)], "cat") == {SAMPLES[1]: "0"}
-
-
-def test_a_moved_box_is_traced_under_a_new_key():
-    labels = [Label("0", "cat", RIGHT_CAT), Label("1", "cat", Box(5, 10, 95, 110))]
-    assert trace(SAMPLES, labels, "cat") == {SAMPLES[0]: "1", SAMPLES[1]: "0"}
-
-
-def test_a_box_that_training_never_saw_is_not_taken_for_a_sample():
-    neighbour = Label("0", "cat", RIGHT_CAT)
-    for label in (replace(neighbour, difficult=True), replace(neighbour, class_name="dog")):
-        assert trace(SAMPLES[:1], [label], "cat") == {}

@@ -60,7 +60,9 @@ def test_train_stop_use_what_is_there_and_resume_another_day(start, reef, traine
     assert training.folder.parent == data_folder() / "runs" and files_in(reef) == untouched
 
     user.go_to("Review")
-    user.wait_for(lambda: user.window.review.grid.count())
+    user.click(user.window.review.activity.cancel)
+    user.click(user.window.review.listing.ablated)
+    assert user.window.review.grid.count()
     user.open(reef / "JPEGImages" / "train-001.jpg")
     assert len(user.workspace.detecting.findings) == 1
     user.quit()

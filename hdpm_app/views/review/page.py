@@ -9,7 +9,7 @@ from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views.review.bench import Bench
 from hdpm_app.views.review.listing import Listing
 from hdpm_app.widgets.activity import Activity
-from hdpm_app.widgets.controls import PAGE_MARGIN, button, column, panel, splitter
+from hdpm_app.widgets.controls import PAGE_MARGIN, action, button, column, panel, splitter
 from hdpm_app.widgets.empty import ContentOrAdvice
 from hdpm_core.data.verdicts import Verdict
 
@@ -39,6 +39,10 @@ class ReviewPage(QWidget):
             self.bench, "clipboard-check-outline", self._go, self.check, self.show_all
         )
         self.setLayout(column(splitter(self._side, self.stack, (380, 800)), margin=PAGE_MARGIN))
+
+        # With the bench hidden, one key too many must not fall through to the grid, and choose a box unseen.
+        self.grid.addActions(self.bench.verdicts.keys)
+        self._back = action(self.grid, "Back", lambda: self.grid.step(0), "A")
 
         self.listing.changed.connect(self._show)
         self.editor.stepped.connect(self.grid.step)
@@ -87,8 +91,15 @@ class ReviewPage(QWidget):
         if len(selected) == 1 and items and not self.editor.canvas.ready:
             return  # it has not been seen yet
         if self._workspace.editing.judge_each(verdict.value, [item.ruling(verdict) for item in items]):
-            following = self.listing.open_after(selected[0] if items else selected[-1])
-            self.listing.select([following] if following else [])
+            self._go_on(selected[0] if items else selected[-1], judged=bool(items))
+
+    def _go_on(self, last: Item, *, judged: bool) -> None:
+        """What a verdict has just raised comes first, such as an object that has lost its only box."""
+        listing = self.listing
+        turned = listing.source.turned if judged and listing.source else []
+        raised = (item for item in turned if item.is_open and item in listing.items)
+        following = next(raised, None) or listing.open_after(last)
+        listing.select([following] if following else [])
 
     def _refresh(self) -> None:
         if self.isVisible():
@@ -99,6 +110,7 @@ class ReviewPage(QWidget):
         workspace, item = self._workspace, self.listing.current
         self._side.setVisible(workspace.dataset is not None and bool(workspace.training.trees))
         self.train_again.setEnabled(workspace.training.run is not None)
+        self._back.setEnabled(item is None)  # otherwise the key is the editor's
         if item is None or workspace.dataset is None:
             if self.bench.isAncestorOf(self.focusWidget()):
                 self.grid.setFocus()  # or it passes to a button, which one Space too many would press

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from hdpm_app.state.review_items import Item
@@ -29,9 +30,11 @@ class VerdictBar(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.buttons: dict[Verdict, QPushButton] = {}
+        self.keys: list[QAction] = []
         for verdict, (text, glyph, tip, keys) in _VERDICTS.items():
             command = action(self, text, partial(self.keyed.emit, verdict), *keys)
             command.setAutoRepeat(False)  # a key held too long must not judge boxes unseen
+            self.keys.append(command)
             self.buttons[verdict] = button(
                 f"{text}  {_key_hint(verdict)}",
                 glyph,
