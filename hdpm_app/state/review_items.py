@@ -69,8 +69,10 @@ class Item:
         case = self.case
         if case.kind != Kind.MISSING:
             return next((label for label in record.labels if label.key == case.label_key), None)
+        if self.is_open or record.is_dismissed(case.class_name, case.box):
+            return None
         near = [label for label in record.labels if overlap(label.box, case.box) >= SAME_SUGGESTION]
-        return None if self.is_open else max(near, key=lambda e: overlap(e.box, case.box), default=None)
+        return max(near, key=lambda e: overlap(e.box, case.box), default=None)
 
     def proposal_in(self, record: ImageRecord) -> Proposal | None:
         """The box that accepting would give."""

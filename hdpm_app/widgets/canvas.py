@@ -50,6 +50,7 @@ class BoxCanvas(PhotoView):
         self.class_name = ""  # boxes of other classes are drawn more faintly
         self.former_box: Box | None = None
         self.spot: Box | None = None  # a place that another page points at, where there is no label
+        self.spotlight: Box | None = None  # all else is dimmed, and boxes away from it have no tags
         self.remarks: Mapping[str, str] = {}  # to add to a label's tag, by its key
         self._boxes: dict[str, Label] = {}  # the proposals, then the labels
         self._selected_key: str | None = None
@@ -70,7 +71,7 @@ class BoxCanvas(PhotoView):
     def show_record(self, record: ImageRecord | None, proposals: Mapping[str, Proposal]) -> None:
         """Show another image, or the same one with new labels. Either abandons a drag."""
         if record is None or self.record is None or record.path != self.record.path:
-            self._selected_key = self.former_box = self.spot = None
+            self._selected_key = self.former_box = self.spot = self.spotlight = None
             self.remarks = {}
             self.set_drawing(False)
         self.record, self.proposals, self._drag = record, proposals, None
@@ -108,6 +109,8 @@ class BoxCanvas(PhotoView):
         box = selected and (drag.box if drag and drag.box and drag.label else selected.box)
         if selected and box and selected.key in self.proposals:
             self._paint_shade(painter, box)
+        elif self.spotlight is not None:
+            self._paint_shade(painter, self.spotlight)
         guides = {"was here": self.former_box, "look here": self.spot}
         for guide in filter(None, guides.values()):
             painting.draw_outline(painter, self.area_of(guide), painting.OTHER, 1, dashed=True)
@@ -125,7 +128,7 @@ class BoxCanvas(PhotoView):
         for words, place in guides.items():
             if place is not None:
                 self.draw_caption(painter, place, words, painting.OTHER)
-        view = QRectF(self.rect())
+        view = self.area_of(self.spotlight) if self.spotlight else QRectF(self.rect())
         in_view = [label for label in others if view.intersects(self.area_of(label.box))]
         for label in sorted(in_view, key=lambda e: self._caption(e) == e.class_name)[:_MOST_CAPTIONS]:
             self.draw_caption(painter, label.box, self._caption(label), self._ink(label))
@@ -162,7 +165,7 @@ class BoxCanvas(PhotoView):
         around = QPainterPath()
         around.addRect(QRectF(self.origin, self.extent * self.scale))
         around.addRect(self.area_of(box) & around.boundingRect())
-        painter.fillPath(around, QColor(0, 0, 0, 90))
+        painter.fillPath(around, QColor(0, 0, 0, 70))
 
     def _paint_handles(self, painter: QPainter, area: QRectF) -> None:
         painter.setPen(QPen(QColor("black"), 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from PySide6.QtCore import (
     QEvent,
@@ -41,6 +42,7 @@ class Tile:
     boxes: Sequence[Box] = ()  # to outline, in the pixels of an image that is `image_width` wide
     image_width: int = 1
     proposed: Sequence[Box] = ()  # in the same pixels
+    pen: float = 1.2
     faded: bool = False
 
 
@@ -96,11 +98,18 @@ class ThumbnailGrid(QListView):
 
     def choose_several(self, rows: Iterable[int], current: int) -> None:
         selection = QItemSelection()
-        for row in rows:
-            selection.select(self._captions.index(row), self._captions.index(row))
+        for _, run in groupby(enumerate(sorted(rows)), lambda pair: pair[1] - pair[0]):
+            adjoining = [row for _, row in run]  # as one span, since Qt is slow with many
+            selection.select(self._captions.index(adjoining[0]), self._captions.index(adjoining[-1]))
         flag = QItemSelectionModel.SelectionFlag
         self.selectionModel().setCurrentIndex(self._captions.index(current), flag.NoUpdate)
         self.selectionModel().select(selection, flag.ClearAndSelect)
+
+    def look_ahead(self) -> None:
+        """Scroll so that the line after the current tile shows too."""
+        current, columns = self.currentIndex(), max(1, self.viewport().width() // self.gridSize().width())
+        self.scrollTo(self._captions.index(min(current.row() + columns, self.count() - 1)))
+        self.scrollTo(current)
 
     def step(self, rows: int) -> None:
         self.choose(self.currentIndex().row() + rows)
@@ -174,7 +183,7 @@ def _draw_tile(
             for box in boxes:
                 outline = QRectF(box.x0 * scale, box.y0 * scale, box.width * scale, box.height * scale)
                 outline.translate(place.topLeft())
-                painting.draw_outline(painter, outline, ink, 1.2, dashed=ink == painting.PROPOSED)
+                painting.draw_outline(painter, outline, ink, tile.pen, dashed=ink == painting.PROPOSED)
     painter.setOpacity(1)
     for line, badge in enumerate(tile.badges):
         painting.draw_badge(painter, area.topLeft() + QPointF(1, 1 + 17 * line), badge)

@@ -160,9 +160,11 @@ def test_verdicts_last_through_saving_and_into_another_day(reviewer, page, start
 def test_several_thumbnails_are_treated_as_one_step(reviewer, page):
     images, everything = (STRAY, SHIFTED, DROPPED), listed(page)
     look_at(reviewer, images[0])
+    room = page.grid.size()
     for image in images[1:]:
         click_tile(reviewer, everything.index(image), Qt.KeyboardModifier.ControlModifier)
-    assert page.bench.verdicts.buttons[Verdict.ACCEPT].text().startswith("Accept 3 proposals")
+    assert page.bench.verdicts.buttons[Verdict.ACCEPT].text().startswith("Accept all 3")
+    assert page.grid.size() == room
     reviewer.press("Space")
     assert all(is_right(reviewer, image) for image in images)
     assert waiting(page) == [image for image in everything if image not in images]
@@ -265,6 +267,15 @@ def test_see_what_a_node_ablated_and_judge_it(reviewer, page):
     judge(reviewer, "E")
     assert [label.box for label in labels(reviewer, second.case.image) if label.excluded] == [second.case.box]
     assert first.is_open and not second.is_open
+
+
+def test_undo_leads_back_to_the_queue_from_the_ablated_boxes(reviewer, page):
+    look_at(reviewer, DROPPED)
+    reviewer.press("Space")
+    reviewer.click(page.listing.ablated)
+    reviewer.press("Ctrl+Z")
+    assert reviewer.window.page == Page.REVIEW and page.listing.shows_queue
+    assert page.editor.image_name == DROPPED and page.editor.canvas.proposals
 
 
 def test_after_saving_and_reopening_no_neighbour_takes_a_deleted_box_s_place(

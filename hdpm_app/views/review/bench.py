@@ -17,6 +17,8 @@ class Bench(QWidget):
         super().__init__()
         self._item: Item | None = None
         self.editor = BoxEditor(workspace, verdict_keys=False)
+        self.editor.canvas.selection_changed.connect(self._light)
+        self.editor.canvas.drawing_changed.connect(self._light)
         self.explanation = Explanation(workspace.pictures)
         self.verdicts = VerdictBar()
         picture = panel(self.editor, margin=8)
@@ -45,11 +47,10 @@ class Bench(QWidget):
             canvas.zoom_to(extent(item))
         elif proposals != list(canvas.proposals.values()):
             editor.propose(proposals)
-        was_labelled = item.case.kind is None or item.case.label_key is not None
-        has_left = was_labelled and (label is None or label.box != item.case.box)
+        has_left = not item.is_open and (label is None or label.box != item.case.box)
         canvas.former_box = item.case.box if has_left else None
         canvas.remarks = {label.key: "delete?"} if label and item.is_open and item.proposes_deleting else {}
-        canvas.update()
+        self._light()
         self.explanation.explain(item, record)
 
     def select_item(self, record: ImageRecord) -> None:
@@ -60,3 +61,10 @@ class Bench(QWidget):
     def clear(self) -> None:
         self._item = None
         self.editor.clear()
+
+    def _light(self) -> None:
+        """An item has to stand out in a crowd, until the user turns to the rest of the image."""
+        canvas, item = self.editor.canvas, self._item
+        attended = canvas.selected is not None and self.item_is_selected and not canvas.drawing
+        canvas.spotlight = extent(item) if item and item.is_open and attended else None
+        canvas.update()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
-from PySide6.QtCore import QSignalBlocker, QSize, Signal
+from PySide6.QtCore import QSignalBlocker, QSize, Qt, Signal
 from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QComboBox, QToolButton, QWidget
 
@@ -41,9 +41,10 @@ class Listing(QWidget):
         for each in (self.kinds, self.classes, self.nodes):
             each.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
             each.setMaximumWidth(self.maximumWidth())
+            each.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click, the arrows still nudge
             each.activated.connect(self._list_anew)
         self.tally = ElidedLabel(role="muted")
-        self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(112, 122))
+        self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(106, 122))
         self.grid.setAccessibleName("Boxes to review")
         views = row(self.ranked, self.ablated, STRETCH, self.check_again, spacing=2)
         filters = row(self.kinds, self.classes, self.nodes)
@@ -90,6 +91,9 @@ class Listing(QWidget):
         self._list({*self.items, *items})
         self.select(items)
         self.changed.emit()
+
+    def show_queue(self) -> None:
+        self.ranked.defaultAction().trigger()
 
     def show_everything(self) -> None:
         self.kinds.setCurrentIndex(0)

@@ -58,6 +58,9 @@ class ReviewPage(QWidget):
     def reveal(self, image: str, key: str) -> bool:
         """Show what undo or redo has just changed, if it concerns any item."""
         listing, dataset = self.listing, self._workspace.dataset
+        queue = self._reviewing.queue
+        if not (listing.source and listing.source.turned) and queue and queue.turned:
+            listing.show_queue()
         turned = listing.source.turned if listing.source else []
         # Taking back an edit also closes any item that only this edit had raised.
         if turned := [item for item in turned if item.is_open] or turned:
@@ -100,6 +103,7 @@ class ReviewPage(QWidget):
         raised = (item for item in turned if item.is_open and item in listing.items)
         following = next(raised, None) or listing.open_after(last)
         listing.select([following] if following else [])
+        self.grid.look_ahead()
 
     def _refresh(self) -> None:
         if self.isVisible():

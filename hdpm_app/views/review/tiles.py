@@ -54,6 +54,7 @@ def tile(item: Item, record: ImageRecord) -> Tile:
         [Badge(outcome, _ROLES[outcome])] if outcome else [],
         boxes=[framed(label.box)] if label else [],
         image_width=int(frame.width),
-        proposed=[framed(proposal.box)] if proposal else [],
+        proposed=[framed(proposal.box)] if proposal and item.case.kind != Kind.WRONG_CLASS else [],
+        pen=2,
         faded=not item.is_open,
     )

@@ -20,7 +20,7 @@ _VERDICTS = {  # the button's text, icon and tooltip, and its keys
     Verdict.EXCLUDE: ("Exclude", "cancel", "Leave it out of training, and in the dataset", ("E",)),
     Verdict.DELETE: ("Delete", "trash-can-outline", "There is no such object", ("Del", "Backspace")),
 }
-_LONGEST_NAME = 14
+_LONGEST_NAME = 10
 
 
 class VerdictBar(QWidget):
@@ -42,7 +42,11 @@ class VerdictBar(QWidget):
                 partial(self.clicked.emit, verdict),
                 primary=verdict == Verdict.ACCEPT,
             )
-        self.setLayout(row(*self.buttons.values(), spacing=6, grow=self.buttons[Verdict.ACCEPT]))
+        # Their words change from item to item, which must move neither the buttons nor the grid.
+        accept, keep = self.buttons[Verdict.ACCEPT], self.buttons[Verdict.KEEP]
+        accept.setMinimumWidth(180)
+        keep.setFixedWidth(self.buttons[Verdict.DIFFICULT].sizeHint().width() + 16)
+        self.setLayout(row(*self.buttons.values(), spacing=6, grow=accept))
 
     def offer(self, items: Sequence[Item]) -> None:
         """For the selected items that are open."""
@@ -50,8 +54,14 @@ class VerdictBar(QWidget):
         accept = self.buttons[Verdict.ACCEPT]
         accept.setText(f"{menu_text(words)}  {_key_hint(Verdict.ACCEPT)}")
         set_icon(accept, glyph, "white")
+        # Beside a box that is only proposed, "Keep" would read as adding it.
+        unlabelled = bool(items) and all(item.case.kind == Kind.MISSING for item in items)
+        keep = self.buttons[Verdict.KEEP]
+        keep.setText(f"{'Dismiss' if unlabelled else 'Keep'}  {_key_hint(Verdict.KEEP)}")
+        set_icon(keep, "close" if unlabelled else _VERDICTS[Verdict.KEEP][1])
         for verdict, each in self.buttons.items():
             each.setEnabled(bool(items) or verdict == Verdict.ACCEPT)
+        self.buttons[Verdict.DELETE].setEnabled(bool(items) and not unlabelled)
 
 
 def _key_hint(verdict: Verdict) -> str:
@@ -62,7 +72,7 @@ def _proposal(items: Sequence[Item]) -> tuple[str, str]:
     if not items or items[0].case.kind is None:
         return "Next", "chevron-right"
     if len(items) > 1:
-        return f"Accept {len(items):,} proposals", "check-all"
+        return f"Accept all {len(items):,}", "check-all"
     case = items[0].case
     if items[0].proposes_deleting:
         return "Delete the box", "trash-can-outline"
