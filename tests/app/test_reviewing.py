@@ -213,6 +213,15 @@ def test_del_takes_the_box_that_is_selected_even_if_it_is_not_the_item(reviewer,
     assert reviewer.boxes(STRAY) == [ring(STRAY), stray.box] and page.editor.image_name == STRAY
 
 
+def test_del_on_a_proposed_correction_spares_the_label(reviewer, page):
+    look_at(reviewer, SHIFTED)
+    before = reviewer.boxes(SHIFTED)
+    x, y = ring(SHIFTED).x0 + 5, ring(SHIFTED).y0 + 8
+    reviewer.drag(page.editor.canvas, (x, y), (x, y))
+    reviewer.press("Del")
+    assert reviewer.boxes(SHIFTED) == before and marks(page, item_of(page, SHIFTED)) == ["kept"]
+
+
 def test_a_held_key_judges_one_item(reviewer, page):
     judge(reviewer, "K")
     reviewer.wait_for(lambda: page.editor.canvas.ready)

@@ -27,12 +27,9 @@ class Bench(QWidget):
 
     @property
     def item_is_selected(self) -> bool:
-        """False while the user has turned to another box of the image."""
-        canvas, item = self.editor.canvas, self._item
-        selected = canvas.selected
-        return selected is None or (
-            item is not None and selected.key in (item.case.label_key, *canvas.proposals)
-        )
+        """False while the user has turned to another box of the image, such as the proposed correction."""
+        canvas, key = self.editor.canvas, self._item.case.label_key if self._item else None
+        return canvas.selected is None or canvas.selected.key in ([key] if key else canvas.proposals)
 
     def show_item(self, item: Item, record: ImageRecord) -> None:
         """The view and the selection are the user's for as long as the item stays the same."""
