@@ -26,6 +26,7 @@ class DpmSettings:
     part_rounds: tuple[int, int] = (3, 3)  # with the best samples, then with all
     images_per_round: int = 50  # searched for hard negatives
     last_round_images: int = 5000
+    refiner_rounds: int = 0  # at most; with none, a DPM has no refiner, unless it shares its root's
 
     def __post_init__(self) -> None:
         _require(self.max_components >= 1, "A model needs at least one component.")
@@ -34,6 +35,7 @@ class DpmSettings:
             self.ablation in ("none", "roots", "all"),
             f"Ablation is none, roots or all, not {self.ablation!r}.",
         )
+        _require(self.refiner_rounds >= 0, "The refiner's rounds must not be negative.")
         _require(self.cost > 0, "The SVM's cost must be above zero.")
         _require(
             self.part_rounds[0] >= 0 and self.part_rounds[1] >= 1, "Parts need a last round of training."
@@ -57,7 +59,7 @@ class Settings:
     validation_share: float = 0.25  # of the images: held out for calibration and selection
     official_validation: bool = False  # hold out the dataset's own val split instead, where it has one
     refit: bool = True  # train the selected nodes on the held-out images too, at the end
-    dpm: DpmSettings = DpmSettings()  # of the root
+    dpm: DpmSettings = DpmSettings(refiner_rounds=16)  # of the root
     node_dpm: DpmSettings = DpmSettings(
         max_components=2, part_rounds=(2, 2), last_round_images=400
     )  # of the rest
@@ -94,7 +96,8 @@ class Settings:
 
 
 def _for_pretrained(settings: DpmSettings) -> DpmSettings:
-    return replace(settings, parts=0, part_rounds=(0, 2))
+    refiner_rounds = min(settings.refiner_rounds, 10)
+    return replace(settings, parts=0, cost=0.03, part_rounds=(0, 2), refiner_rounds=refiner_rounds)
 
 
 _PAPER_DPM = DpmSettings(max_components=2, cost=0.001, part_rounds=(6, 3), images_per_round=200)
@@ -103,7 +106,7 @@ PRESETS = {
     "quick": Settings(
         "quick",
         max_depth=3,
-        dpm=DpmSettings(max_components=1),
+        dpm=DpmSettings(max_components=1, refiner_rounds=6),
         node_dpm=DpmSettings(1, part_rounds=(2, 2), last_round_images=200),
     ),
     "standard": Settings(),

@@ -90,11 +90,11 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """The vector that starts at `index` of a float32 or int8 array."""
+    """The vector that starts at `index` of an array of float32, int8, or uint8 up to BYTE_LIMIT."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _address(context, builder, array, *values)
-        if array.dtype == types.int8:
+        if array.dtype in (types.int8, types.uint8):
             return builder.sitofp(_read(builder, address, ir.VectorType(_I8, LANES)), _FLOATS)
         return _read(builder, address, _FLOATS)
 

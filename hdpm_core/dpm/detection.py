@@ -6,14 +6,17 @@ import numpy as np
 
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import PackedComponent
+from hdpm_core.dpm.refinement import refined
 from hdpm_core.dpm.regression import regressed_boxes
 from hdpm_core.dpm.search import Query, search
 from hdpm_core.dpm.suppression import suppress
 from hdpm_core.dpm.voting import vote
-from hdpm_core.features.pyramid import Pyramid
+from hdpm_core.features.pyramid import Extractor, Pyramid
 
 _FEWEST_CANDIDATES = 5000  # per component; large images get more, so that the limit is not felt
 _SHARPNESS = 10  # a window's vote falls by a factor of e for each tenth of a margin
+# The refiner sees the best windows, and in a crowd a few for each that is likely an object.
+_FEWEST_REFINED, _REFINED_PER_LIKELY, _LIKELY_MARGIN = 50, 3, -0.75
 
 
 class Found(NamedTuple):
@@ -43,16 +46,26 @@ def find_by_vote(
     pyramid: Pyramid,
     dpm: Dpm,
     packed: list[PackedComponent],
+    extractor: Extractor,
     min_margin: float,
     most_covered: float,
     *,
     box_regression: bool = True,
 ) -> Found:
-    """Each object is the mean of its peak windows, and scores the soft maximum of their margins."""
+    """Each object is the mean of its peak windows, and scores the soft maximum of their scores.
+
+    A window's score is its margin, blended with the refiner's opinion, which like it is -1 for background.
+    """
     windows, boxes = _candidates(pyramid, dpm, packed, min_margin, box_regression, peaks_only=True)
-    leaders, boxes, log_weights = vote(boxes, _SHARPNESS * windows["score"], most_covered)
+    scores, sharpness = windows["score"], float(_SHARPNESS)
+    if dpm.refiner:
+        fits, trust = np.zeros(len(boxes)), extractor.refiner_trust
+        best = slice(max(_FEWEST_REFINED, _REFINED_PER_LIKELY * int((scores > _LIKELY_MARGIN).sum())))
+        boxes[best], fits[best] = refined(dpm.refiner, boxes[best], pyramid, extractor, move=box_regression)
+        scores, sharpness = (1 - trust) * scores + trust * (fits - 1), sharpness / (1 - trust)
+    leaders, boxes, log_weights = vote(boxes, sharpness * scores, most_covered)
     kept = suppress(boxes, log_weights, most_covered)  # the boxes have moved, and some have met
-    return Found(boxes[kept], log_weights[kept] / _SHARPNESS, windows[leaders[kept]])
+    return Found(boxes[kept], log_weights[kept] / sharpness, windows[leaders[kept]])
 
 
 def _candidates(

@@ -9,6 +9,7 @@ class Stage(IntEnum):
     WARPED_ROOTS = 0
     ROOT_MIXTURE = 1
     PARTS = 2
+    REFINER = 3
 
 
 class Fate(IntEnum):

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hdpm_core.dpm.refiner import Refiner
+
 MAX_PARTS = 8
 MAX_SHIFT = 4  # how far a part may move from its anchor, in cells of its own level
 MOST_COVERED = 0.5  # the share of a box that a better one may cover before it is suppressed, as a rule
@@ -55,8 +57,11 @@ class Component:
 @dataclass(frozen=True, eq=False)
 class Dpm:
     components: tuple[Component, ...]
+    refiner: Refiner | None = None  # the nodes of a class share their root's
 
     def check(self, channels: int) -> None:
         """Raise ValueError unless the arrays fit together. The kernels rely on that, so check all input."""
         if not self.components or not all(component.is_consistent(channels) for component in self.components):
             raise ValueError("its filters do not fit together")
+        if self.refiner and not self.refiner.is_consistent(channels):
+            raise ValueError("its refiner does not fit its features")

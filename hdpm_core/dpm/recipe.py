@@ -1,18 +1,23 @@
 """Training one DPM, stage by stage."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from hdpm_core.dpm.fates import Stage
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.parts import with_parts
+from hdpm_core.dpm.refiner import Refiner
+from hdpm_core.dpm.refiner_training import train_refiner
 from hdpm_core.dpm.trainer import Job, Trainer
 from hdpm_core.dpm.warping import aspect_groups
 
 _SHARING_ROUNDS = _MIXTURE_ROUNDS = 2
 _SHARED = 0.3  # of a component's samples: kept while roots share them
 _BEST = 0.6  # kept in the rounds that ablate
+_FEWEST_REFINER_ROUNDS, _BOXES_PER_ROUND = 3, 12  # few boxes soon have nothing more to teach
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +31,8 @@ def train_dpm(job: Job) -> TrainedDpm:
     """Train from nothing."""
     settings = job.settings
     sharing_rounds, share = (0, 1.0) if settings.ablation == "none" else (_SHARING_ROUNDS, _BEST)
-    trainer = Trainer(job, rounds=2 + sharing_rounds + _MIXTURE_ROUNDS + sum(settings.part_rounds))
+    rounds = 2 + sharing_rounds + _MIXTURE_ROUNDS + sum(settings.part_rounds) + _refiner_rounds(job, None)
+    trainer = Trainer(job, rounds)
 
     groups = aspect_groups(job.positives, settings.component_count(len(job.positives)))
     trainer.start_warped(groups)
@@ -40,17 +46,17 @@ def train_dpm(job: Job) -> TrainedDpm:
 
     if settings.parts:
         trainer.start([with_parts(component, settings.parts) for component in trainer.dpm.components])
-    return _finish(trainer, job, settings.part_rounds)
+    return _finish(trainer, job, settings.part_rounds, None)
 
 
 def adapt_dpm(job: Job, start: Dpm, rounds: tuple[int, int]) -> TrainedDpm:
     """Train on from a finished model, with `rounds` in place of the settings' `part_rounds`."""
-    trainer = Trainer(job, sum(rounds))
+    trainer = Trainer(job, sum(rounds) + _refiner_rounds(job, start.refiner))
     trainer.start(start.components)
-    return _finish(trainer, job, rounds)
+    return _finish(trainer, job, rounds, start.refiner)
 
 
-def _finish(trainer: Trainer, job: Job, rounds: tuple[int, int]) -> TrainedDpm:
+def _finish(trainer: Trainer, job: Job, rounds: tuple[int, int], earlier: Refiner | None) -> TrainedDpm:
     settings, (selective, complete) = job.settings, rounds
     stage = Stage.PARTS if settings.parts else Stage.ROOT_MIXTURE
     for _ in range(selective):
@@ -58,4 +64,15 @@ def _finish(trainer: Trainer, job: Job, rounds: tuple[int, int]) -> TrainedDpm:
     for _ in range(complete - 1):
         trainer.latent_round(stage, 1, settings.images_per_round)
     trainer.latent_round(stage, 1, settings.last_round_images)
-    return TrainedDpm(trainer.with_box_regression(), trainer.fates.rows(), trainer.influences())
+
+    dpm, refiner = trainer.with_box_regression(), job.shared_refiner
+    if count := _refiner_rounds(job, earlier):
+        refiner = train_refiner(job, dpm, earlier, count, partial(trainer.report_round, Stage.REFINER))
+    return TrainedDpm(replace(dpm, refiner=refiner), trainer.fates.rows(), trainer.influences())
+
+
+def _refiner_rounds(job: Job, earlier: Refiner | None) -> int:
+    if job.shared_refiner:
+        return 0
+    rounds = min(job.settings.refiner_rounds, _FEWEST_REFINER_ROUNDS + len(job.positives) // _BOXES_PER_ROUND)
+    return math.ceil(rounds / 2) if earlier else rounds

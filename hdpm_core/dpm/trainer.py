@@ -17,6 +17,7 @@ from hdpm_core.dpm.fates import Stage
 from hdpm_core.dpm.latent import hard_negatives, place_positives
 from hdpm_core.dpm.learner import Learner
 from hdpm_core.dpm.model import Component, Dpm
+from hdpm_core.dpm.refiner import Refiner
 from hdpm_core.dpm.regression import regression_terms, with_box_regression
 from hdpm_core.dpm.scenes import Positive, Scene
 from hdpm_core.dpm.svm import score_examples
@@ -28,7 +29,7 @@ _LARGEST_BATCH = 128
 _LEAST_NORM_SHARE = 0.25  # of an equal share
 
 Result = TypeVar("Result")
-OnRound = Callable[[Stage, int, int, float], None]  # stage, round from 1, rounds, the SVM's objective
+OnRound = Callable[[Stage, int, int, float], None]  # stage, round from 1, rounds, the loss
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Job:
     seed: Sequence[int]
     monitor: Monitor
     on_round: OnRound = lambda stage, number, rounds, objective: None
+    shared_refiner: Refiner | None = None  # taken as it is, in place of training one
 
 
 def _padding_scale(scenes: Sequence[Scene]) -> float:
@@ -166,6 +168,10 @@ class Trainer:
                 components[index] = with_box_regression(component, windows[own, index], terms, truths[own])
         return Dpm(tuple(components))
 
+    def report_round(self, stage: Stage, loss: float) -> None:
+        self._round += 1
+        self._job.on_round(stage, self._round, self._rounds, loss)
+
     def _describe(
         self,
         describe: Callable[[np.ndarray, Component, Pyramid], Result],
@@ -182,10 +188,9 @@ class Trainer:
         return list(job.monitor.map(describe_row, rows.tolist()))
 
     def _end_round(self, stage: Stage) -> None:
-        self._round += 1
         norm = max(learner.squared_norm for learner in self._learners)
         loss = self._job.settings.cost * sum(learner.loss for learner in self._learners)
-        self._job.on_round(stage, self._round, self._rounds, float(norm / 2 + loss))
+        self.report_round(stage, float(norm / 2 + loss))
 
     def _samples(self, rows: np.ndarray) -> list[int]:
         return [self._job.positives[row].sample for row in rows]

@@ -25,6 +25,7 @@ class Dinov2:
     levels_per_octave = 3
     root_cells = (16, 25)
     context = 1
+    refiner_trust = 0.85
 
     def __init__(self, projection: Projection) -> None:
         self._projection = projection

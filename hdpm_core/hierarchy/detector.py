@@ -1,7 +1,9 @@
 """The final detector: the selected nodes of one or more classes."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -143,7 +145,7 @@ class Model:
         self, model: ClassModel, pyramid: Pyramid, min_score: float, exact: bool, box_regression: bool
     ) -> list[Detection]:
         # These load Numba, which a program that only opens a model should not wait for.
-        from hdpm_core.dpm.detection import find_by_suppression, find_by_vote
+        from hdpm_core.dpm.detection import Found, find_by_suppression, find_by_vote
         from hdpm_core.dpm.packing import pack
         from hdpm_core.dpm.regression import filter_boxes
         from hdpm_core.hierarchy.pooling import pool
@@ -152,15 +154,16 @@ class Model:
         for node in model.nodes:
             if (node, exact) not in self._packed:
                 self._packed[node, exact] = pack(node.dpm, self.extractor, exact=exact)
-            find, floor = (
-                (find_by_vote, LOWEST_MARGIN) if node.calibration else (find_by_suppression, min_score)
+            find: Callable[..., Found] = (
+                partial(find_by_vote, extractor=self.extractor, min_margin=LOWEST_MARGIN)
+                if node.calibration
+                else partial(find_by_suppression, min_margin=min_score)
             )
             boxes, scores, windows = find(
                 pyramid,
                 node.dpm,
                 self._packed[node, exact],
-                floor,
-                model.most_covered,
+                most_covered=model.most_covered,
                 box_regression=box_regression,
             )
             found.append((boxes, node.calibration.probability(scores) if node.calibration else scores))

@@ -35,14 +35,12 @@ class Fitter:
 
     def fit(self, node: Node, tree: Tree, on_round: OnRound) -> NodeFit:
         """Train from nothing, or on from the node's stale model."""
-        if node.fit is None:
-            trained = train_dpm(self._job(node, on_round))
-        else:
-            trained = adapt_dpm(self._job(node, on_round), node.fit.dpm, _UPDATE_ROUNDS)
+        root = tree.nodes[ROOT_ID].fit
+        job = self._job(node, root.dpm if root else None, on_round)
+        trained = train_dpm(job) if node.fit is None else adapt_dpm(job, node.fit.dpm, _UPDATE_ROUNDS)
         detections = self.validation.scan(trained.dpm, self._extractor, self._monitor)
         parent = tree.nodes[node.parent_id].fit if node.parent_id else None
 
-        root = tree.nodes[ROOT_ID].fit
         suspects = np.argsort(root.fitted_margins, kind="stable")[:_SUSPECTS].tolist() if root else []
         margins = self._margins(trained.dpm, sorted({*node.members, *suspects}))
         influences = np.array([trained.influences.get(index, 0.0) for index in range(margins.shape[1])])
@@ -58,9 +56,9 @@ class Fitter:
             trained.fates,
         )
 
-    def refit(self, node: Node, dpm: Dpm, on_round: OnRound) -> Dpm:
-        """Train on with the held-out examples too."""
-        return adapt_dpm(self._job(node, on_round, with_held_out=True), dpm, _REFIT_ROUNDS).dpm
+    def refit(self, node: Node, dpm: Dpm, root: Dpm | None, on_round: OnRound) -> Dpm:
+        """Train on with the held-out examples too. `root` has been refitted, unless this node is the root."""
+        return adapt_dpm(self._job(node, root, on_round, with_held_out=True), dpm, _REFIT_ROUNDS).dpm
 
     def carried_over(
         self, fit: NodeFit, parent: NodeFit | None, kept: dict[int, int], new: Sequence[int]
@@ -73,7 +71,7 @@ class Fitter:
         measures = self._calibrate(fit.detections, parent)
         return NodeFit(fit.dpm, *measures, fit.detections, margins[0], margins[1], fates, fit.stale)
 
-    def _job(self, node: Node, on_round: OnRound, *, with_held_out: bool = False) -> Job:
+    def _job(self, node: Node, root: Dpm | None, on_round: OnRound, *, with_held_out: bool = False) -> Job:
         return Job(
             positives=self._data.trained_on(node.members, with_held_out=with_held_out),
             negative_scenes=self._data.negative_scenes(with_held_out=with_held_out),
@@ -82,6 +80,7 @@ class Fitter:
             seed=[self._settings.seed, *node.id.encode()],  # so that no node depends on the order of training
             monitor=self._monitor,
             on_round=on_round,
+            shared_refiner=root.refiner if root and node.id != ROOT_ID else None,
         )
 
     def _calibrate(

@@ -24,6 +24,7 @@ _STAGE_NAMES = {
     Stage.WARPED_ROOTS: "Learning shapes",
     Stage.ROOT_MIXTURE: "Refining shapes",
     Stage.PARTS: "Learning parts",
+    Stage.REFINER: "Learning to fit boxes",
 }
 _REFIT_STAGE = "Adding the held-out examples"
 _UNVALIDATED_THRESHOLD = 0.3
@@ -68,7 +69,10 @@ class Growth:
         )
         self.tree = replace(self.tree, selection=selection)
         self._report(events.SelectionMade)
-        return self._model({node_id: self._refit(node_id) for node_id in selection.node_ids})
+        dpms: dict[str, Dpm] = {}
+        for node_id in selection.node_ids:  # the root first
+            dpms[node_id] = self._refit(node_id, dpms.get(ROOT_ID))
+        return self._model(dpms)
 
     def root_model(self) -> ClassModel:
         """A detector for the time between the root's training and the end."""
@@ -89,9 +93,9 @@ class Growth:
         if children:
             self._report(events.SplitMade, node.id)
 
-    def _refit(self, node_id: str) -> Dpm:
+    def _refit(self, node_id: str, root: Dpm | None) -> Dpm:
         node, dpm = self.tree.nodes[node_id], self._fit_of(node_id).dpm
-        return self._fitter.refit(node, dpm, self._round_reporter(node)) if self._will_refit else dpm
+        return self._fitter.refit(node, dpm, root, self._round_reporter(node)) if self._will_refit else dpm
 
     def _model(self, dpms: dict[str, Dpm]) -> ClassModel:
         nodes = tuple(
@@ -122,7 +126,7 @@ class Growth:
 
     def _round_reporter(self, node: Node) -> OnRound:
         def report(stage: Stage, number: int, rounds: int, objective: float) -> None:
-            name = _REFIT_STAGE if self.tree.selection else _STAGE_NAMES[stage]
+            name = _REFIT_STAGE if self.tree.selection and stage != Stage.REFINER else _STAGE_NAMES[stage]
             self._done = max(self._done, share_done(self.tree, self._settings, node.id, number / rounds))
             self._report(events.RoundDone, node.id, name, number, rounds, objective)
 

@@ -31,7 +31,7 @@ class Validation:
 
         def scan_image(index: int) -> np.ndarray:
             found = find_by_vote(
-                self._images[index].scene.pyramid(), dpm, packed, LOWEST_MARGIN, self._most_covered
+                self._images[index].scene.pyramid(), dpm, packed, extractor, LOWEST_MARGIN, self._most_covered
             )
             rows = np.zeros(len(found.scores), VALIDATION_RECORD)
             rows["image"], rows["box"] = index, found.boxes

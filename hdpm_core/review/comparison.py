@@ -84,12 +84,13 @@ def _validation_ap(
     positives = {
         (s.image, s.box): p for s, p in zip(data.samples, data.positives, strict=True) if not s.held_out
     }
-    fits = []
+    fits, root = [], None
     for node in (tree.nodes[node_id] for node_id in tree.selection.node_ids):
         assert node.fit is not None
         members = [(tree.samples[i].image, tree.samples[i].box) for i in sorted(node.members)]
         if own := [positives[member] for member in members if member in positives]:
-            dpm = retrainer.train(node, own, training, lambda *_: None)
+            dpm = retrainer.train(node, own, training, lambda *_: None, root)
+            root = root or dpm
             fits.append(replace(node.fit, detections=retrainer.scan(dpm, unseen)))
     validation = Validation(unseen, data.most_covered)
     return validation.curve(validation.outcomes_together(fits)).ap

@@ -12,10 +12,10 @@ from hdpm_core.evaluation.matching import IGNORED, match
 from hdpm_core.hierarchy.training_set import TrainingImage
 from hdpm_core.hierarchy.tree import ROOT_ID
 from hdpm_core.review.evidence import DETECTION, LABEL, OTHER, ClassEvidence
-from hdpm_core.review.retraining import ROUNDS, Retrainer
+from hdpm_core.review.retraining import Retrainer
 
 FOLDS = 3
-_STEPS = sum(ROUNDS) + 1  # of each fold: its training, then the scoring
+_STEPS = 10  # of each fold: nine for its training, then the scoring
 _DECOY_TRIES = 10
 
 
@@ -48,7 +48,7 @@ def cross_fit(retrainer: Retrainer) -> ClassEvidence:
     for fold in range(FOLDS):
 
         def on_round(stage: Stage, number: int, rounds: int, objective: float, fold: int = fold) -> None:
-            report(fold, number)
+            report(fold, (_STEPS - 1) * number // rounds)
 
         report(fold, 0)
         training, own = may_train & (folds != fold), np.flatnonzero(folds == fold)

@@ -25,8 +25,9 @@ from hdpm_core.hierarchy.tree import ROOT_ID, Node
 from hdpm_core.hierarchy.validation import Validation
 from hdpm_core.runs.folder import Run, read_projection
 
-ROUNDS = (1, 2)  # with the best samples, then with all
+_ROUNDS = (1, 2)  # with the best samples, then with all
 _LAST_ROUND_IMAGES = 300
+_REFINER_ROUNDS = 4
 
 
 class Retrainer:
@@ -47,11 +48,17 @@ class Retrainer:
                 break
 
     def train(
-        self, node: Node, positives: Sequence[Positive], images: Sequence[TrainingImage], on_round: OnRound
+        self,
+        node: Node,
+        positives: Sequence[Positive],
+        images: Sequence[TrainingImage],
+        on_round: OnRound,
+        root: Dpm | None = None,
     ) -> Dpm:
         """A DPM of the node's shape, whose weights come from these boxes and images alone.
 
         The SVMs start empty. The node's own weights only choose the examples of the first round.
+        The refiner starts afresh too, unless it is that of a `root` trained here.
         """
         assert node.fit is not None
         settings = self.settings.dpm if node.id == ROOT_ID else self.settings.node_dpm
@@ -59,12 +66,17 @@ class Retrainer:
             positives=positives,
             negative_scenes=[image.scene for image in images if image.record.labelled],
             extractor=self._extractor,
-            settings=replace(settings, last_round_images=min(settings.last_round_images, _LAST_ROUND_IMAGES)),
+            settings=replace(
+                settings,
+                last_round_images=min(settings.last_round_images, _LAST_ROUND_IMAGES),
+                refiner_rounds=min(settings.refiner_rounds, _REFINER_ROUNDS),
+            ),
             seed=[self.settings.seed, *node.id.encode()],
             monitor=self.monitor,
             on_round=on_round,
+            shared_refiner=root.refiner if root else None,
         )
-        return adapt_dpm(job, node.fit.dpm, ROUNDS).dpm
+        return adapt_dpm(job, replace(node.fit.dpm, refiner=None), _ROUNDS).dpm
 
     def scan(self, dpm: Dpm, images: Sequence[TrainingImage]) -> np.ndarray:
         """VALIDATION_RECORD rows, image by image and best first."""

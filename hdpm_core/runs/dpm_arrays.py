@@ -7,12 +7,14 @@ from itertools import count, takewhile
 import numpy as np
 
 from hdpm_core.dpm.model import Component, Dpm
+from hdpm_core.dpm.refiner import Refiner
 
 _FIELDS = [field.name for field in fields(Component)]
 
 
 def dpm_to_arrays(dpm: Dpm, prefix: str) -> dict[str, np.ndarray]:
-    return {
+    refiner = dpm.refiner._asdict() if dpm.refiner else {}
+    return {f"{prefix}/refiner/{name}": array for name, array in refiner.items()} | {
         f"{prefix}/{index}/{name}": getattr(component, name)
         for index, component in enumerate(dpm.components)
         for name in _FIELDS
@@ -26,6 +28,8 @@ def dpm_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels: int
         {name: arrays[f"{folder}/{name}"] for name in _FIELDS if f"{folder}/{name}" in arrays}
         for folder in folders
     ]
-    dpm = Dpm(tuple(Component(**values) for values in stored))
+    names = [f"{prefix}/refiner/{name}" for name in Refiner._fields]
+    refiner = Refiner(*(arrays[name] for name in names)) if names[0] in arrays else None
+    dpm = Dpm(tuple(Component(**values) for values in stored), refiner)
     dpm.check(channels)
     return dpm

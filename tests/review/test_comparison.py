@@ -39,9 +39,9 @@ def test_corrections_show_as_a_gain_on_images_that_neither_model_trained_on(shap
 
     trained_on, real_train = set(), Retrainer.train
 
-    def spied_train(self, node, positives, images, on_round):
+    def spied_train(self, node, positives, images, *rest):
         trained_on.update(image.record.name for image in images)
-        return real_train(self, node, positives, images, on_round)
+        return real_train(self, node, positives, images, *rest)
 
     monkeypatch.setattr(Retrainer, "train", spied_train)
     compared = compare_runs(before, after, shapes)["ring"]

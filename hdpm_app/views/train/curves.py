@@ -79,7 +79,7 @@ class Curves(QWidget):
         super().__init__()
         self.loss = Plot(
             theme,
-            "The SVM's objective after each round. The line breaks between stages, whose values are not "
+            "The training loss after each round. The line breaks between stages, whose values are not "
             "comparable. It rises when a round finds harder background, and levels off at the end.",
             "accent",
         )
