@@ -47,7 +47,7 @@ def doubts_in(record: ImageRecord, sightings: Sequence[Sighting]) -> Iterator[Do
 def _no_object(seen: Sighting) -> Iterator[Doubt]:
     for label in seen.labels:
         if measure := seen.measures.get(label.key):
-            reason = f"A model that never saw this image finds no {seen.class_name} here"
+            reason = f"A model that never saw this image finds no “{seen.class_name}” here"
             if not np.isfinite(measure.row["margin"]):
                 reason = "This box is too small or too thin for the model to judge"
             elif measure.row["ablated"] > 0.5:
@@ -64,7 +64,8 @@ def _badly_placed(seen: Sighting) -> Iterator[Doubt]:
             continue
         if (fit := overlap(label.box, find.box)) * measure.slack < _WELL_PLACED:
             log_odds = of_misplacement(fit * measure.slack, find.log_odds, measure.emptiness)
-            reason = f"The model finds {_named(seen, find)} that this box overlaps by only {fit:.0%}."
+            found = f"“{seen.class_name}” ({_sure(find)})"
+            reason = f"The model finds {found}, but this box overlaps it by only {fit:.0%}."
             node = find.node or measure.row["node"]
             yield _about(label, Kind.BADLY_PLACED, log_odds, reason, node, proposed_box=find.box)
 
@@ -82,7 +83,7 @@ def _duplicates(seen: Sighting, record: ImageRecord) -> Iterator[Doubt]:
     for label, fit in zip(labels, np.tril(overlaps(boxes, boxes), -1).max(axis=1, initial=0), strict=True):
         if fit >= _SAME_OBJECT:
             log_odds = float(np.interp(fit, (_SAME_OBJECT, 1), (PRIOR, 5)))
-            reason = f"Another {seen.class_name} box overlaps this one by {fit:.0%}."
+            reason = f"Another “{seen.class_name}” box overlaps this one by {fit:.0%}."
             node = seen.measures[label.key].row["node"] if label.key in seen.measures else 0
             yield _about(label, Kind.DUPLICATE, log_odds, reason, node)
 
@@ -101,7 +102,9 @@ def _wrong_class(seen: Sighting, others: list[Label], sightings: Sequence[Sighti
         if own is not None:
             log_odds += 2 + float(np.clip(own.measures[label.key].emptiness, -6, 6))
             log_odds += seen.odds.of_size(label.box.area) - own.odds.of_size(label.box.area)
-        reason = f"It is labelled {label.class_name}, but the model finds {_named(seen, find)} in this box."
+        reason = (
+            f"It is labelled “{label.class_name}”, but the model finds “{seen.class_name}” ({_sure(find)})."
+        )
         yield _about(label, Kind.WRONG_CLASS, log_odds, reason, find.node, proposed_class=seen.class_name)
 
 
@@ -118,7 +121,7 @@ def _missing(seen: Sighting, others: list[Label], record: ImageRecord) -> Iterat
     for find in compress(seen.strays, is_free):
         if not record.is_dismissed(seen.class_name, find.box):
             log_odds = PRIOR + find.log_odds + omission(shared_most(find.box, seen.labels))
-            reason = f"The model finds {_named(seen, find)} here that has no box."
+            reason = f"The model finds “{seen.class_name}” here ({_sure(find)}), but it has no box."
             yield Doubt(Kind.MISSING, seen.class_name, find.box, None, log_odds, reason, find.node)
 
 
@@ -149,5 +152,5 @@ def _about(
     )
 
 
-def _named(seen: Sighting, find: Find) -> str:
-    return f"a {seen.class_name} ({min(probability(find.log_odds), 0.99):.0%} sure)"
+def _sure(find: Find) -> str:
+    return f"{np.clip(probability(find.log_odds), 0.01, 0.99):.0%} sure"
