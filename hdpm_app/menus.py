@@ -1,45 +1,34 @@
 """The menu bar."""
 
+from functools import partial
 from importlib import metadata
+from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QMainWindow, QMenu, QMessageBox
 
 from hdpm_app.commands import Commands
-from hdpm_app.widgets.controls import action
-from hdpm_app.widgets.rail import Rail
+from hdpm_app.state.memory import Memory
+from hdpm_app.state.workspace import Page
+from hdpm_app.widgets.controls import action, menu_text
+from hdpm_app.widgets.focus import move_focus
+from hdpm_app.widgets.key_sheet import KeySheet
+from hdpm_app.widgets.page_menu import PageMenu
+from hdpm_app.widgets.survey import keys_within
 from hdpm_app.widgets.theme import THEMES, Theme
 
-_KEYS = {
-    "A, D": "Previous and next image",
-    "W": "Draw a new box",
-    "Tab": "Next box",
-    "Arrows": "Nudge the box; ten pixels with Shift",
-    "Ctrl+Arrows, Alt+Arrows": "Move its right or bottom edge; its left or top edge",
-    "Z": "Zoom to the box, and back",
-    "Del": "Delete the box",
-    "X": "Mark the box difficult",
-    "E": "Exclude the box from training",
-    "Ctrl+E": "Change its class",
-    "Ctrl+D": "Duplicate it",
-    "C": "Mark the image complete for the class",
-    "Space, N": "Accept or dismiss a proposed box; all in the image with Shift",
-    "Shift+D": "In Detect: next image with a detection",
-    "Space, K": "In Review: accept the proposal, or keep the labels as they are",
-    "Shift+A, Shift+D, Ctrl+A": "In Review: select several",
-    "S": "In Detect: next detection",
-    "Ctrl+F": "Fit the image or the tree",
-    "Ctrl+Z, Ctrl+Shift+Z": "Undo and redo",
-    "Ctrl+S": "Save edits into the dataset",
-    "Ctrl+1 to Ctrl+6": "Go to a page",
-}
+if TYPE_CHECKING:
+    from hdpm_app.window import MainWindow
 
 
-def add_menus(window: QMainWindow, commands: Commands, rail: Rail, theme: Theme) -> None:
-    bar = window.menuBar()
+def add_menus(window: "MainWindow") -> None:
+    bar, commands = window.menuBar(), window.commands
     file = bar.addMenu("&File")
+    file.addActions([commands.open_dataset, commands.open_model, commands.open_run])
+    recent = file.addMenu("Recent &work")
+    recent.aboutToShow.connect(lambda: _list_recent(recent, window.workspace.memory, commands))
     for group in (
-        [commands.open_dataset, commands.open_model, commands.open_run, commands.demo],
+        [commands.demo],
         [commands.open_images, commands.open_image_folder],
         [commands.save_edits, commands.restore, commands.save_model, commands.convert],
         [commands.cache],
@@ -48,15 +37,29 @@ def add_menus(window: QMainWindow, commands: Commands, rail: Rail, theme: Theme)
         file.addSeparator()
     file.addAction(action(window, "&Quit", window.close, "Ctrl+Q"))
     bar.addMenu("&Edit").addActions([commands.undo, commands.redo, commands.discard_edits])
+    bar.addMenu(PageMenu(window.pages))
 
     view = bar.addMenu("&View")
-    view.addActions(rail.page_actions)
+    view.addActions(window.rail.page_actions)
     view.addSeparator()
-    _add_themes(view.addMenu("&Theme"), theme)
+    view.addAction(action(window, "&Next control", lambda: move_focus(window, True), "F6"))
+    view.addAction(action(window, "&Previous control", lambda: move_focus(window, False), "Shift+F6"))
+    view.addSeparator()
+    _add_themes(view.addMenu("&Theme"), window.theme)
+    view.addAction(action(window, "&Reset the panes", window.arrangement.reset_panes))
 
-    help_menu = bar.addMenu("&Help")
-    help_menu.addAction(action(window, "&Keys", lambda: _show_keys(window), "F1"))
+    help_menu, sheet = bar.addMenu("&Help"), KeySheet(window)
+    help_menu.addAction(action(window, "&Keyboard shortcuts", lambda: _show_keys(window, sheet), "F1"))
     help_menu.addAction(action(window, "&About HDPM", lambda: _show_about(window)))
+
+
+def _list_recent(menu: QMenu, memory: Memory, commands: Commands) -> None:
+    menu.clear()
+    for number, (kind, path) in enumerate(memory.recent(), start=1):
+        text = menu_text(f"{path.name}  ({kind} in {path.parent})")
+        menu.addAction(f"&{number}  {text}", partial(commands.open, path))
+    menu.addSeparator()
+    menu.addAction("&Clear the list", memory.forget_recent).setEnabled(bool(memory.recent()))
 
 
 def _add_themes(menu: QMenu, theme: Theme) -> None:
@@ -74,9 +77,14 @@ def _add_themes(menu: QMenu, theme: Theme) -> None:
     menu.aboutToShow.connect(tick_present_choice)
 
 
-def _show_keys(window: QMainWindow) -> None:
-    rows = "".join(f"<tr><td><b>{keys}</b></td><td>{meaning}</td></tr>" for keys, meaning in _KEYS.items())
-    QMessageBox.about(window, "Keys", f'<table cellpadding="4" style="white-space: pre">{rows}</table>')
+def _show_keys(window: "MainWindow", sheet: KeySheet) -> None:
+    on_pages = keys_within(window.pages)
+    places = {"Everywhere": [row for row in keys_within(window) if row not in on_pages]}
+    for page in Page:
+        widget = window.pages.widget(page)
+        assert widget is not None
+        places[page.name.title()] = keys_within(widget)
+    sheet.show_keys(places, window.page.name.title())
 
 
 def _show_about(window: QMainWindow) -> None:

@@ -6,6 +6,7 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
+from hdpm_app.arrangement import Arrangement
 from hdpm_app.commands import Commands
 from hdpm_app.menus import add_menus
 from hdpm_app.state.workspace import Page, Workspace
@@ -17,6 +18,7 @@ from hdpm_app.views.review.page import ReviewPage
 from hdpm_app.views.train.page import TrainPage
 from hdpm_app.views.welcome.page import WelcomePage
 from hdpm_app.widgets.controls import column, holder, row
+from hdpm_app.widgets.focus import FocusRings
 from hdpm_app.widgets.messages import Messages
 from hdpm_app.widgets.rail import Rail
 from hdpm_app.widgets.theme import Theme, app_icon
@@ -38,18 +40,20 @@ class MainWindow(QMainWindow):
         self.review = ReviewPage(workspace)
         self.detect = DetectPage(workspace, commands)
         self.evaluate = EvaluatePage(workspace, commands, self.theme)
-        self._pages = QStackedWidget()
+        self.pages = QStackedWidget()
         for page in (self.welcome, self.dataset, self.train, self.review, self.detect, self.evaluate):
-            self._pages.addWidget(page)
+            self.pages.addWidget(page)
         self.messages = Messages()
-        body = column(self.toolbar, self._pages, self.messages, spacing=0, grow=self._pages)
+        body = column(self.toolbar, self.pages, self.messages, spacing=0, grow=self.pages)
         self.setCentralWidget(holder(row(self.rail, body, spacing=0, grow=body)))
-        add_menus(self, commands, self.rail, self.theme)
 
         self.setWindowTitle("HDPM")
         self.setWindowIcon(app_icon())
         self.setAcceptDrops(True)
         self.resize(_USUAL_SIZE.boundedTo(self.screen().availableSize() - QSize(0, 32)))
+        self.arrangement = Arrangement(self.pages, workspace.memory)
+        FocusRings(self)
+        add_menus(self)
 
         workspace.page_wanted.connect(self._show_page)
         workspace.opening_began.connect(self.messages.clear)
@@ -60,13 +64,13 @@ class MainWindow(QMainWindow):
         workspace.editing.revisited.connect(self._reveal_edit)
         self.theme.changed.connect(lambda: workspace.memory.remember_theme(self.theme.choice))
         self._show_page(Page.WELCOME)
-        self._pages.setFocus()
+        self.pages.setFocus()
         if workspace.memory.problem is not None:
             self.messages.complain(workspace.memory.problem)
 
     @property
     def page(self) -> Page:
-        return Page(self._pages.currentIndex())
+        return Page(self.pages.currentIndex())
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if _dropped_paths(event):
@@ -91,8 +95,8 @@ class MainWindow(QMainWindow):
 
     def _show_page(self, page: int) -> None:
         if page != self.page:
-            self._pages.setFocus()  # or Qt hands it to the page's first button, which then looks chosen
-            self._pages.setCurrentIndex(page)
+            self.pages.setFocus()  # or Qt hands it to the page's first button, which then looks chosen
+            self.pages.setCurrentIndex(page)
         self.rail.mark(Page(page))
 
     def _reveal_edit(self, image: str, key: str) -> None:

@@ -1,4 +1,4 @@
-"""What the window remembers between sittings: the look, recent work, and which runs belong to which class."""
+"""What the window remembers between sittings: its look, its layout, recent work and each class's runs."""
 
 import json
 from collections.abc import Callable
@@ -24,6 +24,7 @@ class _Contents:
     classes: dict[str, str] = field(default_factory=dict)  # by dataset: the class last chosen
     runs: list[dict[str, str]] = field(default_factory=list)  # dataset, class and folder, newest first
     landmarks: dict[str, Landmarks] = field(default_factory=dict)  # by dataset
+    layout: dict[str, str] = field(default_factory=dict)  # Qt's own records, in Base64
 
     def hand_on(self, old: str, new: str) -> None:
         """The old place keeps its runs too, in case its drive was only unplugged, but has no second heir."""
@@ -58,6 +59,10 @@ class Memory(QObject):
     def theme(self) -> str:
         return self._contents.theme
 
+    @property
+    def layout(self) -> dict[str, str]:
+        return self._contents.layout
+
     def recent(self) -> list[tuple[str, Path]]:
         return [(entry["kind"], Path(entry["path"])) for entry in self._contents.recent]
 
@@ -89,6 +94,12 @@ class Memory(QObject):
 
     def remember_theme(self, theme: str) -> None:
         self._change(lambda contents: setattr(contents, "theme", theme))
+
+    def remember_layout(self, layout: dict[str, str]) -> None:
+        self._change(lambda contents: setattr(contents, "layout", layout))
+
+    def forget_recent(self) -> None:
+        self._change(lambda contents: contents.recent.clear())
 
     def remember_class(self, dataset: Path, class_name: str) -> None:
         self._change(lambda contents: contents.classes.update({str(dataset): class_name}))
@@ -136,6 +147,7 @@ class Memory(QObject):
                     place: {fingerprint: str(path) for fingerprint, path in dict(marks).items()}
                     for place, marks in dict(stored.get("landmarks", {})).items()
                 },
+                layout={name: str(state) for name, state in dict(stored.get("layout", {})).items()},
             )
         except FileNotFoundError:
             return _Contents()

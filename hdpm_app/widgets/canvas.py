@@ -257,6 +257,14 @@ class BoxCanvas(PhotoView):
         self._pointer = None
         self.update()
 
+    KEYS = (
+        ("Tab, Shift+Tab", "Next and previous box. F6 leaves the image"),
+        ("Arrows", "Nudge the box; ten pixels with Shift"),
+        ("Ctrl+Arrows", "Move its right or bottom edge"),
+        ("Alt+Arrows", "Move its left or top edge"),
+        ("Esc", "Stop drawing, or select no box"),
+    )
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         selected, arrow = self.selected, _ARROWS.get(Qt.Key(event.key()))
         if event.key() == Qt.Key.Key_Escape and (self._drag or self.drawing):

@@ -92,8 +92,11 @@ class DatasetPage(QWidget):
         for name in SPLITS:
             self.split.addItem(_SPLIT_NAMES[name].capitalize(), name)
         self.search = QLineEdit(placeholderText="Search by name", clearButtonEnabled=True)
+        self.search.setAccessibleName("Search by name")
+        self.search.setToolTip("Show only the images whose names hold this text")
         self.shown_count = label(role="muted")
         self.grid = ThumbnailGrid(workspace.pictures, self._describe, QSize(124, 112))
+        self.grid.setAccessibleName("Images of the dataset")
         self._results = ContentOrAdvice(self.grid, "filter-off-outline")
         browser = panel(
             row(self.filter, self.split),

@@ -29,7 +29,9 @@ class ProblemList(QListWidget):
         self.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         self.viewport().setCursor(Qt.CursorShape.PointingHandCursor)
         self.clicked.connect(lambda index: self._follow(index.row()))
-        enter = action(self, "Open", lambda: self._follow(self.currentRow()), "Return", "Enter")
+        enter = action(
+            self, "Open the chosen problem", lambda: self._follow(self.currentRow()), "Return", "Enter"
+        )
         enter.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
 
     def show_problems(self, dataset: Dataset) -> None:

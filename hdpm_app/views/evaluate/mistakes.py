@@ -31,7 +31,13 @@ class MistakeGrid(QWidget):
         self.grid.setAccessibleName(title)
         self.grid.setSelectionMode(ThumbnailGrid.SelectionMode.SingleSelection)
         self.grid.clicked.connect(self._edit)
-        edit = action(self.grid, "Edit", lambda: self._edit(self.grid.currentIndex()), "Return", "Enter")
+        edit = action(
+            self.grid,
+            "Open the mistake in the editor",
+            lambda: self._edit(self.grid.currentIndex()),
+            "Return",
+            "Enter",
+        )
         edit.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
         self.setLayout(column(row(self.heading, self._remark, grow=self._remark), self.grid, spacing=4))
 

@@ -42,7 +42,9 @@ class ReviewPage(QWidget):
 
         # With the bench hidden, one key too many must not fall through to the grid, and choose a box unseen.
         self.grid.addActions(self.bench.verdicts.keys)
-        self._back = action(self.grid, "Back", lambda: self.grid.step(0), "A")
+        self._back = action(
+            self.grid, "Back to the last item, once the queue has ended", lambda: self.grid.step(0), "A"
+        )
 
         self.listing.changed.connect(self._show)
         self.editor.stepped.connect(self.grid.step)

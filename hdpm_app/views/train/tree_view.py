@@ -196,6 +196,12 @@ class TreeView(ZoomView):
         else:
             self.fit()
 
+    KEYS = (
+        ("Arrows", "Choose a neighbouring node"),
+        ("Home", "Choose the root"),
+        ("Space, Enter", "Fold or open the node's branch"),
+    )
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if (card := self.cards.get(self.chosen)) is None:
             return

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QCursor
 from PySide6.QtWidgets import QLabel, QMenu, QPushButton, QWidget
 
 from hdpm_app.commands import Commands
@@ -43,7 +42,7 @@ class WelcomePage(QWidget):
             "cube-outline",
             "Open model",
             "A saved model, a voc-release5 .mat file, or the folder of a training run.",
-            lambda: models.popup(QCursor.pos()),
+            lambda: models.popup(self.model_card.mapToGlobal(self.model_card.rect().center())),
         )
         self.demo_card = _card(
             "play-circle-outline",
@@ -82,7 +81,8 @@ class WelcomePage(QWidget):
     def _recent_button(self, kind: str, path: Path) -> QPushButton:
         result = QPushButton()
         result.setProperty("role", "row")
-        result.setAccessibleName(f"{kind} {path.name}")
+        result.setAccessibleName(f"Open the {kind} {path.name}")
+        result.setAutoDefault(True)
         result.setToolTip(tooltip(str(path)))
         result.setCursor(Qt.CursorShape.PointingHandCursor)
         name, place = (
@@ -101,6 +101,8 @@ def _card(glyph: str, title: str, text: str, on_click: Callable[[], object]) -> 
     card = QPushButton()
     card.setProperty("role", "card")
     card.setAccessibleName(title)
+    card.setAccessibleDescription(text)
+    card.setAutoDefault(True)
     card.setCursor(Qt.CursorShape.PointingHandCursor)
     card.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     card.setLayout(
