@@ -11,7 +11,6 @@ from hdpm_app.commands import Commands
 from hdpm_app.state.memory import Memory
 from hdpm_app.state.workspace import Page
 from hdpm_app.widgets.controls import action, menu_text
-from hdpm_app.widgets.focus import move_focus
 from hdpm_app.widgets.key_sheet import KeySheet
 from hdpm_app.widgets.page_menu import PageMenu
 from hdpm_app.widgets.survey import keys_within
@@ -42,8 +41,8 @@ def add_menus(window: "MainWindow") -> None:
     view = bar.addMenu("&View")
     view.addActions(window.rail.page_actions)
     view.addSeparator()
-    view.addAction(action(window, "&Next control", lambda: move_focus(window, True), "F6"))
-    view.addAction(action(window, "&Previous control", lambda: move_focus(window, False), "Shift+F6"))
+    view.addAction(action(window, "&Next control", lambda: window.focus_rings.step(True), "F6"))
+    view.addAction(action(window, "&Previous control", lambda: window.focus_rings.step(False), "Shift+F6"))
     view.addSeparator()
     _add_themes(view.addMenu("&Theme"), window.theme)
     view.addAction(action(window, "&Reset the panes", window.arrangement.reset_panes))

@@ -52,7 +52,7 @@ class MainWindow(QMainWindow):
         self.setAcceptDrops(True)
         self.resize(_USUAL_SIZE.boundedTo(self.screen().availableSize() - QSize(0, 32)))
         self.arrangement = Arrangement(self.pages, workspace.memory)
-        FocusRings(self)
+        self.focus_rings = FocusRings(self)
         add_menus(self)
 
         workspace.page_wanted.connect(self._show_page)

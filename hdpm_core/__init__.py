@@ -1,6 +1,7 @@
 """Hierarchical Deformable Part Models: everything but the window and the command line.
 
-The public API is the names below. Each is imported on first use, since some load Numba or SciPy.
+The public API is the names below; see docs/python.md.
+Each is imported on first use, since some load Numba or SciPy.
 """
 
 from importlib import import_module
@@ -9,6 +10,8 @@ from typing import Any
 _HOMES = {
     "HdpmError": "base.errors",
     "Monitor": "base.monitor",
+    "Notice": "base.events",
+    "Progress": "base.events",
     "Queue": "review.queue",
     "Settings": "base.settings",
     "Stopped": "base.errors",
@@ -23,6 +26,10 @@ _HOMES = {
     "train": "runs.training",
 }
 __all__ = list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

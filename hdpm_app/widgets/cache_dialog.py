@@ -23,6 +23,8 @@ class CacheDialog(QDialog):
         self._stored_limit: float | None = None  # as the spin box shows it
         self.place, self.used = ElidedLabel(), label("…")
         self.limit = QDoubleSpinBox(suffix=" GB", decimals=1, maximum=1e6)
+        self.limit.setAccessibleName("Limit of the cache")
+        self.limit.setToolTip("The most room on disk that cached features may take")
         self.limit.setEnabled(False)
         self.clear = button("Clear now", "trash-can-outline", "Empty the cache", self._clear)
         self.keep = button("OK", "check", "Keep this limit", self.accept, primary=True)

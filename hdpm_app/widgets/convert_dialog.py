@@ -29,6 +29,8 @@ class ConvertDialog(QDialog):
         for name, form in FORMATS.items():
             self.format.addItem(form.title, name)
         self.folder = QLineEdit(placeholderText="A new or empty folder")
+        self.folder.setAccessibleName("Folder for the copy")
+        self.folder.setToolTip("Where to write the copy. The dataset itself stays as it is.")
         browse = button("Choose…", "folder-outline", "Choose where the new folder goes", self._browse)
         fields = QFormLayout()
         fields.setContentsMargins(0, 0, 0, 0)
@@ -36,6 +38,7 @@ class ConvertDialog(QDialog):
         fields.addRow("New folder", row(self.folder, browse))
         self._fields, self.bar = holder(fields), progress_bar()
         self.report = QPlainTextEdit(readOnly=True)
+        self.report.setAccessibleName("What the copy could not hold")
         self.start = button("Convert", "swap-horizontal", "Write the copy", self._start, primary=True)
         self.leave = button("Close", "close", "", self.reject)
         buttons = row(STRETCH, self.leave, self.start)

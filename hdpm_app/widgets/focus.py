@@ -9,26 +9,26 @@ from hdpm_app.widgets.theme import colour
 _STYLED = (QComboBox, QLineEdit, QPushButton, QSlider, QToolButton)
 
 
-def move_focus(window: QWidget, forwards: bool) -> None:
-    """As Tab does, but also out of a widget that keeps Tab for itself."""
-    window.setAttribute(Qt.WidgetAttribute.WA_KeyboardFocusChange)
-    window.focusNextPrevChild(forwards)
-
-
 class FocusRings(QObject):
     """They appear once a key has moved the focus, so those who use the mouse never see them."""
 
     def __init__(self, window: QWidget) -> None:
         super().__init__(window)
-        self._window = window
+        self._window, self._wanted = window, False
         application = QApplication.instance()
         assert isinstance(application, QApplication)
         application.focusChanged.connect(self._follow)
 
+    def step(self, forwards: bool) -> None:
+        """As Tab does, but also out of a widget that keeps Tab for itself."""
+        self._wanted = True
+        self._window.focusNextPrevChild(forwards)
+
     def _follow(self, _old: QWidget | None, new: QWidget | None) -> None:
+        self._wanted |= self._window.testAttribute(Qt.WidgetAttribute.WA_KeyboardFocusChange)
         if (
             new is not None
-            and self._window.testAttribute(Qt.WidgetAttribute.WA_KeyboardFocusChange)
+            and self._wanted
             and self._window.isAncestorOf(new)
             and new.focusPolicy() & Qt.FocusPolicy.TabFocus
             and not isinstance(new, _STYLED)

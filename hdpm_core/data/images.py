@@ -57,7 +57,7 @@ class ImageHeader:
         return self.stored_size[::-1] if self.orientation >= 5 else self.stored_size
 
 
-def read_image(path: Path, *, upright: bool = True) -> np.ndarray:
+def read_image(path: Path | str, *, upright: bool = True) -> np.ndarray:
     """The picture (rows, columns, 3) in uint8 RGB, turned as its EXIF tag says if `upright`."""
     return _decode(Path(path), upright, None)
 

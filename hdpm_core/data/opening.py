@@ -7,6 +7,6 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.edits import DatasetEditor
 
 
-def open_dataset(path: Path, monitor: Monitor | None = None) -> Dataset:
+def open_dataset(path: Path | str, monitor: Monitor | None = None) -> Dataset:
     """What the files say, with the user's unsaved edits applied. Nothing is written into the dataset."""
-    return DatasetEditor.open(path, monitor).dataset
+    return DatasetEditor.open(Path(path), monitor).dataset

@@ -67,7 +67,9 @@ def test_a_screen_reader_can_name_every_control_and_every_setting_has_a_tooltip(
         if not (each.accessibleName() or (isinstance(each, QAbstractButton) and each.text()))
     ]
     unexplained = [each for each in found if isinstance(each, SETTINGS) and not each.toolTip()]
-    assert not nameless + unexplained, "\n".join(["No name:", *map(where, nameless), "No tooltip:", *map(where, unexplained)])
+    assert not nameless + unexplained, "\n".join(
+        ["No name:", *map(where, nameless), "No tooltip:", *map(where, unexplained)]
+    )
 
 
 def test_the_keyboard_reaches_every_control_in_reading_order_and_shows_where_it_is(reviewer):

@@ -20,6 +20,7 @@ class ProblemList(QListWidget):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
+        self.setAccessibleName("Problems in the dataset's files")
         self._workspace = workspace
         self._listed: object = None
         self._steps: list[Callable[[], None]] = []  # what a click on each row does

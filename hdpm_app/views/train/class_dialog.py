@@ -20,6 +20,7 @@ class ClassDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Classes to train")
         self.filter = QLineEdit(placeholderText="Find a class", clearButtonEnabled=True)
+        self.filter.setToolTip("List only the classes whose names hold this text")
         self.filter.setAccessibleName("Find a class")
         self.list = QListWidget()
         self.list.setAccessibleName("Classes to train")

@@ -1,0 +1,97 @@
+"""Builds the wheel, installs it outside the checkout, and trains, detects and opens the window from there.
+
+Run it with a Python that has HDPM's dependencies: they are not installed again.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PACKAGES = ("hdpm_core", "hdpm_app")
+PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
+TRAINING_IMAGES = 24
+
+
+def install(folder: Path) -> Path:
+    """From a copy, since setuptools would also pack what an earlier build left in the checkout."""
+    source, site = folder / "source", folder / "site"
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, source / package, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run([*PIP, "wheel", "--no-deps", "--wheel-dir", folder, source], check=True)
+    (wheel,) = folder.glob("*.whl")
+    subprocess.run([*PIP, "install", "--no-deps", "--no-compile", "--target", site, wheel], check=True)
+    files = [path.relative_to(source) for name in PACKAGES for path in (source / name).rglob("*")]
+    if missing := [str(file) for file in files if not (site / file).exists()]:
+        sys.exit(f"The wheel lacks {', '.join(missing)}.")
+    return site
+
+
+def use(site: Path) -> None:
+    """Runs in a second Python, which finds the installed wheel first."""
+    import hdpm_app.launch
+    import hdpm_core.demo.dataset
+
+    assert all(site in Path(package.__file__).parents for package in (hdpm_app, hdpm_core))
+    demo = hdpm_core.demo.dataset.draw_demo(Path("reef"))
+    listing = demo.folder / "ImageSets/Main/train.txt"
+    listing.write_text("\n".join(listing.read_text().split()[:TRAINING_IMAGES]))
+
+    def hdpm(*arguments: object) -> str:
+        return subprocess.check_output([site / "bin/hdpm", *map(str, arguments)], text=True)
+
+    hdpm(
+        "train",
+        demo.folder,
+        "--class",
+        demo.class_name,
+        "--preset",
+        "quick",
+        "--max-depth",
+        1,
+        "--out",
+        "run",
+    )
+    assert demo.class_name in hdpm("detect", "run", demo.photos[0], "--json")
+
+    from PySide6.QtWidgets import QApplication
+
+    application = QApplication([])
+    window = hdpm_app.launch.create_window()
+    sys.excepthook = sys.__excepthook__  # or the window would show a failed check, and nobody else
+    window.show()
+    window.workspace.open(Path("run"))
+    while window.workspace.jobs.busy:
+        application.processEvents()
+    assert window.workspace.training.model.class_names == (demo.class_name,)
+    assert not window.windowIcon().pixmap(32).isNull() and not window.grab().isNull()
+    window.close()
+    while window.isVisible():
+        application.processEvents()
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        site = install(folder)
+        environment = os.environ | {
+            "PYTHONPATH": str(site),
+            "QT_QPA_PLATFORM": "offscreen",
+            "HDPM_CACHE_DIR": str(folder / "cache"),
+            "HDPM_DATA_DIR": str(folder / "data"),
+        }
+        command = [sys.executable, "-P", Path(__file__).resolve(), site]
+        subprocess.run(command, cwd=folder, env=environment, check=True, timeout=400)
+    print("The wheel installs, trains, detects and opens its window.")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        use(Path(sys.argv[1]))
+    else:
+        main()
