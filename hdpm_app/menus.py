@@ -64,7 +64,7 @@ def _list_recent(menu: QMenu, memory: Memory, commands: Commands) -> None:
 def _add_themes(menu: QMenu, theme: Theme) -> None:
     group = QActionGroup(menu)
     for choice, text in THEMES.items():
-        entry = group.addAction(menu.addAction(text))
+        entry = group.addAction(menu.addAction(f"&{text}"))
         entry.setCheckable(True)
         entry.setData(choice)
 

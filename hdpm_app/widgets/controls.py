@@ -103,6 +103,7 @@ def action(
     result.setShortcuts([QKeySequence(key) for key in keys])
     key = result.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
     result.setToolTip((tip or text.replace("&", "")) + (f"  ({key})" if key else ""))
+    result.setWhatsThis(tip)  # for screen readers, and the sheet of keys
     if glyph:
         set_icon(result, glyph)
     result.triggered.connect(lambda: on_trigger())

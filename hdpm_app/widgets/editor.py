@@ -70,11 +70,27 @@ class BoxEditor(QWidget):
         self.complete.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.complete.setToolTip("Training may then take the rest of this image as background.  (C)")
         self.complete.clicked.connect(self._toggle_complete)
-        self._mark_complete = action(self, "Complete", self._toggle_complete, "C")
+        self._mark_complete = action(
+            self, "Complete", self._toggle_complete, "C", tip="Mark the image complete for the class"
+        )
         accept, dismiss = Verdict.ACCEPT, Verdict.DISMISS
         self._answers = (
-            action(self, "Accept", partial(self._answer_one, accept), "Space", glyph="check"),
-            action(self, "Dismiss", partial(self._answer_one, dismiss), "N", glyph="close"),
+            action(
+                self,
+                "Accept",
+                partial(self._answer_one, accept),
+                "Space",
+                glyph="check",
+                tip="Accept the proposed box",
+            ),
+            action(
+                self,
+                "Dismiss",
+                partial(self._answer_one, dismiss),
+                "N",
+                glyph="close",
+                tip="Dismiss the proposed box",
+            ),
             action(self, "Accept all", partial(self._answer_all, accept), "Shift+Space", glyph="check-all"),
             action(
                 self, "Dismiss all", partial(self._answer_all, dismiss), "Shift+N", glyph="playlist-remove"

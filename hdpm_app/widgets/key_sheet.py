@@ -14,10 +14,10 @@ class KeySheet(QDialog):
         self.tabs = QTabWidget(documentMode=True)
         self.tabs.tabBar().setAccessibleName("Where the keys work")
         self.tabs.tabBar().setDrawBase(False)
-        close = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+        close = QDialogButtonBox(QDialogButtonBox.StandardButton.Close, self)
         close.rejected.connect(self.reject)
         self.setLayout(column(self.tabs, close, margin=12))
-        self.resize(620, 640)
+        self.resize(760, 620)
 
     def show_keys(self, keys_by_place: dict[str, list[tuple[str, str]]], current: str) -> None:
         while (old := self.tabs.widget(0)) is not None:
@@ -34,7 +34,8 @@ class KeySheet(QDialog):
 
 
 def _table(place: str, keys: list[tuple[str, str]]) -> QTreeWidget:
-    table = QTreeWidget(rootIsDecorated=False)
+    table = QTreeWidget()
+    table.setRootIsDecorated(False)
     table.setAccessibleName(f"Keys: {place}")
     table.setHeaderLabels(["Key", "Does"])
     bold = table.font()

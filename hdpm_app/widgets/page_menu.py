@@ -47,7 +47,9 @@ class PageMenu(QMenu):
         )
         if isinstance(button, QPushButton) and button.menu() is not None:
             entry.setText(f"{entry.text()}…")
-        entry.triggered.connect(button.click, Qt.ConnectionType.QueuedConnection)  # once this menu has closed
+            entry.triggered.connect(button.showMenu, Qt.ConnectionType.QueuedConnection)  # after this closes
+        else:
+            entry.triggered.connect(button.click)
 
     def _stand_in(self, source: QAction | QAbstractButton, text: str) -> QAction:
         entry = self.addAction(text)

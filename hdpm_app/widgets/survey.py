@@ -24,6 +24,11 @@ def keys_within(container: QWidget) -> list[tuple[str, str]]:
     """Each key with its meaning. A widget that reads key presses itself lists them in its `KEYS`."""
     found = []
     for widget in in_tab_order(container):
-        found += [(", ".join(keys_of(each)), each.iconText()) for each in widget.actions() if keys_of(each)]
+        found += [(", ".join(keys_of(each)), _meaning(each)) for each in widget.actions() if keys_of(each)]
         found += getattr(widget, "KEYS", ())
     return list(dict.fromkeys(found))
+
+
+def _meaning(command: QAction) -> str:
+    name, tip = command.iconText(), command.whatsThis()
+    return f"{name}: {tip}" if tip and not tip.startswith(name) else tip or name

@@ -116,7 +116,7 @@ def test_looking_up_the_keys(user, pets):
             key: row.text(1) for row in rows for key in row.text(0).split(", ")
         }
     assert listed["Dataset"]["W"] == "New box" and "W" not in listed["Everywhere"]
-    assert listed["Everywhere"]["Ctrl+S"] == "Save edits" and "Home" in listed["Train"]
+    assert listed["Everywhere"]["Ctrl+S"].startswith("Save edits") and "Home" in listed["Train"]
     native = QKeySequence.SequenceFormat.NativeText
     working = {
         keys.toString(native) for each in user.window.findChildren(QAction) for keys in each.shortcuts()

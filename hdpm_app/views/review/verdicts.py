@@ -32,7 +32,7 @@ class VerdictBar(QWidget):
         self.buttons: dict[Verdict, QPushButton] = {}
         self.keys: list[QAction] = []
         for verdict, (text, glyph, tip, keys) in _VERDICTS.items():
-            command = action(self, text, partial(self.keyed.emit, verdict), *keys)
+            command = action(self, text, partial(self.keyed.emit, verdict), *keys, tip=tip)
             command.setAutoRepeat(False)  # a key held too long must not judge boxes unseen
             self.keys.append(command)
             self.buttons[verdict] = button(
