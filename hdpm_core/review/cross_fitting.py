@@ -14,7 +14,7 @@ from hdpm_core.hierarchy.tree import ROOT_ID
 from hdpm_core.review.evidence import DETECTION, LABEL, OTHER, ClassEvidence
 from hdpm_core.review.retraining import Retrainer
 
-FOLDS = 3
+_FOLDS = {"hog": 3, "dinov2": 2}  # pretrained features need fewer boxes to learn from
 _STEPS = 10  # of each fold: nine for its training, then the scoring
 _DECOY_TRIES = 10
 
@@ -27,9 +27,11 @@ def cross_fit(retrainer: Retrainer) -> ClassEvidence:
     labels["image"] = [numbers[sample.image] for sample in data.samples]
     labels["box"] = [sample.box for sample in data.samples]
     labels["margin"] = labels["decoy_margin"] = -np.inf
+    labels["fit"] = labels["decoy_fit"] = np.nan
+    classes: dict[str, int] = {}
     others = np.array(
         [
-            (number, label.box, 0, -np.inf)
+            (number, label.box, 0, -np.inf, np.nan, classes.setdefault(label.class_name, len(classes)))
             for number, image in enumerate(data.images)
             for label in image.record.labels
             if label.class_name != tree.class_name and label.usable
@@ -37,15 +39,17 @@ def cross_fit(retrainer: Retrainer) -> ClassEvidence:
         OTHER,
     )
 
+    fold_count = _FOLDS[retrainer.settings.features]
+
     def report(fold: int, step: int) -> None:
         task = f"Checking the {tree.class_name} boxes"
-        retrainer.monitor.report(Progress(task, fold * _STEPS + step, FOLDS * _STEPS))
+        retrainer.monitor.report(Progress(task, fold * _STEPS + step, fold_count * _STEPS))
 
-    folds = deal_folds(data.images, retrainer.contents, retrainer.settings.seed)
+    folds = deal_folds(data.images, retrainer.contents, fold_count, retrainer.settings.seed)
     may_train = np.array([image.record.split in ("train", "val") for image in data.images])
     rng = np.random.default_rng(retrainer.settings.seed)
     found = [np.zeros(0, DETECTION)]
-    for fold in range(FOLDS):
+    for fold in range(fold_count):
 
         def on_round(stage: Stage, number: int, rounds: int, objective: float, fold: int = fold) -> None:
             report(fold, (_STEPS - 1) * number // rounds)
@@ -65,11 +69,14 @@ def cross_fit(retrainer: Retrainer) -> ClassEvidence:
 
         for boxes in (labels, others):
             rows = np.flatnonzero(folds[boxes["image"]] == fold)
-            boxes["margin"][rows] = retrainer.margins(dpm, retrainer.places(boxes[rows]))
+            places = retrainer.places(boxes[rows])
+            boxes["margin"][rows] = retrainer.margins(dpm, places)
+            boxes["fit"][rows] = retrainer.fits(dpm, places)
         rows = np.flatnonzero(folds[labels["image"]] == fold)
         decoys = {row: place for row in rows if (place := _decoy(labels["box"][row], unseen, rng))}
         labels["decoy_margin"][list(decoys)] = retrainer.margins(dpm, list(decoys.values()))
-    report(FOLDS, 0)
+        labels["decoy_fit"][list(decoys)] = retrainer.fits(dpm, list(decoys.values()))
+    report(fold_count, 0)
 
     detections = np.concatenate(found)
     detections = detections[np.argsort(detections["image"], kind="stable")]
@@ -77,7 +84,9 @@ def cross_fit(retrainer: Retrainer) -> ClassEvidence:
     return ClassEvidence(names, labels, detections, _hits(detections, data.images, may_train), others)
 
 
-def deal_folds(images: Sequence[TrainingImage], contents: dict[str, str], seed: int) -> np.ndarray:
+def deal_folds(
+    images: Sequence[TrainingImage], contents: dict[str, str], count: int, seed: int
+) -> np.ndarray:
     """Each image's fold. Those that show the class are dealt evenly, and copies of a file stay together."""
     folds: dict[str, int] = {}
     for image in sorted(
@@ -88,7 +97,7 @@ def deal_folds(images: Sequence[TrainingImage], contents: dict[str, str], seed: 
             hashlib.sha256(f"folds {seed} {contents[image.record.name]}".encode()).digest(),
         ),
     ):
-        folds.setdefault(contents[image.record.name], len(folds) % FOLDS)
+        folds.setdefault(contents[image.record.name], len(folds) % count)
     return np.array([folds[contents[image.record.name]] for image in images])
 
 

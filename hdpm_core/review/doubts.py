@@ -94,8 +94,7 @@ def _wrong_class(seen: Sighting, others: list[Label], sightings: Sequence[Sighti
         own = next((other for other in sightings if other.class_name == label.class_name), None)
         if label.box not in seen.others or (own is not None and label.key not in own.measures):
             continue  # the user has drawn or changed it since
-        inside = [find for find in seen.strays if overlap(label.box, find.box) >= _SAME_OBJECT]
-        find = max([seen.others[label.box], *inside], key=lambda find: find.log_odds)
+        find = seen.others[label.box]
         # Where a box of this class lies too, as a bicycle's does under its rider's, the look is explained.
         beside = max((overlap(label.box, other.box) for other in seen.labels), default=0)
         log_odds = PRIOR + find.log_odds - float(np.interp(beside, (0.3, 0.6), (0, 8)))

@@ -22,14 +22,25 @@ LABEL = np.dtype(
         ("box", np.float64, 4),
         ("node", np.int32),
         ("margin", np.float32),  # of the best window that fits the box; -inf if none does
-        ("decoy_margin", np.float32),  # the same for a box of its size on the background
+        ("fit", np.float32),  # its overlap with an object, by the refiner; NaN if there is none
+        ("decoy_margin", np.float32),  # the same two for a box of its size on the background
+        ("decoy_fit", np.float32),
         ("node_probability", np.float32),  # under the sub-category that likes it best; NaN if unknown
         ("ablated", np.float32),  # the share of the selective rounds that dropped it; NaN if it met none
         ("isolation", np.float32),  # the share of boxes with closer neighbours in the VSN; NaN if unknown
     ]
 )
 DETECTION = np.dtype([("image", np.int32), ("box", np.float64, 4), ("node", np.int32), ("score", np.float32)])
-OTHER = np.dtype([("image", np.int32), ("box", np.float64, 4), ("node", np.int32), ("margin", np.float32)])
+OTHER = np.dtype(
+    [
+        ("image", np.int32),
+        ("box", np.float64, 4),
+        ("node", np.int32),
+        ("margin", np.float32),
+        ("fit", np.float32),
+        ("class", np.int32),  # equal for the boxes of one class
+    ]
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from hdpm_core.vsn.network import SimilarityNetwork
 
 # Only the boxes near the top of the queue need these measures, which bounds their cost.
 _MOST_PLACED = 400  # labels, and as many detections and boxes of other classes
-_MOST_COMPARED = 240  # half of them the weakest, and half drawn from the rest
+_MOST_COMPARED = 160  # half of them the weakest, and half drawn from the rest
 _NEIGHBOURS = 5
 
 

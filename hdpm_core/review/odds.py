@@ -4,16 +4,20 @@ Each is the prior odds of a mistake times a likelihood ratio that is fitted to t
 classes share one scale, and a detector that tells little makes few claims.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hdpm_core.data.boxes import areas, overlaps
+from hdpm_core.data.boxes import areas, covered_shares, overlaps
 from hdpm_core.evaluation.calibration import Calibration
 from hdpm_core.review.evidence import ClassEvidence
 
 PRIOR = float(np.log(0.05))  # of each kind of mistake
 _USUAL_DETECTIONS = Calibration(slope=8, intercept=4)
-_USUAL_BOXES = Calibration(slope=8, intercept=7)
+_USUAL_SLOPE = 8  # of the log odds over a gauge
+_USUAL_CENTRE = -0.85  # the margin halfway between a box and the background
+_INSIDE = 0.7  # of a detection's area
 _LEAST_SPREAD = 0.15  # of the logarithm of a box's side
 _USUAL_FIT = 0.8  # the overlap of a good detection with a right box
 _FEWEST_ALIKE = 9  # boxes of a shape, from which to tell how well the detector fits that shape
@@ -22,16 +26,13 @@ _UNJUDGED = -1.0  # the emptiness of a box that no window fits: such boxes are c
 
 class Odds:
     def __init__(self, evidence: ClassEvidence) -> None:
-        known = evidence.hits >= 0
-        scores = evidence.detections["score"]
-        calibration = Calibration.fit(scores[known], evidence.hits[known], _USUAL_DETECTIONS)
-        self.of_objects = _log_odds(calibration, scores)  # for each detection
-        self.emptiness = _emptiness(evidence.labels)  # for each label, without the prior
-        self.likeness = _likeness(evidence)  # for each box of another class, without the prior
+        gauge = _Gauge(evidence.labels)
+        self.of_objects = _object_odds(evidence)  # for each detection
+        self.emptiness = _emptiness(evidence.labels, gauge)  # for each label, without the prior
+        self.likeness = _likeness(evidence, gauge)  # for each box of another class, without the prior
         self.slack = _slack(evidence, self.of_objects)  # for each label: a factor on its overlaps
         sizes = np.log(areas(evidence.labels["box"])) / 2
-        low, self._usual_size, high = np.percentile(sizes, [25, 50, 75])
-        self._spread = max((high - low) / 1.35, _LEAST_SPREAD)
+        self._usual_size, self._spread = np.median(sizes), max(float(_spread(sizes)), _LEAST_SPREAD)
 
     def of_size(self, area: float) -> float:
         """The log density of such a size in the class, up to a constant. Student's t allows for odd ones."""
@@ -63,34 +64,98 @@ def _log_odds(calibration: Calibration, margins: np.ndarray) -> np.ndarray:
     return calibration.slope * margins.astype(float) + calibration.intercept
 
 
-def _telling_apart(own: np.ndarray, foreign: np.ndarray, usual: Calibration) -> Calibration:
-    margins = np.append(own, foreign)
-    reached = np.isfinite(margins)
-    return Calibration.fit(margins[reached], (np.arange(len(margins)) < len(own))[reached], usual)
+def _object_odds(evidence: ClassEvidence) -> np.ndarray:
+    """For each detection, the log odds of an object. One inside a box of another class is often only a part
+    or a look-alike of that, so those are calibrated among themselves."""
+    found, known = evidence.detections, evidence.hits >= 0
+    usual = Calibration.fit(found["score"][known], evidence.hits[known], _USUAL_DETECTIONS)
+    log_odds = np.empty(len(found))
+    inside = _greatest(covered_shares, found, evidence.others) > _INSIDE
+    for group in (inside, ~inside):
+        calibration = Calibration.fit(found["score"][group & known], evidence.hits[group & known], usual)
+        log_odds[group] = _log_odds(calibration, found["score"][group])
+    return log_odds
 
 
-def _emptiness(labels: np.ndarray) -> np.ndarray:
+class _Gauge:
+    """Blends margin and fit, each by how well it tells the class's boxes from their decoys.
+
+    A usual box measures 0.5 and a usual decoy -0.5. One that no window fits measures -inf.
+    """
+
+    def __init__(self, labels: np.ndarray) -> None:
+        pairs = labels[np.isfinite(labels["margin"]) & np.isfinite(labels["decoy_margin"])]
+        own, decoys = (
+            np.nan_to_num([pairs[f"{side}margin"], pairs[f"{side}fit"]]).astype(float)
+            for side in ("", "decoy_")
+        )
+        self._weights, self._centre = np.array([1.0, 0.0]), _USUAL_CENTRE
+        if len(pairs) >= _FEWEST_ALIKE:
+            high, low = np.median(own, axis=1), np.median(decoys, axis=1)
+            weights = (high - low).clip(min=0) / (_spread(own) ** 2 + _spread(decoys) ** 2 + 1e-3)
+            if (gap := weights @ (high - low)) > 0:
+                self._weights, self._centre = weights / gap, float(weights @ (high + low) / 2 / gap)
+        self.own, self.decoys = self.of(pairs), self._weights @ decoys - self._centre
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        reached = np.isfinite(rows["margin"])
+        signs = np.nan_to_num([np.where(reached, rows["margin"], 0), rows["fit"]])
+        return np.where(reached, self._weights @ signs - self._centre, -np.inf)
+
+
+def _telling_apart(own: np.ndarray, foreign: np.ndarray) -> Calibration:
+    """From a gauge's measure to the log odds that a box is one of the first lot."""
+    own, foreign = own[np.isfinite(own)], foreign[np.isfinite(foreign)]
+    usual = Calibration(_USUAL_SLOPE, float(np.log((len(own) + 1) / (len(foreign) + 1))))
+    return Calibration.fit(np.append(own, foreign), np.arange(len(own) + len(foreign)) < len(own), usual)
+
+
+def _emptiness(labels: np.ndarray, gauge: _Gauge) -> np.ndarray:
     """The log likelihood ratio of background to an object."""
-    reached = np.isfinite(labels["margin"])
-    pairs = labels[reached & np.isfinite(labels["decoy_margin"])]
-    ratios = -_log_odds(
-        _telling_apart(pairs["margin"], pairs["decoy_margin"], _USUAL_BOXES), labels["margin"]
-    )
+    ratios = -_log_odds(_telling_apart(gauge.own, gauge.decoys), gauge.of(labels))
     ratios += np.nan_to_num(labels["ablated"] - 0.5) + np.nan_to_num(labels["isolation"] - 0.5)
     # The root misses a rare look, for which a sub-category may vouch.
     unexplained = np.log1p(-np.nan_to_num(labels["node_probability"]).clip(max=0.998))
-    return np.where(reached, ratios, _UNJUDGED) + 1.5 * unexplained
+    return np.where(np.isfinite(labels["margin"]), ratios, _UNJUDGED) + 1.5 * unexplained
+
+
+def _likeness(evidence: ClassEvidence, gauge: _Gauge) -> np.ndarray:
+    """The log odds that a box is of this class and not of its own.
+
+    Each class is set against this one by itself, since all its boxes may look somewhat like this one's.
+    """
+    own, measures = gauge.of(evidence.labels), gauge.of(evidence.others)
+
+    def against(foreign: np.ndarray) -> np.ndarray:
+        # The boxes of a small class are not suspect just for being outnumbered.
+        outnumbered = max(np.log((len(own) + 1) / (len(foreign) + 1)), 0)
+        return _log_odds(_telling_apart(own, foreign), foreign) - outnumbered
+
+    log_odds = against(measures)
+    for number in np.flatnonzero(np.bincount(evidence.others["class"]) >= _FEWEST_ALIKE):
+        rows = evidence.others["class"] == number
+        log_odds[rows] = against(measures[rows])
+    return log_odds
+
+
+def _greatest(measure: Callable[..., np.ndarray], rows: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For each row's box, the greatest `measure` with a box of its image. Both are sorted by image."""
+    greatest, images = np.zeros(len(rows)), (rows["image"].astype(int), among["image"].astype(int))
+    for image in np.intersect1d(*images):
+        own, other = (slice(*np.searchsorted(each, [image, image + 1])) for each in images)
+        greatest[own] = measure(rows["box"][own], among["box"][other]).max(axis=1)
+    return greatest
+
+
+def _spread(values: np.ndarray) -> np.ndarray:
+    """Along the last axis: a standard deviation that the wrong boxes hardly move."""
+    return np.subtract(*np.percentile(values, [75, 25], axis=-1)) / 1.35
 
 
 def _slack(evidence: ClassEvidence, log_odds: np.ndarray) -> np.ndarray:
     """A detector misses all the boxes of a shape that it lacks. So each is held to its like in aspect."""
-    labels, found = evidence.labels, evidence.detections[log_odds > -1]
-    fits = np.zeros(len(labels))
-    for image in np.unique(labels["image"]):
-        own, detected = (
-            slice(*np.searchsorted(rows["image"], [image, image + 1])) for rows in (labels, found)
-        )
-        fits[own] = overlaps(labels["box"][own], found["box"][detected]).max(axis=1, initial=0)
+    labels = evidence.labels
+    fits = _greatest(overlaps, labels, evidence.detections[log_odds > -1])
     aspects = np.log(np.divide(*(labels["box"][:, 2:] - labels["box"][:, :2]).T))
     order = np.argsort(aspects, kind="stable")
     order = order[fits[order] > 0.3]
@@ -99,9 +164,3 @@ def _slack(evidence: ClassEvidence, log_odds: np.ndarray) -> np.ndarray:
     alike = sliding_window_view(order, max(_FEWEST_ALIKE, len(order) // 25))
     usual = np.interp(aspects, np.median(aspects[alike], axis=1), np.median(fits[alike], axis=1))
     return (_USUAL_FIT / usual).clip(min=1)
-
-
-def _likeness(evidence: ClassEvidence) -> np.ndarray:
-    """The log odds that a box with such a margin is of this class, and not of any other."""
-    margins = evidence.others["margin"]
-    return _log_odds(_telling_apart(evidence.labels["margin"], margins, _USUAL_DETECTIONS), margins)

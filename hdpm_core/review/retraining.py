@@ -14,6 +14,7 @@ from hdpm_core.dpm.latent import FITTED_OVERLAP, best_windows
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
 from hdpm_core.dpm.recipe import adapt_dpm
+from hdpm_core.dpm.refinement import refined
 from hdpm_core.dpm.scenes import Positive, Scene
 from hdpm_core.dpm.trainer import Job, OnRound
 from hdpm_core.features.cache import PyramidCache
@@ -95,6 +96,16 @@ class Retrainer:
             return windows["score"].max(initial=-np.inf)
 
         return np.array(list(self.monitor.map(margin, places)), np.float32)
+
+    def fits(self, dpm: Dpm, places: Sequence[tuple[Scene, np.ndarray]]) -> np.ndarray:
+        """How well each box overlaps an object (n,), by the refiner; NaN if the model has none."""
+        if (refiner := dpm.refiner) is None:
+            return np.full(len(places), np.nan)
+
+        def fit(place: tuple[Scene, np.ndarray]) -> float:
+            return refined(refiner, place[1][None], place[0].pyramid(), self._extractor, move=False)[1][0]
+
+        return np.array(list(self.monitor.map(fit, places)))
 
     def _has_features(self, image: TrainingImage) -> bool:
         try:
