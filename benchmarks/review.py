@@ -6,6 +6,7 @@ It needs cleanlab, for the ObjectLab baseline: pip install -e '.[benchmark]'
 import argparse
 import tempfile
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,17 @@ from benchmarks import review_rankings as rankings
 from benchmarks.common import SHARED, THREADS, say
 from benchmarks.review_planting import draw_mistakes, with_mistakes
 from benchmarks.review_scoring import Claim, best_first, judge
-from hdpm_core.base.settings import MAX_DEPTH, Settings
-from hdpm_core.base.workers import set_thread_count
+from hdpm_core.base.settings import PRESETS, Settings
+from hdpm_core.base.workers import parallel_map, set_thread_count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.evaluation.matching import Truth
+from hdpm_core.evaluation.precision import evaluate_detections
+from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.store import Store
+from hdpm_core.hierarchy.detector import Model
 from hdpm_core.review.gathering import gather_evidence
 from hdpm_core.review.queue import LEAST_SUSPICION
-from hdpm_core.runs.evaluating import evaluate
 from hdpm_core.runs.folder import Run
 from hdpm_core.runs.training import train
 
@@ -55,17 +60,16 @@ def rank(run: Run, dataset: Dataset) -> dict[str, list[Claim]]:
     return {name: best_first(own) for name, own in claims.items()}
 
 
-def measure(row: Row, seed: int, max_depth: int, work: Path) -> None:
+def measure(row: Row, seed: int, settings: Settings, work: Path, with_ap: bool) -> None:
     whole = open_dataset(SHARED / "data" / row.dataset)
     clean = replace(whole, images=whole.training_images())
-    settings = Settings.from_preset(features=row.features, max_depth=max_depth)
     mistakes = draw_mistakes(clean, row.classes, row.confused, seed)
     corrupted = with_mistakes(clean, mistakes)
 
-    runs = {
-        "clean": train(clean, row.classes, work / "clean", settings),
-        "corrupted": train(corrupted, row.classes, work / f"corrupted-{seed}", settings),
-    }
+    runs = {"corrupted": train(corrupted, row.classes, work / "corrupted", settings)}
+    # The others start from that run, as a user's would, and so share its luck.
+    again = partial(train, settings=settings, start_from=runs["corrupted"].folder)
+    runs["clean"] = again(clean, row.classes, work / "clean")
     when_clean, claims = rank(runs["clean"], clean), rank(runs["corrupted"], corrupted)
     candidates = rankings.candidates(gather_evidence(runs["corrupted"], corrupted), corrupted)
     # A baseline has no threshold of its own, so it may raise as many on the clean labels as the queue does.
@@ -84,18 +88,24 @@ def measure(row: Row, seed: int, max_depth: int, work: Path) -> None:
     top = claims[QUEUE][: len(mistakes)]
     left = [m for m in mistakes if not any(claim.image == m.image and claim.points_to(m) for claim in top)]
     say(f"The first {len(top)} items correct {len(mistakes) - len(left)} mistakes")
-    runs["corrected"] = train(
-        with_mistakes(clean, left),
-        row.classes,
-        work / f"corrected-{seed}",
-        settings,
-        overwrite=True,
-        start_from=runs["corrupted"].folder,
-    )
-    for name, run in runs.items():
-        aps = {class_name: curve.ap for class_name, curve in evaluate(run.model, whole).items()}
-        each = ", ".join(f"{class_name} {ap:.1f}" for class_name, ap in aps.items())
-        say(f"  Test AP, {name}: {np.mean(list(aps.values())):.1f} ({each})")
+    if with_ap:
+        runs["corrected"] = again(with_mistakes(clean, left), row.classes, work / "corrected", overwrite=True)
+        for name, run in runs.items():
+            aps = measure_aps(run.model, whole)
+            each = ", ".join(f"{class_name} {ap:.1f}" for class_name, ap in aps.items())
+            say(f"  Test AP, {name}: {np.mean(list(aps.values())):.1f} ({each})")
+
+
+def measure_aps(model: Model, dataset: Dataset) -> dict[str, float]:
+    """On the test split. Unlike `evaluate`, it keeps the network's output for the next model."""
+    records, store = dataset.split("test"), Store(cache_limit())
+    found = list(parallel_map(lambda record: model.detect(record.read(), min_score=0, store=store), records))
+    aps = {}
+    for name in model.class_names:
+        own = [[detection for detection in each if detection.class_name == name] for each in found]
+        scored = [(np.array([d.box for d in each]), np.array([d.score for d in each])) for each in own]
+        aps[name] = evaluate_detections(scored, [Truth.of(record, name) for record in records]).ap
+    return aps
 
 
 def main() -> None:
@@ -104,7 +114,9 @@ def main() -> None:
     )
     parser.add_argument("rows", nargs="*", default=list(ROWS), metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--seed", type=int, default=0, help="of the mistakes; tune on 100 and above")
-    parser.add_argument("--max-depth", type=int, default=MAX_DEPTH)
+    parser.add_argument("--max-depth", type=int, default=1)
+    parser.add_argument("--preset", choices=PRESETS, default="standard")
+    parser.add_argument("--no-ap", action="store_true", help="do not train again with the corrections")
     parser.add_argument("--threads", type=int, default=THREADS)
     parser.add_argument("--keep", type=Path, help="a folder for the runs, which a later call takes up")
     arguments = parser.parse_args()
@@ -114,7 +126,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.rows:
             say(f"{name}, {ROWS[name].features}")
-            measure(ROWS[name], arguments.seed, arguments.max_depth, (arguments.keep or Path(scratch)) / name)
+            settings = Settings.from_preset(
+                arguments.preset, features=ROWS[name].features, max_depth=arguments.max_depth
+            )
+            work = (arguments.keep or Path(scratch)) / f"{name}-{arguments.seed}"
+            measure(ROWS[name], arguments.seed, settings, work, with_ap=not arguments.no_ap)
 
 
 if __name__ == "__main__":

@@ -127,8 +127,8 @@ def _likeness(evidence: ClassEvidence, gauge: _Gauge) -> np.ndarray:
     own, measures = gauge.of(evidence.labels), gauge.of(evidence.others)
 
     def against(foreign: np.ndarray) -> np.ndarray:
-        # The boxes of a small class are not suspect just for being outnumbered.
-        outnumbered = max(np.log((len(own) + 1) / (len(foreign) + 1)), 0)
+        # A box is not suspect for its class being outnumbered: the odds start at 1 to 2 at most.
+        outnumbered = max(np.log(2 * (len(own) + 1) / (len(foreign) + 1)), 0)
         return _log_odds(_telling_apart(own, foreign), foreign) - outnumbered
 
     log_odds = against(measures)

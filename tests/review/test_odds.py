@@ -9,16 +9,18 @@ from hdpm_core.review.queue import LEAST_SUSPICION
 SQUARE, UPRIGHT = (0, 0, 60, 60), (15, 0, 45, 60)
 
 
-def odds_with(upright, **fields):
+def odds_with(upright, others=(), **fields):
     count = 40 + upright
     labels, detections = np.zeros(count, LABEL), np.zeros(count, DETECTION)
     labels["image"] = detections["image"] = range(count)
     labels["box"] = detections["box"] = SQUARE
     labels["margin"], labels["decoy_margin"] = 0, -1.2
+    labels["margin"] += np.resize([-0.3, 0.3], count)
+    labels["fit"], labels["decoy_fit"] = 0.8, 0.1
     labels["node_probability"] = labels["ablated"] = labels["isolation"] = np.nan
-    for name, value in {"box": UPRIGHT, "margin": -1.2, **fields}.items():
+    for name, value in {"box": UPRIGHT, "margin": -1.2, "fit": 0.1, **fields}.items():
         labels[name][40:] = value
-    return Odds(ClassEvidence((), labels, detections, np.ones(count, np.int8), np.zeros(0, OTHER)))
+    return Odds(ClassEvidence((), labels, detections, np.ones(count, np.int8), np.array(list(others), OTHER)))
 
 
 def test_a_sub_category_vouches_for_a_box_that_the_root_takes_for_background():
@@ -37,3 +39,14 @@ def test_a_shape_that_the_detector_always_fits_badly_is_not_badly_placed():
         probability(of_misplacement(0.5 * odds_with(upright).slack[-1], 5, 0)) for upright in (1, 8)
     )
     assert among_its_like < LEAST_SUSPICION < 0.5 < alone
+
+
+def test_a_box_is_not_of_this_class_for_resembling_it_as_its_whole_class_does():
+    look_alikes = [(image, SQUARE, 0, 0, 0.8, 0) for image in range(20)]
+    unlike = [(image, SQUARE, 0, 0, 0.8 if image == 39 else 0.1, 1) for image in range(20, 40)]
+    likeness = odds_with(0, look_alikes + unlike).likeness
+    assert probability(PRIOR + likeness[0]) < LEAST_SUSPICION < probability(PRIOR + likeness[-1])
+
+
+def test_the_refiner_exposes_a_box_whose_margin_is_good():
+    assert odds_with(1, margin=0, fit=0.2).emptiness[-1] > 0 > odds_with(1, margin=0, fit=0.8).emptiness[-1]
