@@ -13,10 +13,9 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.demo.dataset import draw_demo
-from hdpm_core.dpm.picture import component_pictures
 from hdpm_core.export.exporting import export_detections
-from hdpm_core.features.extractors import extractor_for
 from hdpm_core.hierarchy.lookalikes import Lookalikes
+from hdpm_core.pictures.filters import filter_pictures
 from hdpm_core.report.page import write_report
 from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
 from hdpm_core.review.evidence import load_evidence
@@ -33,11 +32,10 @@ __all__ = [
     "Lookalikes",
     "Queue",
     "compare_runs",
-    "component_pictures",
     "draw_demo",
     "evaluate",
     "export_detections",
-    "extractor_for",
+    "filter_pictures",
     "gather_evidence",
     "is_older_than_edits",
     "is_run",

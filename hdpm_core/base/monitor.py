@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -11,6 +12,8 @@ from hdpm_core.base.workers import parallel_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_task_monitor: ContextVar["Monitor"] = ContextVar("task_monitor")
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,19 @@ class Monitor:
 
         def run(item: Item) -> Result:
             self.check()
-            return function(item)
+            token = _task_monitor.set(self)
+            try:
+                return function(item)
+            finally:
+                _task_monitor.reset(token)
 
         for done, result in enumerate(parallel_map(run, items), start=1):
             if task is not None:
                 self.report(Progress(task, done, len(items)))
             yield result
+
+
+def check_stop() -> None:
+    """For long work deep inside a task of `Monitor.map`: raise `Stopped` if that monitor's flag is set."""
+    if monitor := _task_monitor.get(None):
+        monitor.check()

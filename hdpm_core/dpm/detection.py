@@ -15,8 +15,8 @@ from hdpm_core.features.pyramid import Extractor, Pyramid
 
 _FEWEST_CANDIDATES = 5000  # per component; large images get more, so that the limit is not felt
 _SHARPNESS = 10  # a window's vote falls by a factor of e for each tenth of a margin
-# The refiner sees the best windows, and in a crowd a few for each that is likely an object.
-_FEWEST_REFINED, _REFINED_PER_LIKELY, _LIKELY_MARGIN = 50, 3, -0.75
+# The refiner sees the best windows, and in a crowd some for each likely object.
+_FEWEST_REFINED, _REFINED_PER_LIKELY, _LIKELY_MARGIN = 50, 12, -0.5
 
 
 class Found(NamedTuple):
@@ -60,7 +60,9 @@ def find_by_vote(
     scores, sharpness = windows["score"], float(_SHARPNESS)
     if dpm.refiner:
         fits, trust = np.zeros(len(boxes)), extractor.refiner_trust
-        best = slice(max(_FEWEST_REFINED, _REFINED_PER_LIKELY * int((scores > _LIKELY_MARGIN).sum())))
+        likely = scores > _LIKELY_MARGIN
+        objects = len(suppress(boxes[likely], scores[likely], most_covered))
+        best = slice(max(_FEWEST_REFINED, _REFINED_PER_LIKELY * objects))
         boxes[best], fits[best] = refined(dpm.refiner, boxes[best], pyramid, extractor, move=box_regression)
         scores, sharpness = (1 - trust) * scores + trust * (fits - 1), sharpness / (1 - trust)
     leaders, boxes, log_weights = vote(boxes, sharpness * scores, most_covered)

@@ -59,6 +59,9 @@ class Dpm:
     components: tuple[Component, ...]
     refiner: Refiner | None = None  # the nodes of a class share their root's
 
+    def with_refiner(self, refiner: Refiner | None) -> "Dpm":
+        return Dpm(self.components, refiner)
+
     def check(self, channels: int) -> None:
         """Raise ValueError unless the arrays fit together. The kernels rely on that, so check all input."""
         if not self.components or not all(component.is_consistent(channels) for component in self.components):

@@ -1,7 +1,7 @@
 """Training one DPM, stage by stage."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -68,7 +68,7 @@ def _finish(trainer: Trainer, job: Job, rounds: tuple[int, int], earlier: Refine
     dpm, refiner = trainer.with_box_regression(), job.shared_refiner
     if count := _refiner_rounds(job, earlier):
         refiner = train_refiner(job, dpm, earlier, count, partial(trainer.report_round, Stage.REFINER))
-    return TrainedDpm(replace(dpm, refiner=refiner), trainer.fates.rows(), trainer.influences())
+    return TrainedDpm(dpm.with_refiner(refiner), trainer.fates.rows(), trainer.influences())
 
 
 def _refiner_rounds(job: Job, earlier: Refiner | None) -> int:

@@ -70,10 +70,6 @@ class Dinov2:
             )
         return pyramid
 
-    def picture(self, weights: np.ndarray, cell_pixels: int) -> np.ndarray:
-        """How much each cell matters."""
-        return np.kron(np.linalg.norm(weights[..., :-1], axis=2), np.ones((cell_pixels, cell_pixels)))
-
 
 def _resampling(tokens: int, cells: int, cell_share: float) -> np.ndarray:
     """The matrix (cells, tokens) for one axis, along which a cell spans `cell_share` of the image."""

@@ -73,17 +73,6 @@ class Hog:
         list(parallel_map(fill_octaves, range(per_octave)))
         return pyramid
 
-    def picture(self, weights: np.ndarray, cell_pixels: int) -> np.ndarray:
-        """In each cell, a stroke along every edge orientation that the filter rewards."""
-        rewards = weights.clip(min=0)
-        strengths = rewards[..., :9] + rewards[..., 9:18] + rewards[..., 18:27]
-        y, x = np.mgrid[:cell_pixels, :cell_pixels] - (cell_pixels - 1) / 2
-        angles = np.radians(20 * np.arange(9))[:, None, None]
-        distance = np.abs(x * np.cos(angles) + y * np.sin(angles))
-        strokes = (0.6 + cell_pixels / 24 - distance).clip(0, 1) * (np.hypot(x, y) <= cell_pixels / 2)
-        drawn = (strengths[..., None, None] * strokes).max(axis=2)
-        return drawn.transpose(0, 2, 1, 3).reshape(len(weights) * cell_pixels, -1)
-
 
 def _map_shape(size: tuple[int, int], cell: int) -> tuple[int, int]:
     """The outer ring of cells is dropped, since it cannot be normalised."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from hdpm_core.base.monitor import check_stop
 from hdpm_core.base.workers import parallel_map
 from hdpm_core.features.network_kernels import apply_gelu, apply_softmax, standardised
 from hdpm_core.features.products import COLUMN_BLOCK, Linear
@@ -76,6 +77,7 @@ class Network:
         # Queries, keys and values, with spare tokens to fill the last block.
         mixed = np.zeros((_HEADS, 3, len(state) + -len(state) % COLUMN_BLOCK, _HEAD_WIDTH), np.float32)
         for layer in self._layers:
+            check_stop()
             list(parallel_map(partial(_project, layer, state, mixed), tasks))
             heads = list(parallel_map(_head, mixed))
             list(parallel_map(partial(_update, layer, state, heads), tasks))

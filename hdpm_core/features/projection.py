@@ -10,7 +10,6 @@ import numpy as np
 from hdpm_core.features.weights import TOKEN_WIDTH
 
 CHANNELS = 192  # with the padding flag
-_POWER = 0.5
 _BLOCK = 32  # `vectors.BLOCK_CHANNELS`, which is slow to import
 _VARIANCE_FLOOR = 0.02  # of the mean variance: few images must not make a rare direction deafening
 
@@ -53,7 +52,7 @@ class Projection:
         mean = sums / count
         variances, directions = np.linalg.eigh(products / count - np.outer(mean, mean))
         floor = _VARIANCE_FLOOR * variances.mean() + 1e-6
-        basis = directions[:, 1 - CHANNELS :] / (variances[1 - CHANNELS :] + floor) ** _POWER
+        basis = directions[:, 1 - CHANNELS :] / np.sqrt(variances[1 - CHANNELS :] + floor)
 
         agreement = np.zeros((CHANNELS - 1, CHANNELS - 1))
         for plain, mirrored in twins:

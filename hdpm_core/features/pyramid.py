@@ -64,10 +64,6 @@ class Extractor(Hashable, Protocol):
         """
         ...
 
-    def picture(self, weights: np.ndarray, cell_pixels: int) -> np.ndarray:
-        """What a filter (rows, columns, channels) looks for, as a float image of any brightness."""
-        ...
-
 
 def level_table(shapes: list[tuple[int, int]]) -> tuple[np.ndarray, int]:
     """`Pyramid.levels` for maps of these (rows, columns), and the number of cells in all."""

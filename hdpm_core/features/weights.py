@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +104,8 @@ def _genuine_content(path: Path) -> bytes | None:
 def _cause(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
-    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")[:150]
+    line = (str(error).strip().splitlines() or [type(error).__name__])[0]
+    return textwrap.shorten(line.rstrip("."), 150, placeholder="…")
 
 
 def _reporter(monitor: Monitor) -> Any:

@@ -46,7 +46,7 @@ class Growth:
         self.tree = tree
         self._data, self._settings, self._monitor = data, settings, monitor
         self._fitter = Fitter(data, settings, monitor)
-        self._splitter = Splitter(data.samples, settings, monitor)
+        self._splitter = Splitter(data, settings, monitor)
         self._will_refit = settings.refit and bool(data.validation)
         self._done = 0.0
 
@@ -99,7 +99,8 @@ class Growth:
 
     def _model(self, dpms: dict[str, Dpm]) -> ClassModel:
         nodes = tuple(
-            NodeModel(node_id, dpm, self._fit_of(node_id).calibration) for node_id, dpm in dpms.items()
+            NodeModel(node_id, dpm.with_refiner(dpms[ROOT_ID].refiner), self._fit_of(node_id).calibration)
+            for node_id, dpm in dpms.items()
         )
         thresholds = self._threshold(list(dpms)), self._threshold([ROOT_ID])
         return ClassModel(

@@ -7,8 +7,10 @@ import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
-from hdpm_core.hierarchy.training_set import FEWEST_BOXES
+from hdpm_core.dpm.sampling import sample_grids
+from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingSet
 from hdpm_core.hierarchy.tree import Node, NodeFit, NodeKind, Sample
+from hdpm_core.vsn.grid_affinity import GRID, QUALITY_PER_CLUSTER, grid_affinity
 from hdpm_core.vsn.network import SimilarityNetwork
 
 FEWEST_TO_TRAIN = 16
@@ -19,8 +21,8 @@ _SMALLEST_SIDE = 0.2  # of a node: taking off fewer, and too few to train, would
 
 
 class Splitter:
-    def __init__(self, samples: Sequence[Sample], settings: Settings, monitor: Monitor) -> None:
-        self._samples, self._settings, self._monitor = samples, settings, monitor
+    def __init__(self, data: TrainingSet, settings: Settings, monitor: Monitor) -> None:
+        self._data, self._settings, self._monitor = data, settings, monitor
 
     def children(self, node: Node) -> list[Node]:
         """The node's sub-categories: none, or at least two."""
@@ -37,14 +39,28 @@ class Splitter:
         if len(groups) < 2:
             return []
         return [
-            Node(f"{node.id}.{step}", tuple(members), is_trainable(members, self._samples))
+            Node(f"{node.id}.{step}", tuple(members), is_trainable(members, self._data.samples))
             for step, members in groups.items()
         ]
 
     @cached_property
     def _network(self) -> SimilarityNetwork:
-        crops = [sample.crop for sample in self._samples]
-        return SimilarityNetwork.build(crops, self._settings.seed, self._monitor)
+        return similarity_network(self._data, range(len(self._data.samples)), self._settings, self._monitor)
+
+
+def similarity_network(
+    data: TrainingSet, samples: Sequence[int], settings: Settings, monitor: Monitor
+) -> SimilarityNetwork:
+    """Of these samples, in their order: by matching SIFT in their pixels, or on their pretrained features."""
+    if settings.features == "hog":
+        return SimilarityNetwork.build([data.samples[i].crop for i in samples], settings.seed, monitor)
+
+    def describe(sample: int) -> np.ndarray:
+        positive = data.positives[sample]
+        return sample_grids(positive.scene.pyramid(), positive.box[None], GRID, data.extractor)
+
+    grids = np.concatenate(list(monitor.map(describe, samples, "Describing boxes")))
+    return SimilarityNetwork(grid_affinity(grids, data.extractor.mirror, monitor), QUALITY_PER_CLUSTER)
 
 
 def is_trainable(members: Sequence[int], samples: Sequence[Sample]) -> bool:

@@ -77,7 +77,7 @@ class Retrainer:
             on_round=on_round,
             shared_refiner=root.refiner if root else None,
         )
-        return adapt_dpm(job, replace(node.fit.dpm, refiner=None), _ROUNDS).dpm
+        return adapt_dpm(job, node.fit.dpm.with_refiner(None), _ROUNDS).dpm
 
     def scan(self, dpm: Dpm, images: Sequence[TrainingImage]) -> np.ndarray:
         """VALIDATION_RECORD rows, image by image and best first."""

@@ -12,8 +12,9 @@ from hdpm_core.dpm.refiner import Refiner
 _FIELDS = [field.name for field in fields(Component)]
 
 
-def dpm_to_arrays(dpm: Dpm, prefix: str) -> dict[str, np.ndarray]:
-    refiner = dpm.refiner._asdict() if dpm.refiner else {}
+def dpm_to_arrays(dpm: Dpm, prefix: str, *, is_root: bool) -> dict[str, np.ndarray]:
+    """A class's refiner is stored once, with its root."""
+    refiner = dpm.refiner._asdict() if dpm.refiner and is_root else {}
     return {f"{prefix}/refiner/{name}": array for name, array in refiner.items()} | {
         f"{prefix}/{index}/{name}": getattr(component, name)
         for index, component in enumerate(dpm.components)
@@ -22,14 +23,17 @@ def dpm_to_arrays(dpm: Dpm, prefix: str) -> dict[str, np.ndarray]:
     }
 
 
-def dpm_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels: int) -> Dpm:
+def dpm_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels: int, root: Dpm | None) -> Dpm:
+    """`root` is that of its class, unless this is the root."""
     folders = takewhile(lambda folder: f"{folder}/root" in arrays, (f"{prefix}/{index}" for index in count()))
     stored = [
         {name: arrays[f"{folder}/{name}"] for name in _FIELDS if f"{folder}/{name}" in arrays}
         for folder in folders
     ]
     names = [f"{prefix}/refiner/{name}" for name in Refiner._fields]
-    refiner = Refiner(*(arrays[name] for name in names)) if names[0] in arrays else None
+    refiner = root.refiner if root else None
+    if names[0] in arrays:
+        refiner = Refiner(*(arrays[name] for name in names))
     dpm = Dpm(tuple(Component(**values) for values in stored), refiner)
     dpm.check(channels)
     return dpm

@@ -8,6 +8,8 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.evaluation.matching import Truth
 from hdpm_core.evaluation.precision import Outcomes, PrecisionRecall
+from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.detector import LOWEST_MARGIN, Model
 
 
@@ -51,10 +53,11 @@ def outcomes_by_class(
         monitor.report(Notice(str(mistake)))
     model.prepare(monitor)
     min_score = 0 if model.calibrated else LOWEST_MARGIN
+    store = Store(cache_limit()) if model.projection else None  # the network runs once for all models
 
     def detect(record: ImageRecord) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         detections = model.detect(
-            record.read(), min_score=min_score, exact=exact, box_regression=box_regression
+            record.read(), min_score=min_score, exact=exact, box_regression=box_regression, store=store
         )
         by_class = {name: [d for d in detections if d.class_name == name] for name in truths}
         return {

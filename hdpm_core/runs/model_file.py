@@ -32,7 +32,7 @@ def save_model(model: Model, path: Path | str) -> None:
         nodes = []
         for node_index, node in enumerate(entry.nodes):
             nodes.append({"id": node.id, "calibration": node.calibration and asdict(node.calibration)})
-            arrays |= dpm_to_arrays(node.dpm, f"{class_index}/{node_index}")
+            arrays |= dpm_to_arrays(node.dpm, f"{class_index}/{node_index}", is_root=node_index == 0)
         thresholds = {"threshold": entry.threshold, "root_threshold": entry.root_threshold}
         classes.append(
             {
@@ -89,14 +89,11 @@ def _load_mat(path: Path) -> Model:
 def _class_model(
     entry: dict[str, Any], arrays: dict[str, np.ndarray], index: int, channels: int
 ) -> ClassModel:
-    nodes = tuple(
-        NodeModel(
-            str(node["id"]),
-            dpm_from_arrays(arrays, f"{index}/{node_index}", channels),
-            node["calibration"] and Calibration(**finite_numbers(node["calibration"])),
-        )
-        for node_index, node in enumerate(entry["nodes"])
-    )
+    nodes: list[NodeModel] = []
+    for node_index, node in enumerate(entry["nodes"]):
+        dpm = dpm_from_arrays(arrays, f"{index}/{node_index}", channels, nodes[0].dpm if nodes else None)
+        calibration = node["calibration"] and Calibration(**finite_numbers(node["calibration"]))
+        nodes.append(NodeModel(str(node["id"]), dpm, calibration))
     limits = finite_numbers({name: entry[name] for name in ("most_covered", "threshold", "root_threshold")})
     if sum(len(node.dpm.components) for node in nodes) > _MOST_COMPONENTS:
         raise ValueError(f"a class has more than {_MOST_COMPONENTS} components")
@@ -104,7 +101,7 @@ def _class_model(
         raise ValueError("the levels of an octave are out of range")
     return ClassModel(
         str(entry["name"]),
-        nodes,
+        tuple(nodes),
         ScanScale(**finite_numbers(entry["scale"])),
         int(entry["levels_per_octave"]),
         **limits,

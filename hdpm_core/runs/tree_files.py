@@ -35,7 +35,9 @@ def write_fit(folder: Path, node_id: str, fit: NodeFit) -> None:
         "validation_ap": fit.validation_ap,
         "stale": fit.stale,
     }
-    arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS} | dpm_to_arrays(fit.dpm, "dpm")
+    arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS} | dpm_to_arrays(
+        fit.dpm, "dpm", is_root=node_id == ROOT_ID
+    )
     write_archive(_fit_path(folder, node_id), header, arrays)
 
 
@@ -73,13 +75,10 @@ def read_tree(folder: Path, dataset_root: Path, channels: int) -> Tree:
         samples = tuple(_sample(entry, dataset_root) for entry in content["samples"])
         nodes: dict[str, Node] = {}
         for entry in content["nodes"]:
-            fit = (
-                _read_fit(
-                    _fit_path(folder, entry["id"]), len(samples), len(content["validation_images"]), channels
-                )
-                if entry["trained"]
-                else None
-            )
+            fit, root = None, nodes[ROOT_ID].fit if ROOT_ID in nodes else None
+            if entry["trained"]:
+                path, images = _fit_path(folder, entry["id"]), len(content["validation_images"])
+                fit = _read_fit(path, len(samples), images, channels, root)
             node = Node(
                 entry["id"], tuple(entry["members"]), bool(entry["trainable"]), fit, bool(entry["settled"])
             )
@@ -125,7 +124,9 @@ def _fit_path(folder: Path, node_id: str) -> Path:
     return folder / f"{node_id}.node"
 
 
-def _read_fit(path: Path, sample_count: int, image_count: int, channels: int) -> NodeFit:
+def _read_fit(
+    path: Path, sample_count: int, image_count: int, channels: int, root: NodeFit | None
+) -> NodeFit:
     with explaining(path, "run file"):
         header, arrays = read_archive(path)
         values = {name: arrays[name].astype(dtype, casting="equiv") for name, dtype in _FIT_ARRAYS.items()}
@@ -135,7 +136,7 @@ def _read_fit(path: Path, sample_count: int, image_count: int, channels: int) ->
             or not np.isin(values["detections"]["image"], range(image_count)).all()
         ):
             raise ValueError("it belongs to another tree")
-        dpm = dpm_from_arrays(arrays, "dpm", channels)
+        dpm = dpm_from_arrays(arrays, "dpm", channels, root.dpm if root else None)
         return NodeFit(
             dpm,
             Calibration(**finite_numbers(header["calibration"])),

@@ -1,8 +1,5 @@
 """The chosen node: its examples, typical first, and the filters that it learnt."""
 
-from pathlib import Path
-
-import numpy as np
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.jobs import Job
@@ -12,7 +9,6 @@ from hdpm_app.views.train.cards import MEANINGS, Card
 from hdpm_app.views.train.examples import Examples
 from hdpm_app.views.train.filters import FilterStrip
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, label, row, tool
-from hdpm_core.dpm.model import Dpm
 from hdpm_core.hierarchy.tree import Node, Tree, node_title
 
 
@@ -32,7 +28,7 @@ class NodePanel(QWidget):
                 self.title,
                 self.meaning,
                 self.examples,
-                row(label("Filters: the outlines it looks for", "heading"), STRETCH, enlarge),
+                row(label("What it looks for", "heading"), STRETCH, enlarge),
                 self.filters,
                 spacing=6,
                 grow=self.examples,
@@ -46,26 +42,25 @@ class NodePanel(QWidget):
         self.meaning.setText(f"{MEANINGS[node.kind]} {_verdict(card)}" if card and node else "")
         self.examples.show_node(node, tree)
         if node is not before:
-            self._draw_filters(node)
+            self._draw_filters(node, tree)
 
-    def _draw_filters(self, node: Node | None) -> None:
+    def _draw_filters(self, node: Node | None, tree: Tree | None) -> None:
         if self._drawing is not None:
             self._drawing.abandon()
-        if node is None or node.fit is None:
+        if tree is None or node is None or node.fit is None:
             self.filters.show_pairs(
                 [], "None: it is not trained" if node and not node.trainable else "Not trained yet"
             )
             return
         self.filters.show_pairs([], "")
-        dpm, folder = node.fit.dpm, self._workspace.training.folder
+        fit, training = node.fit, self._workspace.training
+        folder, self.filters.pretrained = training.folder, training.settings.features != "hog"
         self._drawing = self._workspace.jobs.start(
-            lambda _: _filter_pictures(dpm, folder), self.filters.show_pairs
+            lambda monitor: tasks.filter_pictures(
+                tree, fit, tasks.read_projection(folder) if folder else None, monitor
+            ),
+            lambda pairs: self.filters.show_pairs(pairs, "This needs the images and the pretrained network"),
         )
-
-
-def _filter_pictures(dpm: Dpm, folder: Path | None) -> list[tuple[np.ndarray, np.ndarray]]:
-    extractor = tasks.extractor_for(folder and tasks.read_projection(folder))
-    return [tasks.component_pictures(component, extractor) for component in dpm.components]
 
 
 def _verdict(card: Card) -> str:
