@@ -36,3 +36,24 @@ def demo(tmp_path_factory):
     from hdpm_core.demo.dataset import draw_demo
 
     return draw_demo(tmp_path_factory.mktemp("demo") / "reef")
+
+
+@pytest.fixture(scope="session")
+def downloaded_weights(private_folders):
+    from hdpm_core.base.errors import HdpmError
+    from hdpm_core.features.weights import fetch_weights, weights_file
+
+    try:
+        fetch_weights()
+    except HdpmError as error:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+    return weights_file()
+
+
+@pytest.fixture
+def weights(downloaded_weights, fresh_user_data):
+    """The real pretrained weights, in this test's data folder."""
+    from hdpm_core.features.weights import weights_file
+
+    weights_file().parent.mkdir(parents=True, exist_ok=True)
+    weights_file().hardlink_to(downloaded_weights)

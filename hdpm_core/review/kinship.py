@@ -3,11 +3,10 @@
 import numpy as np
 
 from hdpm_core.dpm.fates import ablation_counts
-from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN
+from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN, similarity_network
 from hdpm_core.hierarchy.tree import ROOT_ID
 from hdpm_core.review.evidence import ClassEvidence
 from hdpm_core.review.retraining import Retrainer
-from hdpm_core.vsn.network import SimilarityNetwork
 
 # Only the boxes near the top of the queue need these measures, which bounds their cost.
 _MOST_PLACED = 400  # labels, and as many detections and boxes of other classes
@@ -63,7 +62,9 @@ def _isolation(weakest_first: np.ndarray, retrainer: Retrainer) -> np.ndarray:
         seed, half = retrainer.settings.seed, _MOST_COMPARED // 2
         rest = np.random.default_rng(seed).permutation(weakest_first[half:])
         rows = np.sort(np.append(weakest_first[:half], rest[:half]))
-        affinity = SimilarityNetwork.build([samples[i].crop for i in rows], seed, retrainer.monitor).affinity
+        affinity = similarity_network(
+            retrainer.data, rows.tolist(), retrainer.settings, retrainer.monitor
+        ).affinity
         mutual = affinity.astype(float) + affinity.T
         np.fill_diagonal(mutual, 0)
         closeness = np.sort(mutual, axis=1)[:, -_NEIGHBOURS:].mean(axis=1)

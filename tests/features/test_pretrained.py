@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from hdpm_core.base.errors import Stopped
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.images import read_image
+from hdpm_core.features import network as network_module
+from hdpm_core.features.dinov2 import Dinov2
+from hdpm_core.features.projection import Projection
+from hdpm_core.features.store import Store
+from hdpm_core.features.tokens import network, tokens_of
+
+pytestmark = pytest.mark.usefixtures("weights")
+
+
+@pytest.fixture
+def photo(shared):
+    return read_image(min((shared / "data/voc-mini/JPEGImages").iterdir()))[:280, :280].copy()
+
+
+def cosines(first, second):
+    return (first * second).sum(axis=-1) / np.linalg.norm(first, axis=-1) / np.linalg.norm(second, axis=-1)
+
+
+def test_every_token_agrees_with_the_reference(shared):
+    tokens = network().tokens(read_image(shared / "reference/hog-input.png")[:98, :126])
+    assert cosines(tokens, np.load(shared / "reference/dinov2-expected.npy")).min() >= 0.999
+
+
+def test_tiles_give_each_token_in_its_place(photo, monkeypatch):
+    whole = network().tokens(photo)
+    monkeypatch.setattr(network_module, "_MOST_TOKENS", 100)
+    monkeypatch.setattr(network_module, "_TILE_SIDE", 12)
+    tiled = network().tokens(photo)
+    in_place = cosines(whole, tiled).mean()
+    assert 0.8 < in_place < 0.999
+    assert all(
+        cosines(whole, np.roll(tiled, step, axis)).mean() < in_place for step in (-1, 1) for axis in (0, 1)
+    )
+
+
+def test_stored_tokens_are_the_computed_ones(photo, monkeypatch):
+    computed = tokens_of(photo, 0.5, Store(10**9))
+    monkeypatch.setattr(network_module.Network, "tokens", None)
+    np.testing.assert_array_equal(tokens_of(photo, 0.5, Store(10**9)), computed)
+
+
+def test_a_stop_is_heeded_inside_the_network(photo):
+    monitor = Monitor()
+
+    def stop_and_compute(image):
+        monitor.stop.set()
+        return network().tokens(image)
+
+    with pytest.raises(Stopped):
+        list(monitor.map(stop_and_compute, [photo]))
+
+
+def test_the_mirror_permutation_follows_the_mirrored_image(photo):
+    plain, mirrored = tokens_of(photo, 1), tokens_of(photo[:, ::-1], 1)
+    extractor = Dinov2(Projection.fit([plain, mirrored], [(plain, mirrored)]))
+    first, second = (
+        extractor.pyramid(image, 1, 3, exact=True).level(5) - extractor.typical
+        for image in (photo, photo[:, ::-1])
+    )
+    assert (
+        cosines(first[:, ::-1, extractor.mirror], second).mean()
+        > cosines(first[:, ::-1], second).mean() + 0.1
+    )
+
+
+@pytest.mark.parametrize("size", [(1, 1), (5, 280), (280, 20)])
+def test_any_size_of_image_has_a_pyramid_whose_bytes_are_its_floats(photo, size):
+    extractor = Dinov2(Projection.fit([tokens_of(photo, 0.5)], []))
+    floats, rounded = (
+        extractor.pyramid(photo[: size[0], : size[1]], 1, 3, exact=exact).cells for exact in (True, False)
+    )
+    assert (
+        len(floats)
+        and (np.abs(rounded * extractor.byte_steps - floats) <= 0.501 * extractor.byte_steps).all()
+    )
