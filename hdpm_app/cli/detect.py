@@ -47,7 +47,7 @@ def detect(
         bool,
         typer.Option(
             "--no-box-regression",
-            help="Do not fit boxes to the parts. HDPM's models still merge agreeing windows.",
+            help="Do not move boxes to the object's edges. HDPM's models still merge agreeing windows.",
         ),
     ] = False,
     zoom: Annotated[
@@ -67,15 +67,16 @@ def detect(
     as_json: JsonFlag = False,
 ) -> None:
     """Find objects in images."""
+    from hdpm_app.cli.opening import open_model, run_header
     from hdpm_core.data.images import read_image
     from hdpm_core.export.exporting import export_detections
     from hdpm_core.export.findings import Finding, Photo, Results
-    from hdpm_core.runs.model_file import load_model
 
-    _check_export(to, out, overwrite)
+    run = run_header(model_path)
+    _check_export(to, out, overwrite, [*map(Path, places), *([run.dataset_path] if run else [])])
     if not 1 <= zoom <= _MOST_ZOOM:
         raise HdpmError(f"--zoom must be from 1 to {_MOST_ZOOM}, not {zoom:g}.")
-    model = load_model(model_path)
+    model = open_model(model_path)
     if min_score is not None and (math.isnan(min_score) or (model.calibrated and not 0 <= min_score <= 1)):
         wanted = "a probability from 0 to 1" if model.calibrated else "a number"
         raise HdpmError(f"For {model_path}, --min-score must be {wanted}, not {min_score:g}.")
@@ -94,7 +95,11 @@ def detect(
     with monitored() as monitor:
         model.prepare(monitor)
         # One image is spread over the cores; several get a core each.
-        outcomes = [detect_in(names[0])] if len(names) == 1 else monitor.map(detect_in, names, "Detecting")
+        outcomes = (
+            [monitor.call(detect_in, names[0])]
+            if len(names) == 1
+            else monitor.map(detect_in, names, "Detecting")
+        )
         findings = {}
         for name, outcome in zip(names, outcomes, strict=True):
             if isinstance(outcome, HdpmError):
@@ -118,17 +123,24 @@ def detect(
         note("Nothing was found. A lower --min-score shows weaker detections.")
 
 
-def _check_export(to: str | None, out: Path | None, overwrite: bool) -> None:
-    """Before the search, which may be long."""
-    from hdpm_core.export.forms import Occupied, check_place
+def _check_export(to: str | None, out: Path | None, overwrite: bool, sources: Sequence[Path]) -> None:
+    """Before the search, which may be long. `sources` are the places searched, and the run's dataset."""
+    from hdpm_core.export.forms import EXPORTS, Occupied, check_place
 
     if (to is None) != (out is None):
         raise HdpmError("An export needs both --to and --out.")
-    if to and out:
-        try:
-            check_place(out, to, overwrite=overwrite)
-        except Occupied as error:
-            raise HdpmError(f"{error} Choose another place, or add --overwrite.") from None
+    if to is None or out is None:
+        return
+    for source in sources if EXPORTS[to].holds_images else ():
+        # In a dataset, the copies would be trained on, and the model's guesses taken for labels.
+        if Path(os.path.realpath(out)).is_relative_to(os.path.realpath(source)):
+            raise HdpmError(
+                f"{out} is inside {source}, which would then hold copies of the images. Choose another --out."
+            )
+    try:
+        check_place(out, to, overwrite=overwrite)
+    except Occupied as error:
+        raise HdpmError(f"{error} Choose another place, or add --overwrite.") from None
 
 
 def _print(names: Sequence[str], results: "Results", as_json: bool) -> None:

@@ -1,7 +1,9 @@
 """hdpm evaluate"""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +11,9 @@ from hdpm_app.cli.output import MODEL_HELP, JsonFlag, note, show_json, show_tabl
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.classes import class_key
+
+if TYPE_CHECKING:
+    from hdpm_core.data.dataset import ImageRecord
 
 
 def evaluate(
@@ -22,20 +27,22 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Measure a model's average precision, in percent."""
+    from hdpm_app.cli.opening import open_model
     from hdpm_core.data.opening import open_dataset
     from hdpm_core.evaluation.bootstrap import paired_gain
     from hdpm_core.runs.evaluating import outcomes_by_class
-    from hdpm_core.runs.model_file import load_model
 
-    model, rival = load_model(model_path), load_model(against) if against else None
+    model, rival = open_model(model_path), open_model(against) if against else None
     if rival and not set(map(class_key, model.class_names)) & set(map(class_key, rival.class_names)):
         raise HdpmError(f"{model_path} and {against} have no class in common.")
     with monitored() as monitor:
         dataset = open_dataset(folder, monitor)
-        if edited := {image.name for image in dataset.split(split)}.intersection(dataset.edited_images):
-            note(f"Images of this split whose unsaved edits are applied: {len(edited)}.")
+        for remark in dataset.edit_remarks(images := dataset.split(split)):
+            note(remark)
         found = outcomes_by_class(model.root_only() if root_only else model, dataset, split, monitor)
         others = outcomes_by_class(rival, dataset, split, monitor) if rival else {}
+    for path in filter(None, (model_path, against)):
+        _warn_if_trained_on(path, images)
     baselines = {dataset.resolve_class(name): outcomes for name, outcomes in others.items()}
     classes: dict[str, dict[str, object]] = {}
     rows = []
@@ -53,3 +60,14 @@ def evaluate(
     else:
         more = ["other's AP", "gain", "95% interval"] if rival else []
         show_table(["class", "AP", "11-point AP", *more], rows, numbers=range(1, 6))
+
+
+def _warn_if_trained_on(path: Path, images: Sequence["ImageRecord"]) -> None:
+    """Training takes in the val split too, which is easily forgotten. Only a run knows its images."""
+    from hdpm_core.runs.assessing import count_trained_on, provenance
+    from hdpm_core.runs.folder import load_run
+
+    with suppress(HdpmError):
+        samples = [sample for tree in load_run(path).trees.values() for sample in tree.samples]
+        if count := count_trained_on(samples, images):
+            note(f"{path}: {provenance(count)}")

@@ -6,6 +6,7 @@ from typing import Any
 
 import typer
 
+from hdpm_app.cli.opening import run_header
 from hdpm_app.cli.output import INTERRUPTED, note, show, show_table
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError, Stopped
@@ -13,7 +14,7 @@ from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.events import NodeDone, TreeEvent
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, node_title
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, node_title, short_title
 from hdpm_core.runs.folder import Run
 from hdpm_core.runs.recorder import OtherRun
 from hdpm_core.runs.training import train
@@ -31,6 +32,8 @@ def train_and_show(
     **options: Any,
 ) -> Run:
     """`options` are those of `train`."""
+    if not overwrite and (earlier := run_header(out)) and _choices(earlier.settings) == _choices(settings):
+        settings = earlier.settings  # a preset may have changed since, and the same command must resume
     try:
         with monitored(_translate) as monitor:
             run = train(dataset, class_names, out, settings, monitor, overwrite=overwrite, **options)
@@ -45,6 +48,11 @@ def train_and_show(
     for name, reason in run.header.skipped.items():
         show(f"Left out {name}. {reason}")
     return run
+
+
+def _choices(settings: Settings) -> tuple[object, ...]:
+    """What the command's options set."""
+    return settings.preset, settings.features, settings.max_depth, settings.seed
 
 
 def _translate(event: Event) -> list[Event]:
@@ -67,7 +75,7 @@ def _show_tree(tree: Tree) -> None:
     selected = tree.selection.node_ids if tree.selection else ()
     rows = [
         (
-            "  " * (node.depth - 1) + node_title(node.id).rpartition(" › ")[2].capitalize(),
+            "  " * (node.depth - 1) + short_title(node.id),
             str(len(node.members)),
             _ap(tree, node),
             "selected" if node.id in selected else "" if node.trainable else "too few to train",

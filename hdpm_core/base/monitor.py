@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from hdpm_core.base.errors import Stopped
@@ -32,26 +33,26 @@ class Monitor:
         if self.stop.is_set():
             raise Stopped
 
+    def call(self, function: Callable[[Item], Result], item: Item) -> Result:
+        """`function(item)` on this thread, with `check_stop` heeding the stop flag."""
+        self.check()
+        token = _task_monitor.set(self)
+        try:
+            return function(item)
+        finally:
+            _task_monitor.reset(token)
+
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], task: str | None = None
     ) -> Iterator[Result]:
         """`parallel_map` that heeds the stop flag, and reports progress if the task has a name."""
-
-        def run(item: Item) -> Result:
-            self.check()
-            token = _task_monitor.set(self)
-            try:
-                return function(item)
-            finally:
-                _task_monitor.reset(token)
-
-        for done, result in enumerate(parallel_map(run, items), start=1):
+        for done, result in enumerate(parallel_map(partial(self.call, function), items), start=1):
             if task is not None:
                 self.report(Progress(task, done, len(items)))
             yield result
 
 
 def check_stop() -> None:
-    """For long work deep inside a task of `Monitor.map`: raise `Stopped` if that monitor's flag is set."""
+    """For long work deep inside `Monitor.call` or `map`: raise `Stopped` if that monitor's flag is set."""
     if monitor := _task_monitor.get(None):
         monitor.check()

@@ -1,7 +1,7 @@
 """A dataset in memory, whatever its form on disk."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.wording import some
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.images import read_image
 
 SPLITS = ("train", "val", "test")
 SAME_SUGGESTION = 0.5  # intersection over union
+_NAMES_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,13 @@ class Dataset:
             for image in self.images
             if (image.checked or image.labels) and image.split in ("train", "val")
         )
+
+    def edit_remarks(self, images: Sequence[ImageRecord]) -> Iterator[str]:
+        """Sentences on where these images differ from their files, by the user's edits and verdicts."""
+        if edited := sorted({image.name for image in images}.intersection(self.edited_images)):
+            yield f"Using your unsaved edits to {some(edited, _NAMES_SHOWN)}."
+        if names := [image.name for image in images if any(label.excluded for label in image.labels)]:
+            yield f"Leaving out the boxes that you excluded in {some(names, _NAMES_SHOWN)}."
 
     def resolve_class(self, name: str) -> str:
         """The dataset's own spelling of a class."""

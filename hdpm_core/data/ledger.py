@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from hdpm_core.base.wording import some
 from hdpm_core.data.annotations import Annotation
 from hdpm_core.data.classes import Spellings, tidy
 from hdpm_core.data.dataset import Dataset, ImageRecord, Problem
@@ -14,7 +15,6 @@ from hdpm_core.data.labels import mark_usable, unusable_problems
 from hdpm_core.data.merging import Edit
 from hdpm_core.data.notes import NO_NOTE, Marks, Note
 from hdpm_core.data.reading import DatasetFiles, is_labelled, labels_in
-from hdpm_core.data.splits import some
 
 
 class Ledger:

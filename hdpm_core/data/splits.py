@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
+from hdpm_core.base.wording import some
 from hdpm_core.data.annotations import Findings
 from hdpm_core.data.dataset import ImageRecord, Problem
 from hdpm_core.data.folders import folded, shared_start
@@ -74,11 +75,6 @@ def file_split(stem: str) -> str:
 def folder_split(folders: Sequence[str]) -> str:
     """The split named by the innermost of `folders` that names one, or ""."""
     return next(filter(None, map(split_named, reversed(folders))), "")
-
-
-def some(names: Sequence[str], shown: int = 3) -> str:
-    """The first few names, and how many more there are."""
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
 def _automatic_split(image: ImageRecord) -> str:

@@ -9,6 +9,7 @@ from hdpm_core.evaluation.precision import Outcomes
 
 RESAMPLES = 1000
 CONFIDENCE = 0.95
+_VALUES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ def paired_gain(
     draws = np.array(
         [np.bincount(random.integers(images, size=images), minlength=images) for _ in range(resamples)]
     )
-    gains = np.array([_resampled_ap(new, draws) - _resampled_ap(old, draws) for old, new in pairs])
+    aps = np.array([[resampled_aps(o.images, o.hits, o.positives, draws) for o in pair] for pair in pairs])
+    gains = aps[:, 1] - aps[:, 0]
     # A draw without a class's objects says nothing about that class.
     classes_shown = (positives @ draws.T > 0).sum(axis=0)
     means = gains.sum(axis=0)[classes_shown > 0] / classes_shown[classes_shown > 0]
@@ -68,16 +70,20 @@ def paired_gain(
     return Gain(float(points), float(low), float(high))
 
 
-def _resampled_ap(outcomes: Outcomes, draws: np.ndarray) -> np.ndarray:
-    """AP (r,) when each image counts as many times as a row of `draws` (r, images) says."""
-    ranks = np.flatnonzero(outcomes.hits)
-    if len(ranks) == 0:
-        return np.zeros(len(draws))
-    images = outcomes.images[: ranks[-1] + 1]  # what follows the last hit cannot change AP
+def resampled_aps(
+    images: np.ndarray, hits: np.ndarray, positives: np.ndarray, draws: np.ndarray
+) -> np.ndarray:
+    """All-point AP (r,) when each image counts as many times as a row of `draws` (r, images) says.
+
+    `images` and `hits` (m,) are of the detections, best first. `positives` counts each image's boxes.
+    """
+    ranks = np.flatnonzero(hits)
+    images = images[: ranks.max(initial=-1) + 1]  # what follows the last hit cannot change AP
     areas = []
-    for counts in draws:
-        weights = counts[images]
-        hits = weights[ranks]
-        precision = np.cumsum(hits) / np.maximum(np.cumsum(weights)[ranks], 1)
-        areas.append(np.maximum.accumulate(precision[::-1]) @ hits[::-1])
-    return 100 * np.array(areas) / np.maximum(draws @ outcomes.positives, 1)
+    for counts in np.array_split(draws, 1 + len(draws) * len(images) // _VALUES_AT_ONCE):
+        weights = counts[:, images]
+        found = weights[:, ranks]
+        precision = found.cumsum(axis=1) / weights.cumsum(axis=1)[:, ranks].clip(min=1)
+        best_from_here = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+        areas.append((best_from_here * found).sum(axis=1, dtype=float))
+    return 100 * np.concatenate(areas) / (draws @ positives).clip(min=1)

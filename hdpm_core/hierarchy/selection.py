@@ -3,6 +3,7 @@
 import numpy as np
 
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.evaluation.bootstrap import resampled_aps
 from hdpm_core.hierarchy.tree import ROOT_ID, NodeKind, Selection, Tree
 from hdpm_core.hierarchy.validation import Validation
 
@@ -25,7 +26,8 @@ def select_nodes(tree: Tree, validation: Validation, seed: int, monitor: Monitor
     def aps_with(node_ids: list[str]) -> np.ndarray:
         monitor.check()
         outcomes = validation.outcomes_together([fits[node_id] for node_id in node_ids])
-        return resampled_aps(outcomes, validation.positives, counts)
+        ranked = outcomes[np.argsort(-outcomes["score"], kind="stable")]
+        return resampled_aps(ranked["image"], ranked["hit"], validation.positives, counts)
 
     chosen = [ROOT_ID]
     aps = [aps_with(chosen)]
@@ -44,14 +46,3 @@ def select_nodes(tree: Tree, validation: Validation, seed: int, monitor: Monitor
 
 def _helps(gains: np.ndarray) -> bool:
     return bool(gains[0] >= _LEAST_GAIN and (gains[1:] > 0).mean() >= _CONFIDENCE)
-
-
-def resampled_aps(outcomes: np.ndarray, positives: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """All-point AP in percent for each row of `counts` (resamples, images): how often each image is drawn."""
-    outcomes = outcomes[np.argsort(-outcomes["score"], kind="stable")]
-    hits = np.flatnonzero(outcomes["hit"])
-    weights = counts[:, outcomes["image"][: hits.max(initial=-1) + 1]]
-    found = weights[:, hits]
-    precision = found.cumsum(axis=1) / weights.cumsum(axis=1)[:, hits].clip(min=1)
-    best_from_here = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-    return 100 * (best_from_here * found).sum(axis=1, dtype=float) / (counts @ positives).clip(min=1)

@@ -10,6 +10,7 @@ import numpy as np
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.data.digests import content_digest
 from hdpm_core.dpm.scenes import Positive, Scene
 from hdpm_core.dpm.suppression import tolerated_cover
 from hdpm_core.evaluation.matching import Truth
@@ -128,13 +129,6 @@ class TrainingSet:
 
     def trained_on(self, members: Iterable[int], *, with_held_out: bool = False) -> list[Positive]:
         return [self.positives[i] for i in sorted(members) if with_held_out or not self.samples[i].held_out]
-
-
-def content_digest(record: ImageRecord) -> str:
-    try:
-        return hashlib.sha256(record.path.read_bytes()).hexdigest()
-    except OSError as error:
-        raise HdpmError(f"Cannot read the image {record.path}: {error.strerror}.") from error
 
 
 def _read_unchanged(record: ImageRecord, content: str) -> np.ndarray:

@@ -105,6 +105,11 @@ def node_title(node_id: str) -> str:
     return " › ".join(steps).capitalize() or "All examples"
 
 
+def short_title(node_id: str) -> str:
+    """Its last step, for where the parents are in sight."""
+    return node_title(node_id).rpartition(" › ")[2].capitalize()
+
+
 @dataclass(frozen=True)
 class Selection:
     """The nodes that make up the detector, in the order in which they were added, starting with the root."""

@@ -5,7 +5,7 @@ from copy import copy
 from xml.etree.ElementTree import Element
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Sample, Tree, node_title
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Sample, Tree, node_title, short_title
 from hdpm_core.report.gallery import Subject, captioned, thumbnails
 from hdpm_core.report.markup import remark, tag
 from hdpm_core.review.outliers import rank_outliers
@@ -22,7 +22,7 @@ def sub_categories(tree: Tree, anchor: str, monitor: Monitor) -> Iterator[Elemen
     selected = tree.selection.node_ids if tree.selection else ()
 
     def branch(node: Node) -> Element:
-        title = ("✓ " if node.id in selected else "") + node_title(node.id).rpartition(" › ")[2].capitalize()
+        title = ("✓ " if node.id in selected else "") + short_title(node.id)
         card = tag(
             "a",
             *map(copy, members[node.id][:1]),

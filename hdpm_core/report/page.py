@@ -13,7 +13,8 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.report.accuracy import accuracy
 from hdpm_core.report.hierarchy import outliers, sub_categories
 from hdpm_core.report.markup import remark, table, tag
-from hdpm_core.runs.assessing import Assessment, Scan, assess, scan, scored_images
+from hdpm_core.runs.assessing import Assessment, Scan, assess, scan
+from hdpm_core.runs.evaluating import scored_images
 from hdpm_core.runs.folder import Run
 
 

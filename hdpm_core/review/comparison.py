@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
+from hdpm_core.data.digests import content_digests, data_digest
 from hdpm_core.hierarchy.training_set import positive_labels
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.hierarchy.validation import Validation
-from hdpm_core.review.retraining import Retrainer, content_digests
+from hdpm_core.review.retraining import Retrainer
 from hdpm_core.runs.folder import Run, is_run, load_run, read_header
-from hdpm_core.runs.training import data_digest
 
 
 @dataclass(frozen=True)

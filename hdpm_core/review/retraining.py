@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.digests import content_digests
 from hdpm_core.dpm.latent import FITTED_OVERLAP, best_windows
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
@@ -20,11 +20,11 @@ from hdpm_core.dpm.trainer import Job, OnRound
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.extractors import extractor_for
-from hdpm_core.features.weights import fetch_weights
-from hdpm_core.hierarchy.training_set import TrainingImage, TrainingSet, content_digest
+from hdpm_core.hierarchy.training_set import TrainingImage, TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node
 from hdpm_core.hierarchy.validation import Validation
 from hdpm_core.runs.folder import Run, read_projection
+from hdpm_core.runs.run_features import require_weights
 
 _ROUNDS = (1, 2)  # with the best samples, then with all
 _LAST_ROUND_IMAGES = 300
@@ -39,7 +39,7 @@ class Retrainer:
         self.tree, self.settings, self.monitor = tree, settings, monitor
         self.contents = content_digests(records, monitor)
         if (projection := read_projection(run.folder)) is not None:
-            fetch_weights(monitor)
+            require_weights(monitor)
         self._extractor = extractor_for(projection)
         cache = PyramidCache(self._extractor, cache_limit())
         while True:  # again, without them, if some images turn out to be damaged
@@ -115,23 +115,3 @@ class Retrainer:
             del self.contents[image.record.name]
             return False
         return True
-
-
-def content_digests(records: Sequence[ImageRecord], monitor: Monitor) -> dict[str, str]:
-    """By name, for the images that can be read. A file is read again only when it has changed."""
-
-    def digest(record: ImageRecord) -> str | None:
-        try:
-            status = record.path.stat()
-            return _digest_of(replace(record, labels=()), status.st_size, status.st_mtime_ns)
-        except (OSError, HdpmError):
-            monitor.report(Notice(f"Cannot read the image {record.path}. It is left out."))
-            return None
-
-    digests = monitor.map(digest, records, "Reading images")
-    return {record.name: content for record, content in zip(records, digests, strict=True) if content}
-
-
-@lru_cache(maxsize=200_000)
-def _digest_of(record: ImageRecord, size: int, modified: int) -> str:
-    return content_digest(record)

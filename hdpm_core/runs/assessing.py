@@ -3,14 +3,11 @@
 `scan` is the slow step. `assess` is quick, so it can follow the labels as they are corrected.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
-
-import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
@@ -20,16 +17,13 @@ from hdpm_core.data.images import read_header
 from hdpm_core.evaluation.bootstrap import Gain, paired_gain
 from hdpm_core.evaluation.mistakes import Mistake, false_alarms, misses
 from hdpm_core.evaluation.precision import Outcomes, PrecisionRecall
-from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.store import Store
-from hdpm_core.hierarchy.detector import LOWEST_MARGIN, ClassModel, Detection, Model
+from hdpm_core.hierarchy.detector import ClassModel, Model
 from hdpm_core.hierarchy.pooling import pool
-from hdpm_core.hierarchy.tree import Tree
-from hdpm_core.runs.evaluating import split_truths
+from hdpm_core.hierarchy.tree import Sample, Tree
+from hdpm_core.runs.evaluating import Found, scored_images, search_images, truths_in
 from hdpm_core.runs.folder import is_run, load_run
 from hdpm_core.runs.model_file import load_model
 
-Found = tuple[np.ndarray, np.ndarray]  # boxes (n, 4) and scores (n,)
 Scan = dict[Path, list[Found]]  # by image: what the first node finds, then the first two together, and so on
 
 
@@ -76,13 +70,7 @@ class Assessment:
 
     @property
     def provenance(self) -> str:
-        """A sentence on whether the figures can be trusted for new images."""
-        if self.trained_on is None:
-            unknown = "A model file does not say which images it trained on."
-            return f"{unknown} If on these, its figures are too high."
-        if self.trained_on:
-            return f"The model trained on {self.trained_on:,} of these images, so its figures are too high."
-        return "The model trained on none of these objects."
+        return provenance(self.trained_on)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +103,7 @@ def scan(
     monitor: Monitor,
     task: str = "Evaluating",
 ) -> None:
-    """Search the images `wanted` for each class, and add to `scans` what it lacks, image by image.
-
-    An unreadable image is an error, since AP would be wrong.
-    """
+    """Search the images `wanted` for each class, and add to `scans` what it lacks, image by image."""
     entries = {name: _class_model(model, name) for name in wanted}
     missing: dict[Path, tuple[ImageRecord, list[str]]] = {}
     for name, records in wanted.items():
@@ -137,40 +122,13 @@ def scan(
             for node in entry.nodes
         ),
     )
-    apart.prepare(monitor)
-    store = (
-        Store(cache_limit()) if model.projection else None
-    )  # the next model need not run the network again
-
-    def search(job: tuple[ImageRecord, list[str]]) -> dict[str, list[Found]]:
-        record, names = job
-        by_node = defaultdict(list)
-        for each in apart.detect(
-            record.read(), min_score=0 if model.calibrated else LOWEST_MARGIN, store=store
-        ):
-            by_node[each.class_name].append(each)
-        return {
-            name: _steps(entries[name], [by_node[f"{node.id} {name}"] for node in entries[name].nodes])
-            for name in names
-        }
-
-    for path, found in zip(missing, monitor.map(search, list(missing.values()), task), strict=True):
-        for name, steps in found.items():
-            scans[name][path] = steps
-
-
-def _steps(entry: ClassModel, by_node: list[list[Detection]]) -> list[Found]:
-    found = [
-        (np.array([each.box for each in own]).reshape(-1, 4), np.array([each.score for each in own]))
-        for own in by_node
-    ]
-    return [pool(found[: count + 1], entry.most_covered)[:2] for count in range(len(found))]
-
-
-def scored_images(dataset: Dataset, split: str, class_name: str) -> list[ImageRecord]:
-    """Those of the split in which every object of the class has its box."""
-    records = dataset.split(split)
-    return [records[index] for index in split_truths(dataset, split, class_name)]
+    searched = search_images(apart, [record for record, _ in missing.values()], monitor, task)
+    for (record, names), found in zip(missing.values(), searched, strict=True):
+        for name in names:
+            by_node = [found[f"{node.id} {name}"] for node in entries[name].nodes]
+            scans[name][record.path] = [
+                pool(by_node[: last + 1], entries[name].most_covered)[:2] for last in range(len(by_node))
+            ]
 
 
 def assess(
@@ -178,7 +136,7 @@ def assess(
 ) -> Assessment:
     """`found` covers the `scored_images`. `tree` is the model's own, if its run is at hand."""
     entry, images = _class_model(model, class_name), scored_images(dataset, split, class_name)
-    truths = list(split_truths(dataset, split, class_name).values())
+    truths = truths_in(images, dataset, class_name)
     outcomes = [
         Outcomes.of([found[image.path][step] for image in images], truths) for step in range(len(entry.nodes))
     ]
@@ -198,21 +156,30 @@ def assess(
         whole,
         false_alarms(whole, images, dataset.resolve_class(class_name), entry.threshold),
         misses(whole, images, truths, entry.threshold),
-        count_trained_on(tree, images) if tree else None,
+        count_trained_on(tree.samples, images) if tree else None,
     )
 
 
-def count_trained_on(tree: Tree, images: Sequence[ImageRecord]) -> int:
-    """How many images gave the tree an example, whatever their split is now and wherever they were copied."""
-    boxes = {(sample.image, sample.box) for sample in tree.samples}
+def count_trained_on(samples: Sequence[Sample], images: Sequence[ImageRecord]) -> int:
+    """How many images gave one of the samples, whatever their split is now and wherever they were copied."""
+    boxes = {(sample.image, sample.box) for sample in samples}
     fingerprints = set()
-    for path in {sample.path for sample in tree.samples}:
+    for path in {sample.path for sample in samples}:
         with suppress(HdpmError):
             fingerprints.add(read_header(path).fingerprint)
     return sum(
         image.fingerprint in fingerprints or any((image.name, label.box) in boxes for label in image.labels)
         for image in images
     )
+
+
+def provenance(trained_on: int | None) -> str:
+    """A sentence on whether figures can be trusted for new images."""
+    if trained_on is None:
+        return "A model file does not say which images it trained on. If on these, its figures are too high."
+    if trained_on:
+        return f"The model trained on {trained_on:,} of these images, so its figures are too high."
+    return "The model trained on none of these objects."
 
 
 def _class_model(model: Model, class_name: str) -> ClassModel:

@@ -7,13 +7,14 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.digests import content_digest
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.extractors import extractor_for
 from hdpm_core.hierarchy.detector import ClassModel
 from hdpm_core.hierarchy.events import NodeDone, TreeStarted
 from hdpm_core.hierarchy.growth import Growth, seedling
-from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingImage, TrainingSet
+from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingImage, TrainingSet, require_boxes
 from hdpm_core.hierarchy.transplant import can_transplant
 from hdpm_core.hierarchy.tree import ROOT_ID, Tree
 from hdpm_core.runs.folder import is_run, read_class_tree, read_header, read_projection
@@ -45,6 +46,8 @@ def train_class(
     resumed = resumed if resumed and resumed.nodes[ROOT_ID].fit else None
     earlier = None if resumed else _parent_tree(recorder, monitor)
     while True:  # again, without them, if some images turn out to be damaged
+        if reason := why_too_few_boxes(records, name):
+            raise Untrainable(reason)
         data = TrainingSet.gather(records, contents, name, settings, cache, like=resumed or earlier)
         if earlier and not can_transplant(earlier, data):
             monitor.report(
@@ -55,7 +58,7 @@ def train_class(
         _require_large_enough(name, data)
         # Before the features are computed, so that there is something to see.
         save_then_report(TreeStarted(resumed or seedling(name, data), 0.0))
-        if not (broken := _compute_features(data, monitor)):
+        if not (broken := _compute_features(data, contents, monitor)):
             break
         records = [record for record in records if record.name not in broken]
     for remark in _remarks(name, data, cache):
@@ -68,6 +71,14 @@ def train_class(
         growth.start_from(earlier)
         on_root(growth.root_model())
     return growth.grow()
+
+
+def why_too_few_boxes(records: list[ImageRecord], name: str) -> str | None:
+    try:
+        require_boxes(records, name)
+    except HdpmError as error:
+        return str(error)
+    return None
 
 
 def _parent_tree(recorder: ClassRecorder, monitor: Monitor) -> Tree | None:
@@ -95,13 +106,16 @@ def _taken_up(tree: Tree, data: TrainingSet) -> Tree:
     return replace(tree, samples=data.samples)
 
 
-def _compute_features(data: TrainingSet, monitor: Monitor) -> set[str]:
+def _compute_features(data: TrainingSet, contents: dict[str, str], monitor: Monitor) -> set[str]:
     """Fill the cache. Returns the names of the images that turned out to be damaged."""
 
     def compute(image: TrainingImage) -> str | None:
         try:
             image.scene.pyramid()
         except HdpmError as error:
+            # Only a file that is as the run found it is damaged for good. One that has gone may come back.
+            if content_digest(image.record) != contents[image.record.name]:
+                raise
             monitor.report(Notice(f"{error} Training goes on without it."))
             return image.record.name
         return None

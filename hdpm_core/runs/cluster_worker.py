@@ -16,6 +16,7 @@ from hdpm_core.runs.class_training import train_class
 from hdpm_core.runs.folder import RunHeader, class_folder, read_projection
 from hdpm_core.runs.model_file import RUN_MODEL, save_model
 from hdpm_core.runs.recorder import ClassRecorder
+from hdpm_core.runs.run_features import require_weights
 from hdpm_core.runs.tickets import Recalled, holding_class
 
 _IMAGES_LOOKED_FOR = 1000
@@ -67,12 +68,11 @@ def train_on_worker(program: str, packed_order: bytes, name: str) -> None:
         if model_path(run, header, name).exists():
             return
         pass_on(Notice(f"Training {name} on the worker {worker.name}."))
+        monitor = Monitor(pass_on, Recalled(order.ticket))
         if (projection := read_projection(run)) is not None:
-            from hdpm_core.features.tokens import network
-
-            network()  # so that missing weights are not taken for bad images
+            require_weights(monitor)
         recorder = ClassRecorder(run, header, name, projection)
-        model = train_class(recorder, order.records, order.contents, Monitor(pass_on, Recalled(order.ticket)))
+        model = train_class(recorder, order.records, order.contents, monitor)
         save_model(Model((model,), projection), model_path(run, header, name))
 
 

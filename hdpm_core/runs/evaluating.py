@@ -1,5 +1,8 @@
 """A model's accuracy on a dataset's split."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
@@ -12,6 +15,8 @@ from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.detector import LOWEST_MARGIN, Model
 
+Found = tuple[np.ndarray, np.ndarray]  # boxes (n, 4) and scores (n,), best first
+
 
 def evaluate(
     model: Model,
@@ -20,13 +25,9 @@ def evaluate(
     monitor: Monitor | None = None,
     *,
     exact: bool = False,
-    box_regression: bool = True,
 ) -> dict[str, PrecisionRecall]:
-    """A curve for each of the model's classes that the split shows.
-
-    An unreadable image is an error, since AP would be wrong.
-    """
-    found = outcomes_by_class(model, dataset, split, monitor, exact=exact, box_regression=box_regression)
+    """A curve for each of the model's classes that the split shows."""
+    found = outcomes_by_class(model, dataset, split, monitor, exact=exact)
     return {name: outcomes.curve for name, outcomes in found.items()}
 
 
@@ -37,48 +38,62 @@ def outcomes_by_class(
     monitor: Monitor | None = None,
     *,
     exact: bool = False,
-    box_regression: bool = True,
 ) -> dict[str, Outcomes]:
     """What became of each detection; see `evaluate`."""
-    records = dataset.split(split)
-    monitor, truths, mistakes = monitor or Monitor(), {}, []
+    monitor, wanted, mistakes = monitor or Monitor(), {}, []
     for name in model.class_names:
         try:
-            truths[name] = split_truths(dataset, split, name)
+            wanted[name] = scored_images(dataset, split, name)
         except HdpmError as error:
             mistakes.append(error)
-    if not truths:
+    if not wanted:
         raise mistakes[0]
     for mistake in mistakes:
         monitor.report(Notice(str(mistake)))
+    images = {image.path: image for own in wanted.values() for image in own}
+    searched = search_images(model, list(images.values()), monitor, "Evaluating", exact=exact)
+    found = dict(zip(images, searched, strict=True))
+    return {
+        name: Outcomes.of([found[image.path][name] for image in own], truths_in(own, dataset, name))
+        for name, own in wanted.items()
+    }
+
+
+def scored_images(dataset: Dataset, split: str, class_name: str) -> list[ImageRecord]:
+    """Those of the split in which every object of the class has its box. Some box must be there to find."""
+    images, name = dataset.split(split), dataset.resolve_class(class_name)
+    complete = [image for image in images if image.is_complete_for(name)]
+    if not any(Truth.of(image, name).positives for image in complete):
+        raise HdpmError(
+            f"The {split} split of {dataset.root} has no fully labelled image with {name!r} to find."
+        )
+    return complete
+
+
+def truths_in(images: Sequence[ImageRecord], dataset: Dataset, class_name: str) -> list[Truth]:
+    """`class_name` may be spelt as the model has it."""
+    name = dataset.resolve_class(class_name)
+    return [Truth.of(image, name) for image in images]
+
+
+def search_images(
+    model: Model, images: Sequence[ImageRecord], monitor: Monitor, task: str, *, exact: bool = False
+) -> Iterator[dict[str, Found]]:
+    """For each image and class, all that the model finds at any score.
+
+    An unreadable image is an error, since AP would be wrong.
+    """
     model.prepare(monitor)
     min_score = 0 if model.calibrated else LOWEST_MARGIN
     store = Store(cache_limit()) if model.projection else None  # the network runs once for all models
 
-    def detect(record: ImageRecord) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        detections = model.detect(
-            record.read(), min_score=min_score, exact=exact, box_regression=box_regression, store=store
-        )
-        by_class = {name: [d for d in detections if d.class_name == name] for name in truths}
+    def search(image: ImageRecord) -> dict[str, Found]:
+        boxes, scores = defaultdict(list), defaultdict(list)
+        for each in model.detect(image.read(), min_score=min_score, exact=exact, store=store):
+            boxes[each.class_name].append(each.box)
+            scores[each.class_name].append(each.score)
         return {
-            name: (np.array([d.box for d in own]), np.array([d.score for d in own]))
-            for name, own in by_class.items()
+            name: (np.reshape(boxes[name], (-1, 4)), np.array(scores[name])) for name in model.class_names
         }
 
-    found = list(monitor.map(detect, records, "Evaluating"))
-    return {
-        name: Outcomes.of([found[index][name] for index in known], list(known.values()))
-        for name, known in truths.items()
-    }
-
-
-def split_truths(dataset: Dataset, split: str, class_name: str) -> dict[int, Truth]:
-    """By index in the split, for the images in which every object of the class has its box."""
-    name = dataset.resolve_class(class_name)
-    records = enumerate(dataset.split(split))
-    truths = {index: Truth.of(record, name) for index, record in records if record.is_complete_for(name)}
-    if not any(truth.positives for truth in truths.values()):
-        raise HdpmError(
-            f"The {split} split of {dataset.root} has no fully labelled image with {name!r} to find."
-        )
-    return truths
+    return monitor.map(search, images, task)

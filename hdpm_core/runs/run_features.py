@@ -14,13 +14,19 @@ from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.projection import Projection
 from hdpm_core.features.scale import PRETRAINED_SCALE
 from hdpm_core.features.store import Store
-from hdpm_core.features.weights import fetch_weights
+from hdpm_core.features.weights import fetch_weights, read_weights
 from hdpm_core.runs.folder import is_run, read_projection
 from hdpm_core.runs.recorder import Recorder
 
 _SAMPLED_IMAGES = 128
 _MIRRORED_IMAGES = 8
 _SMALLEST_SIDE = 224  # pixels: a thumbnail alone has too few tokens
+
+
+def require_weights(monitor: Monitor) -> None:
+    """Fetch and check them before any image is read, or bad weights would be taken for bad images."""
+    fetch_weights(monitor)
+    read_weights()
 
 
 def settle_projection(
@@ -34,7 +40,7 @@ def settle_projection(
     own when it resumes, and takes its parent's."""
     if settings.features == "hog":
         return
-    fetch_weights(monitor)
+    require_weights(monitor)
     if recorder.projection is None:
         parent = recorder.header.parent
         inherited = read_projection(parent) if parent and is_run(parent) else None
@@ -43,9 +49,8 @@ def settle_projection(
 
 def fit_projection(records: Sequence[ImageRecord], contents: dict[str, str], monitor: Monitor) -> Projection:
     """It depends on the images alone, so that other classes and other seeds find their pyramids cached."""
-    from hdpm_core.features.tokens import network, tokens_of
+    from hdpm_core.features.tokens import tokens_of
 
-    network()  # so that bad weights are not taken for bad images
     store = Store(cache_limit())
     drawn = sorted(records, key=lambda record: contents[record.name])[:_SAMPLED_IMAGES]
 

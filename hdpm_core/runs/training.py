@@ -1,6 +1,5 @@
 """The one training path, for the window, the command line and scripts alike."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,21 +9,15 @@ from hdpm_core.base.events import Notice
 from hdpm_core.base.kernels import on_first_compilation
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
-from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.features.weights import fetch_weights
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.digests import content_digests, data_digest
 from hdpm_core.hierarchy.detector import ClassModel
 from hdpm_core.hierarchy.events import ClassSkipped
-from hdpm_core.hierarchy.training_set import (
-    content_digest,
-    require_boxes,
-)
-from hdpm_core.runs.class_training import Untrainable, train_class
+from hdpm_core.runs.class_training import Untrainable, train_class, why_too_few_boxes
 from hdpm_core.runs.cluster import connected, spread
 from hdpm_core.runs.folder import Run, RunHeader, is_run, load_run, read_header
 from hdpm_core.runs.recorder import ClassRecorder, Recorder, recording
-from hdpm_core.runs.run_features import settle_projection
-
-_NAMES_SHOWN = 8
+from hdpm_core.runs.run_features import require_weights, settle_projection
 
 
 def train(
@@ -57,19 +50,20 @@ def train(
     if parent is not None:
         read_header(parent)  # a wrong folder is refused before anything is written
     records = list(dataset.training_images())
-    skipped = _lacking_boxes(records, names)
+    skipped = {name: reason for name in names if (reason := why_too_few_boxes(records, name))}
     if skipped and (not skip_untrainable or len(skipped) == len(names)):
         raise HdpmError(next(iter(skipped.values())))
 
     resuming = is_run(out) and not overwrite
     if settings.features != "hog" and not resuming:
-        fetch_weights(monitor)  # now, so that a failed download neither claims nor clears the folder
+        require_weights(monitor)  # now, so that a failed download neither claims nor clears the folder
 
     compiling = Notice("Preparing the program for this processor. That takes some 20 seconds, once.")
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(connected(scheduler))
-        _report_edits(dataset, records, monitor)
-        contents = _contents(records, monitor)
+        for remark in dataset.edit_remarks(records):
+            monitor.report(Notice(remark))
+        contents = content_digests(records, monitor)
         records = [record for record in records if record.name in contents]
         digest = data_digest(records, contents, names)
         header = RunHeader(dataset.root, names, settings, digest, parent, skipped=skipped)
@@ -111,56 +105,5 @@ def _finish_classes(
             monitor.report(_skipping(name, str(error)))
 
 
-def _lacking_boxes(records: Sequence[ImageRecord], names: Sequence[str]) -> dict[str, str]:
-    """The reason, by class."""
-    reasons = {}
-    for name in names:
-        try:
-            require_boxes(records, name)
-        except HdpmError as error:
-            reasons[name] = str(error)
-    return reasons
-
-
 def _skipping(name: str, reason: str) -> ClassSkipped:
     return ClassSkipped(f"{reason} The run goes on without it.", name, reason)
-
-
-def _contents(records: Sequence[ImageRecord], monitor: Monitor) -> dict[str, str]:
-    """A digest of each image file that can be read, by name."""
-
-    def digest(record: ImageRecord) -> str | None:
-        try:
-            return content_digest(record)
-        except HdpmError as error:
-            monitor.report(Notice(f"{error} Training goes on without it."))
-            return None
-
-    digests = monitor.map(digest, records, "Reading images")
-    return {record.name: content for record, content in zip(records, digests, strict=True) if content}
-
-
-def data_digest(records: Sequence[ImageRecord], contents: dict[str, str], names: Sequence[str]) -> str:
-    digest = hashlib.sha256()
-    for record in records:
-        labels = [
-            (label.class_name, [float(edge) for edge in label.box], label.ignored)
-            for label in record.labels
-            if (label.class_name in names or label.excluded) and label.usable
-        ]
-        complete = [record.is_complete_for(name) for name in names]
-        digest.update(
-            ascii(
-                (record.name, contents[record.name], record.upright, record.split, complete, labels)
-            ).encode()
-        )
-    return digest.hexdigest()
-
-
-def _report_edits(dataset: Dataset, records: Sequence[ImageRecord], monitor: Monitor) -> None:
-    edited = sorted({record.name for record in records} & set(dataset.edited_images))
-    if edited:
-        more = f" and {len(edited) - _NAMES_SHOWN} more" if len(edited) > _NAMES_SHOWN else ""
-        monitor.report(
-            Notice(f"Training with your unsaved edits to {', '.join(edited[:_NAMES_SHOWN])}{more}.")
-        )

@@ -1,7 +1,9 @@
 """The commands that make or use a model, on one tiny run."""
 
 import csv
+import json
 import os
+import shutil
 import signal
 from dataclasses import replace
 
@@ -10,12 +12,16 @@ import pytest
 from PIL import Image, ImageDraw
 
 from hdpm_app.cli import demo, growth, run
+from hdpm_core.base.monitor import check_stop
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.boxes import Box, overlaps
+from hdpm_core.data.edits import DatasetEditor
 from hdpm_core.demo import dataset as demo_dataset
+from hdpm_core.hierarchy.detector import Model
 from hdpm_core.hierarchy.events import NodeDone
 from hdpm_core.runs.folder import load_run
 from hdpm_core.runs.model_file import save_model
+from tests.data.editing import change_first
 from tests.data.making import annotation_xml, contents, noise, write
 
 SIZE = (192, 128)
@@ -231,3 +237,59 @@ def test_report_covers_each_class_and_keeps_an_earlier_file(hdpm, shapes, traine
         section = out.read_text("utf-8").partition(f"<h2>{name}</h2>")[2].partition("</section>")[0]
         assert f"AP {figures['ap']:.1f}" in section
     hdpm("report", trained, "--out", out).assert_mistake(out, "--overwrite")
+
+
+def changed_copy(trained, folder, change):
+    shutil.copytree(trained, folder)
+    header = json.loads((folder / "run.json").read_text())
+    change(header)
+    write(folder / "run.json", json.dumps(header))
+    return folder
+
+
+def test_the_same_command_takes_up_a_run_from_before_its_preset_changed(hdpm, shapes, trained, tmp_path):
+    older = changed_copy(trained, tmp_path / "run", lambda run: run["settings"]["dpm"].pop("refiner_rounds"))
+    command = ("train", shapes, "--class", "ring", "cross", "--out", older, *SMALL)
+    assert hdpm(*command).status == 0 and load_run(older).settings.dpm.refiner_rounds == 0
+    hdpm(*command, "--seed", 1).assert_mistake("other settings")
+
+
+def test_the_model_of_an_unfinished_run_is_called_so(hdpm, shapes, trained, tmp_path):
+    stopped = changed_copy(trained, tmp_path / "run", lambda run: run.update(finished_classes=1))
+    for command in ("evaluate", "detect"):
+        place = shapes if command == "evaluate" else shapes / "test" / "16.png"
+        assert "unfinished" in hdpm(command, stopped, place).err
+        assert "unfinished" not in hdpm(command, trained, place).err
+
+
+def test_evaluate_says_when_the_model_trained_on_the_images(hdpm, shapes, trained):
+    assert "trained on 16 of these images" in hdpm("evaluate", trained, shapes, "--split", "train").err
+    assert "trained on" not in hdpm("evaluate", trained, shapes).err
+
+
+def test_train_and_evaluate_name_the_images_with_excluded_boxes(hdpm, shapes, trained, tmp_path):
+    editor = DatasetEditor.open(shapes)
+    for name in ("3", "17"):
+        change_first(editor, name, excluded=True)
+    assert "excluded in 17." in hdpm("evaluate", trained, shapes).err
+    shutil.copytree(trained, tmp_path / "run")  # which is refused, after the edits are named
+    assert "excluded in 3." in hdpm("train", shapes, "--class", "ring", "--out", tmp_path / "run").err
+
+
+def test_an_export_puts_no_copies_of_images_into_a_dataset(hdpm, shapes, trained):
+    before = contents(shapes)
+    for model, place in ((trained, shapes / "test"), (trained / "model.hdpm", shapes)):
+        result = hdpm("detect", model, place, "--to", "voc", "--out", shapes / "found")
+        result.assert_mistake(shapes / "found", "inside")
+    assert contents(shapes) == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such signal")
+def test_ctrl_c_stops_the_search_of_a_single_image(hdpm, shapes, trained, monkeypatch):
+    def interrupted_search(*_, **__):
+        signal.raise_signal(signal.SIGINT)
+        check_stop()
+        return []
+
+    monkeypatch.setattr(Model, "detect", interrupted_search)
+    assert hdpm("detect", trained, shapes / "test" / "16.png").status == 130

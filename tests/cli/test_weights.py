@@ -1,6 +1,11 @@
+import numpy as np
 import pytest
 
-from hdpm_core.features.weights import weights_ready
+from hdpm_core.base.errors import Stopped
+from hdpm_core.features.projection import Projection
+from hdpm_core.features.weights import TOKEN_WIDTH, weights_file, weights_ready
+from hdpm_core.runs import run_features, training
+from tests.data.making import contents
 from tests.hub import Hub, folder_of
 
 
@@ -31,3 +36,22 @@ def test_a_failed_download_leaves_the_run_folder_alone(hdpm, hub, demo, tmp_path
     result = hdpm("train", demo.folder, "--class", "fish", "--features", "dinov2", "--out", tmp_path / "run")
     assert result.status == 2 and "Cannot download" in result.err
     assert not (tmp_path / "run").exists()
+
+
+def test_damaged_weights_are_not_taken_for_damaged_images(hdpm, hub, demo, tmp_path, monkeypatch):
+    def stop(*_):
+        raise Stopped
+
+    command = ("train", demo.folder, "--class", "fish", "--features", "dinov2", "--out", tmp_path / "run")
+    basis = np.eye(TOKEN_WIDTH, 31, dtype=np.float32)
+    projection = Projection(np.zeros(TOKEN_WIDTH, np.float32), basis, np.arange(31, dtype=np.int64))
+    with monkeypatch.context() as patch:
+        patch.setattr(run_features, "fit_projection", lambda *_: projection)
+        patch.setattr(training, "train_class", stop)
+        assert hdpm(*command).status == 130
+    hub.online, before = False, contents(tmp_path)
+    for options in ((), ("--overwrite",)):
+        weights_file().write_bytes(b"the wights")
+        result = hdpm(*command, *options)
+        assert result.status == 2 and "was damaged" in result.err.splitlines()[-1]
+        assert ".jpg" not in result.err and contents(tmp_path) == before

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from hdpm_core.evaluation import bootstrap
 from hdpm_core.evaluation.bootstrap import paired_gain
 from hdpm_core.evaluation.matching import Truth
-from hdpm_core.evaluation.precision import Outcomes, evaluate_detections
+from hdpm_core.evaluation.precision import Outcomes, PrecisionRecall, evaluate_detections
 
 OBJECT, ELSEWHERE = [0, 0, 10, 10], [50, 50, 60, 60]
 
@@ -59,3 +60,13 @@ def test_draws_without_the_object_are_left_out():
 def test_detectors_on_different_images_cannot_be_paired():
     with pytest.raises(ValueError, match="same images"):
         paired_gain([(outcomes(5, 1, 1), outcomes(6, 1, 1))])
+
+
+@pytest.mark.parametrize("at_once", [1, 100, 10_000])
+def test_resampled_ap_is_the_ap_of_the_repeated_images(at_once, monkeypatch):
+    monkeypatch.setattr(bootstrap, "_VALUES_AT_ONCE", at_once)
+    rng, positives = np.random.default_rng(0), np.full(9, 7)
+    images, hits, draws = rng.integers(0, 9, 60), rng.random(60) < 0.4, rng.integers(0, 3, (5, 9))
+    for ap, row in zip(bootstrap.resampled_aps(images, hits, positives, draws), draws, strict=True):
+        ranks = np.repeat(np.arange(60), row[images])
+        assert ap == pytest.approx(PrecisionRecall.of(-ranks, hits[ranks], row @ positives).ap)

@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.evaluation.precision import PrecisionRecall
 from hdpm_core.hierarchy.pooling import pool
-from hdpm_core.hierarchy.selection import resampled_aps, select_nodes
-from hdpm_core.hierarchy.validation import OUTCOME
+from hdpm_core.hierarchy.selection import select_nodes
 from tests.hierarchy.making import fit, tree_of, validation_of
 
 
@@ -27,19 +25,6 @@ def test_nodes_that_repeat_or_harm_are_left_out():
 def test_a_gain_that_rests_on_one_image_is_not_trusted():
     assert select({"root.head": fit([25])}).node_ids == ("root",)
     assert select({"root.head": fit([25, 26, 27])}).node_ids == ("root", "root.head")
-
-
-def test_resampled_ap_is_the_ap_of_the_repeated_images():
-    rng, outcomes = np.random.default_rng(0), np.zeros(60, OUTCOME)
-    outcomes["image"], outcomes["score"], outcomes["hit"] = (
-        rng.integers(0, 9, 60),
-        rng.random(60),
-        rng.random(60) < 0.4,
-    )
-    positives, counts = np.full(9, 7), rng.integers(0, 3, (5, 9))
-    for ap, row in zip(resampled_aps(outcomes, positives, counts), counts, strict=True):
-        repeated = np.repeat(outcomes, row[outcomes["image"]])
-        assert ap == pytest.approx(PrecisionRecall.of(repeated["score"], repeated["hit"], row @ positives).ap)
 
 
 def test_pooling_keeps_the_surest_probability_and_averages_the_boxes():

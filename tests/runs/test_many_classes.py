@@ -78,6 +78,37 @@ def test_a_run_resumes_at_the_class_where_it_stopped(mixed, local, tmp_path):
     assert model_bytes(tmp_path) == model_bytes(local[0].folder)
 
 
+def with_own_files(dataset, folder):
+    folder.mkdir()
+    images = (replace(image, path=Path(shutil.copy(image.path, folder))) for image in dataset.images)
+    return replace(dataset, images=tuple(images))
+
+
+def test_an_image_that_goes_missing_before_a_class_begins_is_not_left_out(
+    mixed, local, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HDPM_CACHE_DIR", str(tmp_path / "cache"))
+    dataset = with_own_files(mixed, tmp_path / "images")
+    path, away = dataset.images[0].path, tmp_path / "away"
+
+    def unplug(event):
+        if isinstance(event, TreeStarted) and path.exists():
+            path.rename(away)
+
+    with pytest.raises(HdpmError, match=path.name):
+        train_all(dataset, tmp_path / "run", unplug)
+    away.rename(path)
+    assert model_bytes(train_all(dataset, tmp_path / "run").folder) == model_bytes(local[0].folder)
+
+
+def test_a_class_whose_images_are_damaged_does_not_end_the_run(mixed, tmp_path):
+    dataset = with_own_files(mixed, tmp_path / "images")
+    for image in dataset.images[::2]:
+        image.path.write_bytes(image.name.encode())
+    run = train(dataset, ["even", "odd"], tmp_path / "run", ONE_DPM, skip_untrainable=True)
+    assert run.model.class_names == ("odd",) and "It has 0" in run.header.skipped["even"]
+
+
 class Cluster:
     def __init__(self, folder):
         self.folder, self.processes = folder, {}

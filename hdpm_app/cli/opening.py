@@ -1,0 +1,24 @@
+"""Opening the MODEL that a command is given."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from hdpm_app.cli.output import note
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.hierarchy.detector import Model
+from hdpm_core.runs.folder import RunHeader, read_header
+from hdpm_core.runs.model_file import load_model
+
+
+def open_model(path: Path) -> Model:
+    model, header = load_model(path), run_header(path)
+    if header and header.classes_left:
+        note(f"The run in {path} is unfinished, so its model is not the final one. 'hdpm train' resumes it.")
+    return model
+
+
+def run_header(path: Path) -> RunHeader | None:
+    """None for a model file, and for a folder whose model is all that can be read."""
+    with suppress(HdpmError):
+        return read_header(path)
+    return None

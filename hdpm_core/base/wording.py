@@ -1,0 +1,8 @@
+"""Pieces of messages."""
+
+from collections.abc import Sequence
+
+
+def some(names: Sequence[str], shown: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
