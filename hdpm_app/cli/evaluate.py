@@ -64,8 +64,8 @@ def evaluate(
 
 def _warn_if_trained_on(path: Path, images: Sequence["ImageRecord"]) -> None:
     """Training takes in the val split too, which is easily forgotten. Only a run knows its images."""
-    from hdpm_core.runs.assessing import count_trained_on, provenance
     from hdpm_core.runs.folder import load_run
+    from hdpm_core.runs.provenance import count_trained_on, provenance
 
     with suppress(HdpmError):
         samples = [sample for tree in load_run(path).trees.values() for sample in tree.samples]

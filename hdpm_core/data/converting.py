@@ -25,6 +25,7 @@ _UNSAFE = re.compile(
     '[<>:"/\\\\|?*\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]'
 )
 _RESERVED = {*SPLITS, "classes", "_classes", "labels", "predefined_classes"}  # would pass for lists
+_DEVICE = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)  # on Windows
 _LONGEST_STEM = 200  # bytes
 
 
@@ -100,7 +101,7 @@ def unique_stems(files: Iterable[tuple[str, str]]) -> Iterator[str]:
     taken = set(_RESERVED)
     for name, suffix in files:
         plain = _UNSAFE.sub("_", name).encode()[:_LONGEST_STEM].decode(errors="ignore")
-        stem = plain = re.sub(r"^[\s.',;]+|[\s.',;]+$", "", plain) or "image"
+        stem = plain = _DEVICE.sub(r"\1_", re.sub(r"^[\s.',;]+|[\s.',;]+$", "", plain)) or "image"
         number = 1
         while folded(stem) in taken or folded(stem + suffix) in taken:
             stem = f"{plain}-{(number := number + 1)}"

@@ -4,25 +4,23 @@
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
-from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.data.images import read_header
 from hdpm_core.evaluation.bootstrap import Gain, paired_gain
 from hdpm_core.evaluation.mistakes import Mistake, false_alarms, misses
 from hdpm_core.evaluation.precision import Outcomes, PrecisionRecall
 from hdpm_core.hierarchy.detector import ClassModel, Model
 from hdpm_core.hierarchy.pooling import pool
-from hdpm_core.hierarchy.tree import Sample, Tree
+from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.runs.evaluating import Found, scored_images, search_images, truths_in
 from hdpm_core.runs.folder import is_run, load_run
 from hdpm_core.runs.model_file import load_model
+from hdpm_core.runs.provenance import count_trained_on, provenance
 
 Scan = dict[Path, list[Found]]  # by image: what the first node finds, then the first two together, and so on
 
@@ -158,28 +156,6 @@ def assess(
         misses(whole, images, truths, entry.threshold),
         count_trained_on(tree.samples, images) if tree else None,
     )
-
-
-def count_trained_on(samples: Sequence[Sample], images: Sequence[ImageRecord]) -> int:
-    """How many images gave one of the samples, whatever their split is now and wherever they were copied."""
-    boxes = {(sample.image, sample.box) for sample in samples}
-    fingerprints = set()
-    for path in {sample.path for sample in samples}:
-        with suppress(HdpmError):
-            fingerprints.add(read_header(path).fingerprint)
-    return sum(
-        image.fingerprint in fingerprints or any((image.name, label.box) in boxes for label in image.labels)
-        for image in images
-    )
-
-
-def provenance(trained_on: int | None) -> str:
-    """A sentence on whether figures can be trusted for new images."""
-    if trained_on is None:
-        return "A model file does not say which images it trained on. If on these, its figures are too high."
-    if trained_on:
-        return f"The model trained on {trained_on:,} of these images, so its figures are too high."
-    return "The model trained on none of these objects."
 
 
 def _class_model(model: Model, class_name: str) -> ClassModel:

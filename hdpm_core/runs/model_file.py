@@ -21,7 +21,7 @@ from hdpm_core.runs.projection_arrays import projection_from_archive, projection
 
 MODEL_SUFFIX = ".hdpm"
 RUN_MODEL = f"model{MODEL_SUFFIX}"  # its name in a run folder
-_FORMAT, _VERSION = "HDPM model", 1
+_FORMAT, _VERSION = "HDPM model", 2  # a reader of version 1 would pass over the refiner, and score wrongly
 _MOST_COMPONENTS = 500
 
 

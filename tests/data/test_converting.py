@@ -8,7 +8,7 @@ from pycocotools.cocoeval import COCOeval
 
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.converting import convert_dataset
+from hdpm_core.data.converting import convert_dataset, unique_stems
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.matching import Truth
 from hdpm_core.evaluation.precision import evaluate_detections
@@ -143,3 +143,8 @@ def test_pycocotools_reads_our_file_and_finds_the_same_precision(scattered):
     ours = evaluate_detections(found, [Truth.of(record, "cat") for record in records])
     assert 10 < ours.ap < 90
     assert ours.ap == pytest.approx(100 * theirs.eval["precision"][0, :, 0, 0, -1].mean())
+
+
+def test_no_image_is_named_after_a_windows_device():
+    names = ("aux", "COM1.left", "console", "aux_")
+    assert list(unique_stems((name, ".jpg") for name in names)) == ["aux_", "COM1_.left", "console", "aux_-2"]
