@@ -108,5 +108,5 @@ def _lit_example(
     )
     across, down = ((pixels / (2 * _CELL_PIXELS) - 0.5).astype(np.float32) for pixels in (columns, rows))
     light = cv2.remap(evidence, across, down, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-    light = np.interp(light, (0, max(0.7 * evidence.max(), 1e-9)), (_DIMMEST, 1))
+    light = np.interp(light, np.percentile(evidence, (30, 95)).clip(min=(0, 1e-9)), (_DIMMEST, 1))
     return photo, (photo * light[..., None]).astype(np.uint8)
