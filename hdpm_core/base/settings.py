@@ -26,7 +26,8 @@ class DpmSettings:
     part_rounds: tuple[int, int] = (3, 3)  # with the best samples, then with all
     images_per_round: int = 50  # searched for hard negatives
     last_round_images: int = 5000
-    refiner_rounds: int = 0  # at most; with none, a DPM has no refiner, unless it shares its root's
+    refiner_rounds: int = 0  # at most; only a root trains a refiner
+    inherited: float = 0.0  # below the root: the share of its weights that a node is pulled towards
 
     def __post_init__(self) -> None:
         _require(self.max_components >= 1, "A model needs at least one component.")
@@ -36,6 +37,7 @@ class DpmSettings:
             f"Ablation is none, roots or all, not {self.ablation!r}.",
         )
         _require(self.refiner_rounds >= 0, "The refiner's rounds must not be negative.")
+        _require(0 <= self.inherited <= 1, "The share that a node inherits must be 0 to 1.")
         _require(self.cost > 0, "The SVM's cost must be above zero.")
         _require(
             self.part_rounds[0] >= 0 and self.part_rounds[1] >= 1, "Parts need a last round of training."
@@ -61,7 +63,7 @@ class Settings:
     refit: bool = True  # train the selected nodes on the held-out images too, at the end
     dpm: DpmSettings = DpmSettings(refiner_rounds=16)  # of the root
     node_dpm: DpmSettings = DpmSettings(
-        max_components=2, part_rounds=(2, 2), last_round_images=400
+        max_components=2, part_rounds=(2, 2), last_round_images=400, inherited=0.85
     )  # of the rest
 
     def __post_init__(self) -> None:
@@ -107,7 +109,7 @@ PRESETS = {
         "quick",
         max_depth=3,
         dpm=DpmSettings(max_components=1, refiner_rounds=6),
-        node_dpm=DpmSettings(1, part_rounds=(2, 2), last_round_images=200),
+        node_dpm=DpmSettings(1, part_rounds=(2, 2), last_round_images=200, inherited=0.85),
     ),
     "standard": Settings(),
     "paper": Settings(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hdpm_core.dpm import svm
-from hdpm_core.dpm.examples import Examples, background_weights, lowest_extras, squared_steps, with_weights
+from hdpm_core.dpm.examples import Examples, Weights, lowest_extras, squared_steps, with_weights
 from hdpm_core.dpm.model import Component
 from hdpm_core.features.pyramid import Extractor
 
@@ -18,14 +18,19 @@ class Learner:
     """Holds the component's positives, its hard negatives and their dual variables."""
 
     def __init__(
-        self, component: Component, extractor: Extractor, rng: np.random.Generator, padding_scale: float
+        self,
+        component: Component,
+        prior: Weights,
+        extractor: Extractor,
+        rng: np.random.Generator,
+        padding_scale: float,
     ) -> None:
         self.component = component
         self.squared_norm = self.loss = 0.0
         self.influences: dict[int, float] = {}  # by sample: what each positive adds to its own score
         self._extractor, self._rng = extractor, rng
         self._squared_steps = squared_steps(component, extractor, padding_scale)
-        self._prior = background_weights(component)
+        self._prior = prior
         nothing = Examples(
             np.empty((0, len(self._prior.cells)), np.int8), np.empty((0, len(self._prior.extras)), np.float32)
         )

@@ -7,6 +7,8 @@ from functools import partial
 import numpy as np
 
 from hdpm_core.dpm.fates import Stage
+from hdpm_core.dpm.inheritance import suitable_components
+from hdpm_core.dpm.latent import place_positives
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.parts import with_parts
 from hdpm_core.dpm.refiner import Refiner
@@ -17,6 +19,7 @@ from hdpm_core.dpm.warping import aspect_groups
 _SHARING_ROUNDS = _MIXTURE_ROUNDS = 2
 _SHARED = 0.3  # of a component's samples: kept while roots share them
 _BEST = 0.6  # kept in the rounds that ablate
+_INHERITING_ROUNDS = (1, 2)
 _FEWEST_REFINER_ROUNDS, _BOXES_PER_ROUND = 3, 12  # few boxes soon have nothing more to teach
 
 
@@ -28,13 +31,20 @@ class TrainedDpm:
 
 
 def train_dpm(job: Job) -> TrainedDpm:
-    """Train from nothing."""
+    """Train from the root's components where they suit the boxes, and otherwise from nothing."""
     settings = job.settings
+    count = settings.component_count(len(job.positives))
+    if job.root and settings.inherited:
+        placed = place_positives(job.root, job.positives, job.extractor, job.monitor)
+        boxes = np.array([positive.box for positive in job.positives])
+        if components := suitable_components(job.root, placed, boxes, count):
+            return adapt_dpm(job, Dpm(tuple(components)), _INHERITING_ROUNDS)
+
     sharing_rounds, share = (0, 1.0) if settings.ablation == "none" else (_SHARING_ROUNDS, _BEST)
     rounds = 2 + sharing_rounds + _MIXTURE_ROUNDS + sum(settings.part_rounds) + _refiner_rounds(job, None)
     trainer = Trainer(job, rounds)
 
-    groups = aspect_groups(job.positives, settings.component_count(len(job.positives)))
+    groups = aspect_groups(job.positives, count)
     trainer.start_warped(groups)
     for _ in range(sharing_rounds):
         trainer.share_warped(groups, _SHARED)
@@ -65,14 +75,14 @@ def _finish(trainer: Trainer, job: Job, rounds: tuple[int, int], earlier: Refine
         trainer.latent_round(stage, 1, settings.images_per_round)
     trainer.latent_round(stage, 1, settings.last_round_images)
 
-    dpm, refiner = trainer.with_box_regression(), job.shared_refiner
+    dpm, refiner = trainer.with_box_regression(), job.root.refiner if job.root else None
     if count := _refiner_rounds(job, earlier):
         refiner = train_refiner(job, dpm, earlier, count, partial(trainer.report_round, Stage.REFINER))
     return TrainedDpm(dpm.with_refiner(refiner), trainer.fates.rows(), trainer.influences())
 
 
 def _refiner_rounds(job: Job, earlier: Refiner | None) -> int:
-    if job.shared_refiner:
+    if job.root:
         return 0
     rounds = min(job.settings.refiner_rounds, _FEWEST_REFINER_ROUNDS + len(job.positives) // _BOXES_PER_ROUND)
     return math.ceil(rounds / 2) if earlier else rounds

@@ -14,10 +14,10 @@ from hdpm_core.dpm import warping
 from hdpm_core.dpm.ablation import FateLog, choose_own, choose_shared
 from hdpm_core.dpm.examples import Examples, as_weights, window_examples
 from hdpm_core.dpm.fates import Stage
+from hdpm_core.dpm.inheritance import prior_weights
 from hdpm_core.dpm.latent import hard_negatives, place_positives
 from hdpm_core.dpm.learner import Learner
 from hdpm_core.dpm.model import Component, Dpm
-from hdpm_core.dpm.refiner import Refiner
 from hdpm_core.dpm.regression import regression_terms, with_box_regression
 from hdpm_core.dpm.scenes import Positive, Scene
 from hdpm_core.dpm.svm import score_examples
@@ -43,7 +43,7 @@ class Job:
     seed: Sequence[int]
     monitor: Monitor
     on_round: OnRound = lambda stage, number, rounds, objective: None
-    shared_refiner: Refiner | None = None  # taken as it is, in place of training one
+    root: Dpm | None = None  # of its class, unless this is the root: it shares its refiner and its weights
 
 
 def _padding_scale(scenes: Sequence[Scene]) -> float:
@@ -77,9 +77,15 @@ class Trainer:
 
     def start(self, components: Sequence[Component]) -> None:
         """Begin a stage with empty SVMs. The components' weights choose its first examples."""
-        rngs = self._rng.spawn(len(components))
+        job, rngs = self._job, self._rng.spawn(len(components))
         self._learners = [
-            Learner(c, self._job.extractor, rng, self._padding_scale)
+            Learner(
+                c,
+                prior_weights(c, job.root, job.settings.inherited, job.extractor),
+                job.extractor,
+                rng,
+                self._padding_scale,
+            )
             for c, rng in zip(components, rngs, strict=True)
         ]
         self._norm_shares = np.full(len(components), 1 / len(components))

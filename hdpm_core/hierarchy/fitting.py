@@ -80,7 +80,7 @@ class Fitter:
             seed=[self._settings.seed, *node.id.encode()],  # so that no node depends on the order of training
             monitor=self._monitor,
             on_round=on_round,
-            shared_refiner=root.refiner if root and node.id != ROOT_ID else None,
+            root=None if node.id == ROOT_ID else root,
         )
 
     def _calibrate(

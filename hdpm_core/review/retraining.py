@@ -75,7 +75,7 @@ class Retrainer:
             seed=[self.settings.seed, *node.id.encode()],
             monitor=self.monitor,
             on_round=on_round,
-            shared_refiner=root.refiner if root else None,
+            root=root,
         )
         return adapt_dpm(job, node.fit.dpm.with_refiner(None), _ROUNDS).dpm
 

@@ -1,0 +1,39 @@
+"""What a node takes from its class's root. A few dozen boxes are too few for thousands of weights."""
+
+import numpy as np
+
+from hdpm_core.data.boxes import overlaps
+from hdpm_core.dpm.examples import Weights, as_weights, background_weights
+from hdpm_core.dpm.latent import FITTED_OVERLAP
+from hdpm_core.dpm.model import Component, Dpm
+from hdpm_core.features.pyramid import Extractor
+
+_LEAST_FITTED = 0.5  # of a node's boxes: with fewer, the root has no shape for them
+_LEAST_COSINE = 0.5  # between a component and the one that it descends from
+
+
+def suitable_components(root: Dpm, placed: np.ndarray, boxes: np.ndarray, count: int) -> list[Component]:
+    """Those that win most of the boxes (n, 4), given `place_positives`' windows. None if they fit badly."""
+    wins = np.bincount(placed["score"].argmax(axis=1), minlength=len(root.components))
+    chosen = [index for index in np.argsort(-wins, kind="stable")[:count] if wins[index]]
+    fits = [overlaps(own["box"][chosen], box[None]).max() for own, box in zip(placed, boxes, strict=True)]
+    if np.mean(np.array(fits) >= FITTED_OVERLAP) < _LEAST_FITTED:
+        return []
+    return [root.components[index] for index in chosen]
+
+
+def prior_weights(component: Component, root: Dpm | None, share: float, extractor: Extractor) -> Weights:
+    """What the regulariser pulls towards: the background, but for a `share` of its ancestor in the root."""
+    background = background_weights(component)
+    ancestor = max(root.components, key=lambda other: _kinship(component, other)) if root else None
+    if ancestor is None or _kinship(component, ancestor) < _LEAST_COSINE:
+        return background
+    pairs = zip(as_weights(ancestor, extractor), background, strict=True)
+    return Weights(*(share * inherited + (1 - share) * plain for inherited, plain in pairs))
+
+
+def _kinship(first: Component, second: Component) -> float:
+    if first.shape != second.shape or not np.array_equal(first.anchors, second.anchors):
+        return 0.0
+    a, b = first.root[..., :-1].ravel(), second.root[..., :-1].ravel()
+    return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-12))
