@@ -24,15 +24,20 @@ class Mistake:
 
 
 def draw_mistakes(
-    dataset: Dataset, classes: Sequence[str], confused: Sequence[str], seed: int
+    dataset: Dataset,
+    classes: Sequence[str],
+    confused: Sequence[str],
+    seed: int,
+    kinds: Sequence[str] = KINDS,
+    share: float = SHARE,
 ) -> list[Mistake]:
     """Mistakes in the boxes of `classes`. A relabelled box gets another class of `confused`."""
     rng, images, mistakes = np.random.default_rng(seed), dataset.split("trainval"), []
     for name in classes:
         boxes = [(image, label) for image in images for label in positive_labels(image, name)]
-        count, others = round(SHARE * len(boxes)), [other for other in confused if other != name]
-        for number, index in enumerate(rng.permutation(len(boxes))[: count * len(KINDS)]):
-            (image, label), kind = boxes[index], KINDS[number // count]
+        count, others = round(share * len(boxes)), [other for other in confused if other != name]
+        for number, index in enumerate(rng.permutation(len(boxes))[: count * len(kinds)]):
+            (image, label), kind = boxes[index], kinds[number // count]
             if kind == "stray":
                 image, box = _elsewhere(label.box, images, classes, rng)
                 mistakes.append(Mistake(kind, image.name, None, Label(f"stray {len(mistakes)}", name, box)))

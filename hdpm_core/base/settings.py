@@ -27,7 +27,7 @@ class DpmSettings:
     images_per_round: int = 50  # searched for hard negatives
     last_round_images: int = 5000
     refiner_rounds: int = 0  # at most; only a root trains a refiner
-    inherited: float = 0.0  # below the root: the share of its weights that a node is pulled towards
+    inherits: bool = False  # below the root: start from the root's weights, and be pulled towards them
 
     def __post_init__(self) -> None:
         _require(self.max_components >= 1, "A model needs at least one component.")
@@ -37,7 +37,6 @@ class DpmSettings:
             f"Ablation is none, roots or all, not {self.ablation!r}.",
         )
         _require(self.refiner_rounds >= 0, "The refiner's rounds must not be negative.")
-        _require(0 <= self.inherited <= 1, "The share that a node inherits must be 0 to 1.")
         _require(self.cost > 0, "The SVM's cost must be above zero.")
         _require(
             self.part_rounds[0] >= 0 and self.part_rounds[1] >= 1, "Parts need a last round of training."
@@ -63,7 +62,7 @@ class Settings:
     refit: bool = True  # train the selected nodes on the held-out images too, at the end
     dpm: DpmSettings = DpmSettings(refiner_rounds=16)  # of the root
     node_dpm: DpmSettings = DpmSettings(
-        max_components=2, part_rounds=(2, 2), last_round_images=400, inherited=0.85
+        max_components=2, part_rounds=(2, 2), last_round_images=400, inherits=True
     )  # of the rest
 
     def __post_init__(self) -> None:
@@ -73,6 +72,10 @@ class Settings:
         _require(
             self.features in FEATURES,
             f"There are no features called {self.features!r}. Choose from {', '.join(FEATURES)}.",
+        )
+        _require(
+            self.features == "hog" or self.dpm.parts == self.node_dpm.parts == 0,
+            "Pretrained features take no parts. Start from Settings.from_preset(features=...).",
         )
         _require(0 < self.validation_share <= 0.5, "The validation share must be above 0, and at most 0.5.")
         _require(self.seed >= 0, f"The seed must not be negative, as {self.seed} is.")
@@ -109,7 +112,7 @@ PRESETS = {
         "quick",
         max_depth=3,
         dpm=DpmSettings(max_components=1, refiner_rounds=6),
-        node_dpm=DpmSettings(1, part_rounds=(2, 2), last_round_images=200, inherited=0.85),
+        node_dpm=DpmSettings(1, part_rounds=(2, 2), last_round_images=200, inherits=True),
     ),
     "standard": Settings(),
     "paper": Settings(

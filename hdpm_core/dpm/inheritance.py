@@ -22,14 +22,12 @@ def suitable_components(root: Dpm, placed: np.ndarray, boxes: np.ndarray, count:
     return [root.components[index] for index in chosen]
 
 
-def prior_weights(component: Component, root: Dpm | None, share: float, extractor: Extractor) -> Weights:
-    """What the regulariser pulls towards: the background, but for a `share` of its ancestor in the root."""
-    background = background_weights(component)
+def prior_weights(component: Component, root: Dpm | None, extractor: Extractor) -> Weights:
+    """What the regulariser pulls towards: its ancestor in the root, or else the background."""
     ancestor = max(root.components, key=lambda other: _kinship(component, other)) if root else None
     if ancestor is None or _kinship(component, ancestor) < _LEAST_COSINE:
-        return background
-    pairs = zip(as_weights(ancestor, extractor), background, strict=True)
-    return Weights(*(share * inherited + (1 - share) * plain for inherited, plain in pairs))
+        return background_weights(component)
+    return as_weights(ancestor, extractor)
 
 
 def _kinship(first: Component, second: Component) -> float:

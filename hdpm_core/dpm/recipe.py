@@ -34,7 +34,7 @@ def train_dpm(job: Job) -> TrainedDpm:
     """Train from the root's components where they suit the boxes, and otherwise from nothing."""
     settings = job.settings
     count = settings.component_count(len(job.positives))
-    if job.root and settings.inherited:
+    if job.root and settings.inherits:
         placed = place_positives(job.root, job.positives, job.extractor, job.monitor)
         boxes = np.array([positive.box for positive in job.positives])
         if components := suitable_components(job.root, placed, boxes, count):

@@ -13,7 +13,7 @@ from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
 from hdpm_core.dpm.refiner import GRID, OUTWARDS, box_sizes, with_surround
 from hdpm_core.dpm.sampling import sample_grids
-from hdpm_core.dpm.scenes import Scene
+from hdpm_core.dpm.scenes import NEGATIVE_OVERLAP, Scene
 from hdpm_core.dpm.trainer import Job
 
 _FOUND_SHARE = 0.27  # of the examples
@@ -71,13 +71,15 @@ class ExampleSource:
         pyramid, extractor = scene.pyramid(), self._job.extractor
         boxes = boxes.clip(0, np.tile(pyramid.image_size, 2))
         boxes = boxes[(box_sizes(boxes) >= 1).all(axis=1)]
-        objects = np.vstack([scene.objects, np.zeros(4)])  # so that there is always a nearest
+        objects = np.vstack([scene.objects[scene.trusted], np.zeros(4)])  # so that there is always a nearest
         fits = overlaps(boxes, objects)
         moves = (objects[fits.argmax(axis=1)] - boxes) * OUTWARDS / box_sizes(boxes)
         targets = np.column_stack([moves, fits.max(axis=1)])
         # A box that misses every label may still hold an object: in a crowd, or in a partly labelled image.
         in_crowd = covered_shares(boxes, scene.ignored).max(axis=1, initial=0) > 0.5
         known = (targets[:, 4] >= FOUND_OVERLAP) | (~in_crowd & (scene in self._complete))
+        doubted = overlaps(boxes, scene.objects[~scene.trusted]).max(axis=1, initial=0)
+        known &= doubted <= np.maximum(targets[:, 4], NEGATIVE_OVERLAP)
         grids = sample_grids(pyramid, with_surround(boxes[known]), GRID, extractor)
         grids /= extractor.byte_steps
         return RefinerExamples(np.rint(grids, out=grids).astype(np.int8), targets[known])

@@ -1,7 +1,7 @@
 """What a DPM trains on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,14 @@ class Scene:
     scale: float  # by which the image is resized for its pyramid
     objects: np.ndarray  # (n, 4): every box of the class, also difficult ones and those of other nodes
     ignored: np.ndarray  # (n, 4): the difficult ones, which may each hold a crowd of objects
+    excluded: np.ndarray = field(
+        default_factory=lambda: np.empty((0, 4))
+    )  # (n, 4): by the user, of any class
+
+    @property
+    def trusted(self) -> np.ndarray:
+        """Which of the objects (n,) a box may be moved towards."""
+        return ~(self.objects[:, None] == np.vstack([self.ignored, self.excluded])).all(axis=2).any(axis=1)
 
     def is_clear(self, boxes: np.ndarray) -> np.ndarray:
         """Which of the boxes (n, 4) may be negatives."""

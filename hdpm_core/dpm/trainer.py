@@ -78,10 +78,11 @@ class Trainer:
     def start(self, components: Sequence[Component]) -> None:
         """Begin a stage with empty SVMs. The components' weights choose its first examples."""
         job, rngs = self._job, self._rng.spawn(len(components))
+        root = job.root if job.settings.inherits else None
         self._learners = [
             Learner(
                 c,
-                prior_weights(c, job.root, job.settings.inherited, job.extractor),
+                prior_weights(c, root, job.extractor),
                 job.extractor,
                 rng,
                 self._padding_scale,

@@ -22,10 +22,14 @@ from hdpm_core.features.cache_space import pyramid_folder
 
 _DISK_RESERVE = 2**30  # left free for the run itself
 _CHECKSUM_BYTES = 8
+_COSTLY = ".costly"
 
 
 class Store:
-    """One job's use of the cache. To make room it drops the files of other jobs, oldest first."""
+    """One job's use of the cache. To make room it drops the files of other jobs, oldest first.
+
+    Files that are costly to compute go last, and may also take the room of this job's cheap ones.
+    """
 
     def __init__(self, limit: int) -> None:
         self._folder = pyramid_folder()
@@ -41,14 +45,14 @@ class Store:
             for path in self._folder.iterdir():
                 with suppress(FileNotFoundError):  # another job has just renamed or dropped it
                     self._older.append((path.stat(), path))
-            self._older.sort(key=lambda entry: -entry[0].st_mtime)
+            self._older.sort(key=lambda entry: (entry[1].suffix != _COSTLY, -entry[0].st_mtime))
             used = sum(stat.st_size for stat, _ in self._older)
             self._room = min(limit - used, shutil.disk_usage(self._folder).free - _DISK_RESERVE)
         self._make_room(0, costly=False)  # the limit may have been lowered
 
-    def claim(self, key: str) -> Path:
+    def claim(self, key: str, *, costly: bool = False) -> Path:
         """The file for a key, which this job will not drop to make room for an equal one."""
-        path = self._folder / hashlib.sha256(key.encode()).hexdigest()[:32]
+        path = self._folder / (hashlib.sha256(key.encode()).hexdigest()[:32] + _COSTLY * costly)
         self._in_use.add(path)
         return path
 
@@ -68,9 +72,8 @@ class Store:
                 os.utime(path)
         return data[_CHECKSUM_BYTES:]
 
-    def write(self, path: Path, parts: Sequence[np.ndarray], *, costly: bool = False) -> bool:
-        """What is `costly` to compute may also take the room of this job's other files."""
-        size = sum(part.nbytes for part in parts)
+    def write(self, path: Path, parts: Sequence[np.ndarray]) -> bool:
+        size, costly = sum(part.nbytes for part in parts), path.suffix == _COSTLY
         with suppress(HdpmError):
             if self._make_room(size, costly=costly):
                 with atomic_write(path, durable=False) as stream:

@@ -27,11 +27,13 @@ def tokens_of(image: np.ndarray, scale: float, store: Store | None = None) -> np
     pixels = cv2.resize(image, (columns * PATCH, rows * PATCH), interpolation=method)
     if store is None:
         return _compute(pixels)
-    path = store.claim(f"tokens {WEIGHTS_DIGEST} {rows} {hashlib.sha256(pixels.data).hexdigest()}")
+    path = store.claim(
+        f"tokens {WEIGHTS_DIGEST} {rows} {hashlib.sha256(pixels.data).hexdigest()}", costly=True
+    )
     if (data := store.read(path)) is not None:
         return data.view(np.float16).reshape(rows, columns, TOKEN_WIDTH)
     tokens = _compute(pixels)
-    store.write(path, [tokens], costly=True)
+    store.write(path, [tokens])
     return tokens
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.monitor import Monitor, check_stop
 from hdpm_core.data.boxes import Box
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.evaluation.calibration import Calibration
@@ -129,6 +129,7 @@ class Model:
                 by_scan[tile, model.levels_per_octave].append(model)
         found = defaultdict(list)
         for (tile, per_octave), models in by_scan.items():
+            check_stop()
             left, top, right, bottom = map(int, tile.frame)
             pixels = np.ascontiguousarray(image[top:bottom, left:right])
             pyramid = self.extractor.pyramid(pixels, tile.scale, per_octave, exact=exact, store=store)

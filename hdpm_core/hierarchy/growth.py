@@ -36,7 +36,9 @@ def seedling(class_name: str, data: TrainingSet) -> Tree:
     aspects = np.log([box.height / box.width for box in boxes])
     oddness = np.abs(aspects - np.median(aspects)) - 0.25 * np.log([box.area for box in boxes])
     root = Node(ROOT_ID, tuple(np.argsort(oddness, kind="stable").tolist()), trainable=True)
-    return Tree(class_name, data.samples, {ROOT_ID: root}, None, data.scale, data.validation_images)
+    return Tree(
+        class_name, data.samples, {ROOT_ID: root}, None, data.scale, data.validation_images, data.other_images
+    )
 
 
 class Growth:
@@ -46,7 +48,7 @@ class Growth:
         self.tree = tree
         self._data, self._settings, self._monitor = data, settings, monitor
         self._fitter = Fitter(data, settings, monitor)
-        self._splitter = Splitter(data, settings, monitor)
+        self.splitter = Splitter(data, settings, monitor)
         self._will_refit = settings.refit and bool(data.validation)
         self._done = 0.0
 
@@ -88,7 +90,7 @@ class Growth:
         self._report(events.NodeDone, node.id)
 
     def _split(self, node: Node) -> None:
-        children = self._splitter.children(node)
+        children = self.splitter.children(node)
         self._put([replace(node, settled=True), *children])
         if children:
             self._report(events.SplitMade, node.id)

@@ -8,8 +8,9 @@ from hdpm_core.hierarchy.tree import ROOT_ID, NodeKind, Selection, Tree
 from hdpm_core.hierarchy.validation import Validation
 
 _RESAMPLES = 200
-_CONFIDENCE = 0.8  # the share of resampled validation sets on which a node must help
+_CONFIDENCE = 0.7  # the share of resampled validation sets on which a node must help
 _LEAST_GAIN = 0.1  # points of AP: below this, a node is not worth its time at detection
+_MOST_PER_SIDE = 4  # likewise
 
 
 def select_nodes(tree: Tree, validation: Validation, seed: int, monitor: Monitor) -> Selection:
@@ -34,7 +35,7 @@ def select_nodes(tree: Tree, validation: Validation, seed: int, monitor: Monitor
     tail_side = [node_id for node_id in fits if node_id.startswith(f"{ROOT_ID}.{NodeKind.TAIL}")]
     head_side = [node_id for node_id in fits if node_id not in [ROOT_ID, *tail_side]]
     for candidates in (head_side, tail_side):
-        while True:
+        for _ in range(_MOST_PER_SIDE):
             tried = {node_id: aps_with([*chosen, node_id]) for node_id in candidates if node_id not in chosen}
             helpful = [node_id for node_id, new in tried.items() if _helps(new - aps[-1])]
             if not helpful:

@@ -33,15 +33,16 @@ class Splitter:
             groups = _bootstrap(node.members, node.fit)
         # A root that finds nearly everything, or nearly nothing, may still hold several looks.
         if not groups and node.kind != NodeKind.CLUSTER:
-            groups = {
-                str(number): group for number, group in enumerate(self._network.cluster(node.members), 1)
-            }
+            groups = {str(number): group for number, group in enumerate(self.groups(node.members), 1)}
         if len(groups) < 2:
             return []
         return [
             Node(f"{node.id}.{step}", tuple(members), is_trainable(members, self._data.samples))
             for step, members in groups.items()
         ]
+
+    def groups(self, members: Sequence[int]) -> list[list[int]]:
+        return self._network.cluster(members)
 
     @cached_property
     def _network(self) -> SimilarityNetwork:

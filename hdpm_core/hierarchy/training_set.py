@@ -86,10 +86,12 @@ class TrainingSet:
                 partial(_read_unchanged, record, contents[record.name]),
             )
             # An excluded box is no negative for any class, since its class may be what is wrong with it.
-            objects = np.vstack([truth.boxes, *(label.box for label in record.labels if label.excluded)])
+            excluded = np.reshape([label.box for label in record.labels if label.excluded], (-1, 4))
             image = TrainingImage(
                 record,
-                Scene(pyramid, factor, objects, truth.boxes[truth.ignored]),
+                Scene(
+                    pyramid, factor, np.vstack([truth.boxes, excluded]), truth.boxes[truth.ignored], excluded
+                ),
                 truth,
                 contents[record.name] in held_out,
             )
@@ -114,6 +116,10 @@ class TrainingSet:
     @property
     def validation(self) -> list[TrainingImage]:
         return [image for image in self.images if image.held_out]
+
+    @property
+    def other_images(self) -> tuple[str, ...]:
+        return tuple(image.record.name for image in self.images if not image.truth.positives)
 
     @property
     def too_small(self) -> int:

@@ -18,10 +18,11 @@ _TOLERATED = 0.15
 
 def can_transplant(earlier: Tree, data: TrainingSet) -> bool:
     kept = len(_kept_samples(earlier, data))
+    seen = {*earlier.other_images, *(sample.image for sample in earlier.samples)}
     return (
         earlier.nodes[ROOT_ID].fit is not None
         # An image that has left may now be a test image, of which the nodes must know nothing.
-        and {sample.image for sample in earlier.samples} <= {image.record.name for image in data.images}
+        and seen <= {image.record.name for image in data.images}
         and earlier.validation_images == data.validation_images
         and kept >= (1 - _MOST_CHANGED) * max(len(earlier.samples), len(data.samples))
     )
@@ -52,7 +53,7 @@ def transplant(earlier: Tree, data: TrainingSet, fitter: Fitter, *, will_refit: 
             outdated = changed > (_TOLERATED * len(members) if will_refit else 0)
             fit = replace(fit, stale=fit.stale or outdated)
         nodes[node.id] = Node(node.id, members, trainable, fit, settled=node.settled and node.fit is not None)
-    return replace(earlier, samples=data.samples, nodes=nodes, selection=None)
+    return replace(earlier, samples=data.samples, nodes=nodes, selection=None, other_images=data.other_images)
 
 
 def _kept_samples(earlier: Tree, data: TrainingSet) -> dict[int, int]:

@@ -126,6 +126,7 @@ class Tree:
     selection: Selection | None = None
     scale: ScanScale = FULL_SIZE  # at which the nodes were trained
     validation_images: tuple[str, ...] = ()  # digests of the held-out image files
+    other_images: tuple[str, ...] = ()  # names of those that it learns from and that have no sample
 
     def children(self, node_id: str) -> list[Node]:
         return [node for node in self.nodes.values() if node.parent_id == node_id]

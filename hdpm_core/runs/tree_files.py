@@ -52,6 +52,7 @@ def write_tree(folder: Path, tree: Tree, dataset_root: Path) -> None:
         "class": tree.class_name,
         "scale": asdict(tree.scale),
         "validation_images": tree.validation_images,
+        "other_images": tree.other_images,
         "samples": [sample_entry(sample) for sample in tree.samples],
         "nodes": [
             {
@@ -102,6 +103,7 @@ def read_tree(folder: Path, dataset_root: Path, channels: int) -> Tree:
             selection,
             ScanScale(**content["scale"]),
             tuple(content["validation_images"]),
+            tuple(content.get("other_images", ())),
         )
 
 

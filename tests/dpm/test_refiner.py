@@ -114,3 +114,11 @@ def test_a_partly_labelled_image_gives_no_example_of_a_miss(job, blank):
 
     assert least_overlap(job) < 0.3
     assert least_overlap(replace(job, negative_scenes=[])) >= 0.5
+
+
+@pytest.mark.parametrize("kind", ["ignored", "excluded"])
+def test_no_box_is_moved_towards_a_difficult_or_excluded_one(job, blank, kind):
+    positive = job.positives[0]
+    scene = replace(positive.scene, **{kind: positive.scene.objects})
+    job = replace(job, positives=[replace(positive, scene=scene)], negative_scenes=[scene])
+    assert not ExampleSource(job, blank, np.random.default_rng(0)).draw(300).targets[:, 4].any()

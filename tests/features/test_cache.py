@@ -4,6 +4,7 @@ import pytest
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import DEFAULT_LIMIT
 from hdpm_core.features.hog import Hog
+from hdpm_core.features.store import Store
 
 
 class CountingReader:
@@ -78,3 +79,14 @@ def test_at_the_limit_earlier_jobs_give_way_and_this_job_keeps_what_it_has(folde
         load()
     assert [read.calls for read in readers] == [1, 1, 2, 2, 2]
     assert sum(path.stat().st_size for path in folder.iterdir()) <= limit
+
+
+def test_costly_files_outlast_newer_cheap_ones():
+    def put(key, costly):
+        store = Store(2500)
+        path = store.claim(key, costly=costly)
+        assert store.write(path, [np.zeros(1000, np.uint8)])
+        return path
+
+    paths = [put("tokens", True), put("a", False), put("b", False)]
+    assert [path.exists() for path in paths] == [True, False, True]

@@ -10,9 +10,13 @@ from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box, overlaps
 from hdpm_core.data.dataset import Label
+from hdpm_core.data.digests import content_digest
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.dpm.fates import Stage
+from hdpm_core.features.cache import PyramidCache
 from hdpm_core.hierarchy.events import NodeStarted
+from hdpm_core.hierarchy.training_set import TrainingSet
+from hdpm_core.hierarchy.transplant import can_transplant
 from hdpm_core.hierarchy.tree import ROOT_ID
 from hdpm_core.runs.evaluating import evaluate
 from hdpm_core.runs.folder import read_header
@@ -211,6 +215,18 @@ def with_a_training_image_in_test(dataset, tree):
     return replace(
         dataset, images=tuple(replace(i, split="test") if i.name == name else i for i in dataset.images)
     )
+
+
+def test_an_image_without_the_class_that_has_left_is_not_carried_over(small, unbroken):
+    tree, records = unbroken.trees["fish"], small.training_images()
+    contents = {record.name: content_digest(record) for record in records}
+
+    def carries_over(records):
+        cache = PyramidCache(unbroken.model.extractor, 10**9)
+        return can_transplant(tree, TrainingSet.gather(records, contents, "fish", SETTINGS, cache, tree))
+
+    gone = next(name for name in tree.other_images if contents[name] not in tree.validation_images)
+    assert carries_over(records) and not carries_over([r for r in records if r.name != gone])
 
 
 @pytest.mark.parametrize("change", ["many boxes", "the test split"])

@@ -1,0 +1,178 @@
+"""The tables of docs/accuracy.md: python -m benchmarks.accuracy TABLE --keep FOLDER
+
+hog, dinov2  the default run on each dataset, against its root
+few          pretrained features on 20 images of raccoon
+ablation     the five models of the sample-sharing paper, on clean and on wrong boxes
+parts        what earns the hierarchy's gain
+trainval     against the released models, on the complete VOC 2007 trainval (--voc)
+
+Runs are kept in the folder, so a table goes on where it was stopped, and tables share their runs.
+"""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.accuracy_variants import flat_settings, regrouped
+from benchmarks.common import SHARED, THREADS, VOC_MINI, say
+from benchmarks.detection import released
+from benchmarks.review_planting import draw_mistakes, with_mistakes
+from hdpm_core.base.settings import DpmSettings, Settings
+from hdpm_core.base.workers import set_thread_count
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.opening import open_dataset
+from hdpm_core.evaluation.bootstrap import paired_gain
+from hdpm_core.evaluation.precision import Outcomes
+from hdpm_core.hierarchy.detector import Model
+from hdpm_core.runs.evaluating import outcomes_by_class
+from hdpm_core.runs.folder import Run
+from hdpm_core.runs.model_file import load_model
+from hdpm_core.runs.training import train
+
+CLASSES = {
+    "voc-mini": ("bicycle", "cat", "diningtable"),
+    "raccoon": ("raccoon",),
+    "bccd": ("RBC", "WBC", "Platelets"),
+}
+VOC_CLASSES = CLASSES["voc-mini"]
+_PLAIN = DpmSettings(ablation="none")
+_PAPER_MODELS = {
+    "M1": replace(_PLAIN, parts=0),
+    "M2": DpmSettings(parts=0, ablation="roots"),
+    "M3": _PLAIN,
+    "M4": DpmSettings(ablation="roots"),
+    "M5": DpmSettings(ablation="all"),
+}
+
+Tested = dict[str, Outcomes]  # by class
+
+
+def report(title: str, tested: Tested, baseline: Tested | None = None) -> None:
+    """All-point AP, with the 11-point figure in brackets, and the gains over a baseline."""
+    curves = {name: outcomes.curve for name, outcomes in tested.items()}
+    say(f"{title}: " + ", ".join(f"{name} {c.ap:.1f} ({c.ap11:.1f})" for name, c in curves.items()))
+    groups = {name: [name] for name in tested}
+    if len(tested) > 1:
+        groups["mean"] = list(tested)
+        say("  mean {:.1f} ({:.1f})".format(*np.mean([(c.ap, c.ap11) for c in curves.values()], axis=0)))
+    for name, members in groups.items() if baseline else ():
+        gain = paired_gain([(baseline[member], tested[member]) for member in members])
+        say(f"  gain, {name}: {gain} ({gain.interval})")
+
+
+def found_boxes(outcomes: Outcomes, threshold: float) -> tuple[set[tuple[int, int]], int]:
+    """The true boxes that are hit at a threshold, and the number of false alarms."""
+    shown = outcomes.scores >= threshold
+    hit = shown & outcomes.hits
+    return set(zip(outcomes.images[hit], outcomes.targets[hit], strict=True)), int((shown & ~hit).sum())
+
+
+def report_tail(model: Model, tested: Tested, root: Tested) -> None:
+    for entry in model.classes:
+        found, alarms = found_boxes(tested[entry.name], entry.threshold)
+        by_root, root_alarms = found_boxes(root[entry.name], entry.root_threshold)
+        total = int(root[entry.name].positives.sum())
+        say(
+            f"  {entry.name}, {len(entry.nodes)} nodes, at the default thresholds: "
+            f"finds {len(found - by_root)} of the {total - len(by_root)} boxes that the root misses, "
+            f"and loses {len(by_root - found)} of its {len(by_root)}; "
+            f"{alarms} false alarms against {root_alarms}"
+        )
+
+
+def default_run(name: str, features: str, keep: Path) -> tuple[Dataset, Run]:
+    dataset, settings = open_dataset(SHARED / "data" / name), Settings.from_preset(features=features)
+    return dataset, train(dataset, CLASSES[name], keep / f"{name}-{features}", settings)
+
+
+def defaults(names: Sequence[str], features: str, keep: Path) -> None:
+    for name in names:
+        dataset, run = default_run(name, features, keep)
+        root, tested = (outcomes_by_class(model, dataset) for model in (run.model.root_only(), run.model))
+        report(f"{name}, root", root)
+        report(name, tested, root)
+        report_tail(run.model, tested, root)
+
+
+def few(keep: Path) -> None:
+    dataset, aps = open_dataset(SHARED / "data/raccoon"), []
+    for draw in range(3):
+        images = dataset.training_images()
+        drawn = [images[i] for i in sorted(np.random.default_rng(draw).permutation(len(images))[:20])]
+        settings = Settings.from_preset(features="dinov2")
+        run = train(replace(dataset, images=tuple(drawn)), ["raccoon"], keep / f"few-{draw}", settings)
+        aps.append(outcomes_by_class(run.model, dataset)["raccoon"].curve.ap)
+    say(f"20 images: {np.round(aps, 1)}, mean {np.mean(aps):.1f}")
+
+
+def ablation(keep: Path) -> None:
+    clean = open_dataset(VOC_MINI)
+
+    def tested(name: str, dataset: Dataset, folder: str) -> Tested:
+        settings = Settings(max_depth=1, dpm=replace(_PAPER_MODELS[name], part_rounds=(6, 3)))
+        return outcomes_by_class(train(dataset, ["cat"], keep / f"{folder}-{name}", settings).model, clean)
+
+    results = {name: tested(name, clean, "clean") for name in _PAPER_MODELS}
+    for name, baseline in (("M1", ""), ("M2", "M1"), ("M3", ""), ("M4", "M3"), ("M5", "M3")):
+        report(f"{name} {baseline and 'against'} {baseline}".strip(), results[name], results.get(baseline))
+    wrong = with_mistakes(
+        clean, draw_mistakes(clean, ["cat"], [], seed=0, kinds=("shifted", "stray"), share=0.1)
+    )
+    plain = tested("M3", wrong, "wrong")
+    report("M3, a fifth of the boxes wrong", plain)
+    report("M5, a fifth of the boxes wrong", tested("M5", wrong, "wrong"), plain)
+
+
+def parts(keep: Path) -> None:
+    dataset, run = default_run("voc-mini", "hog", keep)
+    root = outcomes_by_class(run.model.root_only(), dataset)
+    for grouping in ("aspect", "random"):
+        report(
+            f"{grouping} groups", outcomes_by_class(regrouped(run, dataset, grouping, keep), dataset), root
+        )
+    flat = []
+    for entry in run.model.classes:
+        count = sum(len(node.dpm.components) for node in entry.nodes)
+        say(f"{entry.name}: {count} components")
+        flat += train(dataset, [entry.name], keep / f"flat-{entry.name}", flat_settings(count)).model.classes
+    report("one DPM of as many components", outcomes_by_class(Model(tuple(flat)), dataset), root)
+
+
+def trainval(voc: Path, keep: Path) -> None:
+    training, testing = open_dataset(voc), open_dataset(VOC_MINI)
+    theirs = {name: outcomes_by_class(load_model(released(name)), testing)[name] for name in VOC_CLASSES}
+    report("released models", theirs)
+    plain = train(training, VOC_CLASSES, keep / "trainval-plain", Settings(max_depth=1, dpm=_PLAIN))
+    report("plain DPM", outcomes_by_class(plain.model, testing), theirs)
+    model = train(training, VOC_CLASSES, keep / "trainval-default").model
+    tested, root = outcomes_by_class(model, testing), outcomes_by_class(model.root_only(), testing)
+    report("default", tested, theirs)
+    report("its root", root)
+    report("default, against its root", tested, root)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("table", choices=["hog", "dinov2", "few", "ablation", "parts", "trainval"])
+    parser.add_argument("--keep", type=Path, required=True, help="a folder for the runs")
+    parser.add_argument(
+        "--data", nargs="+", choices=CLASSES, default=list(CLASSES), help="for hog and dinov2"
+    )
+    parser.add_argument("--voc", type=Path, help="the folder VOC2007")
+    arguments = parser.parse_args()
+    set_thread_count(THREADS)
+    if arguments.table in ("hog", "dinov2"):
+        defaults(arguments.data, arguments.table, arguments.keep)
+    elif arguments.table == "trainval":
+        trainval(arguments.voc or parser.error("trainval needs --voc"), arguments.keep)
+    else:
+        {"few": few, "ablation": ablation, "parts": parts}[arguments.table](arguments.keep)
+
+
+if __name__ == "__main__":
+    main()
