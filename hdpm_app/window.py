@@ -18,7 +18,7 @@ from hdpm_app.views.review.page import ReviewPage
 from hdpm_app.views.train.page import TrainPage
 from hdpm_app.views.welcome.page import WelcomePage
 from hdpm_app.widgets.controls import column, holder, row
-from hdpm_app.widgets.focus import FocusRings
+from hdpm_app.widgets.focus import FocusRings, SpaceForButtons
 from hdpm_app.widgets.messages import Messages
 from hdpm_app.widgets.rail import Rail
 from hdpm_app.widgets.theme import Theme, app_icon
@@ -47,20 +47,23 @@ class MainWindow(QMainWindow):
         body = column(self.toolbar, self.pages, self.messages, spacing=0, grow=self.pages)
         self.setCentralWidget(holder(row(self.rail, body, spacing=0, grow=body)))
 
-        self.setWindowTitle("HDPM")
+        self._name_window()
         self.setWindowIcon(app_icon())
         self.setAcceptDrops(True)
         self.resize(_USUAL_SIZE.boundedTo(self.screen().availableSize() - QSize(0, 32)))
         self.arrangement = Arrangement(self.pages, workspace.memory)
         self.focus_rings = FocusRings(self)
+        SpaceForButtons(self)
         add_menus(self)
 
         workspace.page_wanted.connect(self._show_page)
         workspace.opening_began.connect(self.messages.clear)
-        workspace.told.connect(self.messages.tell)
+        for news in (workspace.told, workspace.detecting.wrote, workspace.evaluating.wrote):
+            news.connect(self.messages.tell)
         for page_button in self.rail.buttons.values():
             page_button.pressed.connect(self.messages.clear)
         workspace.failed.connect(self.messages.complain)
+        workspace.editing.opened.connect(self._name_window)
         workspace.editing.revisited.connect(self._reveal_edit)
         self.theme.changed.connect(lambda: workspace.memory.remember_theme(self.theme.choice))
         self._show_page(Page.WELCOME)
@@ -86,12 +89,17 @@ class MainWindow(QMainWindow):
         jobs.close()
         if not jobs.busy:
             self.workspace.pictures.close()
+            self.workspace.editing.claim.release()
             return
         event.ignore()
         if self.isEnabled():
             self.setEnabled(False)
             self.messages.tell("Closing as soon as the work in hand has been put away…")
             jobs.emptied.connect(self.close)
+
+    def _name_window(self) -> None:
+        dataset = self.workspace.dataset
+        self.setWindowTitle(f"{dataset.root.name} – HDPM" if dataset else "HDPM")
 
     def _show_page(self, page: int) -> None:
         if page != self.page:

@@ -15,8 +15,10 @@ from hdpm_app.state.jobs import Errand, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.wording import count
+from hdpm_core.base.errors import Stopped
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.images import find_images, read_image
 from hdpm_core.export.findings import Finding, Photo, Results
 
@@ -34,7 +36,7 @@ class Detecting(QObject):
     photos_changed = Signal()
     model_changed = Signal()
     changed = Signal()  # findings, thresholds or progress
-    told = Signal(str)
+    wrote = Signal(str, object)  # the news, and the path
     failed = Signal(str)
 
     def __init__(self, parent: QObject, jobs: Jobs, pictures: Pictures) -> None:
@@ -120,10 +122,16 @@ class Detecting(QObject):
         self.resume()
 
     def clear(self) -> None:
-        self._forget(self.photos)
-        self.photos = []
-        self.photos_changed.emit()
-        self.resume()
+        self._remove(self.photos)
+
+    def leave_dataset(self, old: Dataset, new: Dataset | None) -> None:
+        """Its images go with it, or they would be searched and exported along with the next one's."""
+        if self.photos:
+            gone = {image.path for image in old.images} - {
+                image.path for image in (new.images if new else ())
+            }
+            if leaving := [photo for photo in self.photos if photo.path in gone]:
+                self._remove(leaving)
 
     def resume(self) -> None:
         """Search the photos that are waiting. `search.cancel` stops that, and keeps what was found."""
@@ -176,12 +184,19 @@ class Detecting(QObject):
         self.exporting.start(
             "Exporting",
             lambda monitor: tasks.export_detections(results, out, to, monitor, overwrite=overwrite),
-            lambda _: self.told.emit(report),
+            lambda _: self.wrote.emit(report, out),
         )
 
     def _choose_thresholds(self, chosen: dict[str, float]) -> None:
         own = {each.name: each.threshold for each in self.model.classes} if self.model else {}
         self.chosen_thresholds, self.thresholds = chosen, own | chosen
+
+    def _remove(self, photos: Sequence[Photo]) -> None:
+        leaving = set(photos)
+        self._forget(photos)
+        self.photos = [photo for photo in self.photos if photo not in leaving]
+        self.photos_changed.emit()
+        self.resume()
 
     def _forget(self, photos: Sequence[Photo]) -> None:
         for photo in photos:
@@ -205,6 +220,8 @@ def _search(model: "Model", zoom: float, photos: list[Photo], done: int, monitor
             image = read_image(photo.path, upright=photo.upright)
             found = model.detect(image, min_score=model.lowest_score, zoom=zoom)
             return _Searched(photo, Finding.of(photo, (image.shape[1], image.shape[0]), found))
+        except Stopped:
+            raise
         except Exception as error:  # one bad image must not cost the rest
             return _Searched(photo, explain(error))
 

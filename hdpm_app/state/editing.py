@@ -3,15 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from PySide6.QtCore import QLockFile, QObject, Signal
+from PySide6.QtCore import QObject, Signal
 
+from hdpm_app.state.claim import Claim
 from hdpm_app.state.jobs import Jobs
 from hdpm_app.state.wording import count
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import data_folder
 from hdpm_core.data.backups import Backup
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.data.edit_store import path_digest
 from hdpm_core.data.edits import DatasetEditor, SaveReport
 from hdpm_core.data.verdicts import Labelling, Subject, Verdict
 
@@ -63,14 +62,20 @@ class Editing(QObject):
         self.done: list[Step] = []
         self.undone: list[Step] = []
         self.saving = False
-        self._claim: QLockFile | None = None
+        self.claim = Claim()
 
     def open(self, editor: DatasetEditor | None) -> None:
         self._editor, self.dataset = editor, editor.dataset if editor else None
         self.done, self.undone = [], []
         self.opened.emit()
         self.changed.emit()
-        self._claim_dataset()
+        if self.dataset is None:
+            self.claim.release()
+        elif not self.claim.move_to(self.dataset.root):
+            self.told.emit(
+                f"{self.dataset.root.name} is open in another window too. Edits made there show here when "
+                "you open it again, or edit the same image. Neither window overwrites the other's."
+            )
 
     def delete(self, image: str, key: str) -> None:
         self.judge(Verdict.DELETE, [Subject(image, key)])
@@ -142,21 +147,6 @@ class Editing(QObject):
             self.saving = True
             self.changed.emit()
             self._jobs.start(lambda _: editor.restored(backup), take, on_end=self._end_saving)
-
-    def _claim_dataset(self) -> None:
-        """The lock only serves to tell the user. It is `DatasetEditor` that keeps two windows from harm."""
-        if self._claim is not None:
-            self._claim.unlock()
-        if self.dataset is None:
-            return
-        root = self.dataset.root
-        self._claim = QLockFile(str(data_folder() / f"open-{path_digest(root)}.lock"))
-        self._claim.setStaleLockTime(0)  # held for as long as its process lives
-        if not self._claim.tryLock(0) and self._claim.error() == QLockFile.LockError.LockFailedError:
-            self.told.emit(
-                f"{root.name} is open in another window too. Edits made there show here when you open it "
-                "again, or edit the same image. Neither window overwrites the other's."
-            )
 
     def _do(self, step: Step) -> bool:
         if not self._store(step, forward=True):

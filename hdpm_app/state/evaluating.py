@@ -41,7 +41,7 @@ class Evaluating(QObject):
     """What the models found is kept, so that corrected labels are scored at once."""
 
     changed = Signal()
-    told = Signal(str)
+    wrote = Signal(str, object)  # the news, and the path
 
     def __init__(self, parent: QObject, jobs: Jobs) -> None:
         super().__init__(parent)
@@ -105,7 +105,7 @@ class Evaluating(QObject):
         self.reporting.start(
             "Writing the report",
             lambda monitor: tasks.report(folder, dataset, out, split, scans, monitor),
-            lambda _: self.told.emit(f"Wrote the report to {out}."),
+            lambda _: self.wrote.emit(f"Wrote the report to {out}.", out),
         )
 
     def _compare(self, question: Question, own: "Assessment", path: Path) -> None:

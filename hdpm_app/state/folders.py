@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import data_folder
+from hdpm_core.base.settings import Settings
 
 
 def file_name(text: str) -> str:
@@ -20,8 +21,10 @@ def classes_name(class_names: Sequence[str]) -> str:
     return file_name(class_names[0]) if len(class_names) == 1 else f"{len(class_names)}-classes"
 
 
-def new_run_folder(dataset: Path, class_names: Sequence[str]) -> Path:
-    name = f"{file_name(dataset.name)}_{classes_name(class_names)}_{datetime.now():%Y-%m-%d_%H%M}"
+def new_run_folder(dataset: Path, class_names: Sequence[str], settings: Settings) -> Path:
+    """The name is all that menus show of a run, so it holds each choice that the user made."""
+    choices = file_name(f"{'hog' if settings.features == 'hog' else 'pretrained'} {settings.preset}")
+    name = f"{file_name(dataset.name)}_{classes_name(class_names)}_{choices}_{datetime.now():%Y-%m-%d_%H%M}"
     parent, numbers = data_folder() / "runs", itertools.count(2)
     folder = parent / name
     try:

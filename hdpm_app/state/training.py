@@ -206,7 +206,8 @@ class Training(QObject):
         if isinstance(event, Progress):
             live.task = event
         elif isinstance(event, Notice):
-            self.notices.append(event.message)
+            if event.message not in self.notices:  # each class may say the same
+                self.notices.append(event.message)
             live.news.append(event.message)
             if isinstance(event, ClassSkipped):
                 self.skipped[event.class_name] = event.reason

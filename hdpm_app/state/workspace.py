@@ -69,9 +69,8 @@ class Workspace(QObject):
 
         for failed in (self.memory.failed, self.jobs.failed, self.editing.failed, self.detecting.failed):
             failed.connect(self.failed)
-        for told in (self.editing.told, self.training.told, self.detecting.told, self.evaluating.told):
+        for told in (self.editing.told, self.training.told, self.reviewing.told):
             told.connect(self.told)
-        self.reviewing.told.connect(self.told)
         self.editing.opened.connect(self.evaluating.forget)
         self.editing.changed.connect(self._follow_classes)
         self.training.begun.connect(self._remember_run)
@@ -145,7 +144,7 @@ class Workspace(QObject):
             class_names = [name for name in self.training.class_names if name in self.dataset.class_counts()]
         class_names = class_names or [self.class_name]
         try:
-            folder = new_run_folder(self.dataset.root, class_names)
+            folder = new_run_folder(self.dataset.root, class_names, settings)
         except HdpmError as error:
             self.failed.emit(str(error))
             return
@@ -210,6 +209,8 @@ class Workspace(QObject):
             self.memory.remember_recent("model", opened.path)
             self.go_to(Page.DETECT)
             return
+        if self.dataset is not None:
+            self.detecting.leave_dataset(self.dataset, opened.editor.dataset if opened.editor else None)
         self.training.abandon()
         self.pictures.forget()
         if opened.editor is not None:

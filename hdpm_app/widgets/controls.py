@@ -88,7 +88,7 @@ def button(
     result.setToolTip(tooltip(tip))
     result.setIconSize(QSize(18, 18))
     result.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-    result.setAutoDefault(True)  # Enter presses it too, as some pages keep Space for themselves
+    result.setAutoDefault(True)  # Enter presses it too
     set_icon(result, glyph, "white" if primary else "muted")
     if on_click is not None:
         result.clicked.connect(lambda: on_click())

@@ -1,7 +1,7 @@
-"""Shows where the keyboard is, on the widgets for which the style sheet does not."""
+"""The keyboard's focus: shows where it is, and lets Space press the button that has it."""
 
 from PySide6.QtCore import QEvent, QObject, QRectF, Qt
-from PySide6.QtGui import QPainter, QPaintEvent, QPen
+from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QApplication, QComboBox, QLineEdit, QPushButton, QSlider, QToolButton, QWidget
 
 from hdpm_app.widgets.theme import colour
@@ -35,6 +35,26 @@ class FocusRings(QObject):
             and not any(ring.isVisible() for ring in new.findChildren(_Ring))
         ):
             _Ring(new).show()
+
+
+class SpaceForButtons(QObject):
+    """Space also accepts a proposal. A control that only the keyboard can give the focus to goes first."""
+
+    def __init__(self, window: QWidget) -> None:
+        super().__init__(window)
+        window.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ShortcutOverride and isinstance(event, QKeyEvent):
+            focused = QApplication.focusWidget()
+            if (
+                event.key() == Qt.Key.Key_Space
+                and focused
+                and focused.focusPolicy() == Qt.FocusPolicy.TabFocus
+            ):
+                event.accept()
+                return True
+        return False
 
 
 class _Ring(QWidget):

@@ -188,4 +188,5 @@ def _draw_tile(
     for line, badge in enumerate(tile.badges):
         painting.draw_badge(painter, area.topLeft() + QPointF(1, 1 + 17 * line), badge)
     below = QRectF(area.left(), area.bottom() + 1, area.width(), _CAPTION_HEIGHT)
-    painting.draw_text(painter, below, caption, font(11), "muted", painting.CENTRE)
+    middle = Qt.TextElideMode.ElideMiddle  # the names of images differ at their ends
+    painting.draw_text(painter, below, caption, font(11), "muted", painting.CENTRE, middle)

@@ -1,13 +1,17 @@
 """The strip of messages under the pages."""
 
+from pathlib import Path
+
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QFrame, QWidget
 
+from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import Glyph, action, column, label, row, tool
 
 _LINE_HEIGHT = 26
 _MOST_SHOWN = 3
 _NEWS_MILLISECONDS = 8000
+_OFFER_MILLISECONDS = 30_000
 
 
 class Messages(QFrame):
@@ -30,12 +34,15 @@ class Messages(QFrame):
     def texts(self) -> list[str]:
         return list(self._shown)
 
-    def tell(self, text: str) -> None:
+    def tell(self, text: str, written: Path | None = None) -> None:
+        """News of a `written` file or folder offers to open it, and stays longer."""
         for old, frame in list(self._shown.items()):
             if frame.property("role") == "message":
                 self._dismiss(old)
-        frame = self._add(text, "message", Glyph("information-outline", 18))
-        QTimer.singleShot(_NEWS_MILLISECONDS, frame, lambda: self._dismiss(text))
+        frame = self._add(text, "message", Glyph("information-outline", 18), written)
+        QTimer.singleShot(
+            _OFFER_MILLISECONDS if written else _NEWS_MILLISECONDS, frame, lambda: self._dismiss(text)
+        )
 
     def complain(self, text: str) -> None:
         self._add(text, "error", Glyph("alert-circle-outline", 18, "bad"))
@@ -44,7 +51,7 @@ class Messages(QFrame):
         for text in self.texts():
             self._dismiss(text)
 
-    def _add(self, text: str, role: str, glyph: Glyph) -> QFrame:
+    def _add(self, text: str, role: str, glyph: Glyph, written: Path | None = None) -> QFrame:
         self._dismiss(text)
         if len(self._shown) == _MOST_SHOWN:
             self._dismiss(min(self._shown, key=lambda old: self._shown[old].property("role") == "error"))
@@ -53,15 +60,24 @@ class Messages(QFrame):
         words = label(text, wrap=True)
         words.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         words.setMinimumWidth(1)  # or a long path would widen the window
-        dismiss = tool(action(frame, "Dismiss", lambda: self._dismiss(text), glyph="close"))
-        dismiss.setFixedHeight(_LINE_HEIGHT)
-        layout = row(glyph, words, dismiss, grow=words)
+        tools = [tool(action(frame, "Dismiss", lambda: self._dismiss(text), glyph="close"))]
+        if written is not None:
+            tools.insert(
+                0, tool(action(frame, "Open", lambda: self._open(written), glyph="open-in-new"), text=True)
+            )
+        for each in tools:
+            each.setFixedHeight(_LINE_HEIGHT)
+        layout = row(glyph, words, *tools, grow=words)
         layout.setContentsMargins(10, 0, 6, 0)
         frame.setLayout(layout)
         self._rows.addWidget(frame)
         self._spare.hide()
         frame.show()
         return frame
+
+    def _open(self, path: Path) -> None:
+        if not dialogs.reveal(path):
+            self.tell(f"No program answered to open {path}.")
 
     def _dismiss(self, text: str) -> None:
         if (frame := self._shown.pop(text, None)) is not None:

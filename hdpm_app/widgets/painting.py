@@ -40,11 +40,12 @@ def draw_text(
     face: QFont,
     role: str = "text",
     align: Qt.AlignmentFlag = LEFT,
+    elide: Qt.TextElideMode = Qt.TextElideMode.ElideRight,
 ) -> None:
     """One line, shortened to fit."""
     painter.setFont(face)
     painter.setPen(colour(role))
-    line = QFontMetricsF(face).elidedText(text, Qt.TextElideMode.ElideRight, area.width())
+    line = QFontMetricsF(face).elidedText(text, elide, area.width())
     painter.drawText(area, align | Qt.TextFlag.TextSingleLine, line)
 
 

@@ -11,6 +11,7 @@ from hdpm_core.data.boxes import Box
 
 _CLOSE_UP_SHARE = 0.55  # of the view, so that the object's surroundings show too
 _CLOSEST = 8.0
+_RIM = 24  # left beyond the image's edge in a close-up, for a box's tag and handles
 
 
 class PhotoView(ZoomView):
@@ -53,6 +54,8 @@ class PhotoView(ZoomView):
             self.fit()
         else:
             self.look_at(QPointF(box.x0 + box.x1, box.y0 + box.y1) / 2, min(scale, largest_scale))
+            if self.ready:
+                self._fill_view()
         self._close_up = box, self.scale, self.origin
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -90,6 +93,14 @@ class PhotoView(ZoomView):
             area = self.rect().adjusted(24, 0, -24, 0)
             painter.drawText(area, painting.CENTRE | Qt.TextFlag.TextWordWrap, self._loaded or "Loading…")
 
+    def _fill_view(self) -> None:
+        """Slide the image over any empty room, such as beside a box at its edge."""
+        size = self.extent * self.scale
+        self.origin = QPointF(
+            _covering(self.origin.x(), size.width(), self.width()),
+            _covering(self.origin.y(), size.height(), self.height()),
+        )
+
     def _collect(self) -> None:
         if self._picture is None or self._loaded is not None:
             return
@@ -101,3 +112,9 @@ class PhotoView(ZoomView):
             if close_up is not None:
                 self.zoom_to(close_up)
         self.update()
+
+
+def _covering(start: float, length: float, room: float) -> float:
+    if length + 2 * _RIM <= room:
+        return (room - length) / 2
+    return min(max(start, room - _RIM - length), _RIM)

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 import pytest
 from PIL import Image
+from PySide6.QtWidgets import QToolButton
 
+from hdpm_app.state.failures import log_file
 from hdpm_app.state.workspace import Page
 from hdpm_app.views.detect import outlets
 from hdpm_app.widgets import dialogs
-from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
@@ -244,3 +246,34 @@ def test_an_export_says_that_it_lacks_the_images_that_failed(user, trained, tmp_
     user.workspace.detecting.export("csv", tmp_path / "found.csv")
     user.wait_until_idle()
     assert "leaves out 1 image" in user.window.messages.texts()[-1]
+
+
+def test_another_dataset_takes_the_last_one_s_images_off_the_page(user, page, trained, pets, tmp_path):
+    Image.new("RGB", (99, 99)).save(own := tmp_path / "holiday.png")
+    user.open(own)
+    detecting = user.workspace.detecting
+    user.go_to("Train")
+    user.open(trained.folder)
+    assert len(detecting.photos) == 7
+    user.open(pets)
+    assert [photo.path for photo in detecting.photos] == [own]
+
+
+def test_stopping_in_the_middle_of_an_image_is_no_failure(user, page, monkeypatch):
+    def stopped(*_, **__):
+        raise Stopped  # as the pretrained network does
+
+    monkeypatch.setattr(Model, "detect", stopped)
+    user.click(page.test_images)
+    user.wait_until_idle()
+    assert not user.workspace.detecting.failures and not log_file().exists()
+    assert page.resume.isVisible()
+
+
+def test_open_an_export_from_its_message(user, page, tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr(dialogs, "ask_where_to_save", lambda _parent, _title, name: tmp_path / name)
+    monkeypatch.setattr(dialogs, "reveal", lambda path: opened.append(path) or True)
+    export(user, "CSV")
+    user.click(next(each for each in user.window.messages.findChildren(QToolButton) if each.text() == "Open"))
+    assert opened == [tmp_path / "detections.csv"]

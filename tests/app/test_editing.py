@@ -196,7 +196,7 @@ def test_exclude_a_box_and_include_it_again(user, canvas, pets):
 def test_zoom_to_the_box_pan_edit_there_and_fit_again(user, canvas):
     user.press("Alt+Shift+Right", "Alt+Shift+Down", "Z")
     box, whole = canvas.selected.box, canvas.fitting_scale()
-    assert canvas.scale > whole and canvas.area_of(box).center() == QRectF(canvas.rect()).center()
+    assert canvas.scale > whole and QRectF(canvas.rect()).contains(canvas.area_of(box))
     before = canvas.origin
     user.drag(canvas, (135, 60), (125, 60))
     assert canvas.origin.x() == pytest.approx(before.x() - 10 * canvas.scale, abs=1)
@@ -239,3 +239,9 @@ def test_any_run_of_keys_and_drags_undoes_to_the_start_and_redoes_to_the_end(use
     assert state() == start and not commands.undo.isEnabled() and not commands.save_edits.isEnabled()
     user.press(*["Ctrl+Shift+Z"] * steps)
     assert state() == end
+
+
+def test_a_close_up_of_a_box_in_a_corner_fills_the_view_with_the_image(user, canvas):
+    user.press("Z")
+    assert canvas.scale > canvas.fitting_scale() and QRectF(canvas.rect()).contains(canvas.area_of(FIRST))
+    assert canvas.origin.x() <= 24 and canvas.origin.y() <= 24

@@ -114,3 +114,11 @@ def test_a_damaged_edit_file_is_named_and_kept(user, pets, originals):
     file.unlink()
     user.open(pets)
     assert user.boxes("a") == [FIRST, SECOND]
+
+
+def test_closing_leaves_no_lock_behind(start, pets):
+    user = start()
+    user.open(pets)
+    assert user.window.windowTitle() == "pets – HDPM" and list(data_folder().glob("*.lock"))
+    user.quit()
+    assert not list(data_folder().glob("*.lock"))

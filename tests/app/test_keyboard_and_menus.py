@@ -184,3 +184,13 @@ def test_the_window_opens_at_its_last_size_unless_that_record_is_damaged(start, 
     file.write_text(json.dumps(stored | {"layout": dict.fromkeys(stored["layout"], "né")}))
     qtbot.addWidget(window := MainWindow())
     assert window.height() > 700 and window.workspace.memory.problem is None
+
+
+def test_the_page_menu_offers_no_verdict_with_nothing_to_judge(reviewer):
+    menu, entries = page_menu(reviewer)
+    assert "Exclude\tE" in entries
+    menu.close()
+    reviewer.window.review.grid.clearSelection()
+    menu, entries = page_menu(reviewer)
+    assert "Exclude\tE" not in entries
+    menu.close()

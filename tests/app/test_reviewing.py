@@ -323,3 +323,19 @@ def test_train_again_makes_a_new_run_without_the_deleted_box(reviewer, page, sha
     reviewer.click(reviewer.window.train.header.anew)
     reviewer.wait_for(lambda: reviewer.workspace.tree)
     assert read_header(training.folder).parent is None
+
+
+def test_space_presses_the_button_that_has_the_keyboard(reviewer, page):
+    look_at(reviewer, STRAY)
+    item, keep = page.listing.current, page.bench.verdicts.buttons[Verdict.KEEP]
+    while not keep.hasFocus():
+        reviewer.press("F6")
+    reviewer.press("Space")
+    assert marks(page, item) == ["kept"]
+
+
+def test_training_again_is_offered_once_there_is_a_correction(reviewer, page):
+    reviewer.wait_until_idle()
+    assert not page.train_again.isEnabled()
+    judge(reviewer, "Space")
+    assert page.train_again.isEnabled()

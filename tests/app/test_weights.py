@@ -39,7 +39,7 @@ def offer(user, pets, hub, begun):
     header = user.window.train.header
     assert header.choices.features.currentData() == "hog"
     user.pick(header.choices.features, "Pretrained")
-    assert "90 MB" in header.status.text()
+    assert "88 MB" in header.detail.text()
     user.click(header.train)
     return user.window.commands.weights_dialog
 

@@ -1,5 +1,6 @@
 """Beside the photo: the chosen detection's sub-category, and the training examples nearest to it."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSize
@@ -11,10 +12,11 @@ from hdpm_app.state.pictures import Picture
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import ElidedLabel, column, label
 from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.images import crop, read_image
 from hdpm_core.evaluation.calibration import score_text
 from hdpm_core.export.findings import Photo
-from hdpm_core.hierarchy.tree import Sample, node_title
+from hdpm_core.hierarchy.tree import Sample, Tree, node_title
 
 if TYPE_CHECKING:
     from hdpm_core.hierarchy.detector import Detection
@@ -57,7 +59,7 @@ class KinPanel(QWidget):
         photo, detection = self._subject
         key = class_name, node_id = detection.class_name, detection.node_id
         self.heading.setText(f"{class_name} {score_text(detection.score, calibrated=True)}")
-        self.node.setText(f"Sub-category: {node_title(node_id)}")
+        self.node.setText(f"Found by “{node_title(node_id)}”")
         tree = self._workspace.detector_tree(class_name)
         if tree is None or node_id not in tree.nodes:
             self._show([], "A model file holds no training examples. Open its run folder to see them.")
@@ -79,9 +81,8 @@ class KinPanel(QWidget):
                 self._studied[key] = lookalikes
                 self._refresh()
 
-            self._studying.start(
-                "Studying", lambda monitor: tasks.Lookalikes.of(tree, node_id, monitor), take
-            )
+            crowded = self._workspace.detecting.search.running
+            self._studying.start("Studying", lambda monitor: _study(tree, node_id, crowded, monitor), take)
 
     def _show(self, samples: list[Sample], remark: str) -> None:
         self.samples = samples
@@ -100,3 +101,10 @@ class KinPanel(QWidget):
         self._studying.cancel()
         self._studied, self._subject = {}, None
         self._refresh()
+
+
+def _study(tree: Tree, node_id: str, crowded: bool, monitor: Monitor) -> "Lookalikes":
+    """Tasks take turns, so beside a search it is one task. Otherwise each example would wait for a photo."""
+    study = partial(tasks.Lookalikes.of, tree, monitor=monitor)
+    (result,) = (monitor.map if crowded else map)(study, [node_id])
+    return result

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QPointF, Signal
+from PySide6.QtCore import QPointF, QRectF, Signal
 from PySide6.QtGui import QMouseEvent, QPainter
 
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.photo import PhotoView
 from hdpm_core.evaluation.calibration import score_text
-from hdpm_core.hierarchy.tree import node_title
+from hdpm_core.hierarchy.tree import ROOT_ID, node_title
 
 if TYPE_CHECKING:
     from hdpm_core.hierarchy.detector import Detection
@@ -43,9 +43,10 @@ class DetectionView(PhotoView):
 
     def caption(self, detection: "Detection") -> str:
         text = f"{detection.class_name} {score_text(detection.score, self.calibrated)}"
+        has_subcategory = self.calibrated and detection.node_id != ROOT_ID
         return (
             f"{text} · {node_title(detection.node_id)}"
-            if self.calibrated and detection == self.chosen
+            if has_subcategory and detection == self.chosen
             else text
         )
 
@@ -56,8 +57,9 @@ class DetectionView(PhotoView):
         for rank, detection in enumerate(others):
             width = 2 if rank < _MOST_DETAILED else 1
             painting.draw_outline(painter, self.area_of(detection.box), painting.MARKED, width)
-        for part in chosen.parts if self.with_parts else ():
-            painting.draw_outline(painter, self.area_of(part), painting.OTHER, 1)
+        photo = QRectF(self.origin, self.extent * self.scale)
+        for part in chosen.parts if self.with_parts else ():  # a part may hang over the photo's edge
+            painting.draw_outline(painter, self.area_of(part) & photo, painting.OTHER, 1)
         painting.draw_outline(painter, self.area_of(chosen.box), painting.CHOSEN, 3)
         self.draw_caption(painter, chosen.box, self.caption(chosen), painting.CHOSEN)
         for detection in others[:_MOST_DETAILED]:

@@ -1,6 +1,6 @@
 """The items to review beside the editor. A verdict goes to all that are selected, and on to the next."""
 
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QShortcut, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.pictures import Picture
@@ -22,7 +22,7 @@ class ReviewPage(QWidget):
         self._workspace, self._reviewing = workspace, workspace.reviewing
         self.listing, self.bench = Listing(workspace), Bench(workspace)
         self.grid, self.editor = self.listing.grid, self.bench.editor
-        self.activity = Activity(self._reviewing.checking)
+        self.activity = Activity(self._reviewing.checking, counted=False)
         tip = "Start a new run from this one's tree, which is quicker than training anew. This run is kept."
         self.train_again = button("Train again with my corrections", "refresh", tip, workspace.train_again)
         self._side = panel(self.listing, self.activity, self.train_again, grow=self.listing)
@@ -41,7 +41,8 @@ class ReviewPage(QWidget):
         self.setLayout(column(splitter(self._side, self.stack, (380, 800)), margin=PAGE_MARGIN))
 
         # With the bench hidden, one key too many must not fall through to the grid, and choose a box unseen.
-        self.grid.addActions(self.bench.verdicts.keys)
+        self._spare_keys = QShortcut(self.grid)
+        self._spare_keys.setKeys(self.bench.verdicts.keys)
         self._back = action(
             self.grid, "Back to the last item, once the queue has ended", lambda: self.grid.step(0), "A"
         )
@@ -52,9 +53,11 @@ class ReviewPage(QWidget):
         self.bench.verdicts.keyed.connect(self._judge_by_key)
         for signal in (self._reviewing.changed, workspace.training.changed, workspace.class_changed):
             signal.connect(self._refresh)
+        workspace.corrections.changed.connect(self._offer_training)
         workspace.editing.opened.connect(self.listing.refresh)  # no item may outlive its dataset
 
     def showEvent(self, event: QShowEvent) -> None:
+        self._workspace.corrections.watch()
         self._refresh()
 
     def reveal(self, image: str, key: str) -> bool:
@@ -115,8 +118,9 @@ class ReviewPage(QWidget):
     def _show(self) -> None:
         workspace, item = self._workspace, self.listing.current
         self._side.setVisible(workspace.dataset is not None and bool(workspace.training.trees))
-        self.train_again.setEnabled(workspace.training.run is not None)
-        self._back.setEnabled(item is None)  # otherwise the key is the editor's
+        self._offer_training()
+        self._back.setEnabled(item is None and self.grid.count() > 0)  # otherwise the key is the editor's
+        self._spare_keys.setEnabled(item is None)
         if item is None or workspace.dataset is None:
             if self.bench.isAncestorOf(self.focusWidget()):
                 self.grid.setFocus()  # or it passes to a button, which one Space too many would press
@@ -127,6 +131,12 @@ class ReviewPage(QWidget):
         self.bench.show_item(item, workspace.dataset.image(item.case.image))
         self.bench.verdicts.offer([each for each in self.listing.selected() if each.is_open])
         self._load_ahead(item)
+
+    def _offer_training(self) -> None:
+        """An edit counts at once, since finding out whether the run lacks it takes a moment."""
+        workspace = self._workspace
+        corrected = workspace.corrections.outdated or bool(workspace.editing.done)
+        self.train_again.setEnabled(workspace.training.run is not None and corrected)
 
     def _load_ahead(self, item: Item) -> None:
         if (dataset := self._workspace.dataset) and (following := self.listing.open_after(item)):

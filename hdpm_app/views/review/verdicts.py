@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import Signal
-from PySide6.QtGui import QAction
+from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from hdpm_app.state.review_items import Item
@@ -30,11 +30,11 @@ class VerdictBar(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.buttons: dict[Verdict, QPushButton] = {}
-        self.keys: list[QAction] = []
+        self.keys: list[QKeySequence] = []
         for verdict, (text, glyph, tip, keys) in _VERDICTS.items():
             command = action(self, text, partial(self.keyed.emit, verdict), *keys, tip=tip)
             command.setAutoRepeat(False)  # a key held too long must not judge boxes unseen
-            self.keys.append(command)
+            self.keys += command.shortcuts()
             self.buttons[verdict] = button(
                 f"{text}  {_key_hint(verdict)}",
                 glyph,

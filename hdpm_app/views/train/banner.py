@@ -62,7 +62,8 @@ class CorrectionsBanner(QFrame):
                 "No AP before and after: the earlier run is gone or unfinished, or shares no validation box."
             )
         change = round(gain.after, 1) - round(gain.before, 1)
+        signed = f"{change:+.1f}".replace("-", "−")
         return (
-            f"AP {gain.before:.1f} before your corrections, {gain.after:.1f} after ({change:+.1f}), "
+            f"AP {gain.before:.1f} before your corrections, {gain.after:.1f} after ({signed}), "
             f"on the same {count(gain.boxes, 'box', 'boxes')} in {count(gain.images, 'validation image')}."
         )

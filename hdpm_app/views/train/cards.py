@@ -19,7 +19,7 @@ MEANINGS = {
     NodeKind.ROOT: "Every box of the class, and one detector for them all.",
     NodeKind.HEAD: "The head: common looks, which the parent's detector finds.",
     NodeKind.TAIL: "The tail: rare looks, which the parent's detector misses.",
-    NodeKind.CLUSTER: "A cluster of examples that look alike.",
+    NodeKind.CLUSTER: "A group of examples that look alike.",
 }
 _TITLES = {NodeKind.ROOT: "All examples", NodeKind.HEAD: "Head: common", NodeKind.TAIL: "Tail: rare"}
 _ROLES = {

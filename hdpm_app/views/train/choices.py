@@ -13,13 +13,9 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.features import weights
 
 _PRETRAINED = "dinov2"
-_DOWNLOAD = f"one download of about {round(weights.WEIGHTS_MEGABYTES, -1)} MB"
 _FEATURES = {  # each choice's text and meaning
-    "hog": ("HOG: no download", "HOG features see outlines only, and need no download."),
-    _PRETRAINED: (
-        "Pretrained: more accurate",
-        f"Pretrained features are far more accurate, and need {_DOWNLOAD}.",
-    ),
+    "hog": ("HOG: no download", "HOG features see outlines only."),
+    _PRETRAINED: ("Pretrained: more accurate", "Pretrained features are far more accurate."),
 }
 _PRESETS = {
     "quick": ("Quick", "Quick grows a shallow tree of simple detectors, for a first look."),
@@ -59,11 +55,15 @@ class Choices(QWidget):
         return tuple(name for name in self._ticked if name in known) or (self._workspace.class_name,)
 
     def explanation(self) -> tuple[str, str]:
-        """Of the chosen features, and of the others."""
-        texts = {name: meaning for name, (_, meaning) in _FEATURES.items()}
-        if weights.weights_ready():
-            texts[_PRETRAINED] = "Pretrained features are far more accurate, and ready to use."
-        return texts.pop(self.features.currentData()), " ".join(texts.values())
+        """What the chosen features are like, and what the pretrained ones would take."""
+        chosen = self.features.currentData()
+        need = (
+            "are ready to use"
+            if weights.weights_ready()
+            else f"need one {weights.WEIGHTS_MEGABYTES} MB download"
+        )
+        subject = "They" if chosen == _PRETRAINED else "Pretrained ones are far more accurate, and"
+        return _FEATURES[chosen][1], f"{subject} {need}."
 
     def start(self) -> None:
         settings = Settings.from_preset(self.preset.currentData(), features=self.features.currentData())

@@ -72,6 +72,14 @@ class Plot(QWidget):
         room = 0.03 * max(values) + 0.1 * (max(values) - min(values)) or 1
         low, high = max(0.0, min(values) - room), min(self._ceiling, max(values) + room)
         self._plot.setYRange(low, high, padding=0.08)
+        self._plot.getAxis("left").setTicks([[(y, f"{y:g}") for y in _round_values(low, high)]])
+
+
+def _round_values(low: float, high: float) -> list[float]:
+    """At most three, since the plots are too low for more."""
+    unit = 10 ** math.floor(math.log10((high - low) / 3))
+    step = next(unit * times for times in (1, 2, 5, 10) if 3 * unit * times > high - low)
+    return [step * number for number in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
 class Curves(QWidget):

@@ -27,8 +27,8 @@ _MARKS = {  # a badge's colour and meaning, by its text
     "deleted": ("bad", "This box is no longer in the dataset."),
 }
 _VERDICTS = (  # with the button's text, key, icon and tooltip
-    (Verdict.KEEP, "Keep", "K", "check", "These boxes are right, so Review need not raise them"),
-    (Verdict.DIFFICULT, "Difficult", "X", "help-rhombus-outline", "Neither train on these nor score them"),
+    (Verdict.KEEP, "Keep", "K", "thumb-up-outline", "These boxes are right, so Review need not raise them"),
+    (Verdict.DIFFICULT, "Difficult", "X", "eye-off-outline", "Neither train on these nor score them"),
     (Verdict.EXCLUDE, "Exclude", "E", "cancel", "Leave these boxes out of training, and in the dataset"),
     (Verdict.DELETE, "Delete", "Del", "trash-can-outline", "Delete these boxes: there is no such object"),
 )

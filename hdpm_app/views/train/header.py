@@ -114,7 +114,7 @@ class RunHeader(QWidget):
         if (result := training.test_results.get(self._workspace.class_name)) is not None:
             return f"Test AP {result.ap:.1f} of 100 (11-point: {result.ap11:.1f})", status
         if self.choices.features.currentData() != training.settings.features:
-            detail = self.choices.explanation()[0]
+            detail = "“Train anew” uses the chosen features."
         return status, detail
 
     def _fill_menu(self) -> None:

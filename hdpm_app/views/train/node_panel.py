@@ -1,8 +1,9 @@
 """The chosen node: its examples, typical first, and the filters that it learnt."""
 
+import numpy as np
 from PySide6.QtWidgets import QWidget
 
-from hdpm_app.state.jobs import Job
+from hdpm_app.state.jobs import Errand
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.cards import MEANINGS, Card
@@ -17,18 +18,18 @@ class NodePanel(QWidget):
         super().__init__()
         self._workspace = workspace
         self._node: Node | None = None
-        self._drawing: Job | None = None
+        self._drawing = Errand(self, workspace.jobs)
         self.title, self.meaning = ElidedLabel(role="title"), label(role="muted", wrap=True)
         self.examples = Examples(workspace)
         self.filters = FilterStrip()
         self.filters.setFixedHeight(140)
-        enlarge = tool(action(self, "Enlarge the filters", self.filters.enlarge, glyph="arrow-expand"))
+        self._enlarge = action(self, "Enlarge what it looks for", self.filters.enlarge, glyph="arrow-expand")
         self.setLayout(
             column(
                 self.title,
                 self.meaning,
                 self.examples,
-                row(label("What it looks for", "heading"), STRETCH, enlarge),
+                row(label("What it looks for", "heading"), STRETCH, tool(self._enlarge)),
                 self.filters,
                 spacing=6,
                 grow=self.examples,
@@ -45,8 +46,8 @@ class NodePanel(QWidget):
             self._draw_filters(node, tree)
 
     def _draw_filters(self, node: Node | None, tree: Tree | None) -> None:
-        if self._drawing is not None:
-            self._drawing.abandon()
+        self._drawing.cancel()
+        self._enlarge.setEnabled(False)
         if tree is None or node is None or node.fit is None:
             self.filters.show_pairs(
                 [], "None: it is not trained" if node and not node.trainable else "Not trained yet"
@@ -55,12 +56,17 @@ class NodePanel(QWidget):
         self.filters.show_pairs([], "")
         fit, training = node.fit, self._workspace.training
         folder, self.filters.pretrained = training.folder, training.settings.features != "hog"
-        self._drawing = self._workspace.jobs.start(
+        self._drawing.start(
+            "Drawing",
             lambda monitor: tasks.filter_pictures(
                 tree, fit, tasks.read_projection(folder) if folder else None, monitor
             ),
-            lambda pairs: self.filters.show_pairs(pairs, "This needs the images and the pretrained network"),
+            self._show_filters,
         )
+
+    def _show_filters(self, pairs: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        self.filters.show_pairs(pairs, "This needs the images and the pretrained network")
+        self._enlarge.setEnabled(bool(pairs))
 
 
 def _verdict(card: Card) -> str:

@@ -30,9 +30,9 @@ from hdpm_app.widgets.empty import ContentOrAdvice
 from hdpm_app.widgets.theme import Theme
 from hdpm_app.widgets.zoom import ZOOM_STEP
 
-_HINT = "Click a card to see its examples. Scroll to zoom, drag to move."
+_HINT = "Click a card to see its examples."
 _MOST_NOTES = 10
-_SELECTED_HINT = "Ticked cards make up the detector. Click any to see its examples."
+_SELECTED_HINT = "The ticked ones detect."
 
 
 class TrainPage(QWidget):
