@@ -103,12 +103,12 @@ def open_dataset(bench: Bench, path: Path, class_name: str) -> None:
         sys.exit(2)
     say(f"Opened {len(workspace.dataset.images):,} images: {time.monotonic() - start:.2f} s")
     workspace.choose_class(workspace.dataset.resolve_class(class_name))
-    bench.wait(lambda: bench.is_loaded(bench.window.dataset.grid))
+    bench.wait(lambda: bench.is_loaded(bench.window.dataset.browser.grid))
     bench.report_gaps("while opening")
 
 
 def scroll(bench: Bench) -> None:
-    grid, centre = bench.window.dataset.grid, QPointF(50, 50)
+    grid, centre = bench.window.dataset.browser.grid, QPointF(50, 50)
     plain = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase, False
     for _ in range(WHEEL_STEPS):
         QApplication.sendEvent(

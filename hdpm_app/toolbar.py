@@ -13,6 +13,7 @@ from hdpm_app.widgets.controls import (
     label,
     progress_bar,
     row,
+    show_progress,
     tool,
     tooltip,
 )
@@ -110,9 +111,7 @@ class Toolbar(QFrame):
         self._cancel.setVisible(opening is not None)
         if opening is not None:
             self._task.setText(f"{opening.task[:60]}…")
-            self._bar.setRange(0, opening.total)
-            self._bar.setValue(opening.done)
+            show_progress(self._bar, opening.done, opening.total)
         elif live is not None:
             self._task.setText(f"Training {training.share_done:.0%}")
-            self._bar.setRange(0, 1000)
-            self._bar.setValue(round(1000 * training.share_done))
+            show_progress(self._bar, round(1000 * training.share_done), 1000)

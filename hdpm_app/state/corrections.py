@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from hdpm_app.state.editing import Editing
-from hdpm_app.state.jobs import Job, Jobs
+from hdpm_app.state.jobs import Errand, Job, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.training import Training
-from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
 
 if TYPE_CHECKING:
@@ -27,9 +26,9 @@ class Corrections(QObject):
         self._run: Run | None = None
         self._watched = False
         self._checking: Job | None = None
-        self._comparing: Job | None = None
+        self.comparing = Errand(self, jobs)
+        self.comparing.changed.connect(self.changed)
         self.outdated = False
-        self.progress: Progress | None = None  # of the comparison
         self.gains: dict[str, BeforeAndAfter] | None = None  # by class, once compared
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MILLISECONDS)
         self._pause.timeout.connect(self._check)
@@ -52,7 +51,7 @@ class Corrections(QObject):
     def compare(self) -> None:
         """Measure the run against the one that it started from."""
         run, dataset = self._run, self._editing.dataset
-        if run is None or dataset is None or not self.can_compare or self._comparing is not None:
+        if run is None or dataset is None or not self.can_compare or self.comparing.running:
             return
 
         def work(monitor: Monitor) -> "dict[str, BeforeAndAfter]":
@@ -61,26 +60,14 @@ class Corrections(QObject):
 
         def take(gains: "dict[str, BeforeAndAfter]") -> None:
             self.gains = gains
-            self.changed.emit()
 
-        self._comparing = self._jobs.start(work, take, on_event=self._hear, on_end=self.stop_comparing)
-        self._hear(Progress("Comparing", 0, 0))
-
-    def stop_comparing(self) -> None:
-        if self._comparing is not None:
-            self._comparing.abandon()
-        self._comparing = self.progress = None
-        self.changed.emit()
-
-    def _hear(self, event: Event) -> None:
-        if isinstance(event, Progress):
-            self.progress = event
-            self.changed.emit()
+        self.comparing.start("Comparing", work, take)
 
     def _follow_run(self) -> None:
         if self._training.run is not self._run:
             self._run, self.outdated, self.gains = self._training.run, False, None
-            self.stop_comparing()
+            self.comparing.cancel()
+            self.changed.emit()
             self._check()
 
     def _check(self) -> None:

@@ -1,15 +1,14 @@
 """The run on show: being trained, stopped or finished."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from hdpm_app.state.jobs import Job, Jobs
+from hdpm_app.state.jobs import Errand, Job, Jobs
+from hdpm_app.state.live import Live
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.wording import listing
 from hdpm_core.base.events import Event, Notice, Progress
@@ -17,53 +16,12 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.events import ClassSkipped, NodeDone, NodeStarted, RoundDone, TreeEvent, TreeStarted
-from hdpm_core.hierarchy.tree import ROOT_ID, Tree
+from hdpm_core.hierarchy.tree import Tree
 
 if TYPE_CHECKING:
     from hdpm_core.evaluation.precision import PrecisionRecall
     from hdpm_core.hierarchy.detector import Model
     from hdpm_core.runs.folder import Run
-
-_LEAST_SHARE_TO_ESTIMATE = 0.03
-
-
-@dataclass
-class Live:
-    """What is known only while a run trains."""
-
-    job: Job
-    again: bool  # it started from an earlier run, after corrections
-    task: Progress | None = None
-    class_name: str = ""  # in training now. All below is about this class
-    done: float = 0.0
-    start: tuple[float, float] | None = None  # the time and `done` when the first round was over
-    finish: float | None = None  # the time at which it is expected to end
-    node_id: str | None = None  # in training now
-    last_node_id: str = ROOT_ID
-    last_round: RoundDone | None = None  # of `node_id`
-    news: list[str] = field(default_factory=list)  # the notices since the last node was done
-
-    @property
-    def node_share(self) -> float:
-        return self.last_round.round / self.last_round.rounds if self.last_round else 0.0
-
-    def seconds_left(self) -> float | None:
-        return None if self.finish is None else max(0.0, self.finish - time.monotonic())
-
-    def advance(self, event: TreeEvent) -> None:
-        now, self.task, self.class_name = time.monotonic(), None, event.tree.class_name
-        self.node_id = event.node_id if isinstance(event, NodeStarted | RoundDone) else None
-        self.last_node_id = self.node_id or self.last_node_id
-        self.last_round = event if isinstance(event, RoundDone) else None
-        if isinstance(event, TreeStarted):
-            self.start, self.finish, self.last_node_id = None, None, ROOT_ID
-        elif isinstance(event, NodeDone):
-            self.news.clear()
-        elif isinstance(event, RoundDone) and self.start is None:
-            self.start = now, event.done  # leaves compiling and resumed nodes out of the pace
-        if self.start and event.done > max(self.done, self.start[1] + _LEAST_SHARE_TO_ESTIMATE):
-            self.finish = now + (now - self.start[0]) * (1 - event.done) / (event.done - self.start[1])
-        self.done = event.done
 
 
 class Training(QObject):
@@ -78,7 +36,6 @@ class Training(QObject):
         super().__init__(parent)
         self._jobs = jobs
         self._loading: Job | None = None
-        self._testing: Job | None = None
         self._dataset: Dataset | None = None  # where the images of a run that is loaded now are
         self.live: Live | None = None
         self.run: Run | None = None  # as it is stored; none while it trains
@@ -91,11 +48,11 @@ class Training(QObject):
         self.model: Model | None = None
         self.finished = False
         self.notices: list[str] = []
-        self.objectives: dict[
-            tuple[str, str], list[tuple[str, float]]
-        ] = {}  # by class and node, with the stage
+        # Each round's stage and loss, by class and node.
+        self.objectives: dict[tuple[str, str], list[tuple[str, float]]] = {}
         self.test_results: dict[str, PrecisionRecall] = {}
-        self.test_progress: Progress | None = None
+        self.testing = Errand(self, jobs)
+        self.testing.changed.connect(self.changed)
 
     @property
     def loading(self) -> bool:
@@ -172,26 +129,14 @@ class Training(QObject):
 
     def test(self, dataset: Dataset) -> None:
         """Measure the model on the test split."""
-        if (model := self.model) is None or self._testing is not None:
+        if (model := self.model) is None or self.testing.running:
             return
-
-        def hear(event: Event) -> None:
-            if isinstance(event, Progress):
-                self.test_progress = event
-                self.changed.emit()
-
-        def end() -> None:
-            self._testing = self.test_progress = None
-            self.changed.emit()
 
         def take(results: "dict[str, PrecisionRecall]") -> None:
             self.test_results = results
-            self.changed.emit()
 
-        self._testing = self._jobs.start(
-            lambda monitor: tasks.evaluate(model, dataset, "test", monitor), take, on_event=hear, on_end=end
-        )
-        hear(Progress("Detecting in the test images", 0, 0))
+        task = "Detecting in the test images"
+        self.testing.start(task, lambda monitor: tasks.evaluate(model, dataset, "test", monitor), take)
 
     def save_model(self, path: Path) -> None:
         if (model := self.model) is not None:
@@ -276,7 +221,7 @@ class Training(QObject):
         self.changed.emit()
 
     def _abandon_side_jobs(self) -> None:
-        for job in (self._loading, self._testing):
-            if job is not None:
-                job.abandon()
-        self._loading = self._testing = self.test_progress = None
+        if self._loading is not None:
+            self._loading.abandon()
+        self._loading = None
+        self.testing.cancel()

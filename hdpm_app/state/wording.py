@@ -1,6 +1,8 @@
-"""Numbers in plain words."""
+"""Numbers and names in plain words."""
 
 from collections.abc import Sequence
+
+SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 
 
 def count(number: int, singular: str, plural: str = "") -> str:

@@ -3,7 +3,7 @@
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.jobs import Errand
-from hdpm_app.widgets.controls import ElidedLabel, action, column, progress_bar, row, tool
+from hdpm_app.widgets.controls import ElidedLabel, action, column, progress_bar, row, show_progress, tool
 from hdpm_core.base.events import Progress
 
 
@@ -23,8 +23,7 @@ class Activity(QWidget):
         self.setVisible(self._errand.running)
         if (step := self._errand.progress) is not None:
             self.words.setText(self._describe(step))
-            self._bar.setRange(0, step.total)
-            self._bar.setValue(step.done)
+            show_progress(self._bar, step.done, step.total)
 
     def _describe(self, step: Progress) -> str:
         if not step.total:

@@ -137,6 +137,12 @@ def progress_bar() -> QProgressBar:
     return result
 
 
+def show_progress(bar: QProgressBar, done: int, total: int) -> None:
+    """With no `total`, the bar only shows that work goes on."""
+    bar.setRange(0, total)
+    bar.setValue(done)
+
+
 def row(*parts: Part, spacing: int = 8, margin: int = 0, grow: Part = None) -> QHBoxLayout:
     layout = QHBoxLayout()
     _fill(layout, parts, spacing, margin, grow)

@@ -7,7 +7,16 @@ from PySide6.QtWidgets import QDialog, QFormLayout, QLineEdit, QPlainTextEdit, Q
 from hdpm_app.state.jobs import Job, Jobs
 from hdpm_app.state.wording import count
 from hdpm_app.widgets import dialogs
-from hdpm_app.widgets.controls import STRETCH, button, chooser, column, holder, progress_bar, row
+from hdpm_app.widgets.controls import (
+    STRETCH,
+    button,
+    chooser,
+    column,
+    holder,
+    progress_bar,
+    row,
+    show_progress,
+)
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
@@ -97,8 +106,7 @@ class ConvertDialog(QDialog):
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, Progress):
-            self.bar.setRange(0, event.total)
-            self.bar.setValue(event.done)
+            show_progress(self.bar, event.done, event.total)
 
     def _end(self) -> None:
         self.report.setPlainText((self._job and self._job.failure) or "")

@@ -25,10 +25,11 @@ class FocusRings(QObject):
         self._window.focusNextPrevChild(forwards)
 
     def _follow(self, _old: QWidget | None, new: QWidget | None) -> None:
+        if new is None:  # as when the window is being destroyed
+            return
         self._wanted |= self._window.testAttribute(Qt.WidgetAttribute.WA_KeyboardFocusChange)
         if (
-            new is not None
-            and self._wanted
+            self._wanted
             and self._window.isAncestorOf(new)
             and new.focusPolicy() & Qt.FocusPolicy.TabFocus
             and not isinstance(new, _STYLED)

@@ -1,12 +1,10 @@
 """The choice between the run's model and an opened file, which Detect and Evaluate share."""
 
-from PySide6.QtWidgets import QComboBox, QPushButton
+from PySide6.QtWidgets import QComboBox
 
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.widgets.controls import button, chooser
-
-NETWORK_MISSING = "The pretrained network is missing", "This run's model cannot detect without it."
+from hdpm_app.widgets.controls import chooser
 
 
 def model_chooser(workspace: Workspace) -> QComboBox:
@@ -30,8 +28,3 @@ def model_chooser(workspace: Workspace) -> QComboBox:
     detecting.model_changed.connect(refresh)
     refresh()
     return models
-
-
-def network_button(workspace: Workspace) -> QPushButton:
-    tip = "Download it, or choose a folder that holds it"
-    return button("Get it…", "download", tip, workspace.offer_model, primary=True)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog, QWidget
 
 from hdpm_app.state.jobs import Job, Jobs
 from hdpm_app.widgets import dialogs
-from hdpm_app.widgets.controls import STRETCH, button, column, label, progress_bar, row
+from hdpm_app.widgets.controls import STRETCH, button, column, label, progress_bar, row, show_progress
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
@@ -83,8 +83,7 @@ class WeightsDialog(QDialog):
     def _hear(self, event: Event) -> None:
         if isinstance(event, Progress):
             self.report.setText(f"{event.task}: {event.done} of {event.total} MB")
-            self.bar.setRange(0, event.total)
-            self.bar.setValue(event.done)
+            show_progress(self.bar, event.done, event.total)
 
     def _end(self) -> None:
         job, self._job = self._job, None

@@ -20,7 +20,7 @@ def converted(pets, to):
 
 
 def click_problem(user, words):
-    problems = user.window.dataset.problems
+    problems = user.window.dataset.summary.problems
     user.click_row(problems, next(r for r in range(problems.count()) if words in problems.item(r).text()))
 
 
@@ -56,13 +56,17 @@ def test_a_coco_problem_leads_to_its_image_or_else_to_the_file(user, pets, monke
     assert (page.editor.image_name, opened) == ("c", [])
     click_problem(user, f"{file.name} has")
     assert opened == [file]
-    user.pick(page.filter, "With problems")
-    assert page.names == ["c"]
+    user.pick(page.browser.filter, "With problems")
+    assert page.browser.names == ["c"]
 
 
 def test_part_two_spellings_and_join_them_again(user, tmp_path):
     user.open(write_pets(tmp_path / "pets", PETS | {"e": [("Cat", Box(9, 9, 99, 99))]}))
-    bars, joined, parted = user.window.dataset.bars, {"cat": 4, "dog": 2}, {"cat": 3, "dog": 2, "Cat": 1}
+    bars, joined, parted = (
+        user.window.dataset.summary.bars,
+        {"cat": 4, "dog": 2},
+        {"cat": 3, "dog": 2, "Cat": 1},
+    )
     assert bars.counts == joined
     click_problem(user, "Keep “cat” and “Cat” apart")
     assert bars.counts == parted
@@ -81,7 +85,7 @@ def test_mark_an_image_complete_only_where_it_matters(user, pets):
     page, complete = user.window.dataset, user.window.dataset.editor.complete
     user.press("C")
     assert not complete.isVisible() and user.workspace.dataset.edited_images == ()
-    user.pick(page.filter, "Not labelled")
+    user.pick(page.browser.filter, "Not labelled")
     user.click(complete, complete.rect().topLeft() + QPoint(8, 8))
     image = open_dataset(pets).image("d")
     assert complete.isChecked() and image.is_complete_for("cat") and not image.is_complete_for("dog")
@@ -95,7 +99,7 @@ def test_mark_an_image_complete_for_a_class_that_the_user_started(user, pets, mo
     monkeypatch.setattr(dialogs, "ask_class", lambda *_: "owl")
     user.press("Ctrl+E")
     user.pick(user.window.toolbar.classes, "owl")
-    user.click_row(user.window.dataset.grid, 0)
+    user.click_row(user.window.dataset.browser.grid, 0)
     user.press("C")
     assert [each.name for each in user.workspace.dataset.images if each.is_complete_for("owl")] == ["a"]
 
@@ -104,7 +108,7 @@ def test_only_the_thumbnails_in_view_are_read(user, tmp_path, monkeypatch):
     read, decode = set(), pictures._decode
     monkeypatch.setattr(pictures, "_decode", lambda picture: read.add(picture.path.stem) or decode(picture))
     user.open(write_pets(tmp_path / "many", {f"{number:03}": PETS["a"] for number in range(200)}))
-    user.click_row(user.window.dataset.grid, 0)
+    user.click_row(user.window.dataset.browser.grid, 0)
     user.press("End")
     user.wait_for(lambda: {"000", "198", "199"} <= read)
     assert "100" not in read and len(read) < 60

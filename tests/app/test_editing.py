@@ -178,10 +178,10 @@ def test_type_a_new_class_for_a_box(user, canvas):
 
 def test_start_a_class_and_draw_its_first_box(user, canvas):
     with user.answering("owl"):
-        user.click(user.window.dataset.new_class)
+        user.click(user.window.dataset.summary.new_class)
     user.press("W")
     user.drag(canvas, (30, 130), (150, 220))
-    assert canvas.selected.class_name == "owl" and user.window.dataset.names == list(PETS)
+    assert canvas.selected.class_name == "owl" and user.window.dataset.browser.names == list(PETS)
     assert not any(image.is_complete_for("owl") for image in user.workspace.dataset.images)
 
 

@@ -131,7 +131,7 @@ def test_working_from_the_page_menu(user, pets):
     menu, entries = page_menu(user)
     assert not entries["Delete\tDel"].isEnabled()
     user.click(menu, menu.actionGeometry(entries["Next\tD"]).center())
-    assert editor.image_name == user.window.dataset.names[1]
+    assert editor.image_name == user.window.dataset.browser.names[1]
 
     menu, entries = page_menu(user)
     user.click(menu, menu.actionGeometry(entries["Go on to Train"]).center())
@@ -139,7 +139,7 @@ def test_working_from_the_page_menu(user, pets):
     user.window.activateWindow()
     user.wait_for(user.window.isActiveWindow)
     user.press("A")  # the menu has not kept the editor's keys alive
-    assert editor.image_name == user.window.dataset.names[1]
+    assert editor.image_name == user.window.dataset.browser.names[1]
     menu, entries = page_menu(user)
     assert "Train" in entries and "Next\tD" not in entries
     menu.close()

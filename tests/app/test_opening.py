@@ -23,24 +23,24 @@ def test_open_a_dataset_from_the_welcome_page(user, pets, monkeypatch):
     user.wait_until_idle()
     page = user.window.dataset
     assert user.window.page == Page.DATASET
-    assert page.bars.counts == {"cat": 3, "dog": 2}
-    assert page.names == ["a", "b"]
-    assert page.problem_heading.text() == "No problems found"
+    assert page.summary.bars.counts == {"cat": 3, "dog": 2}
+    assert page.browser.names == ["a", "b"]
+    assert page.summary.problem_heading.text() == "No problems found"
 
 
 def test_filter_the_images(user, pets):
     user.open(pets)
     page = user.window.dataset
     user.pick(user.window.toolbar.classes, "dog")
-    assert page.names == ["b", "c"]
-    user.pick(page.filter, "No boxes")
-    assert page.names == ["d"]
-    user.pick(page.filter, "All images")
-    user.click(page.search)
+    assert page.browser.names == ["b", "c"]
+    user.pick(page.browser.filter, "No boxes")
+    assert page.browser.names == ["d"]
+    user.pick(page.browser.filter, "All images")
+    user.click(page.browser.search)
     user.press("D")  # a letter typed here is no shortcut
-    assert page.names == ["d"] and page.editor.image_name == "d"
+    assert page.browser.names == ["d"] and page.editor.image_name == "d"
     user.press("W")
-    assert page.names == [] and page.editor.image_name is None
+    assert page.browser.names == [] and page.editor.image_name is None
 
 
 def test_broken_files_are_listed_and_the_rest_opens(user, pets):
@@ -48,9 +48,9 @@ def test_broken_files_are_listed_and_the_rest_opens(user, pets):
     (pets / "c.png").write_bytes(b"not a picture")
     user.open(pets)
     page = user.window.dataset
-    listed = [page.problems.item(row).text() for row in range(page.problems.count())]
-    assert page.names == ["a"] and any("c.png" in text for text in listed)
-    user.click_row(page.problems, next(row for row, text in enumerate(listed) if "b.xml" in text))
+    listed = [page.summary.problems.item(row).text() for row in range(page.summary.problems.count())]
+    assert page.browser.names == ["a"] and any("c.png" in text for text in listed)
+    user.click_row(page.summary.problems, next(row for row, text in enumerate(listed) if "b.xml" in text))
     assert page.editor.image_name == "b"
 
 
@@ -115,7 +115,7 @@ def test_names_are_never_read_as_markup(user, tmp_path):
     user.go_to("Train")
     showing = [each for each in user.window.findChildren(QLabel) if "<b>cat" in each.text()]
     assert showing and all(each.textFormat() == Qt.TextFormat.PlainText for each in showing)
-    assert "&lt;b&gt;cat" in user.window.dataset.bars.item(0).toolTip()
+    assert "&lt;b&gt;cat" in user.window.dataset.summary.bars.item(0).toolTip()
 
 
 def test_every_page_fits_a_small_screen(reviewer):

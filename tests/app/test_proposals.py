@@ -34,7 +34,7 @@ def editor(user, pets):
 
 
 def test_sent_boxes_open_in_the_editor_and_change_nothing_by_themselves(user, editor):
-    assert (user.window.page, user.window.dataset.names) == (Page.DATASET, ["d"])
+    assert (user.window.page, user.window.dataset.browser.names) == (Page.DATASET, ["d"])
     assert [each.box for each in editor.canvas.proposals.values()] == [LEFT_CAT, RIGHT_CAT]
     assert editor.canvas.selected.box == LEFT_CAT and user.workspace.dataset.edited_images == ()
 
@@ -99,7 +99,7 @@ def test_label_a_folder_of_images_from_nothing(user, tmp_path):
         file.unlink()
     user.open(folder)
     page = user.window.dataset
-    assert page.names == ["img2", "IMG3", "img10"]
+    assert page.browser.names == ["img2", "IMG3", "img10"]
 
     user.wait_for(lambda: page.editor.canvas.ready)
     user.press("W")
@@ -109,7 +109,7 @@ def test_label_a_folder_of_images_from_nothing(user, tmp_path):
     user.wait_for(lambda: page.editor.canvas.ready)
     user.press("W")
     user.drag(page.editor.canvas, (50, 50), (150, 150))
-    assert page.problems.item(0).text().endswith("never used as negatives: img10.png.")
+    assert page.summary.problems.item(0).text().endswith("never used as negatives: img10.png.")
     user.press("Ctrl+S")
     user.wait_until_idle()
 
@@ -126,16 +126,16 @@ def test_a_model_proposes_boxes_on_unlabelled_images_the_most_doubtful_first(use
         truth.image(name).annotation.unlink()
     user.open(reef)
     page = user.window.dataset
-    assert not page.proposer.isVisible()
+    assert not page.summary.proposer.isVisible()
     user.open(trained.folder / "model.hdpm")
     user.go_to("Dataset")
-    user.click(page.proposer.start)
+    user.click(page.summary.proposer.start)
     user.wait_until_idle()
 
-    assert len(page.names) >= 3 and set(page.names) <= set(bare)
-    doubts = [doubt(page.proposing.of(name)) for name in page.names]
+    assert len(page.browser.names) >= 3 and set(page.browser.names) <= set(bare)
+    doubts = [doubt(page.proposing.of(name)) for name in page.browser.names]
     assert doubts == sorted(doubts, reverse=True) and doubts[0] > doubts[-1]
     user.wait_for(lambda: page.editor.canvas.ready)
     user.press("Space")
-    (accepted,) = user.boxes(page.names[0])
-    assert max(overlap(accepted, label.box) for label in truth.image(page.names[0]).labels) > 0.5
+    (accepted,) = user.boxes(page.browser.names[0])
+    assert max(overlap(accepted, label.box) for label in truth.image(page.browser.names[0]).labels) > 0.5

@@ -35,7 +35,7 @@ def pause_after_root(monkeypatch):
 
 def begin_training(user, dataset):
     user.open(dataset)
-    user.click(user.window.dataset.next_step)
+    user.click(user.window.dataset.summary.next_step)
     user.pick(user.window.train.header.choices.preset, "Quick")
     user.click(user.window.train.header.train)
 

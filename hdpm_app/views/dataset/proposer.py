@@ -3,7 +3,17 @@
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.proposing import Proposing
-from hdpm_app.widgets.controls import action, button, column, holder, label, progress_bar, row, tool
+from hdpm_app.widgets.controls import (
+    action,
+    button,
+    column,
+    holder,
+    label,
+    progress_bar,
+    row,
+    show_progress,
+    tool,
+)
 
 
 class Proposer(QWidget):
@@ -26,6 +36,5 @@ class Proposer(QWidget):
         self.start.setVisible(not running)
         self._progress.setVisible(running)
         self._count.setText(f"{proposing.searched:,} of {proposing.total:,}")
-        self._bar.setRange(0, proposing.total)
-        self._bar.setValue(proposing.searched)
+        show_progress(self._bar, proposing.searched, proposing.total)
         self.setVisible(running or any(proposing.unfinished()))

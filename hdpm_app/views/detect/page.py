@@ -4,12 +4,13 @@ from functools import partial
 
 from PySide6.QtCore import QSize, QSizeF
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QCheckBox, QMenu, QWidget
+from PySide6.QtWidgets import QCheckBox, QMenu, QPushButton, QWidget
 
 from hdpm_app.commands import Commands
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.wording import count
-from hdpm_app.state.workspace import Page, Workspace
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.views import leads
 from hdpm_app.views.detect import outlets
 from hdpm_app.views.detect.kin import KinPanel
 from hdpm_app.views.detect.threshold import ThresholdBar
@@ -32,7 +33,7 @@ from hdpm_app.widgets.controls import (
 )
 from hdpm_app.widgets.empty import ContentOrAdvice
 from hdpm_app.widgets.grid import ThumbnailGrid, Tile
-from hdpm_app.widgets.model_chooser import NETWORK_MISSING, model_chooser, network_button
+from hdpm_app.widgets.model_chooser import model_chooser
 from hdpm_app.widgets.painting import Badge
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.export.findings import Photo
@@ -46,19 +47,16 @@ class DetectPage(QWidget):
         super().__init__()
         self._workspace, self._detecting = workspace, workspace.detecting
         self._header = self._make_header(commands)
-        self._open = button(
-            "Open model…", "cube-outline", "A .hdpm or .mat file", commands.open_model.trigger
-        )
-        self._go = button(
-            "Go to Train", "arrow-left", "Train a detector", lambda: workspace.go_to(Page.TRAIN), primary=True
-        )
+        self._open = leads.open_model(commands)
+        self._go = leads.go_to_train(workspace)
         self._add = button(
             "Open images…", "image-outline", "Choose images", commands.open_images.trigger, primary=True
         )
-        self._fetch = network_button(workspace)
+        self._try = self._test_button("Try the test images")
+        self._fetch = leads.get_network(workspace)
         content = splitter(self._make_gallery(), self._make_viewer(), (290, 880))
         self.stack = ContentOrAdvice(
-            content, "image-search-outline", self._go, self._open, self._add, self._fetch
+            content, "image-search-outline", self._go, self._open, self._add, self._try, self._fetch
         )
         self.setLayout(column(self._header, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack))
 
@@ -84,9 +82,7 @@ class DetectPage(QWidget):
             "Add every image in a folder",
             commands.open_image_folder.trigger,
         )
-        self.test_images = button(
-            "Test images", "image-multiple-outline", "Add the dataset's test split", self._add_tests
-        )
+        self.test_images = self._test_button("Test images")
         self.models = model_chooser(workspace)
         self.models.setMaximumWidth(220)
         self.sizes = chooser(
@@ -110,6 +106,9 @@ class DetectPage(QWidget):
         self.export.setMenu(forms)
         settings = row(label("Model", "muted"), self.models, self.sizes)
         return holder(row(images, folder, self.test_images, STRETCH, settings, self.send, self.export))
+
+    def _test_button(self, text: str) -> QPushButton:
+        return button(text, "image-multiple-outline", "Add the dataset's test split", self._add_tests)
 
     def _make_gallery(self) -> QWidget:
         detecting = self._detecting
@@ -238,11 +237,12 @@ class DetectPage(QWidget):
     def _advise(self) -> None:
         waiting = f" {count(len(self._detecting.photos), 'image')} waiting." if self._detecting.photos else ""
         if self._detecting.model is not None:
+            offers = [self._add] if self._workspace.dataset is None else [self._add, self._try]
             self.stack.advise(
-                "Drop images here", "Drop images or a folder on this page to detect in them.", self._add
+                "The model is ready", "Drop images or a folder here to detect in them.", *offers
             )
         elif self._workspace.training.model is not None:
-            self.stack.advise(*NETWORK_MISSING, self._fetch)
+            self.stack.advise(*leads.NETWORK_MISSING, self._fetch)
         elif self._workspace.training.live is not None:
             self.stack.advise(
                 "Training has just begun", f"Detection starts once the first node is trained.{waiting}"

@@ -8,7 +8,8 @@ from PySide6.QtWidgets import QMenu, QWidget
 from hdpm_app.commands import Commands
 from hdpm_app.state.evaluating import Question
 from hdpm_app.state.folders import file_name
-from hdpm_app.state.workspace import Page, Workspace
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.views import leads
 from hdpm_app.views.evaluate.figures import Figures
 from hdpm_app.views.evaluate.mistakes import MistakeGrid
 from hdpm_app.widgets import dialogs
@@ -27,7 +28,7 @@ from hdpm_app.widgets.controls import (
     splitter,
 )
 from hdpm_app.widgets.empty import ContentOrAdvice
-from hdpm_app.widgets.model_chooser import NETWORK_MISSING, model_chooser, network_button
+from hdpm_app.widgets.model_chooser import model_chooser
 from hdpm_app.widgets.theme import Theme
 from hdpm_core.data.classes import class_key
 
@@ -44,16 +45,15 @@ class EvaluatePage(QWidget):
         self.figures = Figures(theme)
         self.false_alarms = MistakeGrid(workspace, "False alarms", "Surest first.")
         self.misses = MistakeGrid(workspace, "Misses", "Worst first.")
-        self._train = button(
-            "Go to Train", "arrow-left", "Train a detector", lambda: workspace.go_to(Page.TRAIN), primary=True
-        )
-        self._open = button(
-            "Open dataset…", "folder-image", "Labelled images", commands.open_dataset.trigger, primary=True
-        )
+        self._train = leads.go_to_train(workspace)
+        self._open = leads.open_dataset(commands)
+        self._model = leads.open_model(commands)
         self.again = button("Evaluate", "play", "Go on measuring", self._evaluating.measure, primary=True)
-        self._fetch = network_button(workspace)
+        self._fetch = leads.get_network(workspace)
         content = splitter(panel(self.figures), panel(self.false_alarms, self.misses), (540, 630))
-        self.stack = ContentOrAdvice(content, "chart-line", self._train, self._open, self.again, self._fetch)
+        self.stack = ContentOrAdvice(
+            content, "chart-line", self._train, self._model, self._open, self.again, self._fetch
+        )
         self.setLayout(column(self._header, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack))
 
         self._evaluating.changed.connect(self._refresh)
@@ -167,9 +167,9 @@ class EvaluatePage(QWidget):
         if workspace.training.live is not None:
             advise("Training is running", "The model is evaluated here once training has ended.")
         elif workspace.detecting.model is None and workspace.training.model is not None:
-            advise(*NETWORK_MISSING, self._fetch)
+            advise(*leads.NETWORK_MISSING, self._fetch)
         elif workspace.detecting.model is None:
-            advise("No model yet", "Train a model, or open one that you have.", self._train)
+            advise("No model yet", "Train a model, or open one that you have.", self._train, self._model)
         elif workspace.dataset is None:
             advise("No dataset is open", "A model is measured on labelled images.", self._open)
         elif self._evaluating.question is None:

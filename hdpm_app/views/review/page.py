@@ -5,7 +5,8 @@ from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.review_items import Item
-from hdpm_app.state.workspace import Page, Workspace
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.views import leads
 from hdpm_app.views.review.bench import Bench
 from hdpm_app.views.review.listing import Listing
 from hdpm_app.widgets.activity import Activity
@@ -23,13 +24,10 @@ class ReviewPage(QWidget):
         self.listing, self.bench = Listing(workspace), Bench(workspace)
         self.grid, self.editor = self.listing.grid, self.bench.editor
         self.activity = Activity(self._reviewing.checking, counted=False)
-        tip = "Start a new run from this one's tree, which is quicker than training anew. This run is kept."
-        self.train_again = button("Train again with my corrections", "refresh", tip, workspace.train_again)
+        self.train_again = leads.train_again(workspace)
         self._side = panel(self.listing, self.activity, self.train_again, grow=self.listing)
 
-        self._go = button(
-            "Go to Train", "arrow-left", "Train a detector", lambda: workspace.go_to(Page.TRAIN), primary=True
-        )
+        self._go = leads.go_to_train(workspace)
         tip = "That takes about as long as training the first node of each class"
         self.check = button("Check the labels", "magnify", tip, workspace.check_labels, primary=True)
         self.show_all = button(

@@ -4,7 +4,8 @@ from PySide6.QtWidgets import QFrame
 
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.widgets.controls import ElidedLabel, Glyph, button, progress_bar, row, tooltip
+from hdpm_app.views import leads
+from hdpm_app.widgets.controls import ElidedLabel, Glyph, button, progress_bar, row, show_progress, tooltip
 
 _METHOD = (
     "Both runs' detectors are trained once more without the validation images, and scored on those against "
@@ -19,14 +20,11 @@ class CorrectionsBanner(QFrame):
         self._workspace, corrections = workspace, workspace.corrections
         self.words, self._bar = ElidedLabel(role="heading"), progress_bar()
         self._bar.setFixedWidth(120)
-        self.again = button(
-            "Train again with my corrections",
-            "refresh",
-            "Start a new run from this one's tree, which is quicker than training anew. This run is kept.",
-            workspace.train_again,
-        )
+        self.again = leads.train_again(workspace)
         self.compare = button("Compare", "compare-horizontal", _METHOD, corrections.compare)
-        self.skip = button("Skip", "close", "Stop comparing. The model is ready.", corrections.stop_comparing)
+        self.skip = button(
+            "Skip", "close", "Stop comparing. The model is ready.", corrections.comparing.cancel
+        )
         parts = (Glyph("history", 20), self.words, self._bar, self.skip, self.compare, self.again)
         self.setLayout(row(*parts, margin=6, grow=self.words))
         for signal in (corrections.changed, workspace.class_changed):
@@ -35,15 +33,14 @@ class CorrectionsBanner(QFrame):
 
     def _refresh(self) -> None:
         corrections = self._workspace.corrections
-        step, outdated = corrections.progress, corrections.outdated
+        step, outdated = corrections.comparing.progress, corrections.outdated
         self.setVisible(outdated or corrections.can_compare)
         self.again.setVisible(outdated)
         self.compare.setVisible(corrections.can_compare and step is None and corrections.gains is None)
         self.skip.setVisible(step is not None)
         self._bar.setVisible(step is not None)
         if step is not None:
-            self._bar.setRange(0, step.total if step.done else 0)
-            self._bar.setValue(step.done)
+            show_progress(self._bar, step.done, step.total if step.done else 0)
         sentences = ["This model is older than your edits."] * outdated
         if corrections.can_compare:
             sentences.append(self._comparison())
@@ -53,7 +50,7 @@ class CorrectionsBanner(QFrame):
 
     def _comparison(self) -> str:
         corrections = self._workspace.corrections
-        if corrections.progress is not None:
+        if corrections.comparing.running:
             return "Measuring AP before and after your corrections. The new model is ready to use."
         if corrections.gains is None:
             return "This run started from an earlier one. Compare gives the AP of both."

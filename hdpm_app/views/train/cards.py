@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QFontMetricsF, QPainter, QPen, QPixmap
 
+from hdpm_app.state.live import Live
 from hdpm_app.state.pictures import Picture
-from hdpm_app.state.training import Live
 from hdpm_app.state.wording import count
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour, font, icon

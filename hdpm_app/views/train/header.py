@@ -6,19 +6,13 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
 from hdpm_app.commands import Commands
-from hdpm_app.state.training import Live, Training
+from hdpm_app.state.live import Live
+from hdpm_app.state.training import Training
 from hdpm_app.state.wording import count, time_left
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.choices import Choices
 from hdpm_app.widgets import dialogs
-from hdpm_app.widgets.controls import (
-    ElidedLabel,
-    button,
-    column,
-    menu_text,
-    progress_bar,
-    row,
-)
+from hdpm_app.widgets.controls import ElidedLabel, button, column, menu_text, progress_bar, row, show_progress
 from hdpm_core.hierarchy.tree import node_title
 
 _MOST_EARLIER_RUNS = 8
@@ -78,18 +72,16 @@ class RunHeader(QWidget):
             control.setEnabled(can_train)
         self.stop.setVisible(live is not None)
         self.stop.setEnabled(live is not None and not live.job.stopping)
-        self.test.setEnabled(can_train and training.model is not None and training.test_progress is None)
+        self.test.setEnabled(can_train and training.model is not None and not training.testing.running)
         self.test.setVisible(has_run)
         self.run.setVisible(has_run)
 
-        step = live.task if live else training.test_progress
+        step = live.task if live else training.testing.progress
         self.bar.setVisible(step is not None or live is not None)
         if live is not None and (training.share_done or step is None):  # the node's own share is on its card
-            self.bar.setRange(0, 100)
-            self.bar.setValue(round(100 * training.share_done))
+            show_progress(self.bar, round(100 * training.share_done), 100)
         elif step is not None:
-            self.bar.setRange(0, step.total)
-            self.bar.setValue(step.done)
+            show_progress(self.bar, step.done, step.total)
         if live is not None:
             status, detail = _describe_live(live, training)
             self._clock.start()

@@ -4,9 +4,10 @@ from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.commands import Commands
-from hdpm_app.state.training import Live
+from hdpm_app.state.live import Live
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Page, Workspace
+from hdpm_app.views import leads
 from hdpm_app.views.train.banner import CorrectionsBanner
 from hdpm_app.views.train.curves import Curves
 from hdpm_app.views.train.header import RunHeader
@@ -61,12 +62,8 @@ class TrainPage(QWidget):
         )
         content = splitter(growth, panel(self.node_panel), (800, 370))
 
-        self._open = button(
-            "Open dataset…", "folder-image", "Choose a folder", commands.open_dataset.trigger, primary=True
-        )
-        self._demo = button(
-            "Try the demo", "play-circle-outline", "Train on a drawn dataset", commands.demo.trigger
-        )
+        self._open = leads.open_dataset(commands)
+        self._demo = leads.try_demo(commands)
         self._draw = button(
             "Go to Dataset", "arrow-left", "Draw some boxes", lambda: workspace.go_to(Page.DATASET)
         )

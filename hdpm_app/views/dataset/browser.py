@@ -1,0 +1,139 @@
+"""The dataset's images as a grid, with its filters."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QSize, Signal
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from hdpm_app.state.pictures import Picture
+from hdpm_app.state.proposing import Proposing
+from hdpm_app.state.wording import SPLIT_NAMES, count
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.views.dataset.problems import images_with
+from hdpm_app.widgets.controls import chooser, column, label, row
+from hdpm_app.widgets.empty import ContentOrAdvice
+from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_app.widgets.painting import Badge
+from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
+
+_FILTERS = ("Current class", "All images", "Edited", "With problems", "No boxes", "Not labelled", "Proposals")
+
+
+def being_labelled(workspace: Workspace) -> bool:
+    """Whether the current class has yet to be drawn, so that the images without it matter most."""
+    dataset, name = workspace.dataset, workspace.class_name
+    return not dataset or name not in dataset.class_counts() or name in dataset.images[0].started_classes
+
+
+class Browser(QWidget):
+    chosen = Signal(object)  # an image's name, or None if no image passes the filters
+
+    def __init__(self, workspace: Workspace, proposing: Proposing, on_show: Callable[[], str | None]) -> None:
+        """The image `on_show` stays chosen for as long as it passes the filters."""
+        super().__init__()
+        self._workspace, self._proposing, self._on_show = workspace, proposing, on_show
+        self.names: list[str] = []  # of the images in the grid
+        self._filtered: tuple[object, ...] = ()  # what `names` were chosen from, and by
+
+        self.filter, self.split = chooser("Which images to show"), chooser("Which split to show")
+        self.filter.addItems(_FILTERS)
+        self.split.addItem("Any split", None)
+        for name in SPLITS:
+            self.split.addItem(SPLIT_NAMES[name].capitalize(), name)
+        self.search = QLineEdit(placeholderText="Search by name", clearButtonEnabled=True)
+        self.search.setAccessibleName("Search by name")
+        self.search.setToolTip("Show only the images whose names hold this text")
+        self.shown_count = label(role="muted")
+        self.grid = ThumbnailGrid(workspace.pictures, self._describe, QSize(124, 112))
+        self.grid.setAccessibleName("Images of the dataset")
+        self._results = ContentOrAdvice(self.grid, "filter-off-outline")
+        filters = row(self.filter, self.split), row(self.search, self.shown_count)
+        self.setLayout(column(*filters, self._results, grow=self._results))
+
+        for signal in (self.filter.activated, self.split.activated, self.search.textEdited):
+            signal.connect(self._apply_filters)
+        workspace.class_changed.connect(self._follow_class)
+        workspace.editing.opened.connect(self.reset_filters)
+        for signal in (workspace.class_changed, workspace.editing.changed):
+            signal.connect(self.grid.redraw)
+        self.grid.chosen.connect(lambda place: self.chosen.emit(self.names[place]))
+
+    def choose(self, image: str) -> None:
+        """Also if that takes lifting the filters."""
+        if image not in self.names:
+            self.reset_filters("All images")
+        self.grid.choose(self.names.index(image))
+
+    def reset_filters(self, wanted: str = "") -> None:
+        self.filter.setCurrentText(
+            wanted or ("All images" if being_labelled(self._workspace) else "Current class")
+        )
+        self.split.setCurrentIndex(0)
+        self.search.clear()
+        self._filtered = ()
+        self._apply_filters()
+
+    def _follow_class(self) -> None:
+        follows = self.filter.currentText() == "Current class"
+        if follows and being_labelled(self._workspace):
+            self.filter.setCurrentText("All images")
+        if follows or not self.names:
+            self._apply_filters()
+
+    def _apply_filters(self) -> None:
+        """Not called after an edit: an image must not leave the grid while it is being worked on."""
+        dataset, shown = self._workspace.dataset, self._on_show()
+        text, split = self.search.text().strip().casefold(), self.split.currentData()
+        wanted = dataset, self._workspace.class_name, self.filter.currentText(), split, text
+        if self._filtered and dataset is self._filtered[0] and wanted[1:] == self._filtered[1:]:
+            return  # opening asks twice, and a pass over a large dataset is slow
+        self._filtered, self.names = wanted, []
+        if dataset is not None:
+            passes = self._test(dataset)
+            images = [
+                image
+                for image in map(dataset.image, dataset.natural_order)
+                if passes(image) and split in (None, image.split) and text in image.name.casefold()
+            ]
+            if self.filter.currentText() == "Proposals":
+                images = self._proposing.most_useful_first(images)
+            self.names = [image.name for image in images]
+        self.grid.set_captions(self.names)
+        self.shown_count.setText(count(len(self.names), "image"))
+        if self.names:
+            self._results.show_content()
+            self.grid.choose(self.names.index(shown) if shown in self.names else 0)
+        else:
+            self._results.advise("No image matches", "Change the filters above.")
+            self.chosen.emit(None)
+
+    def _test(self, dataset: Dataset) -> Callable[[ImageRecord], bool]:
+        class_name, edited = self._workspace.class_name, set(dataset.edited_images)
+        troubled = (
+            images_with(dataset, dataset.problems) if self.filter.currentText() == "With problems" else ()
+        )
+        tests: dict[str, Callable[[ImageRecord], bool]] = {
+            "Current class": lambda image: class_name in [each.class_name for each in image.labels],
+            "All images": lambda image: True,
+            "Edited": lambda image: image.name in edited,
+            "With problems": lambda image: image.name in troubled,
+            "No boxes": lambda image: image.labelled and not image.labels,
+            "Not labelled": lambda image: not image.labelled and class_name not in image.complete_for,
+            "Proposals": lambda image: bool(self._proposing.waiting(image)),
+        }
+        return tests[self.filter.currentText()]
+
+    def _describe(self, place: int) -> Tile:
+        dataset = self._workspace.dataset
+        assert dataset is not None
+        image = dataset.image(self.names[place])
+        badges = [Badge("edited", "warning")] if image.name in dataset.edited_images else []
+        if waiting := len(self._proposing.waiting(image)):
+            badges.append(Badge(f"{waiting} proposed", "accent"))
+        elif self._workspace.class_name in image.complete_for:
+            badges.append(Badge("complete", "good"))
+        elif not image.labelled:
+            badges.append(Badge("partly labelled" if image.labels else "not labelled", "muted"))
+        facts = f"{count(len(image.labels), 'box', 'boxes')}, {SPLIT_NAMES.get(image.split, 'in no')} split"
+        boxes = [each.box for each in image.labels if each.class_name == self._workspace.class_name]
+        return Tile(Picture(image.path, image.upright), f"{image.name}\n{facts}", badges, boxes, image.width)

@@ -1,0 +1,38 @@
+"""The buttons that lead on to a next step. Several pages offer them, in the same words."""
+
+from PySide6.QtWidgets import QPushButton
+
+from hdpm_app.commands import Commands
+from hdpm_app.state.workspace import Page, Workspace
+from hdpm_app.widgets.controls import button
+
+NETWORK_MISSING = "The pretrained network is missing", "This run's model cannot detect without it."
+
+
+def open_dataset(commands: Commands) -> QPushButton:
+    tip = "Choose a folder of images"
+    return button("Open dataset…", "folder-image", tip, commands.open_dataset.trigger, primary=True)
+
+
+def try_demo(commands: Commands) -> QPushButton:
+    return button("Try the demo", "play-circle-outline", "Train on a drawn dataset", commands.demo.trigger)
+
+
+def open_model(commands: Commands) -> QPushButton:
+    return button("Open model…", "cube-outline", "A .hdpm or .mat file", commands.open_model.trigger)
+
+
+def go_to_train(workspace: Workspace) -> QPushButton:
+    return button(
+        "Go to Train", "arrow-left", "Train a detector", lambda: workspace.go_to(Page.TRAIN), primary=True
+    )
+
+
+def train_again(workspace: Workspace) -> QPushButton:
+    tip = "Start a new run from this one's tree, which is quicker than training anew. This run is kept."
+    return button("Train again with my corrections", "refresh", tip, workspace.train_again)
+
+
+def get_network(workspace: Workspace) -> QPushButton:
+    tip = "Download it, or choose a folder that holds it"
+    return button("Get it…", "download", tip, workspace.offer_model, primary=True)
