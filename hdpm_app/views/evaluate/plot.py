@@ -59,7 +59,7 @@ class PrecisionPlot(QWidget):
             axis.setLabel(title, color=colour("muted").name())
         self._legend.setLabelTextColor(colour("text"))
         for rank, line in enumerate(self.lines):
-            pen = pg.mkPen(colour(line.role), width=2, style=line.style)
+            pen = pg.mkPen(colour(line.role), width=2 * self.devicePixelRatio(), style=line.style)
             name = f"{line.title}, AP {line.curve.ap:.1f}"
             plot.plot(*line.curve.outline.T, pen=pen, name=name, antialias=True).setZValue(-rank)
         plot.plot([self._dot[0]], [self._dot[1]], symbol="o", symbolPen=None, symbolBrush=colour("accent"))

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QFrame
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views import leads
-from hdpm_app.widgets.controls import ElidedLabel, Glyph, button, progress_bar, row, show_progress, tooltip
+from hdpm_app.widgets.controls import ElidedLabel, Glyph, button, progress_bar, row, tooltip
 
 _METHOD = (
     "Both runs' detectors are trained once more without the validation images, and scored on those against "
@@ -20,6 +20,7 @@ class CorrectionsBanner(QFrame):
         self._workspace, corrections = workspace, workspace.corrections
         self.words, self._bar = ElidedLabel(role="heading"), progress_bar()
         self._bar.setFixedWidth(120)
+        self._bar.setRange(0, 0)  # each class and each step would fill it anew
         self.again = leads.train_again(workspace)
         self.compare = button("Compare", "compare-horizontal", _METHOD, corrections.compare)
         self.skip = button(
@@ -33,14 +34,12 @@ class CorrectionsBanner(QFrame):
 
     def _refresh(self) -> None:
         corrections = self._workspace.corrections
-        step, outdated = corrections.comparing.progress, corrections.outdated
+        comparing, outdated = corrections.comparing.running, corrections.outdated
         self.setVisible(outdated or corrections.can_compare)
         self.again.setVisible(outdated)
-        self.compare.setVisible(corrections.can_compare and step is None and corrections.gains is None)
-        self.skip.setVisible(step is not None)
-        self._bar.setVisible(step is not None)
-        if step is not None:
-            show_progress(self._bar, step.done, step.total if step.done else 0)
+        self.compare.setVisible(corrections.can_compare and not comparing and corrections.gains is None)
+        self.skip.setVisible(comparing)
+        self._bar.setVisible(comparing)
         sentences = ["This model is older than your edits."] * outdated
         if corrections.can_compare:
             sentences.append(self._comparison())

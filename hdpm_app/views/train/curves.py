@@ -56,7 +56,7 @@ class Plot(QWidget):
             [x for x, _ in points],
             [y for _, y in points],
             connect="finite",
-            pen=pg.mkPen(colour(self._role), width=2),
+            pen=pg.mkPen(colour(self._role), width=2 * self.devicePixelRatio()),
             antialias=True,
             symbol="o",
             symbolSize=5,
@@ -78,8 +78,11 @@ class Plot(QWidget):
 def _round_values(low: float, high: float) -> list[float]:
     """At most three, since the plots are too low for more."""
     unit = 10 ** math.floor(math.log10((high - low) / 3))
-    step = next(unit * times for times in (1, 2, 5, 10) if 3 * unit * times > high - low)
-    return [step * number for number in range(math.ceil(low / step), math.floor(high / step) + 1)]
+    steps = (unit * times for times in (1, 2, 2.5, 5, 10))
+    multiples = (
+        [step * n for n in range(math.ceil(low / step), math.floor(high / step) + 1)] for step in steps
+    )
+    return next(values for values in multiples if len(values) <= 3)
 
 
 class Curves(QWidget):

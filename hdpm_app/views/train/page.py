@@ -33,7 +33,7 @@ from hdpm_app.widgets.zoom import ZOOM_STEP
 
 _HINT = "Click a card to see its examples."
 _MOST_NOTES = 10
-_SELECTED_HINT = "The ticked ones detect."
+_SELECTED_HINT = "Those ticked make the model."
 
 
 class TrainPage(QWidget):
