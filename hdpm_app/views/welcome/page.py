@@ -90,7 +90,7 @@ class WelcomePage(QWidget):
             ElidedLabel(f"{kind.capitalize()} in {path.parent}", "muted"),
         )
         layout = row(Glyph(_KIND_GLYPHS.get(kind, "file-outline"), 20), name, place, margin=6, spacing=10)
-        layout.setStretchFactor(name, 2)
+        layout.setStretchFactor(name, 4)
         layout.setStretchFactor(place, 3)
         result.setLayout(layout)
         result.clicked.connect(lambda: self._commands.open(path))
