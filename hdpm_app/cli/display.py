@@ -30,7 +30,7 @@ def why_no_window() -> str | None:
     if trial.returncode == 0:
         return None
     if missing := re.search(r"([\w.+-]+): cannot open shared object file", trial.stderr):
-        return f"Qt needs the system library {missing[1]}. 'python3 start.py gui' installs it or says how."
+        return f"Qt needs the system library {missing[1]}. Install the package that holds it."
     return f"Qt cannot use the display {display or os.environ['QT_QPA_PLATFORM']}."
 
 

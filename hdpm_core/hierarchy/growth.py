@@ -15,7 +15,7 @@ from hdpm_core.hierarchy.detector import ClassModel, NodeModel
 from hdpm_core.hierarchy.fitting import Fitter
 from hdpm_core.hierarchy.progress import share_done
 from hdpm_core.hierarchy.selection import select_nodes
-from hdpm_core.hierarchy.splitting import Splitter
+from hdpm_core.hierarchy.splitting import MOST_NODES, Splitter
 from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.hierarchy.transplant import transplant
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Tree
@@ -90,7 +90,7 @@ class Growth:
         self._report(events.NodeDone, node.id)
 
     def _split(self, node: Node) -> None:
-        children = self.splitter.children(node)
+        children = self.splitter.children(node) if len(self.tree.nodes) < MOST_NODES else []
         self._put([replace(node, settled=True), *children])
         if children:
             self._report(events.SplitMade, node.id)

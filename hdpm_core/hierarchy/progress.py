@@ -1,7 +1,7 @@
 """An estimate of how much of a tree's training is done."""
 
 from hdpm_core.base.settings import Settings
-from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN
+from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN, MOST_NODES
 from hdpm_core.hierarchy.tree import ROOT_ID, Tree
 
 _NODE_OVERHEAD = 0.3
@@ -25,7 +25,8 @@ def share_done(tree: Tree, settings: Settings, active_id: str, active_share: flo
 
     nodes = [node for node in tree.nodes.values() if node.trainable]
     costs = {node.id: cost(len(node.members), node.depth) for node in nodes}
-    growth = sum(costs.values()) + sum(cost_below(len(n.members), n.depth) for n in nodes if not n.settled)
+    to_come = sum(cost_below(len(node.members), node.depth) for node in nodes if not node.settled)
+    growth = sum(costs.values()) + min(to_come, (1 + _NODE_OVERHEAD) * max(MOST_NODES - len(tree.nodes), 0))
     refit = 0.4 * costs[ROOT_ID] + 0.15 * growth if settings.refit else 0
     if tree.selection:
         order = tree.selection.node_ids

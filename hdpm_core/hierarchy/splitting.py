@@ -14,6 +14,7 @@ from hdpm_core.vsn.grid_affinity import GRID, QUALITY_PER_CLUSTER, grid_affinity
 from hdpm_core.vsn.network import SimilarityNetwork
 
 FEWEST_TO_TRAIN = 16
+MOST_NODES = 48  # such a tree is split no further: few are selected, and nobody can survey more
 # A box counts as found where a detection is as likely right as wrong. The usual threshold, at 95% recall,
 # would leave almost no tail.
 _FOUND_PROBABILITY = 0.5

@@ -58,7 +58,9 @@ def train(
     if settings.features != "hog" and not resuming:
         require_weights(monitor)  # now, so that a failed download neither claims nor clears the folder
 
-    compiling = Notice("Preparing the program for this processor. That takes some 20 seconds, once.")
+    compiling = Notice(
+        "Preparing the program for this processor. Up to 20 seconds, once for each kind of features."
+    )
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(connected(scheduler))
         for remark in dataset.edit_remarks(records):

@@ -85,7 +85,7 @@ def test_a_missing_qt_library_is_named(hdpm, no_display, monkeypatch, tmp_path):
     write(tmp_path / "PySide6.py", "import ctypes; ctypes.CDLL('libabsent.so.1')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
-    hdpm("gui").assert_mistake("libabsent.so.1", "start.py")
+    hdpm("gui").assert_mistake("libabsent.so.1", "Install")
 
 
 def test_the_demo_never_replaces_a_users_picture(hdpm, tmp_path):

@@ -238,3 +238,9 @@ def test_where_the_earlier_tree_will_not_do_training_again_is_afresh(small, unbr
     train(changed, ["fish"], tmp_path / "again", SETTINGS, start_from=unbroken.folder)
     train(changed, ["fish"], tmp_path / "fresh", SETTINGS)
     assert model_bytes(tmp_path / "again") == model_bytes(tmp_path / "fresh")
+
+
+def test_a_full_tree_is_split_no_further(small, unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr("hdpm_core.hierarchy.growth.MOST_NODES", 1)
+    tree = train(small, ["fish"], tmp_path, SETTINGS).trees["fish"]
+    assert list(tree.nodes) == [ROOT_ID] and len(unbroken.trees["fish"].nodes) > 1

@@ -42,7 +42,7 @@ class Explanation(QWidget):
     def explain(self, item: Item, record: ImageRecord) -> None:
         case = item.case
         if isinstance(case, Suspect):
-            suspicion = f"suspicion {min(case.suspicion, 0.99):.0%}"
+            suspicion = f"{min(case.suspicion, 0.99):.0%} likely a mistake"
             self.heading.setText(f"{case.kind.capitalize()} · {case.class_name} · {suspicion}")
         else:
             self.heading.setText(f"Ablated · {case.class_name}")
