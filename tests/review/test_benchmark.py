@@ -40,9 +40,8 @@ def test_saying_nothing_is_no_better_than_chance():
     assert (figures.auroc, figures.best_f1, figures.precision) == (0.5, 0, 0)
 
 
-def test_mistakes_are_planted_in_equal_shares_outside_the_test_split(shapes, monkeypatch):
-    monkeypatch.setattr(review_planting, "SHARE", 0.125)
-    mistakes = draw_mistakes(shapes, ["cross"], ["cross", "ring"], seed=1)
+def test_mistakes_are_planted_in_equal_shares_outside_the_test_split(shapes):
+    mistakes = draw_mistakes(shapes, ["cross"], ["cross", "ring"], seed=1, share=0.125)
     assert Counter(mistake.kind for mistake in mistakes) == dict.fromkeys(review_planting.KINDS, 3)
     assert all(0.25 <= overlap(m.true.box, m.wrong.box) < 0.5 for m in mistakes if m.kind == "shifted")
     corrupted = with_mistakes(shapes, mistakes)
