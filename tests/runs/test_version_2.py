@@ -1,0 +1,29 @@
+"""A run on pretrained features, in version 2 of the formats. Its files must never change, and always open."""
+
+from pathlib import Path
+
+import pytest
+
+from hdpm_core.data.images import read_image
+from hdpm_core.runs.folder import load_run, read_projection
+from hdpm_core.runs.model_file import load_model
+
+FOLDER = Path(__file__).parent / "version-2"
+
+
+def test_the_run_opens_whole():
+    run = load_run(FOLDER)
+    tree = run.trees["fish"]
+    root = tree.nodes["root"]
+    assert (run.finished, run.settings.features, run.settings.dpm.refiner_rounds) == (True, "dinov2", 6)
+    assert (len(root.members), round(root.fit.validation_ap), len(root.fit.fates)) == (23, 83, 89)
+    assert tree.other_images == ("train-004", "train-010", "train-015", "train-016")
+    assert root.fit.dpm.refiner and read_projection(FOLDER).digest == run.model.projection.digest
+
+
+def test_the_model_finds_what_it_found_when_it_was_saved(weights):
+    found = load_model(FOLDER / "model.hdpm").detect(
+        read_image(FOLDER.parent / "version-1/photo.jpg"), min_score=0.8
+    )
+    assert [each.score for each in found] == pytest.approx([0.945, 0.94], abs=0.02)
+    assert min(each.box for each in found) == pytest.approx((71.1, 65.0, 156.7, 122.9), abs=1)
