@@ -24,10 +24,24 @@ def suitable_components(root: Dpm, placed: np.ndarray, boxes: np.ndarray, count:
 
 def prior_weights(component: Component, root: Dpm | None, extractor: Extractor) -> Weights:
     """What the regulariser pulls towards: its ancestor in the root, or else the background."""
-    ancestor = max(root.components, key=lambda other: _kinship(component, other)) if root else None
-    if ancestor is None or _kinship(component, ancestor) < _LEAST_COSINE:
+    if root is None or (ancestor := _ancestor(component, root)) is None:
         return background_weights(component)
-    return as_weights(ancestor, extractor)
+    return as_weights(root.components[ancestor], extractor)
+
+
+def ancestors_retrained(dpm: Dpm, root: Dpm, retrained_root: Dpm) -> Dpm | None:
+    """What a node's ancestors have become, if it has any.
+
+    A root can drift far when it trains on, so its heirs must start anew: they would not know it again.
+    """
+    ancestors = [_ancestor(component, root) for component in dpm.components]
+    known = [retrained_root.components[index] for index in ancestors if index is not None]
+    return Dpm(tuple(known)) if len(known) == len(ancestors) else None
+
+
+def _ancestor(component: Component, root: Dpm) -> int | None:
+    kinships = [_kinship(component, other) for other in root.components]
+    return int(np.argmax(kinships)) if max(kinships) >= _LEAST_COSINE else None
 
 
 def _kinship(first: Component, second: Component) -> float:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from hdpm_core.dpm.fates import Stage
-from hdpm_core.dpm.inheritance import suitable_components
+from hdpm_core.dpm.inheritance import ancestors_retrained, suitable_components
 from hdpm_core.dpm.latent import place_positives
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.parts import with_parts
@@ -64,6 +64,13 @@ def adapt_dpm(job: Job, start: Dpm, rounds: tuple[int, int]) -> TrainedDpm:
     trainer = Trainer(job, sum(rounds) + _refiner_rounds(job, start.refiner))
     trainer.start(start.components)
     return _finish(trainer, job, rounds, start.refiner)
+
+
+def follow_root(job: Job, start: Dpm, earlier_root: Dpm, rounds: tuple[int, int]) -> TrainedDpm:
+    """`adapt_dpm` for a node that was trained under `earlier_root`, which has since become `job.root`."""
+    if job.root and job.settings.inherits and (heir := ancestors_retrained(start, earlier_root, job.root)):
+        return adapt_dpm(job, heir, _INHERITING_ROUNDS)
+    return adapt_dpm(job, start, rounds)
 
 
 def _finish(trainer: Trainer, job: Job, rounds: tuple[int, int], earlier: Refiner | None) -> TrainedDpm:

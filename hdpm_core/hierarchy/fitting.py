@@ -9,7 +9,7 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.dpm.latent import FITTED_OVERLAP, FOUND_OVERLAP, best_windows
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
-from hdpm_core.dpm.recipe import adapt_dpm, train_dpm
+from hdpm_core.dpm.recipe import adapt_dpm, follow_root, train_dpm
 from hdpm_core.dpm.trainer import Job, OnRound
 from hdpm_core.evaluation.calibration import Calibration
 from hdpm_core.hierarchy.training_set import TrainingSet
@@ -34,10 +34,13 @@ class Fitter:
         self._extractor = data.extractor
 
     def fit(self, node: Node, tree: Tree, on_round: OnRound) -> NodeFit:
-        """Train from nothing, or on from the node's stale model."""
+        """Train anew, or on from the node's stale model. A node that inherits starts from the root anyway."""
         root = tree.nodes[ROOT_ID].fit
         job = self._job(node, root.dpm if root else None, on_round)
-        trained = train_dpm(job) if node.fit is None else adapt_dpm(job, node.fit.dpm, _UPDATE_ROUNDS)
+        if node.fit is None or (job.root and job.settings.inherits):
+            trained = train_dpm(job)
+        else:
+            trained = adapt_dpm(job, node.fit.dpm, _UPDATE_ROUNDS)
         detections = self.validation.scan(trained.dpm, self._extractor, self._monitor)
         parent = tree.nodes[node.parent_id].fit if node.parent_id else None
 
@@ -56,9 +59,10 @@ class Fitter:
             trained.fates,
         )
 
-    def refit(self, node: Node, dpm: Dpm, root: Dpm | None, on_round: OnRound) -> Dpm:
+    def refit(self, node: Node, dpm: Dpm, earlier_root: Dpm, root: Dpm | None, on_round: OnRound) -> Dpm:
         """Train on with the held-out examples too. `root` has been refitted, unless this node is the root."""
-        return adapt_dpm(self._job(node, root, on_round, with_held_out=True), dpm, _REFIT_ROUNDS).dpm
+        job = self._job(node, root, on_round, with_held_out=True)
+        return follow_root(job, dpm, earlier_root, _REFIT_ROUNDS).dpm
 
     def carried_over(
         self, fit: NodeFit, parent: NodeFit | None, kept: dict[int, int], new: Sequence[int]

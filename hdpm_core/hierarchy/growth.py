@@ -97,7 +97,9 @@ class Growth:
 
     def _refit(self, node_id: str, root: Dpm | None) -> Dpm:
         node, dpm = self.tree.nodes[node_id], self._fit_of(node_id).dpm
-        return self._fitter.refit(node, dpm, root, self._round_reporter(node)) if self._will_refit else dpm
+        if not self._will_refit:
+            return dpm
+        return self._fitter.refit(node, dpm, self._fit_of(ROOT_ID).dpm, root, self._round_reporter(node))
 
     def _model(self, dpms: dict[str, Dpm]) -> ClassModel:
         nodes = tuple(

@@ -13,7 +13,7 @@ from hdpm_core.data.digests import content_digests
 from hdpm_core.dpm.latent import FITTED_OVERLAP, best_windows
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
-from hdpm_core.dpm.recipe import adapt_dpm
+from hdpm_core.dpm.recipe import follow_root
 from hdpm_core.dpm.refinement import refined
 from hdpm_core.dpm.scenes import Positive, Scene
 from hdpm_core.dpm.trainer import Job, OnRound
@@ -61,7 +61,8 @@ class Retrainer:
         The SVMs start empty. The node's own weights only choose the examples of the first round.
         The refiner starts afresh too, unless it is that of a `root` trained here.
         """
-        assert node.fit is not None
+        first = self.tree.nodes[ROOT_ID].fit
+        assert node.fit is not None and first is not None
         settings = self.settings.dpm if node.id == ROOT_ID else self.settings.node_dpm
         job = Job(
             positives=positives,
@@ -77,7 +78,7 @@ class Retrainer:
             on_round=on_round,
             root=root,
         )
-        return adapt_dpm(job, node.fit.dpm.with_refiner(None), _ROUNDS).dpm
+        return follow_root(job, node.fit.dpm.with_refiner(None), first.dpm, _ROUNDS).dpm
 
     def scan(self, dpm: Dpm, images: Sequence[TrainingImage]) -> np.ndarray:
         """VALIDATION_RECORD rows, image by image and best first."""

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 
 from hdpm_core.dpm.examples import as_weights
-from hdpm_core.dpm.inheritance import prior_weights, suitable_components
+from hdpm_core.dpm.inheritance import ancestors_retrained, prior_weights, suitable_components
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.search import WINDOW
 from hdpm_core.features.hog import Hog
@@ -31,3 +31,11 @@ def test_a_component_is_pulled_towards_its_own_ancestor_and_a_new_one_towards_no
     child = replace(second, root=second.root + 0.3 * stranger.root)
     np.testing.assert_array_equal(prior_weights(child, root, hog).cells, as_weights(second, hog).cells)
     assert not prior_weights(stranger, root, hog).cells.any()
+
+
+def test_a_node_follows_its_ancestors_however_far_they_drift():
+    first, second, stranger, *drifted = components(*[(4, 5)] * 5)
+    root, retrained = Dpm((first, second)), Dpm(tuple(drifted))
+    child = replace(second, root=second.root + 0.3 * stranger.root)
+    assert ancestors_retrained(Dpm((child,)), root, retrained).components == (drifted[1],)
+    assert ancestors_retrained(Dpm((stranger,)), root, retrained) is None
