@@ -1,6 +1,8 @@
 """The tables of docs/accuracy.md: python -m benchmarks.accuracy TABLE --keep FOLDER
 
 hog, dinov2  the default run on each dataset, against its root
+seeds        the default run on voc-mini, against its root, with three seeds
+presets      the other presets on voc-mini
 few          pretrained features on 20 images of raccoon
 ablation     the five models of the sample-sharing paper, on clean and on wrong boxes
 parts        what earns the hierarchy's gain
@@ -12,11 +14,12 @@ Runs are kept in the folder, so a table goes on where it was stopped, and tables
 import argparse
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.accuracy_variants import flat_settings, regrouped
+from benchmarks.accuracy_variants import flat_settings, regrouped, without_small_node
 from benchmarks.common import SHARED, THREADS, VOC_MINI, say
 from benchmarks.detection import released
 from benchmarks.review_planting import draw_mistakes, with_mistakes
@@ -38,6 +41,7 @@ CLASSES = {
     "bccd": ("RBC", "WBC", "Platelets"),
 }
 VOC_CLASSES = CLASSES["voc-mini"]
+_SEEDS = range(3)
 _PLAIN = DpmSettings(ablation="none")
 _PAPER_MODELS = {
     "M1": replace(_PLAIN, parts=0),
@@ -83,18 +87,49 @@ def report_tail(model: Model, tested: Tested, root: Tested) -> None:
         )
 
 
-def default_run(name: str, features: str, keep: Path) -> tuple[Dataset, Run]:
-    dataset, settings = open_dataset(SHARED / "data" / name), Settings.from_preset(features=features)
-    return dataset, train(dataset, CLASSES[name], keep / f"{name}-{features}", settings)
+def report_seeds(title: str, tested: Sequence[Tested], baselines: Sequence[Tested]) -> None:
+    """The mean gain over several trainings, which all see the same resamplings of the test images."""
+    pairs = {name: [(b[name], t[name]) for b, t in zip(baselines, tested, strict=True)] for name in tested[0]}
+    if len(pairs) > 1:
+        pairs["mean"] = [pair for own in pairs.values() for pair in own]
+    for name, own in pairs.items():
+        before, after = np.mean([(b.curve.ap, t.curve.ap) for b, t in own], axis=0)
+        gain = paired_gain(own)
+        say(f"{title}, {name}: {after:.1f} against {before:.1f}, {gain} ({gain.interval})")
+
+
+def default_run(name: str, features: str, keep: Path, seed: int = 0) -> tuple[Dataset, Run]:
+    dataset = open_dataset(SHARED / "data" / name)
+    settings = Settings.from_preset(features=features, seed=seed)
+    return dataset, train(dataset, CLASSES[name], keep / f"{name}-{features}-{seed}", settings)
+
+
+def against_root(title: str, run: Run, dataset: Dataset) -> tuple[Tested, Tested]:
+    """The whole detector's outcomes, and its root's."""
+    root, tested = (outcomes_by_class(model, dataset) for model in (run.model.root_only(), run.model))
+    report(f"{title}, root", root)
+    report(title, tested, root)
+    return tested, root
 
 
 def defaults(names: Sequence[str], features: str, keep: Path) -> None:
     for name in names:
         dataset, run = default_run(name, features, keep)
-        root, tested = (outcomes_by_class(model, dataset) for model in (run.model.root_only(), run.model))
-        report(f"{name}, root", root)
-        report(name, tested, root)
-        report_tail(run.model, tested, root)
+        report_tail(run.model, *against_root(name, run, dataset))
+
+
+def seeds(keep: Path) -> None:
+    results = []
+    for seed in _SEEDS:
+        dataset, run = default_run("voc-mini", "hog", keep, seed)
+        results.append(against_root(f"seed {seed}", run, dataset))
+    report_seeds("all seeds", *zip(*results, strict=True))
+
+
+def presets(keep: Path) -> None:
+    dataset = open_dataset(VOC_MINI)
+    for name in ("quick", "paper"):
+        against_root(name, train(dataset, VOC_CLASSES, keep / name, Settings.from_preset(name)), dataset)
 
 
 def few(keep: Path) -> None:
@@ -111,19 +146,25 @@ def few(keep: Path) -> None:
 def ablation(keep: Path) -> None:
     clean = open_dataset(VOC_MINI)
 
-    def tested(name: str, dataset: Dataset, folder: str) -> Tested:
-        settings = Settings(max_depth=1, dpm=replace(_PAPER_MODELS[name], part_rounds=(6, 3)))
-        return outcomes_by_class(train(dataset, ["cat"], keep / f"{folder}-{name}", settings).model, clean)
+    @cache
+    def tested(name: str, boxes: str, seed: int) -> Tested:
+        mistakes = draw_mistakes(clean, ["cat"], [], seed=seed, kinds=("shifted", "stray"), share=0.1)
+        dataset = with_mistakes(clean, mistakes) if boxes == "wrong" else clean
+        settings = Settings(max_depth=1, seed=seed, dpm=replace(_PAPER_MODELS[name], part_rounds=(6, 3)))
+        found = outcomes_by_class(
+            train(dataset, ["cat"], keep / f"{boxes}-{name}-{seed}", settings).model, clean
+        )
+        report(f"  {name}, {boxes} boxes, seed {seed}", found)
+        return found
 
-    results = {name: tested(name, clean, "clean") for name in _PAPER_MODELS}
-    for name, baseline in (("M1", ""), ("M2", "M1"), ("M3", ""), ("M4", "M3"), ("M5", "M3")):
-        report(f"{name} {baseline and 'against'} {baseline}".strip(), results[name], results.get(baseline))
-    wrong = with_mistakes(
-        clean, draw_mistakes(clean, ["cat"], [], seed=0, kinds=("shifted", "stray"), share=0.1)
-    )
-    plain = tested("M3", wrong, "wrong")
-    report("M3, a fifth of the boxes wrong", plain)
-    report("M5, a fifth of the boxes wrong", tested("M5", wrong, "wrong"), plain)
+    for name, baseline, boxes in (
+        ("M2", "M1", "clean"),
+        ("M4", "M3", "clean"),
+        ("M5", "M3", "clean"),
+        ("M5", "M3", "wrong"),
+    ):
+        ours, theirs = ([tested(model, boxes, seed) for seed in _SEEDS] for model in (name, baseline))
+        report_seeds(f"{name} against {baseline}, {boxes} boxes", ours, theirs)
 
 
 def parts(keep: Path) -> None:
@@ -133,6 +174,7 @@ def parts(keep: Path) -> None:
         report(
             f"{grouping} groups", outcomes_by_class(regrouped(run, dataset, grouping, keep), dataset), root
         )
+    report("without the small node", outcomes_by_class(without_small_node(run.model), dataset), root)
     flat = []
     for entry in run.model.classes:
         count = sum(len(node.dpm.components) for node in entry.nodes)
@@ -158,7 +200,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("table", choices=["hog", "dinov2", "few", "ablation", "parts", "trainval"])
+    tables = {table.__name__: table for table in (seeds, presets, few, ablation, parts)}
+    parser.add_argument("table", choices=["hog", "dinov2", *tables, "trainval"])
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the runs")
     parser.add_argument(
         "--data", nargs="+", choices=CLASSES, default=list(CLASSES), help="for hog and dinov2"
@@ -171,7 +214,7 @@ def main() -> None:
     elif arguments.table == "trainval":
         trainval(arguments.voc or parser.error("trainval needs --voc"), arguments.keep)
     else:
-        {"few": few, "ablation": ablation, "parts": parts}[arguments.table](arguments.keep)
+        tables[arguments.table](arguments.keep)
 
 
 if __name__ == "__main__":

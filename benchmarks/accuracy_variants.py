@@ -16,7 +16,7 @@ from hdpm_core.hierarchy.detector import Model
 from hdpm_core.hierarchy.growth import Growth
 from hdpm_core.hierarchy.splitting import Splitter
 from hdpm_core.hierarchy.training_set import TrainingSet
-from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.hierarchy.tree import NodeKind, Tree
 from hdpm_core.runs.folder import Run
 from hdpm_core.runs.model_file import load_model, save_model
 
@@ -64,8 +64,18 @@ def regrouped(run: Run, dataset: Dataset, grouping: str, keep: Path) -> Model:
     return load_model(path)
 
 
+def without_small_node(model: Model) -> Model:
+    classes = (
+        replace(entry, nodes=tuple(node for node in entry.nodes if not node.id.endswith(NodeKind.SMALL)))
+        for entry in model.classes
+    )
+    return replace(model, classes=tuple(classes))
+
+
 def _above_the_groups(tree: Tree) -> Tree:
-    kept = {node.id: node for node in tree.nodes.values() if not any(map(str.isdigit, node.id))}
+    kept = {
+        node.id: node for node in tree.nodes.values() if node.depth <= 2 and node.kind != NodeKind.CLUSTER
+    }
     parents = {node.parent_id for node in kept.values()}
     nodes = {node.id: replace(node, settled=node.id in parents) for node in kept.values()}
     return replace(tree, nodes=nodes, selection=None)

@@ -28,6 +28,7 @@ class DpmSettings:
     last_round_images: int = 5000
     refiner_rounds: int = 0  # at most; only a root trains a refiner
     inherits: bool = False  # below the root: start from the root's weights, and be pulled towards them
+    root_share: float = 1.0  # of the area that a root filter would usually have
 
     def __post_init__(self) -> None:
         _require(self.max_components >= 1, "A model needs at least one component.")
@@ -37,6 +38,7 @@ class DpmSettings:
             f"Ablation is none, roots or all, not {self.ablation!r}.",
         )
         _require(self.refiner_rounds >= 0, "The refiner's rounds must not be negative.")
+        _require(0 < self.root_share <= 1, "A root's share of its usual area must be above 0, and at most 1.")
         _require(self.cost > 0, "The SVM's cost must be above zero.")
         _require(
             self.part_rounds[0] >= 0 and self.part_rounds[1] >= 1, "Parts need a last round of training."
@@ -47,6 +49,11 @@ class DpmSettings:
 
     def component_count(self, examples: int) -> int:
         return max(1, min(self.max_components, examples // _EXAMPLES_PER_COMPONENT))
+
+
+# An heir starts from a model that fits already, so it needs a higher cost to learn anything of its own.
+_HEIR_DPM = DpmSettings(2, cost=0.006, part_rounds=(2, 2), last_round_images=400, inherits=True)
+_PLAIN_TREE: dict[str, Any] = {"joint_vote": False, "small_node": False}
 
 
 @dataclass(frozen=True)
@@ -61,9 +68,9 @@ class Settings:
     official_validation: bool = False  # hold out the dataset's own val split instead, where it has one
     refit: bool = True  # train the selected nodes on the held-out images too, at the end
     dpm: DpmSettings = DpmSettings(refiner_rounds=16)  # of the root
-    node_dpm: DpmSettings = DpmSettings(
-        max_components=2, part_rounds=(2, 2), last_round_images=400, inherits=True
-    )  # of the rest
+    node_dpm: DpmSettings = _HEIR_DPM  # of the rest
+    joint_vote: bool = True  # the top nodes vote together; otherwise the surest of a few chosen ones decides
+    small_node: bool = True  # the tail's boxes that are too small for the root get smaller filters
 
     def __post_init__(self) -> None:
         _require(
@@ -85,9 +92,8 @@ class Settings:
         _require(name in PRESETS, f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
         preset = PRESETS[name]
         if changes.get("features") == "dinov2":
-            preset = replace(
-                preset, dpm=_for_pretrained(preset.dpm), node_dpm=_for_pretrained(preset.node_dpm)
-            )
+            dpm, node_dpm = _for_pretrained(preset.dpm), _for_pretrained(preset.node_dpm)
+            preset = replace(preset, dpm=dpm, node_dpm=node_dpm, **_PLAIN_TREE)
         return replace(preset, **changes)
 
     @staticmethod
@@ -97,7 +103,7 @@ class Settings:
             name: DpmSettings(**values[name] | {"part_rounds": tuple(values[name]["part_rounds"])})
             for name in ("dpm", "node_dpm")
         }
-        return Settings(**values | nested)
+        return Settings(**_PLAIN_TREE | values | nested)  # as runs were before version 3
 
 
 def _for_pretrained(settings: DpmSettings) -> DpmSettings:
@@ -112,7 +118,7 @@ PRESETS = {
         "quick",
         max_depth=3,
         dpm=DpmSettings(max_components=1, refiner_rounds=6),
-        node_dpm=DpmSettings(1, part_rounds=(2, 2), last_round_images=200, inherits=True),
+        node_dpm=replace(_HEIR_DPM, max_components=1, last_round_images=200),
     ),
     "standard": Settings(),
     "paper": Settings(
@@ -121,5 +127,6 @@ PRESETS = {
         refit=False,
         dpm=_PAPER_DPM,
         node_dpm=_PAPER_DPM,
+        **_PLAIN_TREE,
     ),
 }

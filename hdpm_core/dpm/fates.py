@@ -1,5 +1,6 @@
 """The record of what sharing and ablation did with each sample."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -30,6 +31,14 @@ FATE_RECORD = np.dtype(
         ("fate", np.int8),
     ]
 )
+
+
+def borrowing_all_but(fates: np.ndarray, members: Sequence[int]) -> np.ndarray:
+    """The record for a node that has trained on other nodes' samples too, which it can only borrow."""
+    own = np.isin(fates["sample"], members)
+    rows = fates.copy()
+    rows["fate"][~own] = Fate.BORROWED
+    return rows[own | (fates["fate"] != Fate.ABLATED)]
 
 
 def ablation_counts(fates: np.ndarray, sample_count: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Scene:
         default_factory=lambda: np.empty((0, 4))
     )  # (n, 4): by the user, of any class
 
-    @property
+    @cached_property
     def trusted(self) -> np.ndarray:
         """Which of the objects (n,) a box may be moved towards."""
         return ~(self.objects[:, None] == np.vstack([self.ignored, self.excluded])).all(axis=2).any(axis=1)

@@ -97,7 +97,7 @@ class Trainer:
         job, indices = self._job, range(groups.max() + 1)
         members = [np.flatnonzero(groups == index) for index in indices]
         boxes = [[job.positives[i] for i in own.tolist()] for own in members]
-        self.start([warping.blank_component(own, job.extractor) for own in boxes])
+        self.start([warping.blank_component(own, job.extractor, job.settings.root_share) for own in boxes])
         shapes = [component.shape for component in self.dpm.components]
 
         def draw(numbered: tuple[int, Scene]) -> list[Examples]:

@@ -21,15 +21,16 @@ def aspect_groups(positives: Sequence[Positive], count: int) -> np.ndarray:
     return ranks * count // len(positives)
 
 
-def blank_component(positives: Sequence[Positive], extractor: Extractor) -> Component:
-    """A root of zeros with the boxes' commonest aspect and their 20th-percentile area."""
+def blank_component(positives: Sequence[Positive], extractor: Extractor, share: float = 1.0) -> Component:
+    """A root of zeros with the boxes' commonest aspect, and a `share` of their 20th-percentile area."""
     aspects, candidates = _log_aspects(positives), np.linspace(-2.5, 2.5, 201)
     density = np.exp(-0.5 * ((candidates[:, None] - aspects.clip(-2.5, 2.5)) / _ASPECT_SMOOTHING) ** 2).sum(
         axis=1
     )
     aspect = np.exp(candidates[density.argmax()])
     cells = areas(np.array([p.box * p.scene.scale / extractor.cell for p in positives]))
-    area = np.clip(np.percentile(cells, 20), *extractor.root_cells)
+    fewest, most = extractor.root_cells
+    area = max(fewest, share * min(np.percentile(cells, 20), most))
     rows, columns = (max(PART_SIDE // 2, round(np.sqrt(area * ratio))) for ratio in (aspect, 1 / aspect))
     return Component(
         root=np.zeros(

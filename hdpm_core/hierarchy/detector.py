@@ -1,7 +1,7 @@
 """The final detector: the selected nodes of one or more classes."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ from hdpm_core.features.weights import fetch_weights
 
 if TYPE_CHECKING:
     from hdpm_core.dpm.packing import PackedComponent
+    from hdpm_core.hierarchy.pooling import Pooled
 
 LOWEST_MARGIN = -1.1  # training pushes the background to -1, so little is found below this
 
@@ -55,6 +56,20 @@ class ClassModel:
     most_covered: float  # the share of a box that a better one may cover
     threshold: float
     root_threshold: float  # for the root alone
+    vote_calibration: Calibration | None = None  # if the nodes vote together; otherwise the surest decides
+
+    def pool(self, found: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Pooled":
+        """The class's detections, from the boxes and raw scores of its first nodes, or of all."""
+        from hdpm_core.hierarchy.pooling import pool_by_surest, pool_by_vote
+
+        if self.vote_calibration:
+            boxes, scores, leaders = pool_by_vote(found, self.most_covered)
+            return boxes, self.vote_calibration.probability(scores), leaders
+        calibrated = [
+            (boxes, node.calibration.probability(scores) if node.calibration else scores)
+            for node, (boxes, scores) in zip(self.nodes, found, strict=False)
+        ]
+        return pool_by_surest(calibrated, self.most_covered)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +115,8 @@ class Model:
 
     def root_only(self) -> "Model":
         roots = (
-            replace(model, nodes=model.nodes[:1], threshold=model.root_threshold) for model in self.classes
+            replace(model, nodes=model.nodes[:1], threshold=model.root_threshold, vote_calibration=None)
+            for model in self.classes
         )
         return Model(tuple(roots), self.projection)
 
@@ -149,7 +165,6 @@ class Model:
         from hdpm_core.dpm.detection import Found, find_by_suppression, find_by_vote
         from hdpm_core.dpm.packing import pack
         from hdpm_core.dpm.regression import filter_boxes
-        from hdpm_core.hierarchy.pooling import pool
 
         found, sources = [], []
         for node in model.nodes:
@@ -167,11 +182,11 @@ class Model:
                 most_covered=model.most_covered,
                 box_regression=box_regression,
             )
-            found.append((boxes, node.calibration.probability(scores) if node.calibration else scores))
+            found.append((boxes, scores))
             sources += [(node, window) for window in windows.reshape(-1, 1)]
 
         detections = []
-        for box, score, leader in zip(*pool(found, model.most_covered), strict=True):
+        for box, score, leader in zip(*model.pool(found), strict=True):
             if score >= min_score:
                 node, window = sources[leader]
                 parts = filter_boxes(window, node.dpm.components[window["component"][0]], pyramid)[

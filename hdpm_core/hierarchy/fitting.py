@@ -6,12 +6,14 @@ import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
+from hdpm_core.dpm.fates import borrowing_all_but
 from hdpm_core.dpm.latent import FITTED_OVERLAP, FOUND_OVERLAP, best_windows
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
 from hdpm_core.dpm.recipe import adapt_dpm, follow_root, train_dpm
 from hdpm_core.dpm.trainer import Job, OnRound
 from hdpm_core.evaluation.calibration import Calibration
+from hdpm_core.hierarchy.curriculum import dpm_settings, learnt_samples
 from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, Tree
 from hdpm_core.hierarchy.validation import Validation
@@ -36,7 +38,7 @@ class Fitter:
     def fit(self, node: Node, tree: Tree, on_round: OnRound) -> NodeFit:
         """Train anew, or on from the node's stale model. A node that inherits starts from the root anyway."""
         root = tree.nodes[ROOT_ID].fit
-        job = self._job(node, root.dpm if root else None, on_round)
+        job = self._job(node, tree, root.dpm if root else None, on_round)
         if node.fit is None or (job.root and job.settings.inherits):
             trained = train_dpm(job)
         else:
@@ -56,13 +58,15 @@ class Fitter:
             detections,
             margins[0],
             margins[1],
-            trained.fates,
+            borrowing_all_but(trained.fates, node.members),
         )
 
-    def refit(self, node: Node, dpm: Dpm, earlier_root: Dpm, root: Dpm | None, on_round: OnRound) -> Dpm:
+    def refit(self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound) -> Dpm:
         """Train on with the held-out examples too. `root` has been refitted, unless this node is the root."""
-        job = self._job(node, root, on_round, with_held_out=True)
-        return follow_root(job, dpm, earlier_root, _REFIT_ROUNDS).dpm
+        earlier_root = tree.nodes[ROOT_ID].fit
+        assert node.fit is not None and earlier_root is not None
+        job = self._job(node, tree, root, on_round, with_held_out=True)
+        return follow_root(job, node.fit.dpm, earlier_root.dpm, _REFIT_ROUNDS).dpm
 
     def carried_over(
         self, fit: NodeFit, parent: NodeFit | None, kept: dict[int, int], new: Sequence[int]
@@ -75,12 +79,14 @@ class Fitter:
         measures = self._calibrate(fit.detections, parent)
         return NodeFit(fit.dpm, *measures, fit.detections, margins[0], margins[1], fates, fit.stale)
 
-    def _job(self, node: Node, root: Dpm | None, on_round: OnRound, *, with_held_out: bool = False) -> Job:
+    def _job(
+        self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound, *, with_held_out: bool = False
+    ) -> Job:
         return Job(
-            positives=self._data.trained_on(node.members, with_held_out=with_held_out),
+            positives=self._data.trained_on(learnt_samples(node, tree), with_held_out=with_held_out),
             negative_scenes=self._data.negative_scenes(with_held_out=with_held_out),
             extractor=self._extractor,
-            settings=self._settings.dpm if node.id == ROOT_ID else self._settings.node_dpm,
+            settings=dpm_settings(node, self._settings),
             seed=[self._settings.seed, *node.id.encode()],  # so that no node depends on the order of training
             monitor=self._monitor,
             on_round=on_round,

@@ -10,6 +10,7 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.dpm.fates import Stage
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.trainer import OnRound
+from hdpm_core.evaluation.calibration import Calibration
 from hdpm_core.hierarchy import events
 from hdpm_core.hierarchy.detector import ClassModel, NodeModel
 from hdpm_core.hierarchy.fitting import Fitter
@@ -67,7 +68,7 @@ class Growth:
             waiting += [child.id for child in self.tree.children(node_id)]
 
         selection = self.tree.selection or select_nodes(
-            self.tree, self._fitter.validation, self._settings.seed, self._monitor
+            self.tree, self._fitter.validation, self._settings, self._monitor
         )
         self.tree = replace(self.tree, selection=selection)
         self._report(events.SelectionMade)
@@ -90,36 +91,51 @@ class Growth:
         self._report(events.NodeDone, node.id)
 
     def _split(self, node: Node) -> None:
-        children = self.splitter.children(node) if len(self.tree.nodes) < MOST_NODES else []
+        children = (
+            self.splitter.children(node, self._fit_of(ROOT_ID).dpm)
+            if len(self.tree.nodes) < MOST_NODES
+            else []
+        )
         self._put([replace(node, settled=True), *children])
         if children:
             self._report(events.SplitMade, node.id)
 
     def _refit(self, node_id: str, root: Dpm | None) -> Dpm:
-        node, dpm = self.tree.nodes[node_id], self._fit_of(node_id).dpm
         if not self._will_refit:
-            return dpm
-        return self._fitter.refit(node, dpm, self._fit_of(ROOT_ID).dpm, root, self._round_reporter(node))
+            return self._fit_of(node_id).dpm
+        node = self.tree.nodes[node_id]
+        return self._fitter.refit(node, self.tree, root, self._round_reporter(node))
 
     def _model(self, dpms: dict[str, Dpm]) -> ClassModel:
         nodes = tuple(
             NodeModel(node_id, dpm.with_refiner(dpms[ROOT_ID].refiner), self._fit_of(node_id).calibration)
             for node_id, dpm in dpms.items()
         )
-        thresholds = self._threshold(list(dpms)), self._threshold([ROOT_ID])
+        threshold, vote_calibration = self._operating_point(list(dpms))
         return ClassModel(
             self.tree.class_name,
             nodes,
             self._data.scale,
             self._data.extractor.levels_per_octave,
             self._data.most_covered,
-            *thresholds,
+            threshold,
+            self._operating_point([ROOT_ID])[0],
+            vote_calibration,
         )
 
-    def _threshold(self, node_ids: list[str]) -> float:
-        validation = self._fitter.validation
-        outcomes = validation.outcomes_together([self._fit_of(node_id) for node_id in node_ids])
-        return validation.curve(outcomes).best_f1_score if outcomes["hit"].any() else _UNVALIDATED_THRESHOLD
+    def _operating_point(self, node_ids: list[str]) -> tuple[float, Calibration | None]:
+        """The threshold of these nodes together, and the calibration of their vote, if they have one."""
+        validation, votes = self._fitter.validation, self._settings.joint_vote and len(node_ids) > 1
+        outcomes = validation.outcomes_together([self._fit_of(node_id) for node_id in node_ids], votes)
+        calibration = None
+        if votes:
+            calibration = Calibration.fit(
+                outcomes["score"], outcomes["hit"], self._fit_of(ROOT_ID).calibration
+            )
+            outcomes["score"] = calibration.probability(outcomes["score"])
+        if not outcomes["hit"].any():
+            return _UNVALIDATED_THRESHOLD, calibration
+        return validation.curve(outcomes).best_f1_score, calibration
 
     def _fit_of(self, node_id: str) -> NodeFit:
         fit = self.tree.nodes[node_id].fit

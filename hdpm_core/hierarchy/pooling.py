@@ -1,4 +1,8 @@
-"""Joining the detections of several nodes in one image."""
+"""Joining the detections of several nodes in one image.
+
+Both ways take each node's boxes (n, 4) and scores (n,). They return boxes and scores, best first, and the
+index of each one's leading detection, counted through all the nodes.
+"""
 
 from collections.abc import Sequence
 
@@ -7,16 +11,26 @@ import numpy as np
 from hdpm_core.dpm.suppression import suppress
 from hdpm_core.dpm.voting import vote
 
+_SHARPNESS = 12  # two nodes that agree weigh as much as one that scores 0.06 higher
 
-def pool(
-    found: Sequence[tuple[np.ndarray, np.ndarray]], most_covered: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Join each node's boxes (n, 4) and probabilities (n,).
+Pooled = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-    An object keeps the probability of its surest node, so that a specialist can outvote the rest, and its
-    box is the mean of those that agree. Returns boxes and probabilities, best first, and the index of each
-    one's leading detection, counted through all the nodes.
+
+def pool_by_vote(found: Sequence[tuple[np.ndarray, np.ndarray]], most_covered: float) -> Pooled:
+    """An object scores the soft maximum of its nodes' scores, which must be on one scale.
+
+    So a specialist can carry it alone, and yet agreement counts. Where all agree, the score is theirs.
     """
+    if len(found) == 1:
+        return *found[0], np.arange(len(found[0][1]))
+    boxes, scores = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    leaders, boxes, log_weights = vote(boxes, _SHARPNESS * scores, most_covered)
+    kept = suppress(boxes, log_weights, most_covered)
+    return boxes[kept], (log_weights[kept] - np.log(len(found))) / _SHARPNESS, leaders[kept]
+
+
+def pool_by_surest(found: Sequence[tuple[np.ndarray, np.ndarray]], most_covered: float) -> Pooled:
+    """Scores are probabilities. An object keeps its surest node's, and the mean of the boxes that agree."""
     if len(found) == 1:
         return *found[0], np.arange(len(found[0][1]))
     boxes, probabilities = (np.concatenate(parts) for parts in zip(*found, strict=True))

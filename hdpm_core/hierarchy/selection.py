@@ -1,49 +1,83 @@
-"""Choosing the nodes that make up the detector."""
+"""Choosing the nodes that make up the detector.
+
+The best of dozens of nodes would help on a small validation set by chance alone, so a difference only
+counts if it holds when the images are resampled.
+"""
+
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.settings import Settings
 from hdpm_core.evaluation.bootstrap import resampled_aps
-from hdpm_core.hierarchy.tree import ROOT_ID, NodeKind, Selection, Tree
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeKind, Selection, Tree
 from hdpm_core.hierarchy.validation import Validation
 
 _RESAMPLES = 200
-_CONFIDENCE = 0.7  # the share of resampled validation sets on which a node must help
-_LEAST_GAIN = 0.1  # points of AP: below this, a node is not worth its time at detection
-_MOST_PER_SIDE = 4  # likewise
+# The share of resampled validation sets on which adding a node must help, or dropping one must.
+_CONFIDENCE_TO_ADD, _CONFIDENCE_TO_DROP = 0.7, 0.975
+_LEAST_GAIN = 0.1  # points of AP
+# These bound the time at detection.
+_MOST_PER_SIDE = 4
+_MOST_VOTERS = 10
+
+# The AP of some nodes together: on the validation images as they are, and then on each resampling.
+Measure = Callable[[tuple[str, ...]], np.ndarray]
 
 
-def select_nodes(tree: Tree, validation: Validation, seed: int, monitor: Monitor) -> Selection:
-    """From the root, add nodes greedily while AP rises: first the head's side of the tree, then the tail's.
-
-    The best of dozens of nodes would help on a small validation set by chance alone, so a gain has to hold
-    when the images are resampled.
-    """
+def select_nodes(tree: Tree, validation: Validation, settings: Settings, monitor: Monitor) -> Selection:
     fits = {node.id: node.fit for node in tree.nodes.values() if node.fit is not None}
-    image_count = len(validation.positives)
-    counts = np.random.default_rng(seed).poisson(size=(1 + _RESAMPLES, image_count)).astype(np.float32)
-    counts[0] = 1  # the validation set as it is
+    shape = 1 + _RESAMPLES, len(validation.positives)
+    counts = np.random.default_rng(settings.seed).poisson(size=shape).astype(np.float32)
+    counts[0] = 1
 
-    def aps_with(node_ids: list[str]) -> np.ndarray:
+    @cache
+    def aps(node_ids: tuple[str, ...]) -> np.ndarray:
         monitor.check()
-        outcomes = validation.outcomes_together([fits[node_id] for node_id in node_ids])
+        outcomes = validation.outcomes_together([fits[node_id] for node_id in node_ids], settings.joint_vote)
         ranked = outcomes[np.argsort(-outcomes["score"], kind="stable")]
         return resampled_aps(ranked["image"], ranked["hit"], validation.positives, counts)
 
-    chosen = [ROOT_ID]
-    aps = [aps_with(chosen)]
-    tail_side = [node_id for node_id in fits if node_id.startswith(f"{ROOT_ID}.{NodeKind.TAIL}")]
-    head_side = [node_id for node_id in fits if node_id not in [ROOT_ID, *tail_side]]
-    for candidates in (head_side, tail_side):
+    candidates = [tree.nodes[node_id] for node_id in fits if node_id != ROOT_ID]
+    choose = _all_but_the_harmful if settings.joint_vote else _only_the_helpful
+    chosen = choose(candidates if validation.positives.any() else [], aps)
+    return Selection(chosen, tuple(float(aps(chosen[:count])[0]) for count in range(1, len(chosen) + 1)))
+
+
+def _all_but_the_harmful(candidates: list[Node], aps: Measure) -> tuple[str, ...]:
+    """The top of the tree, less any node that clearly does harm.
+
+    Each voter adds less than a validation set can measure, so asking for proof would leave too few.
+    """
+    top = sorted(candidates, key=lambda node: (node.depth, node.kind != NodeKind.SMALL, -len(node.members)))
+    chosen = (ROOT_ID, *(node.id for node in top[: _MOST_VOTERS - 1]))
+    while len(chosen) > 1:
+        fewer = [(*chosen[:index], *chosen[index + 1 :]) for index in range(1, len(chosen))]
+        if not (better := _best([*fewer, chosen[:1]], chosen, aps, _CONFIDENCE_TO_DROP)):
+            break
+        chosen = better
+    return chosen
+
+
+def _only_the_helpful(candidates: list[Node], aps: Measure) -> tuple[str, ...]:
+    """From the root, add nodes greedily while AP rises: first the head's side, then the tail's."""
+    chosen: tuple[str, ...] = (ROOT_ID,)
+    for of_tail in (False, True):
+        side = [node.id for node in candidates if node.id.startswith(f"{ROOT_ID}.{NodeKind.TAIL}") == of_tail]
         for _ in range(_MOST_PER_SIDE):
-            tried = {node_id: aps_with([*chosen, node_id]) for node_id in candidates if node_id not in chosen}
-            helpful = [node_id for node_id, new in tried.items() if _helps(new - aps[-1])]
-            if not helpful:
+            more = [(*chosen, node_id) for node_id in side if node_id not in chosen]
+            if not (better := _best(more, chosen, aps, _CONFIDENCE_TO_ADD)):
                 break
-            chosen.append(max(helpful, key=lambda node_id: tried[node_id][0]))
-            aps.append(tried[chosen[-1]])
-    return Selection(tuple(chosen), tuple(float(ap[0]) for ap in aps))
+            chosen = better
+    return chosen
 
 
-def _helps(gains: np.ndarray) -> bool:
-    return bool(gains[0] >= _LEAST_GAIN and (gains[1:] > 0).mean() >= _CONFIDENCE)
+def _best(
+    choices: list[tuple[str, ...]], present: tuple[str, ...], aps: Measure, confidence: float
+) -> tuple[str, ...] | None:
+    """Of the choices that beat the present one with this confidence, if any does."""
+    gains = {choice: aps(choice) - aps(present) for choice in choices}
+    clear = [c for c, gain in gains.items() if gain[0] >= _LEAST_GAIN and (gain[1:] > 0).mean() >= confidence]
+    return max(clear, key=lambda choice: gains[choice][0], default=None)

@@ -7,9 +7,10 @@ import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
+from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.sampling import sample_grids
 from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingSet
-from hdpm_core.hierarchy.tree import Node, NodeFit, NodeKind, Sample
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Sample
 from hdpm_core.vsn.grid_affinity import GRID, QUALITY_PER_CLUSTER, grid_affinity
 from hdpm_core.vsn.network import SimilarityNetwork
 
@@ -25,17 +26,20 @@ class Splitter:
     def __init__(self, data: TrainingSet, settings: Settings, monitor: Monitor) -> None:
         self._data, self._settings, self._monitor = data, settings, monitor
 
-    def children(self, node: Node) -> list[Node]:
-        """The node's sub-categories: none, or at least two."""
+    def children(self, node: Node, root: Dpm) -> list[Node]:
+        """The node's sub-categories: none, or at least two, unless all its boxes are small."""
         if node.fit is None or node.depth >= self._settings.max_depth or len(node.members) < FEWEST_TO_TRAIN:
             return []
         groups: dict[str, list[int]] = {}
         if node.kind in (NodeKind.ROOT, NodeKind.CLUSTER):
             groups = _bootstrap(node.members, node.fit)
         # A root that finds nearly everything, or nearly nothing, may still hold several looks.
-        if not groups and node.kind != NodeKind.CLUSTER:
-            groups = {str(number): group for number, group in enumerate(self.groups(node.members), 1)}
-        if len(groups) < 2:
+        if not groups and node.kind not in (NodeKind.CLUSTER, NodeKind.SMALL):
+            small = self._small(node, root)
+            rest = sorted(set(node.members) - set(small))
+            groups = {str(number): group for number, group in enumerate(self.groups(rest), 1) if group}
+            groups |= {NodeKind.SMALL: small} if small else {}
+        if len(groups) < 2 and NodeKind.SMALL not in groups:
             return []
         return [
             Node(f"{node.id}.{step}", tuple(members), is_trainable(members, self._data.samples))
@@ -44,6 +48,13 @@ class Splitter:
 
     def groups(self, members: Sequence[int]) -> list[list[int]]:
         return self._network.cluster(members)
+
+    def _small(self, node: Node, root: Dpm) -> list[int]:
+        """Of the root's tail, if they are enough to train."""
+        if not self._settings.small_node or node.id != f"{ROOT_ID}.{NodeKind.TAIL}":
+            return []
+        small = [member for member in node.members if is_small(member, self._data, root)]
+        return small if is_trainable(small, self._data.samples) else []
 
     @cached_property
     def _network(self) -> SimilarityNetwork:
@@ -67,6 +78,13 @@ def similarity_network(
 
 def is_trainable(members: Sequence[int], samples: Sequence[Sample]) -> bool:
     return len(members) >= FEWEST_TO_TRAIN and sum(not samples[i].held_out for i in members) >= FEWEST_BOXES
+
+
+def is_small(sample: int, data: TrainingSet, root: Dpm) -> bool:
+    """Whether a box, as it is scanned, is smaller than any window of the root's."""
+    cells = data.samples[sample].box.area * (data.positives[sample].scene.scale / data.extractor.cell) ** 2
+    border = 2 * data.extractor.context
+    return all(cells < (c.shape[0] - border) * (c.shape[1] - border) for c in root.components)
 
 
 def is_found(fit: NodeFit) -> np.ndarray:

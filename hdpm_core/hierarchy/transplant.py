@@ -3,10 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-import numpy as np
-
 from hdpm_core.hierarchy.fitting import Fitter
-from hdpm_core.hierarchy.splitting import is_found, is_trainable
+from hdpm_core.hierarchy.splitting import is_found, is_small, is_trainable
 from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Tree
 
@@ -37,7 +35,7 @@ def transplant(earlier: Tree, data: TrainingSet, fitter: Fitter, *, will_refit: 
         if node.fit is not None:
             fits[node.id] = fitter.carried_over(node.fit, fits.get(node.parent_id or ""), kept, new)
 
-    homes = {sample: _homes(sample, earlier, fits) for sample in new}
+    homes = {sample: _homes(sample, earlier, data, fits) for sample in new}
     nodes: dict[str, Node] = {}
     for node in earlier.nodes.values():
         staying = [kept[member] for member in node.members if member in kept]
@@ -65,8 +63,8 @@ def _kept_samples(earlier: Tree, data: TrainingSet) -> dict[int, int]:
     return {old: indices.pop(key) for old, key in enumerate(keys) if key in indices}
 
 
-def _homes(sample: int, tree: Tree, fits: dict[str, NodeFit]) -> Collection[str]:
-    """The nodes on a new box's way down: by the bootstrap's own rule, and to the group that likes it best."""
+def _homes(sample: int, tree: Tree, data: TrainingSet, fits: dict[str, NodeFit]) -> Collection[str]:
+    """The nodes on a new box's way down: by each split's own rule, or to the group that likes it best."""
 
     def liking(node: Node) -> float:
         fit = fits.get(node.id)
@@ -74,8 +72,11 @@ def _homes(sample: int, tree: Tree, fits: dict[str, NodeFit]) -> Collection[str]
 
     path = [ROOT_ID]
     while children := tree.children(path[-1]):
-        if children[0].kind == NodeKind.CLUSTER:
-            path.append(children[int(np.argmax([liking(child) for child in children]))].id)
+        groups = [child for child in children if child.kind == NodeKind.CLUSTER]
+        if children[-1].kind == NodeKind.SMALL and (not groups or is_small(sample, data, fits[ROOT_ID].dpm)):
+            path.append(children[-1].id)
+        elif groups:
+            path.append(max(groups, key=liking).id)
         else:
             path.append(f"{path[-1]}.{NodeKind.HEAD if is_found(fits[path[-1]])[sample] else NodeKind.TAIL}")
     return path

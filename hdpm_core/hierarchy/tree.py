@@ -43,6 +43,7 @@ class NodeKind(StrEnum):
     HEAD = "head"
     TAIL = "tail"
     CLUSTER = "cluster"
+    SMALL = "small"  # the boxes of the root's tail that are smaller than the root's filters
 
 
 @dataclass(frozen=True, eq=False)

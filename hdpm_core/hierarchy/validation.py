@@ -12,7 +12,7 @@ from hdpm_core.evaluation.matching import IGNORED, match
 from hdpm_core.evaluation.precision import PrecisionRecall
 from hdpm_core.features.pyramid import Extractor
 from hdpm_core.hierarchy.detector import LOWEST_MARGIN
-from hdpm_core.hierarchy.pooling import pool
+from hdpm_core.hierarchy.pooling import pool_by_surest, pool_by_vote
 from hdpm_core.hierarchy.training_set import TrainingImage
 from hdpm_core.hierarchy.tree import VALIDATION_RECORD, NodeFit
 
@@ -46,11 +46,12 @@ class Validation:
         """OUTCOME rows, scored by the rows' "score" or "margin"."""
         return self._outcomes([(part["box"], part[measure]) for part in self._by_image(rows)])
 
-    def outcomes_together(self, fits: Sequence[NodeFit]) -> np.ndarray:
-        """OUTCOME rows of the nodes' pooled detections."""
+    def outcomes_together(self, fits: Sequence[NodeFit], joint_vote: bool) -> np.ndarray:
+        """OUTCOME rows of the nodes' pooled detections. A joint vote's scores are not yet probabilities."""
+        pool = pool_by_vote if joint_vote else pool_by_surest
         per_node = [
             [
-                (part["box"], fit.calibration.probability(part["score"]))
+                (part["box"], part["score"] if joint_vote else fit.calibration.probability(part["score"]))
                 for part in self._by_image(fit.detections)
             ]
             for fit in fits

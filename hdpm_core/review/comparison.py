@@ -8,6 +8,7 @@ from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.data.digests import content_digests, data_digest
+from hdpm_core.hierarchy.curriculum import learnt_samples
 from hdpm_core.hierarchy.training_set import positive_labels
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.hierarchy.validation import Validation
@@ -87,13 +88,13 @@ def _validation_ap(
     fits, root = [], None
     for node in (tree.nodes[node_id] for node_id in tree.selection.node_ids):
         assert node.fit is not None
-        members = [(tree.samples[i].image, tree.samples[i].box) for i in sorted(node.members)]
+        members = [(tree.samples[i].image, tree.samples[i].box) for i in learnt_samples(node, tree)]
         if own := [positives[member] for member in members if member in positives]:
             dpm = retrainer.train(node, own, training, lambda *_: None, root)
             root = root or dpm
             fits.append(replace(node.fit, detections=retrainer.scan(dpm, unseen)))
     validation = Validation(unseen, data.most_covered)
-    return validation.curve(validation.outcomes_together(fits)).ap
+    return validation.curve(validation.outcomes_together(fits, run.settings.joint_vote)).ap
 
 
 def _as_trained(records: Sequence[ImageRecord], tree: Tree, judged: set[str]) -> list[ImageRecord]:

@@ -20,6 +20,7 @@ from hdpm_core.dpm.trainer import Job, OnRound
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.extractors import extractor_for
+from hdpm_core.hierarchy.curriculum import dpm_settings
 from hdpm_core.hierarchy.training_set import TrainingImage, TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node
 from hdpm_core.hierarchy.validation import Validation
@@ -63,7 +64,7 @@ class Retrainer:
         """
         first = self.tree.nodes[ROOT_ID].fit
         assert node.fit is not None and first is not None
-        settings = self.settings.dpm if node.id == ROOT_ID else self.settings.node_dpm
+        settings = dpm_settings(node, self.settings)
         job = Job(
             positives=positives,
             negative_scenes=[image.scene for image in images if image.record.labelled],

@@ -8,14 +8,16 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.evaluation.bootstrap import Gain, paired_gain
+from hdpm_core.evaluation.calibration import Calibration
 from hdpm_core.evaluation.mistakes import Mistake, false_alarms, misses
 from hdpm_core.evaluation.precision import Outcomes, PrecisionRecall
 from hdpm_core.hierarchy.detector import ClassModel, Model
-from hdpm_core.hierarchy.pooling import pool
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.runs.evaluating import Found, scored_images, search_images, truths_in
 from hdpm_core.runs.folder import is_run, load_run
@@ -112,10 +114,11 @@ def scan(
     if not missing:
         return
     # Each node stands as a class of its own, so that one pyramid and one search of each serve every step.
+    plain = Calibration(1, 0) if model.calibrated else None  # whose log-odds are the raw scores
     apart = replace(
         model,
         classes=tuple(
-            replace(entry, name=f"{node.id} {name}", nodes=(node,))
+            replace(entry, name=f"{node.id} {name}", nodes=(node,), vote_calibration=plain)
             for name, entry in entries.items()
             for node in entry.nodes
         ),
@@ -124,9 +127,8 @@ def scan(
     for (record, names), found in zip(missing.values(), searched, strict=True):
         for name in names:
             by_node = [found[f"{node.id} {name}"] for node in entries[name].nodes]
-            scans[name][record.path] = [
-                pool(by_node[: last + 1], entries[name].most_covered)[:2] for last in range(len(by_node))
-            ]
+            raw = [(boxes, np.log(scores / (1 - scores)) if plain else scores) for boxes, scores in by_node]
+            scans[name][record.path] = [entries[name].pool(raw[: last + 1])[:2] for last in range(len(raw))]
 
 
 def assess(

@@ -18,7 +18,7 @@ from hdpm_core.runs.tree_files import TREE_FILE, read_tree
 
 RUN_FILE = "run.json"
 PROJECTION_FILE = "projection.zip"
-_FORMAT, _VERSION = "HDPM run", 2
+_FORMAT, _VERSION = "HDPM run", 3
 
 
 @dataclass(frozen=True)

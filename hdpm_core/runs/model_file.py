@@ -21,7 +21,7 @@ from hdpm_core.runs.projection_arrays import projection_from_archive, projection
 
 MODEL_SUFFIX = ".hdpm"
 RUN_MODEL = f"model{MODEL_SUFFIX}"  # its name in a run folder
-_FORMAT, _VERSION = "HDPM model", 2  # a reader of version 1 would pass over the refiner, and score wrongly
+_FORMAT, _VERSION = "HDPM model", 3
 _MOST_COMPONENTS = 500
 
 
@@ -41,6 +41,7 @@ def save_model(model: Model, path: Path | str) -> None:
                 "levels_per_octave": entry.levels_per_octave,
                 "most_covered": entry.most_covered,
                 **thresholds,
+                "vote_calibration": entry.vote_calibration and asdict(entry.vote_calibration),
                 "nodes": nodes,
             }
         )
@@ -92,8 +93,7 @@ def _class_model(
     nodes: list[NodeModel] = []
     for node_index, node in enumerate(entry["nodes"]):
         dpm = dpm_from_arrays(arrays, f"{index}/{node_index}", channels, nodes[0].dpm if nodes else None)
-        calibration = node["calibration"] and Calibration(**finite_numbers(node["calibration"]))
-        nodes.append(NodeModel(str(node["id"]), dpm, calibration))
+        nodes.append(NodeModel(str(node["id"]), dpm, _calibration(node["calibration"])))
     limits = finite_numbers({name: entry[name] for name in ("most_covered", "threshold", "root_threshold")})
     if sum(len(node.dpm.components) for node in nodes) > _MOST_COMPONENTS:
         raise ValueError(f"a class has more than {_MOST_COMPONENTS} components")
@@ -105,4 +105,9 @@ def _class_model(
         ScanScale(**finite_numbers(entry["scale"])),
         int(entry["levels_per_octave"]),
         **limits,
+        vote_calibration=_calibration(entry.get("vote_calibration")),
     )
+
+
+def _calibration(entry: dict[str, Any] | None) -> Calibration | None:
+    return Calibration(**finite_numbers(entry)) if entry else None

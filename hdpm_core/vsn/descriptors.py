@@ -11,7 +11,7 @@ GRID_STEP = 10  # pixels between keypoints, and the side of one of a descriptor'
 DIMENSIONS = 32  # after compression
 
 _CELLS = 4
-_DIRECTIONS = 8
+_DIRECTIONS = 8  # over half a turn: with the sign of an edge, pale and dark objects would be grouped apart
 _SIFT_LENGTH = _CELLS * _CELLS * _DIRECTIONS
 _BLUR = 1.6
 _CAP = 0.2
@@ -24,7 +24,7 @@ _WINDOW = np.outer(_CELL_WEIGHT, _CELL_WEIGHT).astype(np.float32)
 # The mirror image of a descriptor, laid out as (direction, row, column), is `descriptor[MIRROR]`.
 MIRROR = (
     np.arange(_SIFT_LENGTH)
-    .reshape(_DIRECTIONS, _CELLS, _CELLS)[(_DIRECTIONS // 2 - np.arange(_DIRECTIONS)) % _DIRECTIONS, :, ::-1]
+    .reshape(_DIRECTIONS, _CELLS, _CELLS)[-np.arange(_DIRECTIONS) % _DIRECTIONS, :, ::-1]
     .ravel()
 )
 
@@ -121,7 +121,7 @@ def _direction_votes(grey: np.ndarray) -> np.ndarray:
     """Gradient magnitudes (directions, rows, columns), each shared between its two nearest directions."""
     dy, dx = np.gradient(grey)
     magnitude = np.sqrt(dx * dx + dy * dy)
-    direction = np.arctan2(dy, dx) * np.float32(_DIRECTIONS / (2 * np.pi))
+    direction = np.arctan2(dy, dx) * np.float32(_DIRECTIONS / np.pi) % _DIRECTIONS
     offset = np.abs(direction - np.arange(_DIRECTIONS, dtype=np.float32)[:, None, None])
     return magnitude * np.maximum(1 - np.minimum(offset, np.abs(_DIRECTIONS - offset)), 0)
 

@@ -8,7 +8,7 @@ MIN_CLUSTER_SIZE = 16  # a smaller one gets no DPM; a split may have one such, f
 # Alignment quality alone favours two clusters, which lumps distinct views together. Each cluster fewer or
 # more than the preferred number must earn this much more quality.
 PREFERRED_CLUSTERS = 4
-QUALITY_PER_CLUSTER = 0.015
+QUALITY_PER_CLUSTER = 0.02
 _DEGREE_FLOOR = 0.1  # of the mean degree; keeps a few stray boxes from claiming an eigenvector each
 _MAX_ROTATION_STEPS = 60
 _SMALLEST_TURN = 1e-3

@@ -2,13 +2,15 @@ import numpy as np
 import pytest
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.hierarchy.pooling import pool
+from hdpm_core.base.settings import Settings
+from hdpm_core.hierarchy.pooling import pool_by_surest, pool_by_vote
 from hdpm_core.hierarchy.selection import select_nodes
 from tests.hierarchy.making import fit, tree_of, validation_of
 
 
-def select(fits):
-    return select_nodes(tree_of({"root": fit(range(20)), **fits}), validation_of(50), 0, Monitor())
+def select(fits, joint_vote=False, images=50):
+    tree = tree_of({"root": fit(range(min(20, images))), **fits})
+    return select_nodes(tree, validation_of(images), Settings(joint_vote=joint_vote), Monitor())
 
 
 def test_the_head_s_side_goes_first_even_where_the_tail_s_gains_more():
@@ -27,9 +29,44 @@ def test_a_gain_that_rests_on_one_image_is_not_trusted():
     assert select({"root.head": fit([25, 26, 27])}).node_ids == ("root", "root.head")
 
 
+def test_a_voter_needs_no_proof_but_goes_if_it_clearly_harms():
+    voters = {
+        "root.head": fit(range(10)),
+        "root.head.1": fit(false_alarms=[0]),
+        "root.tail": fit(range(20, 25)),
+    }
+    selection = select(voters | {"root.tail.1": fit(false_alarms=range(40))}, joint_vote=True)
+    assert selection.node_ids == ("root", "root.head", "root.tail", "root.head.1")
+    assert selection.validation_aps[:3] == pytest.approx((40, 40, 50))
+
+
+def test_voters_that_do_the_same_harm_cannot_hide_behind_each_other():
+    harmful = {name: fit(false_alarms=range(40)) for name in ("root.head", "root.tail")}
+    assert select(harmful, joint_vote=True).node_ids == ("root",)
+
+
+def test_ten_nodes_vote_from_the_top_down_and_the_small_one_is_among_them():
+    names = ["root.tail", *(f"root.tail.{number}" for number in range(1, 12)), "root.tail.small", "root.head"]
+    chosen = select({name: fit() for name in names}, joint_vote=True).node_ids
+    assert len(chosen) == 10 and chosen[:4] == ("root", "root.tail", "root.head", "root.tail.small")
+
+
+def test_nodes_do_not_vote_where_nothing_can_calibrate_them():
+    assert select({"root.head": fit()}, joint_vote=True, images=0).node_ids == ("root",)
+
+
+def test_in_a_vote_agreement_beats_a_slightly_surer_node_but_not_a_specialist():
+    agreed, lone, special = [0, 0, 100, 100.0], [200, 0, 300, 100], [400, 0, 500, 100]
+    first = np.array([lone, agreed]), np.array([-0.28, -0.3])
+    second = np.array([special, agreed]), np.array([0.2, -0.3])
+    boxes, scores, leaders = pool_by_vote([first, second], 0.5)
+    np.testing.assert_allclose(boxes, [special, agreed, lone])
+    assert scores[1] == pytest.approx(-0.3) and leaders.tolist() == [2, 1, 0]
+
+
 def test_pooling_keeps_the_surest_probability_and_averages_the_boxes():
     first = np.array([[0, 0, 100, 100.0]]), np.array([0.2])
     second = np.array([[8, 0, 108, 100.0], [300, 0, 400, 100]]), np.array([0.6, 0.3])
-    boxes, probabilities, leaders = pool([first, second], 0.5)
+    boxes, probabilities, leaders = pool_by_surest([first, second], 0.5)
     np.testing.assert_allclose(boxes, [[6, 0, 106, 100], [300, 0, 400, 100]])
     assert (probabilities.tolist(), leaders.tolist()) == ([0.6, 0.3], [1, 2])

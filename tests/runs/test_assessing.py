@@ -8,6 +8,7 @@ import pytest
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.evaluation.calibration import Calibration
 from hdpm_core.hierarchy.detector import NodeModel
 from hdpm_core.report.page import write_report
 from hdpm_core.runs.assessing import Contender
@@ -37,13 +38,12 @@ def few(demo):
     return replace(dataset, images=(*dataset.split("test")[:10], *dataset.split("train")[:3]))
 
 
-def test_each_step_has_the_ap_of_a_model_of_those_nodes(unbroken, few):
+@pytest.mark.parametrize("vote", [None, Calibration(7, 3)])
+def test_each_step_has_the_ap_of_a_model_of_those_nodes(unbroken, few, vote):
     fits = {node.id: node.fit for node in unbroken.trees["fish"].nodes.values() if node.fit}
     nodes = tuple(NodeModel(name, fit.dpm, fit.calibration) for name, fit in fits.items())[:3]
-    models = [
-        replace(unbroken.model, classes=(replace(unbroken.model.classes[0], nodes=nodes[:count]),))
-        for count in (1, 2, 3)
-    ]
+    entry = replace(unbroken.model.classes[0], vote_calibration=vote)
+    models = [replace(unbroken.model, classes=(replace(entry, nodes=nodes[:count]),)) for count in (1, 2, 3)]
     found = Contender(models[-1], unbroken.trees).assess("FISH", few, "test", Monitor())
     aps = [evaluate(model, few)["fish"].ap for model in models]
     assert [step.curve.ap for step in found.steps] == pytest.approx(aps)

@@ -14,7 +14,14 @@ def test_a_ramp_votes_for_its_own_direction_alone():
     features = dense_sift(brighter_downwards)
     assert len(features) == 19 * 19
     energy = (features.descriptors.reshape(-1, 8, 16) ** 2).sum(axis=2)
-    np.testing.assert_allclose(energy[:, 2], 1, atol=1e-3)
+    np.testing.assert_allclose(energy[:, 4], 1, atol=1e-3)
+
+
+def test_a_pale_object_is_described_as_a_dark_one():
+    picture = np.random.default_rng(0).integers(0, 256, (120, 200, 3), np.uint8)
+    np.testing.assert_allclose(
+        dense_sift(255 - picture).descriptors, dense_sift(picture).descriptors, atol=0.01
+    )
 
 
 def test_size_and_contrast_hardly_change_the_descriptors():

@@ -20,13 +20,20 @@ MEANINGS = {
     NodeKind.HEAD: "The head: common looks, which the parent's detector finds.",
     NodeKind.TAIL: "The tail: rare looks, which the parent's detector misses.",
     NodeKind.CLUSTER: "A group of examples that look alike.",
+    NodeKind.SMALL: "Boxes too small for the first detector. Theirs also learns from larger boxes, reduced.",
 }
-_TITLES = {NodeKind.ROOT: "All examples", NodeKind.HEAD: "Head: common", NodeKind.TAIL: "Tail: rare"}
+_TITLES = {
+    NodeKind.ROOT: "All examples",
+    NodeKind.HEAD: "Head: common",
+    NodeKind.TAIL: "Tail: rare",
+    NodeKind.SMALL: "Small: coarser",
+}
 _ROLES = {
     NodeKind.ROOT: "text",
     NodeKind.HEAD: "accent",
     NodeKind.TAIL: "warning",
     NodeKind.CLUSTER: "cluster",
+    NodeKind.SMALL: "cluster",
 }
 
 

@@ -1,0 +1,30 @@
+"""What each kind of node learns from, and with which settings."""
+
+from dataclasses import replace
+
+from hdpm_core.base.settings import DpmSettings, Settings
+from hdpm_core.hierarchy.tree import Node, NodeKind, Tree
+
+_SMALL_ROOT_SHARE = 0.5  # of the usual area
+_MOST_BORROWED = 400
+
+
+def dpm_settings(node: Node, settings: Settings) -> DpmSettings:
+    if node.kind == NodeKind.SMALL:  # a root's weights are of no use at another size
+        return replace(
+            settings.node_dpm,
+            max_components=settings.dpm.max_components,
+            cost=settings.dpm.cost,
+            root_share=_SMALL_ROOT_SHARE,
+            inherits=False,
+        )
+    return settings.dpm if node.kind == NodeKind.ROOT else settings.node_dpm
+
+
+def learnt_samples(node: Node, tree: Tree) -> list[int]:
+    """Its members. The small ones also borrow the next larger boxes, which look like them when reduced."""
+    if node.kind != NodeKind.SMALL:
+        return sorted(node.members)
+    others = set(range(len(tree.samples))) - set(node.members)
+    nearest = sorted(others, key=lambda index: (tree.samples[index].box.area, index))
+    return sorted([*node.members, *nearest[:_MOST_BORROWED]])
