@@ -51,9 +51,8 @@ class DpmSettings:
         return max(1, min(self.max_components, examples // _EXAMPLES_PER_COMPONENT))
 
 
-# An heir starts from a model that fits already, so it needs a higher cost to learn anything of its own.
-_HEIR_DPM = DpmSettings(2, cost=0.006, part_rounds=(2, 2), last_round_images=400, inherits=True)
-_PLAIN_TREE: dict[str, Any] = {"joint_vote": False, "small_node": False}
+_HEIR_DPM = DpmSettings(max_components=2, part_rounds=(2, 2), last_round_images=400, inherits=True)
+_PLAIN_TREE: dict[str, Any] = {"joint_vote": False, "small_node": False, "refit_images": 0}
 
 
 @dataclass(frozen=True)
@@ -67,6 +66,7 @@ class Settings:
     validation_share: float = 0.25  # of the images: held out for calibration and selection
     official_validation: bool = False  # hold out the dataset's own val split instead, where it has one
     refit: bool = True  # train the selected nodes on the held-out images too, at the end
+    refit_images: int = 1000  # at least: searched for hard negatives in the refit's last round
     dpm: DpmSettings = DpmSettings(refiner_rounds=16)  # of the root
     node_dpm: DpmSettings = _HEIR_DPM  # of the rest
     joint_vote: bool = True  # the top nodes vote together; otherwise the surest of a few chosen ones decides
@@ -117,6 +117,7 @@ PRESETS = {
     "quick": Settings(
         "quick",
         max_depth=3,
+        refit_images=0,
         dpm=DpmSettings(max_components=1, refiner_rounds=6),
         node_dpm=replace(_HEIR_DPM, max_components=1, last_round_images=200),
     ),

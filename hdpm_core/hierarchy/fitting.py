@@ -1,6 +1,7 @@
 """Training one node's DPM, and measuring it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -66,6 +67,8 @@ class Fitter:
         earlier_root = tree.nodes[ROOT_ID].fit
         assert node.fit is not None and earlier_root is not None
         job = self._job(node, tree, root, on_round, with_held_out=True)
+        images = max(job.settings.last_round_images, self._settings.refit_images)
+        job = replace(job, settings=replace(job.settings, last_round_images=images))
         return follow_root(job, node.fit.dpm, earlier_root.dpm, _REFIT_ROUNDS).dpm
 
     def carried_over(
