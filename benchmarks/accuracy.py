@@ -1,8 +1,7 @@
 """The tables of docs/accuracy.md: python -m benchmarks.accuracy TABLE --keep FOLDER
 
 hog, dinov2  the default run on each dataset, against its root
-seeds        the default run on voc-mini, against its root, with three seeds
-presets      the other presets on voc-mini
+presets      the other presets, on raccoon
 few          pretrained features on 20 images of raccoon
 ablation     the five models of the sample-sharing paper, on clean and on wrong boxes
 parts        what earns the hierarchy's gain
@@ -41,7 +40,6 @@ CLASSES = {
     "bccd": ("RBC", "WBC", "Platelets"),
 }
 VOC_CLASSES = CLASSES["voc-mini"]
-_SEEDS = range(3)
 _PLAIN = DpmSettings(ablation="none")
 _PAPER_MODELS = {
     "M1": replace(_PLAIN, parts=0),
@@ -89,19 +87,17 @@ def report_tail(model: Model, tested: Tested, root: Tested) -> None:
 
 def report_seeds(title: str, tested: Sequence[Tested], baselines: Sequence[Tested]) -> None:
     """The mean gain over several trainings, which all see the same resamplings of the test images."""
-    pairs = {name: [(b[name], t[name]) for b, t in zip(baselines, tested, strict=True)] for name in tested[0]}
-    if len(pairs) > 1:
-        pairs["mean"] = [pair for own in pairs.values() for pair in own]
-    for name, own in pairs.items():
+    for name in tested[0]:
+        own = [(b[name], t[name]) for b, t in zip(baselines, tested, strict=True)]
         before, after = np.mean([(b.curve.ap, t.curve.ap) for b, t in own], axis=0)
         gain = paired_gain(own)
         say(f"{title}, {name}: {after:.1f} against {before:.1f}, {gain} ({gain.interval})")
 
 
-def default_run(name: str, features: str, keep: Path, seed: int = 0) -> tuple[Dataset, Run]:
+def default_run(name: str, features: str, keep: Path) -> tuple[Dataset, Run]:
     dataset = open_dataset(SHARED / "data" / name)
-    settings = Settings.from_preset(features=features, seed=seed)
-    return dataset, train(dataset, CLASSES[name], keep / f"{name}-{features}-{seed}", settings)
+    settings = Settings.from_preset(features=features)
+    return dataset, train(dataset, CLASSES[name], keep / f"{name}-{features}", settings)
 
 
 def against_root(title: str, run: Run, dataset: Dataset) -> tuple[Tested, Tested]:
@@ -118,18 +114,10 @@ def defaults(names: Sequence[str], features: str, keep: Path) -> None:
         report_tail(run.model, *against_root(name, run, dataset))
 
 
-def seeds(keep: Path) -> None:
-    results = []
-    for seed in _SEEDS:
-        dataset, run = default_run("voc-mini", "hog", keep, seed)
-        results.append(against_root(f"seed {seed}", run, dataset))
-    report_seeds("all seeds", *zip(*results, strict=True))
-
-
 def presets(keep: Path) -> None:
-    dataset = open_dataset(VOC_MINI)
+    dataset = open_dataset(SHARED / "data/raccoon")
     for name in ("quick", "paper"):
-        against_root(name, train(dataset, VOC_CLASSES, keep / name, Settings.from_preset(name)), dataset)
+        against_root(name, train(dataset, ["raccoon"], keep / name, Settings.from_preset(name)), dataset)
 
 
 def few(keep: Path) -> None:
@@ -163,7 +151,8 @@ def ablation(keep: Path) -> None:
         ("M5", "M3", "clean"),
         ("M5", "M3", "wrong"),
     ):
-        ours, theirs = ([tested(model, boxes, seed) for seed in _SEEDS] for model in (name, baseline))
+        seeds = range(3 if boxes == "wrong" else 1)
+        ours, theirs = ([tested(model, boxes, seed) for seed in seeds] for model in (name, baseline))
         report_seeds(f"{name} against {baseline}, {boxes} boxes", ours, theirs)
 
 
@@ -200,7 +189,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    tables = {table.__name__: table for table in (seeds, presets, few, ablation, parts)}
+    tables = {table.__name__: table for table in (presets, few, ablation, parts)}
     parser.add_argument("table", choices=["hog", "dinov2", *tables, "trainval"])
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the runs")
     parser.add_argument(

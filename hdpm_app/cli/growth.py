@@ -32,8 +32,10 @@ def train_and_show(
     **options: Any,
 ) -> Run:
     """`options` are those of `train`."""
-    if not overwrite and (earlier := run_header(out)) and _choices(earlier.settings) == _choices(settings):
-        settings = earlier.settings  # a preset may have changed since, and the same command must resume
+    # A preset may have changed since, and the same options must still start from a run, or resume it.
+    for folder in (options.get("start_from"), None if overwrite else out):
+        if folder and (earlier := run_header(folder)) and _choices(earlier.settings) == _choices(settings):
+            settings = earlier.settings
     try:
         with monitored(_translate) as monitor:
             run = train(dataset, class_names, out, settings, monitor, overwrite=overwrite, **options)

@@ -52,6 +52,7 @@ class DpmSettings:
 
 
 _HEIR_DPM = DpmSettings(max_components=2, part_rounds=(2, 2), last_round_images=400, inherits=True)
+# For pretrained features, for the paper's method, and for runs from before version 3 of the format.
 _PLAIN_TREE: dict[str, Any] = {"joint_vote": False, "small_node": False, "refit_images": 0}
 
 
@@ -66,7 +67,7 @@ class Settings:
     validation_share: float = 0.25  # of the images: held out for calibration and selection
     official_validation: bool = False  # hold out the dataset's own val split instead, where it has one
     refit: bool = True  # train the selected nodes on the held-out images too, at the end
-    refit_images: int = 1000  # at least: searched for hard negatives in the refit's last round
+    refit_images: int = 1000  # replaces a smaller `last_round_images` in the refit
     dpm: DpmSettings = DpmSettings(refiner_rounds=16)  # of the root
     node_dpm: DpmSettings = _HEIR_DPM  # of the rest
     joint_vote: bool = True  # the top nodes vote together; otherwise the surest of a few chosen ones decides
@@ -85,6 +86,7 @@ class Settings:
             "Pretrained features take no parts. Start from Settings.from_preset(features=...).",
         )
         _require(0 < self.validation_share <= 0.5, "The validation share must be above 0, and at most 0.5.")
+        _require(self.refit_images >= 0, "The refit's images must not be negative.")
         _require(self.seed >= 0, f"The seed must not be negative, as {self.seed} is.")
 
     @staticmethod
@@ -103,7 +105,7 @@ class Settings:
             name: DpmSettings(**values[name] | {"part_rounds": tuple(values[name]["part_rounds"])})
             for name in ("dpm", "node_dpm")
         }
-        return Settings(**_PLAIN_TREE | values | nested)  # as runs were before version 3
+        return Settings(**_PLAIN_TREE | values | nested)
 
 
 def _for_pretrained(settings: DpmSettings) -> DpmSettings:

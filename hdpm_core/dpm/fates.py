@@ -15,7 +15,7 @@ class Stage(IntEnum):
 
 class Fate(IntEnum):
     KEPT = 0
-    BORROWED = 1  # kept by a component other than its own
+    BORROWED = 1  # kept by a component or a node other than its own
     ABLATED = 2
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hdpm_core.base.settings import DpmSettings, Settings
 from hdpm_core.hierarchy.tree import Node, NodeKind, Tree
 
-_SMALL_ROOT_SHARE = 0.5  # of the usual area
+SMALL_ROOT_SHARE = 0.5  # of the usual area
 _MOST_BORROWED = 400
 
 
@@ -15,7 +15,7 @@ def dpm_settings(node: Node, settings: Settings) -> DpmSettings:
             settings.node_dpm,
             max_components=settings.dpm.max_components,
             cost=settings.dpm.cost,
-            root_share=_SMALL_ROOT_SHARE,
+            root_share=SMALL_ROOT_SHARE,
             inherits=False,
         )
     return settings.dpm if node.kind == NodeKind.ROOT else settings.node_dpm
@@ -24,7 +24,7 @@ def dpm_settings(node: Node, settings: Settings) -> DpmSettings:
 def learnt_samples(node: Node, tree: Tree) -> list[int]:
     """Its members. The small ones also borrow the next larger boxes, which look like them when reduced."""
     if node.kind != NodeKind.SMALL:
-        return sorted(node.members)
+        return list(node.members)
     others = set(range(len(tree.samples))) - set(node.members)
     nearest = sorted(others, key=lambda index: (tree.samples[index].box.area, index))
-    return sorted([*node.members, *nearest[:_MOST_BORROWED]])
+    return [*node.members, *nearest[:_MOST_BORROWED]]

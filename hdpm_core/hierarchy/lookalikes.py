@@ -8,6 +8,7 @@ import numpy as np
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.images import crop, read_image
+from hdpm_core.hierarchy.curriculum import learnt_samples
 from hdpm_core.hierarchy.tree import Sample, Tree
 from hdpm_core.vsn.descriptors import dense_sift, layout
 
@@ -16,14 +17,14 @@ _MOST_COMPARED = 400  # spread from a node's typical members to its odd ones; bo
 
 @dataclass(frozen=True, eq=False)
 class Lookalikes:
-    """The members (n,) of one node whose images can still be read, each with a vector (n, d) of its look."""
+    """One node's examples (n,) whose images can still be read, each with a vector (n, d) of its look."""
 
     samples: tuple[Sample, ...]
     looks: np.ndarray
 
     @staticmethod
     def of(tree: Tree, node_id: str, monitor: Monitor) -> "Lookalikes":
-        members = tree.nodes[node_id].members
+        members = learnt_samples(tree.nodes[node_id], tree)
         by_image = defaultdict(list)
         for index in members[:: 1 + (len(members) - 1) // _MOST_COMPARED]:
             by_image[tree.samples[index].image].append(tree.samples[index])

@@ -19,7 +19,8 @@ Pooled = tuple[np.ndarray, np.ndarray, np.ndarray]
 def pool_by_vote(found: Sequence[tuple[np.ndarray, np.ndarray]], most_covered: float) -> Pooled:
     """An object scores the soft maximum of its nodes' scores, which must be on one scale.
 
-    So a specialist can carry it alone, and yet agreement counts. Where all agree, the score is theirs.
+    So a specialist can carry it alone, and yet agreement counts. Where all agree, the score is
+    theirs; where some are silent, it is a little lower.
     """
     if len(found) == 1:
         return *found[0], np.arange(len(found[0][1]))

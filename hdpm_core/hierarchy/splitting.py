@@ -9,6 +9,8 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.sampling import sample_grids
+from hdpm_core.features.pyramid import Extractor
+from hdpm_core.hierarchy.curriculum import SMALL_ROOT_SHARE
 from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Sample
 from hdpm_core.vsn.grid_affinity import GRID, QUALITY_PER_CLUSTER, grid_affinity
@@ -50,8 +52,11 @@ class Splitter:
         return self._network.cluster(members)
 
     def _small(self, node: Node, root: Dpm) -> list[int]:
-        """Of the root's tail, if they are enough to train."""
+        """Of the root's tail, if they are enough to train and a root can be made that much smaller."""
         if not self._settings.small_node or node.id != f"{ROOT_ID}.{NodeKind.TAIL}":
+            return []
+        extractor = self._data.extractor
+        if SMALL_ROOT_SHARE * _fewest_cells(root, extractor) < extractor.root_cells[0]:
             return []
         small = [member for member in node.members if is_small(member, self._data, root)]
         return small if is_trainable(small, self._data.samples) else []
@@ -83,8 +88,12 @@ def is_trainable(members: Sequence[int], samples: Sequence[Sample]) -> bool:
 def is_small(sample: int, data: TrainingSet, root: Dpm) -> bool:
     """Whether a box, as it is scanned, is smaller than any window of the root's."""
     cells = data.samples[sample].box.area * (data.positives[sample].scene.scale / data.extractor.cell) ** 2
-    border = 2 * data.extractor.context
-    return all(cells < (c.shape[0] - border) * (c.shape[1] - border) for c in root.components)
+    return cells < _fewest_cells(root, data.extractor)
+
+
+def _fewest_cells(dpm: Dpm, extractor: Extractor) -> int:
+    border = 2 * extractor.context
+    return min((c.shape[0] - border) * (c.shape[1] - border) for c in dpm.components)
 
 
 def is_found(fit: NodeFit) -> np.ndarray:

@@ -73,10 +73,12 @@ def _homes(sample: int, tree: Tree, data: TrainingSet, fits: dict[str, NodeFit])
     path = [ROOT_ID]
     while children := tree.children(path[-1]):
         groups = [child for child in children if child.kind == NodeKind.CLUSTER]
-        if children[-1].kind == NodeKind.SMALL and (not groups or is_small(sample, data, fits[ROOT_ID].dpm)):
+        if children[-1].kind == NodeKind.SMALL and is_small(sample, data, fits[ROOT_ID].dpm):
             path.append(children[-1].id)
         elif groups:
             path.append(max(groups, key=liking).id)
+        elif children[0].kind == NodeKind.SMALL:  # the tail had no other boxes
+            break
         else:
             path.append(f"{path[-1]}.{NodeKind.HEAD if is_found(fits[path[-1]])[sample] else NodeKind.TAIL}")
     return path

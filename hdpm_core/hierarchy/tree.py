@@ -69,7 +69,7 @@ class NodeFit:
 
     @cached_property
     def borrowed(self) -> frozenset[int]:
-        """The samples that a component other than their own took."""
+        """The samples that a component or a node other than their own took."""
         return frozenset(self.fates["sample"][self.fates["fate"] == Fate.BORROWED].tolist())
 
 

@@ -36,7 +36,8 @@ def sub_categories(tree: Tree, anchor: str, monitor: Monitor) -> Iterator[Elemen
     yield tag("h3", "Tree")
     yield remark(
         "A head holds the looks that its parent's detector finds, a tail those that it misses, and a group "
-        "examples that look alike. AP is of each node alone, on held-out images. ✓ marks those selected."
+        "examples that look alike. Boxes that are too small for the first detector may have a node too. "
+        "AP is of each node alone, on held-out images. ✓ marks those selected."
     )
     yield tag("div", tag("ul", branch(tree.nodes[ROOT_ID])), class_="tree")
     yield tag("h3", "Clusters")

@@ -88,7 +88,7 @@ def _validation_ap(
     fits, root = [], None
     for node in (tree.nodes[node_id] for node_id in tree.selection.node_ids):
         assert node.fit is not None
-        members = [(tree.samples[i].image, tree.samples[i].box) for i in learnt_samples(node, tree)]
+        members = [(tree.samples[i].image, tree.samples[i].box) for i in sorted(learnt_samples(node, tree))]
         if own := [positives[member] for member in members if member in positives]:
             dpm = retrainer.train(node, own, training, lambda *_: None, root)
             root = root or dpm

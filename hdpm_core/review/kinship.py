@@ -4,7 +4,7 @@ import numpy as np
 
 from hdpm_core.dpm.fates import ablation_counts
 from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN, similarity_network
-from hdpm_core.hierarchy.tree import ROOT_ID
+from hdpm_core.hierarchy.tree import ROOT_ID, NodeKind
 from hdpm_core.review.evidence import ClassEvidence
 from hdpm_core.review.retraining import Retrainer
 
@@ -51,6 +51,8 @@ def _nearest(rows: np.ndarray, samples: np.ndarray, retrainer: Retrainer) -> tup
         margins[unknown] = retrainer.margins(node.fit.dpm, [places[row] for row in unknown])
         probabilities = node.fit.margin_calibration.probability(margins)
         better = ~(probabilities <= best)
+        if node.kind == NodeKind.SMALL:  # it likes boxes of every size
+            better &= np.isin(samples, node.members)
         nearest[better], best[better] = number, probabilities[better]
     return nearest, best
 

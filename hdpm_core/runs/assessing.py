@@ -114,11 +114,11 @@ def scan(
     if not missing:
         return
     # Each node stands as a class of its own, so that one pyramid and one search of each serve every step.
-    plain = Calibration(1, 0) if model.calibrated else None  # whose log-odds are the raw scores
+    as_log_odds = Calibration(1, 0) if model.calibrated else None  # so that raw scores can be read back
     apart = replace(
         model,
         classes=tuple(
-            replace(entry, name=f"{node.id} {name}", nodes=(node,), vote_calibration=plain)
+            replace(entry, name=f"{node.id} {name}", nodes=(node,), vote_calibration=as_log_odds)
             for name, entry in entries.items()
             for node in entry.nodes
         ),
@@ -127,7 +127,7 @@ def scan(
     for (record, names), found in zip(missing.values(), searched, strict=True):
         for name in names:
             by_node = [found[f"{node.id} {name}"] for node in entries[name].nodes]
-            raw = [(boxes, np.log(scores / (1 - scores)) if plain else scores) for boxes, scores in by_node]
+            raw = [(boxes, np.log(p / (1 - p))) for boxes, p in by_node] if as_log_odds else by_node
             scans[name][record.path] = [entries[name].pool(raw[: last + 1])[:2] for last in range(len(raw))]
 
 

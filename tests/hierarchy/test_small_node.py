@@ -20,12 +20,12 @@ def samples_of(sides):
     return [Sample("", None, True, "", Box(0, 0, side, side), held_out=False) for side in sides]
 
 
-def split(sides, node_id="root.tail", scale=1.0, preset="standard"):
+def split(sides, node_id="root.tail", scale=1.0, preset="standard", root=ROOT):
     positives = [SimpleNamespace(scene=SimpleNamespace(scale=scale))] * len(sides)
     data = SimpleNamespace(samples=samples_of(sides), positives=positives, extractor=Hog())
     splitter = Splitter(data, Settings.from_preset(preset), Monitor())
     splitter.groups = lambda members: [list(members)]
-    children = splitter.children(Node(node_id, tuple(range(len(sides))), True, fit()), ROOT)
+    children = splitter.children(Node(node_id, tuple(range(len(sides))), True, fit()), root)
     return {child.id.removeprefix(node_id): len(child.members) for child in children}
 
 
@@ -44,10 +44,14 @@ def test_there_is_no_small_node_for_a_few_boxes_or_elsewhere_in_the_tree():
     assert split(sides, preset="paper") == {}
 
 
+def test_a_root_that_can_hardly_shrink_gets_no_small_node():
+    assert split([25] * 20, root=SimpleNamespace(components=[SimpleNamespace(shape=(4, 5))])) == {}
+
+
 def test_the_small_node_borrows_the_boxes_nearest_in_size():
     tree, node = tree_of({}, samples_of(range(600, 0, -1))), Node("root.tail.small", (599, 598), True)
-    assert learnt_samples(node, tree) == list(range(198, 600))
-    assert learnt_samples(replace(node, id="root.tail.1"), tree) == [598, 599]
+    assert sorted(learnt_samples(node, tree)) == list(range(198, 600))
+    assert learnt_samples(replace(node, id="root.tail.1"), tree) == [599, 598]
 
 
 def test_a_borrowed_box_is_never_recorded_as_ablated():

@@ -20,13 +20,13 @@ MEANINGS = {
     NodeKind.HEAD: "The head: common looks, which the parent's detector finds.",
     NodeKind.TAIL: "The tail: rare looks, which the parent's detector misses.",
     NodeKind.CLUSTER: "A group of examples that look alike.",
-    NodeKind.SMALL: "Boxes too small for the first detector. Theirs also learns from larger boxes, reduced.",
+    NodeKind.SMALL: "A detector for boxes too small for the first. It also learns from larger ones.",
 }
 _TITLES = {
     NodeKind.ROOT: "All examples",
     NodeKind.HEAD: "Head: common",
     NodeKind.TAIL: "Tail: rare",
-    NodeKind.SMALL: "Small: coarser",
+    NodeKind.SMALL: "Small boxes",
 }
 _ROLES = {
     NodeKind.ROOT: "text",
