@@ -254,6 +254,14 @@ def test_the_same_command_takes_up_a_run_from_before_its_preset_changed(hdpm, sh
     hdpm(*command, "--seed", 1).assert_mistake("other settings")
 
 
+def test_a_run_from_before_its_preset_changed_can_be_started_from(hdpm, shapes, trained, tmp_path):
+    older = changed_copy(trained, tmp_path / "run", lambda run: run["settings"].pop("joint_vote"))
+    result = hdpm(
+        "train", shapes, "--class", "ring", "--out", tmp_path / "again", *SMALL, "--start-from", older
+    )
+    assert result.status == 0 and "Starting from the tree" in result.err
+
+
 def test_the_model_of_an_unfinished_run_is_called_so(hdpm, shapes, trained, tmp_path):
     stopped = changed_copy(trained, tmp_path / "run", lambda run: run.update(finished_classes=1))
     for command in ("evaluate", "detect"):
