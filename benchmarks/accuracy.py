@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.accuracy_variants import flat_settings, regrouped, without_small_node
+from benchmarks.accuracy_variants import around_small_node, flat_settings, regrouped
 from benchmarks.common import SHARED, THREADS, VOC_MINI, say
 from benchmarks.detection import released
 from benchmarks.review_planting import draw_mistakes, with_mistakes
@@ -163,7 +163,8 @@ def parts(keep: Path) -> None:
         report(
             f"{grouping} groups", outcomes_by_class(regrouped(run, dataset, grouping, keep), dataset), root
         )
-    report("without the small node", outcomes_by_class(without_small_node(run.model), dataset), root)
+    for title, model in around_small_node(run.model).items():
+        report(title, outcomes_by_class(model, dataset), root)
     flat = []
     for entry in run.model.classes:
         count = sum(len(node.dpm.components) for node in entry.nodes)

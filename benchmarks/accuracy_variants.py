@@ -64,12 +64,18 @@ def regrouped(run: Run, dataset: Dataset, grouping: str, keep: Path) -> Model:
     return load_model(path)
 
 
-def without_small_node(model: Model) -> Model:
-    classes = (
-        replace(entry, nodes=tuple(node for node in entry.nodes if not node.id.endswith(NodeKind.SMALL)))
-        for entry in model.classes
-    )
-    return replace(model, classes=tuple(classes))
+def around_small_node(model: Model) -> dict[str, Model]:
+    """For the classes that have one: their other nodes, and it alone."""
+
+    def keeping(small: bool) -> Model:
+        entries = (
+            replace(entry, nodes=tuple(n for n in entry.nodes if n.id.endswith(NodeKind.SMALL) == small))
+            for entry in model.classes
+            if any(node.id.endswith(NodeKind.SMALL) for node in entry.nodes)
+        )
+        return Model(tuple(entries))
+
+    return {"without the small node": keeping(False), "the small node alone": keeping(True)}
 
 
 def _above_the_groups(tree: Tree) -> Tree:

@@ -26,7 +26,7 @@ _TITLES = {
     NodeKind.ROOT: "All examples",
     NodeKind.HEAD: "Head: common",
     NodeKind.TAIL: "Tail: rare",
-    NodeKind.SMALL: "Small boxes",
+    NodeKind.SMALL: "Small",
 }
 _ROLES = {
     NodeKind.ROOT: "text",
