@@ -18,9 +18,8 @@ from hdpm_core.runs.archive import explaining, finite_numbers, read_archive, wri
 from hdpm_core.runs.dpm_arrays import dpm_from_arrays, dpm_to_arrays
 
 TREE_FILE = "tree.json"
-_NODE_ID = re.compile(
-    r"root(\.(head|tail|small|[0-9]+))*"
-)  # it becomes a file name, so nothing else may pass
+# An id becomes a file name, so nothing else may pass.
+_NODE_ID = re.compile(r"root(\.(head|tail|small|[0-9]+))*")
 _FIT_ARRAYS: dict[str, Any] = {
     "detections": VALIDATION_RECORD,
     "found_margins": np.float32,
