@@ -10,7 +10,7 @@ from hdpm_core.dpm.refinement import refined
 from hdpm_core.dpm.regression import regressed_boxes
 from hdpm_core.dpm.search import Query, search
 from hdpm_core.dpm.suppression import suppress
-from hdpm_core.dpm.voting import vote
+from hdpm_core.dpm.voting import vote_and_rank
 from hdpm_core.features.pyramid import Extractor, Pyramid
 
 _FEWEST_CANDIDATES = 5000  # per component; large images get more, so that the limit is not felt
@@ -65,9 +65,8 @@ def find_by_vote(
         best = slice(max(_FEWEST_REFINED, _REFINED_PER_LIKELY * objects))
         boxes[best], fits[best] = refined(dpm.refiner, boxes[best], pyramid, extractor, move=box_regression)
         scores, sharpness = (1 - trust) * scores + trust * (fits - 1), sharpness / (1 - trust)
-    leaders, boxes, log_weights = vote(boxes, sharpness * scores, most_covered)
-    kept = suppress(boxes, log_weights, most_covered)  # the boxes have moved, and some have met
-    return Found(boxes[kept], log_weights[kept] / sharpness, windows[leaders[kept]])
+    leaders, boxes, log_weights = vote_and_rank(boxes, sharpness * scores, most_covered)
+    return Found(boxes, log_weights / sharpness, windows[leaders])
 
 
 def _candidates(

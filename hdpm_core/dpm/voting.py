@@ -20,6 +20,15 @@ def vote(
     return leaders, *_tally(np.ascontiguousarray(boxes, np.float64), log_weights.astype(np.float64), leaders)
 
 
+def vote_and_rank(
+    boxes: np.ndarray, log_weights: np.ndarray, most_covered: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`vote`, heaviest first and suppressed again, since the boxes have moved and some have met."""
+    leaders, means, totals = vote(boxes, log_weights, most_covered)
+    kept = suppress(means, totals, most_covered)
+    return leaders[kept], means[kept], totals[kept]
+
+
 @kernel
 def _tally(boxes: np.ndarray, log_weights: np.ndarray, leaders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     means, totals = np.zeros((len(leaders), 4)), np.empty(len(leaders))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hdpm_core.dpm.suppression import suppress
-from hdpm_core.dpm.voting import vote
+from hdpm_core.dpm.voting import vote, vote_and_rank
 
 _SHARPNESS = 12  # two nodes that agree weigh as much as one that scores 0.06 higher
 
@@ -25,9 +25,8 @@ def pool_by_vote(found: Sequence[tuple[np.ndarray, np.ndarray]], most_covered: f
     if len(found) == 1:
         return *found[0], np.arange(len(found[0][1]))
     boxes, scores = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    leaders, boxes, log_weights = vote(boxes, _SHARPNESS * scores, most_covered)
-    kept = suppress(boxes, log_weights, most_covered)
-    return boxes[kept], (log_weights[kept] - np.log(len(found))) / _SHARPNESS, leaders[kept]
+    leaders, boxes, log_weights = vote_and_rank(boxes, _SHARPNESS * scores, most_covered)
+    return boxes, (log_weights - np.log(len(found))) / _SHARPNESS, leaders
 
 
 def pool_by_surest(found: Sequence[tuple[np.ndarray, np.ndarray]], most_covered: float) -> Pooled:
