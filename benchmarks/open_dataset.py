@@ -16,7 +16,7 @@ from PIL import Image
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord, Label
-from hdpm_core.data.formats import FORMATS
+from hdpm_core.data.formats.registry import FORMATS
 from hdpm_core.data.opening import open_dataset
 
 CLASSES = ("bicycle", "cat", "dog")

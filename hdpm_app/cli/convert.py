@@ -15,7 +15,7 @@ def convert(
     to: Annotated[Literal["voc", "coco", "yolo"], typer.Option(help="The format to write.")],
 ) -> None:
     """Copy a dataset into another format."""
-    from hdpm_core.data.converting import convert_dataset
+    from hdpm_core.data.formats.converting import convert_dataset
     from hdpm_core.data.opening import open_dataset
 
     with monitored() as monitor:

@@ -6,8 +6,8 @@ from typing import Any
 
 from hdpm_app.state.editing import Editing
 from hdpm_core.data.dataset import Label
-from hdpm_core.data.proposals import Proposal
-from hdpm_core.data.verdicts import Labelling, Subject, Verdict
+from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 
 
 class Annotating:

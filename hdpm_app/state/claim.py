@@ -5,7 +5,7 @@ from pathlib import Path
 from PySide6.QtCore import QLockFile
 
 from hdpm_core.base.files import data_folder
-from hdpm_core.data.edit_store import path_digest
+from hdpm_core.data.editing.edit_store import path_digest
 
 
 class Claim:

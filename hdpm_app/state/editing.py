@@ -9,10 +9,10 @@ from hdpm_app.state.claim import Claim
 from hdpm_app.state.jobs import Jobs
 from hdpm_app.state.wording import count
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.backups import Backup
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.data.edits import DatasetEditor, SaveReport
-from hdpm_core.data.verdicts import Labelling, Subject, Verdict
+from hdpm_core.data.editing.backups import Backup
+from hdpm_core.data.editing.editor import DatasetEditor, SaveReport
+from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 
 NUDGE = "nudge"
 

@@ -11,7 +11,7 @@ from hdpm_app.state.moving import relocated
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.collector import collector_paused
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.editor import DatasetEditor
 
 if TYPE_CHECKING:
     from hdpm_core.hierarchy.detector import Model

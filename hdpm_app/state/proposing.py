@@ -14,8 +14,8 @@ from hdpm_core.base.events import Event
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.proposals import Proposal, doubt
-from hdpm_core.data.verdicts import Labelling
+from hdpm_core.data.editing.proposals import Proposal, doubt
+from hdpm_core.data.editing.verdicts import Labelling
 
 if TYPE_CHECKING:
     from hdpm_core.hierarchy.detector import Detection, Model

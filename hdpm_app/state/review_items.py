@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from hdpm_app.state.tracing import Tracer
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.dataset import SAME_SUGGESTION, Dataset, ImageRecord, Label
-from hdpm_core.data.proposals import Proposal
-from hdpm_core.data.verdicts import Labelling, Subject, Verdict
+from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 from hdpm_core.dpm.fates import ablation_counts
 from hdpm_core.hierarchy.tree import Node, Sample, Tree, node_title
 from hdpm_core.review.suspects import Kind, Suspect

@@ -12,7 +12,7 @@ from hdpm_app.widgets import painting
 from hdpm_app.widgets.photo import PhotoView
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.data.proposals import Proposal
+from hdpm_core.data.editing.proposals import Proposal
 
 _REACH = 7  # how near an edge, on screen, the pointer takes hold of it
 _CLICK_SLACK = 5  # a hand that moves less than this on screen has only clicked

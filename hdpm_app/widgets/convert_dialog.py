@@ -20,9 +20,9 @@ from hdpm_app.widgets.controls import (
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.converting import Conversion, convert_dataset
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.data.formats import FORMATS
+from hdpm_core.data.formats.converting import Conversion, convert_dataset
+from hdpm_core.data.formats.registry import FORMATS
 
 _PURPOSE = "The images and boxes are copied, with your unsaved edits applied. The dataset stays as it is."
 

@@ -20,8 +20,8 @@ from hdpm_app.widgets.zoom import ZOOM_STEP
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Label
-from hdpm_core.data.proposals import Proposal
-from hdpm_core.data.verdicts import Verdict, new_label_key
+from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.data.editing.verdicts import Verdict, new_label_key
 
 _COPY_OFFSET = 10
 

@@ -5,8 +5,8 @@ from PySide6.QtWidgets import QDialog, QListWidget, QWidget
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.widgets.controls import STRETCH, button, column, label, row
-from hdpm_core.data.backups import Backup, backups_of
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.editing.backups import Backup, backups_of
 
 _PURPOSE = (
     "Put the annotation files back as they were before a save. The present files are kept too, so you can "

@@ -95,7 +95,7 @@ class Dataset:
     images: tuple[ImageRecord, ...]
     problems: tuple[Problem, ...]
     edited_images: tuple[str, ...] = ()  # names of the images whose labels include unsaved edits
-    format: str = "voc"  # a key of `formats.FORMATS`
+    format: str = "voc"  # a key of `registry.FORMATS`
     class_list: tuple[str, ...] = ()  # in the order that the files declare, if they do
     extras: Mapping[str, int] = field(
         default_factory=dict

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.editor import DatasetEditor
 
 
 def open_dataset(path: Path | str, monitor: Monitor | None = None) -> Dataset:

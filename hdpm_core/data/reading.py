@@ -7,13 +7,13 @@ from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.annotations import Annotation, Findings, Format
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label, Problem
 from hdpm_core.data.folders import Listing, natural_key
-from hdpm_core.data.formats import FORMATS
+from hdpm_core.data.formats.annotations import Annotation, Findings, Format
+from hdpm_core.data.formats.notes import NO_NOTE, NOTES_FILE, Note, read_notes
+from hdpm_core.data.formats.registry import FORMATS
 from hdpm_core.data.images import IMAGE_SUFFIXES, ImageHeader, read_header
 from hdpm_core.data.labels import describe, problem_in
-from hdpm_core.data.notes import NO_NOTE, NOTES_FILE, Note, read_notes
 from hdpm_core.data.splits import assign_splits
 
 _EDGE_SLACK = 1  # pixels; tools that count from 0 overshoot by this much

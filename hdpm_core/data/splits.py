@@ -10,10 +10,10 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from hdpm_core.base.wording import some
-from hdpm_core.data.annotations import Findings
 from hdpm_core.data.dataset import ImageRecord, Problem
 from hdpm_core.data.folders import folded, shared_start
-from hdpm_core.data.text import MAX_COLLECTION_BYTES, TextFile
+from hdpm_core.data.formats.annotations import Findings
+from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile
 
 AUTOMATIC_TEST_SHARE = 0.2
 

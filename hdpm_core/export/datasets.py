@@ -5,9 +5,9 @@ from pathlib import Path
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.converting import write_copy
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
-from hdpm_core.data.formats import FORMATS
+from hdpm_core.data.formats.converting import write_copy
+from hdpm_core.data.formats.registry import FORMATS
 from hdpm_core.data.labels import clipped
 from hdpm_core.export.findings import Finding, Results
 from hdpm_core.export.names import image_names

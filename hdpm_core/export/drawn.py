@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.converting import unique_stems
+from hdpm_core.data.formats.converting import unique_stems
 from hdpm_core.data.images import read_image
 from hdpm_core.export.findings import Finding, Results
 from hdpm_core.export.names import image_names

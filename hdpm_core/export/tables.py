@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.converting import unique_stems
+from hdpm_core.data.formats.converting import unique_stems
 from hdpm_core.export.findings import Results
 from hdpm_core.export.names import image_names
 from hdpm_core.hierarchy.tree import node_title

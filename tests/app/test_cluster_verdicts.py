@@ -3,7 +3,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from hdpm_app.state.workspace import Page
-from hdpm_core.data.verdicts import Verdict
+from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.hierarchy.tree import ROOT_ID
 from tests.app.user import LEFT
 

@@ -10,7 +10,7 @@ from PySide6.QtCore import QPoint
 from hdpm_app.state import pictures
 from hdpm_app.widgets import dialogs
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.converting import convert_dataset
+from hdpm_core.data.formats.converting import convert_dataset
 from hdpm_core.data.opening import open_dataset
 from tests.app.user import PETS, write_pets
 

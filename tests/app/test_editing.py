@@ -9,9 +9,9 @@ from hdpm_app.state.workspace import Page
 from hdpm_app.widgets import dialogs, painting
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.editor import DatasetEditor
+from hdpm_core.data.editing.verdicts import Labelling
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.data.verdicts import Labelling
 from tests.app.user import LEFT, PETS, write_pets
 
 FIRST, SECOND = (box for _, box in PETS["a"])

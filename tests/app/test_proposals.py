@@ -8,8 +8,8 @@ from PySide6.QtCore import QRectF
 
 from hdpm_app.state.workspace import Page
 from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.editing.proposals import Proposal, doubt
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.data.proposals import Proposal, doubt
 from tests.app.user import PETS, write_pets
 from tests.data.making import splits
 

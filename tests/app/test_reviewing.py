@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QApplication
 
 from hdpm_app.state.workspace import Page
 from hdpm_core.data.boxes import overlap
-from hdpm_core.data.verdicts import Verdict
+from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.review.evidence import load_evidence
 from hdpm_core.review.queue import Queue
 from hdpm_core.runs.folder import load_run, read_header

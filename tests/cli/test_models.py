@@ -15,7 +15,7 @@ from hdpm_app.cli import demo, growth, run
 from hdpm_core.base.monitor import check_stop
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.boxes import Box, overlaps
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.demo import dataset as demo_dataset
 from hdpm_core.hierarchy.detector import Model
 from hdpm_core.hierarchy.events import NodeDone

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
-from hdpm_core.data.verdicts import Labelling, new_label_key
+from hdpm_core.data.editing.verdicts import Labelling, new_label_key
 
 DOG = ("dog", 2, 2, 20, 20)
 MOVED_CAT = ("cat", 13, 6, 40, 30)

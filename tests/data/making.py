@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from hdpm_core.data.converting import convert_dataset
+from hdpm_core.data.formats.converting import convert_dataset
 from hdpm_core.data.opening import open_dataset
 
 WIDTH, HEIGHT = 64, 48

@@ -8,7 +8,7 @@ import pytest
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import data_folder
 from hdpm_core.base.settings import Settings
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.extractors import extractor_for

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
 from tests.data.editing import DOG, MOVED_CAT, change_first, draw, move_cat
 from tests.data.making import (

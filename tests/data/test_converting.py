@@ -8,7 +8,7 @@ from pycocotools.cocoeval import COCOeval
 
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.converting import convert_dataset, unique_stems
+from hdpm_core.data.formats.converting import convert_dataset, unique_stems
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.matching import Truth
 from hdpm_core.evaluation.precision import evaluate_detections

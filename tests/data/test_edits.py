@@ -8,7 +8,7 @@ import pytest
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import data_folder
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
 from tests.data.editing import DOG, MOVED_CAT, change_first, draw, move_cat
 from tests.data.making import CAT, add, annotation_xml, boxes, contents, problems_of, write, write_image

@@ -9,7 +9,7 @@ import zlib
 
 import pytest
 
-from hdpm_core.data.annotations import MAX_BOXES
+from hdpm_core.data.formats.annotations import MAX_BOXES
 from tests.data.making import (
     CAT,
     CAT_BBOX,

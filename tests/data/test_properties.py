@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.editor import DatasetEditor
+from hdpm_core.data.editing.verdicts import new_label_key
+from hdpm_core.data.formats.yolo.lines import new_line, parse_lines
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.data.verdicts import new_label_key
-from hdpm_core.data.yolo.lines import new_line, parse_lines
 from tests.data.editing import DOG, draw
 from tests.data.making import CAT, FORMAT_NAMES, add, contents, in_format, write, write_image
 

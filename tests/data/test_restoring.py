@@ -11,11 +11,11 @@ import pytest
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import data_folder
-from hdpm_core.data.backups import backups_of
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.backups import backups_of
+from hdpm_core.data.editing.editor import DatasetEditor
+from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.data.verdicts import Labelling, Subject, Verdict
 from tests.data.editing import DOG, MOVED_CAT, draw, fail_writes_under, judge, move_cat
 from tests.data.making import CAT, FORMAT_NAMES, boxes, contents, in_format, write
 
@@ -121,7 +121,7 @@ def test_any_verdicts_and_saves_touch_no_other_image_and_restore_to_the_start(pe
 _EDIT_FOR_EVER = """
 import itertools, sys
 from dataclasses import replace
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.editor import DatasetEditor
 
 editor = DatasetEditor.open(sys.argv[1])
 for number in itertools.count():

@@ -8,9 +8,9 @@ import pytest
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.editor import DatasetEditor
+from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.data.verdicts import Labelling, Subject, Verdict
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.hog import Hog
 from hdpm_core.hierarchy.training_set import TrainingSet

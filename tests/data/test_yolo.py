@@ -2,7 +2,7 @@ import errno
 
 import pytest
 
-from hdpm_core.data.edits import DatasetEditor
+from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
 from tests.data.editing import MOVED_CAT, change_first, draw, fail_writes_under, move_cat
 from tests.data.making import CAT, CAT_SHARES, boxes, contents, problems_of, splits, write, write_image

@@ -12,7 +12,7 @@ from hdpm_app.views.review.listing import Listing
 from hdpm_app.widgets.activity import Activity
 from hdpm_app.widgets.controls import PAGE_MARGIN, action, button, column, panel, splitter
 from hdpm_app.widgets.empty import ContentOrAdvice
-from hdpm_core.data.verdicts import Verdict
+from hdpm_core.data.editing.verdicts import Verdict
 
 _MEANWHILE = "Meanwhile, “Ablated” shows what training left out."
 

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QPushButton, QWidget
 from hdpm_app.state.review_items import Item
 from hdpm_app.widgets.controls import action, button, menu_text, row
 from hdpm_app.widgets.theme import set_icon
-from hdpm_core.data.verdicts import Verdict
+from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.review.suspects import Kind
 
 _VERDICTS = {  # the button's text, icon and tooltip, and its keys

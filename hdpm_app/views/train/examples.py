@@ -13,7 +13,7 @@ from hdpm_app.widgets.controls import ElidedLabel, action, column, holder, row, 
 from hdpm_app.widgets.grid import ThumbnailGrid, Tile
 from hdpm_app.widgets.painting import Badge
 from hdpm_core.data.dataset import Label
-from hdpm_core.data.verdicts import Subject, Verdict
+from hdpm_core.data.editing.verdicts import Subject, Verdict
 from hdpm_core.hierarchy.tree import Node, Sample, Tree
 
 _MARKS = {  # a badge's colour and meaning, by its text

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from hdpm_core.data.annotations import Draft, Findings, Format
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
 from hdpm_core.data.folders import Listing
-from hdpm_core.data.pairing import new_annotation_path, read_paired
-from hdpm_core.data.text import MAX_FILE_BYTES, read_bytes
-from hdpm_core.data.voc.annotation import parse_annotation
-from hdpm_core.data.voc.writer import VocDraft, new_annotation
+from hdpm_core.data.formats.annotations import Draft, Findings, Format
+from hdpm_core.data.formats.pairing import new_annotation_path, read_paired
+from hdpm_core.data.formats.text import MAX_FILE_BYTES, read_bytes
+from hdpm_core.data.formats.voc.annotation import parse_annotation
+from hdpm_core.data.formats.voc.writer import VocDraft, new_annotation
 
 
 class Voc(Format):

@@ -12,20 +12,20 @@ from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.annotations import MAX_BOXES, Draft
-from hdpm_core.data.backups import Backup, backups_of
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import NOT_TEXT, class_key, tidy
 from hdpm_core.data.collector import collector_paused
 from hdpm_core.data.dataset import ImageRecord, Label, Problem
+from hdpm_core.data.editing.backups import Backup, backups_of
+from hdpm_core.data.editing.merging import Edit, with_verdicts
+from hdpm_core.data.editing.overlay import EditOverlay, changed_elsewhere
+from hdpm_core.data.editing.saving import DatasetWriter
+from hdpm_core.data.editing.verdicts import Labelling
+from hdpm_core.data.formats.annotations import MAX_BOXES, Draft
+from hdpm_core.data.formats.notes import NO_NOTE, NOTES_FILE, Marks, Note, encode_notes, read_notes
+from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, read_bytes
 from hdpm_core.data.labels import clipped
-from hdpm_core.data.ledger import Ledger, changed_elsewhere
-from hdpm_core.data.merging import Edit, with_verdicts
-from hdpm_core.data.notes import NO_NOTE, NOTES_FILE, Marks, Note, encode_notes, read_notes
 from hdpm_core.data.reading import DatasetFiles, read_files
-from hdpm_core.data.saving import DatasetWriter
-from hdpm_core.data.text import MAX_COLLECTION_BYTES, read_bytes
-from hdpm_core.data.verdicts import Labelling
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ class DatasetEditor:
     """
 
     def __init__(self, files: DatasetFiles) -> None:
-        self._ledger = Ledger(files)
+        self._overlay = EditOverlay(files)
         self._format = files.format
         self._removed_objects: dict[str, dict[str, str]] = defaultdict(dict)
         self._lock = threading.Lock()
-        self.dataset = self._ledger.snapshot()
+        self.dataset = self._overlay.snapshot()
 
     @staticmethod
     def open(path: Path, monitor: Monitor | None = None) -> "DatasetEditor":
@@ -59,8 +59,8 @@ class DatasetEditor:
             edits = {name: self._edit_for(name, labelling) for name, labelling in labellings.items()}
             with ExitStack() as way_back:
                 for name, edit in edits.items():
-                    earlier = self._ledger.edit(name)
-                    self._ledger.keep(name, edit)
+                    earlier = self._overlay.edit(name)
+                    self._overlay.keep(name, edit)
                     way_back.callback(self._take_back, name, earlier)
                 way_back.pop_all()
 
@@ -71,20 +71,20 @@ class DatasetEditor:
     def set_complete(self, image_name: str, class_name: str, complete: bool = True) -> None:
         """Say that every object of a class in the image has its box, or take that back."""
         present = Labelling.of(self.dataset.image(image_name))
-        class_name = self._ledger.spellings.shown(tidy(class_name))
+        class_name = self._overlay.spellings.shown(tidy(class_name))
         self.set_labellings({image_name: present.completing(class_name, complete)})
 
     def set_parted(self, class_name: str, parted: bool = True) -> None:
         """Make the spellings of a class, such as `Cat` and `cat`, separate classes, or join them again."""
         with self._changing():
-            key, ledger = class_key(class_name), self._ledger
+            key, overlay = class_key(class_name), self._overlay
             if not parted:
-                for name in ledger.marked():
-                    if key in (marks := ledger.marks(name)).parted:
+                for name in overlay.marked():
+                    if key in (marks := overlay.marks(name)).parted:
                         self._mark(name, replace(marks, parted=marks.parted - {key}))
-            elif key not in ledger.spellings.parted:
+            elif key not in overlay.spellings.parted:
                 name = self._first_image_with(self.dataset.resolve_class(class_name))
-                self._mark(name, replace(ledger.marks(name), parted=ledger.marks(name).parted | {key}))
+                self._mark(name, replace(overlay.marks(name), parted=overlay.marks(name).parted | {key}))
 
     def save(self) -> SaveReport:
         """Write the edited annotation files. One that fails is left as it was, and does not stop the rest."""
@@ -105,10 +105,10 @@ class DatasetEditor:
 
     def as_saved(self, name: str) -> Labelling:
         """The image without its unsaved edits. Verdicts stay."""
-        ledger, image = self._ledger, self.dataset.image(name)
-        shown = ledger.spellings.shown
-        labels = [replace(label, class_name=shown(label.class_name)) for label in ledger.edit(name).base]
-        complete_for = frozenset(map(shown, ledger.notes.get(name, NO_NOTE).marks.complete_for))
+        overlay, image = self._overlay, self.dataset.image(name)
+        shown = overlay.spellings.shown
+        labels = [replace(label, class_name=shown(label.class_name)) for label in overlay.edit(name).base]
+        complete_for = frozenset(map(shown, overlay.notes.get(name, NO_NOTE).marks.complete_for))
         return Labelling(with_verdicts(labels, image.labels), image.dismissed, complete_for)
 
     def restored(self, backup: Backup) -> "DatasetEditor":
@@ -117,7 +117,7 @@ class DatasetEditor:
         That counts as a save, so it has a backup of its own. This editor must not be used afterwards.
         """
         root = self.dataset.root
-        fresh = DatasetEditor.open(root)._ledger  # other windows and programs may have been at work
+        fresh = DatasetEditor.open(root)._overlay  # other windows and programs may have been at work
         since = [each for each in backups_of(self.dataset) if each.folder.name >= backup.folder.name]
         images = {image.path: image for image in fresh.in_files.values()}
         copies: dict[Path, Path | None] = {}
@@ -144,19 +144,19 @@ class DatasetEditor:
             try:
                 yield
             finally:
-                self.dataset = self._ledger.snapshot()
+                self.dataset = self._overlay.snapshot()
 
     def _edit_for(self, name: str, wanted: Labelling) -> Edit:
-        ledger, image = self._ledger, self.dataset.image(name)
+        overlay, image = self._overlay, self.dataset.image(name)
         if len({label.key for label in wanted.labels}) != len(wanted.labels):
             raise ValueError(f"Two labels of {name} have the same key.")
         if len(wanted.labels) > MAX_BOXES:
             raise HdpmError(f"{image.path.name} cannot have more than {MAX_BOXES:,} boxes.")
         self._require_no_other_editor(name)
-        edit, marks = ledger.edit(name), ledger.marks(name)
-        from_files = (*edit.base, *ledger.files.dataset.image(name).labels)
+        edit, marks = overlay.edit(name), overlay.marks(name)
+        from_files = (*edit.base, *overlay.files.dataset.image(name).labels)
         as_written = {
-            each for each in marks.complete_for if ledger.spellings.shown(each) in wanted.complete_for
+            each for each in marks.complete_for if overlay.spellings.shown(each) in wanted.complete_for
         }
         return Edit(
             edit.base,
@@ -167,33 +167,33 @@ class DatasetEditor:
 
     def _take_back(self, name: str, edit: Edit) -> None:
         with suppress(HdpmError):  # then the change stays, on disk and on screen alike
-            self._ledger.keep(name, edit)
+            self._overlay.keep(name, edit)
 
     def _mark(self, name: str, marks: Marks) -> None:
         self._require_no_other_editor(name)
-        self._ledger.keep(name, replace(self._ledger.edit(name), marks=marks))
+        self._overlay.keep(name, replace(self._overlay.edit(name), marks=marks))
 
     def _first_image_with(self, class_name: str) -> str:
         images = self.dataset.images
         return next(i.name for i in images if any(label.class_name == class_name for label in i.labels))
 
     def _file_of(self, name: str) -> Path:
-        image = self._ledger.in_files[name]
-        return image.annotation or self._format.new_file(image, tuple(self._ledger.in_files.values()))
+        image = self._overlay.in_files[name]
+        return image.annotation or self._format.new_file(image, tuple(self._overlay.in_files.values()))
 
     def _save_file(
         self, file: Path, names: list[str], writer: DatasetWriter, failed: list[Problem]
     ) -> list[Path]:
         """Save the images of one annotation file, and return the files written."""
-        ledger, notes_in = self._ledger, cache(read_notes)
-        for image in (ledger.in_files[name] for name in names):
+        overlay, notes_in = self._overlay, cache(read_notes)
+        for image in (overlay.in_files[name] for name in names):
             if not os.access(image.path, os.F_OK):
                 raise HdpmError(f"{image.path} is gone. If the dataset has moved, open it in its new place.")
         draft = self._format.draft(file)
         done: dict[str, tuple[Edit, Note]] = {}
         changed_notes = {}
         for name in names:
-            path = ledger.in_files[name].path
+            path = overlay.in_files[name].path
             notes = notes_in(path.with_name(NOTES_FILE))
             try:
                 done[name] = _, note = self._put(name, file, draft, notes.get(path.name, NO_NOTE))
@@ -207,33 +207,33 @@ class DatasetEditor:
         # Notes go first: boxes that lacked theirs would make an image pass for fully labelled.
         contents = {path: encode_notes(notes) for path, notes in changed_notes.items()}
         contents.update(draft.contents())
-        writer.write(contents, [(ledger.in_files[name], ledger.edit(name)) for name in done])
+        writer.write(contents, [(overlay.in_files[name], overlay.edit(name)) for name in done])
         draft = self._format.draft(file)
         for name, (edit, note) in done.items():
-            ledger.note_file(name, draft.annotation(ledger.in_files[name]), note)
-            ledger.show(name, edit)
+            overlay.note_file(name, draft.annotation(overlay.in_files[name]), note)
+            overlay.show(name, edit)
             with suppress(HdpmError):  # an edit left behind is recognised as saved when it is next read
-                ledger.keep(name, edit)
+                overlay.keep(name, edit)
         return list(contents)
 
     def _put(self, name: str, file: Path, draft: Draft, note: Note) -> tuple[Edit, Note]:
         """Put an image's edit into the draft. Returns its edit and its note for once that is written."""
-        ledger = self._ledger
+        overlay = self._overlay
         self._require_no_other_editor(name)
-        edit, annotation = ledger.edit(name), draft.annotation(ledger.in_files[name])
-        if annotation is None and ledger.in_files[name].annotation:
+        edit, annotation = overlay.edit(name), draft.annotation(overlay.in_files[name])
+        if annotation is None and overlay.in_files[name].annotation:
             raise HdpmError(f"{file} is gone, or no longer describes {name}. Open the dataset again.")
-        image = ledger.note_file(name, annotation, note)
+        image = overlay.note_file(name, annotation, note)
         merged = edit.rebased(image.labels)
         if edit.changes_boxes and not edit.fits(image.labels):
-            ledger.keep(name, merged)
+            overlay.keep(name, merged)
             raise HdpmError(changed_elsewhere(file, name).message)
 
         in_order = merged.base
         if merged.changes_boxes:
             keys = [label.key for label in merged.base]
             in_order = draft.put(replace(image, labels=merged.labels), keys, self._removed_objects[name])
-            classes = {ledger.spellings.shown(label.class_name) for label in in_order}
+            classes = {overlay.spellings.shown(label.class_name) for label in in_order}
             started = classes & self.dataset.image(name).started_classes
             note = replace(note, partial=note.partial or not annotation, started=note.started | started)
             if not self._format.holds_difficult:
@@ -241,13 +241,13 @@ class DatasetEditor:
         return replace(merged, base=in_order, marks=None), replace(note, marks=edit.marks or note.marks)
 
     def _require_no_other_editor(self, name: str) -> None:
-        if not self._ledger.edited_elsewhere(name):
+        if not self._overlay.edited_elsewhere(name):
             return
-        image = self._ledger.in_files[name]
+        image = self._overlay.in_files[name]
         with suppress(HdpmError):  # the other editor may have saved, too
             note = read_notes(image.path.with_name(NOTES_FILE)).get(image.path.name, NO_NOTE)
-            self._ledger.note_file(name, self._format.draft(self._file_of(name)).annotation(image), note)
-        self._ledger.adopt_stored(name)
+            self._overlay.note_file(name, self._format.draft(self._file_of(name)).annotation(image), note)
+        self._overlay.adopt_stored(name)
         raise HdpmError(
             f"{image.path} was edited in another window. Its boxes are now shown as they are there."
         )
@@ -255,9 +255,9 @@ class DatasetEditor:
     def _tidied(self, label: Label, image: ImageRecord, from_files: Sequence[Label]) -> Label:
         if not all(map(math.isfinite, label.box)):
             raise ValueError(f"A box in {image.name} has an edge that is not a number.")
-        name, spellings = tidy(label.class_name), self._ledger.spellings
+        name, spellings = tidy(label.class_name), self._overlay.spellings
         # A label that stays in its class keeps the spelling that it had, so that it can still be parted.
-        known = (*self._ledger.edit(image.name).labels, *from_files)
+        known = (*self._overlay.edit(image.name).labels, *from_files)
         own = [other.class_name for other in known if other.key == label.key]
         if kept := [other for other in own if spellings.shown(other) == name]:
             name = kept[0]

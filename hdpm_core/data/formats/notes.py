@@ -9,7 +9,7 @@ from typing import Any
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.dataset import Label
-from hdpm_core.data.text import MAX_COLLECTION_BYTES, TextFile
+from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile
 
 NOTES_FILE = "hdpm-notes.json"
 FORMAT = "hdpm-notes"

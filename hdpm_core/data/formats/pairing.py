@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.annotations import Annotation, Findings
 from hdpm_core.data.dataset import ImageRecord, Problem
 from hdpm_core.data.folders import Listing, folded, shared_start, written_parts
+from hdpm_core.data.formats.annotations import Annotation, Findings
 from hdpm_core.data.splits import folder_split
 
 Folder = tuple[str, ...]

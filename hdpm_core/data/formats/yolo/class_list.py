@@ -8,7 +8,7 @@ import yaml
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.classes import tidy
-from hdpm_core.data.text import TextFile, spliced
+from hdpm_core.data.formats.text import TextFile, spliced
 
 MAX_LIST_BYTES = 2**20
 YAML_SUFFIXES = (".yaml", ".yml")

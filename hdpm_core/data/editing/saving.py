@@ -8,10 +8,10 @@ from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
-from hdpm_core.data.backups import add_to_journal, cut_journal, new_backup_folder
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.merging import Edit
-from hdpm_core.data.text import MAX_COLLECTION_BYTES, read_bytes
+from hdpm_core.data.editing.backups import add_to_journal, cut_journal, new_backup_folder
+from hdpm_core.data.editing.merging import Edit
+from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, read_bytes
 
 
 class DatasetWriter:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.dataset import Label
+from hdpm_core.data.formats.notes import Marks
 from hdpm_core.data.labels import content
-from hdpm_core.data.notes import Marks
 
 _SAME_OBJECT = 0.3  # intersection over union of a box before and after another program has moved it
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import yaml
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.annotations import Annotation, Draft, Findings, Format
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord, Problem
 from hdpm_core.data.folders import Listing, folded, shared_start, written_parts
-from hdpm_core.data.pairing import new_annotation_path, read_paired
-from hdpm_core.data.text import MAX_FILE_BYTES, TextFile
-from hdpm_core.data.yolo.class_list import TEXT_LISTS, YAML_SUFFIXES, ClassList
-from hdpm_core.data.yolo.lines import YoloDraft, new_line, parse_lines
+from hdpm_core.data.formats.annotations import Annotation, Draft, Findings, Format
+from hdpm_core.data.formats.pairing import new_annotation_path, read_paired
+from hdpm_core.data.formats.text import MAX_FILE_BYTES, TextFile
+from hdpm_core.data.formats.yolo.class_list import TEXT_LISTS, YAML_SUFFIXES, ClassList
+from hdpm_core.data.formats.yolo.lines import YoloDraft, new_line, parse_lines
 
 
 class Yolo(Format):

@@ -7,17 +7,17 @@ from itertools import chain
 from pathlib import Path
 
 from hdpm_core.base.wording import some
-from hdpm_core.data.annotations import Annotation
 from hdpm_core.data.classes import Spellings, tidy
 from hdpm_core.data.dataset import Dataset, ImageRecord, Problem
-from hdpm_core.data.edit_store import EditStore
+from hdpm_core.data.editing.edit_store import EditStore
+from hdpm_core.data.editing.merging import Edit
+from hdpm_core.data.formats.annotations import Annotation
+from hdpm_core.data.formats.notes import NO_NOTE, Marks, Note
 from hdpm_core.data.labels import mark_usable, unusable_problems
-from hdpm_core.data.merging import Edit
-from hdpm_core.data.notes import NO_NOTE, Marks, Note
 from hdpm_core.data.reading import DatasetFiles, is_labelled, labels_in
 
 
-class Ledger:
+class EditOverlay:
     """Images go by name. Labels here keep their file's spelling, and only `snapshot` joins spellings."""
 
     def __init__(self, files: DatasetFiles) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 from lxml import etree
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.annotations import Annotation, WrittenBox, require_few_boxes
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.formats.annotations import Annotation, WrittenBox, require_few_boxes
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from hdpm_core.data.text import spliced
+from hdpm_core.data.formats.text import spliced
 
 _GAP = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()

@@ -11,9 +11,9 @@ from pathlib import Path
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import data_folder
 from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.data.edit_store import label_fields, path_digest, read_label
-from hdpm_core.data.merging import Edit
-from hdpm_core.data.notes import require_version
+from hdpm_core.data.editing.edit_store import label_fields, path_digest, read_label
+from hdpm_core.data.editing.merging import Edit
+from hdpm_core.data.formats.notes import require_version
 
 FORMAT = "hdpm-journal"
 VERSION = 1

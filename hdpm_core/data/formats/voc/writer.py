@@ -8,13 +8,13 @@ from xml.parsers.expat import ExpatError
 from xml.sax.saxutils import escape
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.annotations import Annotation, Draft
 from hdpm_core.data.classes import NOT_TEXT
 from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.data.formats.annotations import Annotation, Draft
+from hdpm_core.data.formats.text import MAX_FILE_BYTES, decimal, read_bytes, spliced
+from hdpm_core.data.formats.voc.annotation import CORNERS, parse_annotation, parse_xml, written_corners
+from hdpm_core.data.formats.voc.markup import Element, Splice, locate
 from hdpm_core.data.labels import content
-from hdpm_core.data.text import MAX_FILE_BYTES, decimal, read_bytes, spliced
-from hdpm_core.data.voc.annotation import CORNERS, parse_annotation, parse_xml, written_corners
-from hdpm_core.data.voc.markup import Element, Splice, locate
 
 # Codecs that keep a byte-order mark as a character, so that it is written back as it was.
 _MARKED_CODECS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}

@@ -9,15 +9,15 @@ from typing import Any
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.wording import some
-from hdpm_core.data.annotations import Draft, Findings, Format
 from hdpm_core.data.classes import tidy
-from hdpm_core.data.coco.document import CocoDocument
-from hdpm_core.data.coco.writer import CocoDraft, box_entry, image_entry
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord, Problem
 from hdpm_core.data.folders import Listing, folded, shared_start, written_parts
-from hdpm_core.data.notes import NOTES_FILE
+from hdpm_core.data.formats.annotations import Draft, Findings, Format
+from hdpm_core.data.formats.coco.document import CocoDocument
+from hdpm_core.data.formats.coco.writer import CocoDraft, box_entry, image_entry
+from hdpm_core.data.formats.notes import NOTES_FILE
+from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile
 from hdpm_core.data.splits import file_split, folder_split
-from hdpm_core.data.text import MAX_COLLECTION_BYTES, TextFile
 
 
 class Coco(Format):

@@ -13,13 +13,13 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
-from hdpm_core.data.annotations import Format
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
 from hdpm_core.data.folders import folded
-from hdpm_core.data.formats import FORMATS
-from hdpm_core.data.notes import NO_NOTE, NOTES_FILE, Marks, Note, encode_notes
+from hdpm_core.data.formats.annotations import Format
+from hdpm_core.data.formats.notes import NO_NOTE, NOTES_FILE, Marks, Note, encode_notes
+from hdpm_core.data.formats.registry import FORMATS
 
 _UNSAFE = re.compile(
     '[<>:"/\\\\|?*\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]'

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import SAME_SUGGESTION, Label
-from hdpm_core.data.verdicts import Labelling, Subject
+from hdpm_core.data.editing.verdicts import Labelling, Subject
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.annotations import Annotation, Draft
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import tidy
-from hdpm_core.data.coco.document import DIFFICULT_KEYS, CocoDocument, id_text, says_yes
-from hdpm_core.data.coco.spans import Span, children, members, with_items, with_members
 from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.data.formats.annotations import Annotation, Draft
+from hdpm_core.data.formats.coco.document import DIFFICULT_KEYS, CocoDocument, id_text, says_yes
+from hdpm_core.data.formats.coco.spans import Span, children, members, with_items, with_members
+from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile, decimal, spliced
 from hdpm_core.data.labels import clipped
-from hdpm_core.data.text import MAX_COLLECTION_BYTES, TextFile, decimal, spliced
 
 
 class CocoDraft(Draft):

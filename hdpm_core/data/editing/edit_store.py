@@ -18,9 +18,9 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write, data_folder
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label, Problem
+from hdpm_core.data.editing.merging import Edit
 from hdpm_core.data.folders import shared_start
-from hdpm_core.data.merging import Edit
-from hdpm_core.data.notes import Marks, require_version
+from hdpm_core.data.formats.notes import Marks, require_version
 
 FORMAT = "hdpm-edit"
 VERSION = 1

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.annotations import Annotation, Draft, WrittenBox, require_few_boxes
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.data.text import MAX_FILE_BYTES, TextFile, decimal, spliced
-from hdpm_core.data.yolo.class_list import ClassList
+from hdpm_core.data.formats.annotations import Annotation, Draft, WrittenBox, require_few_boxes
+from hdpm_core.data.formats.text import MAX_FILE_BYTES, TextFile, decimal, spliced
+from hdpm_core.data.formats.yolo.class_list import ClassList
 
 _PLACES = 12  # enough that no edge moves by a millionth of a pixel
 _LARGEST_SHARE = 2.0  # beyond it, the numbers are pixels or something else

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.annotations import MAX_BOXES, Annotation, WrittenBox
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.formats.annotations import MAX_BOXES, Annotation, WrittenBox
 
 DIFFICULT_KEYS = ("iscrowd", "ignore", "difficult")
 _READ_KEYS = {"id", "image_id", "category_id", "bbox", "area", *DIFFICULT_KEYS}

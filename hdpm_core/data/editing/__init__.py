@@ -1,0 +1,1 @@
+"""Edits and verdicts laid over a dataset's files, saving them, and backups."""
