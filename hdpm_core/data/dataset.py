@@ -30,11 +30,12 @@ class Label:
     usable: bool = True  # false for a point box or a repeat, which is listed but never trained on or scored
     excluded: bool = False  # the user's verdict: an object, but not one to learn from
     kept: bool = False  # the user's verdict: right as it is, so not to be suspected again
+    crowd: bool = False  # COCO's region of many objects with one box
 
     @property
     def ignored(self) -> bool:
         """Whether it is neither a positive nor a negative, in training and in scoring."""
-        return self.difficult or self.excluded
+        return self.difficult or self.excluded or self.crowd
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class ImageRecord:
     complete_for: frozenset[str] = frozenset()  # classes of which, the user says, every object here has a box
     started_classes: frozenset[str] = frozenset()  # begun by editing, anywhere in the dataset
     dismissed: tuple[tuple[str, Box], ...] = ()  # (class, box): suggestions that the user turned down
+    # Equal for near-copies, which no split or fold may part. A hex digest of content, set on opening.
+    group: str = ""
 
     @property
     def checked(self) -> bool:

@@ -49,7 +49,7 @@ def assign_splits(
             return ""
         return "train" if has_held_out or listed else _automatic_split(image)
 
-    images = [replace(image, split=split_of(image)) for image in images]
+    images = [replace(image, split=split_of(image), group=image.fingerprint) for image in images]
     if unlisted := [image.name for image in images if not image.split]:
         problems.append(
             Problem(
