@@ -61,6 +61,7 @@ class ImageRecord:
     dismissed: tuple[tuple[str, Box], ...] = ()  # (class, box): suggestions that the user turned down
     # Equal for near-copies, which no split or fold may part. A hex digest of content, set on opening.
     group: str = ""
+    split_is_automatic: bool = False  # drawn by us, since the dataset declares none
 
     @property
     def checked(self) -> bool:
@@ -162,6 +163,28 @@ class Dataset:
             for image in self.images
             if (image.checked or image.labels) and image.split in ("train", "val")
         )
+
+    def leaked(self, images: Sequence[ImageRecord]) -> list[ImageRecord]:
+        """The test images among `images` that have a near-copy in training."""
+        trained = {image.group for image in self.training_images() if image.group}
+        return [image for image in images if image.split == "test" and image.group in trained]
+
+    def split_remarks(self, images: Sequence[ImageRecord] | None = None) -> list[str]:
+        """Sentences to show beside an AP on `images`, or without them on opening. Often there are none."""
+        images = self.images if images is None else images
+        tested = [image for image in images if image.checked and image.split == "test"]
+        remarks = []
+        if any(image.split_is_automatic for image in images):
+            remarks.append(
+                "The split is automatic: about a fifth of the images are for testing, "
+                "and near-copies stay on one side."
+            )
+        if leaked := len(self.leaked(tested)):
+            remarks.append(
+                f"{leaked:,} of {len(tested):,} test images {'has' if leaked == 1 else 'have'} "
+                "a near-copy in training, so AP on them is likely to be higher than on new photos."
+            )
+        return remarks
 
     def edit_remarks(self, images: Sequence[ImageRecord]) -> Iterator[str]:
         """Sentences on where these images differ from their files, by the user's edits and verdicts."""

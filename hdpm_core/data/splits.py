@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
+from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import ImageRecord, Problem
 from hdpm_core.data.folders import folded, shared_start
@@ -34,6 +35,7 @@ def assign_splits(
     text_files: Sequence[Path],
     found: Findings,
     problems: list[Problem],
+    monitor: Monitor | None = None,
 ) -> list[ImageRecord]:
     """The images with `split` set. What is amiss is added to `problems`."""
     by_folder = _folder_splits(images)
