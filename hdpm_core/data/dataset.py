@@ -30,7 +30,7 @@ class Label:
     usable: bool = True  # false for a point box or a repeat, which is listed but never trained on or scored
     excluded: bool = False  # the user's verdict: an object, but not one to learn from
     kept: bool = False  # the user's verdict: right as it is, so not to be suspected again
-    crowd: bool = False  # COCO's region of many objects with one box
+    crowd: bool = field(default=False, compare=False)  # COCO's kind of difficult box: many objects in one
 
     @property
     def ignored(self) -> bool:
@@ -101,6 +101,7 @@ class Dataset:
     edited_images: tuple[str, ...] = ()  # names of the images whose labels include unsaved edits
     format: str = "voc"  # a key of `registry.FORMATS`
     class_list: tuple[str, ...] = ()  # in the order that the files declare, if they do
+    class_ids: Mapping[str, int] = field(default_factory=dict)  # the number that the files give each class
     extras: Mapping[str, int] = field(
         default_factory=dict
     )  # fields that labels do not hold: images with each

@@ -6,7 +6,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Progress
@@ -16,6 +18,7 @@ MAX_FILES = 500_000
 _LITTER = {"__MACOSX", "@eaDir"}
 _MASK_FOLDERS = {"SegmentationClass", "SegmentationObject", "SegmentationClassAug"}
 _FILES_PER_REPORT = 100
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 _NUMBER = re.compile(r"[0-9]+")
 
 
@@ -42,6 +45,29 @@ class Listing:
 
     def files(self, *suffixes: str) -> list[Path]:
         return [file for suffix in suffixes for file in self.others.get(suffix, ())]
+
+    def images_named(self, name: str) -> Sequence[Path]:
+        """The images with this file name or stem, as it is or as Label Studio and its like spell it."""
+        if exact := self._by_name.get(folded(name)):
+            return exact
+        plain = folded(unquote(name))
+        return self._by_plain_name.get(plain) or self._by_plain_name.get(_UPLOAD_PREFIX.sub("", plain), ())
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        return self._index(folded)
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, list[Path]]:
+        encoded = any("%" in name for name in self._by_name)
+        return self._index(lambda name: folded(unquote(name))) if encoded else self._by_name
+
+    def _index(self, spelling: Callable[[str], str]) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for image in self.images:
+            index[spelling(image.stem)].append(image)
+            index[spelling(image.name)].append(image)
+        return index
 
     def reporting(self, files: Sequence[Path], task: str) -> Iterator[Path]:
         # Not on the pool: the work holds the GIL, and starting the pool loads the heavy libraries.

@@ -1,4 +1,4 @@
-"""From a folder to what its own files say, in whichever format. No image is decoded, and nothing written."""
+"""From a folder to what its own files say, in whichever format. Nothing is written into it."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -90,7 +90,7 @@ def _read(listing: Listing) -> DatasetFiles:
     if not images:
         raise HdpmError(f"No image in {root} can be read. {problems[-1].message}")
 
-    images = assign_splits(root, images, listing.files(".txt"), found, problems)
+    images = assign_splits(root, images, listing.files(".txt"), found, problems, listing.monitor)
     images = [replace(i, split="") if notes.get(i.name, NO_NOTE).left_out else i for i in images]
     dataset = Dataset(
         root,
@@ -98,6 +98,7 @@ def _read(listing: Listing) -> DatasetFiles:
         tuple(problems),
         format=form.name,
         class_list=found.class_list,
+        class_ids=found.class_ids,
         extras=dict(extras),
         natural_order=tuple(sorted((image.name for image in images), key=natural_key)),
     )
@@ -187,6 +188,6 @@ def _remarks(annotation: Annotation, width: int, height: int, turn_unknown: bool
         )
     if annotation.size and annotation.size != (width, height):
         yield "the size is given as {}×{}, but the image is {}×{}".format(*annotation.size, width, height)
-    for _, name, box, _ in annotation.in_pixels(width, height):
+    for _, name, box, *_ in annotation.in_pixels(width, height):
         if max(-box.x0, -box.y0, box.x1 - width, box.y1 - height) > _EDGE_SLACK:
             yield f"{describe(Label('', name, box))} reaches past the image, and is clipped"

@@ -148,6 +148,22 @@ def test_a_clash_on_one_image_does_not_hold_back_the_others_in_its_file(tmp_path
     assert boxes(editor.dataset.image("a")) == [MOVED_CAT, ("dog", 2, 2, 23, 23)]
 
 
+def test_a_crowd_stays_one_through_edits_until_it_is_no_longer_difficult(tmp_path, file):
+    write(
+        file,
+        ODD_FILE.replace('"area": 750', '"iscrowd": 1').replace(
+            '"1", 1, 19, 19]', '1, 1, 9, 9], "ignore": 1'
+        ),
+    )
+    editor = DatasetEditor.open(tmp_path)
+    move_cat(editor)
+    for dataset in (editor.dataset, open_dataset(tmp_path)):
+        assert [(e.crowd, e.ignored) for e in dataset.image("a").labels] == [(True, True), (False, True)]
+    change_first(editor, difficult=False)
+    for dataset in (editor.dataset, open_dataset(tmp_path)):
+        assert not dataset.image("a").labels[0].ignored
+
+
 def test_a_file_that_broke_since_opening_is_left_alone(tmp_path, file):
     editor = DatasetEditor.open(tmp_path)
     move_cat(editor)

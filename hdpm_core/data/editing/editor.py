@@ -266,7 +266,9 @@ class DatasetEditor:
         else:
             name = spellings.shown(name)
         box = _on_pixels(Box(*map(float, label.box)), [other.box for other in from_files], image)
-        return replace(label, class_name=name, box=box, difficult=bool(label.difficult), usable=True)
+        difficult = bool(label.difficult)
+        crowd = difficult and any(other.crowd and other.key == label.key for other in from_files)
+        return replace(label, class_name=name, box=box, difficult=difficult, crowd=crowd, usable=True)
 
 
 def _not_saved(file: Path, error: HdpmError, image_name: str) -> Problem:

@@ -60,7 +60,7 @@ class Edit:
     def rebased(self, in_file: Sequence[Label]) -> "Edit":
         """The same changes, made to what the file says now. A box changed on both sides is kept twice."""
         if _same_boxes(in_file, self.labels):
-            return replace(self, base=_with_known_keys(in_file, self.labels))
+            return self._on(_with_known_keys(in_file, self.labels), self.labels)
         before = _by_key(self.base)
         changed = [label for label in self.labels if before.get(label.key) != content(label)]
         base = _with_known_keys(in_file, [*self.base, *changed])
@@ -69,7 +69,13 @@ class Edit:
         ours = [label for label in self.labels if label.key in wanted]
         gone = [label for label in self.labels if label.key not in wanted]
         theirs = _inheriting([label for label in base if label.key not in known], gone)
-        return replace(self, base=base, labels=(*ours, *theirs))
+        return self._on(base, (*ours, *theirs))
+
+    def _on(self, base: tuple[Label, ...], labels: Sequence[Label]) -> "Edit":
+        """Only the file says which difficult boxes are crowds."""
+        crowds = {label.key for label in base if label.crowd}
+        labels = [replace(e, crowd=e.difficult) if e.key in crowds else e for e in labels]
+        return replace(self, base=base, labels=tuple(labels))
 
 
 def with_verdicts(labels: Sequence[Label], judged: Sequence[Label]) -> tuple[Label, ...]:

@@ -21,6 +21,7 @@ class WrittenBox(NamedTuple):
     name: str  # as written
     box: Box
     difficult: bool = False
+    crowd: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,17 +34,18 @@ class Annotation:
     in_shares: bool = False  # boxes are given as shares of the image's sides
     extras: frozenset[str] = frozenset()  # what else it says of objects, which a `Label` does not hold
     filename: str = ""  # of the image, if the file gives one
+    scored: bool = False  # its boxes have confidences, as a model's output does
 
     def in_pixels(self, width: int, height: int) -> Sequence[WrittenBox]:
         if not self.in_shares:
             return self.objects
         sides = (width, height, width, height)
-        return [WrittenBox(at, name, Box(*map(_pixels, box, sides))) for at, name, box, _ in self.objects]
+        return [item._replace(box=Box(*map(_pixels, item.box, sides))) for item in self.objects]
 
     def labels(self, width: int, height: int) -> tuple[Label, ...]:
         return tuple(
-            Label(str(position), " ".join(name.split()), clipped(box, width, height), difficult)
-            for position, name, box, difficult in self.in_pixels(width, height)
+            Label(str(position), " ".join(name.split()), clipped(box, width, height), difficult, crowd=crowd)
+            for position, name, box, difficult, crowd in self.in_pixels(width, height)
         )
 
 
@@ -54,8 +56,10 @@ class Findings:
     annotations: dict[Path, Annotation] = field(default_factory=dict)  # by image
     problems: list[Problem] = field(default_factory=list)
     class_list: tuple[str, ...] = ()
+    class_ids: Mapping[str, int] = field(default_factory=dict)  # the number that the files give each class
     splits: dict[Path, set[str]] = field(default_factory=dict)  # by image, where the format declares them
     split_lists: dict[Path, str] = field(default_factory=dict)  # lists that it names, with their splits
+    passed_over: set[Path] = field(default_factory=set)  # label files that lost to others
 
 
 class Draft(ABC):
@@ -78,18 +82,21 @@ class Draft(ABC):
         """The files to write, in a safe order."""
 
 
-class Format(ABC):
-    """An instance serves one dataset, and may remember from `read` what saving will need."""
+class Reader(ABC):
+    """A format that can be opened. An instance serves one dataset."""
 
     name: ClassVar[str]
     title: ClassVar[str]
-    holds_difficult: ClassVar[bool] = True
-    holds_size: ClassVar[bool] = True
-    smallest_side: ClassVar[float] = 0.0  # of a box
-    image_folder: ClassVar[str] = "images/{split}"  # in a new dataset
+    file_per_image: ClassVar[bool] = True
 
     @abstractmethod
     def read(self, listing: Listing) -> Findings: ...
+
+
+class EditableFormat(Reader):
+    """One whose files can be changed in place. It may remember from `read` what saving will need."""
+
+    holds_difficult: ClassVar[bool] = True
 
     @abstractmethod
     def new_file(self, image: ImageRecord, others: Sequence[ImageRecord]) -> Path:
@@ -97,6 +104,14 @@ class Format(ABC):
 
     @abstractmethod
     def draft(self, file: Path) -> Draft: ...
+
+
+class Format(EditableFormat):
+    """One in which a whole dataset can be written, too."""
+
+    holds_size: ClassVar[bool] = True
+    smallest_side: ClassVar[float] = 0.0  # of a box
+    image_folder: ClassVar[str] = "images/{split}"  # in a new dataset
 
     @abstractmethod
     def export(self, dataset: Dataset) -> Iterator[tuple[Path, bytes]]:

@@ -85,7 +85,8 @@ class CocoDocument:
         if not math.isfinite(x1 + y1):
             raise ValueError("has no bbox of four numbers")
         box = Box(min(x, x1), min(y, y1), max(x, x1), max(y, y1))
-        return WrittenBox(position, category["name"], box, any(says_yes(item.get(k)) for k in DIFFICULT_KEYS))
+        difficult = any(says_yes(item.get(key)) for key in DIFFICULT_KEYS)
+        return WrittenBox(position, category["name"], box, difficult, says_yes(item.get("iscrowd")))
 
 
 def id_text(value: Any) -> str:
