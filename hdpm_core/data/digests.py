@@ -12,12 +12,16 @@ from hdpm_core.data.dataset import ImageRecord
 
 
 def content_digest(record: ImageRecord) -> str:
-    """Of the image's whole file, which is read again only when it has changed."""
+    return file_digest(record.path)
+
+
+def file_digest(path: Path) -> str:
+    """Of an image's whole file, which is read again only when it has changed."""
     try:
-        status = record.path.stat()
-        return _file_digest(record.path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        status = path.stat()
+        return _file_digest(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     except OSError as error:
-        raise HdpmError(f"Cannot read the image {record.path}: {error.strerror}.") from error
+        raise HdpmError(f"Cannot read the image {path}: {error.strerror}.") from error
 
 
 def content_digests(records: Sequence[ImageRecord], monitor: Monitor) -> dict[str, str]:

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import io
 import math
+import re
 import stat
 import warnings
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from hdpm_core.base.errors import HdpmError
@@ -20,11 +22,14 @@ from hdpm_core.data.folders import natural_key, walk_files
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
+    | {".heic", ".heif", ".hif", ".avif"}
 )
 MAX_PIXELS = 150_000_000
 MAX_IMAGE_BYTES = 2**30
 
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF", "HEIF")
+_DEPTHS = (8, 10, 12, 14, 16)  # the bits that sensors put into a 16-bit file
+_DEEP_COLOUR = re.compile(r";16[BLN]|'RGB', 65535")  # in what Pillow tells its PNG, TIFF and PPM decoders
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _ENDINGS = {"JPEG": _JPEG_END, "MPO": _JPEG_END, "PNG": b"IEND\xaeB`\x82"}
 _FINGERPRINT_BYTES = 4096
@@ -38,6 +43,8 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 
+pillow_heif.register_heif_opener()
+
 # Pillow warns of odd metadata and of large images. The first is harmless, and MAX_PIXELS covers the second.
 warnings.filterwarnings("ignore", module=r"PIL\.", category=UserWarning)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -50,7 +57,9 @@ class ImageHeader:
     stored_size: tuple[int, int]  # width, height
     orientation: int  # EXIF's 1 to 8
     cut_short: bool
-    fingerprint: str  # of the file's length and two ends: equal for identical files, and rarely for others
+    # Of the file's length and two ends. Edits are stored under it, so its recipe must not change. It is no
+    # proof of identity: uncompressed images with plain margins share one.
+    fingerprint: str
 
     @property
     def upright_size(self) -> tuple[int, int]:
@@ -65,6 +74,18 @@ def read_image(path: Path | str, *, upright: bool = True) -> np.ndarray:
 def read_thumbnail(path: Path, longest_side: int, *, upright: bool = True) -> np.ndarray:
     """`read_image`, shrunk to fit `longest_side`. Much quicker for a large JPEG."""
     return _decode(Path(path), upright, longest_side)
+
+
+def read_grey_square(path: Path, side: int) -> np.ndarray:
+    """The upright picture in uint8 grey, squeezed to (side, side). A JPEG is decoded at a reduced size."""
+    with _explaining(path):
+        image = _open_whole(path)
+        turn = _TURNS.get(_orientation(image))
+        image.draft("L", (side, side))
+        if image.mode != "L" or image.has_transparency_data:
+            image = _to_rgb(image).convert("L")
+        image = image.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=4)
+        return np.asarray(image if turn is None else image.transpose(turn))
 
 
 def read_header(path: Path) -> ImageHeader:
@@ -117,10 +138,7 @@ def crop_frame(box: Box, margin: float, width: int, height: int) -> Box:
 
 def _decode(path: Path, upright: bool, longest_side: int | None) -> np.ndarray:
     with _explaining(path):
-        data = _regular(path).read_bytes()
-        if data.startswith(_JPEG_START):
-            data += _JPEG_END  # makes the decoder finish a JPEG that was cut short, as viewers do
-        image = _open(io.BytesIO(data))
+        image = _open_whole(path)
         turn = _TURNS.get(_orientation(image)) if upright else None
         if longest_side is not None:
             image.draft("RGB", (longest_side, longest_side))
@@ -128,6 +146,13 @@ def _decode(path: Path, upright: bool, longest_side: int | None) -> np.ndarray:
         if longest_side is not None:
             image.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
         return np.array(image if turn is None else image.transpose(turn))
+
+
+def _open_whole(path: Path) -> Image.Image:
+    data = _regular(path).read_bytes()
+    if data.startswith(_JPEG_START):
+        data += _JPEG_END  # makes the decoder finish a JPEG that was cut short, as viewers do
+    return _open(io.BytesIO(data))
 
 
 def _regular(path: Path) -> Path:
@@ -171,11 +196,38 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow would clip deep greys at 255 instead of scaling them.
         values = np.nan_to_num(np.asarray(image, np.float32))
-        white = float(values.max()) or 1.0 if image.mode == "F" else max(65535.0, float(values.max()))
-        image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
-    elif image.has_transparency_data:
+        image = _to_8_bits(values, float(values.max()) or 1.0 if image.mode == "F" else _white(values))
+    elif image.mode in ("RGB", "RGBA") and _DEEP_COLOUR.search(str(getattr(image, "tile", ""))):
+        image = _deep_colour(image)
+    if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _deep_colour(image: Image.Image) -> Image.Image:
+    """Pillow keeps only the high byte of 16-bit colour, which is next to nothing of 12-bit data."""
+    data = image.fp.getvalue()  # type: ignore[attr-defined]
+    if np.asarray(image)[..., :3].max() > 2 ** (_DEPTHS[-2] - 8):
+        return image
+    import cv2
+
+    values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if values is None or values.shape[:2] != (image.height, image.width):
+        raise OSError(errno.EINVAL, "its 16-bit colour is stored in an unusual way")
+    scaled = _to_8_bits(values[..., 2::-1], _white(values[..., :3]))
+    if image.mode == "RGBA":
+        scaled.putalpha(_to_8_bits(values[..., -1], _white(values[..., -1])))
+    return scaled
+
+
+def _white(values: np.ndarray) -> float:
+    """Files seldom say how many of their 16 bits are in use, so the brightest pixel decides."""
+    brightest = float(values.max())
+    return next((2**bits - 1 for bits in _DEPTHS if brightest < 2**bits), brightest)
+
+
+def _to_8_bits(values: np.ndarray, white: float) -> Image.Image:
+    return Image.fromarray((values * np.float32(255 / white)).round().clip(0, 255).astype(np.uint8))
 
 
 @contextmanager
@@ -190,7 +242,7 @@ def _explaining(path: Path) -> Iterator[None]:
         elif isinstance(error, MemoryError):
             cause = "there is not enough memory"
         elif isinstance(error, UnidentifiedImageError):
-            cause = "it is damaged, or not a JPEG, PNG, BMP, TIFF, WebP, GIF or PPM file"
+            cause = "it is damaged, or not a JPEG, PNG, BMP, TIFF, WebP, HEIC, AVIF, GIF or PPM file"
         else:
             cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
         raise HdpmError(f"Cannot read the image {path}: {cause}.") from error

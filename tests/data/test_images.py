@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -34,7 +35,7 @@ def test_colour_modes_decode_as_a_viewer_shows_them(tmp_path, image, form, colou
     assert np.abs(pixels - np.array(colour)).max() <= 1
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tiff"])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tiff", ".avif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_picture_is_turned_as_its_exif_tag_says(tmp_path, orientation, suffix):
     path = write_image(tmp_path / f"a{suffix}", orientation=orientation)
@@ -42,6 +43,29 @@ def test_a_picture_is_turned_as_its_exif_tag_says(tmp_path, orientation, suffix)
         expected = ImageOps.exif_transpose(image)
     assert np.array_equal(read_image(path), expected)
     assert read_header(path).upright_size == expected.size
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize(
+    ("suffix", "channels"),
+    [(".png", 1), (".tif", 1), (".pgm", 1), (".png", 3), (".tif", 3), (".ppm", 3), (".png", 4)],
+)
+def test_shallow_data_in_a_16_bit_file_keeps_its_brightness(tmp_path, suffix, channels, bits):
+    picture = np.asarray(noise(0) if channels > 1 else noise(0).getchannel(0).convert("RGB"))
+    deep = np.dstack([picture[..., ::-1] / 255 * (2**bits - 1), np.full((HEIGHT, WIDTH), 65535)])
+    cv2.imwrite(str(path := tmp_path / f"a{suffix}"), deep[..., :channels].round().astype(np.uint16))
+    assert np.abs(read_image(path).astype(int) - picture).max() <= 1
+
+
+@pytest.mark.parametrize("suffix", [".HEIC", ".heif", ".avif"])
+def test_a_phone_s_photo_is_found_and_read_upright(tmp_path, suffix):
+    picture, exif = Image.new("RGB", (64, 48), (200, 40, 40)), Image.Exif()
+    picture.paste((40, 40, 200), (32, 0, 64, 48))
+    exif[0x0112] = 6
+    picture.save(tmp_path / f"a{suffix}", exif=exif.tobytes())
+    (path,) = find_images([tmp_path])
+    assert read_header(path).upright_size == (48, 64)
+    assert np.abs(read_image(path)[[4, -4], 24] - np.array([(200, 40, 40), (40, 40, 200)])).max() <= 8
 
 
 def test_the_stored_pixels_can_be_asked_for(tmp_path):
