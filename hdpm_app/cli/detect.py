@@ -54,26 +54,38 @@ def detect(
         float, typer.Option(metavar="Z", help="Look for smaller objects: 2 finds those of half the size.")
     ] = 1.0,
     to: Annotated[
-        Literal["voc", "coco", "yolo", "csv", "json", "devkit", "images"] | None,
+        Literal["voc", "coco", "yolo", "csv", "json", "coco-results", "devkit", "images"] | None,
         typer.Option(help="Export the detections in this form, to --out."),
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="PATH", help="A new file for csv and json, or else a new or empty folder."),
+        typer.Option(
+            metavar="PATH", help="A new file for csv, json and coco-results, or else a new or empty folder."
+        ),
+    ] = None,
+    dataset: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="For coco-results: the COCO file or dataset whose ids to use. By default, the images' own.",
+        ),
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Let the export replace files of the same names.")
+        bool, typer.Option("--overwrite", help="Let the export replace the files of an earlier one.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Find objects in images."""
     from hdpm_app.cli.opening import open_model, run_header
     from hdpm_core.data.images import read_image
+    from hdpm_core.export.coco_ids import CocoIds
     from hdpm_core.export.exporting import export_detections
     from hdpm_core.export.findings import Finding, Photo, Results
 
     run = run_header(model_path)
     _check_export(to, out, overwrite, [*map(Path, places), *([run.dataset_path] if run else [])])
+    if dataset and to != "coco-results":
+        raise HdpmError("--dataset goes only with --to coco-results.")
     if not 1 <= zoom <= _MOST_ZOOM:
         raise HdpmError(f"--zoom must be from 1 to {_MOST_ZOOM}, not {zoom:g}.")
     model = open_model(model_path)
@@ -81,16 +93,21 @@ def detect(
         wanted = "a probability from 0 to 1" if model.calibrated else "a number"
         raise HdpmError(f"For {model_path}, --min-score must be {wanted}, not {min_score:g}.")
     names, failures = _image_names(places)
+    ids = None
+    if to == "coco-results" and names:
+        ids = CocoIds.find([Path(name) for name in names], dataset)
+        min_score = model.lowest_score if min_score is None else min_score  # AP needs the whole curve
 
     def detect_in(name: str) -> Finding | HdpmError:
         try:
-            image = read_image(Path(name))
+            photo = Photo(Path(name), ids is None or ids.is_upright(Path(name)))
+            image = read_image(photo.path, upright=photo.upright)
         except HdpmError as error:
             return error
         found = model.detect(
             image, min_score=min_score, exact=exact, box_regression=not no_box_regression, zoom=zoom
         )
-        return Finding.of(Photo(Path(name)), (image.shape[1], image.shape[0]), found)
+        return Finding.of(photo, (image.shape[1], image.shape[0]), found)
 
     with monitored() as monitor:
         model.prepare(monitor)
@@ -115,7 +132,8 @@ def detect(
         for failure in failures:
             complain(str(failure))
         if to and out and findings:
-            export_detections(results, out, to, monitor, overwrite=overwrite)
+            for remark in export_detections(results, out, to, monitor, overwrite=overwrite, coco_ids=ids):
+                note(remark)
             (note if as_json else show)(f"Wrote {out} (images: {len(findings)}, detections: {found_count})")
     if failures:
         raise typer.Exit(MISTAKE)
@@ -125,7 +143,9 @@ def detect(
 
 def _check_export(to: str | None, out: Path | None, overwrite: bool, sources: Sequence[Path]) -> None:
     """Before the search, which may be long. `sources` are the places searched, and the run's dataset."""
-    from hdpm_core.export.forms import EXPORTS, Occupied, check_place
+    from hdpm_core.base.monitor import Monitor
+    from hdpm_core.export.exporting import check_export
+    from hdpm_core.export.forms import EXPORTS, Occupied
 
     if (to is None) != (out is None):
         raise HdpmError("An export needs both --to and --out.")
@@ -138,7 +158,7 @@ def _check_export(to: str | None, out: Path | None, overwrite: bool, sources: Se
                 f"{out} is inside {source}, which would then hold copies of the images. Choose another --out."
             )
     try:
-        check_place(out, to, overwrite=overwrite)
+        check_export(out, to, Monitor(), overwrite=overwrite)
     except Occupied as error:
         raise HdpmError(f"{error} Choose another place, or add --overwrite.") from None
 

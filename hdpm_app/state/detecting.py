@@ -184,7 +184,7 @@ class Detecting(QObject):
         self.exporting.start(
             "Exporting",
             lambda monitor: tasks.export_detections(results, out, to, monitor, overwrite=overwrite),
-            lambda _: self.wrote.emit(report, out),
+            lambda remarks: self.wrote.emit(" ".join([report, *remarks]), out),
         )
 
     def _choose_thresholds(self, chosen: dict[str, float]) -> None:

@@ -34,7 +34,7 @@ def _record(results: Results, finding: Finding, name: str) -> ImageRecord:
 
 
 def _add_scores(results: Results, file: Path) -> None:
-    """With these, the annotations are also a results list for COCO's evaluation."""
+    """So that an annotation tool can sort or filter the guesses."""
     content = json.loads(file.read_bytes())
     scores = (each.score for finding in results.findings for each in results.of(finding))
     for entry, score in zip(content["annotations"], scores, strict=True):

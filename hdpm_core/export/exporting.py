@@ -1,25 +1,26 @@
 """How exported files reach their place without costing the user any of theirs."""
 
+import filecmp
 import os
-import shutil
-import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.staging import failure_text, staged
+from hdpm_core.data.formats.registry import FORMATS
+from hdpm_core.export.coco_ids import CocoIds
 from hdpm_core.export.datasets import write_dataset
 from hdpm_core.export.drawn import write_drawn
 from hdpm_core.export.findings import Results
 from hdpm_core.export.forms import Occupied, check_place
-from hdpm_core.export.tables import write_csv, write_devkit, write_json
+from hdpm_core.export.ownership import Manifest, holds_labels, is_drawn, require_no_labels_in
+from hdpm_core.export.tables import write_coco_results, write_csv, write_devkit, write_json
 
 # Each writes to a path that does not exist yet.
 _WRITERS: dict[str, Callable[[Results, Path, Monitor], None]] = {
-    "voc": partial(write_dataset, "voc"),
-    "coco": partial(write_dataset, "coco"),
-    "yolo": partial(write_dataset, "yolo"),
+    **{to: partial(write_dataset, to) for to in FORMATS},
     "csv": write_csv,
     "json": write_json,
     "devkit": write_devkit,
@@ -28,45 +29,78 @@ _WRITERS: dict[str, Callable[[Results, Path, Monitor], None]] = {
 
 
 def export_detections(
-    results: Results, out: Path, to: str, monitor: Monitor | None = None, *, overwrite: bool = False
-) -> None:
+    results: Results,
+    out: Path,
+    to: str,
+    monitor: Monitor | None = None,
+    *,
+    overwrite: bool = False,
+    coco_ids: CocoIds | None = None,
+) -> list[str]:
     """Write the file or the folder `out`. Nothing there changes until all has been written beside it.
 
-    `overwrite` replaces files of the same names and leaves the others. It never replaces an image that was
-    searched.
+    `overwrite` replaces files of the same names and leaves the others, but never replaces labels or photos
+    that no export wrote. `coco_ids` serves "coco-results", and is otherwise looked for around the images.
+    Returns sentences on what was left out, to show to the user.
     """
     if not results.findings:
         raise HdpmError("There is nothing to export, since no image was searched.")
-    check_place(out, to, overwrite=overwrite)
+    monitor, remarks = monitor or Monitor(), []
+    check_export(out, to, monitor, overwrite=overwrite)
     out = Path(os.path.realpath(out))
-    staging = (out if out.is_dir() else out.parent) / f".{uuid.uuid4().hex}.tmp"
     try:
-        staging.parent.mkdir(parents=True, exist_ok=True)
-        _WRITERS[to](results, staging, monitor or Monitor())
-        files = [file for file in (staging, *staging.rglob("*")) if file.is_file()]
-        moves = {file: out / file.relative_to(staging) for file in files}
-        _guard([target for target in moves.values() if target.exists()], results, overwrite)
-        for file, target in moves.items():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            file.replace(target)
+        with staged(out if out.is_dir() else out.parent) as new:
+            if to == "coco-results":
+                paths = [finding.photo.path for finding in results.findings]
+                remarks = write_coco_results(results, new, coco_ids or CocoIds.find(paths, None, monitor))
+            else:
+                _WRITERS[to](results, new, monitor)
+            moves = {file: out / file.relative_to(new) for file in (new, *new.rglob("*")) if file.is_file()}
+            _guard(moves, results, out, to, overwrite)
+            if to in FORMATS:
+                Manifest(out).add(moves, out if out.exists() else new)
+            for file, target in (moves if out.exists() else {new: out}).items():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                file.replace(target)
     except OSError as error:
-        where = f" ({error.filename})" if error.filename and staging.name not in str(error.filename) else ""
-        raise HdpmError(f"Cannot export to {out}: {error.strerror or error}{where}.") from error
-    finally:
-        if os.path.isfile(staging):  # noqa: PTH113 (unlike Path.is_file, it never raises)
-            staging.unlink()
-        shutil.rmtree(staging, ignore_errors=True)
+        raise HdpmError(f"Cannot export to {out}: {failure_text(error)}.") from error
+    return remarks
 
 
-def _guard(replaced: list[Path], results: Results, overwrite: bool) -> None:
-    if replaced and not overwrite:
-        raise Occupied(f"{replaced[0]} has appeared during the export.")
+def check_export(out: Path, to: str, monitor: Monitor, *, overwrite: bool = False) -> None:
+    """All that can be told before the search, which may be long."""
+    check_place(out, to, overwrite=overwrite)
+    try:
+        if overwrite and out.is_file() and holds_labels(out):
+            raise HdpmError(f"{out} holds labels, which an export never replaces. Choose another name.")
+        if overwrite and out.is_dir() and to in FORMATS:
+            require_no_labels_in(out, monitor)
+    except OSError as error:
+        raise HdpmError(f"Cannot export to {out}: {failure_text(error)}.") from error
+
+
+def _guard(moves: Mapping[Path, Path], results: Results, out: Path, to: str, overwrite: bool) -> None:
+    replaced = {file: target for file, target in moves.items() if target.exists()}
     searched = {_identity(each.photo.path) for each in results.findings if each.photo.path.exists()}
-    for file in replaced:
-        if _identity(file) in searched:
-            raise HdpmError(f"The export would replace the image {file} itself. Choose another place.")
-        if file.is_dir():
-            raise HdpmError(f"The folder {file} is in the export's way. Choose another place.")
+    is_ours = Manifest(out).vouches_for if to in FORMATS else is_drawn if to == "images" else None
+    for file, target in replaced.items():
+        if not overwrite:
+            raise Occupied(f"{target} has appeared during the export.")
+        if _identity(target) in searched:
+            raise HdpmError(f"The export would replace the image {target} itself. Choose another place.")
+        if target.is_dir():
+            raise HdpmError(f"The folder {target} is in the export's way. Choose another place.")
+        if is_ours is None or filecmp.cmp(file, target, shallow=False):
+            continue
+        if not is_ours(target):
+            raise HdpmError(
+                f"The export would replace {target}, which no export wrote, or which was changed since. "
+                "Choose another place."
+            )
+        if target.name == "data.yaml" and set(out.glob("labels/*/*.txt")) - set(moves.values()):
+            raise HdpmError(
+                f"{out} holds labels whose numbers the new data.yaml would misname. Choose another place."
+            )
 
 
 def _identity(file: Path) -> tuple[int, int]:

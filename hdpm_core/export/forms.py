@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.staging import is_vacant
 
 
 class Export(NamedTuple):
@@ -18,6 +19,7 @@ EXPORTS = {
     "yolo": Export("YOLO dataset", holds_images=True),
     "csv": Export("CSV table", ".csv"),
     "json": Export("JSON list", ".json"),
+    "coco-results": Export("COCO results", ".json"),
     "devkit": Export("VOC devkit results"),
     "images": Export("Drawn images", holds_images=True),
 }
@@ -36,7 +38,7 @@ def check_place(out: Path, to: str, *, overwrite: bool = False) -> None:
             raise HdpmError(
                 f"{out} is not a {'file' if EXPORTS[to].suffix else 'folder'}. Choose another name."
             )
-        if not overwrite and (out.is_file() or any(out.iterdir())):
+        if not overwrite and (out.is_file() or not is_vacant(out)):
             raise Occupied(f"{out} {'exists already' if out.is_file() else 'is not empty'}.")
     except OSError as error:
         raise HdpmError(f"Cannot export to {out}: {error.strerror}.") from error

@@ -1,19 +1,25 @@
-"""Detections as rows: CSV, JSON and the VOC devkit's results. Boxes are in VOC pixels."""
+"""Detections as rows: CSV, JSON and the VOC devkit's results in VOC pixels, and COCO's results in its own."""
 
 import csv
 import io
 import json
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.wording import some
 from hdpm_core.data.formats.converting import unique_stems
+from hdpm_core.export.coco_ids import CocoIds
 from hdpm_core.export.findings import Results
 from hdpm_core.export.names import image_names
+from hdpm_core.export.ownership import CSV_HEADER
 from hdpm_core.hierarchy.tree import node_title
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_SAME_SHAPE = 0.02  # how far the scales of two sides may differ, for rounded sizes
 
 
 def write_json(results: Results, file: Path, monitor: Monitor) -> None:
@@ -23,7 +29,7 @@ def write_json(results: Results, file: Path, monitor: Monitor) -> None:
 def write_csv(results: Results, file: Path, monitor: Monitor) -> None:
     # The mark tells spreadsheets the encoding, and quotes keep a name in one cell under any separator.
     with file.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as stream:
-        stream.write("image,class,score,xmin,ymin,xmax,ymax,subcategory\r\n")
+        stream.write(f"{CSV_HEADER}\r\n")
         csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC).writerows(
             [_inert(row["image"]), _inert(row["class"]), row["score"], *row["box"], row["subcategory"]]
             for row in _rows(results, monitor)
@@ -43,6 +49,49 @@ def write_devkit(results: Results, folder: Path, monitor: Monitor) -> None:
     folder.mkdir()
     for word, text in zip(_words([f"comp3_det_test_{name}" for name in texts]), texts.values(), strict=True):
         (folder / f"{word}.txt").write_bytes(text.getvalue().encode())
+
+
+def write_coco_results(results: Results, file: Path, ids: CocoIds) -> list[str]:
+    """The list that pycocotools' `loadRes` takes. Returns sentences on what the COCO file has no id for."""
+    truth = ids.document.file
+    categories = {name: ids.category_id(name) for name in results.thresholds}
+    unnamed = [name for name, number in categories.items() if number is None]
+    if len(unnamed) == len(categories):
+        raise HdpmError(f"{truth} has none of the model's classes: {some(unnamed)}.")
+    rows, unlisted, misshapen = [], [], []
+    for finding in results.findings:
+        path, (width, height) = finding.photo.path, finding.size
+        if path not in ids.images:
+            unlisted.append(path.name)
+            continue
+        # The ground truth is in the size that the file gives, even if the image has been resized since.
+        listed_width, listed_height = ids.size(path) or finding.size
+        across, down = listed_width / width, listed_height / height
+        if not math.isclose(across, down, rel_tol=_SAME_SHAPE):
+            misshapen.append(path.name)
+            continue
+        for each in results.of(finding):
+            if (category := categories[each.class_name]) is not None:
+                box = each.box
+                bbox = (box.x0 * across, box.y0 * down, box.width * across, box.height * down)
+                rows.append(
+                    {
+                        "image_id": ids.images[path]["id"],
+                        "category_id": category,
+                        "bbox": [round(number, 2) for number in bbox],
+                        "score": round(each.score, 6),
+                    }
+                )
+    file.write_text(json.dumps(rows))
+    left_out = (
+        ("Classes that it lacks", unnamed),
+        ("Images that it lacks", unlisted),
+        ("Images to which it gives another shape", misshapen),
+    )
+    return [
+        f"The ids are those of {truth}.",
+        *(f"{what} are left out: {some(names)}." for what, names in left_out if names),
+    ]
 
 
 def _words(names: list[str]) -> Iterator[str]:

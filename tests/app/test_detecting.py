@@ -101,7 +101,7 @@ def test_exporting_into_a_full_folder_asks_first(user, page, tmp_path, monkeypat
     assert open_dataset(out / "detections-voc").class_counts() == {"fish": shown}
     assert label.read_text() == "mine"
     export(user, "VOC XML")
-    assert "<annotation" in label.read_text()
+    assert "no export wrote" in user.read_error() and label.read_text() == "mine"
 
 
 def test_images_are_not_exported_into_the_open_dataset(user, page, trained, monkeypatch):

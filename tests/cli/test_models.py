@@ -10,6 +10,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 from hdpm_app.cli import demo, growth, run
 from hdpm_core.base.monitor import check_stop
@@ -301,3 +303,17 @@ def test_ctrl_c_stops_the_search_of_a_single_image(hdpm, shapes, trained, monkey
 
     monkeypatch.setattr(Model, "detect", interrupted_search)
     assert hdpm("detect", trained, shapes / "test" / "16.png").status == 130
+
+
+def test_detect_writes_results_with_the_converted_dataset_s_ids(hdpm, shapes, trained, tmp_path):
+    hdpm("convert", shapes, tmp_path / "coco", "--to", "coco")
+    truth, out = tmp_path / "coco/annotations/instances_test.json", tmp_path / "results.json"
+    command = ("detect", trained, shapes / "test", "--to", "coco-results", "--out", out)
+    hdpm(*command).assert_mistake("--dataset")
+    assert hdpm(*command, "--dataset", truth).status == 0
+    scoring = COCOeval(coco := COCO(truth), coco.loadRes(str(out)), "bbox")
+    scoring.evaluate()
+    scoring.accumulate()
+    scoring.summarize()
+    ours = hdpm("evaluate", trained, shapes, "--json").json["classes"].values()
+    assert 100 * scoring.stats[1] == pytest.approx(sum(each["ap"] for each in ours) / len(ours), abs=1)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 NEW_FOLDER, REPLACE, OPEN_FOLDER = (
     "Make a new folder in it",
-    "Replace files of the same names",
+    "Replace an earlier export",
     "Open the folder",
 )
 
@@ -46,7 +46,7 @@ def export(parent: QWidget, workspace: Workspace, to: str) -> None:
         check_place(folder, to)
         detecting.export(to, folder)
     except Occupied as error:
-        details = "Replacing cannot be undone, and may cost labels that are there."
+        details = "Only files that an export wrote are replaced, and never labels or photos of your own."
         if (answer := dialogs.ask_which(parent, str(error), details, NEW_FOLDER, REPLACE)) == REPLACE:
             detecting.export(to, folder, overwrite=True)
         elif answer == NEW_FOLDER:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from pathlib import Path
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.staging import failure_text, is_vacant, staged, sweep
 from hdpm_core.base.wording import some
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import class_key
@@ -47,21 +47,17 @@ def convert_dataset(dataset: Dataset, out: Path, to: str, monitor: Monitor | Non
     form, monitor, out = FORMATS[to](), monitor or Monitor(), Path(os.path.realpath(out))
     if out.is_relative_to(dataset.root):
         raise HdpmError(f"{out} is inside the dataset, which would then hold every image twice.")
-    staging = out.parent / f".{uuid.uuid4().hex}.tmp"
     try:
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        if out.exists() and not (out.is_dir() and is_vacant(out)):
             raise HdpmError(f"{out} exists already. Choose a new or empty folder.")
-        copy, notes = write_copy(dataset, staging, form, monitor)
-        if out.exists():
-            out.rmdir()  # which fails if anything has appeared in it
-        staging.rename(out)
+        with staged(out.parent) as new:
+            copy, notes = write_copy(dataset, new, form, monitor)
+            if out.exists():
+                sweep(out)
+                out.rmdir()  # which fails if anything has appeared in it
+            new.rename(out)
     except OSError as error:
-        where = f" ({error.filename})" if error.filename and staging.name not in str(error.filename) else ""
-        raise HdpmError(
-            f"Cannot convert {dataset.root} to {out}: {error.strerror or error}{where}."
-        ) from error
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        raise HdpmError(f"Cannot convert {dataset.root} to {out}: {failure_text(error)}.") from error
     boxes = sum(len(image.labels) for image in copy.images)
     return Conversion(out, len(copy.images), boxes, tuple(_remarks(dataset, copy, notes, form)))
 
