@@ -1,3 +1,4 @@
+from hdpm_app.state import tasks
 from hdpm_core.review.comparison import compare_runs
 
 
@@ -13,15 +14,21 @@ def test_an_edit_marks_the_model_as_older_until_it_is_undone(user, trained):
     user.wait_for(lambda: not mark.isVisible())
 
 
-def test_train_again_and_read_the_ap_before_and_after(user, trained):
+def test_train_again_and_read_the_ap_before_and_after(user, trained, monkeypatch):
+    def compare_until_skipped(_before, _after, _dataset, monitor):
+        monitor.stop.wait()
+        monitor.check()
+
     user.open(trained.folder)
     banner = user.window.train.banner
     sample = next(each for each in user.workspace.tree.samples if each.held_out)
     user.workspace.editing.delete(sample.image, sample.label_key)
     user.wait_for(banner.again.isVisible)
-    user.click(banner.again)
-    user.wait_for(banner.skip.isVisible)
-    user.click(banner.skip)
+    with monkeypatch.context() as patch:  # or the comparison could end before the click
+        patch.setattr(tasks, "compare_runs", compare_until_skipped)
+        user.click(banner.again)
+        user.wait_for(banner.skip.isVisible)
+        user.click(banner.skip)
     user.click(banner.compare)
     user.wait_until_idle()
     gain = compare_runs(trained, user.workspace.training.run, user.workspace.dataset)["fish"]

@@ -1,0 +1,86 @@
+"""A hierarchy on pretrained features and its review, as version 0.1.0 stored them.
+
+The files in `run` and `toys` must never change, and always give what they gave. The images 00 to 04 each hold
+one planted mistake. Selection was made to keep all three nodes, so that their fusion is held too.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import hdpm_core as hdpm
+
+FOLDER = Path(__file__).parent
+DETECTIONS = {
+    "28": [(0.962, (20.6, 8.5, 84.0, 74.0)), (0.838, (29.2, 92.4, 89.5, 155.8))],
+    "29": [(0.847, (33.2, 7.5, 92.7, 69.7)), (0.728, (120.2, 16.5, 182.0, 77.4))],
+    "30": [(0.973, (24.2, 6.3, 77.9, 60.0)), (0.895, (6.3, 87.4, 58.5, 142.3))],
+    "31": [(0.985, (20.1, 97.1, 85.0, 158.6)), (0.910, (131.9, 4.9, 185.4, 61.1))],
+}
+
+
+@pytest.fixture
+def run(tmp_path):
+    return hdpm.load_run(shutil.copytree(FOLDER / "run", tmp_path / "run"))
+
+
+@pytest.fixture
+def toys():
+    return hdpm.open_dataset(FOLDER / "toys")
+
+
+def test_the_run_opens_whole(run):
+    tree = run.trees["toy"]
+    assert (run.finished, run.settings.features, run.settings.max_depth) == (True, "dinov2", 2)
+    assert {node.id: len(node.members) for node in tree.nodes.values()} == {
+        "root": 56,
+        "root.1": 28,
+        "root.2": 28,
+    }
+    assert tree.selection.node_ids == ("root", "root.1", "root.2")
+
+
+@pytest.mark.parametrize("image", DETECTIONS)
+def test_the_model_detects_what_it_detected(weights, image):
+    """The tolerances allow for the network's arithmetic, which was on 16-bit integers then."""
+    model = hdpm.load_model(FOLDER / "run/model.hdpm")
+    detections = model.detect(hdpm.read_image(FOLDER / f"toys/test/{image}.png"), min_score=0.4)
+    assert len(detections) == len(DETECTIONS[image])
+    for detection, (score, box) in zip(detections, DETECTIONS[image], strict=True):
+        assert detection.score == pytest.approx(score, abs=0.03)
+        assert detection.box == pytest.approx(box, abs=1.5)
+
+
+def test_a_node_below_the_root_still_detects(weights, run):
+    detections = run.model.detect(hdpm.read_image(FOLDER / "toys/test/29.png"), min_score=0.05)
+    assert [each.node_id for each in detections] == ["root", "root", "root.2"]
+
+
+def test_the_test_split_scores_as_it_did(weights, run, toys):
+    curve = hdpm.evaluate(run.model, toys, "test")["toy"]
+    assert (curve.ap, curve.positives) == (pytest.approx(100), 8)
+
+
+def test_the_stored_review_gives_the_same_queue_without_new_work(run, toys):
+    events = []
+    evidence = hdpm.gather_evidence(run, toys, hdpm.Monitor(events.append))
+    queue = hdpm.Queue(run, evidence).ranked(toys)
+    assert not events
+    assert [(each.image, each.kind, each.node_id) for each in queue] == [
+        ("03", "missing box", "root.1"),
+        ("01", "badly placed", "root.2"),
+        ("04", "duplicate", "root.1"),
+        ("00", "no object there", "root.2"),
+        ("02", "not this class", "root.2"),
+    ]
+    assert [each.suspicion for each in queue] == pytest.approx([0.938, 0.920, 0.863, 0.667, 0.556], abs=0.005)
+    assert queue[0].box == pytest.approx((135.3, 10.2, 185.8, 65.7), abs=0.1)
+    assert queue[1].proposed_box == pytest.approx((40.4, 89.9, 102.1, 149.2), abs=0.1)
+    assert queue[4].proposed_class == "toy"
+
+
+def test_the_worst_outliers_are_the_same(run):
+    worst = hdpm.rank_outliers(run.trees["toy"])[:2]
+    assert [(each.sample.image, each.kind) for each in worst] == [("01", "badly placed"), ("00", "ablated")]
+    assert [each.suspicion for each in worst] == pytest.approx([0.979, 0.791], abs=0.001)

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>21</xmin><ymin>9</ymin><xmax>85</xmax><ymax>73</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>29</xmin><ymin>93</ymin><xmax>91</xmax><ymax>155</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>125</xmin><ymin>97</ymin><xmax>175</xmax><ymax>147</ymax></bndbox>
+  </object>
+</annotation>

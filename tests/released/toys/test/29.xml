@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>31</xmin><ymin>7</ymin><xmax>95</xmax><ymax>71</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>120</xmin><ymin>15</ymin><xmax>184</xmax><ymax>79</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>137</xmin><ymin>93</ymin><xmax>190</xmax><ymax>146</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>6</xmin><ymin>87</ymin><xmax>59</xmax><ymax>140</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>25</xmin><ymin>6</ymin><xmax>78</xmax><ymax>59</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>127</xmin><ymin>11</ymin><xmax>187</xmax><ymax>71</ymax></bndbox>
+  </object>
+</annotation>

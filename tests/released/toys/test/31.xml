@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>133</xmin><ymin>7</ymin><xmax>185</xmax><ymax>59</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>23</xmin><ymin>97</ymin><xmax>84</xmax><ymax>158</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>38</xmin><ymin>8</ymin><xmax>90</xmax><ymax>60</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,19 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>35</xmin><ymin>92</ymin><xmax>93</xmax><ymax>150</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>147</xmin><ymin>7</ymin><xmax>202</xmax><ymax>62</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>13</xmin><ymin>6</ymin><xmax>71</xmax><ymax>64</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>135</xmin><ymin>95</ymin><xmax>194</xmax><ymax>154</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>58</xmin><ymin>72</ymin><xmax>122</xmax><ymax>136</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>32</xmin><ymin>10</ymin><xmax>92</xmax><ymax>70</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>150</xmin><ymin>94</ymin><xmax>205</xmax><ymax>149</ymax></bndbox>
+  </object>
+</annotation>

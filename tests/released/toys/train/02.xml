@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>146</xmin><ymin>10</ymin><xmax>195</xmax><ymax>59</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>135</xmin><ymin>88</ymin><xmax>191</xmax><ymax>144</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>41</xmin><ymin>8</ymin><xmax>96</xmax><ymax>63</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,11 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>12</xmin><ymin>95</ymin><xmax>70</xmax><ymax>153</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>39</xmin><ymin>8</ymin><xmax>98</xmax><ymax>67</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,19 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>133</xmin><ymin>89</ymin><xmax>189</xmax><ymax>145</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>16</xmin><ymin>5</ymin><xmax>71</xmax><ymax>60</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>145</xmin><ymin>6</ymin><xmax>202</xmax><ymax>63</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>136</xmin><ymin>91</ymin><xmax>192</xmax><ymax>147</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>132</xmin><ymin>95</ymin><xmax>197</xmax><ymax>160</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>18</xmin><ymin>97</ymin><xmax>74</xmax><ymax>153</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>22</xmin><ymin>12</ymin><xmax>84</xmax><ymax>74</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>127</xmin><ymin>90</ymin><xmax>186</xmax><ymax>149</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>132</xmin><ymin>6</ymin><xmax>181</xmax><ymax>55</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>28</xmin><ymin>7</ymin><xmax>84</xmax><ymax>63</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>116</xmin><ymin>6</ymin><xmax>167</xmax><ymax>57</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>41</xmin><ymin>88</ymin><xmax>96</xmax><ymax>143</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>120</xmin><ymin>92</ymin><xmax>181</xmax><ymax>153</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>118</xmin><ymin>15</ymin><xmax>173</xmax><ymax>70</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>39</xmin><ymin>93</ymin><xmax>88</xmax><ymax>142</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>131</xmin><ymin>88</ymin><xmax>183</xmax><ymax>140</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>34</xmin><ymin>5</ymin><xmax>99</xmax><ymax>70</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>140</xmin><ymin>90</ymin><xmax>192</xmax><ymax>142</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>137</xmin><ymin>12</ymin><xmax>194</xmax><ymax>69</ymax></bndbox>
+  </object>
+</annotation>

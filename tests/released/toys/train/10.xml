@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>136</xmin><ymin>95</ymin><xmax>190</xmax><ymax>149</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>12</xmin><ymin>14</ymin><xmax>69</xmax><ymax>71</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>16</xmin><ymin>87</ymin><xmax>79</xmax><ymax>150</ymax></bndbox>
+  </object>
+</annotation>

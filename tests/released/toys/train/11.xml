@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>40</xmin><ymin>5</ymin><xmax>93</xmax><ymax>58</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>120</xmin><ymin>10</ymin><xmax>183</xmax><ymax>73</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>149</xmin><ymin>91</ymin><xmax>199</xmax><ymax>141</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>29</xmin><ymin>11</ymin><xmax>87</xmax><ymax>69</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>5</xmin><ymin>96</ymin><xmax>56</xmax><ymax>147</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>136</xmin><ymin>7</ymin><xmax>191</xmax><ymax>62</ymax></bndbox>
+  </object>
+</annotation>

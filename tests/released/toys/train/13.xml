@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>7</xmin><ymin>7</ymin><xmax>69</xmax><ymax>69</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>9</xmin><ymin>91</ymin><xmax>72</xmax><ymax>154</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>143</xmin><ymin>13</ymin><xmax>197</xmax><ymax>67</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>8</xmin><ymin>93</ymin><xmax>71</xmax><ymax>156</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>150</xmin><ymin>15</ymin><xmax>205</xmax><ymax>70</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>123</xmin><ymin>87</ymin><xmax>174</xmax><ymax>138</ymax></bndbox>
+  </object>
+</annotation>

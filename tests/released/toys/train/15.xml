@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>38</xmin><ymin>96</ymin><xmax>87</xmax><ymax>145</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>17</xmin><ymin>6</ymin><xmax>69</xmax><ymax>58</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>134</xmin><ymin>9</ymin><xmax>189</xmax><ymax>64</ymax></bndbox>
+  </object>
+</annotation>

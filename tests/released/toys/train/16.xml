@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>12</xmin><ymin>91</ymin><xmax>75</xmax><ymax>154</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>38</xmin><ymin>15</ymin><xmax>91</xmax><ymax>68</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>122</xmin><ymin>7</ymin><xmax>182</xmax><ymax>67</ymax></bndbox>
+  </object>
+</annotation>

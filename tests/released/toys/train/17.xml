@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>151</xmin><ymin>5</ymin><xmax>211</xmax><ymax>65</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>34</xmin><ymin>97</ymin><xmax>98</xmax><ymax>161</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>138</xmin><ymin>95</ymin><xmax>200</xmax><ymax>157</ymax></bndbox>
+  </object>
+</annotation>

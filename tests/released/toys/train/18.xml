@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>136</xmin><ymin>10</ymin><xmax>195</xmax><ymax>69</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>136</xmin><ymin>96</ymin><xmax>187</xmax><ymax>147</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>7</xmin><ymin>9</ymin><xmax>57</xmax><ymax>59</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>35</xmin><ymin>8</ymin><xmax>87</xmax><ymax>60</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>134</xmin><ymin>89</ymin><xmax>184</xmax><ymax>139</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>119</xmin><ymin>9</ymin><xmax>184</xmax><ymax>74</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>136</xmin><ymin>92</ymin><xmax>200</xmax><ymax>156</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>35</xmin><ymin>6</ymin><xmax>87</xmax><ymax>58</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>142</xmin><ymin>5</ymin><xmax>206</xmax><ymax>69</ymax></bndbox>
+  </object>
+</annotation>

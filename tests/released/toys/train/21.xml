@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>17</xmin><ymin>90</ymin><xmax>68</xmax><ymax>141</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>139</xmin><ymin>87</ymin><xmax>189</xmax><ymax>137</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>30</xmin><ymin>13</ymin><xmax>82</xmax><ymax>65</ymax></bndbox>
+  </object>
+</annotation>

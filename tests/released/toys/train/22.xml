@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>129</xmin><ymin>9</ymin><xmax>189</xmax><ymax>69</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>32</xmin><ymin>8</ymin><xmax>86</xmax><ymax>62</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>12</xmin><ymin>88</ymin><xmax>72</xmax><ymax>148</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>140</xmin><ymin>91</ymin><xmax>204</xmax><ymax>155</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>117</xmin><ymin>8</ymin><xmax>172</xmax><ymax>63</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>11</xmin><ymin>90</ymin><xmax>64</xmax><ymax>143</ymax></bndbox>
+  </object>
+</annotation>

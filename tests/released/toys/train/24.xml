@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>38</xmin><ymin>94</ymin><xmax>100</xmax><ymax>156</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>146</xmin><ymin>94</ymin><xmax>205</xmax><ymax>153</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>39</xmin><ymin>14</ymin><xmax>94</xmax><ymax>69</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>14</xmin><ymin>9</ymin><xmax>79</xmax><ymax>74</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>139</xmin><ymin>14</ymin><xmax>192</xmax><ymax>67</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>145</xmin><ymin>88</ymin><xmax>203</xmax><ymax>146</ymax></bndbox>
+  </object>
+</annotation>

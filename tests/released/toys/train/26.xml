@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>115</xmin><ymin>12</ymin><xmax>173</xmax><ymax>70</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>15</xmin><ymin>89</ymin><xmax>74</xmax><ymax>148</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>138</xmin><ymin>95</ymin><xmax>201</xmax><ymax>158</ymax></bndbox>
+  </object>
+</annotation>

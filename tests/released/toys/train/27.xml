@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>224</width><height>168</height></size>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>133</xmin><ymin>13</ymin><xmax>188</xmax><ymax>68</ymax></bndbox>
+  </object>
+  <object>
+    <name>toy</name>
+    <bndbox><xmin>145</xmin><ymin>93</ymin><xmax>207</xmax><ymax>155</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>6</xmin><ymin>97</ymin><xmax>62</xmax><ymax>153</ymax></bndbox>
+  </object>
+</annotation>
