@@ -26,13 +26,13 @@ from hdpm_core.base.settings import DpmSettings, Settings
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.evaluation.bootstrap import paired_gain
-from hdpm_core.evaluation.precision import Outcomes
-from hdpm_core.hierarchy.detector import Model
-from hdpm_core.runs.evaluating import outcomes_by_class
-from hdpm_core.runs.folder import Run
-from hdpm_core.runs.model_file import load_model
-from hdpm_core.runs.training import train
+from hdpm_core.detector.model import Model
+from hdpm_core.evaluation.scoring import matches_by_class
+from hdpm_core.io.model_file import load_model
+from hdpm_core.io.run_folder import Run
+from hdpm_core.metrics.average_precision import Matches
+from hdpm_core.metrics.bootstrap import paired_gain
+from hdpm_core.training.runs import train
 
 CLASSES = {
     "voc-mini": ("bicycle", "cat", "diningtable"),
@@ -49,7 +49,7 @@ _PAPER_MODELS = {
     "M5": DpmSettings(ablation="all"),
 }
 
-Tested = dict[str, Outcomes]  # by class
+Tested = dict[str, Matches]  # by class
 
 
 def report(title: str, tested: Tested, baseline: Tested | None = None) -> None:
@@ -65,7 +65,7 @@ def report(title: str, tested: Tested, baseline: Tested | None = None) -> None:
         say(f"  gain, {name}: {gain} ({gain.interval})")
 
 
-def found_boxes(outcomes: Outcomes, threshold: float) -> tuple[set[tuple[int, int]], int]:
+def found_boxes(outcomes: Matches, threshold: float) -> tuple[set[tuple[int, int]], int]:
     """The true boxes that are hit at a threshold, and the number of false alarms."""
     shown = outcomes.scores >= threshold
     hit = shown & outcomes.hits
@@ -102,7 +102,7 @@ def default_run(name: str, features: str, keep: Path) -> tuple[Dataset, Run]:
 
 def against_root(title: str, run: Run, dataset: Dataset) -> tuple[Tested, Tested]:
     """The whole detector's outcomes, and its root's."""
-    root, tested = (outcomes_by_class(model, dataset) for model in (run.model.root_only(), run.model))
+    root, tested = (matches_by_class(model, dataset) for model in (run.model.root_only(), run.model))
     report(f"{title}, root", root)
     report(title, tested, root)
     return tested, root
@@ -127,7 +127,7 @@ def few(keep: Path) -> None:
         drawn = [images[i] for i in sorted(np.random.default_rng(draw).permutation(len(images))[:20])]
         settings = Settings.from_preset(features="dinov2")
         run = train(replace(dataset, images=tuple(drawn)), ["raccoon"], keep / f"few-{draw}", settings)
-        aps.append(outcomes_by_class(run.model, dataset)["raccoon"].curve.ap)
+        aps.append(matches_by_class(run.model, dataset)["raccoon"].curve.ap)
     say(f"20 images: {np.round(aps, 1)}, mean {np.mean(aps):.1f}")
 
 
@@ -139,7 +139,7 @@ def ablation(keep: Path) -> None:
         mistakes = draw_mistakes(clean, ["cat"], [], seed=seed, kinds=("shifted", "stray"), share=0.1)
         dataset = with_mistakes(clean, mistakes) if boxes == "wrong" else clean
         settings = Settings(max_depth=1, seed=seed, dpm=replace(_PAPER_MODELS[name], part_rounds=(6, 3)))
-        found = outcomes_by_class(
+        found = matches_by_class(
             train(dataset, ["cat"], keep / f"{boxes}-{name}-{seed}", settings).model, clean
         )
         report(f"  {name}, {boxes} boxes, seed {seed}", found)
@@ -158,29 +158,27 @@ def ablation(keep: Path) -> None:
 
 def parts(keep: Path) -> None:
     dataset, run = default_run("voc-mini", "hog", keep)
-    root = outcomes_by_class(run.model.root_only(), dataset)
+    root = matches_by_class(run.model.root_only(), dataset)
     for grouping in ("aspect", "random"):
-        report(
-            f"{grouping} groups", outcomes_by_class(regrouped(run, dataset, grouping, keep), dataset), root
-        )
+        report(f"{grouping} groups", matches_by_class(regrouped(run, dataset, grouping, keep), dataset), root)
     for title, model in around_small_node(run.model).items():
-        report(title, outcomes_by_class(model, dataset), root)
+        report(title, matches_by_class(model, dataset), root)
     flat = []
     for entry in run.model.classes:
         count = sum(len(node.dpm.components) for node in entry.nodes)
         say(f"{entry.name}: {count} components")
         flat += train(dataset, [entry.name], keep / f"flat-{entry.name}", flat_settings(count)).model.classes
-    report("one DPM of as many components", outcomes_by_class(Model(tuple(flat)), dataset), root)
+    report("one DPM of as many components", matches_by_class(Model(tuple(flat)), dataset), root)
 
 
 def trainval(voc: Path, keep: Path) -> None:
     training, testing = open_dataset(voc), open_dataset(VOC_MINI)
-    theirs = {name: outcomes_by_class(load_model(released(name)), testing)[name] for name in VOC_CLASSES}
+    theirs = {name: matches_by_class(load_model(released(name)), testing)[name] for name in VOC_CLASSES}
     report("released models", theirs)
     plain = train(training, VOC_CLASSES, keep / "trainval-plain", Settings(max_depth=1, dpm=_PLAIN))
-    report("plain DPM", outcomes_by_class(plain.model, testing), theirs)
+    report("plain DPM", matches_by_class(plain.model, testing), theirs)
     model = train(training, VOC_CLASSES, keep / "trainval-default").model
-    tested, root = outcomes_by_class(model, testing), outcomes_by_class(model.root_only(), testing)
+    tested, root = matches_by_class(model, testing), matches_by_class(model.root_only(), testing)
     report("default", tested, theirs)
     report("its root", root)
     report("default, against its root", tested, root)

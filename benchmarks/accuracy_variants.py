@@ -10,15 +10,15 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import DpmSettings, Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import content_digest
+from hdpm_core.detector.model import Model
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.hierarchy.detector import Model
 from hdpm_core.hierarchy.growth import Growth
 from hdpm_core.hierarchy.splitting import Splitter
 from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.hierarchy.tree import NodeKind, Tree
-from hdpm_core.runs.folder import Run
-from hdpm_core.runs.model_file import load_model, save_model
+from hdpm_core.io.model_file import load_model, save_model
+from hdpm_core.io.run_folder import Run
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def regrouped(run: Run, dataset: Dataset, grouping: str, keep: Path) -> Model:
         records, classes = dataset.training_images(), []
         contents = {record.name: content_digest(record) for record in records}
         for name, tree in run.trees.items():
-            cache = PyramidCache(run.model.extractor, cache_limit())
+            cache = PyramidCache(run.model.backbone, cache_limit())
             data = TrainingSet.gather(records, contents, name, run.settings, cache, like=tree)
             order = np.array([sample.box.height / sample.box.width for sample in data.samples])
             if grouping == "random":

@@ -16,11 +16,11 @@ from common import THREADS, Stopwatch, peak_gigabytes, say
 from PIL import Image
 
 from hdpm_core.base.workers import set_thread_count
-from hdpm_core.data.boxes import overlaps
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.hierarchy.detector import Detection
-from hdpm_core.runs.folder import load_run
+from hdpm_core.detector.model import Detection
+from hdpm_core.io.run_folder import load_run
+from hdpm_core.ops.boxes import box_iou
 
 PIXELS = 24e6
 IMAGES = {"enlarged": 10, "mosaic": 2}
@@ -59,7 +59,7 @@ def main(folder: str, kind: str) -> None:
         seconds.append(watch.seconds)
         processor_seconds.append(time.process_time() - start)
         expected, found = expected + len(boxes), found + len(large)
-        again += int((overlaps(boxes, large).max(axis=1, initial=0) >= 0.7).sum())
+        again += int((box_iou(boxes, large).max(axis=1, initial=0) >= 0.7).sum())
     say(f"{again} of {expected} boxes found again at an overlap of 0.7, among {found} detections")
     say(
         f"Median from file to boxes: {statistics.median(seconds):.2f} s, "

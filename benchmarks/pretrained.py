@@ -9,9 +9,9 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.features.dinov2 import Dinov2
-from hdpm_core.features.projection import Projection
 from hdpm_core.features.tokens import tokens_of
-from hdpm_core.runs.training import train
+from hdpm_core.features.whitening import PcaWhitening
+from hdpm_core.training.runs import train
 
 _TIMED_IMAGES = 20
 
@@ -24,10 +24,10 @@ def main() -> None:
 
     records = [record for record in dataset.training_images() if (record.width, record.height) == (500, 375)]
     images, seconds = [record.read() for record in records[:_TIMED_IMAGES]], []
-    extractor = Dinov2(Projection.fit([tokens_of(images[0], 1)], []))
+    backbone = Dinov2(PcaWhitening.fit([tokens_of(images[0], 1)], []))
     for image in images:
         with Stopwatch() as watch:
-            extractor.pyramid(image, 1, extractor.levels_per_octave)
+            backbone.pyramid(image, 1, backbone.levels_per_octave)
         seconds.append(watch.seconds)
     say(f"From the pixels of a 500×375 image to its pyramid: a median of {statistics.median(seconds):.2f} s")
 

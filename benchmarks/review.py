@@ -19,15 +19,15 @@ from hdpm_core.base.settings import PRESETS, Settings
 from hdpm_core.base.workers import parallel_map, set_thread_count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.evaluation.matching import Truth
-from hdpm_core.evaluation.precision import evaluate_detections
+from hdpm_core.detector.model import Model
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.store import Store
-from hdpm_core.hierarchy.detector import Model
+from hdpm_core.io.run_folder import Run
+from hdpm_core.metrics.average_precision import evaluate_detections
+from hdpm_core.metrics.matching import GroundTruth
 from hdpm_core.review.gathering import gather_evidence
 from hdpm_core.review.queue import LEAST_SUSPICION
-from hdpm_core.runs.folder import Run
-from hdpm_core.runs.training import train
+from hdpm_core.training.runs import train
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def measure_aps(model: Model, dataset: Dataset) -> dict[str, float]:
     for name in model.class_names:
         own = [[detection for detection in each if detection.class_name == name] for each in found]
         scored = [(np.array([d.box for d in each]), np.array([d.score for d in each])) for each in own]
-        aps[name] = evaluate_detections(scored, [Truth.of(record, name) for record in records]).ap
+        aps[name] = evaluate_detections(scored, [GroundTruth.of(record, name) for record in records]).ap
     return aps
 
 

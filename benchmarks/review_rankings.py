@@ -12,11 +12,11 @@ from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.hierarchy.training_set import positive_labels
 from hdpm_core.hierarchy.tree import ROOT_ID
+from hdpm_core.io.run_folder import Run
 from hdpm_core.review.evidence import Evidence
 from hdpm_core.review.odds import Odds, probability
 from hdpm_core.review.queue import Queue
 from hdpm_core.review.retraining import Retrainer
-from hdpm_core.runs.folder import Run
 
 _CANDIDATE_PROBABILITY = 0.1
 

@@ -13,7 +13,7 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.hierarchy.tree import Sample
-from hdpm_core.runs.training import train
+from hdpm_core.training.runs import train
 from hdpm_core.vsn.affinity import MIN_SHORTLIST, compute_affinity
 from hdpm_core.vsn.network import SimilarityNetwork
 

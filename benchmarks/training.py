@@ -20,11 +20,11 @@ from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.hierarchy.training_set import positive_labels
-from hdpm_core.runs.evaluating import evaluate
-from hdpm_core.runs.folder import Run
-from hdpm_core.runs.model_file import RUN_MODEL
-from hdpm_core.runs.training import train
+from hdpm_core.io.model_file import RUN_MODEL
+from hdpm_core.io.run_folder import Run
+from hdpm_core.training.runs import train
 
 ONE_DPM = Settings(max_depth=1)
 

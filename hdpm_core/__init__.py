@@ -15,15 +15,15 @@ _HOMES = {
     "Queue": "review.queue",
     "Settings": "base.settings",
     "Stopped": "base.errors",
-    "evaluate": "runs.evaluating",
+    "evaluate": "evaluation.scoring",
     "gather_evidence": "review.gathering",
-    "load_model": "runs.model_file",
-    "load_run": "runs.folder",
+    "load_model": "io.model_file",
+    "load_run": "io.run_folder",
     "open_dataset": "data.opening",
     "rank_outliers": "review.outliers",
     "read_image": "data.images",
-    "save_model": "runs.model_file",
-    "train": "runs.training",
+    "save_model": "io.model_file",
+    "train": "training.runs",
 }
 __all__ = list(_HOMES)
 

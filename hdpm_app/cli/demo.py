@@ -48,12 +48,12 @@ def _run_in_terminal(out: Path, overwrite: bool) -> None:
     from hdpm_core.data.images import read_image
     from hdpm_core.data.opening import open_dataset
     from hdpm_core.demo.dataset import draw_demo
+    from hdpm_core.evaluation.scoring import evaluate
+    from hdpm_core.io.model_file import load_model
     from hdpm_core.pictures.detections import draw_detection_sheet
     from hdpm_core.pictures.outliers import draw_outliers
     from hdpm_core.pictures.tree import draw_tree
     from hdpm_core.review.outliers import rank_outliers
-    from hdpm_core.runs.evaluating import evaluate
-    from hdpm_core.runs.model_file import load_model
 
     with monitored() as monitor:
         drawn = draw_demo(out / "dataset", monitor=monitor)

@@ -29,8 +29,8 @@ def evaluate(
     """Measure a model's average precision, in percent."""
     from hdpm_app.cli.opening import open_model
     from hdpm_core.data.opening import open_dataset
-    from hdpm_core.evaluation.bootstrap import paired_gain
-    from hdpm_core.runs.evaluating import outcomes_by_class
+    from hdpm_core.evaluation.scoring import matches_by_class
+    from hdpm_core.metrics.bootstrap import paired_gain
 
     model, rival = open_model(model_path), open_model(against) if against else None
     if rival and not set(map(class_key, model.class_names)) & set(map(class_key, rival.class_names)):
@@ -39,8 +39,8 @@ def evaluate(
         dataset = open_dataset(folder, monitor)
         for remark in dataset.edit_remarks(images := dataset.split(split)):
             note(remark)
-        found = outcomes_by_class(model.root_only() if root_only else model, dataset, split, monitor)
-        others = outcomes_by_class(rival, dataset, split, monitor) if rival else {}
+        found = matches_by_class(model.root_only() if root_only else model, dataset, split, monitor)
+        others = matches_by_class(rival, dataset, split, monitor) if rival else {}
     for path in filter(None, (model_path, against)):
         _warn_if_trained_on(path, images)
     baselines = {dataset.resolve_class(name): outcomes for name, outcomes in others.items()}
@@ -64,8 +64,8 @@ def evaluate(
 
 def _warn_if_trained_on(path: Path, images: Sequence["ImageRecord"]) -> None:
     """Training takes in the val split too, which is easily forgotten. Only a run knows its images."""
-    from hdpm_core.runs.folder import load_run
-    from hdpm_core.runs.provenance import count_trained_on, provenance
+    from hdpm_core.evaluation.provenance import count_trained_on, provenance
+    from hdpm_core.io.run_folder import load_run
 
     with suppress(HdpmError):
         samples = [sample for tree in load_run(path).trees.values() for sample in tree.samples]

@@ -15,9 +15,9 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.events import NodeDone, TreeEvent
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, node_title, short_title
-from hdpm_core.runs.folder import Run
-from hdpm_core.runs.recorder import OtherRun
-from hdpm_core.runs.training import train
+from hdpm_core.io.run_folder import Run
+from hdpm_core.training.checkpoints import OtherRun
+from hdpm_core.training.runs import train
 
 _STEPS = 1000
 

@@ -23,7 +23,7 @@ from hdpm_core.data.images import find_images, read_image
 from hdpm_core.export.findings import Finding, Photo, Results
 
 if TYPE_CHECKING:
-    from hdpm_core.hierarchy.detector import Detection, Model
+    from hdpm_core.detector.model import Detection, Model
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.features.weights import weights_ready
 
 if TYPE_CHECKING:
-    from hdpm_core.evaluation.bootstrap import Gain
-    from hdpm_core.hierarchy.detector import Model
+    from hdpm_core.detector.model import Model
+    from hdpm_core.evaluation.assessment import Assessment, Contender, Scan
     from hdpm_core.hierarchy.tree import Tree
-    from hdpm_core.runs.assessing import Assessment, Contender, Scan
+    from hdpm_core.metrics.bootstrap import Gain
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.tree import Sample
 
 if TYPE_CHECKING:
-    from hdpm_core.runs.folder import Run
+    from hdpm_core.io.run_folder import Run
 
 Landmarks = dict[str, str]  # the paths of a few images, by their fingerprints
 _LANDMARKS = 16

@@ -18,7 +18,7 @@ from hdpm_core.data.editing.proposals import Proposal, doubt
 from hdpm_core.data.editing.verdicts import Labelling
 
 if TYPE_CHECKING:
-    from hdpm_core.hierarchy.detector import Detection, Model
+    from hdpm_core.detector.model import Detection, Model
 
 _SHARE_OF_THRESHOLD = 0.5  # a wrong proposal costs one key, and a missing one a drawing
 _Unfinished = tuple[ImageRecord, dict[str, str]]  # with the dataset's spelling of each class to look for

@@ -11,7 +11,7 @@ from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.dataset import SAME_SUGGESTION, Dataset, ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
-from hdpm_core.dpm.fates import ablation_counts
+from hdpm_core.dpm.training.ablation import ablation_counts
 from hdpm_core.hierarchy.tree import Node, Sample, Tree, node_title
 from hdpm_core.review.suspects import Kind, Suspect
 
@@ -182,7 +182,7 @@ def _identity(case: Suspect | Ablation) -> str | tuple[str, Box]:
 def _ablations(tree: Tree, node: Node) -> Iterable[Ablation]:
     if (fit := node.fit) is None:
         return
-    dropped, rounds = ablation_counts(fit.fates, len(tree.samples))
+    dropped, rounds = ablation_counts(fit.sample_log, len(tree.samples))
     typical = tuple(tree.samples[e] for e in node.members if e not in fit.ablated)[:_TYPICAL_SHOWN]
     for index in sorted(fit.ablated, key=lambda index: (fit.fitted_margins[index], index)):
         reason = (

@@ -15,7 +15,7 @@ from hdpm_core.features.weights import weights_ready
 from hdpm_core.hierarchy.tree import Node, Tree
 
 if TYPE_CHECKING:
-    from hdpm_core.runs.folder import Run
+    from hdpm_core.io.run_folder import Run
 
 
 class Reviewing(QObject):

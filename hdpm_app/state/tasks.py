@@ -13,24 +13,23 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.demo.dataset import draw_demo
+from hdpm_core.evaluation.assessment import Contender, Scan
+from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.export.exporting import export_detections
-from hdpm_core.hierarchy.lookalikes import Lookalikes
+from hdpm_core.io.model_file import load_model, save_model
+from hdpm_core.io.run_folder import Run, is_run, load_run, read_header, read_projection
 from hdpm_core.pictures.filters import filter_pictures
 from hdpm_core.report.page import write_report
 from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
 from hdpm_core.review.evidence import load_evidence
 from hdpm_core.review.gathering import gather_evidence
 from hdpm_core.review.queue import Queue
-from hdpm_core.runs.assessing import Contender, Scan
-from hdpm_core.runs.evaluating import evaluate
-from hdpm_core.runs.folder import Run, is_run, load_run, read_header, read_projection
-from hdpm_core.runs.model_file import load_model, save_model
-from hdpm_core.runs.training import train
+from hdpm_core.training.runs import train
 
 __all__ = [
     "Contender",
-    "Lookalikes",
     "Queue",
+    "SimilarExamples",
     "compare_runs",
     "draw_demo",
     "evaluate",

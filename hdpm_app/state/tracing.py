@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hdpm_core.data.boxes import overlaps
 from hdpm_core.data.dataset import Dataset, Label
 from hdpm_core.hierarchy.tree import Sample, Tree
+from hdpm_core.ops.boxes import box_iou
 
 _LEAST_OVERLAP = 0.25
 
@@ -20,7 +20,7 @@ def trace(samples: Sequence[Sample], labels: Sequence[Label], class_name: str) -
     """
     if not samples or not labels:
         return {}
-    closeness = overlaps(np.array([each.box for each in samples]), np.array([each.box for each in labels]))
+    closeness = box_iou(np.array([each.box for each in samples]), np.array([each.box for each in labels]))
     pairs = []
     for row, sample in enumerate(samples):
         for column, label in enumerate(labels):

@@ -19,9 +19,9 @@ from hdpm_core.hierarchy.events import ClassSkipped, NodeDone, NodeStarted, Roun
 from hdpm_core.hierarchy.tree import Tree
 
 if TYPE_CHECKING:
-    from hdpm_core.evaluation.precision import PrecisionRecall
-    from hdpm_core.hierarchy.detector import Model
-    from hdpm_core.runs.folder import Run
+    from hdpm_core.detector.model import Model
+    from hdpm_core.io.run_folder import Run
+    from hdpm_core.metrics.average_precision import PrecisionRecall
 
 
 class Training(QObject):

@@ -6,6 +6,7 @@ file or a full disk. So we keep its driver and give it a storage of our own.
 
 import hashlib
 import pickle
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -84,12 +85,18 @@ def _checksum(content: bytes) -> bytes:
 
 @cache
 def _build_digest() -> bytes:
-    """Of all that shapes the machine code: Numba, the files that hold kernels, and their constants."""
+    """Of all that shapes the machine code: Numba, and the kernels' sources."""
     core = Path(__file__).parents[1]
-    constants = {core / "base/vectors.py", core / "dpm/model.py", core / "dpm/packing.py"}
     digest = hashlib.sha256(numba.__version__.encode())
-    for path in sorted(core.rglob("*.py")):
-        source = path.read_bytes()
-        if b"@kernel" in source or path in constants:
-            digest.update(source)
+    for path in kernel_sources(core):
+        digest.update(path.read_bytes())
     return digest.digest()
+
+
+def kernel_sources(package: Path) -> list[Path]:
+    """The files that hold kernels, and those that they import from, whose constants are compiled in."""
+    texts = {path: path.read_text("utf-8") for path in package.rglob("*.py")}
+    holders = {path: text for path, text in texts.items() if "\n@kernel" in text}
+    modules = re.findall(rf"^from {package.name}\.([\w.]+) import", "".join(holders.values()), re.MULTILINE)
+    imported = {package / f"{module.replace('.', '/')}.py" for module in modules}
+    return sorted(holders.keys() | (imported & texts.keys()))

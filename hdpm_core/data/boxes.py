@@ -5,8 +5,6 @@ VOC counts pixels from 1 and includes both ends. `from_voc` and `to_voc` convert
 
 from typing import NamedTuple
 
-import numpy as np
-
 
 class Box(NamedTuple):
     x0: float
@@ -37,27 +35,8 @@ class Box(NamedTuple):
         return self.width * self.height
 
 
-def areas(boxes: np.ndarray) -> np.ndarray:
-    """Areas (n,) of boxes (n, 4)."""
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
-
-
-def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union (n, m) of boxes (n, 4) with boxes (m, 4)."""
-    shared = _shared_areas(first, second)
-    return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12)
-
-
 def overlap(first: Box, second: Box) -> float:
-    """Intersection over union."""
-    return float(overlaps(np.array([first], dtype=float), np.array([second], dtype=float))[0, 0])
-
-
-def covered_shares(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The share (n, m) of each of the boxes (n, 4) that each of the boxes (m, 4) covers."""
-    return _shared_areas(first, second) / np.maximum(areas(first)[:, None], 1e-12)
-
-
-def _shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    return sides.clip(min=0).prod(axis=2)
+    """The IoU of two boxes. For arrays of boxes, see `ops/boxes.py`."""
+    width = max(min(first.x1, second.x1) - max(first.x0, second.x0), 0)
+    shared = width * max(min(first.y1, second.y1) - max(first.y0, second.y0), 0)
+    return shared / max(first.area + second.area - shared, 1e-12)

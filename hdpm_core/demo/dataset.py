@@ -14,7 +14,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
 from hdpm_core.demo.fish import COMMON_LOOK, LOOKS
 from hdpm_core.demo.props import DISTRACTORS
-from hdpm_core.demo.scene import Scene, Scenery
+from hdpm_core.demo.scene import DemoScene, Scenery
 from hdpm_core.demo.shapes import render
 
 CLASS_NAME = "fish"
@@ -137,7 +137,7 @@ def _plan_split(split: _Split, rng: np.random.Generator) -> list[_Plan]:
 
 
 def _paint(plan: _Plan, scenery: Scenery, rng: np.random.Generator) -> tuple[Image.Image, list[Box]]:
-    scene = Scene(IMAGE_SIZE, scenery, rng)
+    scene = DemoScene(IMAGE_SIZE, scenery, rng)
     fish = [render(LOOKS[look](rng), rng.uniform(*_FISH_SIZES)) for look in plan.looks]
     boxes = [scene.add_swimmer(sprite) for sprite in fish]
     if plan.mistake == _OPEN_WATER:

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
-from hdpm_core.data.boxes import Box, overlaps
+from hdpm_core.data.boxes import Box
 from hdpm_core.demo.props import PLANTS, REEF, Drawing
 from hdpm_core.demo.shapes import WHITE, Colour, hsv, mix, render
+from hdpm_core.ops.boxes import box_iou
 
 _VARIANTS = 8
 _PLACING_TRIES = 60
@@ -30,7 +31,7 @@ class Scenery:
         return Scenery(variants(PLANTS), variants(REEF))
 
 
-class Scene:
+class DemoScene:
     """Starts as water and sea bed. Add swimmers, then `finish` it."""
 
     def __init__(self, size: tuple[int, int], scenery: Scenery, rng: Generator) -> None:
@@ -49,7 +50,7 @@ class Scene:
         room = np.array(self._image.size) - (width, height)
         corners = self._rng.integers(2, room - 1, (_PLACING_TRIES, 2))
         places = np.hstack([corners, corners + np.array([width, height])])
-        crowding = overlaps(places, np.array(self._taken).reshape(-1, 4)).sum(axis=1)
+        crowding = box_iou(places, np.array(self._taken).reshape(-1, 4)).sum(axis=1)
         self._taken.append(Box(*places[crowding.argmin()].tolist()))
         return self._taken[-1]
 

@@ -1,1 +1,1 @@
-"""One Deformable Part Model: how it scores and how it is trained."""
+"""One Deformable Part Model, and its sliding-window search."""

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdpm_core.dpm.box_regression import regressed_boxes
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import PackedComponent
-from hdpm_core.dpm.refinement import refined
-from hdpm_core.dpm.regression import regressed_boxes
 from hdpm_core.dpm.search import Query, search
-from hdpm_core.dpm.suppression import suppress
-from hdpm_core.dpm.voting import vote_and_rank
-from hdpm_core.features.pyramid import Extractor, Pyramid
+from hdpm_core.features.pyramid import Backbone, Pyramid
+from hdpm_core.head.refinement import refine_boxes
+from hdpm_core.ops.box_voting import vote_and_nms
+from hdpm_core.ops.nms import nms
 
 _FEWEST_CANDIDATES = 5000  # per component; large images get more, so that the limit is not felt
 _SHARPNESS = 10  # a window's vote falls by a factor of e for each tenth of a margin
@@ -27,18 +27,18 @@ class Found(NamedTuple):
     windows: np.ndarray  # (n,) the WINDOW record that leads each
 
 
-def find_by_suppression(
+def find_by_nms(
     pyramid: Pyramid,
     dpm: Dpm,
     packed: list[PackedComponent],
     min_margin: float,
-    most_covered: float,
+    nms_threshold: float,
     *,
     box_regression: bool = True,
 ) -> Found:
     """As in voc-release5, each object is its best window."""
     windows, boxes = _candidates(pyramid, dpm, packed, min_margin, box_regression, peaks_only=False)
-    kept = suppress(boxes, windows["score"], most_covered)
+    kept = nms(boxes, windows["score"], nms_threshold)
     return Found(boxes[kept], windows["score"][kept], windows[kept])
 
 
@@ -46,9 +46,9 @@ def find_by_vote(
     pyramid: Pyramid,
     dpm: Dpm,
     packed: list[PackedComponent],
-    extractor: Extractor,
+    backbone: Backbone,
     min_margin: float,
-    most_covered: float,
+    nms_threshold: float,
     *,
     box_regression: bool = True,
 ) -> Found:
@@ -59,13 +59,15 @@ def find_by_vote(
     windows, boxes = _candidates(pyramid, dpm, packed, min_margin, box_regression, peaks_only=True)
     scores, sharpness = windows["score"], float(_SHARPNESS)
     if dpm.refiner:
-        fits, trust = np.zeros(len(boxes)), extractor.refiner_trust
+        fits, trust = np.zeros(len(boxes)), backbone.box_head_weight
         likely = scores > _LIKELY_MARGIN
-        objects = len(suppress(boxes[likely], scores[likely], most_covered))
+        objects = len(nms(boxes[likely], scores[likely], nms_threshold))
         best = slice(max(_FEWEST_REFINED, _REFINED_PER_LIKELY * objects))
-        boxes[best], fits[best] = refined(dpm.refiner, boxes[best], pyramid, extractor, move=box_regression)
+        boxes[best], fits[best] = refine_boxes(
+            dpm.refiner, boxes[best], pyramid, backbone, move=box_regression
+        )
         scores, sharpness = (1 - trust) * scores + trust * (fits - 1), sharpness / (1 - trust)
-    leaders, boxes, log_weights = vote_and_rank(boxes, sharpness * scores, most_covered)
+    leaders, boxes, log_weights = vote_and_nms(boxes, sharpness * scores, nms_threshold)
     return Found(boxes, log_weights / sharpness, windows[leaders])
 
 

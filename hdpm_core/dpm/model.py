@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.dpm.refiner import Refiner
+from hdpm_core.head.box_head import BoxHead
 
 MAX_PARTS = 8
 MAX_SHIFT = 4  # how far a part may move from its anchor, in cells of its own level
-MOST_COVERED = 0.5  # the share of a box that a better one may cover before it is suppressed, as a rule
+LOWEST_MARGIN = -1.1  # training pushes the background to -1, so little is found below this
 _LONGEST_SIDE = 64  # cells
 _LARGEST_WEIGHT = 1e9
 
@@ -22,7 +22,7 @@ class Component:
     anchors: np.ndarray  # (parts, 2): x, y of each part from the root's corner, in part cells
     deformation: np.ndarray  # (parts, 4): the costs of dx², dx, dy², dy
     offsets: np.ndarray  # (2,): the bias for a root in its finest octave, and in any later one
-    box_regression: np.ndarray | None = None  # (2, terms, 4): as it is and mirrored; see `regression.py`
+    box_regression: np.ndarray | None = None  # (2, terms, 4): as it is and mirrored; see `box_regression.py`
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -57,9 +57,9 @@ class Component:
 @dataclass(frozen=True, eq=False)
 class Dpm:
     components: tuple[Component, ...]
-    refiner: Refiner | None = None  # the nodes of a class share their root's
+    refiner: BoxHead | None = None  # the nodes of a class share their root's
 
-    def with_refiner(self, refiner: Refiner | None) -> "Dpm":
+    def with_refiner(self, refiner: BoxHead | None) -> "Dpm":
         return Dpm(self.components, refiner)
 
     def check(self, channels: int) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hdpm_core.base.vectors import BLOCK_CHANNELS, BYTE_LIMIT, LANES
 from hdpm_core.dpm.model import MAX_PARTS, MAX_SHIFT, Component, Dpm
-from hdpm_core.features.pyramid import Extractor
+from hdpm_core.features.pyramid import Backbone
 
 # Roots step two part cells at a time, so deformation is needed at every second cell only. One more tap
 # than the range of shifts lets lanes with even and odd anchors share that grid.
@@ -42,9 +42,9 @@ class PackedComponent(NamedTuple):
     overhang: tuple[int, int]  # x, y: the size of the model's largest root; a root may leave by half of this
 
 
-def mirrored(filters: np.ndarray, extractor: Extractor) -> np.ndarray:
+def mirrored(filters: np.ndarray, backbone: Backbone) -> np.ndarray:
     """Filters or features (…, rows, columns, channels) as seen in a mirror."""
-    return filters[..., ::-1, extractor.mirror]
+    return filters[..., ::-1, backbone.mirror]
 
 
 def both_anchors(component: Component) -> np.ndarray:
@@ -54,26 +54,26 @@ def both_anchors(component: Component) -> np.ndarray:
     return anchors
 
 
-def pack(dpm: Dpm, extractor: Extractor, *, exact: bool = False) -> list[PackedComponent]:
+def pack(dpm: Dpm, backbone: Backbone, *, exact: bool = False) -> list[PackedComponent]:
     """Pack for pyramids of floats if `exact`, otherwise for pyramids of bytes."""
     overhang = max(c.shape[1] for c in dpm.components), max(c.shape[0] for c in dpm.components)
-    return [_pack_component(component, extractor, overhang, exact) for component in dpm.components]
+    return [_pack_component(component, backbone, overhang, exact) for component in dpm.components]
 
 
 def _pack_component(
-    component: Component, extractor: Extractor, overhang: tuple[int, int], exact: bool
+    component: Component, backbone: Backbone, overhang: tuple[int, int], exact: bool
 ) -> PackedComponent:
-    tiles, origins = _cut_into_tiles(np.stack([component.root, mirrored(component.root, extractor)]))
-    parts = np.stack([component.parts, mirrored(component.parts, extractor)])
+    tiles, origins = _cut_into_tiles(np.stack([component.root, mirrored(component.root, backbone)]))
+    parts = np.stack([component.parts, mirrored(component.parts, backbone)])
     return PackedComponent(
-        root_tiles=_bank(tiles, origins, extractor, exact),
-        parts=_bank(parts, both_anchors(component), extractor, exact),
+        root_tiles=_bank(tiles, origins, backbone, exact),
+        parts=_bank(parts, both_anchors(component), backbone, exact),
         part_count=len(component.parts),
         shift_scores=_shift_scores(component),
         offsets=component.offsets.astype(np.float32),
         rows=component.shape[0],
         columns=component.shape[1],
-        context=extractor.context,
+        context=backbone.context,
         overhang=overhang,
     )
 
@@ -98,16 +98,16 @@ def _in_lanes(values: np.ndarray, dtype: type) -> np.ndarray:
     return lanes.reshape(LANES, *values.shape[2:])
 
 
-def _bank(filters: np.ndarray, origins: np.ndarray, extractor: Extractor, exact: bool) -> Bank:
+def _bank(filters: np.ndarray, origins: np.ndarray, backbone: Backbone, exact: bool) -> Bank:
     weights = _in_lanes(filters, np.float32)
     _, rows, columns, channels = weights.shape
     padding = np.eye(channels, dtype=np.float32)[-1]
     gains = np.ones(LANES, np.float32)
     if not exact:
-        weights = weights * extractor.byte_steps
+        weights = weights * backbone.byte_steps
         gains = np.abs(weights).max(axis=(1, 2, 3)).clip(min=1e-20) / BYTE_LIMIT
         weights = np.rint(weights / gains[:, None, None, None]).astype(np.int8, order="C")
-        padding = np.rint(padding / extractor.byte_steps).astype(np.uint8)
+        padding = np.rint(padding / backbone.byte_steps).astype(np.uint8)
     outside = ((weights * padding.astype(np.float32)).sum(axis=(1, 2, 3)) * gains).astype(np.float32)
 
     blocks = channels // BLOCK_CHANNELS

@@ -29,13 +29,13 @@ WINDOW = np.dtype(
 
 class Query(NamedTuple):
     """The `limit` best windows of each component that score above `min_score`, and whose greatest overlap
-    with `boxes` (n, 4) lies within `min_overlap` and `max_overlap`."""
+    with `boxes` (n, 4) lies within `min_iou` and `max_iou`."""
 
     min_score: float
     limit: int
     boxes: np.ndarray = np.empty((0, 4))
-    min_overlap: float = 0.0
-    max_overlap: float = 1.0
+    min_iou: float = 0.0
+    max_iou: float = 1.0
     peaks_only: bool = False  # pass over a window if one of its eight neighbours scores higher
 
 
@@ -80,7 +80,7 @@ def _window(
 
 
 @kernel
-def _greatest_overlap(window: tuple[float, ...], boxes: np.ndarray) -> float:
+def _greatest_iou(window: tuple[float, ...], boxes: np.ndarray) -> float:
     greatest, area = 0.0, (window[2] - window[0]) * (window[3] - window[1])
     for i in range(len(boxes)):
         width = min(window[2], boxes[i, 2]) - max(window[0], boxes[i, 0])
@@ -107,12 +107,12 @@ def _root_positions(
         left = top = -context - 1
         right = geometry.levels[level, 2] + context + 1 - size[0]
         bottom = geometry.levels[level, 1] + context + 1 - size[1]
-    if query.min_overlap > 0:
+    if query.min_iou > 0:
         x0, y0, x1, y1 = right + 1, bottom + 1, left - 1, top - 1
         for y in range(top, bottom + 1):
             for x in range(left, right + 1):
                 window = _window(x + border, y + border, size, context, step, image)
-                if _greatest_overlap(window, query.boxes) >= query.min_overlap:
+                if _greatest_iou(window, query.boxes) >= query.min_iou:
                     x0, y0, x1, y1 = min(x0, x), min(y0, y), max(x1, x), max(y1, y)
         left, top, right, bottom = x0, y0, x1, y1
     return left, top, right - left + 1, bottom - top + 1
@@ -188,7 +188,7 @@ def _search(
                     box = _window(left + x + border, top + y + border, size, component.context, step, image)
                     if box[2] <= box[0] or box[3] <= box[1]:
                         continue
-                    if not query.min_overlap <= _greatest_overlap(box, query.boxes) <= query.max_overlap:
+                    if not query.min_iou <= _greatest_iou(box, query.boxes) <= query.max_iou:
                         continue
                     slot = count if count < len(out) else heap[0]
                     window = out[slot]

@@ -1,1 +1,1 @@
-"""Matching detections to truth, average precision and calibration."""
+"""A model's accuracy on a dataset: mAP, what each node adds, and its false positives and negatives."""

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.data.boxes import Box, overlaps
+from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.evaluation.matching import MIN_OVERLAP, Truth
-from hdpm_core.evaluation.precision import Outcomes
+from hdpm_core.metrics.average_precision import Matches
+from hdpm_core.metrics.matching import MIN_IOU, GroundTruth
+from hdpm_core.ops.boxes import box_iou
 
 _TOUCHING = 0.1  # intersection over union from which a detection is taken to mean an object
 
@@ -21,24 +22,24 @@ class Mistake:
     cause: str
 
 
-def false_alarms(
-    outcomes: Outcomes, images: Sequence[ImageRecord], class_name: str, threshold: float
+def false_positives(
+    matches: Matches, images: Sequence[ImageRecord], class_name: str, threshold: float
 ) -> list[Mistake]:
     """The surest first."""
     mistakes = []
-    for index in np.flatnonzero(~outcomes.hits & (outcomes.scores >= threshold)):
-        image, box = images[outcomes.images[index]], Box(*outcomes.boxes[index].tolist())
-        mistakes.append(Mistake(image, box, float(outcomes.scores[index]), _cause(box, image, class_name)))
+    for index in np.flatnonzero(~matches.hits & (matches.scores >= threshold)):
+        image, box = images[matches.images[index]], Box(*matches.boxes[index].tolist())
+        mistakes.append(Mistake(image, box, float(matches.scores[index]), _cause(box, image, class_name)))
     return mistakes
 
 
-def misses(
-    outcomes: Outcomes, images: Sequence[ImageRecord], truths: Sequence[Truth], threshold: float
+def false_negatives(
+    matches: Matches, images: Sequence[ImageRecord], truths: Sequence[GroundTruth], threshold: float
 ) -> list[Mistake]:
     """The lowest scoring first, and of those never found, the largest."""
-    hits = outcomes.hits
-    claims = zip(outcomes.images[hits].tolist(), outcomes.targets[hits].tolist(), strict=True)
-    scores = dict(zip(claims, outcomes.scores[hits].tolist(), strict=True))
+    hits = matches.hits
+    claims = zip(matches.images[hits].tolist(), matches.targets[hits].tolist(), strict=True)
+    scores = dict(zip(claims, matches.scores[hits].tolist(), strict=True))
     mistakes = []
     for index, (image, truth) in enumerate(zip(images, truths, strict=True)):
         for target in np.flatnonzero(~truth.ignored).tolist():
@@ -51,9 +52,9 @@ def misses(
 
 def _cause(box: Box, image: ImageRecord, class_name: str) -> str:
     labels = [label for label in image.labels if label.usable]
-    shares = overlaps(np.array([box]), np.array([label.box for label in labels]).reshape(-1, 4))[0]
+    shares = box_iou(np.array([box]), np.array([label.box for label in labels]).reshape(-1, 4))[0]
     own = shares[[label.class_name == class_name for label in labels]].max(initial=0) if labels else 0
-    if own >= MIN_OVERLAP:
+    if own >= MIN_IOU:
         return "found twice"
     if own >= _TOUCHING:
         return "badly placed"

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hdpm_core.data.boxes import Box
-from hdpm_core.hierarchy.detector import Detection
+from hdpm_core.detector.model import Detection
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Feature extractors, the pyramid and its cache."""
+"""Backbones, their feature pyramids and the cache."""

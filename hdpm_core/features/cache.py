@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hdpm_core.features.pyramid import Extractor, Pyramid
+from hdpm_core.features.pyramid import Backbone, Pyramid
 from hdpm_core.features.store import Store
 
 _LAYOUT = 1  # raise it when features or the file layout change
@@ -16,8 +16,8 @@ _HEADER = 5  # int64 values: levels, levels an octave, border, width, height
 class PyramidCache:
     """One job's pyramids, within `limit` bytes for the whole cache."""
 
-    def __init__(self, extractor: Extractor, limit: int) -> None:
-        self.extractor, self.store = extractor, Store(limit)
+    def __init__(self, backbone: Backbone, limit: int) -> None:
+        self.backbone, self.store = backbone, Store(limit)
         # The last few that could not be kept, since the boxes of one image ask for its pyramid in a row.
         self._recent: deque[tuple[Path, Pyramid]] = deque(maxlen=2)
 
@@ -25,15 +25,15 @@ class PyramidCache:
         self, content: str, scale: float, read_image: Callable[[], np.ndarray]
     ) -> Callable[[], Pyramid]:
         """A function that gives an image's pyramid. `content` is a digest of what `read_image` returns."""
-        per_octave = self.extractor.levels_per_octave
-        path = self.store.claim(f"{_LAYOUT} {self.extractor.key} {per_octave} {scale!r} {content}")
+        per_octave = self.backbone.levels_per_octave
+        path = self.store.claim(f"{_LAYOUT} {self.backbone.key} {per_octave} {scale!r} {content}")
 
         def load() -> Pyramid:
             if (data := self.store.read(path)) is not None:
-                return _from_bytes(data, self.extractor.channels)
+                return _from_bytes(data, self.backbone.channels)
             if (recent := dict(self._recent.copy()).get(path)) is not None:
                 return recent
-            pyramid = self.extractor.pyramid(read_image(), scale, per_octave, store=self.store)
+            pyramid = self.backbone.pyramid(read_image(), scale, per_octave, store=self.store)
             if not self.store.write(path, _as_arrays(pyramid)):
                 self._recent.append((path, pyramid))
             return pyramid

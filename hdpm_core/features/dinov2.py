@@ -6,11 +6,11 @@ import numpy as np
 
 from hdpm_core.base.kernels import kernel
 from hdpm_core.base.vectors import BYTE_LIMIT
-from hdpm_core.features.projection import Projection
 from hdpm_core.features.pyramid import Pyramid, level_table
 from hdpm_core.features.store import Store
 from hdpm_core.features.tokens import tokens_of
 from hdpm_core.features.weights import PATCH
+from hdpm_core.features.whitening import PcaWhitening
 
 _FINEST = 2 ** (2 / 3)  # cells across a token on the finest level
 _FEWEST_CELLS = 3  # along the image's longer side, on the last level
@@ -25,9 +25,9 @@ class Dinov2:
     levels_per_octave = 3
     root_cells = (16, 25)
     context = 1
-    refiner_trust = 0.85
+    box_head_weight = 0.85
 
-    def __init__(self, projection: Projection) -> None:
+    def __init__(self, projection: PcaWhitening) -> None:
         self._projection = projection
         self.key = f"dinov2 {projection.digest}"
         self.channels = projection.channels

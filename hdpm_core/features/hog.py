@@ -27,7 +27,7 @@ class Hog:
     levels_per_octave = 5  # for detection too: with windows voting, ten levels are no more accurate
     root_cells = (16, 78)  # images are enlarged, where they can be, to suit the most
     context = 0
-    refiner_trust = 0.3
+    box_head_weight = 0.3
     channels = CHANNELS
     mirror = np.array([*((9 - np.arange(18)) % 18), *(18 + (9 - np.arange(9)) % 9), 29, 30, 27, 28, 31])
     byte_steps = (np.repeat([0.4, 0.8, 1.0], [27, 4, 1]) / BYTE_LIMIT).astype(np.float32)

@@ -17,7 +17,7 @@ class Pyramid:
     Levels are stored without padding.
     """
 
-    cells: np.ndarray  # (cells of all levels, channels): float32, or uint8 in units of `Extractor.byte_steps`
+    cells: np.ndarray  # (cells of all levels, channels): float32, or uint8 in units of `Backbone.byte_steps`
     levels: np.ndarray  # (levels, 3) int64: first cell, rows, columns
     cell_pixels: np.ndarray  # (levels,) float64
     per_octave: int
@@ -35,7 +35,7 @@ class Pyramid:
         return (misfits + 100 * (self.levels[:, 1] * self.levels[:, 2] == 0)).argmin(axis=1)
 
 
-class Extractor(Hashable, Protocol):
+class Backbone(Hashable, Protocol):
     """A kind of feature. The last channel is 0 inside the image, and 1 in the padding around it."""
 
     key: str  # tells its pyramids apart from others in the cache
@@ -43,7 +43,7 @@ class Extractor(Hashable, Protocol):
     levels_per_octave: int  # for new models
     root_cells: tuple[int, int]  # the least and the most area of a root's window
     context: int  # cells around its window that a root looks at too
-    refiner_trust: float  # the refiner's share in a score, below 1
+    box_head_weight: float  # the refiner's share in a score, below 1
     channels: int  # a multiple of `vectors.BLOCK_CHANNELS`
     mirror: np.ndarray  # (channels,): where each channel goes when the image is mirrored
     byte_steps: np.ndarray  # (channels,): the value of one step of a feature stored as a byte

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hdpm_core.ops.tiling import MOST_PIXELS
+
 _ROOT_PIXELS = 70  # the side of a square as large as the largest root
 _FINDABLE = 0.9  # an image is enlarged until four in five boxes are at least this share of that side
 _MARGIN = 0.6  # objects are looked for down to this share of the smallest that training saw
 _SMALL_OBJECT = 0.1  # a class whose typical object spans less of the picture is never scanned reduced
 _PRETRAINED_PIXELS = 36  # four in five boxes should span this, some two and a half tokens
 _MOST_ENLARGED = 4
-MOST_PIXELS = 16e6  # bounds the memory of one pyramid
 _MOST_PIXELS_IN_TILES = 128e6  # bounds the wait for one image
 
 
@@ -51,7 +52,7 @@ class ScanScale:
         return min(self.in_tiles(width, height, zoom), math.sqrt(MOST_PIXELS) / math.sqrt(width * height))
 
     def in_tiles(self, width: int, height: int, zoom: float = 1.0) -> float:
-        """For an image that may be cut up; see `tiles.py`."""
+        """For an image that may be cut up; see `ops/tiling.py`."""
         side = math.sqrt(width * height)
         reduces = self.side < math.sqrt(MOST_PIXELS)
         wanted = min(self.largest, self.side / side) if reduces else self.largest

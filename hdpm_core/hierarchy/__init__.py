@@ -1,1 +1,1 @@
-"""The tree of sub-categories: its growth, the selection of nodes and the final detector."""
+"""The tree of sub-categories: its growth, and the selection and fusion of its nodes."""

@@ -7,17 +7,17 @@ import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
-from hdpm_core.dpm.fates import borrowing_all_but
-from hdpm_core.dpm.latent import FITTED_OVERLAP, FOUND_OVERLAP, best_windows
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
-from hdpm_core.dpm.recipe import adapt_dpm, follow_root, train_dpm
-from hdpm_core.dpm.trainer import Job, OnRound
-from hdpm_core.evaluation.calibration import Calibration
-from hdpm_core.hierarchy.curriculum import dpm_settings, learnt_samples
+from hdpm_core.dpm.training.ablation import borrowing_all_but
+from hdpm_core.dpm.training.latent import FITTED_IOU, FOUND_IOU, best_windows
+from hdpm_core.dpm.training.recipe import adapt_dpm, follow_root, train_dpm
+from hdpm_core.dpm.training.trainer import DpmJob, OnRound
+from hdpm_core.hierarchy.node_config import dpm_settings, learnt_samples
 from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, Tree
 from hdpm_core.hierarchy.validation import Validation
+from hdpm_core.metrics.calibration import Calibration
 
 _UPDATE_ROUNDS = (2, 1)  # for a stale node
 _REFIT_ROUNDS = (0, 3)
@@ -32,9 +32,9 @@ _USUAL_SHARE_WEIGHT = 5  # as many held-out members as it takes to outweigh the 
 
 class Fitter:
     def __init__(self, data: TrainingSet, settings: Settings, monitor: Monitor) -> None:
-        self.validation = Validation(data.validation, data.most_covered)
+        self.validation = Validation(data.validation, data.nms_threshold)
         self._data, self._settings, self._monitor = data, settings, monitor
-        self._extractor = data.extractor
+        self._backbone = data.backbone
 
     def fit(self, node: Node, tree: Tree, on_round: OnRound) -> NodeFit:
         """Train anew, or on from the node's stale model. A node that inherits starts from the root anyway."""
@@ -44,7 +44,7 @@ class Fitter:
             trained = train_dpm(job)
         else:
             trained = adapt_dpm(job, node.fit.dpm, _UPDATE_ROUNDS)
-        detections = self.validation.scan(trained.dpm, self._extractor, self._monitor)
+        detections = self.validation.scan(trained.dpm, self._backbone, self._monitor)
         parent = tree.nodes[node.parent_id].fit if node.parent_id else None
 
         suspects = np.argsort(root.fitted_margins, kind="stable")[:_SUSPECTS].tolist() if root else []
@@ -59,7 +59,7 @@ class Fitter:
             detections,
             margins[0],
             margins[1],
-            borrowing_all_but(trained.fates, node.members),
+            borrowing_all_but(trained.sample_log, node.members),
         )
 
     def refit(self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound) -> Dpm:
@@ -77,18 +77,18 @@ class Fitter:
         """A fit from before corrections, measured against the new labels. `kept` renumbers its samples."""
         margins = self._margins(fit.dpm, new)
         margins[:, list(kept.values())] = np.stack([fit.found_margins, fit.fitted_margins])[:, list(kept)]
-        fates = fit.fates[np.isin(fit.fates["sample"], list(kept))]
-        fates["sample"] = [kept[sample] for sample in fates["sample"].tolist()]
+        sample_log = fit.sample_log[np.isin(fit.sample_log["sample"], list(kept))]
+        sample_log["sample"] = [kept[sample] for sample in sample_log["sample"].tolist()]
         measures = self._calibrate(fit.detections, parent)
-        return NodeFit(fit.dpm, *measures, fit.detections, margins[0], margins[1], fates, fit.stale)
+        return NodeFit(fit.dpm, *measures, fit.detections, margins[0], margins[1], sample_log, fit.stale)
 
     def _job(
         self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound, *, with_held_out: bool = False
-    ) -> Job:
-        return Job(
+    ) -> DpmJob:
+        return DpmJob(
             positives=self._data.trained_on(learnt_samples(node, tree), with_held_out=with_held_out),
             negative_scenes=self._data.negative_scenes(with_held_out=with_held_out),
-            extractor=self._extractor,
+            backbone=self._backbone,
             settings=dpm_settings(node, self._settings),
             seed=[self._settings.seed, *node.id.encode()],  # so that no node depends on the order of training
             monitor=self._monitor,
@@ -117,14 +117,14 @@ class Fitter:
 
     def _margins(self, dpm: Dpm, samples: Sequence[int]) -> np.ndarray:
         """Found and fitted margins (2, all samples), which are -inf but for these samples."""
-        packed = pack(dpm, self._extractor)
+        packed = pack(dpm, self._backbone)
 
         def best_scores(sample: int) -> list[float]:
             positive = self._data.positives[sample]
             pyramid = positive.scene.pyramid()
             return [
                 best_windows(pyramid, packed, positive.box, overlap)["score"].max(initial=-np.inf)
-                for overlap in (FOUND_OVERLAP, FITTED_OVERLAP)
+                for overlap in (FOUND_IOU, FITTED_IOU)
             ]
 
         margins = np.full((2, len(self._data.samples)), -np.inf, np.float32)

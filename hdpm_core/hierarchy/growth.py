@@ -7,25 +7,25 @@ import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
-from hdpm_core.dpm.fates import Stage
 from hdpm_core.dpm.model import Dpm
-from hdpm_core.dpm.trainer import OnRound
-from hdpm_core.evaluation.calibration import Calibration
+from hdpm_core.dpm.training.ablation import Stage
+from hdpm_core.dpm.training.trainer import OnRound
 from hdpm_core.hierarchy import events
-from hdpm_core.hierarchy.detector import ClassModel, NodeModel
+from hdpm_core.hierarchy.class_model import ClassModel, NodeModel
 from hdpm_core.hierarchy.fitting import Fitter
 from hdpm_core.hierarchy.progress import share_done
 from hdpm_core.hierarchy.selection import select_nodes
 from hdpm_core.hierarchy.splitting import MOST_NODES, Splitter
 from hdpm_core.hierarchy.training_set import TrainingSet
-from hdpm_core.hierarchy.transplant import transplant
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Tree
+from hdpm_core.hierarchy.warm_start import warm_start
+from hdpm_core.metrics.calibration import Calibration
 
 _STAGE_NAMES = {
     Stage.WARPED_ROOTS: "Learning shapes",
     Stage.ROOT_MIXTURE: "Refining shapes",
     Stage.PARTS: "Learning parts",
-    Stage.REFINER: "Learning to fit boxes",
+    Stage.BOX_HEAD: "Learning to fit boxes",
 }
 _REFIT_STAGE = "Adding the held-out examples"
 _UNVALIDATED_THRESHOLD = 0.3
@@ -55,7 +55,7 @@ class Growth:
 
     def start_from(self, earlier: Tree) -> None:
         """Take over a tree that was grown before some labels were corrected."""
-        self.tree = transplant(earlier, self._data, self._fitter, will_refit=self._will_refit)
+        self.tree = warm_start(earlier, self._data, self._fitter, will_refit=self._will_refit)
         self._report(events.TreeStarted)
 
     def grow(self) -> ClassModel:
@@ -116,8 +116,8 @@ class Growth:
             self.tree.class_name,
             nodes,
             self._data.scale,
-            self._data.extractor.levels_per_octave,
-            self._data.most_covered,
+            self._data.backbone.levels_per_octave,
+            self._data.nms_threshold,
             threshold,
             self._operating_point([ROOT_ID])[0],
             vote_calibration,
@@ -147,7 +147,7 @@ class Growth:
 
     def _round_reporter(self, node: Node) -> OnRound:
         def report(stage: Stage, number: int, rounds: int, objective: float) -> None:
-            name = _REFIT_STAGE if self.tree.selection and stage != Stage.REFINER else _STAGE_NAMES[stage]
+            name = _REFIT_STAGE if self.tree.selection and stage != Stage.BOX_HEAD else _STAGE_NAMES[stage]
             self._done = max(self._done, share_done(self.tree, self._settings, node.id, number / rounds))
             self._report(events.RoundDone, node.id, name, number, rounds, objective)
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
-from hdpm_core.evaluation.bootstrap import resampled_aps
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeKind, Selection, Tree
 from hdpm_core.hierarchy.validation import Validation
+from hdpm_core.metrics.bootstrap import resampled_aps
 
 _RESAMPLES = 200
 # The share of resampled validation sets on which adding a node must help, or dropping one must.

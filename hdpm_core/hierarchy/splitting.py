@@ -8,9 +8,9 @@ import numpy as np
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.dpm.model import Dpm
-from hdpm_core.dpm.sampling import sample_grids
-from hdpm_core.features.pyramid import Extractor
-from hdpm_core.hierarchy.curriculum import SMALL_ROOT_SHARE
+from hdpm_core.features.pyramid import Backbone
+from hdpm_core.features.roi_align import roi_align
+from hdpm_core.hierarchy.node_config import SMALL_ROOT_SHARE
 from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Sample
 from hdpm_core.vsn.grid_affinity import GRID, QUALITY_PER_CLUSTER, grid_affinity
@@ -55,8 +55,8 @@ class Splitter:
         """Of the root's tail, if they are enough to train and a root can be made that much smaller."""
         if not self._settings.small_node or node.id != f"{ROOT_ID}.{NodeKind.TAIL}":
             return []
-        extractor = self._data.extractor
-        if SMALL_ROOT_SHARE * _fewest_cells(root, extractor) < extractor.root_cells[0]:
+        backbone = self._data.backbone
+        if SMALL_ROOT_SHARE * _fewest_cells(root, backbone) < backbone.root_cells[0]:
             return []
         small = [member for member in node.members if is_small(member, self._data, root)]
         return small if is_trainable(small, self._data.samples) else []
@@ -75,10 +75,10 @@ def similarity_network(
 
     def describe(sample: int) -> np.ndarray:
         positive = data.positives[sample]
-        return sample_grids(positive.scene.pyramid(), positive.box[None], GRID, data.extractor)
+        return roi_align(positive.scene.pyramid(), positive.box[None], GRID, data.backbone)
 
     grids = np.concatenate(list(monitor.map(describe, samples, "Describing boxes")))
-    return SimilarityNetwork(grid_affinity(grids, data.extractor.mirror, monitor), QUALITY_PER_CLUSTER)
+    return SimilarityNetwork(grid_affinity(grids, data.backbone.mirror, monitor), QUALITY_PER_CLUSTER)
 
 
 def is_trainable(members: Sequence[int], samples: Sequence[Sample]) -> bool:
@@ -87,12 +87,12 @@ def is_trainable(members: Sequence[int], samples: Sequence[Sample]) -> bool:
 
 def is_small(sample: int, data: TrainingSet, root: Dpm) -> bool:
     """Whether a box, as it is scanned, is smaller than any window of the root's."""
-    cells = data.samples[sample].box.area * (data.positives[sample].scene.scale / data.extractor.cell) ** 2
-    return cells < _fewest_cells(root, data.extractor)
+    cells = data.samples[sample].box.area * (data.positives[sample].scene.scale / data.backbone.cell) ** 2
+    return cells < _fewest_cells(root, data.backbone)
 
 
-def _fewest_cells(dpm: Dpm, extractor: Extractor) -> int:
-    border = 2 * extractor.context
+def _fewest_cells(dpm: Dpm, backbone: Backbone) -> int:
+    border = 2 * backbone.context
     return min((c.shape[0] - border) * (c.shape[1] - border) for c in dpm.components)
 
 

@@ -11,13 +11,13 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.digests import content_digest
-from hdpm_core.dpm.scenes import Positive, Scene
-from hdpm_core.dpm.suppression import tolerated_cover
-from hdpm_core.evaluation.matching import Truth
+from hdpm_core.dpm.training.scenes import Positive, Scene
 from hdpm_core.features.cache import PyramidCache
-from hdpm_core.features.pyramid import Extractor
+from hdpm_core.features.pyramid import Backbone
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.tree import Sample, Tree
+from hdpm_core.metrics.matching import GroundTruth
+from hdpm_core.ops.nms import nms_threshold_for
 
 FEWEST_BOXES = 3
 _FEWEST_IMAGES_TO_SPLIT = 8  # a class in fewer images needs them all for training
@@ -32,19 +32,19 @@ _MOST_VALIDATION_IMAGES = 400  # with the class, and as many without
 class TrainingImage:
     record: ImageRecord
     scene: Scene
-    truth: Truth
+    truth: GroundTruth
     held_out: bool
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    extractor: Extractor
+    backbone: Backbone
     scale: ScanScale
     images: tuple[TrainingImage, ...]
     samples: tuple[Sample, ...]
     positives: tuple[Positive, ...]  # the same boxes as `samples`
     validation_images: tuple[str, ...]  # digests of the held-out image files
-    most_covered: float  # for suppression
+    nms_threshold: float  # for suppression
     left_out: int  # images beyond the limits
 
     @staticmethod
@@ -79,7 +79,7 @@ class TrainingSet:
         samples: list[Sample] = []
         images, positives = [], []
         for record in records:
-            truth, factor = Truth.of(record, class_name), scale.of(record.width, record.height)
+            truth, factor = GroundTruth.of(record, class_name), scale.of(record.width, record.height)
             pyramid = cache.loader(
                 f"{contents[record.name]} {record.upright}",
                 factor,
@@ -103,13 +103,13 @@ class TrainingSet:
                 )
         validation = tuple(contents[image.record.name] for image in images if image.held_out)
         return TrainingSet(
-            cache.extractor,
+            cache.backbone,
             scale,
             tuple(images),
             tuple(samples),
             tuple(positives),
             validation,
-            tolerated_cover(image.truth.boxes[~image.truth.ignored] for image in images),
+            nms_threshold_for(image.truth.boxes[~image.truth.ignored] for image in images),
             available - len(records),
         )
 

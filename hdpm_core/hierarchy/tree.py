@@ -9,10 +9,10 @@ import numpy as np
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop, read_image
-from hdpm_core.dpm.fates import Fate, ablation_counts
 from hdpm_core.dpm.model import Dpm
-from hdpm_core.evaluation.calibration import Calibration
+from hdpm_core.dpm.training.ablation import SampleStatus, ablation_counts
 from hdpm_core.features.scale import FULL_SIZE, ScanScale
+from hdpm_core.metrics.calibration import Calibration
 
 ROOT_ID = "root"
 
@@ -58,19 +58,19 @@ class NodeFit:
     # For every sample of the tree, less whatever it gained by being trained on; -inf where unknown:
     found_margins: np.ndarray  # the best score of a window that would count as a hit
     fitted_margins: np.ndarray  # the best score of a window that fits the box closely
-    fates: np.ndarray  # FATE_RECORD rows
+    sample_log: np.ndarray  # SAMPLE_LOG_RECORD rows
     stale: bool = False  # trained before the labels were corrected, and due to be trained on
 
     @cached_property
     def ablated(self) -> frozenset[int]:
         """The samples that were dropped in most of the selective rounds."""
-        dropped, rounds = ablation_counts(self.fates, len(self.found_margins))
+        dropped, rounds = ablation_counts(self.sample_log, len(self.found_margins))
         return frozenset(np.flatnonzero(2 * dropped > rounds).tolist())
 
     @cached_property
     def borrowed(self) -> frozenset[int]:
         """The samples that a component or a node other than their own took."""
-        return frozenset(self.fates["sample"][self.fates["fate"] == Fate.BORROWED].tolist())
+        return frozenset(self.sample_log["sample"][self.sample_log["fate"] == SampleStatus.BORROWED].tolist())
 
 
 @dataclass(frozen=True, eq=False)

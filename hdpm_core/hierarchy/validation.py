@@ -6,32 +6,31 @@ import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.dpm.detection import find_by_vote
-from hdpm_core.dpm.model import Dpm
+from hdpm_core.dpm.model import LOWEST_MARGIN, Dpm
 from hdpm_core.dpm.packing import pack
-from hdpm_core.evaluation.matching import IGNORED, match
-from hdpm_core.evaluation.precision import PrecisionRecall
-from hdpm_core.features.pyramid import Extractor
-from hdpm_core.hierarchy.detector import LOWEST_MARGIN
-from hdpm_core.hierarchy.pooling import pool_by_surest, pool_by_vote
+from hdpm_core.features.pyramid import Backbone
+from hdpm_core.hierarchy.fusion import fuse_by_max, fuse_by_vote
 from hdpm_core.hierarchy.training_set import TrainingImage
 from hdpm_core.hierarchy.tree import VALIDATION_RECORD, NodeFit
+from hdpm_core.metrics.average_precision import PrecisionRecall
+from hdpm_core.metrics.matching import IGNORED, match
 
 # A detection that counts. `image` indexes the validation images.
 OUTCOME = np.dtype([("image", np.int32), ("score", np.float64), ("hit", np.bool_)])
 
 
 class Validation:
-    def __init__(self, images: Sequence[TrainingImage], most_covered: float) -> None:
-        self._images, self._most_covered = images, most_covered
+    def __init__(self, images: Sequence[TrainingImage], nms_threshold: float) -> None:
+        self._images, self._most_covered = images, nms_threshold
         self.positives = np.array([image.truth.positives for image in images], np.int64)
 
-    def scan(self, dpm: Dpm, extractor: Extractor, monitor: Monitor) -> np.ndarray:
+    def scan(self, dpm: Dpm, backbone: Backbone, monitor: Monitor) -> np.ndarray:
         """VALIDATION_RECORD rows, image by image and best first."""
-        packed = pack(dpm, extractor)
+        packed = pack(dpm, backbone)
 
         def scan_image(index: int) -> np.ndarray:
             found = find_by_vote(
-                self._images[index].scene.pyramid(), dpm, packed, extractor, LOWEST_MARGIN, self._most_covered
+                self._images[index].scene.pyramid(), dpm, packed, backbone, LOWEST_MARGIN, self._most_covered
             )
             rows = np.zeros(len(found.scores), VALIDATION_RECORD)
             rows["image"], rows["box"] = index, found.boxes
@@ -48,7 +47,7 @@ class Validation:
 
     def outcomes_together(self, fits: Sequence[NodeFit], joint_vote: bool) -> np.ndarray:
         """OUTCOME rows of the nodes' pooled detections. A joint vote's scores are not yet probabilities."""
-        pool = pool_by_vote if joint_vote else pool_by_surest
+        pool = fuse_by_vote if joint_vote else fuse_by_max
         per_node = [
             [
                 (part["box"], part["score"] if joint_vote else fit.calibration.probability(part["score"]))

@@ -7,18 +7,18 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop_frame, read_image
-from hdpm_core.dpm.examples import as_weights, window_examples
-from hdpm_core.dpm.fates import Fate
-from hdpm_core.dpm.latent import FITTED_OVERLAP, best_windows
+from hdpm_core.dpm.box_regression import filter_boxes
 from hdpm_core.dpm.model import Component, Dpm
 from hdpm_core.dpm.packing import pack
-from hdpm_core.dpm.regression import filter_boxes
+from hdpm_core.dpm.training.ablation import SampleStatus
+from hdpm_core.dpm.training.examples import as_weights, window_examples
+from hdpm_core.dpm.training.latent import FITTED_IOU, best_windows
+from hdpm_core.features.backbones import backbone_for
 from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.extractors import extractor_for
-from hdpm_core.features.projection import Projection
-from hdpm_core.features.pyramid import Extractor
+from hdpm_core.features.pyramid import Backbone
 from hdpm_core.features.store import Store
 from hdpm_core.features.weights import weights_ready
+from hdpm_core.features.whitening import PcaWhitening
 from hdpm_core.hierarchy.tree import NodeFit, Sample, Tree
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -28,7 +28,9 @@ _OUTLINE = 110
 _DIMMEST = 0.12
 
 
-def filter_pictures(tree: Tree, fit: NodeFit, projection: Projection | None, monitor: Monitor) -> list[Pair]:
+def filter_pictures(
+    tree: Tree, fit: NodeFit, projection: PcaWhitening | None, monitor: Monitor
+) -> list[Pair]:
     """With HOG, the strokes of the root and of the parts.
 
     Pretrained channels cannot be drawn, so there it is the component's best example, as it is and lit by what
@@ -38,15 +40,15 @@ def filter_pictures(tree: Tree, fit: NodeFit, projection: Projection | None, mon
         return [_strokes(component) for component in fit.dpm.components]
     if not weights_ready():
         return []
-    extractor, store = extractor_for(projection), Store(cache_limit())
-    kept = fit.fates[fit.fates["fate"] != Fate.ABLATED]
+    backbone, store = backbone_for(projection), Store(cache_limit())
+    kept = fit.sample_log[fit.sample_log["fate"] != SampleStatus.ABLATED]
 
     def draw(index: int) -> Pair | None:
         own = kept[kept["component"] == index]
         if len(own) == 0:
             return None
         best = own[np.lexsort([own["score"], own["round"]])[-1]]
-        return _lit_example(tree, tree.samples[best["sample"]], fit.dpm.components[index], extractor, store)
+        return _lit_example(tree, tree.samples[best["sample"]], fit.dpm.components[index], backbone, store)
 
     return [pair for pair in monitor.map(draw, range(len(fit.dpm.components))) if pair]
 
@@ -80,20 +82,19 @@ def _as_grey(picture: np.ndarray) -> np.ndarray:
 
 
 def _lit_example(
-    tree: Tree, sample: Sample, component: Component, extractor: Extractor, store: Store
+    tree: Tree, sample: Sample, component: Component, backbone: Backbone, store: Store
 ) -> Pair | None:
     try:
         image = read_image(sample.path, upright=sample.upright)
     except HdpmError:
         return None
     height, width = image.shape[:2]
-    pyramid = extractor.pyramid(image, tree.scale.of(width, height), extractor.levels_per_octave, store=store)
-    window = best_windows(pyramid, pack(Dpm((component,)), extractor), np.array(sample.box), FITTED_OVERLAP)
+    pyramid = backbone.pyramid(image, tree.scale.of(width, height), backbone.levels_per_octave, store=store)
+    window = best_windows(pyramid, pack(Dpm((component,)), backbone), np.array(sample.box), FITTED_IOU)
     if len(window) == 0:
         return None
     terms = (
-        window_examples(window, component, pyramid, extractor).cells[0]
-        * as_weights(component, extractor).cells
+        window_examples(window, component, pyramid, backbone).cells[0] * as_weights(component, backbone).cells
     )
     evidence = terms[: component.root.size].reshape(component.root.shape)[..., :-1].sum(axis=2)
     evidence = evidence[:, ::-1] if window["mirrored"][0] else evidence

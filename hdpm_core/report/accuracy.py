@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.evaluation.calibration import score_text
+from hdpm_core.evaluation.assessment import Assessment
 from hdpm_core.evaluation.mistakes import Mistake
-from hdpm_core.evaluation.precision import PrecisionRecall
 from hdpm_core.hierarchy.tree import node_title
+from hdpm_core.metrics.average_precision import PrecisionRecall
+from hdpm_core.metrics.calibration import score_text
 from hdpm_core.report.gallery import Subject, captioned
 from hdpm_core.report.markup import remark, table, tag
-from hdpm_core.runs.assessing import Assessment
 
 _MISTAKES_SHOWN = 12
 _LEFT, _TOP, _WIDTH, _HEIGHT = 52, 12, 400, 260  # of the plot within its picture
@@ -44,8 +44,8 @@ def accuracy(assessment: Assessment, monitor: Monitor) -> Iterator[Element]:
         ),
     )
     yield tag("div", _plot(assessment), words, class_="beside")
-    yield from _mistakes("False alarms", assessment.false_alarms, assessment.calibrated, monitor)
-    yield from _mistakes("Misses", assessment.misses, assessment.calibrated, monitor)
+    yield from _mistakes("False alarms", assessment.false_positives, assessment.calibrated, monitor)
+    yield from _mistakes("Misses", assessment.false_negatives, assessment.calibrated, monitor)
 
 
 def _mistakes(

@@ -10,12 +10,12 @@ from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.files import atomic_write
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.evaluation.assessment import Assessment, Scan, assess, scan
+from hdpm_core.evaluation.scoring import scored_images
+from hdpm_core.io.run_folder import Run
 from hdpm_core.report.accuracy import accuracy
 from hdpm_core.report.hierarchy import outliers, sub_categories
 from hdpm_core.report.markup import remark, table, tag
-from hdpm_core.runs.assessing import Assessment, Scan, assess, scan
-from hdpm_core.runs.evaluating import scored_images
-from hdpm_core.runs.folder import Run
 
 
 def write_report(

@@ -8,12 +8,12 @@ from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.data.digests import content_digests, data_digest
-from hdpm_core.hierarchy.curriculum import learnt_samples
+from hdpm_core.hierarchy.node_config import learnt_samples
 from hdpm_core.hierarchy.training_set import positive_labels
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.hierarchy.validation import Validation
+from hdpm_core.io.run_folder import Run, is_run, load_run, read_header
 from hdpm_core.review.retraining import Retrainer
-from hdpm_core.runs.folder import Run, is_run, load_run, read_header
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _validation_ap(
             dpm = retrainer.train(node, own, training, lambda *_: None, root)
             root = root or dpm
             fits.append(replace(node.fit, detections=retrainer.scan(dpm, unseen)))
-    validation = Validation(unseen, data.most_covered)
+    validation = Validation(unseen, data.nms_threshold)
     return validation.curve(validation.outcomes_together(fits, run.settings.joint_vote)).ap
 
 

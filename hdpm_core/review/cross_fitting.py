@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from hdpm_core.base.events import Progress
-from hdpm_core.dpm.fates import Stage
-from hdpm_core.dpm.scenes import Scene
-from hdpm_core.evaluation.matching import IGNORED, match
+from hdpm_core.dpm.training.ablation import Stage
+from hdpm_core.dpm.training.scenes import Scene
 from hdpm_core.hierarchy.training_set import TrainingImage
 from hdpm_core.hierarchy.tree import ROOT_ID
+from hdpm_core.metrics.matching import IGNORED, match
 from hdpm_core.review.evidence import DETECTION, LABEL, OTHER, ClassEvidence
 from hdpm_core.review.retraining import Retrainer
 

@@ -6,9 +6,10 @@ from itertools import compress
 
 import numpy as np
 
-from hdpm_core.data.boxes import Box, covered_shares, overlap, overlaps
+from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.evaluation.matching import MIN_OVERLAP
+from hdpm_core.metrics.matching import MIN_IOU
+from hdpm_core.ops.boxes import box_ioa, box_iou
 from hdpm_core.review.odds import PRIOR, of_misplacement, omission, probability
 from hdpm_core.review.sightings import Find, Sighting, shared_most
 from hdpm_core.review.suspects import Kind
@@ -80,7 +81,7 @@ def _duplicates(seen: Sighting, record: ImageRecord) -> Iterator[Doubt]:
         (label for label in record.labels if label.class_name == seen.class_name), key=margin, reverse=True
     )
     boxes = _boxes(labels)
-    for label, fit in zip(labels, np.tril(overlaps(boxes, boxes), -1).max(axis=1, initial=0), strict=True):
+    for label, fit in zip(labels, np.tril(box_iou(boxes, boxes), -1).max(axis=1, initial=0), strict=True):
         if fit >= _SAME_OBJECT:
             log_odds = float(np.interp(fit, (_SAME_OBJECT, 1), (PRIOR, 5)))
             reason = f"Another “{seen.class_name}” box overlaps this one by {fit:.0%}."
@@ -112,10 +113,10 @@ def _missing(seen: Sighting, others: list[Label], record: ImageRecord) -> Iterat
         return
     found = _boxes(seen.strays)
     is_free = (
-        (overlaps(found, _boxes(seen.labels)).max(axis=1, initial=0) < MIN_OVERLAP)
-        & (overlaps(found, _boxes(others)).max(axis=1, initial=0) < _SAME_OBJECT)
+        (box_iou(found, _boxes(seen.labels)).max(axis=1, initial=0) < MIN_IOU)
+        & (box_iou(found, _boxes(others)).max(axis=1, initial=0) < _SAME_OBJECT)
         # A difficult box may stand for a crowd.
-        & (covered_shares(found, _boxes([each for each in seen.labels if each.ignored])) <= 0.5).all(axis=1)
+        & (box_ioa(found, _boxes([each for each in seen.labels if each.ignored])) <= 0.5).all(axis=1)
     )
     for find in compress(seen.strays, is_free):
         if not record.is_dismissed(seen.class_name, find.box):

@@ -9,8 +9,8 @@ import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.hierarchy.tree import ROOT_ID
-from hdpm_core.runs.archive import check_format, explaining, read_archive, write_archive
-from hdpm_core.runs.folder import Run, class_folder, read_header
+from hdpm_core.io.archive import check_format, explaining, read_archive, write_archive
+from hdpm_core.io.run_folder import Run, class_folder, read_header
 
 _FILE, _FORMAT, _VERSION = "review.evidence", "HDPM evidence", 1
 

@@ -5,11 +5,11 @@ from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.training_set import require_boxes
+from hdpm_core.io.run_folder import Run
 from hdpm_core.review.cross_fitting import cross_fit
 from hdpm_core.review.evidence import Evidence, read_evidence, trained_classes, write_evidence
 from hdpm_core.review.kinship import add_kinship
 from hdpm_core.review.retraining import Retrainer
-from hdpm_core.runs.folder import Run
 
 
 def gather_evidence(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdpm_core.dpm.fates import ablation_counts
+from hdpm_core.dpm.training.ablation import ablation_counts
 from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN, similarity_network
 from hdpm_core.hierarchy.tree import ROOT_ID, NodeKind
 from hdpm_core.review.evidence import ClassEvidence
@@ -19,8 +19,8 @@ def add_kinship(evidence: ClassEvidence, retrainer: Retrainer) -> None:
     labels, tree = evidence.labels, retrainer.tree
     in_tree = {(sample.image, sample.box): index for index, sample in enumerate(tree.samples)}
     samples = np.array([in_tree.get((sample.image, sample.box), -1) for sample in retrainer.data.samples])
-    fates = np.concatenate([node.fit.fates for node in tree.nodes.values() if node.fit is not None])
-    ablated, rounds = ablation_counts(fates, len(tree.samples))[:, samples]
+    sample_log = np.concatenate([node.fit.sample_log for node in tree.nodes.values() if node.fit is not None])
+    ablated, rounds = ablation_counts(sample_log, len(tree.samples))[:, samples]
     labels["ablated"] = np.where((samples >= 0) & (rounds > 0), ablated / rounds.clip(min=1), np.nan)
 
     reached = np.flatnonzero(np.isfinite(labels["margin"]))

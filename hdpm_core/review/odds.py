@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hdpm_core.data.boxes import areas, covered_shares, overlaps
-from hdpm_core.evaluation.calibration import Calibration
+from hdpm_core.metrics.calibration import Calibration
+from hdpm_core.ops.boxes import box_area, box_ioa, box_iou
 from hdpm_core.review.evidence import ClassEvidence
 
 PRIOR = float(np.log(0.05))  # of each kind of mistake
@@ -31,7 +31,7 @@ class Odds:
         self.emptiness = _emptiness(evidence.labels, gauge)  # for each label, without the prior
         self.likeness = _likeness(evidence, gauge)  # for each box of another class, without the prior
         self.slack = _slack(evidence, self.of_objects)  # for each label: a factor on its overlaps
-        sizes = np.log(areas(evidence.labels["box"])) / 2
+        sizes = np.log(box_area(evidence.labels["box"])) / 2
         self._usual_size, self._spread = np.median(sizes), max(float(_spread(sizes)), _LEAST_SPREAD)
 
     def of_size(self, area: float) -> float:
@@ -70,7 +70,7 @@ def _object_odds(evidence: ClassEvidence) -> np.ndarray:
     found, known = evidence.detections, evidence.hits >= 0
     usual = Calibration.fit(found["score"][known], evidence.hits[known], _USUAL_DETECTIONS)
     log_odds = np.empty(len(found))
-    inside = _greatest(covered_shares, found, evidence.others) > _INSIDE
+    inside = _greatest(box_ioa, found, evidence.others) > _INSIDE
     for group in (inside, ~inside):
         calibration = Calibration.fit(found["score"][group & known], evidence.hits[group & known], usual)
         log_odds[group] = _log_odds(calibration, found["score"][group])
@@ -155,7 +155,7 @@ def _spread(values: np.ndarray) -> np.ndarray:
 def _slack(evidence: ClassEvidence, log_odds: np.ndarray) -> np.ndarray:
     """A detector misses all the boxes of a shape that it lacks. So each is held to its like in aspect."""
     labels = evidence.labels
-    fits = _greatest(overlaps, labels, evidence.detections[log_odds > -1])
+    fits = _greatest(box_iou, labels, evidence.detections[log_odds > -1])
     aspects = np.log(np.divide(*(labels["box"][:, 2:] - labels["box"][:, :2]).T))
     order = np.argsort(aspects, kind="stable")
     order = order[fits[order] > 0.3]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.dpm.fates import ablation_counts
+from hdpm_core.dpm.training.ablation import ablation_counts
 from hdpm_core.hierarchy.tree import ROOT_ID, Sample, Tree
 
 # What each sign adds to the suspicion.
@@ -36,7 +36,9 @@ def rank_outliers(tree: Tree) -> list[Outlier]:
         axis=0
     )
     best, nearest = fitted.max(axis=0), fitted.argmax(axis=0)
-    ablated, rounds = ablation_counts(np.concatenate([fit.fates for fit in fits.values()]), len(tree.samples))
+    ablated, rounds = ablation_counts(
+        np.concatenate([fit.sample_log for fit in fits.values()]), len(tree.samples)
+    )
 
     # Probabilities crowd at 1 for an easy class and at 0 for a hard one, where their ranks still tell.
     unfound = (1 - best + _lowness(best)) / 2

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.io.run_folder import Run
 from hdpm_core.review.doubts import Doubt, doubts_in
 from hdpm_core.review.evidence import Evidence
 from hdpm_core.review.odds import probability
 from hdpm_core.review.sightings import Witness
 from hdpm_core.review.suspects import Suspect
-from hdpm_core.runs.folder import Run
 
 LEAST_SUSPICION = 0.05  # just above that of a box about which nothing is known
 _TYPICAL_SHOWN = 6

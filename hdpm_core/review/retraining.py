@@ -10,22 +10,22 @@ from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import content_digests
-from hdpm_core.dpm.latent import FITTED_OVERLAP, best_windows
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
-from hdpm_core.dpm.recipe import follow_root
-from hdpm_core.dpm.refinement import refined
-from hdpm_core.dpm.scenes import Positive, Scene
-from hdpm_core.dpm.trainer import Job, OnRound
+from hdpm_core.dpm.training.latent import FITTED_IOU, best_windows
+from hdpm_core.dpm.training.recipe import follow_root
+from hdpm_core.dpm.training.scenes import Positive, Scene
+from hdpm_core.dpm.training.trainer import DpmJob, OnRound
+from hdpm_core.features.backbones import backbone_for
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.extractors import extractor_for
-from hdpm_core.hierarchy.curriculum import dpm_settings
+from hdpm_core.head.refinement import refine_boxes
+from hdpm_core.hierarchy.node_config import dpm_settings
 from hdpm_core.hierarchy.training_set import TrainingImage, TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node
 from hdpm_core.hierarchy.validation import Validation
-from hdpm_core.runs.folder import Run, read_projection
-from hdpm_core.runs.run_features import require_weights
+from hdpm_core.io.run_folder import Run, read_projection
+from hdpm_core.training.run_features import require_weights
 
 _ROUNDS = (1, 2)  # with the best samples, then with all
 _LAST_ROUND_IMAGES = 300
@@ -41,8 +41,8 @@ class Retrainer:
         self.contents = content_digests(records, monitor)
         if (projection := read_projection(run.folder)) is not None:
             require_weights(monitor)
-        self._extractor = extractor_for(projection)
-        cache = PyramidCache(self._extractor, cache_limit())
+        self._backbone = backbone_for(projection)
+        cache = PyramidCache(self._backbone, cache_limit())
         while True:  # again, without them, if some images turn out to be damaged
             records = [record for record in records if record.name in self.contents]
             self.data = TrainingSet.gather(records, self.contents, class_name, settings, cache, tree)
@@ -65,10 +65,10 @@ class Retrainer:
         first = self.tree.nodes[ROOT_ID].fit
         assert node.fit is not None and first is not None
         settings = dpm_settings(node, self.settings)
-        job = Job(
+        job = DpmJob(
             positives=positives,
             negative_scenes=[image.scene for image in images if image.record.labelled],
-            extractor=self._extractor,
+            backbone=self._backbone,
             settings=replace(
                 settings,
                 last_round_images=min(settings.last_round_images, _LAST_ROUND_IMAGES),
@@ -83,7 +83,7 @@ class Retrainer:
 
     def scan(self, dpm: Dpm, images: Sequence[TrainingImage]) -> np.ndarray:
         """VALIDATION_RECORD rows, image by image and best first."""
-        return Validation(images, self.data.most_covered).scan(dpm, self._extractor, self.monitor)
+        return Validation(images, self.data.nms_threshold).scan(dpm, self._backbone, self.monitor)
 
     def places(self, rows: np.ndarray) -> list[tuple[Scene, np.ndarray]]:
         """For rows with the fields "image", which indexes `data.images`, and "box"."""
@@ -91,10 +91,10 @@ class Retrainer:
 
     def margins(self, dpm: Dpm, places: Sequence[tuple[Scene, np.ndarray]]) -> np.ndarray:
         """The score (n,) of the best window that fits each box in its scene; -inf where none does."""
-        packed = pack(dpm, self._extractor)
+        packed = pack(dpm, self._backbone)
 
         def margin(place: tuple[Scene, np.ndarray]) -> float:
-            windows = best_windows(place[0].pyramid(), packed, place[1], FITTED_OVERLAP)
+            windows = best_windows(place[0].pyramid(), packed, place[1], FITTED_IOU)
             return windows["score"].max(initial=-np.inf)
 
         return np.array(list(self.monitor.map(margin, places)), np.float32)
@@ -105,7 +105,7 @@ class Retrainer:
             return np.full(len(places), np.nan)
 
         def fit(place: tuple[Scene, np.ndarray]) -> float:
-            return refined(refiner, place[1][None], place[0].pyramid(), self._extractor, move=False)[1][0]
+            return refine_boxes(refiner, place[1][None], place[0].pyramid(), self._backbone, move=False)[1][0]
 
         return np.array(list(self.monitor.map(fit, places)))
 

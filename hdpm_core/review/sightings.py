@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.data.boxes import Box, covered_shares, overlap, overlaps
+from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.evaluation.matching import MIN_OVERLAP
 from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.metrics.matching import MIN_IOU
+from hdpm_core.ops.boxes import box_ioa, box_iou
 from hdpm_core.review.evidence import ClassEvidence
 from hdpm_core.review.odds import Odds, misplacement, omission, probability
 
@@ -93,7 +94,7 @@ class Witness:
 def shared_most(box: Box, labels: list[Label]) -> float:
     """The greatest share of the box that lies in one of the labels, or of a label that lies in the box."""
     boxes, own = np.array([label.box for label in labels]).reshape(-1, 4), np.array([box])
-    return float(max(covered_shares(own, boxes).max(initial=0), covered_shares(boxes, own).max(initial=0)))
+    return float(max(box_ioa(own, boxes).max(initial=0), box_ioa(boxes, own).max(initial=0)))
 
 
 def _finds(rows: np.ndarray, log_odds: np.ndarray) -> list[Find]:
@@ -105,7 +106,7 @@ def _partners(labels: list[Label], measures: dict[str, Measure], finds: list[Fin
     """One to one, the surest and closest pairs first."""
     if not labels or not finds:
         return {}
-    fits = overlaps(np.array([label.box for label in labels]), np.array([find.box for find in finds]))
+    fits = box_iou(np.array([label.box for label in labels]), np.array([find.box for find in finds]))
     rows, columns = np.nonzero(fits >= _LEAST_OVERLAP)
     sureness = np.array([probability(find.log_odds) for find in finds])
     partners: dict[str, Find] = {}
@@ -118,7 +119,7 @@ def _partners(labels: list[Label], measures: dict[str, Measure], finds: list[Fin
         measure = measures.get(label.key)
         emptiness, slack = (measure.emptiness, measure.slack) if measure else (-np.inf, 1)
         shared = shared_most(finds[column].box, [label])
-        if fit * slack >= MIN_OVERLAP or misplacement(fit, emptiness) > omission(shared):
+        if fit * slack >= MIN_IOU or misplacement(fit, emptiness) > omission(shared):
             partners[label.key] = finds[column]
             taken.add(column)
     return partners

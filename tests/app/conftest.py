@@ -58,7 +58,7 @@ def pets(tmp_path):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """A small part of the demo's data, and a real run on it. Tests must change neither."""
-    from hdpm_core.runs.training import train
+    from hdpm_core.training.runs import train
 
     folder = tmp_path_factory.mktemp("trained")
     reef = draw_demo(folder / "reef").folder
@@ -84,7 +84,7 @@ def reef(trained, tmp_path):
 def checked_shapes(tmp_path_factory):
     """A run with its evidence, on a dataset with one mistake of each kind."""
     from hdpm_core.review.gathering import gather_evidence
-    from hdpm_core.runs.training import train
+    from hdpm_core.training.runs import train
 
     folder = tmp_path_factory.mktemp("checked")
     dataset = open_dataset(draw_shapes(folder / "shapes"))

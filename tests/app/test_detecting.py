@@ -16,8 +16,8 @@ from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.hierarchy.detector import Model
-from hdpm_core.runs.model_file import save_model
+from hdpm_core.detector.model import Model
+from hdpm_core.io.model_file import save_model
 from tests.data.making import contents
 
 

@@ -7,9 +7,9 @@ from hdpm_app.widgets import dialogs
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.hierarchy.detector import Model
-from hdpm_core.runs.evaluating import evaluate
-from hdpm_core.runs.model_file import save_model
+from hdpm_core.detector.model import Model
+from hdpm_core.evaluation.scoring import evaluate
+from hdpm_core.io.model_file import save_model
 
 
 @pytest.fixture
@@ -43,17 +43,17 @@ def test_figures_on_training_images_come_with_a_warning(user, page):
 
 def test_correct_a_miss_and_see_it_go_without_a_new_search(user, page, monkeypatch):
     monkeypatch.setattr(Model, "detect", None)
-    before, image, box = len(page.misses.mistakes), "test-001", Box(1, 1, 12, 200)
+    before, image, box = len(page.false_negatives.mistakes), "test-001", Box(1, 1, 12, 200)
     labelling = user.workspace.editing.labelling(image)
     user.workspace.editing.apply("new box", {image: labelling.adding(Label("new", "fish", box))})
     user.wait_until_idle()
-    user.click_row(page.misses.grid, [each.box for each in page.misses.mistakes].index(box))
+    user.click_row(page.false_negatives.grid, [each.box for each in page.false_negatives.mistakes].index(box))
     assert user.window.page == Page.DATASET
     user.press("Del")
     assert box not in user.boxes(image)
     user.go_to("Evaluate")
     user.wait_until_idle()
-    assert len(page.misses.mistakes) == before
+    assert len(page.false_negatives.mistakes) == before
 
 
 def test_open_a_false_alarm_with_the_keyboard(user, page):
@@ -61,9 +61,9 @@ def test_open_a_false_alarm_with_the_keyboard(user, page):
         for label in image.labels:
             user.workspace.editing.delete(image.name, label.key)
     user.wait_until_idle()
-    wanted, worst = [], page.false_alarms.mistakes[0]
+    wanted, worst = [], page.false_positives.mistakes[0]
     user.workspace.edit_wanted.connect(lambda *place: wanted.append(place))
-    page.false_alarms.grid.setFocus()
+    page.false_positives.grid.setFocus()
     user.press("Home", "Return")
     assert wanted == [(worst.image.name, worst.box)] and worst.cause == "no label here"
 

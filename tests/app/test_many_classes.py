@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from hdpm_app.widgets import dialogs
-from hdpm_core.runs.model_file import load_model
+from hdpm_core.io.model_file import load_model
 
 
 @pytest.fixture

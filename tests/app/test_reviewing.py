@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QApplication
 from hdpm_app.state.workspace import Page
 from hdpm_core.data.boxes import overlap
 from hdpm_core.data.editing.verdicts import Verdict
+from hdpm_core.io.run_folder import load_run, read_header
 from hdpm_core.review.evidence import load_evidence
 from hdpm_core.review.queue import Queue
-from hdpm_core.runs.folder import load_run, read_header
 from tests.review.shapes import DOUBLED, DROPPED, DROPPED_IN_TEST, RELABELLED, SHIFTED, STRAY, cross, ring
 
 PLANTED = (STRAY, SHIFTED, RELABELLED, DROPPED, DOUBLED, DROPPED_IN_TEST)

@@ -16,13 +16,14 @@ from pycocotools.cocoeval import COCOeval
 from hdpm_app.cli import demo, growth, run
 from hdpm_core.base.monitor import check_stop
 from hdpm_core.base.settings import Settings
-from hdpm_core.data.boxes import Box, overlaps
+from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.demo import dataset as demo_dataset
-from hdpm_core.hierarchy.detector import Model
+from hdpm_core.detector.model import Model
 from hdpm_core.hierarchy.events import NodeDone
-from hdpm_core.runs.folder import load_run
-from hdpm_core.runs.model_file import save_model
+from hdpm_core.io.model_file import save_model
+from hdpm_core.io.run_folder import load_run
+from hdpm_core.ops.boxes import box_iou
 from tests.data.editing import change_first
 from tests.data.making import annotation_xml, contents, noise, write
 
@@ -38,7 +39,7 @@ def corners(number):
 
 
 def iou(first, second):
-    return overlaps(np.array([Box.from_voc(*first)]), np.array([Box.from_voc(*second)]))[0, 0]
+    return box_iou(np.array([Box.from_voc(*first)]), np.array([Box.from_voc(*second)]))[0, 0]
 
 
 @pytest.fixture(scope="module")

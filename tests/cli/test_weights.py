@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from hdpm_core.base.errors import Stopped
-from hdpm_core.features.projection import Projection
 from hdpm_core.features.weights import TOKEN_WIDTH, weights_file, weights_ready
-from hdpm_core.runs import run_features, training
+from hdpm_core.features.whitening import PcaWhitening
+from hdpm_core.training import run_features
+from hdpm_core.training import runs as training
 from tests.data.making import contents
 from tests.hub import Hub, folder_of
 
@@ -44,7 +45,7 @@ def test_damaged_weights_are_not_taken_for_damaged_images(hdpm, hub, demo, tmp_p
 
     command = ("train", demo.folder, "--class", "fish", "--features", "dinov2", "--out", tmp_path / "run")
     basis = np.eye(TOKEN_WIDTH, 31, dtype=np.float32)
-    projection = Projection(np.zeros(TOKEN_WIDTH, np.float32), basis, np.arange(31, dtype=np.int64))
+    projection = PcaWhitening(np.zeros(TOKEN_WIDTH, np.float32), basis, np.arange(31, dtype=np.int64))
     with monkeypatch.context() as patch:
         patch.setattr(run_features, "fit_projection", lambda *_: projection)
         patch.setattr(training, "train_class", stop)

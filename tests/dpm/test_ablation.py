@@ -1,8 +1,14 @@
 import numpy as np
 
-from hdpm_core.dpm.ablation import FateLog, choose_own, choose_shared
-from hdpm_core.dpm.fates import Fate, Stage, ablation_counts
-from hdpm_core.dpm.warping import facing_sides
+from hdpm_core.dpm.training.ablation import (
+    SampleLog,
+    SampleStatus,
+    Stage,
+    ablation_counts,
+    choose_own,
+    choose_shared,
+)
+from hdpm_core.dpm.training.initialisation import facing_sides
 
 OWNERS = np.repeat([0, 1], 50)
 RISING = np.tile(np.arange(100.0)[:, None], 2)
@@ -31,15 +37,15 @@ def test_a_component_that_nobody_picks_borrows_what_it_can_place():
 
 
 def test_the_log_tells_kept_borrowed_and_ablated_apart():
-    log, scores, owners = FateLog([7, 8, 9]), np.array([[1, 2], [3, 4], [5, 6.0]]), np.array([0, 0, 1])
+    log, scores, owners = SampleLog([7, 8, 9]), np.array([[1, 2], [3, 4], [5, 6.0]]), np.array([0, 0, 1])
     log.record(Stage.WARPED_ROOTS, scores, owners, np.array([[1, 1], [0, 0], [0, 1]], bool))
     log.record(Stage.PARTS, scores, owners, np.array([[1, 0], [1, 0], [0, 1]], bool))
     rows = log.rows()
     assert rows[rows["round"] == 0][["sample", "component", "score", "fate"]].tolist() == [
-        (7, 0, 1, Fate.KEPT),
-        (7, 1, 2, Fate.BORROWED),
-        (8, 0, 3, Fate.ABLATED),
-        (9, 1, 6, Fate.KEPT),
+        (7, 0, 1, SampleStatus.KEPT),
+        (7, 1, 2, SampleStatus.BORROWED),
+        (8, 0, 3, SampleStatus.ABLATED),
+        (9, 1, 6, SampleStatus.KEPT),
     ]
     assert ablation_counts(rows, 10)[:, 7:].tolist() == [[0, 1, 0], [1, 1, 1]]
 

@@ -1,23 +1,23 @@
 import numpy as np
 
+from hdpm_core.dpm.box_regression import filter_boxes, regressed_boxes, regression_terms, with_box_regression
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
-from hdpm_core.dpm.regression import filter_boxes, regressed_boxes, regression_terms, with_box_regression
 from hdpm_core.dpm.search import Query, search
-from hdpm_core.dpm.suppression import suppress, tolerated_cover
-from hdpm_core.dpm.voting import vote
 from hdpm_core.features.hog import Hog
+from hdpm_core.ops.box_voting import vote
+from hdpm_core.ops.nms import nms, nms_threshold_for
 from tests.dpm.twins import random_component, random_pyramids
 
 
 def test_suppression_goes_by_a_box_s_own_area():
     boxes = np.array([[0, 0, 100, 100], [10, 10, 30, 30], [0, 0, 300, 300], [50, 0, 150, 100]], float)
-    assert suppress(boxes, np.array([4, 3, 2, 2.5]), 0.5).tolist() == [0, 3, 2]
+    assert nms(boxes, np.array([4, 3, 2, 2.5]), 0.5).tolist() == [0, 3, 2]
 
 
 def test_a_suppressed_box_suppresses_nothing():
     boxes = np.array([[0, 0, 10, 10], [4, 0, 14, 10], [8, 0, 18, 10]], float)
-    assert suppress(boxes, np.array([3, 2, 1]), 0.5).tolist() == [0, 2]
+    assert nms(boxes, np.array([3, 2, 1]), 0.5).tolist() == [0, 2]
 
 
 def test_regression_learnt_on_one_side_works_on_the_mirrored_side():
@@ -56,6 +56,6 @@ def test_objects_that_overlap_in_training_are_not_suppressed():
         np.array([[0, 0, 10, 10], [20, 0, 30, 10.0]]),
         np.array([[0, 0, 10, 10], [4, 0, 14, 10.0]]),
     )
-    usual, crowded = (tolerated_cover([boxes, np.empty((0, 4))]) for boxes in (apart, stacked))
-    assert (usual, len(suppress(stacked, np.ones(2), usual))) == (0.5, 1)
-    assert len(suppress(stacked, np.ones(2), crowded)) == 2
+    usual, crowded = (nms_threshold_for([boxes, np.empty((0, 4))]) for boxes in (apart, stacked))
+    assert (usual, len(nms(stacked, np.ones(2), usual))) == (0.5, 1)
+    assert len(nms(stacked, np.ones(2), crowded)) == 2

@@ -1,25 +1,25 @@
 import numpy as np
 import pytest
 
-from hdpm_core.dpm.examples import as_weights, warped_examples, window_examples, with_weights
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
 from hdpm_core.dpm.search import Query, search
-from hdpm_core.dpm.svm import score_examples
+from hdpm_core.dpm.training.examples import as_weights, warped_examples, window_examples, with_weights
+from hdpm_core.dpm.training.svm import score_examples
 from hdpm_core.features.hog import Hog
 from tests.dpm.twins import WideFeatures, random_component, random_pyramids
 
 
 @pytest.mark.parametrize(("extractor", "parts"), [(Hog(), 8), (Hog(), 0), (WideFeatures(), 2)])
-def test_the_svm_scores_an_example_as_the_search_scored_its_window(extractor, parts):
+def test_the_svm_scores_an_example_as_the_search_scored_its_window(backbone, parts):
     rng = np.random.default_rng(0)
-    component = random_component(rng, (4, 6), parts, extractor.channels)
-    as_bytes, as_floats = random_pyramids(rng, extractor)
-    windows = search(as_floats, pack(Dpm((component,)), extractor, exact=True), Query(-np.inf, 1000))
-    examples = window_examples(windows, component, as_bytes, extractor)
+    component = random_component(rng, (4, 6), parts, backbone.channels)
+    as_bytes, as_floats = random_pyramids(rng, backbone)
+    windows = search(as_floats, pack(Dpm((component,)), backbone, exact=True), Query(-np.inf, 1000))
+    examples = window_examples(windows, component, as_bytes, backbone)
     assert set(windows["mirrored"]) == {0, 1}
     np.testing.assert_allclose(
-        score_examples(examples, as_weights(component, extractor)), windows["score"], atol=1e-3
+        score_examples(examples, as_weights(component, backbone)), windows["score"], atol=1e-3
     )
 
 

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdpm_core.dpm.examples import as_weights
-from hdpm_core.dpm.inheritance import ancestors_retrained, prior_weights, suitable_components
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.search import WINDOW
+from hdpm_core.dpm.training.examples import as_weights
+from hdpm_core.dpm.training.inheritance import ancestors_retrained, prior_weights, suitable_components
 from hdpm_core.features.hog import Hog
 from tests.dpm.twins import random_component
 

@@ -6,23 +6,23 @@ from scipy.ndimage import map_coordinates
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import DpmSettings
-from hdpm_core.data.boxes import overlaps
 from hdpm_core.dpm.model import Dpm
-from hdpm_core.dpm.refinement import refined
-from hdpm_core.dpm.refiner import GRID, Refiner
-from hdpm_core.dpm.refiner_examples import ExampleSource
-from hdpm_core.dpm.refiner_training import gradient, train_refiner
-from hdpm_core.dpm.sampling import sample_grids
-from hdpm_core.dpm.scenes import Positive, Scene
-from hdpm_core.dpm.trainer import Job
-from hdpm_core.dpm.warping import blank_component
+from hdpm_core.dpm.training.initialisation import blank_component
+from hdpm_core.dpm.training.scenes import Positive, Scene
+from hdpm_core.dpm.training.trainer import DpmJob
 from hdpm_core.features.hog import Hog
+from hdpm_core.features.roi_align import roi_align
+from hdpm_core.head.box_head import GRID, BoxHead
+from hdpm_core.head.refinement import refine_boxes
+from hdpm_core.head.targets import ExampleSource
+from hdpm_core.head.training import gradient, train_box_head
+from hdpm_core.ops.boxes import box_iou
 
 HOG = Hog()
 
 
 def random_refiner(rng):
-    return Refiner(*(rng.normal(0, 0.05, shape) for shape in Refiner.shapes(32)))
+    return BoxHead(*(rng.normal(0, 0.05, shape) for shape in BoxHead.shapes(32)))
 
 
 def block(number):
@@ -38,7 +38,7 @@ def block(number):
 @pytest.fixture(scope="module")
 def job():
     positives = [block(number) for number in range(20)]
-    return Job(positives, [positive.scene for positive in positives], HOG, DpmSettings(), [0], Monitor())
+    return DpmJob(positives, [positive.scene for positive in positives], HOG, DpmSettings(), [0], Monitor())
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def test_grids_are_interpolated_from_the_nearest_level(exact):
     pyramid = HOG.pyramid(
         np.random.default_rng(0).integers(0, 256, (120, 160, 3), np.uint8), 1, 2, exact=exact
     )
-    grid = sample_grids(pyramid, np.array([[21.0, 30.0, 57.0, 58.0]]), 4, HOG)[0]
+    grid = roi_align(pyramid, np.array([[21.0, 30.0, 57.0, 58.0]]), 4, HOG)[0]
     rows, columns = np.meshgrid(30 + 7 * np.arange(0.5, 4), 21 + 9 * np.arange(0.5, 4), indexing="ij")
     level = pyramid.level(2) * (1 if exact else HOG.byte_steps) - HOG.typical
     places = np.stack([rows, columns]) / 8 - pyramid.border - 0.5
@@ -60,7 +60,7 @@ def test_grids_are_interpolated_from_the_nearest_level(exact):
 
 
 def test_beyond_the_image_there_is_only_the_padding_flag():
-    grid = sample_grids(block(0).scene.pyramid(), np.array([[-15.0, 0.0, 25.0, 40.0]]), 4, HOG)[0]
+    grid = roi_align(block(0).scene.pyramid(), np.array([[-15.0, 0.0, 25.0, 40.0]]), 4, HOG)[0]
     np.testing.assert_allclose(grid[0, :, -1], [1, 0.5, 0, 0])
     assert not grid[:, 0, :-1].any()
 
@@ -80,7 +80,7 @@ def test_the_gradient_is_the_slope_of_the_loss():
 
     def loss(index, change):
         errors = np.abs(
-            refiner._replace(**{Refiner._fields[index]: refiner[index] + change}).layers(grids)[-1] - targets
+            refiner._replace(**{BoxHead._fields[index]: refiner[index] + change}).layers(grids)[-1] - targets
         )
         return (counts * np.where(errors < 0.08, errors**2 / 0.16, errors - 0.04)).sum() / 4
 
@@ -92,18 +92,18 @@ def test_the_gradient_is_the_slope_of_the_loss():
 
 
 def test_a_trained_refiner_moves_boxes_to_new_objects_and_knows_a_miss(job, blank):
-    refiner = train_refiner(job, blank, None, 3, lambda _: None)
+    refiner = train_box_head(job, blank, None, 3, lambda _: None)
     for unseen in map(block, range(100, 105)):
         boxes = unseen.box + np.array([[-16, 12, -14, 18], [14, -16, 20, -12], [75, 75, 75, 75]])
-        moved, _ = refined(refiner, boxes, unseen.scene.pyramid(), HOG)
-        kept, fits = refined(
+        moved, _ = refine_boxes(refiner, boxes, unseen.scene.pyramid(), HOG)
+        kept, fits = refine_boxes(
             refiner, np.array([unseen.box, boxes[2]]), unseen.scene.pyramid(), HOG, move=False
         )
         assert (
-            overlaps(boxes[:2], unseen.box[None]).max()
+            box_iou(boxes[:2], unseen.box[None]).max()
             < 0.65
             < 0.75
-            < overlaps(moved[:2], unseen.box[None]).min()
+            < box_iou(moved[:2], unseen.box[None]).min()
         )
         assert fits[1] < 0.4 < 0.6 < fits[0] and (kept[0] == unseen.box).all()
 

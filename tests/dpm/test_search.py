@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from hdpm_core.data.boxes import overlaps
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import pack
 from hdpm_core.dpm.search import Query, search
 from hdpm_core.features.hog import Hog
+from hdpm_core.ops.boxes import box_iou
 from tests.dpm.twins import WideFeatures, random_component, random_pyramids, slow_score
 
 EVERYTHING = Query(-np.inf, 2000)
@@ -15,17 +15,17 @@ EVERYTHING = Query(-np.inf, 2000)
 @pytest.mark.parametrize(
     ("extractor", "shape", "parts"), [(Hog(), (4, 7), 8), (Hog(), (9, 3), 0), (WideFeatures(), (5, 5), 3)]
 )
-def test_scores_and_part_placements_agree_with_their_twin(extractor, shape, parts, exact):
+def test_scores_and_part_placements_agree_with_their_twin(backbone, shape, parts, exact):
     rng = np.random.default_rng(0)
-    component = random_component(rng, shape, parts, extractor.channels)
-    as_bytes, as_floats = random_pyramids(rng, extractor)
+    component = random_component(rng, shape, parts, backbone.channels)
+    as_bytes, as_floats = random_pyramids(rng, backbone)
     windows = search(
-        as_floats if exact else as_bytes, pack(Dpm((component,)), extractor, exact=exact), EVERYTHING
+        as_floats if exact else as_bytes, pack(Dpm((component,)), backbone, exact=exact), EVERYTHING
     )
 
     outermost = [pick(windows[axis]) for axis in "xy" for pick in (np.argmin, np.argmax)]
     for window in windows[[*outermost, *rng.choice(len(windows), 6)]]:
-        score, shifts = slow_score(as_floats, component, extractor, window)
+        score, shifts = slow_score(as_floats, component, backbone, window)
         assert window["score"] == pytest.approx(score, abs=1e-4 if exact else 0.06)
         if exact:
             assert [tuple(shift) for shift in window["shifts"][:parts].tolist()] == shifts
@@ -51,7 +51,7 @@ def test_a_limit_keeps_the_best_of_each_component(scene):
 def test_overlap_bounds_pick_the_same_windows_as_filtering_all(scene, least, most):
     pyramid, packed, everything = scene
     boxes = np.array([[0, 10, 41, 43.0], [50, 5, 96, 64]])
-    overlap = overlaps(everything["box"], boxes).max(axis=1)
+    overlap = box_iou(everything["box"], boxes).max(axis=1)
     expected = everything[(least <= overlap) & (overlap <= most)]
     assert 0 < len(expected) < len(everything)
     np.testing.assert_array_equal(search(pyramid, packed, Query(-np.inf, 2000, boxes, least, most)), expected)

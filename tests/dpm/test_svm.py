@@ -3,8 +3,8 @@ import pytest
 from scipy.optimize import minimize
 
 from hdpm_core.base.errors import Stopped
-from hdpm_core.dpm import svm
-from hdpm_core.dpm.examples import Examples, Weights
+from hdpm_core.dpm.training import svm
+from hdpm_core.dpm.training.examples import Examples, Weights
 
 COUNT = 80
 
@@ -16,7 +16,7 @@ def problem():
     cells = (rng.integers(-60, 60, (COUNT, 32)) + 8 * labels[:, None]).astype(np.int8)
     # The first extra wants a negative weight, which its bound forbids.
     extras = np.column_stack([-labels + rng.normal(size=COUNT), np.ones(COUNT), rng.normal(size=COUNT)])
-    return svm.Problem(
+    return svm.SvmProblem(
         Examples(cells, extras.astype(np.float32)),
         labels,
         costs=np.where(labels > 0, 0.2, 0.1),

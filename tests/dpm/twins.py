@@ -29,16 +29,16 @@ def random_component(rng, shape, part_count, channels=32):
     )
 
 
-def random_pyramids(rng, extractor):
+def random_pyramids(rng, backbone):
     """The same three octaves as bytes and as floats."""
-    border = int(isinstance(extractor, Hog))
+    border = int(isinstance(backbone, Hog))
     levels, count = level_table(
         [(16 // 2**level - 2 * border, 24 // 2**level - 2 * border) for level in range(3)]
     )
-    cells = rng.integers(0, 128, (count, extractor.channels), np.uint8)
+    cells = rng.integers(0, 128, (count, backbone.channels), np.uint8)
     cells[:, -1] = 0
     geometry = levels, np.array([4.0, 8, 16]), 1, border, (96, 64)
-    return Pyramid(cells, *geometry), Pyramid(cells * extractor.byte_steps, *geometry)
+    return Pyramid(cells, *geometry), Pyramid(cells * backbone.byte_steps, *geometry)
 
 
 def slow_response(level, weights, x, y):
@@ -47,12 +47,12 @@ def slow_response(level, weights, x, y):
     return (padded[y + 40 : y + 40 + weights.shape[0], x + 40 : x + 40 + weights.shape[1]] * weights).sum()
 
 
-def slow_score(pyramid, component, extractor, window):
+def slow_score(pyramid, component, backbone, window):
     """The score of a root's position, and each part's best (dx, dy)."""
     level, x, y, mirrored = (int(window[name]) for name in ("level", "x", "y", "mirrored"))
 
     def side(weights):
-        return weights[:, ::-1, extractor.mirror] if mirrored else weights
+        return weights[:, ::-1, backbone.mirror] if mirrored else weights
 
     score = (
         slow_response(pyramid.level(level), side(component.root), x, y) + component.offsets[int(level >= 2)]

@@ -5,9 +5,9 @@ import pytest
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.evaluation.matching import Truth
-from hdpm_core.evaluation.mistakes import false_alarms, misses
-from hdpm_core.evaluation.precision import Outcomes, PrecisionRecall
+from hdpm_core.evaluation.mistakes import false_negatives, false_positives
+from hdpm_core.metrics.average_precision import Matches, PrecisionRecall
+from hdpm_core.metrics.matching import GroundTruth
 
 
 def square(left, side=10):
@@ -22,13 +22,13 @@ LABELS = (
     Label("other", "dog", square(80)),
 )
 IMAGE = ImageRecord("a", Path("a.jpg"), 200, 20, LABELS, True, "test")
-TRUTH = Truth.of(IMAGE, "cat")
+TRUTH = GroundTruth.of(IMAGE, "cat")
 FOUND = {0: 0.95, 1: 0.9, 46: 0.8, 80: 0.7, 100: 0.6, 60: 0.55, 20: 0.2, 120: 0.1}
-OUTCOMES = Outcomes.of([(np.array([square(left) for left in FOUND]), np.array([*FOUND.values()]))], [TRUTH])
+OUTCOMES = Matches.of([(np.array([square(left) for left in FOUND]), np.array([*FOUND.values()]))], [TRUTH])
 
 
 def test_false_alarms_come_surest_first_with_their_causes():
-    assert [(each.box.x0, each.cause) for each in false_alarms(OUTCOMES, [IMAGE], "cat", 0.5)] == [
+    assert [(each.box.x0, each.cause) for each in false_positives(OUTCOMES, [IMAGE], "cat", 0.5)] == [
         (1, "found twice"),
         (46, "badly placed"),
         (80, "on dog"),
@@ -37,7 +37,9 @@ def test_false_alarms_come_surest_first_with_their_causes():
 
 
 def test_misses_leave_out_difficult_boxes():
-    found = [(each.box.x0, each.score, each.cause) for each in misses(OUTCOMES, [IMAGE], [TRUTH], 0.5)]
+    found = [
+        (each.box.x0, each.score, each.cause) for each in false_negatives(OUTCOMES, [IMAGE], [TRUTH], 0.5)
+    ]
     assert found == [(40, None, "not found"), (20, 0.2, "too weak")]
 
 

@@ -6,9 +6,9 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.images import read_image
 from hdpm_core.features import network as network_module
 from hdpm_core.features.dinov2 import Dinov2
-from hdpm_core.features.projection import Projection
 from hdpm_core.features.store import Store
 from hdpm_core.features.tokens import network, tokens_of
+from hdpm_core.features.whitening import PcaWhitening
 
 pytestmark = pytest.mark.usefixtures("weights")
 
@@ -58,24 +58,22 @@ def test_a_stop_is_heeded_inside_the_network(photo):
 
 def test_the_mirror_permutation_follows_the_mirrored_image(photo):
     plain, mirrored = tokens_of(photo, 1), tokens_of(photo[:, ::-1], 1)
-    extractor = Dinov2(Projection.fit([plain, mirrored], [(plain, mirrored)]))
+    backbone = Dinov2(PcaWhitening.fit([plain, mirrored], [(plain, mirrored)]))
     first, second = (
-        extractor.pyramid(image, 1, 3, exact=True).level(5) - extractor.typical
+        backbone.pyramid(image, 1, 3, exact=True).level(5) - backbone.typical
         for image in (photo, photo[:, ::-1])
     )
     assert (
-        cosines(first[:, ::-1, extractor.mirror], second).mean()
-        > cosines(first[:, ::-1], second).mean() + 0.1
+        cosines(first[:, ::-1, backbone.mirror], second).mean() > cosines(first[:, ::-1], second).mean() + 0.1
     )
 
 
 @pytest.mark.parametrize("size", [(1, 1), (5, 280), (280, 20)])
 def test_any_size_of_image_has_a_pyramid_whose_bytes_are_its_floats(photo, size):
-    extractor = Dinov2(Projection.fit([tokens_of(photo, 0.5)], []))
+    backbone = Dinov2(PcaWhitening.fit([tokens_of(photo, 0.5)], []))
     floats, rounded = (
-        extractor.pyramid(photo[: size[0], : size[1]], 1, 3, exact=exact).cells for exact in (True, False)
+        backbone.pyramid(photo[: size[0], : size[1]], 1, 3, exact=exact).cells for exact in (True, False)
     )
     assert (
-        len(floats)
-        and (np.abs(rounded * extractor.byte_steps - floats) <= 0.501 * extractor.byte_steps).all()
+        len(floats) and (np.abs(rounded * backbone.byte_steps - floats) <= 0.501 * backbone.byte_steps).all()
     )

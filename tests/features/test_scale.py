@@ -3,7 +3,7 @@ import pytest
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.features.scale import ScanScale
-from hdpm_core.features.tiles import tiles
+from hdpm_core.ops.tiling import tiles
 
 
 def scale_for(object_side, image_size):

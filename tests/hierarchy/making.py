@@ -2,28 +2,32 @@
 
 import numpy as np
 
-from hdpm_core.dpm.fates import FATE_RECORD
-from hdpm_core.evaluation.calibration import Calibration
-from hdpm_core.evaluation.matching import Truth
+from hdpm_core.dpm.training.ablation import SAMPLE_LOG_RECORD
 from hdpm_core.hierarchy.training_set import TrainingImage
 from hdpm_core.hierarchy.tree import VALIDATION_RECORD, Node, NodeFit, Tree
 from hdpm_core.hierarchy.validation import Validation
+from hdpm_core.metrics.calibration import Calibration
+from hdpm_core.metrics.matching import GroundTruth
 
 OBJECT, BACKGROUND = (0, 0, 50, 50), (100, 100, 150, 150)
 EVEN = Calibration(1, 0)  # a margin of 0 is as likely right as wrong
 
 
 def validation_of(image_count):
-    truth = Truth(np.array([OBJECT], float), np.zeros(1, bool))
+    truth = GroundTruth(np.array([OBJECT], float), np.zeros(1, bool))
     return Validation([TrainingImage(None, None, truth, True)] * image_count, 0.5)
 
 
-def fit(hits=(), false_alarms=(), margins=(), found=None, fates=()):
-    rows = [(image, OBJECT, 1, 1) for image in hits] + [(image, BACKGROUND, 2, 2) for image in false_alarms]
+def fit(hits=(), false_positives=(), margins=(), found=None, sample_log=()):
+    rows = [(image, OBJECT, 1, 1) for image in hits] + [
+        (image, BACKGROUND, 2, 2) for image in false_positives
+    ]
     detections = np.array(sorted(rows, key=lambda row: (row[0], -row[2])), VALIDATION_RECORD)
     margins = np.array(margins, np.float32)
     found = margins if found is None else np.array(found, np.float32)
-    return NodeFit(None, EVEN, EVEN, 0, detections, found, margins, np.array(list(fates), FATE_RECORD))
+    return NodeFit(
+        None, EVEN, EVEN, 0, detections, found, margins, np.array(list(sample_log), SAMPLE_LOG_RECORD)
+    )
 
 
 def tree_of(fits, samples=()):

@@ -3,7 +3,7 @@ import pytest
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
-from hdpm_core.hierarchy.pooling import pool_by_surest, pool_by_vote
+from hdpm_core.hierarchy.fusion import fuse_by_max, fuse_by_vote
 from hdpm_core.hierarchy.selection import select_nodes
 from tests.hierarchy.making import fit, tree_of, validation_of
 
@@ -20,7 +20,9 @@ def test_the_head_s_side_goes_first_even_where_the_tail_s_gains_more():
 
 
 def test_nodes_that_repeat_or_harm_are_left_out():
-    selection = select({"root.head": fit(range(10)), "root.tail": fit(range(20, 25), false_alarms=range(40))})
+    selection = select(
+        {"root.head": fit(range(10)), "root.tail": fit(range(20, 25), false_positives=range(40))}
+    )
     assert selection.node_ids == ("root",)
 
 
@@ -32,16 +34,16 @@ def test_a_gain_that_rests_on_one_image_is_not_trusted():
 def test_a_voter_needs_no_proof_but_goes_if_it_clearly_harms():
     voters = {
         "root.head": fit(range(10)),
-        "root.head.1": fit(false_alarms=[0]),
+        "root.head.1": fit(false_positives=[0]),
         "root.tail": fit(range(20, 25)),
     }
-    selection = select(voters | {"root.tail.1": fit(false_alarms=range(40))}, joint_vote=True)
+    selection = select(voters | {"root.tail.1": fit(false_positives=range(40))}, joint_vote=True)
     assert selection.node_ids == ("root", "root.head", "root.tail", "root.head.1")
     assert selection.validation_aps[:3] == pytest.approx((40, 40, 50))
 
 
 def test_voters_that_do_the_same_harm_cannot_hide_behind_each_other():
-    harmful = {name: fit(false_alarms=range(40)) for name in ("root.head", "root.tail")}
+    harmful = {name: fit(false_positives=range(40)) for name in ("root.head", "root.tail")}
     assert select(harmful, joint_vote=True).node_ids == ("root",)
 
 
@@ -59,7 +61,7 @@ def test_in_a_vote_agreement_beats_a_slightly_surer_node_but_not_a_specialist():
     agreed, lone, special = [0, 0, 100, 100.0], [200, 0, 300, 100], [400, 0, 500, 100]
     first = np.array([lone, agreed]), np.array([-0.28, -0.3])
     second = np.array([special, agreed]), np.array([0.2, -0.3])
-    boxes, scores, leaders = pool_by_vote([first, second], 0.5)
+    boxes, scores, leaders = fuse_by_vote([first, second], 0.5)
     np.testing.assert_allclose(boxes, [special, agreed, lone])
     assert scores[1] == pytest.approx(-0.3) and leaders.tolist() == [2, 1, 0]
 
@@ -67,6 +69,6 @@ def test_in_a_vote_agreement_beats_a_slightly_surer_node_but_not_a_specialist():
 def test_pooling_keeps_the_surest_probability_and_averages_the_boxes():
     first = np.array([[0, 0, 100, 100.0]]), np.array([0.2])
     second = np.array([[8, 0, 108, 100.0], [300, 0, 400, 100]]), np.array([0.6, 0.3])
-    boxes, probabilities, leaders = pool_by_surest([first, second], 0.5)
+    boxes, probabilities, leaders = fuse_by_max([first, second], 0.5)
     np.testing.assert_allclose(boxes, [[6, 0, 106, 100], [300, 0, 400, 100]])
     assert (probabilities.tolist(), leaders.tolist()) == ([0.6, 0.3], [1, 2])

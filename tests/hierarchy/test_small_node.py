@@ -6,9 +6,9 @@ import numpy as np
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.boxes import Box
-from hdpm_core.dpm.fates import FATE_RECORD, Fate, borrowing_all_but
+from hdpm_core.dpm.training.ablation import SAMPLE_LOG_RECORD, SampleStatus, borrowing_all_but
 from hdpm_core.features.hog import Hog
-from hdpm_core.hierarchy.curriculum import learnt_samples
+from hdpm_core.hierarchy.node_config import learnt_samples
 from hdpm_core.hierarchy.splitting import Splitter
 from hdpm_core.hierarchy.tree import Node, Sample
 from tests.hierarchy.making import fit, tree_of
@@ -22,7 +22,7 @@ def samples_of(sides):
 
 def split(sides, node_id="root.tail", scale=1.0, preset="standard", root=ROOT):
     positives = [SimpleNamespace(scene=SimpleNamespace(scale=scale))] * len(sides)
-    data = SimpleNamespace(samples=samples_of(sides), positives=positives, extractor=Hog())
+    data = SimpleNamespace(samples=samples_of(sides), positives=positives, backbone=Hog())
     splitter = Splitter(data, Settings.from_preset(preset), Monitor())
     splitter.groups = lambda members: [list(members)]
     children = splitter.children(Node(node_id, tuple(range(len(sides))), True, fit()), root)
@@ -55,7 +55,11 @@ def test_the_small_node_borrows_the_boxes_nearest_in_size():
 
 
 def test_a_borrowed_box_is_never_recorded_as_ablated():
-    fates = np.zeros(4, FATE_RECORD)
-    fates["sample"], fates["fate"] = range(4), [Fate.KEPT, Fate.ABLATED] * 2
-    rows = borrowing_all_but(fates, [0, 1])
-    assert rows[["sample", "fate"]].tolist() == [(0, Fate.KEPT), (1, Fate.ABLATED), (2, Fate.BORROWED)]
+    sample_log = np.zeros(4, SAMPLE_LOG_RECORD)
+    sample_log["sample"], sample_log["fate"] = range(4), [SampleStatus.KEPT, SampleStatus.ABLATED] * 2
+    rows = borrowing_all_but(sample_log, [0, 1])
+    assert rows[["sample", "fate"]].tolist() == [
+        (0, SampleStatus.KEPT),
+        (1, SampleStatus.ABLATED),
+        (2, SampleStatus.BORROWED),
+    ]

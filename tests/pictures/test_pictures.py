@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from hdpm_core.data.boxes import Box, overlaps
-from hdpm_core.hierarchy.detector import Detection
+from hdpm_core.data.boxes import Box
+from hdpm_core.detector.model import Detection
 from hdpm_core.hierarchy.tree import Node, Sample, Selection, Tree
+from hdpm_core.ops.boxes import box_iou
 from hdpm_core.pictures.detections import draw_detection_sheet, draw_detections
 from hdpm_core.pictures.outliers import draw_outliers
 from hdpm_core.pictures.sheet import ACCENT, HIGHLIGHT, shortened, text_width, wrapped
@@ -42,7 +43,7 @@ def tree(tmp_path):
 
 def test_cards_never_overlap_and_children_stand_right_of_their_parent(tree):
     cards = card_places(tree)
-    assert not any(overlaps(np.array([a]), np.array([b])) for a, b in combinations(cards.values(), 2))
+    assert not any(box_iou(np.array([a]), np.array([b])) for a, b in combinations(cards.values(), 2))
     assert cards["root"].x1 < cards["root.head"].x0 < cards["root.head"].x1 < cards["root.head.2"].x0
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.review.gathering import gather_evidence
-from hdpm_core.runs.training import train
+from hdpm_core.training.runs import train
 from tests.review.shapes import SETTINGS, draw_shapes
 
 

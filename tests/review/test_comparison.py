@@ -4,7 +4,7 @@ import pytest
 
 from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
 from hdpm_core.review.retraining import Retrainer
-from hdpm_core.runs.training import train
+from hdpm_core.training.runs import train
 from tests.review import shapes as planted
 
 

@@ -1,4 +1,4 @@
-from hdpm_core.dpm.fates import Fate, Stage
+from hdpm_core.dpm.training.ablation import SampleStatus, Stage
 from hdpm_core.hierarchy.tree import Sample
 from hdpm_core.review.outliers import rank_outliers
 from tests.hierarchy.making import fit, tree_of
@@ -6,14 +6,14 @@ from tests.hierarchy.making import fit, tree_of
 NAMES = ["typical", "weak", "rare", "shifted", "nothing there"]
 SAMPLES = [Sample(name, None, True, "0", None, held_out=False) for name in NAMES]
 FATES = [
-    (number, Stage.PARTS, True, 0, sample, 0, Fate.ABLATED if sample > number else Fate.KEPT)
+    (number, Stage.PARTS, True, 0, sample, 0, SampleStatus.ABLATED if sample > number else SampleStatus.KEPT)
     for number in range(2)
     for sample in range(5)
 ]
 
 
 def test_boxes_that_no_node_finds_come_before_a_rare_look_that_the_tail_has_learnt():
-    root = fit(margins=[3, 1, -3.2, -3, -4], found=[3, 1, -3.2, 2, -4], fates=FATES)
+    root = fit(margins=[3, 1, -3.2, -3, -4], found=[3, 1, -3.2, 2, -4], sample_log=FATES)
     outliers = rank_outliers(tree_of({"root": root, "root.tail": fit(margins=[-5, -5, 2, -2, -4])}, SAMPLES))
     assert [(outlier.sample.image, outlier.kind) for outlier in outliers] == [
         ("nothing there", "not found"),

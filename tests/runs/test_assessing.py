@@ -8,12 +8,12 @@ import pytest
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.evaluation.calibration import Calibration
-from hdpm_core.hierarchy.detector import NodeModel
+from hdpm_core.evaluation.assessment import Contender
+from hdpm_core.evaluation.scoring import evaluate
+from hdpm_core.hierarchy.class_model import NodeModel
+from hdpm_core.io.run_folder import load_run
+from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.report.page import write_report
-from hdpm_core.runs.assessing import Contender
-from hdpm_core.runs.evaluating import evaluate
-from hdpm_core.runs.folder import load_run
 
 VERSION_1 = Path(__file__).parent / "version-1"
 

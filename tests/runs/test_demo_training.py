@@ -7,12 +7,12 @@ import pytest
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.dpm.fates import Fate, Stage
+from hdpm_core.dpm.training.ablation import SampleStatus, Stage
+from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.hierarchy.events import SelectionMade, TreeEvent, TreeStarted
 from hdpm_core.hierarchy.tree import ROOT_ID, NodeKind
 from hdpm_core.review.outliers import rank_outliers
-from hdpm_core.runs.evaluating import evaluate
-from hdpm_core.runs.training import train
+from hdpm_core.training.runs import train
 
 
 @pytest.fixture(scope="module")
@@ -69,18 +69,24 @@ def test_children_share_out_their_parent_s_examples(tree):
 
 def test_no_node_trained_on_a_held_out_box_and_the_root_met_every_other(tree):
     trainable = {index for index, sample in enumerate(tree.samples) if not sample.held_out}
-    assert set(tree.nodes[ROOT_ID].fit.fates["sample"].tolist()) == trainable != set(range(len(tree.samples)))
+    assert (
+        set(tree.nodes[ROOT_ID].fit.sample_log["sample"].tolist())
+        == trainable
+        != set(range(len(tree.samples)))
+    )
     for node in tree.nodes.values():
-        assert node.fit is None or set(node.fit.fates["sample"].tolist()) <= trainable & set(node.members)
+        assert node.fit is None or set(node.fit.sample_log["sample"].tolist()) <= trainable & set(
+            node.members
+        )
 
 
 def test_the_root_shared_then_ablated_then_took_everyone_back(tree):
-    fates = tree.nodes[ROOT_ID].fit.fates
-    rounds = [fates[fates["round"] == number] for number in np.unique(fates["round"])]
-    assert Fate.BORROWED in fates[fates["stage"] == Stage.WARPED_ROOTS]["fate"]
+    sample_log = tree.nodes[ROOT_ID].fit.sample_log
+    rounds = [sample_log[sample_log["round"] == number] for number in np.unique(sample_log["round"])]
+    assert SampleStatus.BORROWED in sample_log[sample_log["stage"] == Stage.WARPED_ROOTS]["fate"]
     first_with_parts = next(rows for rows in rounds if rows["stage"][0] == Stage.PARTS)
-    assert (first_with_parts["fate"] == Fate.KEPT).mean() == pytest.approx(0.6, abs=0.05)
-    assert Fate.ABLATED not in rounds[-1]["fate"]
+    assert (first_with_parts["fate"] == SampleStatus.KEPT).mean() == pytest.approx(0.6, abs=0.05)
+    assert SampleStatus.ABLATED not in rounds[-1]["fate"]
 
 
 def test_progress_rises_to_the_end(run, events):

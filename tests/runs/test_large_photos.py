@@ -7,10 +7,10 @@ from PIL import Image
 
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.images import read_image
+from hdpm_core.detector import model as detector
 from hdpm_core.features.scale import FULL_SIZE
-from hdpm_core.features.tiles import tiles
-from hdpm_core.hierarchy import detector
-from hdpm_core.runs.model_file import load_model
+from hdpm_core.io.model_file import load_model
+from hdpm_core.ops.tiling import tiles
 
 FOLDER = Path(__file__).parent / "version-1"
 

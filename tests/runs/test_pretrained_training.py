@@ -10,12 +10,12 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.dpm.model import Dpm
+from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.features.network import Network
+from hdpm_core.io.archive import read_archive, write_archive
+from hdpm_core.io.model_file import load_model, save_model
 from hdpm_core.pictures.filters import filter_pictures
-from hdpm_core.runs.archive import read_archive, write_archive
-from hdpm_core.runs.evaluating import evaluate
-from hdpm_core.runs.model_file import load_model, save_model
-from hdpm_core.runs.training import train
+from hdpm_core.training.runs import train
 
 pytestmark = pytest.mark.usefixtures("weights")
 SETTINGS = Settings.from_preset("quick", features="dinov2", max_depth=1)

@@ -6,9 +6,10 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from hdpm_core.data.boxes import Box, overlaps
+from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import read_image
-from hdpm_core.runs.model_file import load_model, save_model
+from hdpm_core.io.model_file import load_model, save_model
+from hdpm_core.ops.boxes import box_iou
 
 
 def released(shared, name):
@@ -36,7 +37,7 @@ def test_exact_detection_gives_the_reference_rows_and_no_others(shared, class_na
             Box.from_voc(*(float(row[edge]) for edge in ("xmin", "ymin", "xmax", "ymax"))) for row in expected
         ]
         assert [d.score for d in found] == pytest.approx([float(row["score"]) for row in expected], abs=0.001)
-        assert (overlaps(np.array([d.box for d in found]), np.array(boxes)).diagonal() > 0.99).all()
+        assert (box_iou(np.array([d.box for d in found]), np.array(boxes)).diagonal() > 0.99).all()
 
 
 def test_the_default_mode_finds_the_same_best_box(shared):
@@ -51,7 +52,7 @@ def test_a_model_with_an_extra_octave_finds_a_person_smaller_than_its_root(share
     model, image = released(shared, "inriaperson"), photo(shared, "001403")
     large, small = (model.detect(image[::step, ::step])[0] for step in (1, 2))
     assert small.box.height < 15 * 8 * 0.7
-    assert overlaps(np.array([large.box]), 2 * np.array([small.box]))[0, 0] > 0.7
+    assert box_iou(np.array([large.box]), 2 * np.array([small.box]))[0, 0] > 0.7
 
 
 def test_a_released_model_can_be_saved_in_our_format(shared, tmp_path):

@@ -8,10 +8,10 @@ import pytest
 from scipy.io import savemat
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.io.archive import read_archive, write_archive
+from hdpm_core.io.model_file import load_model, save_model
+from hdpm_core.io.run_folder import load_run
 from hdpm_core.review.outliers import rank_outliers
-from hdpm_core.runs.archive import read_archive, write_archive
-from hdpm_core.runs.folder import load_run
-from hdpm_core.runs.model_file import load_model, save_model
 
 
 @pytest.fixture

@@ -8,20 +8,21 @@ from hdpm_core.base import workers
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.boxes import Box, overlaps
+from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.digests import content_digest
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.dpm.fates import Stage
+from hdpm_core.dpm.training.ablation import Stage
+from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.hierarchy.events import NodeStarted
 from hdpm_core.hierarchy.training_set import TrainingSet
-from hdpm_core.hierarchy.transplant import can_transplant
 from hdpm_core.hierarchy.tree import ROOT_ID
-from hdpm_core.runs.evaluating import evaluate
-from hdpm_core.runs.folder import read_header
-from hdpm_core.runs.model_file import save_model
-from hdpm_core.runs.training import train
+from hdpm_core.hierarchy.warm_start import can_warm_start
+from hdpm_core.io.model_file import save_model
+from hdpm_core.io.run_folder import read_header
+from hdpm_core.ops.boxes import box_iou
+from hdpm_core.training.runs import train
 from tests.runs.small import SETTINGS, model_bytes
 
 ONE_DPM = replace(SETTINGS, max_depth=1)
@@ -84,7 +85,7 @@ def with_only(small, box):
 def test_boxes_of_any_shape_are_learnt(small, tmp_path, box):
     odd = with_only(small, box)
     found = train(odd, ["fish"], tmp_path, SETTINGS).model.detect(odd.images[0].read(), min_score=0)
-    assert overlaps(np.array([one.box for one in found]), np.array([box])).max() > 0.5
+    assert box_iou(np.array([one.box for one in found]), np.array([box])).max() > 0.5
 
 
 def test_boxes_too_small_to_learn_are_refused(small, tmp_path):
@@ -206,7 +207,7 @@ def test_a_node_with_many_corrections_trains_on_from_its_model(small, unbroken, 
         start_from=unbroken.folder,
     )
     assert ROOT_ID in [event.node_id for event in told if isinstance(event, NodeStarted)]
-    assert set(run.trees["fish"].nodes[ROOT_ID].fit.fates["stage"]) == {Stage.PARTS}
+    assert set(run.trees["fish"].nodes[ROOT_ID].fit.sample_log["stage"]) == {Stage.PARTS}
     assert not any(node.needs_training for node in run.trees["fish"].nodes.values())
 
 
@@ -222,8 +223,8 @@ def test_an_image_without_the_class_that_has_left_is_not_carried_over(small, unb
     contents = {record.name: content_digest(record) for record in records}
 
     def carries_over(records):
-        cache = PyramidCache(unbroken.model.extractor, 10**9)
-        return can_transplant(tree, TrainingSet.gather(records, contents, "fish", SETTINGS, cache, tree))
+        cache = PyramidCache(unbroken.model.backbone, 10**9)
+        return can_warm_start(tree, TrainingSet.gather(records, contents, "fish", SETTINGS, cache, tree))
 
     gone = next(name for name in tree.other_images if contents[name] not in tree.validation_images)
     assert carries_over(records) and not carries_over([r for r in records if r.name != gone])

@@ -6,9 +6,9 @@ import pytest
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import read_image
+from hdpm_core.io.model_file import load_model
+from hdpm_core.io.run_folder import load_run
 from hdpm_core.review.outliers import rank_outliers
-from hdpm_core.runs.folder import load_run
-from hdpm_core.runs.model_file import load_model
 
 FOLDER = Path(__file__).parent / "version-1"
 
@@ -18,7 +18,8 @@ def test_the_run_opens_whole():
     tree = run.trees["fish"]
     assert (run.finished, run.settings.max_depth, run.settings.dpm.parts) == (True, 2, 2)
     assert [
-        (n.id, len(n.members), round(n.fit.validation_ap, 2), len(n.fit.fates)) for n in tree.nodes.values()
+        (n.id, len(n.members), round(n.fit.validation_ap, 2), len(n.fit.sample_log))
+        for n in tree.nodes.values()
     ] == [
         ("root", 56, 50, 253),
         ("root.head", 17, 41.67, 98),

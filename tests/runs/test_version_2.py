@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from hdpm_core.data.images import read_image
-from hdpm_core.runs.folder import load_run, read_projection
-from hdpm_core.runs.model_file import load_model
+from hdpm_core.io.model_file import load_model
+from hdpm_core.io.run_folder import load_run, read_projection
 
 FOLDER = Path(__file__).parent / "version-2"
 
@@ -16,7 +16,7 @@ def test_the_run_opens_whole():
     tree = run.trees["fish"]
     root = tree.nodes["root"]
     assert (run.finished, run.settings.features, run.settings.dpm.refiner_rounds) == (True, "dinov2", 6)
-    assert (len(root.members), round(root.fit.validation_ap), len(root.fit.fates)) == (23, 83, 89)
+    assert (len(root.members), round(root.fit.validation_ap), len(root.fit.sample_log)) == (23, 83, 89)
     assert tree.other_images == ("train-004", "train-010", "train-015", "train-016")
     assert root.fit.dpm.refiner and read_projection(FOLDER).digest == run.model.projection.digest
 

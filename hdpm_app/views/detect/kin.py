@@ -14,13 +14,13 @@ from hdpm_app.widgets.controls import ElidedLabel, column, label
 from hdpm_app.widgets.grid import ThumbnailGrid, Tile
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.images import crop, read_image
-from hdpm_core.evaluation.calibration import score_text
 from hdpm_core.export.findings import Photo
 from hdpm_core.hierarchy.tree import Sample, Tree, node_title
+from hdpm_core.metrics.calibration import score_text
 
 if TYPE_CHECKING:
-    from hdpm_core.hierarchy.detector import Detection
-    from hdpm_core.hierarchy.lookalikes import Lookalikes
+    from hdpm_core.detector.model import Detection
+    from hdpm_core.hierarchy.similar_examples import SimilarExamples
 
 _SHOWN = 8
 
@@ -32,7 +32,7 @@ class KinPanel(QWidget):
         self._subject: tuple[Photo, Detection] | None = None
         # Studying a node's examples is slow, and goes on while the user moves from photo to photo.
         self._studying, self._comparing = Errand(self, workspace.jobs), Errand(self, workspace.jobs)
-        self._studied: dict[tuple[str, str], Lookalikes] = {}  # by class and node
+        self._studied: dict[tuple[str, str], SimilarExamples] = {}  # by class and node
         self.samples: list[Sample] = []
         self.heading, self.node = ElidedLabel(role="heading"), label(wrap=True)
         self.remark = label(role="muted", wrap=True)
@@ -77,7 +77,7 @@ class KinPanel(QWidget):
             )
         elif not self._studying.running:
 
-            def take(lookalikes: "Lookalikes") -> None:
+            def take(lookalikes: "SimilarExamples") -> None:
                 self._studied[key] = lookalikes
                 self._refresh()
 
@@ -103,8 +103,8 @@ class KinPanel(QWidget):
         self._refresh()
 
 
-def _study(tree: Tree, node_id: str, crowded: bool, monitor: Monitor) -> "Lookalikes":
+def _study(tree: Tree, node_id: str, crowded: bool, monitor: Monitor) -> "SimilarExamples":
     """Tasks take turns, so beside a search it is one task. Otherwise each example would wait for a photo."""
-    study = partial(tasks.Lookalikes.of, tree, monitor=monitor)
+    study = partial(tasks.SimilarExamples.of, tree, monitor=monitor)
     (result,) = (monitor.map if crowded else map)(study, [node_id])
     return result

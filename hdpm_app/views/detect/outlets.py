@@ -18,7 +18,7 @@ from hdpm_core.export.findings import Finding, Results
 from hdpm_core.export.forms import EXPORTS, Occupied, check_place
 
 if TYPE_CHECKING:
-    from hdpm_core.hierarchy.detector import Detection
+    from hdpm_core.detector.model import Detection
 
 NEW_FOLDER, REPLACE, OPEN_FOLDER = (
     "Make a new folder in it",

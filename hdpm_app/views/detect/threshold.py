@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QSlider, QWidget
 
 from hdpm_app.state.detecting import Detecting
 from hdpm_app.widgets.controls import action, chooser, label, row, tool
-from hdpm_core.evaluation.calibration import score_text
+from hdpm_core.metrics.calibration import score_text
 
 _STEPS = 100  # of the slider, per unit of score
 _HIGHEST_MARGIN = 2.0

@@ -9,11 +9,11 @@ from PySide6.QtGui import QMouseEvent, QPainter
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.photo import PhotoView
-from hdpm_core.evaluation.calibration import score_text
 from hdpm_core.hierarchy.tree import ROOT_ID, node_title
+from hdpm_core.metrics.calibration import score_text
 
 if TYPE_CHECKING:
-    from hdpm_core.hierarchy.detector import Detection
+    from hdpm_core.detector.model import Detection
 
 _MOST_DETAILED = 25  # weaker detections get a bare box: their words would hide the photo
 _CLICK_SLACK = 4  # pixels that the pointer may move

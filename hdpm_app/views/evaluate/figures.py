@@ -11,11 +11,11 @@ from hdpm_app.views.evaluate.plot import Line, PrecisionPlot
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import ElidedLabel, column, label, tooltip
 from hdpm_app.widgets.theme import Theme
-from hdpm_core.evaluation.calibration import score_text
 from hdpm_core.hierarchy.tree import node_title
+from hdpm_core.metrics.calibration import score_text
 
 if TYPE_CHECKING:
-    from hdpm_core.runs.assessing import Assessment
+    from hdpm_core.evaluation.assessment import Assessment
 
 _MOST_ROWS_SHOWN = 4
 

@@ -12,7 +12,7 @@ from hdpm_app.widgets.controls import ElidedLabel, action, column, label, row
 from hdpm_app.widgets.grid import ThumbnailGrid, Tile
 from hdpm_app.widgets.painting import Badge
 from hdpm_core.data.images import crop_frame
-from hdpm_core.evaluation.calibration import score_text
+from hdpm_core.metrics.calibration import score_text
 
 if TYPE_CHECKING:
     from hdpm_core.evaluation.mistakes import Mistake

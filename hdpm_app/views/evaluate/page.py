@@ -43,14 +43,14 @@ class EvaluatePage(QWidget):
         self._shown: tuple[object, object] = (None, None)
         self._header = self._make_header()
         self.figures = Figures(theme)
-        self.false_alarms = MistakeGrid(workspace, "False alarms", "Surest first.")
-        self.misses = MistakeGrid(workspace, "Misses", "Worst first.")
+        self.false_positives = MistakeGrid(workspace, "False alarms", "Surest first.")
+        self.false_negatives = MistakeGrid(workspace, "Misses", "Worst first.")
         self._train = leads.go_to_train(workspace)
         self._open = leads.open_dataset(commands)
         self._model = leads.open_model(commands)
         self.again = button("Evaluate", "play", "Go on measuring", self._evaluating.measure, primary=True)
         self._fetch = leads.get_network(workspace)
-        content = splitter(panel(self.figures), panel(self.false_alarms, self.misses), (540, 630))
+        content = splitter(panel(self.figures), panel(self.false_positives, self.false_negatives), (540, 630))
         self.stack = ContentOrAdvice(
             content, "chart-line", self._train, self._model, self._open, self.again, self._fetch
         )
@@ -156,8 +156,8 @@ class EvaluatePage(QWidget):
             comparison = "The comparison was stopped. Choose the other model again to finish it."
         self.stack.show_content()
         if assessment is not self._shown[0]:
-            self.false_alarms.show_mistakes(assessment.false_alarms, assessment.calibrated)
-            self.misses.show_mistakes(assessment.misses, assessment.calibrated)
+            self.false_positives.show_mistakes(assessment.false_positives, assessment.calibrated)
+            self.false_negatives.show_mistakes(assessment.false_negatives, assessment.calibrated)
         if assessment is not self._shown[0] or comparison is not self._shown[1]:
             self.figures.show_figures(assessment, comparison)
         self._shown = assessment, comparison

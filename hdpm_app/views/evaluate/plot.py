@@ -11,7 +11,7 @@ from hdpm_app.widgets.controls import column, tooltip
 from hdpm_app.widgets.theme import Theme, colour, font
 
 if TYPE_CHECKING:
-    from hdpm_core.evaluation.precision import PrecisionRecall
+    from hdpm_core.metrics.average_precision import PrecisionRecall
 
 
 class Line(NamedTuple):

@@ -1,0 +1,1 @@
+"""Models: images in, `Detections` out."""

@@ -1,0 +1,1 @@
+"""Training one DPM: the latent SVM, with sample sharing and outlier ablation."""

@@ -1,0 +1,107 @@
+"""Sample sharing and outlier ablation: which samples each component trains on, and the log of that."""
+
+import math
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+
+_FEWEST_KEPT = 12  # a share of a small group would be too few to learn from
+_FEWEST_OWN = 4  # a component that fewer samples choose borrows some, or it would die out
+
+
+class Stage(IntEnum):
+    WARPED_ROOTS = 0
+    ROOT_MIXTURE = 1
+    PARTS = 2
+    BOX_HEAD = 3
+
+
+class SampleStatus(IntEnum):
+    KEPT = 0
+    BORROWED = 1  # kept by a component or a node other than its own
+    ABLATED = 2
+
+
+# One row per round, component and sample. `selective` marks the rounds that ablated any sample.
+SAMPLE_LOG_RECORD = np.dtype(
+    [
+        ("round", np.int16),
+        ("stage", np.int8),
+        ("selective", np.bool_),
+        ("component", np.int8),
+        ("sample", np.int32),
+        ("score", np.float32),
+        ("fate", np.int8),
+    ]
+)
+
+
+def borrowing_all_but(sample_log: np.ndarray, members: Sequence[int]) -> np.ndarray:
+    """The record for a node that has trained on other nodes' samples too, which it can only borrow."""
+    own = np.isin(sample_log["sample"], members)
+    rows = sample_log.copy()
+    rows["fate"][~own] = SampleStatus.BORROWED
+    return rows[own | (sample_log["fate"] != SampleStatus.ABLATED)]
+
+
+def ablation_counts(sample_log: np.ndarray, sample_count: int) -> np.ndarray:
+    """(2, samples): in how many selective rounds each was dropped by its own component, and took part."""
+    own = sample_log[sample_log["selective"] & (sample_log["fate"] != SampleStatus.BORROWED)]
+    dropped = own[own["fate"] == SampleStatus.ABLATED]
+    return np.array([np.bincount(rows["sample"], minlength=sample_count) for rows in (dropped, own)])
+
+
+def choose_shared(scores: np.ndarray, owners: np.ndarray, share: float) -> np.ndarray:
+    """A mask like `scores` (samples, components): each keeps its best, whichever component they belong to."""
+    chosen = np.zeros(scores.shape, bool)
+    for component in range(scores.shape[1]):
+        chosen[_best(scores[:, component], _quota(int((owners == component).sum()), share)), component] = True
+    return chosen
+
+
+def choose_own(scores: np.ndarray, owners: np.ndarray, share: float) -> np.ndarray:
+    """A mask like `scores`: each component keeps the best of its own samples. An owner of -1 is nobody."""
+    chosen = np.zeros(scores.shape, bool)
+    for component in range(scores.shape[1]):
+        own = owners == component
+        chosen[
+            _best(np.where(own, scores[:, component], -np.inf), _quota(int(own.sum()), share)), component
+        ] = True
+        if own.sum() < _FEWEST_OWN:
+            chosen[_best(scores[:, component], _FEWEST_OWN), component] = True
+    return chosen
+
+
+def _quota(count: int, share: float) -> int:
+    return max(math.ceil(share * count), min(count, _FEWEST_KEPT))
+
+
+def _best(scores: np.ndarray, count: int) -> np.ndarray:
+    best = np.argsort(-scores, kind="stable")[:count]
+    return best[np.isfinite(scores[best])]
+
+
+class SampleLog:
+    def __init__(self, samples: list[int]) -> None:
+        self._samples = np.array(samples)
+        self._rounds: list[np.ndarray] = []
+
+    def record(self, stage: Stage, scores: np.ndarray, owners: np.ndarray, chosen: np.ndarray) -> None:
+        """Log one round: a row for each sample with its own component, and with each that borrowed it."""
+        own = owners[:, None] == np.arange(scores.shape[1])
+        samples, components = np.nonzero(own | chosen)
+        rows = np.zeros(len(samples), SAMPLE_LOG_RECORD)
+        rows["round"], rows["stage"], rows["selective"] = len(self._rounds), stage, (own & ~chosen).any()
+        rows["component"], rows["sample"], rows["score"] = (
+            components,
+            self._samples[samples],
+            scores[samples, components],
+        )
+        rows["fate"] = np.where(
+            chosen, np.where(own, SampleStatus.KEPT, SampleStatus.BORROWED), SampleStatus.ABLATED
+        )[samples, components]
+        self._rounds.append(rows)
+
+    def rows(self) -> np.ndarray:
+        return np.concatenate([np.zeros(0, SAMPLE_LOG_RECORD), *self._rounds])

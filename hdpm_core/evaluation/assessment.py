@@ -1,0 +1,166 @@
+"""A close look at one class on one split: what each node adds, and what goes wrong.
+
+`scan` is the slow step. `assess` is quick, so it can follow the labels as they are corrected.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.classes import class_key
+from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.detector.model import Model
+from hdpm_core.evaluation.mistakes import Mistake, false_negatives, false_positives
+from hdpm_core.evaluation.provenance import count_trained_on, provenance
+from hdpm_core.evaluation.scoring import Found, scored_images, search_images, truths_in
+from hdpm_core.hierarchy.class_model import ClassModel
+from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.io.model_file import load_model
+from hdpm_core.io.run_folder import is_run, load_run
+from hdpm_core.metrics.average_precision import Matches, PrecisionRecall
+from hdpm_core.metrics.bootstrap import Gain, paired_gain
+from hdpm_core.metrics.calibration import Calibration
+
+Scan = dict[Path, list[Found]]  # by image: what the first node finds, then the first two together, and so on
+
+
+@dataclass(frozen=True)
+class NodeGain:
+    """The detector up to and including one node."""
+
+    node_id: str
+    curve: PrecisionRecall
+    gain: Gain | None  # over the step before
+
+
+@dataclass(frozen=True)
+class Assessment:
+    class_name: str
+    split: str
+    images: int
+    threshold: float
+    calibrated: bool
+    steps: tuple[NodeGain, ...]  # from the root alone to the whole detector
+    gain: Gain | None  # of the whole over the root, if it has more nodes than that
+    matches: Matches
+    false_positives: Sequence[Mistake]  # at the threshold
+    false_negatives: Sequence[Mistake]
+    trained_on: int | None  # how many of the images training saw the class in; None if that is not known
+
+    @property
+    def curve(self) -> PrecisionRecall:
+        return self.steps[-1].curve
+
+    @property
+    def at_threshold(self) -> tuple[float, float]:
+        """Recall and precision."""
+        found = self.curve.positives - len(self.false_negatives)
+        return found / self.curve.positives, found / max(found + len(self.false_positives), 1)
+
+    def gain_over(self, other: "Assessment") -> Gain:
+        """`other` is of the same images and labels."""
+        return paired_gain([(other.matches, self.matches)])
+
+    @property
+    def flattering(self) -> bool:
+        return self.split != "test" if self.trained_on is None else self.trained_on > 0
+
+    @property
+    def provenance(self) -> str:
+        return provenance(self.trained_on)
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """A model to be assessed, with its run's trees if they are at hand. It searches no image twice."""
+
+    model: Model
+    trees: Mapping[str, Tree]
+    scans: dict[str, Scan] = field(default_factory=dict)
+
+    @staticmethod
+    def load(path: Path) -> "Contender":
+        """From a run folder or a model file."""
+        return Contender(load_model(path), load_run(path).trees if is_run(path) else {})
+
+    def assess(
+        self, class_name: str, dataset: Dataset, split: str, monitor: Monitor, task: str = "Evaluating"
+    ) -> Assessment:
+        """`class_name` may be spelt as the dataset has it."""
+        spellings = (name for name in self.model.class_names if class_key(name) == class_key(class_name))
+        name = class_name if class_name in self.model.class_names else next(spellings, class_name)
+        scan(self.model, {name: scored_images(dataset, split, name)}, self.scans, monitor, task)
+        return assess(self.model, name, self.scans[name], dataset, split, self.trees.get(name))
+
+
+def scan(
+    model: Model,
+    wanted: Mapping[str, Sequence[ImageRecord]],
+    scans: dict[str, Scan],
+    monitor: Monitor,
+    task: str = "Evaluating",
+) -> None:
+    """Search the images `wanted` for each class, and add to `scans` what it lacks, image by image."""
+    entries = {name: _class_model(model, name) for name in wanted}
+    missing: dict[Path, tuple[ImageRecord, list[str]]] = {}
+    for name, records in wanted.items():
+        known = scans.setdefault(name, {})
+        for record in records:
+            if record.path not in known:
+                missing.setdefault(record.path, (record, []))[1].append(name)
+    if not missing:
+        return
+    # Each node stands as a class of its own, so that one pyramid and one search of each serve every step.
+    as_log_odds = Calibration(1, 0) if model.calibrated else None  # so that raw scores can be read back
+    apart = replace(
+        model,
+        classes=tuple(
+            replace(entry, name=f"{node.id} {name}", nodes=(node,), vote_calibration=as_log_odds)
+            for name, entry in entries.items()
+            for node in entry.nodes
+        ),
+    )
+    searched = search_images(apart, [record for record, _ in missing.values()], monitor, task)
+    for (record, names), found in zip(missing.values(), searched, strict=True):
+        for name in names:
+            by_node = [found[f"{node.id} {name}"] for node in entries[name].nodes]
+            raw = [(boxes, np.log(p / (1 - p))) for boxes, p in by_node] if as_log_odds else by_node
+            scans[name][record.path] = [entries[name].pool(raw[: last + 1])[:2] for last in range(len(raw))]
+
+
+def assess(
+    model: Model, class_name: str, found: Scan, dataset: Dataset, split: str, tree: Tree | None
+) -> Assessment:
+    """`found` covers the `scored_images`. `tree` is the model's own, if its run is at hand."""
+    entry, images = _class_model(model, class_name), scored_images(dataset, split, class_name)
+    truths = truths_in(images, dataset, class_name)
+    matches = [
+        Matches.of([found[image.path][step] for image in images], truths) for step in range(len(entry.nodes))
+    ]
+    gains = [None, *(paired_gain([pair]) for pair in pairwise(matches))]
+    whole = matches[-1]
+    return Assessment(
+        class_name,
+        split,
+        len(images),
+        entry.threshold,
+        model.calibrated,
+        tuple(
+            NodeGain(node.id, own.curve, gain)
+            for node, own, gain in zip(entry.nodes, matches, gains, strict=True)
+        ),
+        paired_gain([(matches[0], whole)]) if len(matches) > 1 else None,
+        whole,
+        false_positives(whole, images, dataset.resolve_class(class_name), entry.threshold),
+        false_negatives(whole, images, truths, entry.threshold),
+        count_trained_on(tree.samples, images) if tree else None,
+    )
+
+
+def _class_model(model: Model, class_name: str) -> ClassModel:
+    model.threshold(class_name)  # which explains a class that the model lacks
+    return model.classes[model.class_names.index(class_name)]

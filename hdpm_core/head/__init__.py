@@ -1,0 +1,1 @@
+"""The box head: a small network that refines boxes and predicts their IoU."""

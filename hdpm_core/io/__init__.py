@@ -1,0 +1,1 @@
+"""Model files and run folders, with the migration of their earlier versions."""

@@ -1,0 +1,67 @@
+"""The pieces of a model as named arrays."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from itertools import count, takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.dpm.model import Component, Dpm
+from hdpm_core.features.weights import WEIGHTS_DIGEST, WEIGHTS_NAME
+from hdpm_core.features.whitening import PcaWhitening
+from hdpm_core.head.box_head import BoxHead
+
+_FIELDS = [field.name for field in fields(PcaWhitening)]
+_FIELDS = [field.name for field in fields(Component)]
+
+
+def dpm_to_arrays(dpm: Dpm, prefix: str, *, is_root: bool) -> dict[str, np.ndarray]:
+    """A class's refiner is stored once, with its root."""
+    refiner = dpm.refiner._asdict() if dpm.refiner and is_root else {}
+    return {f"{prefix}/refiner/{name}": array for name, array in refiner.items()} | {
+        f"{prefix}/{index}/{name}": getattr(component, name)
+        for index, component in enumerate(dpm.components)
+        for name in _FIELDS
+        if getattr(component, name) is not None
+    }
+
+
+def dpm_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels: int, root: Dpm | None) -> Dpm:
+    """`root` is that of its class, unless this is the root."""
+    folders = takewhile(lambda folder: f"{folder}/root" in arrays, (f"{prefix}/{index}" for index in count()))
+    stored = [
+        {name: arrays[f"{folder}/{name}"] for name in _FIELDS if f"{folder}/{name}" in arrays}
+        for folder in folders
+    ]
+    names = [f"{prefix}/refiner/{name}" for name in BoxHead._fields]
+    refiner = root.refiner if root else None
+    if names[0] in arrays:
+        refiner = BoxHead(*(arrays[name] for name in names))
+    dpm = Dpm(tuple(Component(**values) for values in stored), refiner)
+    dpm.check(channels)
+    return dpm
+
+
+def projection_to_archive(projection: PcaWhitening | None) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Entries for a header, and arrays."""
+    if projection is None:
+        return {"features": "hog"}, {}
+    header = {"features": "dinov2", "weights": {"name": WEIGHTS_NAME, "sha256": WEIGHTS_DIGEST}}
+    return header, {f"projection/{name}": getattr(projection, name) for name in _FIELDS}
+
+
+def projection_from_archive(
+    path: Path, header: dict[str, Any], arrays: Mapping[str, np.ndarray]
+) -> PcaWhitening | None:
+    if header["features"] == "hog":
+        return None
+    if header["features"] != "dinov2":
+        raise HdpmError(f"{path} needs the features {header['features']!r}. Update HDPM to open it.")
+    if header["weights"]["sha256"] != WEIGHTS_DIGEST:
+        raise HdpmError(
+            f"{path} needs other weights of {header['weights']['name']!r}. Update HDPM to open it."
+        )
+    return PcaWhitening(**{name: arrays[f"projection/{name}"] for name in _FIELDS})

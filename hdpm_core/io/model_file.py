@@ -1,0 +1,119 @@
+"""Model files: everything that detection needs, and nothing about the training data."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.detector.model import Model
+from hdpm_core.features.backbones import channel_count
+from hdpm_core.features.scale import ScanScale
+from hdpm_core.hierarchy.class_model import ClassModel, NodeModel
+from hdpm_core.io.archive import check_format, explaining, finite_numbers, read_archive, write_archive
+from hdpm_core.io.model_arrays import (
+    dpm_from_arrays,
+    dpm_to_arrays,
+    projection_from_archive,
+    projection_to_archive,
+)
+from hdpm_core.metrics.calibration import Calibration
+
+MODEL_SUFFIX = ".hdpm"
+RUN_MODEL = f"model{MODEL_SUFFIX}"  # its name in a run folder
+_FORMAT, _VERSION = "HDPM model", 3
+_MOST_COMPONENTS = 500
+
+
+def save_model(model: Model, path: Path | str) -> None:
+    classes = []
+    features, arrays = projection_to_archive(model.projection)
+    for class_index, entry in enumerate(model.classes):
+        nodes = []
+        for node_index, node in enumerate(entry.nodes):
+            nodes.append({"id": node.id, "calibration": node.calibration and asdict(node.calibration)})
+            arrays |= dpm_to_arrays(node.dpm, f"{class_index}/{node_index}", is_root=node_index == 0)
+        thresholds = {"threshold": entry.threshold, "root_threshold": entry.root_threshold}
+        classes.append(
+            {
+                "name": entry.name,
+                "scale": asdict(entry.scale),
+                "levels_per_octave": entry.levels_per_octave,
+                "most_covered": entry.nms_threshold,
+                **thresholds,
+                "vote_calibration": entry.vote_calibration and asdict(entry.vote_calibration),
+                "nodes": nodes,
+            }
+        )
+    header = {"format": _FORMAT, "version": _VERSION, **features, "classes": classes}
+    write_archive(Path(path), header, arrays)
+
+
+def load_model(path: Path | str) -> Model:
+    """Open a model file, a run folder's model or a voc-release5 `.mat` file."""
+    path = Path(path)
+    if path.is_dir():
+        if not (path / RUN_MODEL).exists():
+            raise HdpmError(
+                f"{path} holds no {RUN_MODEL}: it is not a run, or training stopped before its first model."
+            )
+        path /= RUN_MODEL
+    with explaining(path, "model"):
+        if path.suffix.lower() == ".mat":
+            return _load_mat(path)
+        header, arrays = read_archive(path)
+        check_format(path, header, _FORMAT, _VERSION)
+        projection = projection_from_archive(path, header, arrays)
+        channels = channel_count(projection)
+        classes = tuple(
+            _class_model(entry, arrays, index, channels) for index, entry in enumerate(header["classes"])
+        )
+        if not classes or not all(entry.nodes for entry in classes):
+            raise ValueError("it holds no detector")
+        return Model(classes, projection)
+
+
+def _load_mat(path: Path) -> Model:
+    """SciPy's reader can crash on a damaged file, which must not take a window or a training with it."""
+    with tempfile.TemporaryDirectory() as folder:
+        converted = Path(folder, RUN_MODEL)
+        command = [sys.executable, "-P", "-m", "hdpm_core.io.mat_file", str(path), str(converted)]
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
+        }
+        result = subprocess.run(command, env=environment, capture_output=True)
+        if result.returncode != 0:
+            raise HdpmError(result.stdout.decode() or f"Cannot open the model {path}: it is damaged.")
+        return load_model(converted)
+
+
+def _class_model(
+    entry: dict[str, Any], arrays: dict[str, np.ndarray], index: int, channels: int
+) -> ClassModel:
+    nodes: list[NodeModel] = []
+    for node_index, node in enumerate(entry["nodes"]):
+        dpm = dpm_from_arrays(arrays, f"{index}/{node_index}", channels, nodes[0].dpm if nodes else None)
+        nodes.append(NodeModel(str(node["id"]), dpm, _calibration(node["calibration"])))
+    limits = finite_numbers({name: entry[name] for name in ("most_covered", "threshold", "root_threshold")})
+    limits["nms_threshold"] = limits.pop("most_covered")
+    if sum(len(node.dpm.components) for node in nodes) > _MOST_COMPONENTS:
+        raise ValueError(f"a class has more than {_MOST_COMPONENTS} components")
+    if entry["levels_per_octave"] not in range(1, 21):
+        raise ValueError("the levels of an octave are out of range")
+    return ClassModel(
+        str(entry["name"]),
+        tuple(nodes),
+        ScanScale(**finite_numbers(entry["scale"])),
+        int(entry["levels_per_octave"]),
+        **limits,
+        vote_calibration=_calibration(entry.get("vote_calibration")),
+    )
+
+
+def _calibration(entry: dict[str, Any] | None) -> Calibration | None:
+    return Calibration(**finite_numbers(entry)) if entry else None

@@ -1,0 +1,128 @@
+"""The run folder: `run.json`, the model, and a folder with each class's tree."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.files import atomic_write
+from hdpm_core.base.settings import Settings
+from hdpm_core.detector.model import Model
+from hdpm_core.features.backbones import channel_count
+from hdpm_core.features.whitening import PcaWhitening
+from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.io.archive import check_format, explaining, read_archive, write_archive
+from hdpm_core.io.model_arrays import projection_from_archive, projection_to_archive
+from hdpm_core.io.model_file import RUN_MODEL, load_model
+from hdpm_core.io.tree_files import TREE_FILE, read_tree
+
+RUN_FILE = "run.json"
+PROJECTION_FILE = "projection.zip"
+_FORMAT, _VERSION = "HDPM run", 3
+
+
+@dataclass(frozen=True)
+class RunHeader:
+    dataset_path: Path
+    class_names: tuple[str, ...]
+    settings: Settings
+    data_digest: str  # of every image and label that training saw
+    parent: Path | None = None  # the earlier run that this one started from
+    finished_classes: int = 0  # so many of `class_names`, from the first, are in the model or skipped
+    skipped: dict[str, str] = field(default_factory=dict)  # why it cannot be trained, by class
+
+    @property
+    def classes_left(self) -> tuple[str, ...]:
+        return tuple(name for name in self.class_names[self.finished_classes :] if name not in self.skipped)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    folder: Path
+    dataset_path: Path
+    settings: Settings
+    trees: dict[str, Tree]
+    model: Model | None  # while a class is unfinished, it is there as its root, or not at all
+    finished: bool
+    header: RunHeader
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / RUN_FILE).is_file()
+
+
+def class_folder(folder: Path, index: int) -> Path:
+    """By number, since a class's name is the user's text and may be no safe file name."""
+    return folder / f"class-{index + 1}"
+
+
+def load_run(folder: Path | str) -> Run:
+    folder = Path(folder)
+    header, projection = read_header(folder), read_projection(folder)
+    if header.settings.features != "hog" and projection is None and class_folder(folder, 0).exists():
+        raise HdpmError(f"Cannot open the run in {folder}: its {PROJECTION_FILE} is missing.")
+    stored = {name: read_class_tree(folder, header, name, projection) for name in header.class_names}
+    trees = {name: tree for name, tree in stored.items() if tree is not None}
+    model = load_model(folder) if header.finished_classes or (folder / RUN_MODEL).exists() else None
+    return Run(folder, header.dataset_path, header.settings, trees, model, not header.classes_left, header)
+
+
+def read_class_tree(
+    folder: Path, header: RunHeader, name: str, projection: PcaWhitening | None
+) -> Tree | None:
+    """None for a class that the run lacks, has skipped or has not begun."""
+    if name not in header.class_names or name in header.skipped:
+        return None
+    index = header.class_names.index(name)
+    if index >= header.finished_classes and not (class_folder(folder, index) / TREE_FILE).exists():
+        return None
+    return read_tree(class_folder(folder, index), header.dataset_path, channel_count(projection))
+
+
+def read_projection(folder: Path) -> PcaWhitening | None:
+    """None for a run on HOG, and for one that has only just begun."""
+    path = folder / PROJECTION_FILE
+    with explaining(path, "run file"):
+        return projection_from_archive(path, *read_archive(path)) if path.exists() else None
+
+
+def write_projection(folder: Path, projection: PcaWhitening) -> None:
+    write_archive(folder / PROJECTION_FILE, *projection_to_archive(projection))
+
+
+def read_header(folder: Path) -> RunHeader:
+    if not is_run(folder):
+        raise HdpmError(f"{folder} is not a run folder: it has no {RUN_FILE}.")
+    with explaining(folder / RUN_FILE, "run file"):
+        content = json.loads((folder / RUN_FILE).read_bytes())
+        check_format(folder / RUN_FILE, content, _FORMAT, _VERSION)
+        try:
+            settings = Settings.from_dict(content["settings"])
+        except HdpmError as error:
+            raise ValueError(error) from error
+        names = tuple(map(str, content["classes"]))
+        return RunHeader(
+            Path(content["dataset"]),
+            names,
+            settings,
+            content["data_digest"],
+            content["parent"] and Path(content["parent"]),
+            int(content["finished_classes"]),
+            {name: str(reason) for name, reason in content.get("skipped", {}).items() if name in names},
+        )
+
+
+def write_header(folder: Path, header: RunHeader) -> None:
+    content = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "dataset": str(header.dataset_path),
+        "classes": header.class_names,
+        "settings": asdict(header.settings),
+        "data_digest": header.data_digest,
+        "parent": header.parent and str(header.parent),
+        "finished_classes": header.finished_classes,
+        "skipped": header.skipped,
+    }
+    with atomic_write(folder / RUN_FILE) as stream:
+        stream.write(json.dumps(content, indent=1).encode())

@@ -1,0 +1,1 @@
+"""Matching detections to ground truth, average precision, calibration and the bootstrap."""

@@ -1,0 +1,100 @@
+"""Precision, recall and average precision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdpm_core.metrics.matching import IGNORED, GroundTruth, match
+
+
+@dataclass(frozen=True, eq=False)
+class PrecisionRecall:
+    """One point (m,) per detection, in falling score order."""
+
+    scores: np.ndarray
+    precision: np.ndarray
+    recall: np.ndarray
+    positives: int  # boxes to find
+
+    @staticmethod
+    def of(scores: np.ndarray, hits: np.ndarray, positives: int) -> "PrecisionRecall":
+        """From detections in any order, without the ignored ones. Equal scores keep their order."""
+        scores = np.asarray(scores, dtype=float)
+        order = np.argsort(-scores, kind="stable")
+        found = np.cumsum(np.asarray(hits, dtype=bool)[order])
+        precision = found / np.arange(1, len(order) + 1)
+        return PrecisionRecall(scores[order], precision, found / max(positives, 1), positives)
+
+    @property
+    def ap(self) -> float:
+        """All-point average precision, in percent."""
+        return 100 * float((self._best_precision_from_here() * np.diff(self.recall, prepend=0)).sum())
+
+    @property
+    def ap11(self) -> float:
+        """The 11-point average precision of VOC 2007, in percent."""
+        first_reached = np.searchsorted(self.recall, np.arange(11) / 10)
+        return 100 * float(np.append(self._best_precision_from_here(), 0)[first_reached].mean())
+
+    @property
+    def best_f1_score(self) -> float:
+        """The threshold (keep scores at or above it) with the best F1; 0 if there are no detections."""
+        if len(self.scores) == 0:
+            return 0.0
+        f1 = 2 * self.precision * self.recall / np.maximum(self.precision + self.recall, 1e-12)
+        f1[:-1][self.scores[:-1] == self.scores[1:]] = -1  # no threshold cuts between equal scores
+        return float(self.scores[f1.argmax()])
+
+    @property
+    def outline(self) -> np.ndarray:
+        """The corners (k, 2), as recall and precision, of the staircase whose area is `ap`."""
+        best = self._best_precision_from_here()
+        ends = np.flatnonzero(np.diff(best, append=0))
+        recalls = np.repeat(np.append(0, self.recall[ends]), 2)[1:]
+        return np.column_stack([recalls, np.append(np.repeat(best[ends], 2), 0)])
+
+    def _best_precision_from_here(self) -> np.ndarray:
+        return np.maximum.accumulate(self.precision[::-1])[::-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """What became of the detections (m,) of one class, in falling score order, without the ignored ones."""
+
+    images: np.ndarray  # the index of each one's image
+    boxes: np.ndarray
+    scores: np.ndarray
+    targets: np.ndarray  # the index of the true box hit in that image, or FALSE_ALARM
+    positives: np.ndarray  # (images,) boxes to find in each
+
+    @staticmethod
+    def of(detections: Sequence[tuple[np.ndarray, np.ndarray]], truths: Sequence[GroundTruth]) -> "Matches":
+        """From each image's (boxes (m, 4), scores (m,)) in any order, and its truth."""
+        rows = [np.empty((0, 7))]
+        for image, ((boxes, scores), truth) in enumerate(zip(detections, truths, strict=True)):
+            scores = np.asarray(scores, dtype=float)
+            order = np.argsort(-scores, kind="stable")
+            boxes = np.asarray(boxes, dtype=float).reshape(-1, 4)[order]
+            targets = match(boxes, truth)
+            own = np.column_stack([np.full(len(order), image), scores[order], targets, boxes])
+            rows.append(own[targets != IGNORED])
+        table = np.concatenate(rows)
+        table = table[np.argsort(-table[:, 1], kind="stable")]
+        positives = np.array([truth.positives for truth in truths], dtype=int)
+        return Matches(table[:, 0].astype(int), table[:, 3:], table[:, 1], table[:, 2].astype(int), positives)
+
+    @property
+    def hits(self) -> np.ndarray:
+        return self.targets >= 0
+
+    @property
+    def curve(self) -> PrecisionRecall:
+        return PrecisionRecall.of(self.scores, self.hits, int(self.positives.sum()))
+
+
+def evaluate_detections(
+    detections: Sequence[tuple[np.ndarray, np.ndarray]], truths: Sequence[GroundTruth]
+) -> PrecisionRecall:
+    """The curve of one class; see `Matches.of`."""
+    return Matches.of(detections, truths).curve

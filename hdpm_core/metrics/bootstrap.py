@@ -1,0 +1,89 @@
+"""Whether one detector is really better than another: a paired bootstrap over images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdpm_core.metrics.average_precision import Matches
+
+RESAMPLES = 1000
+CONFIDENCE = 0.95
+_VALUES_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A difference in all-point AP, in points, with its interval."""
+
+    points: float
+    low: float
+    high: float
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the interval leaves out zero."""
+        return self.low > 0 or self.high < 0
+
+    @property
+    def interval(self) -> str:
+        return f"{self.low:+.1f} to {self.high:+.1f}".replace("-", "−")
+
+    @property
+    def verdict(self) -> str:
+        """The gain in a few words, for the default confidence."""
+        judgement = f"a clear {'gain' if self.low > 0 else 'loss'}" if self.is_clear else "maybe chance"
+        return f"{self} AP, {judgement} (95% interval {self.interval})"
+
+    def __str__(self) -> str:
+        return f"{self.points:+.1f}".replace("-", "−")
+
+
+def paired_gain(
+    pairs: Sequence[tuple[Matches, Matches]],
+    *,
+    confidence: float = CONFIDENCE,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> Gain:
+    """The mean gain over classes, from one (baseline, candidate) for each. All are on the same images.
+
+    The interval covers the luck of the choice of images, not that of training.
+    """
+    positives = np.array([baseline.positives for baseline, _ in pairs])
+    if not np.array_equal(positives, [candidate.positives for _, candidate in pairs]):
+        raise ValueError("paired detectors must be measured on the same images and boxes")
+    if not positives.any(axis=1).all():
+        raise ValueError("every class needs a box to find")
+    images = positives.shape[1]
+    random = np.random.default_rng(seed)
+    draws = np.array(
+        [np.bincount(random.integers(images, size=images), minlength=images) for _ in range(resamples)]
+    )
+    aps = np.array([[resampled_aps(o.images, o.hits, o.positives, draws) for o in pair] for pair in pairs])
+    gains = aps[:, 1] - aps[:, 0]
+    # A draw without a class's objects says nothing about that class.
+    classes_shown = (positives @ draws.T > 0).sum(axis=0)
+    means = gains.sum(axis=0)[classes_shown > 0] / classes_shown[classes_shown > 0]
+    low, high = np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2])
+    points = np.mean([new.curve.ap - old.curve.ap for old, new in pairs])
+    return Gain(float(points), float(low), float(high))
+
+
+def resampled_aps(
+    images: np.ndarray, hits: np.ndarray, positives: np.ndarray, draws: np.ndarray
+) -> np.ndarray:
+    """All-point AP (r,) when each image counts as many times as a row of `draws` (r, images) says.
+
+    `images` and `hits` (m,) are of the detections, best first. `positives` counts each image's boxes.
+    """
+    ranks = np.flatnonzero(hits)
+    images = images[: ranks.max(initial=-1) + 1]  # what follows the last hit cannot change AP
+    areas = []
+    for counts in np.array_split(draws, 1 + len(draws) * len(images) // _VALUES_AT_ONCE):
+        weights = counts[:, images]
+        found = weights[:, ranks]
+        precision = found.cumsum(axis=1) / weights.cumsum(axis=1)[:, ranks].clip(min=1)
+        best_from_here = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+        areas.append((best_from_here * found).sum(axis=1, dtype=float))
+    return 100 * np.concatenate(areas) / (draws @ positives).clip(min=1)

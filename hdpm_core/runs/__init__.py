@@ -1,1 +1,0 @@
-"""Model files and run folders; drives training and evaluation."""
