@@ -34,7 +34,7 @@ def by_training_loss(run: Run, dataset: Dataset) -> list[Claim]:
     for model in run.model.classes:
         (root,) = (node.dpm for node in model.nodes if node.id == ROOT_ID)
         retrainer = Retrainer(run, model.name, dataset.images, Monitor())
-        data = retrainer.data
+        data, retrainer.box_head = retrainer.data, model.box_head
         margins = retrainer.margins(root, [(positive.scene, positive.box) for positive in data.positives])
         claims += [
             Claim(sample.image, model.name, sample.box, sample.label_key, 1 - float(margin))

@@ -16,6 +16,7 @@ from hdpm_core.demo.dataset import draw_demo
 from hdpm_core.evaluation.assessment import Contender, Scan
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.export.exporting import export_detections
+from hdpm_core.hierarchy.similar_examples import SimilarExamples
 from hdpm_core.io.model_file import load_model, save_model
 from hdpm_core.io.run_folder import Run, is_run, load_run, read_header, read_projection
 from hdpm_core.pictures.filters import filter_pictures

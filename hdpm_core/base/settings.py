@@ -7,6 +7,12 @@ from hdpm_core.base.errors import HdpmError
 
 MAX_DEPTH = 8
 FEATURES = ("hog", "dinov2")
+_CHOICES = {
+    "features": FEATURES,
+    "strategy": ("sliding_window",),
+    "selection": ("prune", "greedy"),
+    "fusion": ("vote", "max"),
+}
 _EXAMPLES_PER_COMPONENT = 40
 
 
@@ -26,7 +32,7 @@ class DpmSettings:
     part_rounds: tuple[int, int] = (3, 3)  # with the best samples, then with all
     images_per_round: int = 50  # searched for hard negatives
     last_round_images: int = 5000
-    refiner_rounds: int = 0  # at most; only a root trains a refiner
+    box_head_rounds: int = 0  # at most; only a root trains a box head
     inherits: bool = False  # below the root: start from the root's weights, and be pulled towards them
     root_share: float = 1.0  # of the area that a root filter would usually have
 
@@ -37,7 +43,7 @@ class DpmSettings:
             self.ablation in ("none", "roots", "all"),
             f"Ablation is none, roots or all, not {self.ablation!r}.",
         )
-        _require(self.refiner_rounds >= 0, "The refiner's rounds must not be negative.")
+        _require(self.box_head_rounds >= 0, "The box head's rounds must not be negative.")
         _require(0 < self.root_share <= 1, "A root's share of its usual area must be above 0, and at most 1.")
         _require(self.cost > 0, "The SVM's cost must be above zero.")
         _require(
@@ -52,8 +58,6 @@ class DpmSettings:
 
 
 _HEIR_DPM = DpmSettings(max_components=2, part_rounds=(2, 2), last_round_images=400, inherits=True)
-# For pretrained features, for the paper's method, and for runs from before version 3 of the format.
-_PLAIN_TREE: dict[str, Any] = {"joint_vote": False, "small_node": False, "refit_images": 0}
 
 
 @dataclass(frozen=True)
@@ -68,23 +72,25 @@ class Settings:
     official_validation: bool = False  # hold out the dataset's own val split instead, where it has one
     refit: bool = True  # train the selected nodes on the held-out images too, at the end
     refit_images: int = 1000  # replaces a smaller `last_round_images` in the refit
-    dpm: DpmSettings = DpmSettings(refiner_rounds=16)  # of the root
+    dpm: DpmSettings = DpmSettings(box_head_rounds=16)  # of the root
     node_dpm: DpmSettings = _HEIR_DPM  # of the rest
-    joint_vote: bool = True  # the top nodes vote together; otherwise the surest of a few chosen ones decides
+    strategy: str = "sliding_window"  # what kind of model is trained, and how; see `training/fit.py`
+    selection: str = "prune"  # "prune": the top nodes, less the harmful; "greedy": add those that help
+    fusion: str = "vote"  # "vote": the selected nodes score together; "max": the surest decides
     small_node: bool = True  # the tail's boxes that are too small for the root get smaller filters
 
     def __post_init__(self) -> None:
         _require(
             1 <= self.max_depth <= MAX_DEPTH, f"The depth must be 1 to {MAX_DEPTH}, not {self.max_depth}."
         )
-        _require(
-            self.features in FEATURES,
-            f"There are no features called {self.features!r}. Choose from {', '.join(FEATURES)}.",
-        )
-        _require(
-            self.features == "hog" or self.dpm.parts == self.node_dpm.parts == 0,
-            "Pretrained features take no parts. Start from Settings.from_preset(features=...).",
-        )
+        for name, choices in _CHOICES.items():
+            _require(
+                (chosen := getattr(self, name)) in choices,
+                f"There is no choice of {name} called {chosen!r}. Choose from {', '.join(choices)}.",
+            )
+        if self.features == "dinov2" and (self.dpm.parts or self.node_dpm.parts):
+            for name, value in _for_pretrained(self).items():
+                object.__setattr__(self, name, value)
         _require(0 < self.validation_share <= 0.5, "The validation share must be above 0, and at most 0.5.")
         _require(self.refit_images >= 0, "The refit's images must not be negative.")
         _require(self.seed >= 0, f"The seed must not be negative, as {self.seed} is.")
@@ -92,25 +98,19 @@ class Settings:
     @staticmethod
     def from_preset(name: str = "standard", **changes: Any) -> "Settings":
         _require(name in PRESETS, f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
-        preset = PRESETS[name]
-        if changes.get("features") == "dinov2":
-            dpm, node_dpm = _for_pretrained(preset.dpm), _for_pretrained(preset.node_dpm)
-            preset = replace(preset, dpm=dpm, node_dpm=node_dpm, **_PLAIN_TREE)
-        return replace(preset, **changes)
-
-    @staticmethod
-    def from_dict(values: dict[str, Any]) -> "Settings":
-        """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
-        nested: dict[str, Any] = {
-            name: DpmSettings(**values[name] | {"part_rounds": tuple(values[name]["part_rounds"])})
-            for name in ("dpm", "node_dpm")
-        }
-        return Settings(**_PLAIN_TREE | values | nested)
+        return replace(PRESETS[name], **changes)
 
 
-def _for_pretrained(settings: DpmSettings) -> DpmSettings:
-    refiner_rounds = min(settings.refiner_rounds, 10)
-    return replace(settings, parts=0, cost=0.03, part_rounds=(0, 2), refiner_rounds=refiner_rounds)
+def _for_pretrained(settings: Settings) -> dict[str, Any]:
+    """Changes to settings that were made for HOG. Pretrained features have no finer octave for parts."""
+    dpms = {
+        name: replace(
+            dpm, parts=0, cost=0.03, part_rounds=(0, 2), box_head_rounds=min(dpm.box_head_rounds, 10)
+        )
+        for name, dpm in (("dpm", settings.dpm), ("node_dpm", settings.node_dpm))
+        if dpm.parts
+    }
+    return dpms | {"selection": "greedy", "fusion": "max", "small_node": False, "refit_images": 0}
 
 
 _PAPER_DPM = DpmSettings(max_components=2, cost=0.001, part_rounds=(6, 3), images_per_round=200)
@@ -120,7 +120,7 @@ PRESETS = {
         "quick",
         max_depth=3,
         refit_images=0,
-        dpm=DpmSettings(max_components=1, refiner_rounds=6),
+        dpm=DpmSettings(max_components=1, box_head_rounds=6),
         node_dpm=replace(_HEIR_DPM, max_components=1, last_round_images=200),
     ),
     "standard": Settings(),
@@ -130,6 +130,9 @@ PRESETS = {
         refit=False,
         dpm=_PAPER_DPM,
         node_dpm=_PAPER_DPM,
-        **_PLAIN_TREE,
+        refit_images=0,
+        selection="greedy",
+        fusion="max",
+        small_node=False,
     ),
 }

@@ -135,7 +135,9 @@ class Model:
             if (node, exact) not in self._packed:
                 self._packed[node, exact] = pack(node.dpm, self.backbone, exact=exact)
             find: Callable[..., Found] = (
-                partial(find_by_vote, backbone=self.backbone, min_margin=LOWEST_MARGIN)
+                partial(
+                    find_by_vote, backbone=self.backbone, min_margin=LOWEST_MARGIN, box_head=model.box_head
+                )
                 if node.calibration
                 else partial(find_by_nms, min_margin=min_score)
             )

@@ -1,6 +1,6 @@
 """What one DPM finds in a pyramid."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,14 +9,21 @@ from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import PackedComponent
 from hdpm_core.dpm.search import Query, search
 from hdpm_core.features.pyramid import Backbone, Pyramid
-from hdpm_core.head.refinement import refine_boxes
 from hdpm_core.ops.box_voting import vote_and_nms
 from hdpm_core.ops.nms import nms
 
 _FEWEST_CANDIDATES = 5000  # per component; large images get more, so that the limit is not felt
 _SHARPNESS = 10  # a window's vote falls by a factor of e for each tenth of a margin
-# The refiner sees the best windows, and in a crowd some for each likely object.
+# The box head sees the best windows, and in a crowd some for each likely object.
 _FEWEST_REFINED, _REFINED_PER_LIKELY, _LIKELY_MARGIN = 50, 12, -0.5
+
+
+class SecondStage(Protocol):
+    """What `head/box_head.py` does to candidate boxes."""
+
+    def refine(
+        self, boxes: np.ndarray, pyramid: Pyramid, backbone: Backbone, *, move: bool
+    ) -> tuple[np.ndarray, np.ndarray]: ...
 
 
 class Found(NamedTuple):
@@ -50,23 +57,24 @@ def find_by_vote(
     min_margin: float,
     nms_threshold: float,
     *,
+    box_head: SecondStage | None = None,
     box_regression: bool = True,
 ) -> Found:
     """Each object is the mean of its peak windows, and scores the soft maximum of their scores.
 
-    A window's score is its margin, blended with the refiner's opinion, which like it is -1 for background.
+    A window's score is its margin, blended with the predicted IoU less 1, which is also -1 for background.
     """
     windows, boxes = _candidates(pyramid, dpm, packed, min_margin, box_regression, peaks_only=True)
     scores, sharpness = windows["score"], float(_SHARPNESS)
-    if dpm.refiner:
-        fits, trust = np.zeros(len(boxes)), backbone.box_head_weight
+    if box_head:
+        predicted_iou, weight = np.zeros(len(boxes)), backbone.box_head_weight
         likely = scores > _LIKELY_MARGIN
         objects = len(nms(boxes[likely], scores[likely], nms_threshold))
         best = slice(max(_FEWEST_REFINED, _REFINED_PER_LIKELY * objects))
-        boxes[best], fits[best] = refine_boxes(
-            dpm.refiner, boxes[best], pyramid, backbone, move=box_regression
+        boxes[best], predicted_iou[best] = box_head.refine(
+            boxes[best], pyramid, backbone, move=box_regression
         )
-        scores, sharpness = (1 - trust) * scores + trust * (fits - 1), sharpness / (1 - trust)
+        scores, sharpness = (1 - weight) * scores + weight * (predicted_iou - 1), sharpness / (1 - weight)
     leaders, boxes, log_weights = vote_and_nms(boxes, sharpness * scores, nms_threshold)
     return Found(boxes, log_weights / sharpness, windows[leaders])
 

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.head.box_head import BoxHead
-
 MAX_PARTS = 8
 MAX_SHIFT = 4  # how far a part may move from its anchor, in cells of its own level
 LOWEST_MARGIN = -1.1  # training pushes the background to -1, so little is found below this
@@ -57,14 +55,8 @@ class Component:
 @dataclass(frozen=True, eq=False)
 class Dpm:
     components: tuple[Component, ...]
-    refiner: BoxHead | None = None  # the nodes of a class share their root's
-
-    def with_refiner(self, refiner: BoxHead | None) -> "Dpm":
-        return Dpm(self.components, refiner)
 
     def check(self, channels: int) -> None:
         """Raise ValueError unless the arrays fit together. The kernels rely on that, so check all input."""
         if not self.components or not all(component.is_consistent(channels) for component in self.components):
             raise ValueError("its filters do not fit together")
-        if self.refiner and not self.refiner.is_consistent(channels):
-            raise ValueError("its refiner does not fit its features")

@@ -43,7 +43,7 @@ class Backbone(Hashable, Protocol):
     levels_per_octave: int  # for new models
     root_cells: tuple[int, int]  # the least and the most area of a root's window
     context: int  # cells around its window that a root looks at too
-    box_head_weight: float  # the refiner's share in a score, below 1
+    box_head_weight: float  # the box head's share in a score, below 1
     channels: int  # a multiple of `vectors.BLOCK_CHANNELS`
     mirror: np.ndarray  # (channels,): where each channel goes when the image is mirrored
     byte_steps: np.ndarray  # (channels,): the value of one step of a feature stored as a byte

@@ -1,4 +1,4 @@
-"""A second look at a DPM's boxes: where the object's edges are, and how well a box fits it.
+"""The box head, a second look at a DPM's boxes: it moves their edges and predicts their IoU.
 
 A window has its root's shape, and its margin says little of how it sits on the object. So a very small
 network reads the features in and around a box, on a grid that is stretched over it.
@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdpm_core.features.pyramid import Backbone, Pyramid
+
+_BOXES_AT_ONCE = 64
+_MOST_INWARDS, _MOST_OUTWARDS = 0.45, 1.0  # of a box's size, so that it cannot turn inside out
 GRID = 12  # cells along each side
 SURROUND = 0.25  # of a box's size: how far the grid reaches beyond each edge
 CELL_UNITS, HIDDEN_UNITS = 16, 64
@@ -18,7 +22,7 @@ _LARGEST_WEIGHT = 1e9
 
 class BoxHead(NamedTuple):
     """Its outputs are how far each edge should move outwards, as a share of the box's size, and the box's
-    overlap with the object."""
+    IoU with the object."""
 
     cell_weights: np.ndarray  # (channels, CELL_UNITS), alike for every cell
     cell_bias: np.ndarray
@@ -53,6 +57,28 @@ class BoxHead(NamedTuple):
         cells = cells.reshape(len(grids), -1)
         hidden = np.maximum(cells @ self.hidden_weights.reshape(-1, HIDDEN_UNITS) + self.hidden_bias, 0)
         return cells, hidden, hidden @ self.output_weights + self.output_bias
+
+    def refine(
+        self, boxes: np.ndarray, pyramid: Pyramid, backbone: Backbone, *, move: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Boxes (n, 4) moved to their objects' edges, and the predicted IoU (n,) of each there."""
+        from hdpm_core.features.roi_align import roi_align  # opening a model should not wait for Numba
+
+        sides = self, self.mirrored(backbone.mirror)
+
+        def outputs(boxes: np.ndarray) -> np.ndarray:
+            parts = [np.empty((0, 5))]
+            for start in range(0, len(boxes), _BOXES_AT_ONCE):
+                rois = with_surround(boxes[start : start + _BOXES_AT_ONCE])
+                grids = roi_align(pyramid, rois, GRID, backbone)
+                parts.append(np.mean([side.layers(grids)[-1] for side in sides], axis=0))
+            return np.concatenate(parts)
+
+        if move:
+            moves = outputs(boxes)[:, :4].clip(-_MOST_INWARDS, _MOST_OUTWARDS) * OUTWARDS * box_sizes(boxes)
+            moved = (boxes + moves).clip(0, np.tile(pyramid.image_size, 2))
+            boxes = np.where((box_sizes(moved) >= 1).all(axis=1, keepdims=True), moved, boxes)
+        return boxes, outputs(boxes)[:, 4].clip(0, 1)
 
 
 def box_sizes(boxes: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a refiner learns from: true boxes that are knocked out of place, and what the DPM really finds."""
+"""What a box head learns from: true boxes that are knocked out of place, and what the DPM really finds."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -72,9 +72,9 @@ class ExampleSource:
         boxes = boxes.clip(0, np.tile(pyramid.image_size, 2))
         boxes = boxes[(box_sizes(boxes) >= 1).all(axis=1)]
         objects = np.vstack([scene.objects[scene.trusted], np.zeros(4)])  # so that there is always a nearest
-        fits = box_iou(boxes, objects)
-        moves = (objects[fits.argmax(axis=1)] - boxes) * OUTWARDS / box_sizes(boxes)
-        targets = np.column_stack([moves, fits.max(axis=1)])
+        ious = box_iou(boxes, objects)
+        moves = (objects[ious.argmax(axis=1)] - boxes) * OUTWARDS / box_sizes(boxes)
+        targets = np.column_stack([moves, ious.max(axis=1)])
         # A box that misses every label may still hold an object: in a crowd, or in a partly labelled image.
         in_crowd = box_ioa(boxes, scene.ignored).max(axis=1, initial=0) > 0.5
         known = (targets[:, 4] >= FOUND_IOU) | (~in_crowd & (scene in self._complete))

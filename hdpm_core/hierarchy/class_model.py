@@ -8,6 +8,7 @@ import numpy as np
 
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.features.scale import ScanScale
+from hdpm_core.head.box_head import BoxHead
 from hdpm_core.metrics.calibration import Calibration
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class ClassModel:
     threshold: float
     root_threshold: float  # for the root alone
     vote_calibration: Calibration | None = None  # if the nodes vote together; otherwise the surest decides
+    box_head: BoxHead | None = None
 
     def pool(self, found: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Pooled":
         """The class's detections, from the boxes and raw scores of its first nodes, or of all."""

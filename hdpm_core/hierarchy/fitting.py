@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from hdpm_core.dpm.training.ablation import borrowing_all_but
 from hdpm_core.dpm.training.latent import FITTED_IOU, FOUND_IOU, best_windows
 from hdpm_core.dpm.training.recipe import adapt_dpm, follow_root, train_dpm
 from hdpm_core.dpm.training.trainer import DpmJob, OnRound
+from hdpm_core.head.box_head import BoxHead
+from hdpm_core.head.training import train_with_box_head
 from hdpm_core.hierarchy.node_config import dpm_settings, learnt_samples
 from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, Tree
@@ -41,10 +44,12 @@ class Fitter:
         root = tree.nodes[ROOT_ID].fit
         job = self._job(node, tree, root.dpm if root else None, on_round)
         if node.fit is None or (job.root and job.settings.inherits):
-            trained = train_dpm(job)
+            trained, box_head = train_with_box_head(job, train_dpm)
         else:
-            trained = adapt_dpm(job, node.fit.dpm, _UPDATE_ROUNDS)
-        detections = self.validation.scan(trained.dpm, self._backbone, self._monitor)
+            adapt = partial(adapt_dpm, start=node.fit.dpm, rounds=_UPDATE_ROUNDS)
+            trained, box_head = train_with_box_head(job, adapt, node.fit.box_head)
+        shared_head = root.box_head if root and job.root else box_head
+        detections = self.validation.scan(trained.dpm, shared_head, self._backbone, self._monitor)
         parent = tree.nodes[node.parent_id].fit if node.parent_id else None
 
         suspects = np.argsort(root.fitted_margins, kind="stable")[:_SUSPECTS].tolist() if root else []
@@ -60,16 +65,21 @@ class Fitter:
             margins[0],
             margins[1],
             borrowing_all_but(trained.sample_log, node.members),
+            box_head=box_head,
         )
 
-    def refit(self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound) -> Dpm:
+    def refit(
+        self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound
+    ) -> tuple[Dpm, BoxHead | None]:
         """Train on with the held-out examples too. `root` has been refitted, unless this node is the root."""
         earlier_root = tree.nodes[ROOT_ID].fit
         assert node.fit is not None and earlier_root is not None
         job = self._job(node, tree, root, on_round, with_held_out=True)
         images = max(job.settings.last_round_images, self._settings.refit_images)
         job = replace(job, settings=replace(job.settings, last_round_images=images))
-        return follow_root(job, node.fit.dpm, earlier_root.dpm, _REFIT_ROUNDS).dpm
+        follow = partial(follow_root, start=node.fit.dpm, earlier_root=earlier_root.dpm, rounds=_REFIT_ROUNDS)
+        trained, box_head = train_with_box_head(job, follow, node.fit.box_head)
+        return trained.dpm, box_head
 
     def carried_over(
         self, fit: NodeFit, parent: NodeFit | None, kept: dict[int, int], new: Sequence[int]
@@ -80,7 +90,9 @@ class Fitter:
         sample_log = fit.sample_log[np.isin(fit.sample_log["sample"], list(kept))]
         sample_log["sample"] = [kept[sample] for sample in sample_log["sample"].tolist()]
         measures = self._calibrate(fit.detections, parent)
-        return NodeFit(fit.dpm, *measures, fit.detections, margins[0], margins[1], sample_log, fit.stale)
+        return NodeFit(
+            fit.dpm, *measures, fit.detections, margins[0], margins[1], sample_log, fit.stale, fit.box_head
+        )
 
     def _job(
         self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound, *, with_held_out: bool = False

@@ -10,6 +10,7 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.training.ablation import Stage
 from hdpm_core.dpm.training.trainer import OnRound
+from hdpm_core.head.box_head import BoxHead
 from hdpm_core.hierarchy import events
 from hdpm_core.hierarchy.class_model import ClassModel, NodeModel
 from hdpm_core.hierarchy.fitting import Fitter
@@ -72,14 +73,14 @@ class Growth:
         )
         self.tree = replace(self.tree, selection=selection)
         self._report(events.SelectionMade)
-        dpms: dict[str, Dpm] = {}
-        for node_id in selection.node_ids:  # the root first
-            dpms[node_id] = self._refit(node_id, dpms.get(ROOT_ID))
-        return self._model(dpms)
+        root, box_head = self._refit(ROOT_ID, None)
+        others = {node_id: self._refit(node_id, root)[0] for node_id in selection.node_ids[1:]}
+        return self._model({ROOT_ID: root} | others, box_head)
 
     def root_model(self) -> ClassModel:
         """A detector for the time between the root's training and the end."""
-        return self._model({ROOT_ID: self._fit_of(ROOT_ID).dpm})
+        root = self._fit_of(ROOT_ID)
+        return self._model({ROOT_ID: root.dpm}, root.box_head)
 
     def _train(self, node: Node) -> None:
         self._report(events.NodeStarted, node.id)
@@ -100,16 +101,15 @@ class Growth:
         if children:
             self._report(events.SplitMade, node.id)
 
-    def _refit(self, node_id: str, root: Dpm | None) -> Dpm:
+    def _refit(self, node_id: str, root: Dpm | None) -> tuple[Dpm, BoxHead | None]:
         if not self._will_refit:
-            return self._fit_of(node_id).dpm
+            return self._fit_of(node_id).dpm, self._fit_of(node_id).box_head
         node = self.tree.nodes[node_id]
         return self._fitter.refit(node, self.tree, root, self._round_reporter(node))
 
-    def _model(self, dpms: dict[str, Dpm]) -> ClassModel:
+    def _model(self, dpms: dict[str, Dpm], box_head: BoxHead | None) -> ClassModel:
         nodes = tuple(
-            NodeModel(node_id, dpm.with_refiner(dpms[ROOT_ID].refiner), self._fit_of(node_id).calibration)
-            for node_id, dpm in dpms.items()
+            NodeModel(node_id, dpm, self._fit_of(node_id).calibration) for node_id, dpm in dpms.items()
         )
         threshold, vote_calibration = self._operating_point(list(dpms))
         return ClassModel(
@@ -121,12 +121,15 @@ class Growth:
             threshold,
             self._operating_point([ROOT_ID])[0],
             vote_calibration,
+            box_head,
         )
 
     def _operating_point(self, node_ids: list[str]) -> tuple[float, Calibration | None]:
         """The threshold of these nodes together, and the calibration of their vote, if they have one."""
-        validation, votes = self._fitter.validation, self._settings.joint_vote and len(node_ids) > 1
-        outcomes = validation.outcomes_together([self._fit_of(node_id) for node_id in node_ids], votes)
+        validation, votes = self._fitter.validation, self._settings.fusion == "vote" and len(node_ids) > 1
+        outcomes = validation.outcomes_together(
+            [self._fit_of(node_id) for node_id in node_ids], "vote" if votes else "max"
+        )
         calibration = None
         if votes:
             calibration = Calibration.fit(

@@ -36,17 +36,17 @@ def select_nodes(tree: Tree, validation: Validation, settings: Settings, monitor
     @cache
     def aps(node_ids: tuple[str, ...]) -> np.ndarray:
         monitor.check()
-        outcomes = validation.outcomes_together([fits[node_id] for node_id in node_ids], settings.joint_vote)
+        outcomes = validation.outcomes_together([fits[node_id] for node_id in node_ids], settings.fusion)
         ranked = outcomes[np.argsort(-outcomes["score"], kind="stable")]
         return resampled_aps(ranked["image"], ranked["hit"], validation.positives, counts)
 
     candidates = [tree.nodes[node_id] for node_id in fits if node_id != ROOT_ID]
-    choose = _all_but_the_harmful if settings.joint_vote else _only_the_helpful
+    choose = {"prune": _prune, "greedy": _add_greedily}[settings.selection]
     chosen = choose(candidates if validation.positives.any() else [], aps)
     return Selection(chosen, tuple(float(aps(chosen[:count])[0]) for count in range(1, len(chosen) + 1)))
 
 
-def _all_but_the_harmful(candidates: list[Node], aps: Measure) -> tuple[str, ...]:
+def _prune(candidates: list[Node], aps: Measure) -> tuple[str, ...]:
     """The top of the tree, less any node that clearly does harm.
 
     Each voter adds less than a validation set can measure, so asking for proof would leave too few.
@@ -61,7 +61,7 @@ def _all_but_the_harmful(candidates: list[Node], aps: Measure) -> tuple[str, ...
     return chosen
 
 
-def _only_the_helpful(candidates: list[Node], aps: Measure) -> tuple[str, ...]:
+def _add_greedily(candidates: list[Node], aps: Measure) -> tuple[str, ...]:
     """From the root, add nodes greedily while AP rises: first the head's side, then the tail's."""
     chosen: tuple[str, ...] = (ROOT_ID,)
     for of_tail in (False, True):

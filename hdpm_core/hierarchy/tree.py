@@ -12,6 +12,7 @@ from hdpm_core.data.images import crop, read_image
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.training.ablation import SampleStatus, ablation_counts
 from hdpm_core.features.scale import FULL_SIZE, ScanScale
+from hdpm_core.head.box_head import BoxHead
 from hdpm_core.metrics.calibration import Calibration
 
 ROOT_ID = "root"
@@ -60,6 +61,7 @@ class NodeFit:
     fitted_margins: np.ndarray  # the best score of a window that fits the box closely
     sample_log: np.ndarray  # SAMPLE_LOG_RECORD rows
     stale: bool = False  # trained before the labels were corrected, and due to be trained on
+    box_head: BoxHead | None = None  # the root's alone: it serves the whole class
 
     @cached_property
     def ablated(self) -> frozenset[int]:

@@ -9,6 +9,7 @@ from hdpm_core.dpm.detection import find_by_vote
 from hdpm_core.dpm.model import LOWEST_MARGIN, Dpm
 from hdpm_core.dpm.packing import pack
 from hdpm_core.features.pyramid import Backbone
+from hdpm_core.head.box_head import BoxHead
 from hdpm_core.hierarchy.fusion import fuse_by_max, fuse_by_vote
 from hdpm_core.hierarchy.training_set import TrainingImage
 from hdpm_core.hierarchy.tree import VALIDATION_RECORD, NodeFit
@@ -21,17 +22,16 @@ OUTCOME = np.dtype([("image", np.int32), ("score", np.float64), ("hit", np.bool_
 
 class Validation:
     def __init__(self, images: Sequence[TrainingImage], nms_threshold: float) -> None:
-        self._images, self._most_covered = images, nms_threshold
+        self._images, self._nms_threshold = images, nms_threshold
         self.positives = np.array([image.truth.positives for image in images], np.int64)
 
-    def scan(self, dpm: Dpm, backbone: Backbone, monitor: Monitor) -> np.ndarray:
+    def scan(self, dpm: Dpm, box_head: BoxHead | None, backbone: Backbone, monitor: Monitor) -> np.ndarray:
         """VALIDATION_RECORD rows, image by image and best first."""
         packed = pack(dpm, backbone)
 
         def scan_image(index: int) -> np.ndarray:
-            found = find_by_vote(
-                self._images[index].scene.pyramid(), dpm, packed, backbone, LOWEST_MARGIN, self._most_covered
-            )
+            pyramid, limit = self._images[index].scene.pyramid(), self._nms_threshold
+            found = find_by_vote(pyramid, dpm, packed, backbone, LOWEST_MARGIN, limit, box_head=box_head)
             rows = np.zeros(len(found.scores), VALIDATION_RECORD)
             rows["image"], rows["box"] = index, found.boxes
             rows["score"], rows["margin"] = found.scores, found.windows["score"]
@@ -45,8 +45,9 @@ class Validation:
         """OUTCOME rows, scored by the rows' "score" or "margin"."""
         return self._outcomes([(part["box"], part[measure]) for part in self._by_image(rows)])
 
-    def outcomes_together(self, fits: Sequence[NodeFit], joint_vote: bool) -> np.ndarray:
+    def outcomes_together(self, fits: Sequence[NodeFit], fusion: str) -> np.ndarray:
         """OUTCOME rows of the nodes' pooled detections. A joint vote's scores are not yet probabilities."""
+        joint_vote = fusion == "vote"
         pool = fuse_by_vote if joint_vote else fuse_by_max
         per_node = [
             [
@@ -55,7 +56,7 @@ class Validation:
             ]
             for fit in fits
         ]
-        return self._outcomes([pool(found, self._most_covered)[:2] for found in zip(*per_node, strict=True)])
+        return self._outcomes([pool(found, self._nms_threshold)[:2] for found in zip(*per_node, strict=True)])
 
     def curve(self, outcomes: np.ndarray) -> PrecisionRecall:
         return PrecisionRecall.of(outcomes["score"], outcomes["hit"], int(self.positives.sum()))

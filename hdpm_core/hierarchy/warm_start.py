@@ -49,7 +49,7 @@ def warm_start(earlier: Tree, data: TrainingSet, fitter: Fitter, *, will_refit: 
         fit = fits.get(node.id) if trainable else None
         if fit is not None:
             outdated = changed > (_TOLERATED * len(members) if will_refit else 0)
-            # The nodes below lean on the root's weights and refiner.
+            # The nodes below lean on the root's weights and box head.
             root_moves = node.id != ROOT_ID and nodes[ROOT_ID].needs_training
             fit = replace(fit, stale=fit.stale or outdated or root_moves)
         nodes[node.id] = Node(node.id, members, trainable, fit, settled=node.settled and node.fit is not None)

@@ -14,35 +14,43 @@ from hdpm_core.features.weights import WEIGHTS_DIGEST, WEIGHTS_NAME
 from hdpm_core.features.whitening import PcaWhitening
 from hdpm_core.head.box_head import BoxHead
 
-_FIELDS = [field.name for field in fields(PcaWhitening)]
-_FIELDS = [field.name for field in fields(Component)]
+_COMPONENT_FIELDS = [field.name for field in fields(Component)]
+_WHITENING_FIELDS = [field.name for field in fields(PcaWhitening)]
 
 
-def dpm_to_arrays(dpm: Dpm, prefix: str, *, is_root: bool) -> dict[str, np.ndarray]:
-    """A class's refiner is stored once, with its root."""
-    refiner = dpm.refiner._asdict() if dpm.refiner and is_root else {}
-    return {f"{prefix}/refiner/{name}": array for name, array in refiner.items()} | {
+def dpm_to_arrays(dpm: Dpm, prefix: str) -> dict[str, np.ndarray]:
+    return {
         f"{prefix}/{index}/{name}": getattr(component, name)
         for index, component in enumerate(dpm.components)
-        for name in _FIELDS
+        for name in _COMPONENT_FIELDS
         if getattr(component, name) is not None
     }
 
 
-def dpm_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels: int, root: Dpm | None) -> Dpm:
-    """`root` is that of its class, unless this is the root."""
+def dpm_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels: int) -> Dpm:
     folders = takewhile(lambda folder: f"{folder}/root" in arrays, (f"{prefix}/{index}" for index in count()))
     stored = [
-        {name: arrays[f"{folder}/{name}"] for name in _FIELDS if f"{folder}/{name}" in arrays}
+        {name: arrays[f"{folder}/{name}"] for name in _COMPONENT_FIELDS if f"{folder}/{name}" in arrays}
         for folder in folders
     ]
-    names = [f"{prefix}/refiner/{name}" for name in BoxHead._fields]
-    refiner = root.refiner if root else None
-    if names[0] in arrays:
-        refiner = BoxHead(*(arrays[name] for name in names))
-    dpm = Dpm(tuple(Component(**values) for values in stored), refiner)
+    dpm = Dpm(tuple(Component(**values) for values in stored))
     dpm.check(channels)
     return dpm
+
+
+def box_head_to_arrays(box_head: BoxHead | None, prefix: str) -> dict[str, np.ndarray]:
+    named = box_head._asdict() if box_head else {}
+    return {f"{prefix}/refiner/{name}": array for name, array in named.items()}
+
+
+def box_head_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels: int) -> BoxHead | None:
+    names = [f"{prefix}/refiner/{name}" for name in BoxHead._fields]
+    if names[0] not in arrays:
+        return None
+    box_head = BoxHead(*(arrays[name] for name in names))
+    if not box_head.is_consistent(channels):
+        raise ValueError("its box head does not fit its features")
+    return box_head
 
 
 def projection_to_archive(projection: PcaWhitening | None) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -50,7 +58,7 @@ def projection_to_archive(projection: PcaWhitening | None) -> tuple[dict[str, An
     if projection is None:
         return {"features": "hog"}, {}
     header = {"features": "dinov2", "weights": {"name": WEIGHTS_NAME, "sha256": WEIGHTS_DIGEST}}
-    return header, {f"projection/{name}": getattr(projection, name) for name in _FIELDS}
+    return header, {f"projection/{name}": getattr(projection, name) for name in _WHITENING_FIELDS}
 
 
 def projection_from_archive(
@@ -64,4 +72,4 @@ def projection_from_archive(
         raise HdpmError(
             f"{path} needs other weights of {header['weights']['name']!r}. Update HDPM to open it."
         )
-    return PcaWhitening(**{name: arrays[f"projection/{name}"] for name in _FIELDS})
+    return PcaWhitening(**{name: arrays[f"projection/{name}"] for name in _WHITENING_FIELDS})

@@ -17,6 +17,8 @@ from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.class_model import ClassModel, NodeModel
 from hdpm_core.io.archive import check_format, explaining, finite_numbers, read_archive, write_archive
 from hdpm_core.io.model_arrays import (
+    box_head_from_arrays,
+    box_head_to_arrays,
     dpm_from_arrays,
     dpm_to_arrays,
     projection_from_archive,
@@ -35,9 +37,10 @@ def save_model(model: Model, path: Path | str) -> None:
     features, arrays = projection_to_archive(model.projection)
     for class_index, entry in enumerate(model.classes):
         nodes = []
+        arrays |= box_head_to_arrays(entry.box_head, f"{class_index}/0")
         for node_index, node in enumerate(entry.nodes):
             nodes.append({"id": node.id, "calibration": node.calibration and asdict(node.calibration)})
-            arrays |= dpm_to_arrays(node.dpm, f"{class_index}/{node_index}", is_root=node_index == 0)
+            arrays |= dpm_to_arrays(node.dpm, f"{class_index}/{node_index}")
         thresholds = {"threshold": entry.threshold, "root_threshold": entry.root_threshold}
         classes.append(
             {
@@ -97,7 +100,7 @@ def _class_model(
 ) -> ClassModel:
     nodes: list[NodeModel] = []
     for node_index, node in enumerate(entry["nodes"]):
-        dpm = dpm_from_arrays(arrays, f"{index}/{node_index}", channels, nodes[0].dpm if nodes else None)
+        dpm = dpm_from_arrays(arrays, f"{index}/{node_index}", channels)
         nodes.append(NodeModel(str(node["id"]), dpm, _calibration(node["calibration"])))
     limits = finite_numbers({name: entry[name] for name in ("most_covered", "threshold", "root_threshold")})
     limits["nms_threshold"] = limits.pop("most_covered")
@@ -112,6 +115,7 @@ def _class_model(
         int(entry["levels_per_octave"]),
         **limits,
         vote_calibration=_calibration(entry.get("vote_calibration")),
+        box_head=box_head_from_arrays(arrays, f"{index}/0", channels),
     )
 
 

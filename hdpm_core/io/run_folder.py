@@ -12,13 +12,14 @@ from hdpm_core.features.backbones import channel_count
 from hdpm_core.features.whitening import PcaWhitening
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.io.archive import check_format, explaining, read_archive, write_archive
+from hdpm_core.io.migrations import stored_settings
 from hdpm_core.io.model_arrays import projection_from_archive, projection_to_archive
 from hdpm_core.io.model_file import RUN_MODEL, load_model
 from hdpm_core.io.tree_files import TREE_FILE, read_tree
 
 RUN_FILE = "run.json"
 PROJECTION_FILE = "projection.zip"
-_FORMAT, _VERSION = "HDPM run", 3
+_FORMAT, _VERSION = "HDPM run", 4
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def read_header(folder: Path) -> RunHeader:
         content = json.loads((folder / RUN_FILE).read_bytes())
         check_format(folder / RUN_FILE, content, _FORMAT, _VERSION)
         try:
-            settings = Settings.from_dict(content["settings"])
+            settings = stored_settings(content["settings"], content["version"])
         except HdpmError as error:
             raise ValueError(error) from error
         names = tuple(map(str, content["classes"]))

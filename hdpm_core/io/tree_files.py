@@ -14,7 +14,7 @@ from hdpm_core.dpm.training.ablation import SAMPLE_LOG_RECORD
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.tree import ROOT_ID, VALIDATION_RECORD, Node, NodeFit, Sample, Selection, Tree
 from hdpm_core.io.archive import explaining, finite_numbers, read_archive, write_archive
-from hdpm_core.io.model_arrays import dpm_from_arrays, dpm_to_arrays
+from hdpm_core.io.model_arrays import box_head_from_arrays, box_head_to_arrays, dpm_from_arrays, dpm_to_arrays
 from hdpm_core.metrics.calibration import Calibration
 
 TREE_FILE = "tree.json"
@@ -36,9 +36,8 @@ def write_fit(folder: Path, node_id: str, fit: NodeFit) -> None:
         "validation_ap": fit.validation_ap,
         "stale": fit.stale,
     }
-    arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS} | dpm_to_arrays(
-        fit.dpm, "dpm", is_root=node_id == ROOT_ID
-    )
+    arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS}
+    arrays |= box_head_to_arrays(fit.box_head, "dpm") | dpm_to_arrays(fit.dpm, "dpm")
     arrays["fates"] = arrays.pop("sample_log")
     write_archive(_fit_path(folder, node_id), header, arrays)
 
@@ -78,10 +77,10 @@ def read_tree(folder: Path, dataset_root: Path, channels: int) -> Tree:
         samples = tuple(_sample(entry, dataset_root) for entry in content["samples"])
         nodes: dict[str, Node] = {}
         for entry in content["nodes"]:
-            fit, root = None, nodes[ROOT_ID].fit if ROOT_ID in nodes else None
+            fit = None
             if entry["trained"]:
                 path, images = _fit_path(folder, entry["id"]), len(content["validation_images"])
-                fit = _read_fit(path, len(samples), images, channels, root)
+                fit = _read_fit(path, len(samples), images, channels)
             node = Node(
                 entry["id"], tuple(entry["members"]), bool(entry["trainable"]), fit, bool(entry["settled"])
             )
@@ -128,9 +127,7 @@ def _fit_path(folder: Path, node_id: str) -> Path:
     return folder / f"{node_id}.node"
 
 
-def _read_fit(
-    path: Path, sample_count: int, image_count: int, channels: int, root: NodeFit | None
-) -> NodeFit:
+def _read_fit(path: Path, sample_count: int, image_count: int, channels: int) -> NodeFit:
     with explaining(path, "run file"):
         header, arrays = read_archive(path)
         arrays["sample_log"] = arrays["fates"]
@@ -141,12 +138,12 @@ def _read_fit(
             or not np.isin(values["detections"]["image"], range(image_count)).all()
         ):
             raise ValueError("it belongs to another tree")
-        dpm = dpm_from_arrays(arrays, "dpm", channels, root.dpm if root else None)
         return NodeFit(
-            dpm,
+            dpm_from_arrays(arrays, "dpm", channels),
             Calibration(**finite_numbers(header["calibration"])),
             Calibration(**finite_numbers(header["margin_calibration"])),
             float(header["validation_ap"]),
             **values,
             stale=bool(header["stale"]),
+            box_head=box_head_from_arrays(arrays, "dpm", channels),
         )

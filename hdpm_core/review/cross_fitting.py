@@ -71,11 +71,11 @@ def cross_fit(retrainer: Retrainer) -> ClassEvidence:
             rows = np.flatnonzero(folds[boxes["image"]] == fold)
             places = retrainer.places(boxes[rows])
             boxes["margin"][rows] = retrainer.margins(dpm, places)
-            boxes["fit"][rows] = retrainer.fits(dpm, places)
+            boxes["fit"][rows] = retrainer.fits(places)
         rows = np.flatnonzero(folds[labels["image"]] == fold)
         decoys = {row: place for row in rows if (place := _decoy(labels["box"][row], unseen, rng))}
         labels["decoy_margin"][list(decoys)] = retrainer.margins(dpm, list(decoys.values()))
-        labels["decoy_fit"][list(decoys)] = retrainer.fits(dpm, list(decoys.values()))
+        labels["decoy_fit"][list(decoys)] = retrainer.fits(list(decoys.values()))
     report(fold_count, 0)
 
     detections = np.concatenate(found)

@@ -22,7 +22,7 @@ LABEL = np.dtype(
         ("box", np.float64, 4),
         ("node", np.int32),
         ("margin", np.float32),  # of the best window that fits the box; -inf if none does
-        ("fit", np.float32),  # its overlap with an object, by the refiner; NaN if there is none
+        ("fit", np.float32),  # its overlap with an object, by the box head; NaN if there is none
         ("decoy_margin", np.float32),  # the same two for a box of its size on the background
         ("decoy_fit", np.float32),
         ("node_probability", np.float32),  # under the sub-category that likes it best; NaN if unknown

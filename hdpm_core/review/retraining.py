@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from hdpm_core.dpm.training.trainer import DpmJob, OnRound
 from hdpm_core.features.backbones import backbone_for
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.head.refinement import refine_boxes
+from hdpm_core.head.box_head import BoxHead
+from hdpm_core.head.training import train_with_box_head
 from hdpm_core.hierarchy.node_config import dpm_settings
 from hdpm_core.hierarchy.training_set import TrainingImage, TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node
@@ -29,7 +31,7 @@ from hdpm_core.training.run_features import require_weights
 
 _ROUNDS = (1, 2)  # with the best samples, then with all
 _LAST_ROUND_IMAGES = 300
-_REFINER_ROUNDS = 4
+_BOX_HEAD_ROUNDS = 4
 
 
 class Retrainer:
@@ -38,6 +40,7 @@ class Retrainer:
     def __init__(self, run: Run, class_name: str, records: Sequence[ImageRecord], monitor: Monitor) -> None:
         tree, settings = run.trees[class_name], run.settings
         self.tree, self.settings, self.monitor = tree, settings, monitor
+        self.box_head: BoxHead | None = None  # of the root that was trained last
         self.contents = content_digests(records, monitor)
         if (projection := read_projection(run.folder)) is not None:
             require_weights(monitor)
@@ -60,7 +63,7 @@ class Retrainer:
         """A DPM of the node's shape, whose weights come from these boxes and images alone.
 
         The SVMs start empty. The node's own weights only choose the examples of the first round.
-        The refiner starts afresh too, unless it is that of a `root` trained here.
+        The box head starts afresh too, unless it is that of a `root` trained here.
         """
         first = self.tree.nodes[ROOT_ID].fit
         assert node.fit is not None and first is not None
@@ -72,18 +75,23 @@ class Retrainer:
             settings=replace(
                 settings,
                 last_round_images=min(settings.last_round_images, _LAST_ROUND_IMAGES),
-                refiner_rounds=min(settings.refiner_rounds, _REFINER_ROUNDS),
+                box_head_rounds=min(settings.box_head_rounds, _BOX_HEAD_ROUNDS),
             ),
             seed=[self.settings.seed, *node.id.encode()],
             monitor=self.monitor,
             on_round=on_round,
             root=root,
         )
-        return follow_root(job, node.fit.dpm.with_refiner(None), first.dpm, _ROUNDS).dpm
+        follow = partial(follow_root, start=node.fit.dpm, earlier_root=first.dpm, rounds=_ROUNDS)
+        trained, box_head = train_with_box_head(job, follow)
+        self.box_head = self.box_head if root else box_head
+        return trained.dpm
 
     def scan(self, dpm: Dpm, images: Sequence[TrainingImage]) -> np.ndarray:
         """VALIDATION_RECORD rows, image by image and best first."""
-        return Validation(images, self.data.nms_threshold).scan(dpm, self._backbone, self.monitor)
+        return Validation(images, self.data.nms_threshold).scan(
+            dpm, self.box_head, self._backbone, self.monitor
+        )
 
     def places(self, rows: np.ndarray) -> list[tuple[Scene, np.ndarray]]:
         """For rows with the fields "image", which indexes `data.images`, and "box"."""
@@ -99,13 +107,13 @@ class Retrainer:
 
         return np.array(list(self.monitor.map(margin, places)), np.float32)
 
-    def fits(self, dpm: Dpm, places: Sequence[tuple[Scene, np.ndarray]]) -> np.ndarray:
-        """How well each box overlaps an object (n,), by the refiner; NaN if the model has none."""
-        if (refiner := dpm.refiner) is None:
+    def fits(self, places: Sequence[tuple[Scene, np.ndarray]]) -> np.ndarray:
+        """How well each box overlaps an object (n,), by the box head; NaN if the model has none."""
+        if (box_head := self.box_head) is None:
             return np.full(len(places), np.nan)
 
         def fit(place: tuple[Scene, np.ndarray]) -> float:
-            return refine_boxes(refiner, place[1][None], place[0].pyramid(), self._backbone, move=False)[1][0]
+            return box_head.refine(place[1][None], place[0].pyramid(), self._backbone, move=False)[1][0]
 
         return np.array(list(self.monitor.map(fit, places)))
 

@@ -10,7 +10,7 @@ from hdpm_core.features.hog import Hog
 from tests.dpm.twins import WideFeatures, random_component, random_pyramids
 
 
-@pytest.mark.parametrize(("extractor", "parts"), [(Hog(), 8), (Hog(), 0), (WideFeatures(), 2)])
+@pytest.mark.parametrize(("backbone", "parts"), [(Hog(), 8), (Hog(), 0), (WideFeatures(), 2)])
 def test_the_svm_scores_an_example_as_the_search_scored_its_window(backbone, parts):
     rng = np.random.default_rng(0)
     component = random_component(rng, (4, 6), parts, backbone.channels)

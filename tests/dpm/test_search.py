@@ -13,7 +13,7 @@ EVERYTHING = Query(-np.inf, 2000)
 
 @pytest.mark.parametrize("exact", [True, False])
 @pytest.mark.parametrize(
-    ("extractor", "shape", "parts"), [(Hog(), (4, 7), 8), (Hog(), (9, 3), 0), (WideFeatures(), (5, 5), 3)]
+    ("backbone", "shape", "parts"), [(Hog(), (4, 7), 8), (Hog(), (9, 3), 0), (WideFeatures(), (5, 5), 3)]
 )
 def test_scores_and_part_placements_agree_with_their_twin(backbone, shape, parts, exact):
     rng = np.random.default_rng(0)

@@ -17,11 +17,11 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.formats.converting import convert_dataset
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.detector.model import Detection
 from hdpm_core.export.coco_ids import CocoIds
 from hdpm_core.export.exporting import export_detections
 from hdpm_core.export.findings import Finding, Photo, Results
 from hdpm_core.export.forms import EXPORTS, Occupied
-from hdpm_core.detector.model import Detection
 from tests.data.making import add, contents, in_format, noise, write
 
 SIZE = (120, 90)

@@ -8,9 +8,9 @@ from hdpm_core.hierarchy.selection import select_nodes
 from tests.hierarchy.making import fit, tree_of, validation_of
 
 
-def select(fits, joint_vote=False, images=50):
+def select(fits, selection="greedy", fusion="max", images=50):
     tree = tree_of({"root": fit(range(min(20, images))), **fits})
-    return select_nodes(tree, validation_of(images), Settings(joint_vote=joint_vote), Monitor())
+    return select_nodes(tree, validation_of(images), Settings(selection=selection, fusion=fusion), Monitor())
 
 
 def test_the_head_s_side_goes_first_even_where_the_tail_s_gains_more():
@@ -37,24 +37,24 @@ def test_a_voter_needs_no_proof_but_goes_if_it_clearly_harms():
         "root.head.1": fit(false_positives=[0]),
         "root.tail": fit(range(20, 25)),
     }
-    selection = select(voters | {"root.tail.1": fit(false_positives=range(40))}, joint_vote=True)
+    selection = select(voters | {"root.tail.1": fit(false_positives=range(40))}, "prune", "vote")
     assert selection.node_ids == ("root", "root.head", "root.tail", "root.head.1")
     assert selection.validation_aps[:3] == pytest.approx((40, 40, 50))
 
 
 def test_voters_that_do_the_same_harm_cannot_hide_behind_each_other():
     harmful = {name: fit(false_positives=range(40)) for name in ("root.head", "root.tail")}
-    assert select(harmful, joint_vote=True).node_ids == ("root",)
+    assert select(harmful, "prune", "vote").node_ids == ("root",)
 
 
 def test_ten_nodes_vote_from_the_top_down_and_the_small_one_is_among_them():
     names = ["root.tail", *(f"root.tail.{number}" for number in range(1, 12)), "root.tail.small", "root.head"]
-    chosen = select({name: fit() for name in names}, joint_vote=True).node_ids
+    chosen = select({name: fit() for name in names}, "prune", "vote").node_ids
     assert len(chosen) == 10 and chosen[:4] == ("root", "root.tail", "root.head", "root.tail.small")
 
 
 def test_nodes_do_not_vote_where_nothing_can_calibrate_them():
-    assert select({"root.head": fit()}, joint_vote=True, images=0).node_ids == ("root",)
+    assert select({"root.head": fit()}, "prune", "vote", images=0).node_ids == ("root",)
 
 
 def test_in_a_vote_agreement_beats_a_slightly_surer_node_but_not_a_specialist():

@@ -42,10 +42,12 @@ def test_a_dozen_images_make_a_detector(run, cells):
 
 def test_training_again_runs_no_network_and_gives_the_same_model(run, cells, tmp_path, monkeypatch):
     monkeypatch.setattr(Network, "tokens", None)
-    again = train(cells, ["WBC"], tmp_path / "run", SETTINGS).model.classes[0].nodes[0].dpm
-    first = run.model.classes[0].nodes[0].dpm
-    np.testing.assert_array_equal(again.components[0].root, first.components[0].root)
-    np.testing.assert_array_equal(again.refiner.hidden_weights, first.refiner.hidden_weights)
+    again = train(cells, ["WBC"], tmp_path / "run", SETTINGS).model.classes[0]
+    first = run.model.classes[0]
+    np.testing.assert_array_equal(
+        again.nodes[0].dpm.components[0].root, first.nodes[0].dpm.components[0].root
+    )
+    np.testing.assert_array_equal(again.box_head.hidden_weights, first.box_head.hidden_weights)
 
 
 def test_a_model_file_carries_its_projection_and_names_its_weights(run, cells, tmp_path):

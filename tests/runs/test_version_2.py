@@ -15,10 +15,10 @@ def test_the_run_opens_whole():
     run = load_run(FOLDER)
     tree = run.trees["fish"]
     root = tree.nodes["root"]
-    assert (run.finished, run.settings.features, run.settings.dpm.refiner_rounds) == (True, "dinov2", 6)
+    assert (run.finished, run.settings.features, run.settings.dpm.box_head_rounds) == (True, "dinov2", 6)
     assert (len(root.members), round(root.fit.validation_ap), len(root.fit.sample_log)) == (23, 83, 89)
     assert tree.other_images == ("train-004", "train-010", "train-015", "train-016")
-    assert root.fit.dpm.refiner and read_projection(FOLDER).digest == run.model.projection.digest
+    assert root.fit.box_head and read_projection(FOLDER).digest == run.model.projection.digest
 
 
 def test_the_model_finds_what_it_found_when_it_was_saved(weights):

@@ -14,14 +14,15 @@ FOLDER = Path(__file__).parent / "version-3"
 def test_the_run_opens_whole():
     run = load_run(FOLDER)
     tree = run.trees["fish"]
-    assert (run.finished, run.settings.joint_vote, run.settings.small_node) == (True, True, True)
+    assert (run.finished, run.settings.small_node) == (True, True)
+    assert (run.settings.selection, run.settings.fusion) == ("prune", "vote")
     assert (len(tree.nodes), len(tree.selection.node_ids)) == (9, 8)
     assert len(tree.nodes["root.tail.small"].members) == 27
 
 
 def test_an_earlier_run_keeps_the_method_that_it_began_with():
     settings = load_run(FOLDER.parent / "version-1").settings
-    assert (settings.joint_vote, settings.small_node) == (False, False)
+    assert (settings.selection, settings.fusion, settings.small_node) == ("greedy", "max", False)
 
 
 def test_the_model_finds_what_it_found_when_it_was_saved():

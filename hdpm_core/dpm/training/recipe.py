@@ -1,8 +1,6 @@
 """Training one DPM, stage by stage."""
 
-import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -12,14 +10,11 @@ from hdpm_core.dpm.training.inheritance import ancestors_retrained, suitable_com
 from hdpm_core.dpm.training.initialisation import aspect_groups, with_parts
 from hdpm_core.dpm.training.latent import place_positives
 from hdpm_core.dpm.training.trainer import DpmJob, Trainer
-from hdpm_core.head.box_head import BoxHead
-from hdpm_core.head.training import train_box_head
 
 _SHARING_ROUNDS = _MIXTURE_ROUNDS = 2
 _SHARED = 0.3  # of a component's samples: kept while roots share them
 _BEST = 0.6  # kept in the rounds that ablate
 _INHERITING_ROUNDS = (1, 2)
-_FEWEST_REFINER_ROUNDS, _BOXES_PER_ROUND = 3, 12  # few boxes soon have nothing more to teach
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +35,7 @@ def train_dpm(job: DpmJob) -> TrainedDpm:
             return adapt_dpm(job, Dpm(tuple(components)), _INHERITING_ROUNDS)
 
     sharing_rounds, share = (0, 1.0) if settings.ablation == "none" else (_SHARING_ROUNDS, _BEST)
-    rounds = 2 + sharing_rounds + _MIXTURE_ROUNDS + sum(settings.part_rounds) + _refiner_rounds(job, None)
+    rounds = 2 + sharing_rounds + _MIXTURE_ROUNDS + sum(settings.part_rounds)
     trainer = Trainer(job, rounds)
 
     groups = aspect_groups(job.positives, count)
@@ -55,14 +50,14 @@ def train_dpm(job: DpmJob) -> TrainedDpm:
 
     if settings.parts:
         trainer.start([with_parts(component, settings.parts) for component in trainer.dpm.components])
-    return _finish(trainer, job, settings.part_rounds, None)
+    return _finish(trainer, job, settings.part_rounds)
 
 
 def adapt_dpm(job: DpmJob, start: Dpm, rounds: tuple[int, int]) -> TrainedDpm:
     """Train on from a finished model, with `rounds` in place of the settings' `part_rounds`."""
-    trainer = Trainer(job, sum(rounds) + _refiner_rounds(job, start.refiner))
+    trainer = Trainer(job, sum(rounds))
     trainer.start(start.components)
-    return _finish(trainer, job, rounds, start.refiner)
+    return _finish(trainer, job, rounds)
 
 
 def follow_root(job: DpmJob, start: Dpm, earlier_root: Dpm, rounds: tuple[int, int]) -> TrainedDpm:
@@ -72,7 +67,7 @@ def follow_root(job: DpmJob, start: Dpm, earlier_root: Dpm, rounds: tuple[int, i
     return adapt_dpm(job, start, rounds)
 
 
-def _finish(trainer: Trainer, job: DpmJob, rounds: tuple[int, int], earlier: BoxHead | None) -> TrainedDpm:
+def _finish(trainer: Trainer, job: DpmJob, rounds: tuple[int, int]) -> TrainedDpm:
     settings, (selective, complete) = job.settings, rounds
     stage = Stage.PARTS if settings.parts else Stage.ROOT_MIXTURE
     for _ in range(selective):
@@ -81,14 +76,4 @@ def _finish(trainer: Trainer, job: DpmJob, rounds: tuple[int, int], earlier: Box
         trainer.latent_round(stage, 1, settings.images_per_round)
     trainer.latent_round(stage, 1, settings.last_round_images)
 
-    dpm, refiner = trainer.with_box_regression(), job.root.refiner if job.root else None
-    if count := _refiner_rounds(job, earlier):
-        refiner = train_box_head(job, dpm, earlier, count, partial(trainer.report_round, Stage.BOX_HEAD))
-    return TrainedDpm(dpm.with_refiner(refiner), trainer.sample_log.rows(), trainer.influences())
-
-
-def _refiner_rounds(job: DpmJob, earlier: BoxHead | None) -> int:
-    if job.root:
-        return 0
-    rounds = min(job.settings.refiner_rounds, _FEWEST_REFINER_ROUNDS + len(job.positives) // _BOXES_PER_ROUND)
-    return math.ceil(rounds / 2) if earlier else rounds
+    return TrainedDpm(trainer.with_box_regression(), trainer.sample_log.rows(), trainer.influences())

@@ -42,7 +42,7 @@ class DpmJob:
     seed: Sequence[int]
     monitor: Monitor
     on_round: OnRound = lambda stage, number, rounds, objective: None
-    root: Dpm | None = None  # of its class, unless this is the root: it shares its refiner and its weights
+    root: Dpm | None = None  # of its class, unless this is the root
 
 
 def _padding_scale(scenes: Sequence[Scene]) -> float:
@@ -176,10 +176,6 @@ class Trainer:
                 components[index] = with_box_regression(component, windows[own, index], terms, truths[own])
         return Dpm(tuple(components))
 
-    def report_round(self, stage: Stage, loss: float) -> None:
-        self._round += 1
-        self._job.on_round(stage, self._round, self._rounds, loss)
-
     def _describe(
         self,
         describe: Callable[[np.ndarray, Component, Pyramid], Result],
@@ -198,7 +194,8 @@ class Trainer:
     def _end_round(self, stage: Stage) -> None:
         norm = max(learner.squared_norm for learner in self._learners)
         loss = self._job.settings.cost * sum(learner.loss for learner in self._learners)
-        self.report_round(stage, float(norm / 2 + loss))
+        self._round += 1
+        self._job.on_round(stage, self._round, self._rounds, float(norm / 2 + loss))
 
     def _samples(self, rows: np.ndarray) -> list[int]:
         return [self._job.positives[row].sample for row in rows]

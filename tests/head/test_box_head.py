@@ -13,7 +13,6 @@ from hdpm_core.dpm.training.trainer import DpmJob
 from hdpm_core.features.hog import Hog
 from hdpm_core.features.roi_align import roi_align
 from hdpm_core.head.box_head import GRID, BoxHead
-from hdpm_core.head.refinement import refine_boxes
 from hdpm_core.head.targets import ExampleSource
 from hdpm_core.head.training import gradient, train_box_head
 from hdpm_core.ops.boxes import box_iou
@@ -21,7 +20,7 @@ from hdpm_core.ops.boxes import box_iou
 HOG = Hog()
 
 
-def random_refiner(rng):
+def random_box_head(rng):
     return BoxHead(*(rng.normal(0, 0.05, shape) for shape in BoxHead.shapes(32)))
 
 
@@ -65,39 +64,40 @@ def test_beyond_the_image_there_is_only_the_padding_flag():
     assert not grid[:, 0, :-1].any()
 
 
-def test_a_mirrored_refiner_swaps_left_and_right():
+def test_a_mirrored_box_head_swaps_left_and_right():
     rng = np.random.default_rng(0)
-    refiner, grids = random_refiner(rng), rng.normal(size=(3, GRID, GRID, 32))
-    in_mirror = refiner.layers(grids[:, :, ::-1][..., HOG.mirror])[-1]
-    np.testing.assert_allclose(refiner.mirrored(HOG.mirror).layers(grids)[-1], in_mirror[:, [2, 1, 0, 3, 4]])
+    box_head, grids = random_box_head(rng), rng.normal(size=(3, GRID, GRID, 32))
+    in_mirror = box_head.layers(grids[:, :, ::-1][..., HOG.mirror])[-1]
+    np.testing.assert_allclose(box_head.mirrored(HOG.mirror).layers(grids)[-1], in_mirror[:, [2, 1, 0, 3, 4]])
 
 
 def test_the_gradient_is_the_slope_of_the_loss():
     rng = np.random.default_rng(1)
-    refiner, grids = random_refiner(rng), rng.normal(size=(4, GRID, GRID, 32))
+    box_head, grids = random_box_head(rng), rng.normal(size=(4, GRID, GRID, 32))
     targets = np.column_stack([rng.normal(0, 0.1, (4, 4)), [0.9, 0.6, 0.5, 0.1]])
     counts = np.array([[1, 1, 1, 1, 2]] * 3 + [[0, 0, 0, 0, 2]])
 
     def loss(index, change):
         errors = np.abs(
-            refiner._replace(**{BoxHead._fields[index]: refiner[index] + change}).layers(grids)[-1] - targets
+            box_head._replace(**{BoxHead._fields[index]: box_head[index] + change}).layers(grids)[-1]
+            - targets
         )
         return (counts * np.where(errors < 0.08, errors**2 / 0.16, errors - 0.04)).sum() / 4
 
-    for index, slopes in enumerate(gradient(refiner, grids, targets)):
+    for index, slopes in enumerate(gradient(box_head, grids, targets)):
         change = 1e-8 * rng.normal(size=slopes.shape)
         assert (loss(index, change) - loss(index, -change)) / 2 == pytest.approx(
             (slopes * change).sum(), rel=1e-3, abs=1e-14
         )
 
 
-def test_a_trained_refiner_moves_boxes_to_new_objects_and_knows_a_miss(job, blank):
-    refiner = train_box_head(job, blank, None, 3, lambda _: None)
+def test_a_trained_box_head_moves_boxes_to_new_objects_and_knows_a_miss(job, blank):
+    box_head = train_box_head(job, blank, None, 3, lambda _: None)
     for unseen in map(block, range(100, 105)):
         boxes = unseen.box + np.array([[-16, 12, -14, 18], [14, -16, 20, -12], [75, 75, 75, 75]])
-        moved, _ = refine_boxes(refiner, boxes, unseen.scene.pyramid(), HOG)
-        kept, fits = refine_boxes(
-            refiner, np.array([unseen.box, boxes[2]]), unseen.scene.pyramid(), HOG, move=False
+        moved, _ = box_head.refine(boxes, unseen.scene.pyramid(), HOG)
+        kept, fits = box_head.refine(
+            np.array([unseen.box, boxes[2]]), unseen.scene.pyramid(), HOG, move=False
         )
         assert (
             box_iou(boxes[:2], unseen.box[None]).max()

@@ -1,0 +1,28 @@
+"""Settings as any version of the run format stored them. No other code knows of earlier versions."""
+
+from typing import Any
+
+from hdpm_core.base.settings import DpmSettings, Settings
+
+
+def stored_settings(values: dict[str, Any], version: int) -> Settings:
+    """The inverse of `dataclasses.asdict`, after a trip through JSON."""
+    if version < 4:
+        values = _to_version_4(values)
+    dpms: dict[str, Any] = {
+        name: DpmSettings(**values[name] | {"part_rounds": tuple(values[name]["part_rounds"])})
+        for name in ("dpm", "node_dpm")
+    }
+    return Settings(**values | dpms)
+
+
+def _to_version_4(values: dict[str, Any]) -> dict[str, Any]:
+    """What an earlier version lacked is off."""
+    values = {"small_node": False, "refit_images": 0, "strategy": "sliding_window"} | values
+    values["selection"], values["fusion"] = (
+        ("prune", "vote") if values.pop("joint_vote", False) else ("greedy", "max")
+    )
+    for name in ("dpm", "node_dpm"):
+        values[name] = dict(values[name])
+        values[name]["box_head_rounds"] = values[name].pop("refiner_rounds", 0)
+    return values
