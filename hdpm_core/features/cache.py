@@ -9,7 +9,7 @@ import numpy as np
 from hdpm_core.features.pyramid import Backbone, Pyramid
 from hdpm_core.features.store import Store
 
-_LAYOUT = 1  # raise it when features or the file layout change
+_LAYOUT = 2  # raise it when features or the file layout change
 _HEADER = 5  # int64 values: levels, levels an octave, border, width, height
 
 

@@ -16,9 +16,9 @@ def stored_settings(values: dict[str, Any], version: int) -> Settings:
     return Settings(**values | dpms)
 
 
-def _to_version_4(values: dict[str, Any]) -> dict[str, Any]:
+def _to_version_4(stored: dict[str, Any]) -> dict[str, Any]:
     """What an earlier version lacked is off."""
-    values = {"small_node": False, "refit_images": 0, "strategy": "sliding_window"} | values
+    values: dict[str, Any] = {"small_node": False, "refit_images": 0, "strategy": "sliding_window"} | stored
     values["selection"], values["fusion"] = (
         ("prune", "vote") if values.pop("joint_vote", False) else ("greedy", "max")
     )
