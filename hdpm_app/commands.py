@@ -52,6 +52,8 @@ class Commands(QObject):
         )
         self.save_model = action(window, "Save model &as…", self._save_model, glyph="cube-send")
         self.convert_dialog = ConvertDialog(window, workspace.jobs)
+        self.convert_dialog.open_wanted.connect(self.open)
+        editing.copy_wanted.connect(lambda: self._convert(saving=True))
         self.convert = action(window, "&Convert the dataset…", self._convert, glyph="swap-horizontal")
         self.cache_dialog = CacheDialog(window, workspace.jobs)
         self.cache = action(window, "Feature cac&he…", self.cache_dialog.ask, glyph="harddisk")
@@ -117,9 +119,9 @@ class Commands(QObject):
         if path := dialogs.ask_where_to_save(self._window, "Save the model", name):
             self._workspace.training.save_model(path)
 
-    def _convert(self) -> None:
+    def _convert(self, *, saving: bool = False) -> None:
         if self._workspace.dataset is not None:
-            self.convert_dialog.ask(self._workspace.dataset)
+            self.convert_dialog.ask(self._workspace.dataset, saving=saving)
 
     def _refresh(self) -> None:
         editing = self._workspace.editing

@@ -51,6 +51,7 @@ class Editing(QObject):
     opened = Signal()
     changed = Signal()  # the labels, or what can be undone or saved
     revisited = Signal(object, str)  # the image and the label key that undo or redo has just changed
+    copy_wanted = Signal()  # Save was asked of a format that is only read
     told = Signal(str)
     failed = Signal(str)
 
@@ -125,6 +126,9 @@ class Editing(QObject):
     def save(self) -> None:
         """Write the edited annotation files into the dataset."""
         if (editor := self._editor) is None or self.saving or not editor.dataset.edited_images:
+            return
+        if not editor.saves_in_place:
+            self.copy_wanted.emit()
             return
         self.saving = True
         self.changed.emit()

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QDialog, QFormLayout, QLineEdit, QPlainTextEdit, QWidget
 
 from hdpm_app.state.jobs import Job, Jobs
@@ -22,18 +23,25 @@ from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.formats.converting import Conversion, convert_dataset
-from hdpm_core.data.formats.registry import FORMATS
+from hdpm_core.data.formats.registry import FORMATS, READERS
 
 _PURPOSE = "The images and boxes are copied, with your unsaved edits applied. The dataset stays as it is."
+_INSTEAD_OF_SAVING = (
+    "HDPM reads {} files, but cannot change them. Your edits are kept, and training uses them. "
+    "To have them in files, save a copy in one of these formats."
+)
 
 
 class ConvertDialog(QDialog):
+    open_wanted = Signal(Path)
+
     def __init__(self, parent: QWidget, jobs: Jobs) -> None:
         super().__init__(parent)
         self.setWindowTitle("Convert the dataset")
         self._jobs = jobs
         self._job: Job | None = None
         self._dataset: Dataset | None = None
+        self._written: Path | None = None
         self.format = chooser("The format to write")
         for name, form in FORMATS.items():
             self.format.addItem(form.title, name)
@@ -50,18 +58,20 @@ class ConvertDialog(QDialog):
         self.report.setAccessibleName("What the copy could not hold")
         self.start = button("Convert", "swap-horizontal", "Write the copy", self._start, primary=True)
         self.leave = button("Close", "close", "", self.reject)
-        buttons = row(STRETCH, self.leave, self.start)
+        self.open_copy = button("Open the copy", "folder-image", "Go on working in the copy", self._open_copy)
+        buttons = row(self.open_copy, STRETCH, self.leave, self.start)
         self.setLayout(column(self._fields, self.report, self.bar, buttons, spacing=12, margin=18))
         self.start.setDefault(True)
         self.resize(620, 360)
         self.format.activated.connect(self._suggest_folder)
 
-    def ask(self, dataset: Dataset) -> None:
-        self._dataset = dataset
+    def ask(self, dataset: Dataset, *, saving: bool = False) -> None:
+        self._dataset, self._written = dataset, None
         self.format.setCurrentIndex(int(self.format.itemData(0) == dataset.format))
         self.folder.setText("")
         self._suggest_folder()
-        self.report.setPlainText(_PURPOSE)
+        reason = [_INSTEAD_OF_SAVING.format(READERS[dataset.format].title)] if saving else []
+        self.report.setPlainText("\n\n".join([*reason, _PURPOSE]))
         self._refresh()
         self.open()
 
@@ -91,9 +101,9 @@ class ConvertDialog(QDialog):
         out = dataset.root.parent / Path(self.folder.text().strip() or self._name()).expanduser()
         to = self.format.currentData()
 
-        def work(monitor: Monitor) -> str:
+        def work(monitor: Monitor) -> Conversion | str:
             try:
-                return _describe(convert_dataset(dataset, out, to, monitor))
+                return convert_dataset(dataset, out, to, monitor)
             except Stopped:
                 return "Stopped. Nothing was written."
             except HdpmError as error:
@@ -101,8 +111,17 @@ class ConvertDialog(QDialog):
 
         self.report.setPlainText("Converting…")
         self.bar.setRange(0, 0)
-        self._job = self._jobs.start(work, self.report.setPlainText, on_event=self._hear, on_end=self._end)
+        self._job = self._jobs.start(work, self._show, on_event=self._hear, on_end=self._end)
         self._refresh()
+
+    def _show(self, outcome: Conversion | str) -> None:
+        self._written = None if isinstance(outcome, str) else outcome.folder
+        self.report.setPlainText(outcome if isinstance(outcome, str) else _describe(outcome))
+        self._refresh()
+
+    def _open_copy(self) -> None:
+        self.accept()
+        self.open_wanted.emit(self._written)
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, Progress):
@@ -117,6 +136,7 @@ class ConvertDialog(QDialog):
         idle = self._job is None
         self._fields.setEnabled(idle)
         self.start.setEnabled(idle)
+        self.open_copy.setVisible(idle and self._written is not None)
         self.bar.setVisible(not idle)
         self.leave.setText("Close" if idle else "Stop")
 

@@ -99,7 +99,7 @@ class Dataset:
     images: tuple[ImageRecord, ...]
     problems: tuple[Problem, ...]
     edited_images: tuple[str, ...] = ()  # names of the images whose labels include unsaved edits
-    format: str = "voc"  # a key of `registry.FORMATS`
+    format: str = "voc"  # a key of `registry.READERS`
     class_list: tuple[str, ...] = ()  # in the order that the files declare, if they do
     class_ids: Mapping[str, int] = field(default_factory=dict)  # the number that the files give each class
     extras: Mapping[str, int] = field(

@@ -46,6 +46,13 @@ class Listing:
     def files(self, *suffixes: str) -> list[Path]:
         return [file for suffix in suffixes for file in self.others.get(suffix, ())]
 
+    def folder_of(self, file: Path) -> tuple[str, ...]:
+        return file.parts[len(self.root.parts) : -1]
+
+    def shown(self, path: Path) -> str:
+        """For a message."""
+        return "/".join(path.parts[len(self.root.parts) :]) or self.root.name
+
     def images_named(self, name: str) -> Sequence[Path]:
         """The images with this file name or stem, as it is or as Label Studio and its like spell it."""
         if exact := self._by_name.get(folded(name)):

@@ -7,13 +7,17 @@ from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label, Problem
 from hdpm_core.data.folders import Listing, natural_key
-from hdpm_core.data.formats.annotations import Annotation, Findings, Format
+from hdpm_core.data.formats.annotations import Annotation, Findings, Reader
 from hdpm_core.data.formats.notes import NO_NOTE, NOTES_FILE, Note, read_notes
-from hdpm_core.data.formats.registry import FORMATS
+from hdpm_core.data.formats.places import without_copies
+from hdpm_core.data.formats.registry import READERS
+from hdpm_core.data.formats.unread import unread_labels
 from hdpm_core.data.images import IMAGE_SUFFIXES, ImageHeader, read_header
 from hdpm_core.data.labels import describe, problem_in
+from hdpm_core.data.resizing import Size, find_resized, in_proportion, scaled
 from hdpm_core.data.splits import assign_splits
 
 _EDGE_SLACK = 1  # pixels; tools that count from 0 overshoot by this much
@@ -24,10 +28,11 @@ _ANNOTATION_FOLDERS = ("Annotations", "annotations", "labels")
 @dataclass(frozen=True)
 class DatasetFiles:
     dataset: Dataset  # with each class spelt as in its file
-    format: Format
+    format: Reader
     notes: dict[str, Note]  # by image name
     name_counts: Counter[str]  # of class names as written
     first_files: dict[str, Path]  # where each of those is first seen
+    resized: frozenset[Path]  # images whose boxes are scaled from the size that their file states
 
 
 def read_files(path: Path, monitor: Monitor) -> DatasetFiles:
@@ -54,8 +59,11 @@ def is_labelled(annotation: Annotation | None, note: Note) -> bool:
 
 def _read(listing: Listing) -> DatasetFiles:
     root = listing.root
+    listing, problems = without_copies(listing)
     form, found = _choose_format(listing)
-    problems = [Problem(Path(e.filename), f"Cannot read {e.filename}: {e.strerror}.") for e in listing.errors]
+    problems += [
+        Problem(Path(e.filename), f"Cannot read {e.filename}: {e.strerror}.") for e in listing.errors
+    ]
     problems += found.problems
     notes_by_path = {
         (file.parent, name): note
@@ -64,34 +72,46 @@ def _read(listing: Listing) -> DatasetFiles:
         for name, note in read_notes(file).items()
     }
 
-    images, notes = [], {}
+    headers = _read_headers(listing, problems)
+    notes, upright = {}, {}
+    names = dict(zip(listing.images, _image_names(root, listing.images), strict=True))
+    for path, header in headers.items():
+        note = notes_by_path.get((path.parent, path.name)) if notes_by_path else None
+        if note:
+            notes[names[path]] = note
+        upright[path] = _is_upright(header, found.annotations.get(path), note or NO_NOTE)
+    resized = find_resized(
+        (path, _size(headers[path], upright[path]), annotation)
+        for path, annotation in found.annotations.items()
+        if path in headers
+    )
+
+    images = []
+    left_out = {name for name, note in notes.items() if note.left_out}
     name_counts: Counter[str] = Counter()
     first_files: dict[str, Path] = {}
     extras: Counter[str] = Counter()
-    paths = listing.reporting(listing.images, "Reading images")
-    for path, name in zip(paths, _image_names(root, listing.images), strict=True):
-        try:
-            header = read_header(path)
-        except HdpmError as error:
-            problems.append(Problem(path, str(error)))
-            continue
-        if header.cut_short:
-            problems.append(Problem(path, f"{path.name} is cut short, so part of the picture is missing."))
-        if notes_by_path and (note := notes_by_path.get((path.parent, path.name))):
-            notes[name] = note
-        annotation = found.annotations.get(path)
-        images.append(_record(name, path, header, annotation, notes.get(name, NO_NOTE), problems))
+    for path, header in headers.items():
+        name, size, annotation = names[path], _size(header, upright[path]), found.annotations.get(path)
         if annotation:
+            turn_unknown = header.orientation != 1 and upright[path] is None
+            for remark in _remarks(annotation, size, path in resized, turn_unknown):
+                problems.append(problem_in(annotation.file, path, name, remark))
+            if path in resized:
+                left_out.update([name] if _is_distorted(annotation, size) else [])
+                annotation = scaled(annotation, *size)
             for item in annotation.objects:
                 name_counts[item.name] += 1
                 first_files.setdefault(item.name, annotation.file)
             for extra in annotation.extras:
                 extras[extra] += 1
-    if not images:
-        raise HdpmError(f"No image in {root} can be read. {problems[-1].message}")
+        note, file = notes.get(name, NO_NOTE), annotation.file if annotation else None
+        labels, labelled = labels_in(annotation, note, *size), is_labelled(annotation, note)
+        turned = upright[path] is not False
+        images.append(ImageRecord(name, path, *size, labels, labelled, "", turned, file, header.fingerprint))
 
     images = assign_splits(root, images, listing.files(".txt"), found, problems, listing.monitor)
-    images = [replace(i, split="") if notes.get(i.name, NO_NOTE).left_out else i for i in images]
+    images = [replace(image, split="") if image.name in left_out else image for image in images]
     dataset = Dataset(
         root,
         tuple(images),
@@ -102,10 +122,25 @@ def _read(listing: Listing) -> DatasetFiles:
         extras=dict(extras),
         natural_order=tuple(sorted((image.name for image in images), key=natural_key)),
     )
-    return DatasetFiles(dataset, form, notes, name_counts, first_files)
+    return DatasetFiles(dataset, form, notes, name_counts, first_files, frozenset(resized))
 
 
-def _choose_format(listing: Listing) -> tuple[Format, Findings]:
+def _read_headers(listing: Listing, problems: list[Problem]) -> dict[Path, ImageHeader]:
+    headers = {}
+    for path in listing.reporting(listing.images, "Reading images"):
+        try:
+            headers[path] = header = read_header(path)
+        except HdpmError as error:
+            problems.append(Problem(path, str(error)))
+            continue
+        if header.cut_short:
+            problems.append(Problem(path, f"{path.name} is cut short, so part of the picture is missing."))
+    if not headers:
+        raise HdpmError(f"No image in {listing.root} can be read. {problems[-1].message}")
+    return headers
+
+
+def _choose_format(listing: Listing) -> tuple[Reader, Findings]:
     """The first that describes most of the images, or else the one that describes the most.
 
     A folder with no labels gets the first format.
@@ -115,22 +150,26 @@ def _choose_format(listing: Listing) -> tuple[Format, Findings]:
             f"{listing.root} has no images. Choose the folder that holds them and their annotations."
         )
     tried = []
-    for form in (kind() for kind in FORMATS.values()):
+    for form in (kind() for kind in READERS.values()):
         found = form.read(listing)
-        count = sum(not annotation.broken for annotation in found.annotations.values())
-        tried.append((count, form, found))
-        if 2 * count > len(listing.images):
+        tried.append((sum(not annotation.broken for annotation in found.annotations.values()), form, found))
+        if 2 * found.weight > len(listing.images):
             break
-    count, form, found = max(tried, key=lambda attempt: attempt[0])
+    count, form, found = max(tried, key=lambda attempt: (attempt[2].weight, attempt[0]))
     if not count:
         if problems := [problem for _, _, other in tried for problem in other.problems]:
             raise HdpmError(f"No annotation in {listing.root} can be used. {problems[0].message}")
         if whole := _dataset_around(listing.root):
-            raise HdpmError(f"{listing.root} has no VOC XML, COCO JSON or YOLO label files. Choose {whole}.")
-    for other_count, other, _ in tried:
+            raise HdpmError(f"{listing.root} has no VOC XML or other label files. Choose {whole}.")
+    accounted_for = found.passed_over | {problem.file for problem in found.problems}
+    for other_count, other, its in tried:
+        files = dict.fromkeys(each.file for each in its.annotations.values() if not each.broken)
+        accounted_for.update(files)
         if other_count and other is not form:
-            message = f"{listing.root.name} is read as {form.title}. Its {other.title} files are passed over."
-            found.problems.append(Problem(listing.root, message))
+            message = f"{listing.root.name} is read as {form.title}. Its {other.title} files are passed over"
+            names = some([listing.shown(file) for file in files])
+            found.problems.append(Problem(listing.root, f"{message}: {names}."))
+    found.problems += unread_labels(listing, accounted_for)
     return form, found
 
 
@@ -156,29 +195,23 @@ def _image_names(root: Path, files: Sequence[Path]) -> list[str]:
     return names
 
 
-def _record(
-    name: str,
-    path: Path,
-    header: ImageHeader,
-    annotation: Annotation | None,
-    note: Note,
-    problems: list[Problem],
-) -> ImageRecord:
+def _is_upright(header: ImageHeader, annotation: Annotation | None, note: Note) -> bool | None:
+    """Whether the boxes were drawn after the EXIF rotation, if their stated size tells."""
     stored, turned = header.stored_size, header.upright_size
     size = stored if note.stored_pixels else annotation.size if annotation else None
-    size_decides = stored != turned and size in (stored, turned)
-    upright = not size_decides or size == turned
-    width, height = turned if upright else stored
-    file = annotation.file if annotation else None
-    if annotation:
-        turn_unknown = header.orientation != 1 and not size_decides
-        for remark in _remarks(annotation, width, height, turn_unknown):
-            problems.append(problem_in(annotation.file, path, name, remark))
-    labels, labelled = labels_in(annotation, note, width, height), is_labelled(annotation, note)
-    return ImageRecord(name, path, width, height, labels, labelled, "", upright, file, header.fingerprint)
+    if stored == turned or not size:
+        return None
+    fits = (size == stored, size == turned)
+    if not any(fits):
+        fits = in_proportion(size, stored), in_proportion(size, turned)
+    return fits[1] if fits[0] != fits[1] else None
 
 
-def _remarks(annotation: Annotation, width: int, height: int, turn_unknown: bool) -> Iterator[str]:
+def _size(header: ImageHeader, upright: bool | None) -> Size:
+    return header.stored_size if upright is False else header.upright_size
+
+
+def _remarks(annotation: Annotation, size: Size, resized: bool, turn_unknown: bool) -> Iterator[str]:
     for fault in annotation.faults:
         yield f"{fault}. The image is not used for negatives or testing"
     if turn_unknown and annotation.objects:
@@ -186,8 +219,22 @@ def _remarks(annotation: Annotation, width: int, height: int, turn_unknown: bool
             "nothing tells whether the boxes were drawn before or after the image's EXIF rotation. "
             "They are taken to be on the upright picture"
         )
-    if annotation.size and annotation.size != (width, height):
-        yield "the size is given as {}×{}, but the image is {}×{}".format(*annotation.size, width, height)
+    if annotation.size and annotation.size != size:
+        remark = "the size is given as {}×{}, but the image is {}×{}".format(*annotation.size, *size)
+        if resized and _is_distorted(annotation, size):
+            remark += (
+                ". It may have been cropped, padded or stretched, so it is left out of training and testing. "
+                "Put the original image back, or correct the size and the boxes in the file"
+            )
+        elif annotation.objects:
+            remark += ". The boxes are scaled with it" if resized else ". The boxes are taken as they are"
+        yield remark
+    width, height = annotation.size if resized and annotation.size else size
     for _, name, box, *_ in annotation.in_pixels(width, height):
         if max(-box.x0, -box.y0, box.x1 - width, box.y1 - height) > _EDGE_SLACK:
             yield f"{describe(Label('', name, box))} reaches past the image, and is clipped"
+
+
+def _is_distorted(annotation: Annotation, size: Size) -> bool:
+    """Of a resized image: whether its boxes cannot be placed for certain."""
+    return bool(annotation.objects and annotation.size and not in_proportion(annotation.size, size))

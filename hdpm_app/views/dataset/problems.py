@@ -11,6 +11,7 @@ from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import action, tooltip
 from hdpm_app.widgets.theme import font
 from hdpm_core.data.dataset import Dataset, Problem
+from hdpm_core.data.formats.registry import READERS
 
 _MOST_PROBLEMS = 200
 
@@ -79,10 +80,10 @@ class ProblemList(QListWidget):
 
 
 def images_with(dataset: Dataset, problems: Sequence[Problem]) -> set[str]:
-    """The names of the images that the problems are about. A COCO file as a whole is about none."""
+    """The names of the images that the problems are about. A file of many images is about none."""
     names = {problem.image for problem in problems if problem.image}
     if files := {problem.file for problem in problems if not problem.image}:
-        own_files = dataset.format != "coco"
+        own_files = READERS[dataset.format].file_per_image
         names.update(
             image.name
             for image in dataset.images

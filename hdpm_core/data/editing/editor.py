@@ -21,11 +21,12 @@ from hdpm_core.data.editing.merging import Edit, with_verdicts
 from hdpm_core.data.editing.overlay import EditOverlay, changed_elsewhere
 from hdpm_core.data.editing.saving import DatasetWriter
 from hdpm_core.data.editing.verdicts import Labelling
-from hdpm_core.data.formats.annotations import MAX_BOXES, Draft
+from hdpm_core.data.formats.annotations import MAX_BOXES, Draft, EditableFormat
 from hdpm_core.data.formats.notes import NO_NOTE, NOTES_FILE, Marks, Note, encode_notes, read_notes
 from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, read_bytes
 from hdpm_core.data.labels import clipped
 from hdpm_core.data.reading import DatasetFiles, read_files
+from hdpm_core.data.resizing import ScalingDraft
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,15 @@ class DatasetEditor:
                 name = self._first_image_with(self.dataset.resolve_class(class_name))
                 self._mark(name, replace(overlay.marks(name), parted=overlay.marks(name).parted | {key}))
 
+    @property
+    def saves_in_place(self) -> bool:
+        return isinstance(self._format, EditableFormat)
+
     def save(self) -> SaveReport:
-        """Write the edited annotation files. One that fails is left as it was, and does not stop the rest."""
+        """Write the edited annotation files. One that fails is left as it was, and does not stop the rest.
+
+        Raises HdpmError unless the format `saves_in_place`.
+        """
         with self._changing():
             writer = DatasetWriter(self.dataset.root)
             by_file = defaultdict(list)
@@ -177,9 +185,21 @@ class DatasetEditor:
         images = self.dataset.images
         return next(i.name for i in images if any(label.class_name == class_name for label in i.labels))
 
+    @property
+    def _editable(self) -> EditableFormat:
+        if not isinstance(self._format, EditableFormat):
+            raise HdpmError(
+                f"HDPM cannot change {self._format.title} files. Your edits are kept, and training uses "
+                "them. To have them in files, convert the dataset to VOC, COCO or YOLO."
+            )
+        return self._format
+
+    def _draft(self, file: Path) -> Draft:
+        return ScalingDraft(self._editable.draft(file), self._overlay.files.resized)
+
     def _file_of(self, name: str) -> Path:
-        image = self._overlay.in_files[name]
-        return image.annotation or self._format.new_file(image, tuple(self._overlay.in_files.values()))
+        form, image = self._editable, self._overlay.in_files[name]
+        return image.annotation or form.new_file(image, tuple(self._overlay.in_files.values()))
 
     def _save_file(
         self, file: Path, names: list[str], writer: DatasetWriter, failed: list[Problem]
@@ -189,7 +209,7 @@ class DatasetEditor:
         for image in (overlay.in_files[name] for name in names):
             if not os.access(image.path, os.F_OK):
                 raise HdpmError(f"{image.path} is gone. If the dataset has moved, open it in its new place.")
-        draft = self._format.draft(file)
+        draft = self._draft(file)
         done: dict[str, tuple[Edit, Note]] = {}
         changed_notes = {}
         for name in names:
@@ -208,7 +228,7 @@ class DatasetEditor:
         contents = {path: encode_notes(notes) for path, notes in changed_notes.items()}
         contents.update(draft.contents())
         writer.write(contents, [(overlay.in_files[name], overlay.edit(name)) for name in done])
-        draft = self._format.draft(file)
+        draft = self._draft(file)
         for name, (edit, note) in done.items():
             overlay.note_file(name, draft.annotation(overlay.in_files[name]), note)
             overlay.show(name, edit)
@@ -236,7 +256,7 @@ class DatasetEditor:
             classes = {overlay.spellings.shown(label.class_name) for label in in_order}
             started = classes & self.dataset.image(name).started_classes
             note = replace(note, partial=note.partial or not annotation, started=note.started | started)
-            if not self._format.holds_difficult:
+            if not self._editable.holds_difficult:
                 note = note.with_difficult(in_order)
         return replace(merged, base=in_order, marks=None), replace(note, marks=edit.marks or note.marks)
 
@@ -246,7 +266,7 @@ class DatasetEditor:
         image = self._overlay.in_files[name]
         with suppress(HdpmError):  # the other editor may have saved, too
             note = read_notes(image.path.with_name(NOTES_FILE)).get(image.path.name, NO_NOTE)
-            self._overlay.note_file(name, self._format.draft(self._file_of(name)).annotation(image), note)
+            self._overlay.note_file(name, self._draft(self._file_of(name)).annotation(image), note)
         self._overlay.adopt_stored(name)
         raise HdpmError(
             f"{image.path} was edited in another window. Its boxes are now shown as they are there."

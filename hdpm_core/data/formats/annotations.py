@@ -1,10 +1,10 @@
 """What annotation files say about one image, and the seam behind which each format keeps its own ways."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
@@ -13,6 +13,7 @@ from hdpm_core.data.folders import Listing
 from hdpm_core.data.labels import clipped
 
 MAX_BOXES = 50_000  # in one image
+ONLY_POINTS = "there are only points or lines, which give no box"
 _SIX_DECIMALS = 1e-6  # the precision with which most tools write shares
 
 
@@ -60,6 +61,7 @@ class Findings:
     splits: dict[Path, set[str]] = field(default_factory=dict)  # by image, where the format declares them
     split_lists: dict[Path, str] = field(default_factory=dict)  # lists that it names, with their splits
     passed_over: set[Path] = field(default_factory=set)  # label files that lost to others
+    weight: float = 0.0  # how many images it describes, counting for less those whose files are suspect
 
 
 class Draft(ABC):
@@ -116,6 +118,20 @@ class Format(EditableFormat):
     @abstractmethod
     def export(self, dataset: Dataset) -> Iterator[tuple[Path, bytes]]:
         """The files of a new dataset whose images are in place. Only those `labelled` get annotations."""
+
+
+def read_objects(
+    file: Path, items: Sequence[Any], read: Callable[[int, Any], WrittenBox], noun: str
+) -> tuple[tuple[WrittenBox, ...], tuple[str, ...]]:
+    """An image's objects, and a fault for each item on which `read` raises ValueError."""
+    require_few_boxes(len(items), file)
+    objects, faults = [], []
+    for position, item in enumerate(items):
+        try:
+            objects.append(read(position, item))
+        except ValueError as fault:
+            faults.append(f"{noun} {position + 1} {fault}")
+    return tuple(objects), tuple(faults)
 
 
 def require_few_boxes(count: int, file: Path) -> None:

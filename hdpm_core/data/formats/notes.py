@@ -2,12 +2,15 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile
 
@@ -48,16 +51,24 @@ class Note:
 
     def flagged(self, labels: tuple[Label, ...]) -> tuple[Label, ...]:
         """The labels, with `difficult` set on the nearest match of each noted box."""
+        if not self.difficult:
+            return labels
         flagged = list(labels)
+        cells: dict[tuple[Any, ...], dict[Box, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for index, label in reversed(list(enumerate(labels))):
+            if not label.difficult:
+                cells[label.class_name, *map(round, label.box)][label.box].append(index)
         for name, edges in self.difficult:
+            rounded = ({round(edge - _SAME_EDGE, 0), round(edge + _SAME_EDGE, 0)} for edge in edges)
             distances = [
-                (max(abs(ours - noted) for ours, noted in zip(label.box, edges, strict=True)), index)
-                for index, label in enumerate(flagged)
-                if label.class_name == name and not label.difficult
+                (max(abs(ours - noted) for ours, noted in zip(box, edges, strict=True)), indices[-1], indices)
+                for cell in product([name], *rounded)
+                for box, indices in cells.get(cell, {}).items()
+                if indices
             ]
-            distance, index = min(distances, default=(_SAME_EDGE, 0))
+            distance, index, indices = min(distances, default=(_SAME_EDGE, 0, []))
             if distance < _SAME_EDGE:
-                flagged[index] = replace(flagged[index], difficult=True)
+                flagged[indices.pop()] = replace(labels[index], difficult=True)
         return tuple(flagged)
 
 

@@ -1,74 +1,125 @@
 """Which file describes which image, in formats with one for each. Paths inside files are never followed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import ImageRecord, Problem
-from hdpm_core.data.folders import Listing, folded, shared_start, written_parts
+from hdpm_core.data.folders import Listing, folded, natural_key, shared_start, written_parts
 from hdpm_core.data.formats.annotations import Annotation, Findings
+from hdpm_core.data.formats.places import FEW, Folder, Namesakes, Standing, is_mask, standing, subject
+from hdpm_core.data.formats.rivals import Claim, settle
 from hdpm_core.data.splits import folder_split
-
-Folder = tuple[str, ...]
 
 
 def read_paired(
     listing: Listing, files: Sequence[Path], read: Callable[[Path], Annotation | None]
 ) -> Findings:
     """Read each file and find its image. `read` gives None for another program's file."""
-    found, annotations = Findings(), []
+    found = Findings()
+    by_folder = defaultdict(list)
     for file in listing.reporting(files, "Reading annotations"):
         try:
-            if annotation := read(file):
-                annotations.append(annotation)
+            annotation = read(file)
         except HdpmError as error:
-            annotations.append(Annotation(file, broken=True))
+            annotation = Annotation(file, broken=True)
             found.problems.append(Problem(file, str(error)))
-    if annotations:
-        found.annotations = _pair(len(listing.root.parts), listing.images, annotations)
-    paired = {id(annotation) for annotation in found.annotations.values()}
-    for file in (each.file for each in annotations if id(each) not in paired and not each.broken):
-        found.problems.append(Problem(file, f"{file.name} has no image of its own name, and is left out."))
+        if annotation:
+            by_folder[listing.folder_of(file)].append(annotation)
+
+    namesakes, claims = Namesakes(listing), []
+    for folder, annotations in by_folder.items():
+        listing.monitor.check()
+        claims += _claims(listing, namesakes, folder, annotations)
+    settle(listing, claims, found)
+    found.problems += _other_images(listing, claims, found)
+    claiming = {id(claim.annotation) for claim in claims}
+    for annotations in by_folder.values():
+        for file in (each.file for each in annotations if id(each) not in claiming and not each.broken):
+            message = f"{file.name} has no image of its own name near it, and is left out."
+            found.problems.append(Problem(file, message))
     return found
 
 
-def _pair(
-    root_depth: int, images: Sequence[Path], annotations: Sequence[Annotation]
-) -> dict[Path, Annotation]:
-    namesakes = defaultdict(list)
-    for image in images:
-        namesakes[folded(image.stem)].append(image)
-        namesakes[folded(image.name)].append(image)  # for "a.jpg.xml"
+def _claims(
+    listing: Listing, namesakes: Namesakes, folder: Folder, annotations: Sequence[Annotation]
+) -> Iterator[Claim]:
+    """Each file of one folder claims the nearest images of its name."""
+    source, order = annotations[0].file.parent, natural_key("/".join(folder))
+    scored = 2 * sum(each.scored for each in annotations) > sum(bool(each.objects) for each in annotations)
 
     @cache
-    def nearness(first: Folder, second: Folder) -> tuple[int, int] | None:
-        if len({folder_split(first), folder_split(second)} - {""}) > 1:
-            return None
-        return shared_start(first, second), len(set(first) & set(second))
+    def fit(place: Folder) -> tuple[int, ...] | None:
+        near = _nearness(folder, place)
+        return near and (*near, standing(place, folder).trusted)
 
-    candidates = []
-    for index, annotation in enumerate(annotations):
-        stem, folder = annotation.file.stem, annotation.file.parts[root_depth:-1]
-        for image in namesakes.get(folded(stem), ()):
-            if (near := nearness(folder, image.parts[root_depth:-1])) is not None:
-                named = written_parts(annotation.filename)[-1:] == (image.name,)
-                candidates.append((near, stem == image.stem, named, index, folder, image))
-    pairs: dict[Path, tuple[int, Folder, tuple[int, int]]] = {}
-    taken = set()
-    usual: dict[Folder, Counter[tuple[int, int]]] = defaultdict(Counter)
-    for near, _, _, index, folder, image in sorted(candidates, key=lambda found: found[:3], reverse=True):
-        if image not in pairs and index not in taken:
-            pairs[image] = index, folder, near
-            taken.add(index)
-            usual[folder][near] += 1
+    nearest = []
+    for annotation in annotations:
+        images = list(namesakes.near(annotation.file.stem, folder))
+        fits = [
+            ((*near, len(images) == 1 or not is_mask(image)), image)
+            for image in images
+            if (near := fit(listing.folder_of(image)))
+        ]
+        best = max((near for near, _ in fits), default=())
+        images = [image for near, image in fits if near == best]
+        if 0 < len(images) < FEW:  # among more, its own image is missing
+            nearest.append((annotation, best[:-2], images))
 
     # A file whose image is missing must not take a namesake from further off than its neighbours' images.
-    least = {folder: counts.most_common(1)[0][0] for folder, counts in usual.items()}
-    return {
-        image: annotations[index] for image, (index, folder, near) in pairs.items() if near >= least[folder]
-    }
+    counts = Counter(near for _, near, _ in nearest)
+    usual = max(counts, key=lambda near: (counts[near], near), default=())
+    for annotation, near, images in nearest:
+        for image in images if near >= usual else ():
+            place = listing.folder_of(image)
+            level = min(standing(folder, place), Standing.SCORED if scored else Standing.USUAL)
+            merit = (
+                folder == place,
+                level,
+                annotation.file.stem == image.stem,
+                written_parts(annotation.filename)[-1:] == (image.name,),
+                standing(place, folder),
+                len(annotations),
+                order,  # "v2" before "v1"
+            )
+            yield Claim(annotation, image, source, level, near, merit)
+
+
+@lru_cache(maxsize=2**12)
+def _nearness(first: Folder, second: Folder) -> tuple[int, ...] | None:
+    """None for the folders of two splits."""
+    splits = folder_split(first), folder_split(second)
+    if all(splits) and splits[0] != splits[1]:
+        return None
+    first, second = subject(first), subject(second)
+    return (
+        shared_start(first, second),
+        all(splits),
+        len(set(first) & set(second)),
+        shared_start(first[::-1], second[::-1]),
+    )
+
+
+def _other_images(listing: Listing, claims: Sequence[Claim], found: Findings) -> Iterator[Problem]:
+    """Where labels could as well be for an image that is left without any."""
+    unlabelled = [claim for claim in claims if claim.image not in found.annotations]
+    image_of = {id(each): image for image, each in found.annotations.items()} if unlabelled else {}
+    doubts = defaultdict(list)
+    for claim in unlabelled:
+        if chosen := image_of.get(id(claim.annotation)):
+            doubts[claim.source, chosen.parent, claim.image.parent].append((claim, chosen))
+    for (source, _, _), cases in doubts.items():
+        claim, chosen = cases[0]
+        message = (
+            f"{listing.shown(claim.annotation.file)} is taken to be for {listing.shown(chosen)}, "
+            f"though it could be for {listing.shown(claim.image)}."
+        )
+        if others := [claim.annotation.file.name for claim, _ in cases[1:]]:
+            message += f" The same goes for {some(others)}."
+        yield Problem(source, message)
 
 
 def new_annotation_path(image: ImageRecord, others: Sequence[ImageRecord], suffix: str, folder: Path) -> Path:

@@ -14,6 +14,7 @@ from hdpm_core.base.errors import HdpmError
 
 MAX_FILE_BYTES = 16 * 2**20  # of a file that describes one image
 MAX_COLLECTION_BYTES = 1024 * 2**20  # of one that describes many
+_PEEK_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,12 @@ class TextFile:
         return self.parsed("JSON", json.loads, json.JSONDecodeError)
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+def peek(path: Path) -> str:
+    """The start of a file, well enough decoded to tell what kind it is."""
+    return str(webencodings.decode(read_bytes(path, MAX_COLLECTION_BYTES, _PEEK_BYTES), "utf-8")[0])
+
+
+def read_bytes(path: Path, limit: int, count: int = -1) -> bytes:
     try:
         status = os.stat(path)  # noqa: PTH116 (quicker, and called for every file)
         if not stat.S_ISREG(status.st_mode):
@@ -66,7 +72,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
         if status.st_size > limit:
             raise HdpmError(f"Cannot read {path}: it is larger than {limit // 2**20:,} MiB.")
         with open(path, "rb", buffering=0) as stream:  # noqa: PTH123
-            return stream.read()
+            return stream.read(count)
     except OSError as error:
         raise HdpmError(f"Cannot read {path}: {error.strerror}.") from error
 

@@ -7,48 +7,46 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.wording import some
 from hdpm_core.data.classes import tidy
-from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord, Problem
-from hdpm_core.data.folders import Listing, folded, shared_start, written_parts
+from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
+from hdpm_core.data.folders import Listing, shared_start, written_parts
 from hdpm_core.data.formats.annotations import Draft, Findings, Format
 from hdpm_core.data.formats.coco.document import CocoDocument
 from hdpm_core.data.formats.coco.writer import CocoDraft, box_entry, image_entry
+from hdpm_core.data.formats.collection import Collection, Entry, read_collections
 from hdpm_core.data.formats.notes import NOTES_FILE
 from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile
-from hdpm_core.data.splits import file_split, folder_split
 
 
 class Coco(Format):
     name, title = "coco", "COCO"
+    file_per_image = False
 
     def __init__(self) -> None:
-        self._depth = 0  # of the root
         self._file_names: dict[Path, str] = {}  # by image
         self._folders: dict[Path, Path] = {}  # by file, the folder from which its file names start
         self._category_ids: dict[str, Any] = {}
 
     def read(self, listing: Listing) -> Findings:
-        found, documents = Findings(), []
-        self._depth = len(listing.root.parts)
-        files = [file for file in listing.files(".json") if file.name != NOTES_FILE]
-        for file in listing.reporting(files, "Reading annotations"):
-            try:
-                if CocoDocument.recognises(content := TextFile.read(file, MAX_COLLECTION_BYTES).json()):
-                    documents.append(CocoDocument(file, content))
-            except HdpmError as error:
-                found.problems.append(Problem(file, str(error)))
-        namesakes = defaultdict(list)
-        for image in listing.images if documents else ():
-            namesakes[folded(image.name)].append(image)
+        by_file = {}
 
-        # Of two files with one image, a split's comes before the whole set's, and instances before keypoints.
-        documents.sort(key=lambda each: (not self._split_of(each.file), -len(each.categories)))
-        for document in documents:
-            listing.monitor.check()
-            self._take(document, namesakes, found)
-        found.class_list = tuple(self._category_ids)
+        def read_file(file: Path) -> Collection | None:
+            if not CocoDocument.recognises(content := TextFile.read(file, MAX_COLLECTION_BYTES).json()):
+                return None
+            by_file[file] = CocoDocument(file, content)
+            return _collection(by_file[file])
+
+        files = [file for file in listing.files(".json") if file.name != NOTES_FILE]
+        found, used = read_collections(listing, files, read_file)
+        documents = [by_file[file] for file in used]
+        for category in (each for document in documents for each in document.categories.values()):
+            self._category_ids.setdefault(tidy(category["name"]), category["id"])
+        folders: dict[Path, Counter[tuple[str, ...]]] = defaultdict(Counter)
+        for image, annotation in found.annotations.items():
+            self._file_names[image] = annotation.filename
+            depth = shared_start(written_parts(annotation.filename)[::-1], image.parts[::-1])
+            folders[annotation.file][image.parts[: -max(1, depth)]] += 1
+        self._folders = {file: Path(*counts.most_common(1)[0][0]) for file, counts in folders.items()}
         return found
 
     def new_file(self, image: ImageRecord, others: Sequence[ImageRecord]) -> Path:
@@ -86,58 +84,16 @@ class Coco(Format):
                 file = dataset.root / "annotations" / f"instances_{split or 'other'}.json"
                 yield file, json.dumps(content).encode()
 
-    def _split_of(self, file: Path) -> str:
-        return file_split(file.stem) or folder_split(file.parts[self._depth : -1])
 
-    def _take(self, document: CocoDocument, namesakes: dict[str, list[Path]], found: Findings) -> None:
-        file, split = document.file, self._split_of(document.file)
-        place = file.parts[self._depth : -1]
-        missing, repeated = [], []
-        folders: Counter[tuple[str, ...]] = Counter()
-        for entry in document.images:
-            written = written_parts(entry["file_name"])
-            image = self._image_meant(
-                written, namesakes.get(folded(written[-1]), []) if written else [], split, place
-            )
-            if image is None:
-                missing.append(entry["file_name"])
-                continue
-            if split:
-                found.splits.setdefault(image, set()).add(split)
-            if image in found.annotations:
-                repeated.append(entry["file_name"])
-                continue
-            found.annotations[image] = document.annotation(entry)
-            self._file_names[image] = entry["file_name"]
-            folders[image.parts[: -max(1, shared_start(written[::-1], image.parts[::-1]))]] += 1
-        if folders:
-            self._folders[file] = Path(*folders.most_common(1)[0][0])
-        for category in document.categories.values():
-            self._category_ids.setdefault(tidy(category["name"]), category["id"])
-
-        nameless, strays = len(document.content["images"]) - len(document.images), document.strays()
-        for present, remark in (
-            (missing, f"images that are missing, or that several files could be: {some(missing)}"),
-            (repeated, f"images that are described already, so these entries are left out: {some(repeated)}"),
-            (nameless, f"images with no file_name, which are left out: {nameless:,}"),
-            (strays, f"annotations of no image in it, which are left out: {strays:,}"),
-        ):
-            if present:
-                found.problems.append(Problem(file, f"{file.name} has {remark}."))
-
-    def _image_meant(
-        self, written: tuple[str, ...], candidates: list[Path], split: str, place: tuple[str, ...]
-    ) -> Path | None:
-        """The one that best fits the written folders, the file's split and the file's place."""
-        fits = []
-        for image in candidates:
-            folders = image.parts[self._depth : -1]
-            own_split = folder_split(folders)
-            depth = shared_start(written[-2::-1], folders[::-1])
-            # For a file in one split's folder, a namesake in another's is another picture.
-            if split and own_split not in ("", split) and not depth and folder_split(place):
-                continue
-            fit = (depth, own_split == split, shared_start(place, folders), written[-1] == image.name)
-            fits.append((fit, image))
-        fits.sort(key=lambda each: each[0], reverse=True)
-        return fits[0][1] if fits and (len(fits) == 1 or fits[0][0] != fits[1][0]) else None
+def _collection(document: CocoDocument) -> Collection:
+    nameless, strays = len(document.content["images"]) - len(document.images), document.strays()
+    remarks = (
+        (nameless, f"images with no file_name, which are left out: {nameless:,}"),
+        (strays, f"annotations of no image in it, which are left out: {strays:,}"),
+    )
+    return Collection(
+        document.file,
+        [Entry(document.annotation(image)) for image in document.images],
+        [category["name"] for category in document.categories.values()],
+        [remark for present, remark in remarks if present],
+    )

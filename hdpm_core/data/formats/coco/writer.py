@@ -13,9 +13,16 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.formats.annotations import Annotation, Draft
-from hdpm_core.data.formats.coco.document import DIFFICULT_KEYS, CocoDocument, id_text, says_yes
+from hdpm_core.data.formats.coco.document import (
+    DIFFICULT_KEYS,
+    CocoDocument,
+    id_text,
+    rotation_of,
+    written_bbox,
+)
 from hdpm_core.data.formats.coco.spans import Span, children, members, with_items, with_members
 from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile, decimal, spliced
+from hdpm_core.data.formats.values import says_yes
 from hdpm_core.data.labels import clipped
 
 
@@ -127,15 +134,21 @@ class CocoDraft(Draft):
         elif label.difficult and not old.difficult:
             values["iscrowd"] = "1"
         shown = clipped(old.box, image.width, image.height)
-        if shown != label.box:
+        if shown != label.box and (rotation_of(item) or not written_bbox(item)):
+            values["bbox"] = json.dumps(_bbox(label.box))
+            if rotation_of(item):  # what is moved is its upright bounds
+                values["attributes"] = with_members(
+                    text[slice(*members(text)["attributes"])], {"rotation": "0.0"}
+                )
+        elif shown != label.box:
             changes: dict[int, str | None] = {
                 index: json.dumps(number)
                 for index, number in enumerate(_bbox(label.box))
                 if shown[index % 2 :: 2] != label.box[index % 2 :: 2] and number != item["bbox"][index]
             }
             values["bbox"] = with_items(text[slice(*members(text)["bbox"])], changes, {})
-            if "area" in item and not item.get("segmentation"):  # otherwise it is the outline's
-                values["area"] = decimal(label.box.area)
+        if "bbox" in values and "area" in item and not item.get("segmentation"):  # else it is the outline's
+            values["area"] = decimal(label.box.area)
         return with_members(text, values) if values else text
 
 

@@ -1,7 +1,6 @@
 """Reading one VOC XML file."""
 
 import math
-import re
 from pathlib import Path
 
 from lxml import etree
@@ -9,6 +8,7 @@ from lxml import etree
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.formats.annotations import Annotation, WrittenBox, require_few_boxes
+from hdpm_core.data.formats.values import is_confidence, number, rotated, rotation, says_yes, stated_size
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -19,7 +19,7 @@ _IN_A_NAMESPACE = etree.XPath("//*[namespace-uri()]")
 _STRAY_BOXES = etree.XPath("*[not(self::object)]/descendant-or-self::bndbox")
 _READ_TAGS = {"name", "bndbox", "difficult"}
 _SAYS_NOTHING = {"", "0", "unspecified", "false"}
-_DECIMAL_COMMA = re.compile(r"(?<=\d),(?!\d{3}$)")  # "1,234" could be either number, and is refused
+_ROTATION = etree.XPath("string(attributes/attribute[name='rotation']/value)")  # CVAT's
 _ENCODING_ERRORS = (etree.ErrorTypes.ERR_INVALID_ENCODING, etree.ErrorTypes.ERR_UNSUPPORTED_ENCODING)
 
 
@@ -55,13 +55,16 @@ def parse_annotation(data: bytes, path: Path) -> Annotation | None:
     if stray := _STRAY_BOXES(root):
         faults.append(f"the box on line {stray[0].sourceline} is not in an <object> directly under the root")
     fields = _children(root)
+    size = _children(fields.get("size"))
+    scores = (element.findtext(tag) for tag in extras & {"score", "confidence"} for element in elements)
     return Annotation(
         path,
         filename=_text(fields.get("filename")).strip(),
-        size=_read_size(_children(fields.get("size"))),
+        size=stated_size(_text(size.get("width")), _text(size.get("height"))),
         objects=tuple(objects),
         faults=tuple(faults),
         extras=frozenset(extras),
+        scored=any(map(is_confidence, scores)),
     )
 
 
@@ -93,12 +96,9 @@ def _read_object(position: int, element: etree._Element, extras: set[str]) -> Wr
         ):
             extras.add(tag)
     box = Box.from_voc(min(xmin, xmax), min(ymin, ymax), max(xmin, xmax), max(ymin, ymax))
-    return WrittenBox(position, name, box, _says_yes(fields.get("difficult")))
-
-
-def _read_size(fields: dict[str, etree._Element]) -> tuple[int, int] | None:
-    width, height = _number(fields.get("width")), _number(fields.get("height"))
-    return (round(width), round(height)) if 0 < width < math.inf and 0 < height < math.inf else None
+    if "attributes" in fields:
+        box = rotated(box, rotation(_ROTATION(element)))
+    return WrittenBox(position, name, box, says_yes(_text(fields.get("difficult"))))
 
 
 def _children(element: etree._Element | None) -> dict[str, etree._Element]:
@@ -114,12 +114,4 @@ def _text(element: etree._Element | None) -> str:
 
 
 def _number(element: etree._Element | None) -> float:
-    text = _text(element)
-    try:
-        return float(_DECIMAL_COMMA.sub(".", text.strip()) if "," in text else text)
-    except ValueError:
-        return math.nan
-
-
-def _says_yes(element: etree._Element | None) -> bool:
-    return _text(element).strip().lower() in ("1", "1.0", "true")
+    return number(_text(element))

@@ -32,6 +32,10 @@ class Element:
         return self.document[self.start : self.end]
 
     @property
+    def content(self) -> bytes:
+        return self.document[self.content_start : self.content_end]
+
+    @property
     def lead(self) -> bytes:
         """The line break and indentation before the element."""
         return self.document[self._before_space(self.start) : self.start]

@@ -12,6 +12,7 @@ from hdpm_core.data.classes import NOT_TEXT
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.formats.annotations import Annotation, Draft
 from hdpm_core.data.formats.text import MAX_FILE_BYTES, decimal, read_bytes, spliced
+from hdpm_core.data.formats.values import rotation
 from hdpm_core.data.formats.voc.annotation import CORNERS, parse_annotation, parse_xml, written_corners
 from hdpm_core.data.formats.voc.markup import Element, Splice, locate
 from hdpm_core.data.labels import content
@@ -163,9 +164,20 @@ def _set_values(element: Element, corners: Sequence[float], old: Label, label: L
             yield Splice(name.end, name.end, name.lead + b"<difficult>1</difficult>")
 
     box, wanted = element.find_all("bndbox")[0], label.box.to_voc()
+    turns = list(_rotations(element)) if old.box != label.box else []
+    yield from (value.with_content(b"0.0") for value in turns)  # what is moved is its upright bounds
     for index, tag in enumerate(CORNERS):
         low, high = index % 2, index % 2 + 2
         axis_moved = (old.box[low], old.box[high]) != (label.box[low], label.box[high])
         swapped = corners[low] > corners[high]
-        if old.box[index] != label.box[index] or (axis_moved and swapped):
+        if turns or old.box[index] != label.box[index] or (axis_moved and swapped):
             yield box.find_all(tag)[0].with_content(decimal(wanted[index]).encode())
+
+
+def _rotations(element: Element) -> Iterator[Element]:
+    """The <value> of CVAT's rotation, if the box is turned."""
+    for attribute in (
+        each for group in element.find_all("attributes") for each in group.find_all("attribute")
+    ):
+        if any(name.content == b"rotation" for name in attribute.find_all("name")):
+            yield from (value for value in attribute.find_all("value") if rotation(value.content.decode()))

@@ -1,0 +1,120 @@
+"""Which images are meant, in formats where one file describes many. Paths in it are never followed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.wording import some
+from hdpm_core.data.classes import tidy
+from hdpm_core.data.dataset import Problem
+from hdpm_core.data.folders import Listing, folded, natural_key, shared_start, written_parts
+from hdpm_core.data.formats.annotations import Annotation, Findings
+from hdpm_core.data.formats.places import Folder, Namesakes, Standing, is_mask, standing, subject
+from hdpm_core.data.formats.rivals import Claim, settle
+from hdpm_core.data.images import IMAGE_SUFFIXES
+from hdpm_core.data.splits import file_split, folder_split, split_named
+
+
+class Entry(NamedTuple):
+    annotation: Annotation  # whose `filename` is the image's path as written
+    subset: str = ""  # a name such as "Validation", if the file gives the image one
+
+
+@dataclass(frozen=True)
+class Collection:
+    file: Path
+    entries: Sequence[Entry]
+    class_list: Sequence[str] = ()
+    remarks: Sequence[str] = ()  # each completes "The file has ..."
+
+
+def read_collections(
+    listing: Listing, files: Sequence[Path], read: Callable[[Path], Collection | None]
+) -> tuple[Findings, list[Path]]:
+    """Read each file and find its images. `read` gives None for another program's file.
+
+    Also returns the files in use, the best first.
+    """
+    found, namesakes = Findings(), Namesakes(listing)
+    collections, claims = {}, []
+    splits: dict[int, str] = {}  # by id of annotation
+    for file in listing.reporting(files, "Reading annotations"):
+        try:
+            if collection := read(file):
+                collections[file] = collection
+                claims += _claims(listing, namesakes, collection, splits, found)
+        except HdpmError as error:
+            found.problems.append(Problem(file, str(error)))
+    claims = settle(listing, claims, found)
+    for claim in claims:
+        if split := splits[id(claim.annotation)]:
+            found.splits.setdefault(claim.image, set()).add(split)
+    used = list(dict.fromkeys(claim.annotation.file for claim in claims))
+    found.class_list = tuple(dict.fromkeys(tidy(n) for file in used for n in collections[file].class_list))
+    return found, used
+
+
+def _claims(
+    listing: Listing, namesakes: Namesakes, collection: Collection, splits: dict[int, str], found: Findings
+) -> Iterator[Claim]:
+    file, entries = collection.file, collection.entries
+    place = listing.folder_of(file)
+    # labelImg writes a file for each image, whose name then says nothing of a split.
+    of_one_image = len(entries) == 1 and bool(listing.images_named(file.stem))
+    source, names = (file.parent, place) if of_one_image else (file, (*place, file.stem))
+    own_split = ("" if of_one_image else file_split(file.stem)) or folder_split(place)
+    scored = 2 * sum(e.annotation.scored for e in entries) > sum(bool(e.annotation.objects) for e in entries)
+    order, missing = natural_key("/".join(names)), []
+    for annotation, subset in entries:
+        split = splits[id(annotation)] = split_named(subset) or own_split
+        written = written_parts(annotation.filename)
+        image = _image_meant(listing, namesakes, written, (*place, subset) if subset else place, split)
+        if image is None:
+            missing.append(annotation.filename)
+            continue
+        folder = listing.folder_of(image)
+        level = min(standing(names, folder), Standing.SCORED if scored else Standing.USUAL)
+        nearness = (shared_start(subject(place), subject(folder)), folded(written[-1]) == folded(image.name))
+        # A split's file comes before the whole set's, and COCO's instances before its keypoints.
+        merit = (bool(split), len(collection.class_list), level, len(entries), order)
+        yield Claim(annotation, image, source, level, nearness, merit)
+    remarks = list(collection.remarks)
+    if missing:
+        remarks.append(f"images that are missing, or that several files could be: {some(missing)}")
+    found.problems += [Problem(file, f"{file.name} has {remark}.") for remark in remarks]
+
+
+def _image_meant(
+    listing: Listing, namesakes: Namesakes, written: Folder, place: Folder, split: str
+) -> Path | None:
+    """The one that best fits the written folders, the file's split and the file's place."""
+    if not written:
+        return None
+    stem, dot, suffix = written[-1].rpartition(".")
+    # Images are often converted after labelling, so another suffix will do.
+    for name in (written[-1], stem) if (dot + suffix).lower() in IMAGE_SUFFIXES else written[-1:]:
+        fits = []
+        for image in namesakes.near(name, place + written[:-1], (split,)):
+            folders = listing.folder_of(image)
+            own_split = folder_split(folders)
+            depth = shared_start(written[-2::-1], folders[::-1])
+            # For a file in one split's folder, a namesake in another's is another picture.
+            if split and own_split not in ("", split) and not depth and folder_split(place):
+                continue
+            fit = (
+                depth,
+                own_split == split,
+                shared_start(subject(place), subject(folders)),
+                len(set(subject(place)) & set(subject(folders))),
+                written[-1] == image.name,
+                standing(folders, place).trusted and not is_mask(image),
+                shared_start(place, folders),
+                standing(folders, place),
+            )
+            fits.append((fit, image))
+        if fits:
+            fits.sort(key=lambda each: each[0], reverse=True)
+            return fits[0][1] if len(fits) == 1 or fits[0][0] != fits[1][0] else None
+    return None

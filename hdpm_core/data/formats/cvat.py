@@ -1,0 +1,110 @@
+"""CVAT XML, for images and for video."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from lxml import etree
+
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.folders import Listing
+from hdpm_core.data.formats.annotations import (
+    ONLY_POINTS,
+    Annotation,
+    Findings,
+    Reader,
+    WrittenBox,
+    read_objects,
+)
+from hdpm_core.data.formats.collection import Collection, Entry, read_collections
+from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, read_bytes
+from hdpm_core.data.formats.values import around, bounds, number, rotated, rotation, says_yes, stated_size
+from hdpm_core.data.formats.voc.annotation import parse_xml
+
+_NO_AREA = {"points", "polyline", "skeleton"}
+_PIECES = {"polygon", "mask"}  # which, in one group, make one object
+_CUBOID = [f"{axis}{corner}{face}" for face in "12" for corner in ("tl", "bl", "tr", "br") for axis in "xy"]
+
+
+class Cvat(Reader):
+    name, title = "cvat", "CVAT"
+    file_per_image = False
+
+    def read(self, listing: Listing) -> Findings:
+        return read_collections(listing, listing.files(".xml"), _read_file)[0]
+
+
+def _read_file(file: Path) -> Collection | None:
+    root = parse_xml(read_bytes(file, MAX_COLLECTION_BYTES), file)
+    if root.tag != "annotations":
+        return None
+    entries = [
+        Entry(
+            _annotation(file, image.get("name"), image, stated_size(image.get("width"), image.get("height"))),
+            image.get("subset", ""),
+        )
+        for image in root.iterfind("image[@name]")
+    ]
+    entries += _frames(file, root)
+    classes = [name.text for name in root.iterfind("meta//labels/label/name") if name.text]
+    return Collection(file, entries, classes) if entries else None
+
+
+def _frames(file: Path, root: etree._Element) -> Iterator[Entry]:
+    """A video's tracks, by frame. CVAT writes the interpolated boxes too."""
+    frames = defaultdict(list)
+    for track in root.iterchildren("track"):
+        for shape in track.iterfind("*[@frame]"):
+            shape.set("label", track.get("label", ""))
+            frames[track.get("subset", ""), shape.get("frame")].append(shape)
+    sizes = {
+        stated_size(e.findtext("width"), e.findtext("height")) for e in root.iterfind("meta//original_size")
+    }
+    size = sizes.pop() if len(sizes) == 1 else None
+    for (subset, frame), shapes in frames.items():
+        yield Entry(_annotation(file, f"frame_{frame.zfill(6)}", shapes, size), subset)
+
+
+def _annotation(
+    file: Path, name: str, shapes: Sequence[etree._Element], size: tuple[int, int] | None
+) -> Annotation:
+    shapes = [each for each in shapes if isinstance(each.tag, str) and not says_yes(each.get("outside"))]
+    groups = defaultdict(list)
+    for index, shape in enumerate(shapes):
+        if shape.tag not in (*_NO_AREA, "tag"):
+            grouped = shape.tag in _PIECES and shape.get("group_id", "0") != "0"
+            groups[(shape.get("label"), shape.get("group_id")) if grouped else index].append(shape)
+    objects, faults = read_objects(file, list(groups.values()), _read_object, "shape")
+    extras = {shape.tag for shape in shapes} - {"box"}
+    if not groups and extras & _NO_AREA:
+        faults = (ONLY_POINTS,)
+    extras.update(each.get("name", "") for shape in shapes for each in shape.iterchildren("attribute"))
+    extras.update(key for key in ("occluded", "rotation") for shape in shapes if rotation(shape.get(key)))
+    return Annotation(file, objects, size, faults, extras=frozenset(extras - {"difficult"}), filename=name)
+
+
+def _read_object(position: int, pieces: list[etree._Element]) -> WrittenBox:
+    if not (name := pieces[0].get("label", "")).strip():
+        raise ValueError("has no label")
+    box = bounds([edge for piece in pieces for edge in _bounds(piece)])
+    return WrittenBox(position, name, box, says_yes(pieces[0].findtext("attribute[@name='difficult']")))
+
+
+def _bounds(shape: etree._Element) -> Box:
+    def numbers(*keys: str) -> list[float]:
+        return [number(shape.get(key)) for key in keys]
+
+    match shape.tag:
+        case "box":
+            return rotated(bounds(numbers("xtl", "ytl", "xbr", "ybr")), rotation(shape.get("rotation")))
+        case "ellipse":
+            x, y, across, down = numbers("cx", "cy", "rx", "ry")
+            return rotated(around(x, y, 2 * across, 2 * down), rotation(shape.get("rotation")), ellipse=True)
+        case "polygon":
+            return bounds([number(each) for each in shape.get("points", "").replace(";", ",").split(",")])
+        case "mask":
+            x, y, width, height = numbers("left", "top", "width", "height")
+            return bounds((x, y, x + width, y + height))
+        case "cuboid":
+            return bounds(numbers(*_CUBOID))
+    raise ValueError(f"is of the unknown kind <{shape.tag}>")

@@ -1,0 +1,1 @@
+"""LabelMe JSON, which X-AnyLabeling writes too: one file for each image."""
