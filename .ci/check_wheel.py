@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-PACKAGES = ("hdpm_core", "hdpm_app")
+PACKAGES = {"hdpm_core": "hdpm_core", "hdpm_app": "hdpm_app", "resources": "hdpm_resources"}  # by folder
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 TRAINING_IMAGES = 24
 
@@ -26,7 +26,11 @@ def install(folder: Path) -> Path:
     subprocess.run([*PIP, "wheel", "--no-deps", "--wheel-dir", folder, source], check=True)
     (wheel,) = folder.glob("*.whl")
     subprocess.run([*PIP, "install", "--no-deps", "--no-compile", "--target", site, wheel], check=True)
-    files = [path.relative_to(source) for name in PACKAGES for path in (source / name).rglob("*")]
+    files = [
+        name / path.relative_to(source / package)
+        for package, name in PACKAGES.items()
+        for path in (source / package).rglob("*")
+    ]
     if missing := [str(file) for file in files if not (site / file).exists()]:
         sys.exit(f"The wheel lacks {', '.join(missing)}.")
     return site
@@ -36,8 +40,9 @@ def use(site: Path) -> None:
     """Runs in a second Python, which finds the installed wheel first."""
     import hdpm_app.launch
     import hdpm_core.demo.dataset
+    import hdpm_resources
 
-    assert all(site in Path(package.__file__).parents for package in (hdpm_app, hdpm_core))
+    assert all(site in Path(package.__file__).parents for package in (hdpm_app, hdpm_core, hdpm_resources))
     demo = hdpm_core.demo.dataset.draw_demo(Path("reef"))
     listing = demo.folder / "ImageSets/Main/train.txt"
     listing.write_text("\n".join(listing.read_text().split()[:TRAINING_IMAGES]))
@@ -45,18 +50,7 @@ def use(site: Path) -> None:
     def hdpm(*arguments: object) -> str:
         return subprocess.check_output([site / "bin/hdpm", *map(str, arguments)], text=True)
 
-    hdpm(
-        "train",
-        demo.folder,
-        "--class",
-        demo.class_name,
-        "--preset",
-        "quick",
-        "--max-depth",
-        1,
-        "--out",
-        "run",
-    )
+    hdpm("train", demo.folder, "--class", demo.class_name, "--preset=quick", "--max-depth=1", "--out=run")
     assert demo.class_name in hdpm("detect", "run", demo.photos[0], "--json")
 
     from PySide6.QtWidgets import QApplication

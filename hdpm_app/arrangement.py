@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from PySide6.QtCore import QByteArray, QEvent, QObject
 from PySide6.QtWidgets import QSplitter, QStackedWidget
 
-from hdpm_app.state.memory import Memory
+from hdpm_app.state.preferences import Preferences
 
 _WINDOW = "window"
 
 
 class Arrangement(QObject):
-    def __init__(self, pages: QStackedWidget, memory: Memory) -> None:
+    def __init__(self, pages: QStackedWidget, preferences: Preferences) -> None:
         """Qt ignores a damaged entry, and brings a window back from a screen that has gone."""
         super().__init__(pages.window())
-        self._window, self._memory = pages.window(), memory
+        self._window, self._preferences = pages.window(), preferences
         self._splitters = dict(_named_splitters(pages))
         self._usual = {name: each.saveState() for name, each in self._splitters.items()}
-        for name, text in memory.layout.items():
+        for name, text in preferences.layout.items():
             state = QByteArray.fromBase64(text.encode(errors="replace"))
             if name == _WINDOW:
                 self._window.restoreGeometry(state)
@@ -33,7 +33,7 @@ class Arrangement(QObject):
         if event.type() == QEvent.Type.Close and self._window.isVisible():
             states = {name: each.saveState() for name, each in self._splitters.items()}
             states[_WINDOW] = self._window.saveGeometry()
-            self._memory.remember_layout(
+            self._preferences.remember_layout(
                 {name: state.toBase64().toStdString() for name, state in states.items()}
             )
         return False

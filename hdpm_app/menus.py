@@ -8,12 +8,10 @@ from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QMainWindow, QMenu, QMessageBox
 
 from hdpm_app.commands import Commands
-from hdpm_app.state.memory import Memory
+from hdpm_app.state.preferences import Preferences
 from hdpm_app.state.workspace import Page
 from hdpm_app.widgets.controls import action, menu_text
-from hdpm_app.widgets.key_sheet import KeySheet
-from hdpm_app.widgets.page_menu import PageMenu
-from hdpm_app.widgets.survey import keys_within
+from hdpm_app.widgets.shortcuts import KeySheet, PageMenu, keys_within
 from hdpm_app.widgets.theme import THEMES, Theme
 
 if TYPE_CHECKING:
@@ -25,7 +23,7 @@ def add_menus(window: "MainWindow") -> None:
     file = bar.addMenu("&File")
     file.addActions([commands.open_dataset, commands.open_model, commands.open_run])
     recent = file.addMenu("Recent &work")
-    recent.aboutToShow.connect(lambda: _list_recent(recent, window.workspace.memory, commands))
+    recent.aboutToShow.connect(lambda: _list_recent(recent, window.workspace.preferences, commands))
     for group in (
         [commands.demo],
         [commands.open_images, commands.open_image_folder],
@@ -52,13 +50,13 @@ def add_menus(window: "MainWindow") -> None:
     help_menu.addAction(action(window, "&About HDPM", lambda: _show_about(window)))
 
 
-def _list_recent(menu: QMenu, memory: Memory, commands: Commands) -> None:
+def _list_recent(menu: QMenu, preferences: Preferences, commands: Commands) -> None:
     menu.clear()
-    for number, (kind, path) in enumerate(memory.recent(), start=1):
+    for number, (kind, path) in enumerate(preferences.recent(), start=1):
         text = menu_text(f"{path.name}  ({kind} in {path.parent})")
         menu.addAction(f"&{number}  {text}", partial(commands.open, path))
     menu.addSeparator()
-    menu.addAction("&Clear the list", memory.forget_recent).setEnabled(bool(memory.recent()))
+    menu.addAction("&Clear the list", preferences.forget_recent).setEnabled(bool(preferences.recent()))
 
 
 def _add_themes(menu: QMenu, theme: Theme) -> None:

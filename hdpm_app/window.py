@@ -30,7 +30,7 @@ class MainWindow(QMainWindow):
     def __init__(self) -> None:
         super().__init__()
         self.workspace = workspace = Workspace(self)
-        self.theme = Theme(self, workspace.memory.theme)
+        self.theme = Theme(self, workspace.preferences.theme)
         self.commands = commands = Commands(self, workspace)
         self.rail = Rail(workspace, self.theme)
         self.toolbar = Toolbar(workspace, commands)
@@ -51,7 +51,7 @@ class MainWindow(QMainWindow):
         self.setWindowIcon(app_icon())
         self.setAcceptDrops(True)
         self.resize(_USUAL_SIZE.boundedTo(self.screen().availableSize() - QSize(0, 32)))
-        self.arrangement = Arrangement(self.pages, workspace.memory)
+        self.arrangement = Arrangement(self.pages, workspace.preferences)
         self.focus_rings = FocusRings(self)
         SpaceForButtons(self)
         add_menus(self)
@@ -65,11 +65,11 @@ class MainWindow(QMainWindow):
         workspace.failed.connect(self.messages.complain)
         workspace.editing.opened.connect(self._name_window)
         workspace.editing.revisited.connect(self._reveal_edit)
-        self.theme.changed.connect(lambda: workspace.memory.remember_theme(self.theme.choice))
+        self.theme.changed.connect(lambda: workspace.preferences.remember_theme(self.theme.choice))
         self._show_page(Page.WELCOME)
         self.pages.setFocus()
-        if workspace.memory.problem is not None:
-            self.messages.complain(workspace.memory.problem)
+        if workspace.preferences.problem is not None:
+            self.messages.complain(workspace.preferences.problem)
 
     @property
     def page(self) -> Page:

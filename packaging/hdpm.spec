@@ -1,7 +1,7 @@
 # PyInstaller's recipe for a folder that runs without Python. See docs/installing.md.
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
-PACKAGES = ("hdpm_core", "hdpm_app")
+PACKAGES = ("hdpm_core", "hdpm_app", "hdpm_resources")
 
 analysis = Analysis(
     ["frozen_main.py"],

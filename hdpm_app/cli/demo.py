@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hdpm_app.cli.display import is_invisible, why_no_window
+from hdpm_app.cli.gui import is_invisible, why_no_window
 from hdpm_app.cli.output import note, show
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError

@@ -7,7 +7,7 @@ import typer
 
 from hdpm_app.cli.output import note, show
 from hdpm_app.cli.progress import monitored
-from hdpm_app.state.moving import relocated
+from hdpm_app.state.tracing import relocated
 from hdpm_core.base.errors import HdpmError
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from hdpm_app.state.editing import Editing
-from hdpm_app.state.jobs import Errand, Job, Jobs
+from hdpm_app.state.jobs import CancellableTask, Job, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.training import Training
 from hdpm_core.base.monitor import Monitor
@@ -26,7 +26,7 @@ class Corrections(QObject):
         self._run: Run | None = None
         self._watched = False
         self._checking: Job | None = None
-        self.comparing = Errand(self, jobs)
+        self.comparing = CancellableTask(self, jobs)
         self.comparing.changed.connect(self.changed)
         self.outdated = False
         self.gains: dict[str, BeforeAndAfter] | None = None  # by class, once compared

@@ -11,7 +11,7 @@ import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.failures import explain
-from hdpm_app.state.jobs import Errand, Jobs
+from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.wording import count
@@ -42,7 +42,7 @@ class Detecting(QObject):
     def __init__(self, parent: QObject, jobs: Jobs, pictures: Pictures) -> None:
         super().__init__(parent)
         self._jobs, self._pictures = jobs, pictures
-        self.search, self.exporting = Errand(self, jobs), Errand(self, jobs)
+        self.search, self.exporting = CancellableTask(self, jobs), CancellableTask(self, jobs)
         self._watched = False
         self._due = False  # something has changed since the search was last started
         self.trained: Model | None = None

@@ -18,7 +18,7 @@ NUDGE = "nudge"
 
 
 @dataclass(frozen=True)
-class Step:
+class UndoStep:
     """One undoable change: of some images, or of whether a class's spellings are parted."""
 
     name: str  # completes "Undo …"
@@ -35,11 +35,11 @@ class Step:
             return image, next((label.key for label in labels if label in changed), "")
         return None
 
-    def continues(self, last: "Step") -> bool:
+    def continues(self, last: "UndoStep") -> bool:
         """Nudges of one box are undone together."""
         return self.name == last.name == NUDGE and self.place == last.place
 
-    def without(self, images: set[str]) -> "Step":
+    def without(self, images: set[str]) -> "UndoStep":
         return replace(
             self,
             before={name: each for name, each in self.before.items() if name not in images},
@@ -60,8 +60,8 @@ class Editing(QObject):
         self._jobs = jobs
         self._editor: DatasetEditor | None = None
         self.dataset: Dataset | None = None
-        self.done: list[Step] = []
-        self.undone: list[Step] = []
+        self.done: list[UndoStep] = []
+        self.undone: list[UndoStep] = []
         self.saving = False
         self.claim = Claim()
 
@@ -107,11 +107,11 @@ class Editing(QObject):
     def apply(self, name: str, wanted: Mapping[str, Labelling]) -> bool:
         """Change images as one step to undo. False if that could not be stored, which the user is told."""
         before = {image: present for image in wanted if (present := self.labelling(image)) != wanted[image]}
-        return not before or self._do(Step(name, before, {image: wanted[image] for image in before}))
+        return not before or self._do(UndoStep(name, before, {image: wanted[image] for image in before}))
 
     def set_parted(self, class_name: str, parted: bool) -> None:
         name = "parting of spellings" if parted else "joining of spellings"
-        self._do(Step(name, parting=(class_name, parted)))
+        self._do(UndoStep(name, parting=(class_name, parted)))
 
     def undo(self) -> None:
         if self.done and self._store(self.done[-1], forward=False):
@@ -152,7 +152,7 @@ class Editing(QObject):
             self.changed.emit()
             self._jobs.start(lambda _: editor.restored(backup), take, on_end=self._end_saving)
 
-    def _do(self, step: Step) -> bool:
+    def _do(self, step: UndoStep) -> bool:
         if not self._store(step, forward=True):
             return False
         step = replace(step, after={image: self.labelling(image) for image in step.after})  # as tidied
@@ -169,7 +169,7 @@ class Editing(QObject):
             self.told.emit("The dataset is being saved. Make that change again in a moment.")
         return self.saving
 
-    def _store(self, step: Step, *, forward: bool) -> bool:
+    def _store(self, step: UndoStep, *, forward: bool) -> bool:
         if self._editor is None or self._refused():
             return False
         try:
@@ -195,7 +195,7 @@ class Editing(QObject):
                 steps[:] = [step for step in remains if step.parting or step.before]
         self.changed.emit()
 
-    def _revisit(self, step: Step) -> None:
+    def _revisit(self, step: UndoStep) -> None:
         self.changed.emit()
         if place := step.place:
             self.revisited.emit(*place)

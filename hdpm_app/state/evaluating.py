@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from hdpm_app.state.jobs import Errand, Jobs
+from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
@@ -45,7 +45,7 @@ class Evaluating(QObject):
 
     def __init__(self, parent: QObject, jobs: Jobs) -> None:
         super().__init__(parent)
-        self.measuring, self.reporting = Errand(self, jobs), Errand(self, jobs)
+        self.measuring, self.reporting = CancellableTask(self, jobs), CancellableTask(self, jobs)
         self.question: Question | None = None
         self.assessment: Assessment | str | None = None  # or why there is none
         self.rival_path: Path | None = None

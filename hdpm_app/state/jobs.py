@@ -120,7 +120,7 @@ class Jobs(QObject):
             job.on_result(job.result)
 
 
-class Errand(QObject):
+class CancellableTask(QObject):
     """One job at a time, whose progress is shown and which the user may cancel."""
 
     changed = Signal()

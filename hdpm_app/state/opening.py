@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hdpm_app.state.loading import tasks
-from hdpm_app.state.moving import relocated
+from hdpm_app.state.tracing import relocated
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.collector import collector_paused

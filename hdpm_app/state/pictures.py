@@ -16,7 +16,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop, read_image, read_thumbnail
 from hdpm_core.hierarchy.tree import Sample
 
-_SMALL, _LARGE = 256, 4096  # longest sides; the small one is twice a tile, for dense screens
+_SMALL, _LARGE = 256, 4096  # longest sides; the small one is twice a thumbnail, for dense screens
 _MOST_BYTES = 256 * 2**20
 _MOST_WAITING = 400  # more than a screen shows; older requests have been scrolled past
 _CROP_MARGIN = 0.06

@@ -14,7 +14,7 @@ from hdpm_core.base.events import Event
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.editing.proposals import Proposal, doubt
+from hdpm_core.data.editing.proposals import Proposal, entropy
 from hdpm_core.data.editing.verdicts import Labelling
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Proposing(QObject):
 
     def most_useful_first(self, images: Iterable[ImageRecord]) -> list[ImageRecord]:
         """Test images come last, because training learns nothing from them."""
-        return sorted(images, key=lambda image: (image.split == "test", -doubt(self.waiting(image))))
+        return sorted(images, key=lambda image: (image.split == "test", -entropy(self.waiting(image))))
 
     def unfinished(self) -> Iterator[_Unfinished]:
         """The images that may lack boxes of the model's classes. Nobody has looked for a class with none."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.editing import Editing
-from hdpm_app.state.jobs import Errand, Jobs
+from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.review_items import AblatedItems, RankedItems
 from hdpm_app.state.training import Training
@@ -29,7 +29,7 @@ class Reviewing(QObject):
         self._prepared = False
         self._ablated: AblatedItems | None = None
         self.queue: RankedItems | None = None
-        self.checking = Errand(self, jobs)
+        self.checking = CancellableTask(self, jobs)
         self.checking.changed.connect(self.changed)
         editing.opened.connect(self._forget)
         editing.changed.connect(self._follow_edits)

@@ -8,7 +8,7 @@ import gc
 from collections.abc import Sequence
 from pathlib import Path
 
-from hdpm_app.state.moving import relocated
+from hdpm_app.state.tracing import relocated
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset

@@ -1,7 +1,10 @@
-"""Finds the label that a run's sample stood for, in a dataset that may have been edited since."""
+"""Finding a run's images and labels again, in a dataset that has been moved or edited since."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,7 +12,37 @@ from hdpm_core.data.dataset import Dataset, Label
 from hdpm_core.hierarchy.tree import Sample, Tree
 from hdpm_core.ops.boxes import box_iou
 
-_LEAST_OVERLAP = 0.25
+if TYPE_CHECKING:
+    from hdpm_core.io.run_folder import Run
+
+Landmarks = dict[str, str]  # the paths of a few images, by their fingerprints
+_LANDMARKS = 16
+_MIN_IOU = 0.25
+
+
+def landmarks_of(dataset: Dataset) -> Landmarks:
+    step = -(-len(dataset.images) // _LANDMARKS)
+    return {image.fingerprint: str(image.path) for image in dataset.images[::step]}
+
+
+def has_moved(landmarks: Landmarks, fingerprints: set[str]) -> bool:
+    """Whether most of the images are among `fingerprints` and gone from their old places, unlike a copy's."""
+    found = [path for fingerprint, path in landmarks.items() if fingerprint in fingerprints]
+    gone = sum(not os.path.exists(path) for path in found)  # noqa: PTH110 (unlike Path.exists, it never raises)
+    return 2 * gone > len(landmarks)
+
+
+def relocated(run: "Run", dataset: Dataset | None) -> "Run":
+    """The run with its samples' images where the dataset now has them. Its files are left as they are."""
+    if dataset is None or dataset.root == run.dataset_path:
+        return run
+    paths = {image.name: image.path for image in dataset.images}
+
+    def moved(sample: Sample) -> Sample:
+        return replace(sample, path=paths.get(sample.image, sample.path))
+
+    trees = {name: replace(tree, samples=tuple(map(moved, tree.samples))) for name, tree in run.trees.items()}
+    return replace(run, dataset_path=dataset.root, trees=trees)
 
 
 def trace(samples: Sequence[Sample], labels: Sequence[Label], class_name: str) -> dict[Sample, str]:
@@ -20,15 +53,15 @@ def trace(samples: Sequence[Sample], labels: Sequence[Label], class_name: str) -
     """
     if not samples or not labels:
         return {}
-    closeness = box_iou(np.array([each.box for each in samples]), np.array([each.box for each in labels]))
+    iou = box_iou(np.array([each.box for each in samples]), np.array([each.box for each in labels]))
     pairs = []
     for row, sample in enumerate(samples):
         for column, label in enumerate(labels):
             same_class, same_key = label.class_name == class_name, label.key == sample.label_key
             # Training never saw a difficult or unusable neighbour, so no sample would claim it by right.
             trainable = same_class and label.usable and not label.ignored
-            if label.box == sample.box or (trainable and closeness[row, column] >= _LEAST_OVERLAP):
-                pairs.append(((closeness[row, column], same_class, trainable, same_key), sample, label.key))
+            if label.box == sample.box or (trainable and iou[row, column] >= _MIN_IOU):
+                pairs.append(((iou[row, column], same_class, trainable, same_key), sample, label.key))
     found: dict[Sample, str] = {}
     for _, sample, key in sorted(pairs, key=lambda pair: pair[0], reverse=True):
         if sample not in found and key not in found.values():

@@ -1,27 +1,68 @@
 """The run on show: being trained, stopped or finished."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from hdpm_app.state.jobs import Errand, Job, Jobs
-from hdpm_app.state.live import Live
+from hdpm_app.state.jobs import CancellableTask, Job, Jobs
 from hdpm_app.state.loading import tasks
-from hdpm_app.state.wording import listing
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
+from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.events import ClassSkipped, NodeDone, NodeStarted, RoundDone, TreeEvent, TreeStarted
-from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.hierarchy.tree import ROOT_ID, Tree
 
 if TYPE_CHECKING:
     from hdpm_core.detector.model import Model
     from hdpm_core.io.run_folder import Run
     from hdpm_core.metrics.average_precision import PrecisionRecall
+_LEAST_SHARE_TO_ESTIMATE = 0.03
+
+
+@dataclass
+class TrainingProgress:
+    """What is known only while a run trains."""
+
+    job: Job
+    again: bool  # it started from an earlier run, after corrections
+    task: Progress | None = None
+    class_name: str = ""  # in training now. All below is about this class
+    done: float = 0.0
+    start: tuple[float, float] | None = None  # the time and `done` when the first round was over
+    finish: float | None = None  # the time at which it is expected to end
+    node_id: str | None = None  # in training now
+    last_node_id: str = ROOT_ID
+    last_round: RoundDone | None = None  # of `node_id`
+    news: list[str] = field(default_factory=list)  # the notices since the last node was done
+
+    @property
+    def node_share(self) -> float:
+        return self.last_round.round / self.last_round.rounds if self.last_round else 0.0
+
+    def seconds_left(self) -> float | None:
+        return None if self.finish is None else max(0.0, self.finish - time.monotonic())
+
+    def advance(self, event: TreeEvent) -> None:
+        now, self.task, self.class_name = time.monotonic(), None, event.tree.class_name
+        self.node_id = event.node_id if isinstance(event, NodeStarted | RoundDone) else None
+        self.last_node_id = self.node_id or self.last_node_id
+        self.last_round = event if isinstance(event, RoundDone) else None
+        if isinstance(event, TreeStarted):
+            self.start, self.finish, self.last_node_id = None, None, ROOT_ID
+        elif isinstance(event, NodeDone):
+            self.news.clear()
+        elif isinstance(event, RoundDone) and self.start is None:
+            self.start = now, event.done  # leaves compiling and resumed nodes out of the pace
+        if self.start and event.done > max(self.done, self.start[1] + _LEAST_SHARE_TO_ESTIMATE):
+            self.finish = now + (now - self.start[0]) * (1 - event.done) / (event.done - self.start[1])
+        self.done = event.done
 
 
 class Training(QObject):
@@ -37,7 +78,7 @@ class Training(QObject):
         self._jobs = jobs
         self._loading: Job | None = None
         self._dataset: Dataset | None = None  # where the images of a run that is loaded now are
-        self.live: Live | None = None
+        self.live: TrainingProgress | None = None
         self.run: Run | None = None  # as it is stored; none while it trains
         self.folder: Path | None = None
         self.settings = Settings()
@@ -51,7 +92,7 @@ class Training(QObject):
         # Each round's stage and loss, by class and node.
         self.objectives: dict[tuple[str, str], list[tuple[str, float]]] = {}
         self.test_results: dict[str, PrecisionRecall] = {}
-        self.testing = Errand(self, jobs)
+        self.testing = CancellableTask(self, jobs)
         self.testing.changed.connect(self.changed)
 
     @property
@@ -69,7 +110,7 @@ class Training(QObject):
         current = self.live.done if self.live and self.live.class_name in self.classes_left else 0.0
         return (self.classes_done + current) / wanted
 
-    def live_for(self, class_name: str) -> Live | None:
+    def live_for(self, class_name: str) -> TrainingProgress | None:
         return self.live if self.live is not None and self.live.class_name == class_name else None
 
     def show(self, run: "Run | None") -> None:
@@ -112,7 +153,7 @@ class Training(QObject):
     def _launch(self, work: "Callable[[Monitor], Run]", *, again: bool = False) -> None:
         self._abandon_side_jobs()
         self.run, self.notices = None, []
-        self.live = Live(self._jobs.start(work, on_event=self._hear, on_end=self._end), again)
+        self.live = TrainingProgress(self._jobs.start(work, on_event=self._hear, on_end=self._end), again)
         self.changed.emit()
 
     def stop(self) -> None:
@@ -191,7 +232,7 @@ class Training(QObject):
             self.show(live.job.result)
             self.completed.emit()
             if self.skipped:
-                self.told.emit(f"Not trained: {listing(list(self.skipped))}. Choose one to see why.")
+                self.told.emit(f"Not trained: {some(list(self.skipped), 8)}. Choose one to see why.")
         elif self.trees and self.folder is not None:
             if live is not None and live.job.failure is not None:
                 self.told.emit("“Train anew” starts a new run on the dataset as it is now. This run is kept.")

@@ -1,16 +1,13 @@
 """Numbers and names in plain words."""
 
-from collections.abc import Sequence
-
 SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
+CONFIDENCE_TIP = "Confidence is the model's estimate of the chance that a detection is right."
+IOU_TIP = "IoU is the area that two boxes share, over the area that they cover together."
+MATCH_TIP = f"A match needs an IoU of 0.5. {IOU_TIP}"
 
 
 def count(number: int, singular: str, plural: str = "") -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
-
-
-def listing(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def time_left(seconds: float) -> str:

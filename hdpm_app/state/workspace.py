@@ -12,9 +12,9 @@ from hdpm_app.state.editing import Editing
 from hdpm_app.state.evaluating import Evaluating
 from hdpm_app.state.folders import new_run_folder
 from hdpm_app.state.jobs import Job, Jobs
-from hdpm_app.state.memory import Memory
 from hdpm_app.state.opening import Opened, open_demo, open_path
 from hdpm_app.state.pictures import Pictures
+from hdpm_app.state.preferences import Preferences
 from hdpm_app.state.reviewing import Reviewing
 from hdpm_app.state.training import Training
 from hdpm_core.base.errors import HdpmError
@@ -54,7 +54,7 @@ class Workspace(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.memory = Memory(self)
+        self.preferences = Preferences(self)
         self.jobs = Jobs(self)
         self.pictures = Pictures(self)
         self.editing = Editing(self, self.jobs)
@@ -67,7 +67,7 @@ class Workspace(QObject):
         self.opening: Progress | None = None
         self._opening_job: Job | None = None
 
-        for failed in (self.memory.failed, self.jobs.failed, self.editing.failed, self.detecting.failed):
+        for failed in (self.preferences.failed, self.jobs.failed, self.editing.failed, self.detecting.failed):
             failed.connect(self.failed)
         for told in (self.editing.told, self.training.told, self.reviewing.told):
             told.connect(self.told)
@@ -98,14 +98,14 @@ class Workspace(QObject):
 
     def runs(self) -> list[Path]:
         """Those of the current class, newest first."""
-        return self.memory.runs(self.dataset.root, self.class_name) if self.dataset else []
+        return self.preferences.runs(self.dataset.root, self.class_name) if self.dataset else []
 
     def go_to(self, page: Page) -> None:
         self.page_wanted.emit(page)
 
     def open(self, path: Path, then: Callable[[], None] = lambda: None) -> None:
         """Open a dataset, a run or a model file. `then` follows if that succeeds."""
-        homes = self.memory.homes()
+        homes = self.preferences.homes()
         self._open(f"Opening {path.name}", lambda monitor: open_path(path, homes, monitor), then)
 
     def open_demo(self, folder: Path | None = None) -> None:
@@ -124,7 +124,7 @@ class Workspace(QObject):
             return
         self.class_name = name
         if self.dataset is not None:
-            self.memory.remember_class(self.dataset.root, name)
+            self.preferences.remember_class(self.dataset.root, name)
         if not in_run:
             self._show_latest_run()
         self.class_changed.emit()
@@ -206,7 +206,7 @@ class Workspace(QObject):
             if self._asks_for_weights(opened.model.features, reason, lambda: self._take(opened)):
                 return
             self.detecting.offer_opened(opened.path, opened.model)
-            self.memory.remember_recent("model", opened.path)
+            self.preferences.remember_recent("model", opened.path)
             self.go_to(Page.DETECT)
             return
         if self.dataset is not None:
@@ -214,11 +214,11 @@ class Workspace(QObject):
         self.training.abandon()
         self.pictures.forget()
         if opened.editor is not None:
-            self.memory.recognise(opened.editor.dataset)
+            self.preferences.recognise(opened.editor.dataset)
         self.class_name = self._first_class(opened)
         self.editing.open(opened.editor)
         self.class_changed.emit()
-        self.memory.remember_recent("run" if opened.run else "dataset", opened.path)
+        self.preferences.remember_recent("run" if opened.run else "dataset", opened.path)
         if opened.run is not None:
             self.training.show(opened.run)
             self.detecting.prefer_opened(False)
@@ -239,7 +239,7 @@ class Workspace(QObject):
         names = list(opened.run.trees if opened.run else []) or list(
             dataset.class_counts() if dataset else []
         )
-        last = self.memory.last_class(dataset.root) if dataset else ""
+        last = self.preferences.last_class(dataset.root) if dataset else ""
         return opened.demo_class or (last if last in names else next(iter(names), ""))
 
     def _follow_classes(self) -> None:
@@ -252,7 +252,7 @@ class Workspace(QObject):
 
     def _remember_run(self, class_name: str) -> None:
         if self.dataset is not None and self.training.folder is not None:
-            self.memory.remember_run(self.dataset.root, class_name, self.training.folder)
+            self.preferences.remember_run(self.dataset.root, class_name, self.training.folder)
 
     def _show_latest_run(self) -> None:
         self.training.show_latest(self.runs(), self.dataset)

@@ -1,4 +1,4 @@
-"""A grid of thumbnails that describes and loads only the tiles on screen."""
+"""A grid that describes and loads only the thumbnails on screen."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ _STATES_SHOWN = QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_MouseOv
 
 
 @dataclass(frozen=True)
-class Tile:
+class Thumbnail:
     picture: Picture
     tip: str
     badges: Sequence[Badge] = ()
@@ -47,14 +47,14 @@ class Tile:
 
 
 class ThumbnailGrid(QListView):
-    """Holds only captions. `describe` gives the rest of a tile, by its row, whenever it is painted."""
+    """Holds only captions. `describe` gives the rest of a thumbnail, by its row, whenever it is painted."""
 
     chosen = Signal(int)  # the row that has become current
     selection_changed = Signal()  # see `selected_rows`; Ctrl, Shift and Ctrl+A select several
 
-    def __init__(self, pictures: Pictures, describe: Callable[[int], Tile], tile: QSize) -> None:
+    def __init__(self, pictures: Pictures, describe: Callable[[int], Thumbnail], thumbnail: QSize) -> None:
         super().__init__()
-        self.pictures, self.describe, self._least_tile = pictures, describe, tile
+        self.pictures, self.describe, self._least_thumbnail = pictures, describe, thumbnail
         self._captions = QStringListModel(self)
         self.setModel(self._captions)
         self.setItemDelegate(_TilePainter(self))
@@ -65,8 +65,8 @@ class ThumbnailGrid(QListView):
         self.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setUniformItemSizes(True)
-        self.setGridSize(tile)
-        self.setMinimumWidth(tile.width() + _SCROLL_BAR_ROOM)
+        self.setGridSize(thumbnail)
+        self.setMinimumWidth(thumbnail.width() + _SCROLL_BAR_ROOM)
         self.viewport().setAttribute(Qt.WidgetAttribute.WA_Hover)
         self.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
         self.selectionModel().selectionChanged.connect(self._announce)
@@ -79,7 +79,7 @@ class ThumbnailGrid(QListView):
         return self._captions.rowCount()
 
     def chosen_row(self) -> int | None:
-        """The one tile to show in full: of several, the last that the user touched."""
+        """The one thumbnail to show in full: of several, the last that the user touched."""
         selection = self.selectionModel()
         if selection.isSelected(self.currentIndex()):
             return self.currentIndex().row()
@@ -106,7 +106,7 @@ class ThumbnailGrid(QListView):
         self.selectionModel().select(selection, flag.ClearAndSelect)
 
     def look_ahead(self) -> None:
-        """Scroll so that the line after the current tile shows too."""
+        """Scroll so that the line after the current thumbnail shows too."""
         current, columns = self.currentIndex(), max(1, self.viewport().width() // self.gridSize().width())
         self.scrollTo(self._captions.index(min(current.row() + columns, self.count() - 1)))
         self.scrollTo(current)
@@ -119,8 +119,8 @@ class ThumbnailGrid(QListView):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         room = self.width() - _SCROLL_BAR_ROOM
-        columns = max(1, room // self._least_tile.width())
-        self.setGridSize(QSize(room // columns, self._least_tile.height()))
+        columns = max(1, room // self._least_thumbnail.width())
+        self.setGridSize(QSize(room // columns, self._least_thumbnail.height()))
         super().resizeEvent(event)
 
     def viewportEvent(self, event: QEvent) -> bool:
@@ -144,27 +144,29 @@ class _TilePainter(QStyledItemDelegate):
         return self._grid.gridSize()
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        """A tile is drawn once and kept: drawing takes the GIL many times, which is slow during training."""
-        tile, caption = self._grid.describe(index.row()), index.data()
-        picture = self._grid.pictures.get(tile.picture)
+        """Each is drawn once and kept: drawing takes the GIL many times, which is slow during training."""
+        thumbnail, caption = self._grid.describe(index.row()), index.data()
+        picture = self._grid.pictures.get(thumbnail.picture)
         area, state, ratio = option.rect, option.state & _STATES_SHOWN, self._grid.devicePixelRatio()
         shown = picture.cacheKey() if isinstance(picture, QPixmap) else picture
-        key = ascii((tile, caption, shown, area.width(), area.height(), state.value, ratio, is_dark()))
+        key = ascii((thumbnail, caption, shown, area.width(), area.height(), state.value, ratio, is_dark()))
         drawn = QPixmap()
         if not QPixmapCache.find(key, drawn):
             drawn = QPixmap(area.size() * ratio)
             drawn.setDevicePixelRatio(ratio)
             drawn.fill(Qt.GlobalColor.transparent)
             with QPainter(drawn) as own:
-                _draw_tile(own, QRectF(0, 0, area.width(), area.height()), tile, caption, picture, state)
+                _draw_thumbnail(
+                    own, QRectF(0, 0, area.width(), area.height()), thumbnail, caption, picture, state
+                )
             QPixmapCache.insert(key, drawn)
         painter.drawPixmap(area.topLeft(), drawn)
 
 
-def _draw_tile(
+def _draw_thumbnail(
     painter: QPainter,
     whole: QRectF,
-    tile: Tile,
+    thumbnail: Thumbnail,
     caption: str,
     picture: QPixmap | str | None,
     state: QStyle.StateFlag,
@@ -176,16 +178,16 @@ def _draw_tile(
     elif state & QStyle.StateFlag.State_MouseOver:
         painting.draw_rounded(painter, frame, 7, colour("hover"))
     area = frame.adjusted(3, 3, -3, -3 - (_CAPTION_HEIGHT if caption else 0))
-    painter.setOpacity(_FADED if tile.faded else 1)
+    painter.setOpacity(_FADED if thumbnail.faded else 1)
     if (place := painting.draw_picture(painter, area, picture)) is not None:
-        scale = place.width() / tile.image_width
-        for boxes, ink in ((tile.boxes, painting.CHOSEN), (tile.proposed, painting.PROPOSED)):
+        scale = place.width() / thumbnail.image_width
+        for boxes, ink in ((thumbnail.boxes, painting.CHOSEN), (thumbnail.proposed, painting.PROPOSED)):
             for box in boxes:
                 outline = QRectF(box.x0 * scale, box.y0 * scale, box.width * scale, box.height * scale)
                 outline.translate(place.topLeft())
-                painting.draw_outline(painter, outline, ink, tile.pen, dashed=ink == painting.PROPOSED)
+                painting.draw_outline(painter, outline, ink, thumbnail.pen, dashed=ink == painting.PROPOSED)
     painter.setOpacity(1)
-    for line, badge in enumerate(tile.badges):
+    for line, badge in enumerate(thumbnail.badges):
         painting.draw_badge(painter, area.topLeft() + QPointF(1, 1 + 17 * line), badge)
     below = QRectF(area.left(), area.bottom() + 1, area.width(), _CAPTION_HEIGHT)
     middle = Qt.TextElideMode.ElideMiddle  # the names of images differ at their ends

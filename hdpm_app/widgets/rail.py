@@ -14,7 +14,7 @@ _PAGES = {
     Page.WELCOME: ("home-outline", "Open something, or try the demo"),
     Page.DATASET: ("image-multiple-outline", "Browse the images and edit their boxes"),
     Page.TRAIN: ("file-tree-outline", "Grow the tree of sub-categories"),
-    Page.REVIEW: ("clipboard-check-outline", "Check the boxes that training doubted"),
+    Page.REVIEW: ("clipboard-check-outline", "Check the labels that may be wrong or missing"),
     Page.DETECT: ("image-search-outline", "Run the detector on any images"),
     Page.EVALUATE: ("chart-line", "Measure the detector, see its mistakes and compare runs"),
 }

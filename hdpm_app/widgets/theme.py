@@ -11,7 +11,7 @@ from PySide6.QtCore import QObject, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QColor, QFont, QIcon, QPalette
 from PySide6.QtWidgets import QAbstractButton, QApplication, QWidget
 
-RESOURCES = Path(str(files("hdpm_app.resources")))
+RESOURCES = Path(str(files("hdpm_resources")))
 THEMES = {"system": "Follow the system", "light": "Light", "dark": "Dark"}
 
 

@@ -17,7 +17,9 @@ _CELL_WIDTH, _CELL_HEIGHT = 480, 360
 _SMALLEST_TEXT, _TEXT_SHARE = 12, 1 / 60  # pixels, and of an image's longer side
 _LABEL_SIZE, _LABEL_HEIGHT, _LABEL_PADDING = 13, 19, 5
 _TITLE = "Detections"
-_LEGEND = "Each label gives the class, the score and any sub-category that fired. Thin squares are parts."
+_LEGEND = (
+    "Each label gives the class, the confidence and any sub-category that fired. Thin squares are parts."
+)
 
 
 def draw_detections(image: np.ndarray, detections: Sequence[Detection], *, calibrated: bool) -> Image.Image:

@@ -9,7 +9,7 @@ from hdpm_core.evaluation.mistakes import Mistake
 from hdpm_core.hierarchy.tree import node_title
 from hdpm_core.metrics.average_precision import PrecisionRecall
 from hdpm_core.metrics.calibration import score_text
-from hdpm_core.report.gallery import Subject, captioned
+from hdpm_core.report.gallery import Crop, captioned
 from hdpm_core.report.markup import remark, table, tag
 
 _MISTAKES_SHOWN = 12
@@ -44,8 +44,8 @@ def accuracy(assessment: Assessment, monitor: Monitor) -> Iterator[Element]:
         ),
     )
     yield tag("div", _plot(assessment), words, class_="beside")
-    yield from _mistakes("False alarms", assessment.false_positives, assessment.calibrated, monitor)
-    yield from _mistakes("Misses", assessment.false_negatives, assessment.calibrated, monitor)
+    yield from _mistakes("False positives", assessment.false_positives, assessment.calibrated, monitor)
+    yield from _mistakes("False negatives", assessment.false_negatives, assessment.calibrated, monitor)
 
 
 def _mistakes(
@@ -56,7 +56,7 @@ def _mistakes(
     more = f"; these are the worst {len(shown)}" if len(mistakes) > len(shown) else ""
     yield remark(f"{len(mistakes):,} at the threshold{more}.")
     yield captioned(
-        [Subject(each.image.name, each.image.path, each.image.upright, each.box) for each in shown],
+        [Crop(each.image.name, each.image.path, each.image.upright, each.box) for each in shown],
         [
             each.cause if each.score is None else f"{score_text(each.score, calibrated)}, {each.cause}"
             for each in shown

@@ -20,34 +20,34 @@ _PLAIN_SIDE, _FRAMED_SIDE = 128, 256
 _CONTEXT = 0.35  # of a framed box's size, on each side
 
 
-class Subject(NamedTuple):
+class Crop(NamedTuple):
     name: str
     path: Path
     upright: bool
     box: Box
 
 
-def thumbnails(subjects: Sequence[Subject], monitor: Monitor, *, framed: bool = False) -> list[Element]:
+def thumbnails(crops: Sequence[Crop], monitor: Monitor, *, framed: bool = False) -> list[Element]:
     """Each box alone, or `framed` in its surroundings."""
-    return list(monitor.map(lambda subject: _thumbnail(subject, framed), subjects))
+    return list(monitor.map(lambda each: _thumbnail(each, framed), crops))
 
 
-def captioned(subjects: Sequence[Subject], captions: Sequence[str], monitor: Monitor) -> Element:
+def captioned(crops: Sequence[Crop], captions: Sequence[str], monitor: Monitor) -> Element:
     figures = (
-        tag("figure", picture, tag("figcaption", tag("b", subject.name), caption))
-        for subject, caption, picture in zip(
-            subjects, captions, thumbnails(subjects, monitor, framed=True), strict=True
+        tag("figure", picture, tag("figcaption", tag("b", each.name), caption))
+        for each, caption, picture in zip(
+            crops, captions, thumbnails(crops, monitor, framed=True), strict=True
         )
     )
     return tag("div", *figures, class_="figures")
 
 
-def _thumbnail(subject: Subject, framed: bool) -> Element:
+def _thumbnail(source: Crop, framed: bool) -> Element:
     try:
-        image = read_image(subject.path, upright=subject.upright)
+        image = read_image(source.path, upright=source.upright)
     except HdpmError:
-        return tag("span", "no image", class_="thumbnail", title=subject.name)
-    box = subject.box
+        return tag("span", "no image", class_="thumbnail", title=source.name)
+    box = source.box
     side, context = (_FRAMED_SIDE, _CONTEXT) if framed else (_PLAIN_SIDE, 0.0)
     pixels = crop(image, box, context)
     scale = side / max(pixels.shape[:2])
@@ -59,5 +59,5 @@ def _thumbnail(subject: Subject, framed: bool) -> Element:
         frame = [(edge - start) * scale for edge, start in zip(box, (left, top) * 2, strict=True)]
         ImageDraw.Draw(picture).rectangle(frame, outline=HIGHLIGHT, width=3)
     picture.save(data := io.BytesIO(), "JPEG", quality=80)
-    source = f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
-    return tag("img", src=source, alt=subject.name, title=subject.name, class_="thumbnail")
+    address = f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
+    return tag("img", src=address, alt=source.name, title=source.name, class_="thumbnail")

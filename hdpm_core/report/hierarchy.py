@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, Sample, Tree, node_title, short_title
-from hdpm_core.report.gallery import Subject, captioned, thumbnails
+from hdpm_core.report.gallery import Crop, captioned, thumbnails
 from hdpm_core.report.markup import remark, tag
 from hdpm_core.review.outliers import rank_outliers
 
@@ -16,7 +16,7 @@ _MEMBERS_SHOWN, _OUTLIERS_SHOWN = 12, 12
 def sub_categories(tree: Tree, anchor: str, monitor: Monitor) -> Iterator[Element]:
     """`anchor` sets this tree's links apart from those of other classes."""
     members = {
-        node.id: thumbnails([_subject(tree.samples[i]) for i in node.members[:_MEMBERS_SHOWN]], monitor)
+        node.id: thumbnails([_crop(tree.samples[i]) for i in node.members[:_MEMBERS_SHOWN]], monitor)
         for node in tree.nodes.values()
     }
     selected = tree.selection.node_ids if tree.selection else ()
@@ -54,11 +54,11 @@ def outliers(tree: Tree, monitor: Monitor) -> Iterator[Element]:
         f"The {len(shown)} most suspect of {len(tree.samples):,} boxes. Some are wrong, and some only rare."
     )
     yield remark(summary if shown else "No box is suspect.")
-    yield captioned([_subject(each.sample) for each in shown], [each.reason for each in shown], monitor)
+    yield captioned([_crop(each.sample) for each in shown], [each.reason for each in shown], monitor)
 
 
-def _subject(sample: Sample) -> Subject:
-    return Subject(sample.image, sample.path, sample.upright, sample.box)
+def _crop(sample: Sample) -> Crop:
+    return Crop(sample.image, sample.path, sample.upright, sample.box)
 
 
 def _facts(tree: Tree, node: Node) -> str:

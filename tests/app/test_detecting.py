@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QToolButton
 
 from hdpm_app.state.failures import log_file
 from hdpm_app.state.workspace import Page
-from hdpm_app.views.detect import outlets
+from hdpm_app.views.detect import export_actions
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.data.boxes import Box, overlap
@@ -90,7 +90,7 @@ def test_exporting_into_a_full_folder_asks_first(user, page, tmp_path, monkeypat
     out, label = tmp_path / "out", tmp_path / "out" / "Annotations" / "test-001.xml"
     label.parent.mkdir(parents=True)
     label.write_text("mine")
-    answers = iter([None, outlets.NEW_FOLDER, outlets.REPLACE])
+    answers = iter([None, export_actions.NEW_FOLDER, export_actions.REPLACE])
     monkeypatch.setattr(dialogs, "ask_folder", lambda *_: out)
     monkeypatch.setattr(dialogs, "ask_which", lambda *_: next(answers))
     before = contents(out)
@@ -158,7 +158,7 @@ def test_a_detection_shows_the_training_example_that_it_is(user, trained):
     for _ in range(page.view.detections.index(found)):
         user.press("S")
     user.wait_until_idle()
-    assert page.view.chosen == found and page.kin.samples[0] == sample
+    assert page.view.chosen == found and page.similar.samples[0] == sample
     smallest = min(page.view.detections, key=lambda each: each.box.area)
     user.wait_for(lambda: page.view.ready)
     user.click(page.view, page.view.area_of(smallest.box).center().toPoint())
@@ -209,7 +209,7 @@ def test_send_new_photos_to_the_editor(user, trained, tmp_path, monkeypatch):
     user.open(trained.folder)
     user.open(photos / "new.jpg")
     boxes = [each.box for each in user.window.detect.view.detections]
-    monkeypatch.setattr(dialogs, "ask_which", lambda *_: outlets.OPEN_FOLDER)
+    monkeypatch.setattr(dialogs, "ask_which", lambda *_: export_actions.OPEN_FOLDER)
     user.click(user.window.detect.send)
     user.wait_until_idle()
     assert user.workspace.dataset.root == photos and user.workspace.detecting.findings

@@ -17,8 +17,7 @@ from PySide6.QtWidgets import (
 )
 
 from hdpm_app.state.workspace import Page
-from hdpm_app.widgets.key_sheet import KeySheet
-from hdpm_app.widgets.page_menu import PageMenu
+from hdpm_app.widgets.shortcuts import KeySheet, PageMenu
 from hdpm_core.base.files import data_folder
 from tests.app.user import LEFT
 
@@ -183,7 +182,7 @@ def test_the_window_opens_at_its_last_size_unless_that_record_is_damaged(start, 
     stored = json.loads(file.read_text())
     file.write_text(json.dumps(stored | {"layout": dict.fromkeys(stored["layout"], "né")}))
     qtbot.addWidget(window := MainWindow())
-    assert window.height() > 700 and window.workspace.memory.problem is None
+    assert window.height() > 700 and window.workspace.preferences.problem is None
 
 
 def test_the_page_menu_offers_no_verdict_with_nothing_to_judge(reviewer):

@@ -8,7 +8,7 @@ from PySide6.QtCore import QRectF
 
 from hdpm_app.state.workspace import Page
 from hdpm_core.data.boxes import Box, overlap
-from hdpm_core.data.editing.proposals import Proposal, doubt
+from hdpm_core.data.editing.proposals import Proposal, entropy
 from hdpm_core.data.opening import open_dataset
 from tests.app.user import PETS, write_pets
 from tests.data.making import splits
@@ -133,7 +133,7 @@ def test_a_model_proposes_boxes_on_unlabelled_images_the_most_doubtful_first(use
     user.wait_until_idle()
 
     assert len(page.browser.names) >= 3 and set(page.browser.names) <= set(bare)
-    doubts = [doubt(page.proposing.of(name)) for name in page.browser.names]
+    doubts = [entropy(page.proposing.of(name)) for name in page.browser.names]
     assert doubts == sorted(doubts, reverse=True) and doubts[0] > doubts[-1]
     user.wait_for(lambda: page.editor.canvas.ready)
     user.press("Space")

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from hdpm_app.cli import display, progress
+from hdpm_app.cli import gui, progress
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.files import cache_folder
 from hdpm_core.data import opening
@@ -16,7 +16,7 @@ from tests.data.making import add, contents, write, write_image
 def no_display(monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(display.sys, "platform", "linux")
+    monkeypatch.setattr(gui.sys, "platform", "linux")
 
 
 def test_inspect_counts_every_box_read(hdpm, pets):

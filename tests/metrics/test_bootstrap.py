@@ -14,7 +14,7 @@ def truths(images):
 
 
 def detections(images, skill, seed):
-    """In each image a hit and a false alarm, whose scores lie `skill` apart on average."""
+    """In each image a hit and a false positive, whose scores lie `skill` apart on average."""
     scores = np.random.default_rng(seed).normal([skill, 0], size=(images, 2))
     return [(np.array([OBJECT, ELSEWHERE]), row) for row in scores]
 

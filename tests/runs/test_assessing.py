@@ -63,7 +63,7 @@ def test_the_report_needs_no_other_file_and_names_no_folder(unbroken, few, tmp_p
     page = Page(tmp_path / "report.html")
     assert page.tags.count("img") > 12 and "polyline" in page.tags
     assert all(link.startswith(("#", "data:image/jpeg")) for link in page.links)
-    assert all(heading in page.text for heading in ("Tree", "Clusters", "Outliers", "Misses"))
+    assert all(heading in page.text for heading in ("Tree", "Clusters", "Outliers", "False negatives"))
     assert str(tmp_path.parent) not in (tmp_path / "report.html").read_text("utf-8")
 
 

@@ -11,9 +11,9 @@ from hdpm_app.state.wording import SPLIT_NAMES, count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.dataset.problems import images_with
 from hdpm_app.widgets.controls import chooser, column, label, row
-from hdpm_app.widgets.empty import ContentOrAdvice
-from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.painting import Badge
+from hdpm_app.widgets.status import ContentOrAdvice
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
 
 _FILTERS = ("Current class", "All images", "Edited", "With problems", "No boxes", "Not labelled", "Proposals")
@@ -123,7 +123,7 @@ class Browser(QWidget):
         }
         return tests[self.filter.currentText()]
 
-    def _describe(self, place: int) -> Tile:
+    def _describe(self, place: int) -> Thumbnail:
         dataset = self._workspace.dataset
         assert dataset is not None
         image = dataset.image(self.names[place])
@@ -136,4 +136,6 @@ class Browser(QWidget):
             badges.append(Badge("partly labelled" if image.labels else "not labelled", "muted"))
         facts = f"{count(len(image.labels), 'box', 'boxes')}, {SPLIT_NAMES.get(image.split, 'in no')} split"
         boxes = [each.box for each in image.labels if each.class_name == self._workspace.class_name]
-        return Tile(Picture(image.path, image.upright), f"{image.name}\n{facts}", badges, boxes, image.width)
+        return Thumbnail(
+            Picture(image.path, image.upright), f"{image.name}\n{facts}", badges, boxes, image.width
+        )

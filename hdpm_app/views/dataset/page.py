@@ -8,12 +8,12 @@ from PySide6.QtWidgets import QWidget
 from hdpm_app.commands import Commands
 from hdpm_app.state.proposing import Proposing
 from hdpm_app.state.workspace import Page, Workspace
-from hdpm_app.views import leads
+from hdpm_app.views import navigation
 from hdpm_app.views.dataset.browser import Browser
 from hdpm_app.views.dataset.summary import Summary
 from hdpm_app.widgets.controls import PAGE_MARGIN, column, holder, panel, row, splitter
 from hdpm_app.widgets.editor import BoxEditor
-from hdpm_app.widgets.empty import ContentOrAdvice
+from hdpm_app.widgets.status import ContentOrAdvice
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.dataset import SAME_SUGGESTION
 
@@ -34,8 +34,8 @@ class DatasetPage(QWidget):
         sidebar.setFixedWidth(250)
         work = splitter(panel(self.browser, margin=10), panel(self.editor, margin=8), (300, 600))
 
-        self._open = leads.open_dataset(commands)
-        self._demo = leads.try_demo(commands)
+        self._open = navigation.open_dataset(commands)
+        self._demo = navigation.try_demo(commands)
         self.stack = ContentOrAdvice(
             holder(row(sidebar, work, spacing=10, grow=work)),
             "image-multiple-outline",

@@ -10,12 +10,11 @@ from hdpm_app.commands import Commands
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views import leads
-from hdpm_app.views.detect import outlets
-from hdpm_app.views.detect.kin import KinPanel
+from hdpm_app.views import navigation
+from hdpm_app.views.detect import export_actions
+from hdpm_app.views.detect.similar_examples import SimilarExamplesPanel
 from hdpm_app.views.detect.threshold import ThresholdBar
 from hdpm_app.views.detect.view import DetectionView
-from hdpm_app.widgets.activity import Activity
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
     STRETCH,
@@ -31,10 +30,10 @@ from hdpm_app.widgets.controls import (
     splitter,
     tool,
 )
-from hdpm_app.widgets.empty import ContentOrAdvice
-from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.model_chooser import model_chooser
 from hdpm_app.widgets.painting import Badge
+from hdpm_app.widgets.status import Activity, ContentOrAdvice
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.export.findings import Photo
 from hdpm_core.export.forms import EXPORTS
@@ -47,13 +46,13 @@ class DetectPage(QWidget):
         super().__init__()
         self._workspace, self._detecting = workspace, workspace.detecting
         self._header = self._make_header(commands)
-        self._open = leads.open_model(commands)
-        self._go = leads.go_to_train(workspace)
+        self._open = navigation.open_model(commands)
+        self._go = navigation.go_to_train(workspace)
         self._add = button(
             "Open images…", "image-outline", "Choose images", commands.open_images.trigger, primary=True
         )
         self._try = self._test_button("Try the test images")
-        self._fetch = leads.get_network(workspace)
+        self._fetch = navigation.get_network(workspace)
         content = splitter(self._make_gallery(), self._make_viewer(), (290, 880))
         self.stack = ContentOrAdvice(
             content, "image-search-outline", self._go, self._open, self._add, self._try, self._fetch
@@ -96,13 +95,13 @@ class DetectPage(QWidget):
             "Send to editor",
             "square-edit-outline",
             "Offer the detections above the threshold as boxes to accept or dismiss",
-            lambda: outlets.send_to_editor(self, workspace),
+            lambda: export_actions.send_to_editor(self, workspace),
         )
         self.export = button("Export", "export-variant", "Write the detections above the threshold")
         self.export.setProperty("role", "menu")
         forms = QMenu(self)
         for to, form in EXPORTS.items():
-            forms.addAction(f"{form.title}…", partial(outlets.export, self, workspace, to))
+            forms.addAction(f"{form.title}…", partial(export_actions.export, self, workspace, to))
         self.export.setMenu(forms)
         settings = row(label("Model", "muted"), self.models, self.sizes)
         return holder(row(images, folder, self.test_images, STRETCH, settings, self.send, self.export))
@@ -139,7 +138,7 @@ class DetectPage(QWidget):
         self.parts.setToolTip("Outline where each part of the chosen detection settled")
         self.parts.toggled.connect(self._refresh)
         self.threshold = ThresholdBar(self._detecting)
-        self.kin = KinPanel(self._workspace)
+        self.similar = SimilarExamplesPanel(self._workspace)
         heading = row(
             *map(tool, steps),
             self.title,
@@ -149,7 +148,7 @@ class DetectPage(QWidget):
             spacing=4,
             grow=self.title,
         )
-        middle = row(view, self.kin, spacing=10, grow=view)
+        middle = row(view, self.similar, spacing=10, grow=view)
         return panel(heading, middle, self.threshold, grow=middle, margin=8)
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -159,17 +158,17 @@ class DetectPage(QWidget):
     def hideEvent(self, event: QHideEvent) -> None:
         self._detecting.watch(False)
 
-    def describe(self, place: int) -> Tile:
+    def describe(self, place: int) -> Thumbnail:
         detecting = self._detecting
         photo = detecting.photos[place]
         picture = Picture(photo.path, photo.upright)
         if photo in detecting.failures:
-            return Tile(picture, detecting.failures[photo], [Badge("failed", "bad")])
+            return Thumbnail(picture, detecting.failures[photo], [Badge("failed", "bad")])
         if (finding := detecting.findings.get(photo)) is None:
-            return Tile(picture, str(photo.path), [Badge("waiting", "muted")])
+            return Thumbnail(picture, str(photo.path), [Badge("waiting", "muted")])
         boxes = finding.boxes_above(detecting.thresholds)
         badges = [Badge(f"{len(boxes)} found", "good")] if boxes else []
-        return Tile(picture, str(photo.path), badges, boxes, finding.size[0])
+        return Thumbnail(picture, str(photo.path), badges, boxes, finding.size[0])
 
     def _add_tests(self) -> None:
         if (dataset := self._workspace.dataset) is not None:
@@ -205,7 +204,7 @@ class DetectPage(QWidget):
         self.stack.show_content()
         self.threshold.refresh()
         self.view.calibrated, self.view.with_parts = model.calibrated, self.parts.isChecked()
-        self.kin.setVisible(model.calibrated)
+        self.similar.setVisible(model.calibrated)
         self._summarise()
         self._show_photo(detecting.photos[self.grid.chosen_row() or 0])
         self.grid.redraw()
@@ -225,7 +224,7 @@ class DetectPage(QWidget):
         self.view.show_picture(
             Picture.large(photo.path, photo.upright), QSizeF(*finding.size) if finding else None
         )
-        self.kin.show_detection(photo, self.view.chosen if self.view.calibrated else None)
+        self.similar.show_detection(photo, self.view.chosen if self.view.calibrated else None)
         self.parts.setVisible(any(each.parts for each in shown))
         self._next_box.setEnabled(len(shown) > 1)
         if finding is None:
@@ -242,7 +241,7 @@ class DetectPage(QWidget):
                 "The model is ready", "Drop images or a folder here to detect in them.", *offers
             )
         elif self._workspace.training.model is not None:
-            self.stack.advise(*leads.NETWORK_MISSING, self._fetch)
+            self.stack.advise(*navigation.NETWORK_MISSING, self._fetch)
         elif self._workspace.training.live is not None:
             self.stack.advise(
                 "Training has just begun", f"Detection starts once the first node is trained.{waiting}"

@@ -4,7 +4,8 @@ from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QSlider, QWidget
 
 from hdpm_app.state.detecting import Detecting
-from hdpm_app.widgets.controls import action, chooser, label, row, tool
+from hdpm_app.state.wording import CONFIDENCE_TIP
+from hdpm_app.widgets.controls import action, chooser, label, row, tool, tooltip
 from hdpm_core.metrics.calibration import score_text
 
 _STEPS = 100  # of the slider, per unit of score
@@ -19,7 +20,9 @@ class ThresholdBar(QWidget):
         self.classes.setMaximumWidth(150)
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self.slider.setAccessibleName("Threshold")
-        self.slider.setToolTip("Lower it to find more objects, raise it for fewer false alarms")
+        self.slider.setToolTip(
+            tooltip(f"Lower it to find more objects, or raise it for fewer false positives. {CONFIDENCE_TIP}")
+        )
         self.value = label(role="heading")
         self.reset = action(
             self,
@@ -29,7 +32,7 @@ class ThresholdBar(QWidget):
             tip="The model's own threshold, which did best on held-out images",
         )
         parts = (
-            label(" Threshold", "muted"),
+            label(" Confidence threshold", "muted"),
             self.classes,
             self.slider,
             self.value,

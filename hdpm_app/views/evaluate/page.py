@@ -8,12 +8,12 @@ from PySide6.QtWidgets import QMenu, QWidget
 from hdpm_app.commands import Commands
 from hdpm_app.state.evaluating import Question
 from hdpm_app.state.folders import file_name
+from hdpm_app.state.wording import MATCH_TIP
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views import leads
+from hdpm_app.views import navigation
 from hdpm_app.views.evaluate.figures import Figures
 from hdpm_app.views.evaluate.mistakes import MistakeGrid
 from hdpm_app.widgets import dialogs
-from hdpm_app.widgets.activity import Activity
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
     ElidedLabel,
@@ -27,12 +27,14 @@ from hdpm_app.widgets.controls import (
     row,
     splitter,
 )
-from hdpm_app.widgets.empty import ContentOrAdvice
 from hdpm_app.widgets.model_chooser import model_chooser
+from hdpm_app.widgets.status import Activity, ContentOrAdvice
 from hdpm_app.widgets.theme import Theme
 from hdpm_core.data.classes import class_key
 
 _MOST_RUNS_OFFERED = 10
+_FALSE_POSITIVE = f"A detection above the threshold that matches no labelled box. {MATCH_TIP}"
+_FALSE_NEGATIVE = f"A labelled box that no detection above the threshold matches. {MATCH_TIP}"
 
 
 class EvaluatePage(QWidget):
@@ -43,13 +45,15 @@ class EvaluatePage(QWidget):
         self._shown: tuple[object, object] = (None, None)
         self._header = self._make_header()
         self.figures = Figures(theme)
-        self.false_positives = MistakeGrid(workspace, "False alarms", "Surest first.")
-        self.false_negatives = MistakeGrid(workspace, "Misses", "Worst first.")
-        self._train = leads.go_to_train(workspace)
-        self._open = leads.open_dataset(commands)
-        self._model = leads.open_model(commands)
+        self.false_positives = MistakeGrid(
+            workspace, "False positives", "Most confident first.", _FALSE_POSITIVE
+        )
+        self.false_negatives = MistakeGrid(workspace, "False negatives", "Worst first.", _FALSE_NEGATIVE)
+        self._train = navigation.go_to_train(workspace)
+        self._open = navigation.open_dataset(commands)
+        self._model = navigation.open_model(commands)
         self.again = button("Evaluate", "play", "Go on measuring", self._evaluating.measure, primary=True)
-        self._fetch = leads.get_network(workspace)
+        self._fetch = navigation.get_network(workspace)
         content = splitter(panel(self.figures), panel(self.false_positives, self.false_negatives), (540, 630))
         self.stack = ContentOrAdvice(
             content, "chart-line", self._train, self._model, self._open, self.again, self._fetch
@@ -167,7 +171,7 @@ class EvaluatePage(QWidget):
         if workspace.training.live is not None:
             advise("Training is running", "The model is evaluated here once training has ended.")
         elif workspace.detecting.model is None and workspace.training.model is not None:
-            advise(*leads.NETWORK_MISSING, self._fetch)
+            advise(*navigation.NETWORK_MISSING, self._fetch)
         elif workspace.detecting.model is None:
             advise("No model yet", "Train a model, or open one that you have.", self._train, self._model)
         elif workspace.dataset is None:

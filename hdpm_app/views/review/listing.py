@@ -10,14 +10,14 @@ from PySide6.QtWidgets import QComboBox, QToolButton, QWidget
 
 from hdpm_app.state.review_items import Item, Items
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views.review import tiles
+from hdpm_app.views.review import thumbnails
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, chooser, column, row, tool
-from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_core.hierarchy.tree import node_title
 from hdpm_core.review.suspects import Kind
 
 
-class Listing(QWidget):
+class ItemList(QWidget):
     """An item that is dealt with keeps its place, so that the grid holds still, until a filter changes."""
 
     changed = Signal()  # the items on show, or those selected
@@ -100,10 +100,10 @@ class Listing(QWidget):
         self.classes.setCurrentIndex(0)
         self._list_anew()
 
-    def describe(self, place: int) -> Tile:
+    def describe(self, place: int) -> Thumbnail:
         item, dataset = self.items[place], self._workspace.dataset
         assert dataset is not None
-        return tiles.tile(item, dataset.image(item.case.image))
+        return thumbnails.thumbnail(item, dataset.image(item.case.image))
 
     def refresh(self) -> None:
         self._list(set(self.items))
@@ -134,7 +134,7 @@ class Listing(QWidget):
             self._offer_filters(everything)
         wanted = staying | self._matching(item for item in everything if item.is_open)
         items = [item for item in everything if item in wanted]
-        captions = list(map(tiles.caption, items))
+        captions = list(map(thumbnails.caption, items))
         if items != self.items or captions != self._captions:
             selected, current = self.selected(), self.current
             scrolled = self.grid.verticalScrollBar().value() if self.source is before else 0

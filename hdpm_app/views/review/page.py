@@ -6,12 +6,11 @@ from PySide6.QtWidgets import QWidget
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.review_items import Item
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views import leads
+from hdpm_app.views import navigation
 from hdpm_app.views.review.bench import Bench
-from hdpm_app.views.review.listing import Listing
-from hdpm_app.widgets.activity import Activity
+from hdpm_app.views.review.listing import ItemList
 from hdpm_app.widgets.controls import PAGE_MARGIN, action, button, column, panel, splitter
-from hdpm_app.widgets.empty import ContentOrAdvice
+from hdpm_app.widgets.status import Activity, ContentOrAdvice
 from hdpm_core.data.editing.verdicts import Verdict
 
 _MEANWHILE = "Meanwhile, “Ablated” shows what training left out."
@@ -21,13 +20,13 @@ class ReviewPage(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace, self._reviewing = workspace, workspace.reviewing
-        self.listing, self.bench = Listing(workspace), Bench(workspace)
+        self.listing, self.bench = ItemList(workspace), Bench(workspace)
         self.grid, self.editor = self.listing.grid, self.bench.editor
         self.activity = Activity(self._reviewing.checking, counted=False)
-        self.train_again = leads.train_again(workspace)
+        self.train_again = navigation.train_again(workspace)
         self._side = panel(self.listing, self.activity, self.train_again, grow=self.listing)
 
-        self._go = leads.go_to_train(workspace)
+        self._go = navigation.go_to_train(workspace)
         tip = "That takes about as long as training the first node of each class"
         self.check = button("Check the labels", "magnify", tip, workspace.check_labels, primary=True)
         self.show_all = button(

@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QFrame
 
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views import leads
+from hdpm_app.views import navigation
 from hdpm_app.widgets.controls import ElidedLabel, Glyph, button, progress_bar, row, tooltip
 
 _METHOD = (
@@ -21,7 +21,7 @@ class CorrectionsBanner(QFrame):
         self.words, self._bar = ElidedLabel(role="heading"), progress_bar()
         self._bar.setFixedWidth(120)
         self._bar.setRange(0, 0)  # each class and each step would fill it anew
-        self.again = leads.train_again(workspace)
+        self.again = navigation.train_again(workspace)
         self.compare = button("Compare", "compare-horizontal", _METHOD, corrections.compare)
         self.skip = button(
             "Skip", "close", "Stop comparing. The model is ready.", corrections.comparing.cancel

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QFontMetricsF, QPainter, QPen, QPixmap
 
-from hdpm_app.state.live import Live
 from hdpm_app.state.pictures import Picture
+from hdpm_app.state.training import TrainingProgress
 from hdpm_app.state.wording import count
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour, font, icon
@@ -47,7 +47,7 @@ class Card:
     ap: float | None = None  # on the held-out images, if there are any
 
     @staticmethod
-    def of(node: Node, tree: Tree, live: Live | None) -> "Card":
+    def of(node: Node, tree: Tree, live: TrainingProgress | None) -> "Card":
         picture = Picture.of(tree.samples[node.members[0]]) if node.members else None
         if live is not None and node.id == live.node_id:
             return Card(node, picture, "Training", live.node_share, ap=_held_out_ap(node, tree))

@@ -5,11 +5,11 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from hdpm_app.state.wording import listing
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.class_dialog import ClassDialog
 from hdpm_app.widgets.controls import button, chooser, row, tooltip
 from hdpm_core.base.settings import Settings
+from hdpm_core.base.wording import some
 from hdpm_core.features import weights
 
 _PRETRAINED = "dinov2"
@@ -97,7 +97,7 @@ class Choices(QWidget):
         share = "All" if len(names) == known else f"{len(names):,} of"
         self.classes.setText(f"{share} {known:,} classes")
         self.classes.setToolTip(
-            tooltip(f"Choose the classes to train into one model.\nNow: {listing(names)}")
+            tooltip(f"Choose the classes to train into one model.\nNow: {some(names, 8)}")
         )
 
 

@@ -10,7 +10,7 @@ from hdpm_app.state.tracing import Tracer
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import ElidedLabel, action, column, holder, row, tool
-from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.painting import Badge
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.editing.verdicts import Subject, Verdict
@@ -34,7 +34,7 @@ _VERDICTS = (  # with the button's text, key, icon and tooltip
 )
 
 
-class Examples(QWidget):
+class ExamplesPanel(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
@@ -79,7 +79,7 @@ class Examples(QWidget):
     def shows(self, image: str) -> bool:
         return any(self._sample(place).image == image for place in range(self.grid.count()))
 
-    def describe(self, place: int) -> Tile:
+    def describe(self, place: int) -> Thumbnail:
         assert self._node is not None
         index, fit, sample = self._node.members[place], self._node.fit, self._sample(place)
         marks = [
@@ -88,7 +88,7 @@ class Examples(QWidget):
             *["ablated"] * (fit is not None and index in fit.ablated),
             *["borrowed"] * (fit is not None and index in fit.borrowed),
         ]
-        return Tile(
+        return Thumbnail(
             Picture.of(sample),
             "\n".join([sample.image, *(_MARKS[mark][1] for mark in marks)]),
             [Badge(mark, _MARKS[mark][0]) for mark in marks],

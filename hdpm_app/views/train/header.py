@@ -6,8 +6,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
 from hdpm_app.commands import Commands
-from hdpm_app.state.live import Live
-from hdpm_app.state.training import Training
+from hdpm_app.state.training import Training, TrainingProgress
 from hdpm_app.state.wording import count, time_left
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.choices import Choices
@@ -18,7 +17,7 @@ from hdpm_core.hierarchy.tree import node_title
 _MOST_EARLIER_RUNS = 8
 
 
-class RunHeader(QWidget):
+class RunBar(QWidget):
     def __init__(self, workspace: Workspace, commands: Commands) -> None:
         super().__init__()
         self._workspace, self._commands, training = workspace, commands, workspace.training
@@ -129,7 +128,7 @@ class RunHeader(QWidget):
             self._workspace.told.emit(f"No file manager answered. The run is in {folder}.")
 
 
-def _describe_live(live: Live, training: Training) -> tuple[str, str]:
+def _describe_live(live: TrainingProgress, training: Training) -> tuple[str, str]:
     if live.job.stopping:
         return "Stopping…", "The finished nodes are kept."
     seconds = live.seconds_left()

@@ -3,11 +3,11 @@
 import numpy as np
 from PySide6.QtWidgets import QWidget
 
-from hdpm_app.state.jobs import Errand
+from hdpm_app.state.jobs import CancellableTask
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.cards import MEANINGS, Card
-from hdpm_app.views.train.examples import Examples
+from hdpm_app.views.train.examples import ExamplesPanel
 from hdpm_app.views.train.filters import FilterStrip
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, label, row, tool
 from hdpm_core.hierarchy.tree import Node, Tree, node_title
@@ -18,9 +18,9 @@ class NodePanel(QWidget):
         super().__init__()
         self._workspace = workspace
         self._node: Node | None = None
-        self._drawing = Errand(self, workspace.jobs)
+        self._drawing = CancellableTask(self, workspace.jobs)
         self.title, self.meaning = ElidedLabel(role="title"), label(role="muted", wrap=True)
-        self.examples = Examples(workspace)
+        self.examples = ExamplesPanel(workspace)
         self.filters = FilterStrip()
         self.filters.setFixedHeight(140)
         self._enlarge = action(self, "Enlarge what it looks for", self.filters.enlarge, glyph="arrow-expand")

@@ -4,13 +4,13 @@ from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.commands import Commands
-from hdpm_app.state.live import Live
+from hdpm_app.state.training import TrainingProgress
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Page, Workspace
-from hdpm_app.views import leads
+from hdpm_app.views import navigation
 from hdpm_app.views.train.banner import CorrectionsBanner
 from hdpm_app.views.train.curves import Curves
-from hdpm_app.views.train.header import RunHeader
+from hdpm_app.views.train.header import RunBar
 from hdpm_app.views.train.node_panel import NodePanel
 from hdpm_app.views.train.queue import ClassQueue
 from hdpm_app.views.train.tree_view import TreeView
@@ -27,7 +27,7 @@ from hdpm_app.widgets.controls import (
     tool,
     tooltip,
 )
-from hdpm_app.widgets.empty import ContentOrAdvice
+from hdpm_app.widgets.status import ContentOrAdvice
 from hdpm_app.widgets.theme import Theme
 from hdpm_app.widgets.zoom import ZOOM_STEP
 
@@ -40,8 +40,8 @@ class TrainPage(QWidget):
     def __init__(self, workspace: Workspace, commands: Commands, theme: Theme) -> None:
         super().__init__()
         self._workspace = workspace
-        self._last_begun: tuple[Live, str] | None = None
-        self.header = RunHeader(workspace, commands)
+        self._last_begun: tuple[TrainingProgress, str] | None = None
+        self.header = RunBar(workspace, commands)
         self.tree_view = view = TreeView(workspace.pictures)
         self.node_panel, self.curves = NodePanel(workspace), Curves(theme)
         self.notes = ElidedLabel(role="muted")
@@ -62,8 +62,8 @@ class TrainPage(QWidget):
         )
         content = splitter(growth, panel(self.node_panel), (800, 370))
 
-        self._open = leads.open_dataset(commands)
-        self._demo = leads.try_demo(commands)
+        self._open = navigation.open_dataset(commands)
+        self._demo = navigation.try_demo(commands)
         self._draw = button(
             "Go to Dataset", "arrow-left", "Draw some boxes", lambda: workspace.go_to(Page.DATASET)
         )

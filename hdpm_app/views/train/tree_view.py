@@ -4,8 +4,8 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPen, QResizeEvent
 from PySide6.QtWidgets import QToolTip
 
-from hdpm_app.state.live import Live
 from hdpm_app.state.pictures import Pictures
+from hdpm_app.state.training import TrainingProgress
 from hdpm_app.state.wording import count
 from hdpm_app.views.train.cards import CARD, MEANINGS, Card, draw_card, draw_flat_card, draw_handle
 from hdpm_app.views.train.layout import branches, card_rows, folded_to_fit, folded_to_show, is_below
@@ -42,7 +42,7 @@ class TreeView(ZoomView):
         self.setAccessibleName("Tree of sub-categories")
         pictures.arrived.connect(self.update)
 
-    def show_tree(self, tree: Tree | None, live: Live | None) -> None:
+    def show_tree(self, tree: Tree | None, live: TrainingProgress | None) -> None:
         cards = {name: Card.of(node, tree, live) for name, node in tree.nodes.items()} if tree else {}
         if cards == self.cards:
             return

@@ -64,7 +64,7 @@ class WelcomePage(QWidget):
         )
         content.setFixedWidth(_WIDTH)
         self.setLayout(column(STRETCH, row(STRETCH, content, STRETCH), STRETCH, STRETCH, margin=16))
-        workspace.memory.changed.connect(self._list_recent)
+        workspace.preferences.changed.connect(self._list_recent)
         self._list_recent()
 
     def _list_recent(self) -> None:
@@ -72,7 +72,7 @@ class WelcomePage(QWidget):
             old.hide()
             old.deleteLater()
         self.recent_buttons = [
-            self._recent_button(kind, path) for kind, path in self._workspace.memory.recent()
+            self._recent_button(kind, path) for kind, path in self._workspace.preferences.recent()
         ]
         for each in self.recent_buttons:
             self._recent.addWidget(each)

@@ -32,7 +32,7 @@ class Proposal:
         )
 
 
-def doubt(proposals: Iterable[Proposal]) -> float:
+def entropy(proposals: Iterable[Proposal]) -> float:
     """How much the answers would teach the model: the entropy of its guesses, in bits."""
     chances = (0.5 if each.confidence is None else each.confidence for each in proposals)
     return -sum(p * math.log2(p) + (1 - p) * math.log2(1 - p) for p in chances if 0 < p < 1)

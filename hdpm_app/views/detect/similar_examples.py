@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QWidget
 
-from hdpm_app.state.jobs import Errand
+from hdpm_app.state.jobs import CancellableTask
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import ElidedLabel, column, label
-from hdpm_app.widgets.grid import ThumbnailGrid, Tile
+from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.images import crop, read_image
 from hdpm_core.export.findings import Photo
@@ -25,13 +25,16 @@ if TYPE_CHECKING:
 _SHOWN = 8
 
 
-class KinPanel(QWidget):
+class SimilarExamplesPanel(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
         self._subject: tuple[Photo, Detection] | None = None
         # Studying a node's examples is slow, and goes on while the user moves from photo to photo.
-        self._studying, self._comparing = Errand(self, workspace.jobs), Errand(self, workspace.jobs)
+        self._studying, self._comparing = (
+            CancellableTask(self, workspace.jobs),
+            CancellableTask(self, workspace.jobs),
+        )
         self._studied: dict[tuple[str, str], SimilarExamples] = {}  # by class and node
         self.samples: list[Sample] = []
         self.heading, self.node = ElidedLabel(role="heading"), label(wrap=True)
@@ -89,9 +92,9 @@ class KinPanel(QWidget):
         self.grid.set_captions([""] * len(samples))
         self.remark.setText(remark)
 
-    def _describe(self, row: int) -> Tile:
+    def _describe(self, row: int) -> Thumbnail:
         sample = self.samples[row]
-        return Tile(Picture.of(sample), f"{sample.image}\nDouble-click to open it in the editor.")
+        return Thumbnail(Picture.of(sample), f"{sample.image}\nDouble-click to open it in the editor.")
 
     def _edit(self, sample: Sample) -> None:
         if (dataset := self._workspace.dataset) is not None and sample.image in dataset:

@@ -2,7 +2,7 @@
 
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.review_items import Item, Outcome
-from hdpm_app.widgets.grid import Tile
+from hdpm_app.widgets.grid import Thumbnail
 from hdpm_app.widgets.painting import Badge
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
@@ -35,7 +35,7 @@ def caption(item: Item) -> str:
     return f"missing {case.class_name}" if case.kind == Kind.MISSING else case.kind or case.image
 
 
-def tile(item: Item, record: ImageRecord) -> Tile:
+def thumbnail(item: Item, record: ImageRecord) -> Thumbnail:
     box = extent(item)
     x, y, reach = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2, max(box.width, box.height) / 2
     square = Box(x - reach, y - reach, x + reach, y + reach)
@@ -48,7 +48,7 @@ def tile(item: Item, record: ImageRecord) -> Tile:
 
     label, proposal = item.label_in(record), item.proposal_in(record)
     outcome = None if item.is_open else item.outcome_in(record)
-    return Tile(
+    return Thumbnail(
         Picture(record.path, record.upright, box=frame, margin=0),
         f"{record.name}: {item.case.class_name}\n{item.case.reason}",
         [Badge(outcome, _ROLES[outcome])] if outcome else [],

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from hdpm_app.state.moving import Landmarks, has_moved, landmarks_of
+from hdpm_app.state.tracing import Landmarks, has_moved, landmarks_of
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write, data_folder
 from hdpm_core.data.dataset import Dataset
@@ -40,7 +40,7 @@ class _Contents:
         del self.landmarks[old]
 
 
-class Memory(QObject):
+class Preferences(QObject):
     """A file that cannot be read is left as it is, and the window then remembers only until it closes."""
 
     changed = Signal()

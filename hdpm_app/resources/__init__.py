@@ -1,1 +1,0 @@
-"""The style sheet and the pictures of the window."""
