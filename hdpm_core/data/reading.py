@@ -22,7 +22,13 @@ from hdpm_core.data.splits import assign_splits
 
 _EDGE_SLACK = 1  # pixels; tools that count from 0 overshoot by this much
 _IMAGE_FOLDERS = {"images", "jpegimages"}
-_ANNOTATION_FOLDERS = ("Annotations", "annotations", "labels")
+_LABELS_BESIDE_IMAGES = (
+    "[Aa]nnotations/**/*",
+    "labels/**/*",
+    "annotations.xml",
+    "_annotations.*",
+    "*labels.csv",
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class DatasetFiles:
     notes: dict[str, Note]  # by image name
     name_counts: Counter[str]  # of class names as written
     first_files: dict[str, Path]  # where each of those is first seen
-    resized: frozenset[Path]  # images whose boxes are scaled from the size that their file states
+    resized: dict[Path, tuple[Label, ...]]  # the images whose boxes are scaled, and those boxes unscaled
 
 
 def read_files(path: Path, monitor: Monitor) -> DatasetFiles:
@@ -86,7 +92,7 @@ def _read(listing: Listing) -> DatasetFiles:
         if path in headers
     )
 
-    images = []
+    images, unscaled = [], {}
     left_out = {name for name, note in notes.items() if note.left_out}
     name_counts: Counter[str] = Counter()
     first_files: dict[str, Path] = {}
@@ -99,6 +105,7 @@ def _read(listing: Listing) -> DatasetFiles:
                 problems.append(problem_in(annotation.file, path, name, remark))
             if path in resized:
                 left_out.update([name] if _is_distorted(annotation, size) else [])
+                unscaled[path] = annotation.labels(*size)
                 annotation = scaled(annotation, *size)
             for item in annotation.objects:
                 name_counts[item.name] += 1
@@ -122,7 +129,7 @@ def _read(listing: Listing) -> DatasetFiles:
         extras=dict(extras),
         natural_order=tuple(sorted((image.name for image in images), key=natural_key)),
     )
-    return DatasetFiles(dataset, form, notes, name_counts, first_files, frozenset(resized))
+    return DatasetFiles(dataset, form, notes, name_counts, first_files, unscaled)
 
 
 def _read_headers(listing: Listing, problems: list[Problem]) -> dict[Path, ImageHeader]:
@@ -177,8 +184,8 @@ def _dataset_around(folder: Path) -> Path | None:
     """The dataset whose folder of images this is, which the user must not be left to label again."""
     for images in (folder, folder.parent):
         if images.name.lower() in _IMAGE_FOLDERS:
-            for name in _ANNOTATION_FOLDERS:
-                if any(file.is_file() for file in (images.parent / name).glob("**/*")):
+            for pattern in _LABELS_BESIDE_IMAGES:
+                if any(file.is_file() for file in images.parent.glob(pattern)):
                     return images.parent
     return None
 

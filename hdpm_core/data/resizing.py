@@ -40,7 +40,7 @@ def find_resized(images: Iterable[tuple[Path, Size, Annotation]]) -> set[Path]:
         if max(abs(stated[0] - size[0]), abs(stated[1] - size[1])) > _ROUNDING:
             boxes = [item.box for item in annotation.objects]
             alike[None if stated == size[::-1] else stated].append((path, size, stated, boxes))
-    resized = set()
+    resized: set[Path] = set()
     for group in alike.values():
         fits = [(_within(boxes, size), _within(boxes, stated)) for _, size, stated, boxes in group]
         wrong = all(fits_image for fits_image, _ in fits) and (

@@ -37,6 +37,25 @@ def test_see_limit_and_clear_the_feature_cache(user, tmp_path, monkeypatch):
     user.click(dialog.keep)
 
 
+def test_save_offers_a_copy_of_a_format_that_is_only_read(user, pets):
+    for file in pets.rglob("*.xml"):
+        file.unlink()
+    (pets / "labels.csv").write_text("filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,40,40,100,90")
+    user.open(pets)
+    user.drag(user.window.dataset.editor.canvas, (70, 60), (70, 60))
+    user.press("X")
+    user.choose_in_menu(user.window.commands.save_edits)
+    dialog = user.window.commands.convert_dialog
+    assert dialog.isVisible() and "reads TensorFlow CSV files, but cannot" in dialog.report.toPlainText()
+    assert not dialog.open_copy.isVisible()
+    user.click(dialog.start)
+    user.wait_until_idle()
+    user.click(dialog.open_copy)
+    user.wait_until_idle()
+    copy = user.workspace.dataset
+    assert (copy.root.name, copy.image("a").labels[0].difficult, copy.edited_images) == ("pets-voc", True, ())
+
+
 def test_convert_with_edits_and_read_the_remarks(user, pets):
     user.open(pets)
     user.drag(user.window.dataset.editor.canvas, (70, 60), (70, 60))

@@ -4,7 +4,9 @@ import pytest
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
+from tests.data.editing import MOVED_CAT, move_cat
 from tests.data.making import CAT, HEIGHT, WIDTH, add, annotation_xml, boxes, object_xml, problems_of, write
 
 
@@ -51,6 +53,17 @@ def test_a_box_far_past_the_edge_is_listed(read):
     image, problems = read(annotation_xml(("cat", 5, 5, 500, 20)))
     assert boxes(image) == [("cat", 5, 5, WIDTH, 20)]
     assert "[5, 5, 500, 20] reaches past" in problems
+
+
+def test_a_box_turned_in_cvat_is_read_as_its_bounds_and_saved_upright(read, tmp_path):
+    turn = "<attributes><attribute><name>rotation</name><value>{}</value></attribute></attributes>"
+    image, _ = read(annotation_xml(("cat", 13.5, 3.5, 37.5, 32.5, turn.format(90.0))))
+    assert boxes(image) == [CAT]
+    editor = DatasetEditor.open(tmp_path)
+    move_cat(editor)
+    assert editor.save().saved[0].read_text() == annotation_xml((*MOVED_CAT, turn.format(0.0)))
+    image, _ = read(annotation_xml(("cat", 21, 11, 40, 30, turn.format(45))))
+    assert image.labels[0].box.width == pytest.approx(20 * 2**0.5)
 
 
 def test_points_and_repeats_are_counted_and_listed_but_not_usable(read):

@@ -148,6 +148,32 @@ def test_a_clash_on_one_image_does_not_hold_back_the_others_in_its_file(tmp_path
     assert boxes(editor.dataset.image("a")) == [MOVED_CAT, ("dog", 2, 2, 23, 23)]
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"bbox": [12.5, 2.5, 25, 30], "attributes": {"occluded": False, "rotation": 90.0}},
+        {"segmentation": [[10, 5, 20, 5, 15, 9], [30, 9, 40, 9, 35, 30]]},
+        {"bbox": [], "segmentation": [10, 5, 40, 5, 15, 30]},
+        {"bbox": [0, 0, 0, 0], "segmentation": [[10, 5, 40, 5, 15, 30]]},
+    ],
+)
+def test_turned_boxes_and_bare_polygons_are_read_as_their_bounds_and_can_be_moved(tmp_path, file, fields):
+    content = json.loads(coco_json(["a.png", "b"]))
+    placeholders = [{"image_id": None, "category_id": 7, "bbox": []}, {"image_id": 2, "category_id": None}]
+    content["annotations"] = [*placeholders, {"id": 1, "image_id": 1, "category_id": 7, **fields}]
+    write(file, json.dumps(content))
+    editor = DatasetEditor.open(tmp_path)
+    assert [(boxes(image), image.labelled) for image in editor.dataset.images] == [([CAT], True), ([], True)]
+    move_cat(editor)
+    assert (editor.save().failed, boxes(open_dataset(tmp_path).image("a"))) == ((), [MOVED_CAT])
+
+
+def test_a_file_whose_boxes_name_no_image_is_refused(tmp_path, file):
+    write(file, ODD_FILE.replace("image_id", "imageId"))
+    with pytest.raises(HdpmError, match="annotation 1 has no image_id"):
+        open_dataset(tmp_path)
+
+
 def test_a_crowd_stays_one_through_edits_until_it_is_no_longer_difficult(tmp_path, file):
     write(
         file,

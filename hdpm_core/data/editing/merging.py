@@ -57,6 +57,16 @@ class Edit:
         labels += [label for label in self.labels if label.key in changed]
         return replace(self, base=saved.base, labels=with_verdicts(labels, self.labels))
 
+    def following(self, unscaled: Sequence[Label], scaled: Sequence[Label]) -> "Edit":
+        """If it was made on the unscaled boxes, the same on the scaled ones. What the user placed stays."""
+        if not _same_boxes(unscaled, self.base):
+            return self
+        boxes = {content(old): new.box for old, new in zip(unscaled, scaled, strict=True)}
+        base = tuple(replace(label, box=boxes[content(label)]) for label in self.base)
+        moved = {(old.key, old.box): new.box for old, new in zip(self.base, base, strict=True)}
+        labels = tuple(replace(each, box=moved.get((each.key, each.box), each.box)) for each in self.labels)
+        return replace(self, base=base, labels=labels)
+
     def rebased(self, in_file: Sequence[Label]) -> "Edit":
         """The same changes, made to what the file says now. A box changed on both sides is kept twice."""
         if _same_boxes(in_file, self.labels):

@@ -43,6 +43,8 @@ class EditOverlay:
             if image.annotation and not image.labelled and not image.labels and edit.changes_boxes:
                 self.show(name, edit)  # the file is broken for now, which does not delete its boxes
                 continue
+            if image.path in files.resized:
+                edit = edit.following(files.resized[image.path], image.labels)
             if edit.changes_boxes and not edit.fits(image.labels):
                 self._problems.append(changed_elsewhere(image.annotation or image.path, name))
             self.show(name, edit.rebased(image.labels))

@@ -38,7 +38,8 @@ def read_collections(
     Also returns the files in use, the best first.
     """
     found, namesakes = Findings(), Namesakes(listing)
-    collections, claims = {}, []
+    collections = {}
+    claims: list[Claim] = []
     splits: dict[int, str] = {}  # by id of annotation
     for file in listing.reporting(files, "Reading annotations"):
         try:

@@ -30,7 +30,8 @@ def read_paired(
         if annotation:
             by_folder[listing.folder_of(file)].append(annotation)
 
-    namesakes, claims = Namesakes(listing), []
+    namesakes = Namesakes(listing)
+    claims: list[Claim] = []
     for folder, annotations in by_folder.items():
         listing.monitor.check()
         claims += _claims(listing, namesakes, folder, annotations)

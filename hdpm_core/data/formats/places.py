@@ -8,9 +8,11 @@ from enum import IntEnum
 from functools import lru_cache
 from pathlib import Path
 
+from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Problem
 from hdpm_core.data.folders import Listing, folded
+from hdpm_core.data.images import read_header
 
 Folder = tuple[str, ...]  # its names, from the dataset's root
 
@@ -102,7 +104,7 @@ def without_copies(listing: Listing) -> tuple[Listing, list[Problem]]:
     problems, left_out = [], set()
     for images in suspects.values():
         copies = [image for image in images if folded(image.stem) in photos]
-        if 2 * len(copies) > len(images):
+        if 2 * len(copies) > len(images) and _same_size(copies[0], photos[folded(copies[0].stem)]):
             left_out.update(copies)
             folder, originals = copies[0].parent, photos[folded(copies[0].stem)].parent
             message = (
@@ -111,6 +113,14 @@ def without_copies(listing: Listing) -> tuple[Listing, list[Problem]]:
             )
             problems.append(Problem(folder, message))
     return replace(listing, images=[image for image in listing.images if image not in left_out]), problems
+
+
+def _same_size(first: Path, second: Path) -> bool:
+    """Whichever way up, since programs paint on the upright picture."""
+    try:
+        return sorted(read_header(first).stored_size) == sorted(read_header(second).stored_size)
+    except HdpmError:
+        return False
 
 
 @lru_cache(maxsize=2**14)

@@ -13,5 +13,9 @@ from hdpm_core.data.formats.yolo.format import Yolo
 FORMATS: dict[str, type[Format]] = {Voc.name: Voc, Coco.name: Coco, Yolo.name: Yolo}
 # All, in the order in which they are looked for in a folder.
 READERS: dict[str, type[Reader]] = {
-    kind.name: kind for kind in (*FORMATS.values(), LabelMe, Cvat, CreateMl, TensorFlowCsv)
+    **FORMATS,
+    LabelMe.name: LabelMe,
+    Cvat.name: Cvat,
+    CreateMl.name: CreateMl,
+    TensorFlowCsv.name: TensorFlowCsv,
 }

@@ -50,7 +50,8 @@ def settle(listing: Listing, claims: Sequence[Claim], found: Findings) -> list[C
 
 
 def _winners(claims: Sequence[Claim]) -> dict[Path, Claim]:
-    winners, taken = {}, set()
+    winners: dict[Path, Claim] = {}
+    taken = set()
     for claim in claims:
         if id(claim.annotation) not in taken and winners.setdefault(claim.image, claim) is claim:
             taken.add(id(claim.annotation))

@@ -30,6 +30,7 @@ _HEADINGS = {  # in lower case and without punctuation, the likeliest first
     "score": ("score", "confidence"),
     "split": ("split", "subset", "set"),
 }
+_THOUSANDS = re.compile(r"([1-9]\d?)[.,'\s](\d{3})")
 _TITLE_LINES = 10  # that may stand above the header
 
 
@@ -83,6 +84,10 @@ def _rows(source: TextFile, header: int, delimiter: str, columns: dict[str, int]
             if cells == headings:  # files joined end to end
                 continue
             row = {key: cells[at].strip() if at < len(cells) else "" for key, at in columns.items()}
+            # A size is whole, so "1.920" shows that a spreadsheet has grouped the digits.
+            if any(_THOUSANDS.fullmatch(row.get(side, "")) for side in ("width", "height")):
+                for key in row.keys() & {"width", "height", *_CORNERS}:
+                    row[key] = "".join(m.groups()) if (m := _THOUSANDS.fullmatch(row[key])) else row[key]
             if any(cells[len(headings) :]):
                 row["overlong"] = "yes"
             yield row | {"line": str(header + table.line_num)}
@@ -107,6 +112,9 @@ def _read_box(position: int, row: Row) -> WrittenBox:
             raise ValueError("has more cells than the header")
         if not row["class"]:
             raise ValueError("has no class")
+        for low, high in (("xmin", "xmax"), ("ymin", "ymax")):
+            if number(row[high]) < number(row[low]) and _THOUSANDS.fullmatch(row[high]):
+                raise ValueError(f"has {row[high]!r}, which could be thousands. Save it without separators")
         box = bounds([number(row[corner]) for corner in _CORNERS])
     except ValueError as fault:
         raise ValueError(f"(line {row['line']}) {fault}") from None

@@ -31,7 +31,7 @@ _BINARY = (".mat", ".xlsx", ".xls", ".ods", ".parquet", ".pkl", ".npy", ".npz", 
 _SAMPLES = 5  # of the files in one folder that are named after images
 _SHOWN = 8
 
-_LABEL_NAME = re.compile(r"label|annot|anno\b|b?box|bbx|ground.?truth|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
+_LABEL_NAME = re.compile(r"label|annot|annos?\b|b?box|bbx|ground.?truth|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 _BOX_FIELD = re.compile(
     r"(?<![a-z])(bbox|bndbox|bounding.?box|x_?min|xtl|box_?2d|[fg]?t?box(es)?\"|shape_attributes|rectanglelabels)"
     r"|\"(points|coordinates|polygon|segmentation)\"\s*:|<(box|polygon)[ >]",

@@ -82,7 +82,7 @@ class LabelMeDraft(Draft):
 
 
 def _new_file(image: ImageRecord, file: Path) -> bytes:
-    fields = {
+    fields: dict[str, Any] = {
         "version": _VERSION,
         "flags": {},
         "shapes": [_new_shape(label) for label in image.labels],
