@@ -1,6 +1,6 @@
 """A dataset in memory, whatever its form on disk."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -165,10 +165,23 @@ class Dataset:
             if (image.checked or image.labels) and image.split in ("train", "val")
         )
 
+    def near_copies(self) -> list[list[ImageRecord]]:
+        """Each group that has more than one image."""
+        groups = defaultdict(list)
+        for image in self.images:
+            groups[image.group].append(image)
+        return [members for group, members in groups.items() if group and len(members) > 1]
+
     def leaked(self, images: Sequence[ImageRecord]) -> list[ImageRecord]:
         """The test images among `images` that have a near-copy in training."""
-        trained = {image.group for image in self.training_images() if image.group}
-        return [image for image in images if image.split == "test" and image.group in trained]
+        trained = self._trained_groups
+        return [
+            image for image in images if image.checked and image.split == "test" and image.group in trained
+        ]
+
+    @cached_property
+    def _trained_groups(self) -> set[str]:
+        return {image.group for image in self.training_images() if image.group}
 
     def split_remarks(self, images: Sequence[ImageRecord] | None = None) -> list[str]:
         """Sentences to show beside an AP on `images`, or without them on opening. Often there are none."""
@@ -177,8 +190,8 @@ class Dataset:
         remarks = []
         if any(image.split_is_automatic for image in images):
             remarks.append(
-                "The split is automatic: about a fifth of the images are for testing, "
-                "and near-copies stay on one side."
+                "The split is automatic: it draws about a fifth of the images for testing, "
+                "and keeps near-copies on one side."
             )
         if leaked := len(self.leaked(tested)):
             remarks.append(

@@ -23,6 +23,8 @@ def test_inspect_counts_every_box_read(hdpm, pets):
     result = hdpm("inspect", pets, "--json")
     report = result.json
     (problem,) = report.pop("problems")
+    assert [report.pop(key) for key in ("near_copies", "leaked_test_images", "remarks")] == [[], [], []]
+    assert report.pop("automatic_split") is False
     assert report == {"images": 2, "classes": {"cat": 2, "dog": 1}, "splits": {"train": 1, "test": 1}}
     assert (problem["file"], "point" in problem["message"]) == (str(pets / "Annotations" / "a.xml"), True)
     assert (result.status, result.err) == (0, "")

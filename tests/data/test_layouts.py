@@ -19,9 +19,9 @@ DOG = ("dog", 2, 2, 20, 20)
 @pytest.mark.parametrize(
     ("name", "images", "counts", "commonest", "problems"),
     [
-        ("voc-mini", 1887, {"train": 494, "val": 483, "test": 910}, ("person", 2072), 0),
-        ("raccoon", 200, {"train": 160, "test": 40}, ("raccoon", 217), 0),
-        ("bccd", 364, {"train": 205, "val": 87, "test": 72}, ("RBC", 4155), 2),
+        ("voc-mini", 1887, {"train": 494, "val": 483, "test": 910}, ("person", 2072), 2),
+        ("raccoon", 200, {"train": 160, "test": 40}, ("raccoon", 217), 4),
+        ("bccd", 364, {"train": 205, "val": 87, "test": 72}, ("RBC", 4155), 7),
     ],
 )
 def test_public_datasets_open(shared, name, images, counts, commonest, problems):

@@ -1,8 +1,10 @@
 import pytest
+from PIL import ImageOps
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.leakage import drawn_for_testing
 from hdpm_core.data.opening import open_dataset
-from tests.data.making import CAT, add, problems_of, splits, write
+from tests.data.making import CAT, CAT_BBOX, add, coco_json, noise, problems_of, splits, write, write_image
 
 
 @pytest.fixture
@@ -112,3 +114,117 @@ def test_asking_for_a_missing_split_names_those_there_are(root):
     write(root / "train.txt", "a\n")
     with pytest.raises(HdpmError, match=r"'test'\. Its splits: train"):
         open_dataset(root).split("test")
+
+
+def add_folders(root, *folders):
+    for folder in folders:
+        add(root, f"in {folder}", CAT, images=f"{folder}/images", xmls=f"{folder}/labels")
+
+
+@pytest.mark.parametrize(
+    ("folder", "split"),
+    {
+        "validate": "val",
+        "dev": "val",
+        "val_night": "val",
+        "eval": "test",
+        "Evaluation set": "test",
+        "holdout": "test",
+        "held-out": "test",
+        "test_hard": "test",
+        "hardTest": "test",
+        "train_extra": "train",
+    }.items(),
+)
+def test_other_names_for_held_out_folders_count_beside_train(tmp_path, folder, split):
+    add_folders(tmp_path, "train", "valid", folder)
+    assert splits(open_dataset(tmp_path)) == {"in train": "train", "in valid": "val", f"in {folder}": split}
+
+
+def test_eval_between_train_and_test_is_for_validation(tmp_path):
+    add_folders(tmp_path, "cats_train", "cats_eval", "cats_test")
+    assert splits(open_dataset(tmp_path)) == {
+        "in cats_train": "train",
+        "in cats_eval": "val",
+        "in cats_test": "test",
+    }
+
+
+def test_without_a_training_folder_such_names_mean_nothing(tmp_path):
+    add_folders(tmp_path, "dev", "test_hard", "garden")
+    dataset = open_dataset(tmp_path)
+    assert all(image.split_is_automatic for image in dataset.images)
+    assert "automatic" in dataset.split_remarks()[0]
+
+
+def test_a_folder_of_no_split_is_named(tmp_path):
+    add_folders(tmp_path, "train", "test", "extra")
+    dataset = open_dataset(tmp_path)
+    assert "trained on: in extra." in problems_of(dataset, tmp_path)
+    assert dataset.split_remarks() == []
+
+
+def test_lists_and_collections_have_such_names_too(root, tmp_path_factory):
+    for name, line in {"train": "a", "dev": "b 2", "test_hard": "c.1", "eval_log": "a"}.items():
+        write(root / f"{name}.txt", line)
+    assert splits(open_dataset(root)) == {"a": "train", "b 2": "val", "c.1": "test"}
+
+    coco = tmp_path_factory.mktemp("coco")
+    for stem, file in (("a", "train.json"), ("b", "holdout.json")):
+        write_image(coco / "images" / f"{stem}.jpg")
+        write(coco / file, coco_json([f"{stem}.jpg"], (1, 7, CAT_BBOX)))
+    assert splits(open_dataset(coco)) == {"a": "train", "b": "test"}
+
+
+def test_lists_that_coincide_leave_images_to_train_on(root):
+    for name in ("train", "val"):
+        write(root / f"{name}.txt", "a\nb 2\nc.1\n")
+    dataset = open_dataset(root)
+    assert dataset.split_counts() == {"train": 3}
+    assert "for validation too" in problems_of(dataset, root)
+
+    write(root / "test.txt", "a\nb 2\nc.1\n")
+    dataset = open_dataset(root)
+    assert "train" in dataset.split_counts()
+    assert "automatic" in dataset.split_remarks()[0]
+
+
+def test_a_list_tells_namesakes_apart_by_their_folders(tmp_path):
+    for folder in ("x/1", "x/2", "y/1"):
+        add(tmp_path, "image", CAT, images=folder, xmls=folder)
+    write(tmp_path / "train.txt", "/elsewhere/x/1/image.jpg\n2/image\n")
+    write(tmp_path / "test.txt", "y\\1\\image.jpg\n")
+    assert splits(open_dataset(tmp_path)) == {"x/1/image": "train", "x/2/image": "train", "y/1/image": "test"}
+
+
+def test_duplicates_within_a_split_are_listed_and_stay(tmp_path):
+    for stem in "ab":
+        add(tmp_path, stem, CAT, seed=1)
+    write(tmp_path / "train.txt", "a\nb\n")
+    dataset = open_dataset(tmp_path)
+    assert [problem.message for problem in dataset.problems] == [
+        "b.jpg (train) is identical to a.jpg (train)."
+    ]
+    assert dataset.split_counts() == {"train": 2}
+
+
+def test_an_image_with_no_copy_keeps_the_lot_of_its_fingerprint(tmp_path):
+    for seed in range(40):
+        add(tmp_path, f"a{seed}", CAT, seed=seed)
+    for image in open_dataset(tmp_path).images:
+        assert (image.split == "test") == (image.fingerprint < "33333333")
+
+
+def test_uncompressed_images_with_plain_margins_are_split_like_any_others(tmp_path):
+    for seed in range(30):
+        ImageOps.expand(noise(seed), 24, "white").save(tmp_path / f"{seed}.bmp")
+    dataset = open_dataset(tmp_path)
+    assert len({image.fingerprint for image in dataset.images}) == 1  # which stored edits rely on
+    assert len({image.group for image in dataset.images}) == 30
+    assert 3 <= list(splits(dataset).values()).count("test") <= 12
+
+
+@pytest.mark.parametrize("first_digit", "0f")
+def test_a_few_large_groups_still_give_both_sides(first_digit):
+    groups = [f"{first_digit}000000{clip}" for clip in range(3) for _ in range(10)]
+    assert drawn_for_testing(groups) == {groups[0]}

@@ -28,6 +28,7 @@ class Summary(QWidget):
         self.new_class = tool(action(self, "New class…", self._start_class, glyph="plus", tip=tip))
         self._first_steps = label(_FIRST_STEPS, "muted", wrap=True)
         self.bars, self.splits = ClassBars(), label(role="muted", wrap=True)
+        self.split_remarks = label(wrap=True)
         self.problem_heading, self.problems = label(role="heading"), ProblemList(workspace)
         self.next_step = button(
             "Go on to Train",
@@ -42,6 +43,7 @@ class Summary(QWidget):
             self._first_steps,
             label("Splits", "heading"),
             self.splits,
+            self.split_remarks,
             self.problem_heading,
             self.problems,
             STRETCH,
@@ -76,6 +78,9 @@ class Summary(QWidget):
         if others := len(dataset.images) - sum(splits.values()):
             parts.append(f"{others:,} not labelled or left out")
         self.splits.setText(f"{count(len(dataset.images), 'image')}: {', '.join(parts)}")
+        remarks = dataset.split_remarks()
+        self.split_remarks.setText(" ".join(remarks))
+        self.split_remarks.setVisible(bool(remarks))
         found = len(dataset.problems)
         self.problem_heading.setText(f"{count(found, 'problem')} found" if found else "No problems found")
         self.problems.show_problems(dataset)

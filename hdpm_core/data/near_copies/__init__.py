@@ -1,0 +1,1 @@
+"""Finding the images that are near-copies of each other. Start at `grouping.py`."""

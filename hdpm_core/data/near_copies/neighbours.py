@@ -1,0 +1,160 @@
+"""Which pairs of images are worth comparing, and the sets that the pairs which match join."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from hdpm_core.base.events import Progress
+from hdpm_core.base.monitor import Monitor
+
+Link = tuple[float, int, int]  # how alike two images are, and their numbers
+
+_BATCH = 128
+_MOST_WITHOUT_POOL = 4096  # items; starting the pool loads libraries, which takes longer than these do
+_LARGEST_CELL = 4096
+_IMAGES_PER_PIVOT = 128
+_CELLS_PER_IMAGE = 4
+_MOST_ROUNDS = 10
+
+
+class DisjointSets:
+    """Union–find over the numbers below `count`."""
+
+    def __init__(self, count: int) -> None:
+        self._parents, self._sizes = list(range(count)), [1] * count
+
+    def join(self, first: int, second: int, largest: float = np.inf) -> bool:
+        """False if the two are one set already, or would make one of more than `largest`."""
+        first, second = self._root(first), self._root(second)
+        if first == second or self._sizes[first] + self._sizes[second] > largest:
+            return False
+        self._parents[second] = first
+        self._sizes[first] += self._sizes[second]
+        return True
+
+    def labels(self) -> np.ndarray:
+        return np.array([self._root(number) for number in range(len(self._parents))], np.intp)
+
+    def _root(self, number: int) -> int:
+        parents = self._parents
+        while parents[number] != number:
+            parents[number] = parents[parents[number]]
+            number = parents[number]
+        return number
+
+
+def components(count: int, links: Sequence[Link], largest: float = np.inf) -> np.ndarray:
+    """A label for each image. The strongest links join first, so it is the weakest that `largest` cuts."""
+    sets = DisjointSets(count)
+    for _, first, second in sorted(links, reverse=True):
+        sets.join(first, second, largest)
+    return sets.labels()
+
+
+def find_links(
+    vectors: np.ndarray,
+    likeness: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    threshold: float,
+    monitor: Monitor,
+) -> list[Link]:
+    """A spanning forest of the pairs whose `likeness` reaches `threshold`, trying those with near `vectors`.
+
+    As in Borůvka's algorithm, each set that has grown looks again for its nearest outsiders. Otherwise the
+    many copies of one frame would hide the next frame from each other.
+    """
+    count = len(vectors)
+    tries = int(np.clip(8000 // max(count, 1), 4, 16))
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    vectors = vectors / np.maximum(lengths, 1e-9)
+    cells = _cells(vectors)
+    sets, links = DisjointSets(count), []
+    labels, looking = np.arange(count), np.ones(count, bool)
+    tried = np.empty(0, np.intp)
+    for _ in range(_MOST_ROUNDS):
+        pairs, ranks = _nearest_outsiders(vectors, cells, labels, looking, tries, monitor)
+        grown = []
+        for rank in range(tries):
+            wanted = np.setdiff1d(pairs[ranks == rank], tried)
+            wanted = wanted[labels[wanted // count] != labels[wanted % count]]
+            if not len(wanted):
+                continue
+            tried = np.concatenate([tried, wanted])
+            scores = in_batches(lambda batch: likeness(*np.divmod(batch, count)), wanted, monitor)
+            for score, pair in zip(scores.tolist(), wanted.tolist(), strict=True):
+                if score >= threshold and sets.join(*divmod(pair, count)):
+                    links.append((score, *divmod(pair, count)))
+                    grown.append(pair // count)
+            labels = sets.labels()
+        if not grown:
+            break
+        looking = np.isin(labels, labels[grown])
+    return links
+
+
+def in_batches(
+    function: Callable[[np.ndarray], np.ndarray], items: np.ndarray, monitor: Monitor
+) -> np.ndarray:
+    """`function(items)`, in pieces that fit the processor's cache. There must be at least one item."""
+    batches = [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
+    pooled = len(items) > _MOST_WITHOUT_POOL
+    results = monitor.map(function, batches) if pooled else (monitor.call(function, b) for b in batches)
+    whole = None
+    for start, result in zip(range(0, len(items), _BATCH), results, strict=True):
+        if whole is None:
+            whole = np.empty((len(items), *result.shape[1:]), result.dtype)
+        whole[start : start + _BATCH] = result
+        if pooled:
+            monitor.report(Progress("Finding near-copies", start + len(result), len(items)))
+    assert whole is not None
+    return whole
+
+
+def _cells(vectors: np.ndarray) -> list[np.ndarray]:
+    """An inverted file: each image joins the cells of its nearest pivots, and is compared only in those."""
+    if len(vectors) <= _LARGEST_CELL:
+        return [np.arange(len(vectors))]
+    pivots = vectors[::_IMAGES_PER_PIVOT]  # a random sample, as the images come in the order of their digests
+    nearest = np.concatenate(
+        [_highest(block @ pivots.T, _CELLS_PER_IMAGE) for block in _pieces(vectors)]
+    ).ravel()
+    members = np.argsort(nearest, kind="stable") // _CELLS_PER_IMAGE
+    cells = np.split(members, np.cumsum(np.bincount(nearest))[:-1])
+    return [piece for cell in cells for piece in _pieces(cell)]
+
+
+def _nearest_outsiders(
+    vectors: np.ndarray,
+    cells: list[np.ndarray],
+    labels: np.ndarray,
+    looking: np.ndarray,
+    tries: int,
+    monitor: Monitor,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each looking set's nearest pairs with others, as `low * count + high`, and their ranks."""
+    found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.float32))]
+    for cell in cells:
+        monitor.check()
+        asking = cell[looking[cell]]
+        cosines = vectors[asking] @ vectors[cell].T
+        cosines[labels[asking, None] == labels[cell]] = -2
+        best = _highest(cosines, tries)
+        nearness = np.take_along_axis(cosines, best, 1)
+        outside = nearness > -2
+        found.append(
+            (np.broadcast_to(asking[:, None], best.shape)[outside], cell[best][outside], nearness[outside])
+        )
+    first, second, nearness = map(np.concatenate, zip(*found, strict=True))
+    once = np.unique(first * len(vectors) + second, return_index=True)[1]
+    order = once[np.lexsort((-nearness[once], labels[first[once]]))]
+    first, second = first[order], second[order]
+    ranks = np.arange(len(order)) - np.searchsorted(labels[first], labels[first])
+    return np.minimum(first, second) * len(vectors) + np.maximum(first, second), ranks
+
+
+def _highest(values: np.ndarray, count: int) -> np.ndarray:
+    count = min(count, values.shape[1])
+    return np.argpartition(values, -count, axis=1)[:, -count:].copy()
+
+
+def _pieces(array: np.ndarray) -> Iterator[np.ndarray]:
+    return (array[start : start + _LARGEST_CELL] for start in range(0, len(array), _LARGEST_CELL))
