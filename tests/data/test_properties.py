@@ -3,6 +3,7 @@
 import random
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -14,10 +15,13 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.editing.verdicts import new_label_key
+from hdpm_core.data.formats.registry import READERS
 from hdpm_core.data.formats.yolo.lines import new_line, parse_lines
 from hdpm_core.data.opening import open_dataset
+from tests.data import test_labelme
 from tests.data.editing import DOG, draw
 from tests.data.making import CAT, FORMAT_NAMES, add, contents, in_format, write, write_image
+from tests.data.test_other_formats import FILES
 
 NAMES = ["cat", "dog", "K", "k", "no", "007", "a: b", "<&>", '"猫" #1', "[x], {y}"]
 SCRAPS = [
@@ -38,8 +42,10 @@ SCRAPS = [
 ]
 
 
-@pytest.fixture(params=FORMAT_NAMES)
+@pytest.fixture(params=[*FORMAT_NAMES, "labelme", "resized"])
 def root(tmp_path, request):
+    if request.param not in FORMAT_NAMES:
+        return other_dataset(tmp_path / "pets", request.param)
     add(tmp_path / "pets", "a", CAT, DOG)
     add(tmp_path / "pets", "b", ("dog", 1.5, 2.125, 63.333333, 48, "<difficult>1</difficult>"))
     write_image(tmp_path / "pets" / "JPEGImages" / "c.jpg")
@@ -47,9 +53,22 @@ def root(tmp_path, request):
     return in_format(tmp_path / "pets", request.param)
 
 
+def other_dataset(root, kind):
+    for stem in "abc":
+        write_image(root / "JPEGImages" / f"{stem}.jpg")
+    if kind == "labelme":
+        test_labelme.add(root / "JPEGImages", "a", *chain(*test_labelme.CAT_SHAPES.values()))
+    elif kind == "resized":
+        add(root, "a", ("cat", 11, 6, 440, 300), ("dog", 2, 3, 101, 104), size=(448, 336))
+    else:
+        write(root / FILES[kind][0], FILES[kind][1])
+    return root
+
+
 def meaning(dataset):
     return [
-        sorted((label.class_name, label.box, label.difficult) for label in i.labels) for i in dataset.images
+        sorted((e.class_name, [round(edge, 12) for edge in e.box], e.difficult) for e in i.labels)
+        for i in dataset.images
     ]
 
 
@@ -97,6 +116,7 @@ def test_any_edits_save_convert_and_undo_without_moving_a_box(root, seed):
     assert meaning(open_dataset(root)) == meaning(start)
 
 
+@pytest.mark.parametrize("root", [*READERS], indirect=True)
 def test_a_damaged_file_gives_a_message_or_boxes_inside_the_image_and_never_a_crash(root, monkeypatch):
     rng, originals, opened = random.Random(0), contents(root), 0
     for attempt in range(60):
