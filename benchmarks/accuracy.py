@@ -168,7 +168,11 @@ def parts(keep: Path) -> None:
         count = sum(len(node.dpm.components) for node in entry.nodes)
         say(f"{entry.name}: {count} components")
         flat += train(dataset, [entry.name], keep / f"flat-{entry.name}", flat_settings(count)).model.classes
-    report("one DPM of as many components", matches_by_class(Model(tuple(flat)), dataset), root)
+    report(
+        "one DPM of as many components",
+        matches_by_class(replace(run.model, classes=tuple(flat)), dataset),
+        root,
+    )
 
 
 def trainval(voc: Path, keep: Path) -> None:

@@ -13,6 +13,7 @@ from hdpm_core.data.digests import content_digest
 from hdpm_core.detector.model import Model
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.growth import Growth
 from hdpm_core.hierarchy.splitting import Splitter
 from hdpm_core.hierarchy.training_set import TrainingSet
@@ -52,7 +53,7 @@ def regrouped(run: Run, dataset: Dataset, grouping: str, keep: Path) -> Model:
         records, classes = dataset.training_images(), []
         contents = {record.name: content_digest(record) for record in records}
         for name, tree in run.trees.items():
-            cache = PyramidCache(run.model.backbone, cache_limit())
+            cache = PyramidCache(run.model.backbone, Store(cache_limit()))
             data = TrainingSet.gather(records, contents, name, run.settings, cache, like=tree)
             order = np.array([sample.box.height / sample.box.width for sample in data.samples])
             if grouping == "random":
@@ -60,7 +61,7 @@ def regrouped(run: Run, dataset: Dataset, grouping: str, keep: Path) -> Model:
             growth = Growth(_above_the_groups(tree), data, run.settings, Monitor())
             growth.splitter = _Regrouper(data, run.settings, order)
             classes.append(growth.grow())
-        save_model(Model(tuple(classes)), path)
+        save_model(replace(run.model, classes=tuple(classes)), path)
     return load_model(path)
 
 
@@ -73,7 +74,7 @@ def around_small_node(model: Model) -> dict[str, Model]:
             for entry in model.classes
             if any(node.id.endswith(NodeKind.SMALL) for node in entry.nodes)
         )
-        return Model(tuple(entries))
+        return replace(model, classes=tuple(entries))
 
     return {"without the small node": keeping(False), "the small node alone": keeping(True)}
 

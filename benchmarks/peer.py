@@ -15,8 +15,9 @@ import numpy as np
 from benchmarks.common import THREADS, VOC_MINI, Stopwatch, say
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.metrics.average_precision import evaluate_detections
+from hdpm_core.metrics.average_precision import Matches
 from hdpm_core.metrics.matching import GroundTruth
+from hdpm_core.ops.detections import Detections
 
 # Measured on two cores of an AMD EPYC (Zen 4). They stand in where FFLD2 is not at hand.
 STATED_DETECTION_MS = 164
@@ -58,7 +59,7 @@ def _test(folder: Path, model: Path) -> tuple[float, float]:
     records = open_dataset(VOC_MINI).split("test")
     rows = [np.array(found[record.name]).reshape(-1, 5) for record in records]
     truths = [GroundTruth.of(record, "bicycle") for record in records]
-    return seconds, evaluate_detections([(row[:, :4], row[:, 4]) for row in rows], truths).ap
+    return seconds, Matches.of([Detections.of(row[:, :4], row[:, 4]) for row in rows], truths).curve.ap
 
 
 def main() -> None:

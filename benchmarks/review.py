@@ -16,15 +16,12 @@ from benchmarks.common import SHARED, THREADS, say
 from benchmarks.review_planting import draw_mistakes, with_mistakes
 from benchmarks.review_scoring import Claim, best_first, judge
 from hdpm_core.base.settings import PRESETS, Settings
-from hdpm_core.base.workers import parallel_map, set_thread_count
+from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.detector.model import Model
-from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.store import Store
+from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.io.run_folder import Run
-from hdpm_core.metrics.average_precision import evaluate_detections
-from hdpm_core.metrics.matching import GroundTruth
 from hdpm_core.review.gathering import gather_evidence
 from hdpm_core.review.queue import LEAST_SUSPICION
 from hdpm_core.training.runs import train
@@ -97,15 +94,7 @@ def measure(row: Row, seed: int, settings: Settings, work: Path, with_ap: bool) 
 
 
 def measure_aps(model: Model, dataset: Dataset) -> dict[str, float]:
-    """On the test split. Unlike `evaluate`, it keeps the network's output for the next model."""
-    records, store = dataset.split("test"), Store(cache_limit())
-    found = list(parallel_map(lambda record: model.detect(record.read(), min_score=0, store=store), records))
-    aps = {}
-    for name in model.class_names:
-        own = [[detection for detection in each if detection.class_name == name] for each in found]
-        scored = [(np.array([d.box for d in each]), np.array([d.score for d in each])) for each in own]
-        aps[name] = evaluate_detections(scored, [GroundTruth.of(record, name) for record in records]).ap
-    return aps
+    return {name: curve.ap for name, curve in evaluate(model, dataset).items()}
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ from PySide6.QtWidgets import QApplication, QWidget
 from hdpm_app.launch import create_window, favour_the_window
 from hdpm_app.state.workspace import Page
 from hdpm_app.widgets.grid import ThumbnailGrid
-from hdpm_core.export.findings import Photo
+from hdpm_core.detector.inference import Photo
 
 LAUNCHED = "HDPM_BENCHMARK_LAUNCHED"
 STALL = 0.1  # seconds

@@ -23,7 +23,7 @@ from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
 
 if TYPE_CHECKING:
-    from hdpm_core.export.findings import Results
+    from hdpm_core.export.results import Results
 
 _MOST_ZOOM = 8
 
@@ -77,10 +77,11 @@ def detect(
 ) -> None:
     """Find objects in images."""
     from hdpm_app.cli.opening import open_model, run_header
-    from hdpm_core.data.images import read_image
+    from hdpm_core.detector.inference import Photo, detect_images
+    from hdpm_core.detector.model import DetectOptions
     from hdpm_core.export.coco_ids import CocoIds
     from hdpm_core.export.exporting import export_detections
-    from hdpm_core.export.findings import Finding, Photo, Results
+    from hdpm_core.export.results import Results
 
     run = run_header(model_path)
     _check_export(to, out, overwrite, [*map(Path, places), *([run.dataset_path] if run else [])])
@@ -98,43 +99,39 @@ def detect(
         ids = CocoIds.find([Path(name) for name in names], dataset)
         min_score = model.lowest_score if min_score is None else min_score  # AP needs the whole curve
 
-    def detect_in(name: str) -> Finding | HdpmError:
+    photos = {}
+    for name in names:
         try:
-            photo = Photo(Path(name), ids is None or ids.is_upright(Path(name)))
-            image = read_image(photo.path, upright=photo.upright)
+            photos[name] = Photo(Path(name), ids is None or ids.is_upright(Path(name)))
         except HdpmError as error:
-            return error
-        found = model.detect(
-            image, min_score=min_score, exact=exact, box_regression=not no_box_regression, zoom=zoom
-        )
-        return Finding.of(photo, (image.shape[1], image.shape[0]), found)
-
+            failures.append(error)
+    options = DetectOptions(min_score, zoom, exact, box_regression=not no_box_regression)
     with monitored() as monitor:
-        model.prepare(monitor)
-        # One image is spread over the cores; several get a core each.
-        outcomes = (
-            [monitor.call(detect_in, names[0])]
-            if len(names) == 1
-            else monitor.map(detect_in, names, "Detecting")
+        outcomes = detect_images(
+            model, list(photos.values()), options, monitor, "Detecting" if names[1:] else None
         )
-        findings = {}
-        for name, outcome in zip(names, outcomes, strict=True):
+        predictions = {}
+        for name, outcome in zip(photos, outcomes, strict=True):
             if isinstance(outcome, HdpmError):
                 failures.append(outcome)
+            elif isinstance(outcome, Exception):
+                raise outcome
             else:
-                findings[name] = outcome
+                predictions[name] = outcome
         results = Results(
-            list(findings.values()), dict.fromkeys(model.class_names, -math.inf), model.calibrated
+            list(predictions.values()), dict.fromkeys(model.class_names, -math.inf), model.calibrated
         )
-        found_count = sum(len(finding.scores) for finding in results.findings)
+        found_count = sum(len(prediction.detections) for prediction in results.predictions)
         if as_json or (found_count and out is None):
-            _print(list(findings), results, as_json)
+            _print(list(predictions), results, as_json)
         for failure in failures:
             complain(str(failure))
-        if to and out and findings:
+        if to and out and predictions:
             for remark in export_detections(results, out, to, monitor, overwrite=overwrite, coco_ids=ids):
                 note(remark)
-            (note if as_json else show)(f"Wrote {out} (images: {len(findings)}, detections: {found_count})")
+            (note if as_json else show)(
+                f"Wrote {out} (images: {len(predictions)}, detections: {found_count})"
+            )
     if failures:
         raise typer.Exit(MISTAKE)
     if not found_count and not as_json:
@@ -166,8 +163,8 @@ def _check_export(to: str | None, out: Path | None, overwrite: bool, sources: Se
 def _print(names: Sequence[str], results: "Results", as_json: bool) -> None:
     rows = [
         {"image": name, "class": each.class_name, "score": each.score, "box": voc_box(each.box.to_voc())}
-        for name, finding in zip(names, results.findings, strict=True)
-        for each in results.of(finding)
+        for name, prediction in zip(names, results.predictions, strict=True)
+        for each in results.of(prediction)
     ]
     if as_json:
         show_json(rows)

@@ -1,13 +1,10 @@
 """The images on the Detect page, the model in use, and what it has found so far."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.failures import explain
@@ -15,27 +12,30 @@ from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.wording import count
-from hdpm_core.base.errors import Stopped
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.data.images import find_images, read_image
-from hdpm_core.export.findings import Finding, Photo, Results
+from hdpm_core.data.images import find_images
+from hdpm_core.detector.inference import Photo, Prediction, detect_images
+from hdpm_core.detector.model import DetectOptions
+from hdpm_core.export.results import Results
+from hdpm_core.ops.detections import Detections
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Detection, Model
+    from hdpm_core.detector.model import Model
+    from hdpm_core.ops.detections import Detection
 
 
 @dataclass(frozen=True)
 class _Searched(Event):
     photo: Photo
-    outcome: Finding | str  # or why it failed
+    outcome: Prediction | str  # or why it failed
 
 
 class Detecting(QObject):
     photos_changed = Signal()
     model_changed = Signal()
-    changed = Signal()  # findings, thresholds or progress
+    changed = Signal()  # predictions, thresholds or progress
     wrote = Signal(str, object)  # the news, and the path
     failed = Signal(str)
 
@@ -52,9 +52,9 @@ class Detecting(QObject):
         self.zoom = 1.0
         self.photos: list[Photo] = []
         # Everything above the slider's floor, so that moving the slider needs no more work.
-        self.findings: dict[Photo, Finding] = {}
+        self.predictions: dict[Photo, Prediction] = {}
         self.failures: dict[Photo, str] = {}
-        self._scores: dict[str, np.ndarray] | None = None  # of all findings, by class
+        self._all: Detections | None = None  # of all photos
         self.chosen_thresholds: dict[str, float] = {}  # other classes are at the model's own
         self.thresholds: dict[str, float] = {}
         self.search.changed.connect(self.changed)
@@ -67,7 +67,7 @@ class Detecting(QObject):
     @property
     def waiting(self) -> int:
         """How many photos have not been searched."""
-        return len(self.photos) - len(self.findings) - len(self.failures)
+        return len(self.photos) - len(self.predictions) - len(self.failures)
 
     @property
     def complete(self) -> bool:
@@ -139,7 +139,7 @@ class Detecting(QObject):
         if self._watched and (model := self.model) is not None and not self.complete:
             zoom, photos = (
                 self.zoom,
-                [p for p in self.photos if not (p in self.findings or p in self.failures)],
+                [p for p in self.photos if not (p in self.predictions or p in self.failures)],
             )
             done = len(self.photos) - len(photos)
             self.search.start(
@@ -158,20 +158,17 @@ class Detecting(QObject):
         self.changed.emit()
 
     def shown(self, photo: Photo) -> "list[Detection]":
-        return self.findings[photo].detections(self.thresholds) if photo in self.findings else []
+        prediction = self.predictions.get(photo)
+        return prediction.detections.above(self.thresholds).to_list() if prediction else []
 
     def count_shown(self) -> int:
-        if self._scores is None:
-            scores = defaultdict(list)
-            for finding in self.findings.values():
-                for name, score in zip(finding.class_names, finding.scores.tolist(), strict=True):
-                    scores[name].append(score)
-            self._scores = {name: np.array(own) for name, own in scores.items()}
-        return sum(int((own >= self.thresholds[name]).sum()) for name, own in self._scores.items())
+        if self._all is None and self.predictions:
+            self._all = Detections.merge([each.detections for each in self.predictions.values()])
+        return int(self._all.reach(self.thresholds).sum()) if self._all else 0
 
     def results(self) -> Results:
-        findings = [self.findings[photo] for photo in self.photos if photo in self.findings]
-        return Results(findings, self.thresholds, self.model is None or self.model.calibrated)
+        predictions = [self.predictions[photo] for photo in self.photos if photo in self.predictions]
+        return Results(predictions, self.thresholds, self.model is None or self.model.calibrated)
 
     def export(self, to: str, out: Path, *, overwrite: bool = False) -> None:
         """What is shown, in a form that `EXPORTS` names."""
@@ -188,7 +185,7 @@ class Detecting(QObject):
         )
 
     def _choose_thresholds(self, chosen: dict[str, float]) -> None:
-        own = {each.name: each.threshold for each in self.model.classes} if self.model else {}
+        own = self.model.thresholds if self.model else {}
         self.chosen_thresholds, self.thresholds = chosen, own | chosen
 
     def _remove(self, photos: Sequence[Photo]) -> None:
@@ -200,33 +197,21 @@ class Detecting(QObject):
 
     def _forget(self, photos: Sequence[Photo]) -> None:
         for photo in photos:
-            self.findings.pop(photo, None)
+            self.predictions.pop(photo, None)
             self.failures.pop(photo, None)
-        self._scores = None
+        self._all = None
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, _Searched):
             if isinstance(event.outcome, str):
                 self.failures[event.photo] = event.outcome
             else:
-                self.findings[event.photo], self._scores = event.outcome, None
+                self.predictions[event.photo], self._all = event.outcome, None
 
 
 def _search(model: "Model", zoom: float, photos: list[Photo], done: int, monitor: Monitor) -> None:
     """`done` photos were searched before these."""
-
-    def search(photo: Photo) -> _Searched:
-        try:
-            image = read_image(photo.path, upright=photo.upright)
-            found = model.detect(image, min_score=model.lowest_score, zoom=zoom)
-            return _Searched(photo, Finding.of(photo, (image.shape[1], image.shape[0]), found))
-        except Stopped:
-            raise
-        except Exception as error:  # one bad image must not cost the rest
-            return _Searched(photo, explain(error))
-
-    model.prepare(monitor)
-    first = search(photos[0])  # the one on screen gets every core
-    for number, searched in enumerate(chain([first], monitor.map(search, photos[1:])), start=done + 1):
-        monitor.report(searched)
+    outcomes = detect_images(model, photos, DetectOptions(model.lowest_score, zoom), monitor)
+    for number, (photo, outcome) in enumerate(zip(photos, outcomes, strict=True), start=done + 1):
+        monitor.report(_Searched(photo, explain(outcome) if isinstance(outcome, Exception) else outcome))
         monitor.report(Progress("Detecting", number, done + len(photos)))

@@ -6,19 +6,22 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
+from hdpm_app.state.failures import explain
 from hdpm_app.state.jobs import Job
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
-from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.editing.proposals import Proposal, entropy
 from hdpm_core.data.editing.verdicts import Labelling
+from hdpm_core.detector.inference import detect_images
+from hdpm_core.detector.model import DetectOptions
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Detection, Model
+    from hdpm_core.detector.model import Model
+    from hdpm_core.ops.detections import Detection
 
 _SHARE_OF_THRESHOLD = 0.5  # a wrong proposal costs one key, and a missing one a drawing
 _Unfinished = tuple[ImageRecord, dict[str, str]]  # with the dataset's spelling of each class to look for
@@ -140,18 +143,12 @@ def _search(model: "Model", images: list[_Unfinished], monitor: Monitor) -> None
     share = _SHARE_OF_THRESHOLD if model.calibrated else 1
     floors = {name: share * model.threshold(name) for name in model.class_names}
 
-    def search(unfinished: _Unfinished) -> _Searched:
-        image, spelt = unfinished
-        try:
-            found = model.detect(image.read(), min_score=min(floors.values()))
-        except HdpmError as error:  # one bad image must not cost the rest
-            return _Searched(image.name, failure=str(error))
-        proposals = (
-            _proposal(each, spelt[each.class_name], model.calibrated)
-            for each in found
-            if each.class_name in spelt and each.score >= floors[each.class_name]
-        )
-        return _Searched(image.name, tuple(proposals))
-
-    for searched in monitor.map(search, images):
-        monitor.report(searched)
+    options = DetectOptions(min(floors.values()))
+    outcomes = detect_images(model, [image for image, _ in images], options, monitor)
+    for (image, spelt), outcome in zip(images, outcomes, strict=True):
+        if isinstance(outcome, Exception):
+            monitor.report(_Searched(image.name, failure=explain(outcome)))
+            continue
+        found = [each for each in outcome.detections.above(floors).to_list() if each.class_name in spelt]
+        proposals = tuple(_proposal(each, spelt[each.class_name], model.calibrated) for each in found)
+        monitor.report(_Searched(image.name, proposals))

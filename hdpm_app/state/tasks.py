@@ -18,7 +18,7 @@ from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.export.exporting import export_detections
 from hdpm_core.hierarchy.similar_examples import SimilarExamples
 from hdpm_core.io.model_file import load_model, save_model
-from hdpm_core.io.run_folder import Run, is_run, load_run, read_header, read_projection
+from hdpm_core.io.run_folder import Run, is_run, load_run, read_header
 from hdpm_core.pictures.filters import filter_pictures
 from hdpm_core.report.page import write_report
 from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
@@ -43,7 +43,6 @@ __all__ = [
     "load_model",
     "load_run",
     "parent_run",
-    "read_projection",
     "save_model",
 ]
 

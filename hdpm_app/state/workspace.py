@@ -23,8 +23,8 @@ from hdpm_core.base.files import data_folder
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.export.findings import Photo
-from hdpm_core.features.weights import weights_ready
+from hdpm_core.detector.inference import Photo
+from hdpm_core.features.backbones import features_ready
 from hdpm_core.hierarchy.tree import Tree
 
 _TO_TRAIN = "Pretrained features are not on this computer yet."
@@ -174,7 +174,7 @@ class Workspace(QObject):
 
     def _asks_for_weights(self, features: str, reason: str, then: Callable[[], None]) -> bool:
         """So that the window never starts the download unasked."""
-        if missing := features != "hog" and not weights_ready():
+        if missing := not features_ready(features):
             self.weights_wanted.emit(reason, then)
         return missing
 

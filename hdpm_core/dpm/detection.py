@@ -1,15 +1,16 @@
-"""What one DPM finds in a pyramid."""
+"""What one DPM finds in a pyramid: detections, best first, and the WINDOW record that leads each."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from hdpm_core.dpm.box_regression import regressed_boxes
+from hdpm_core.dpm.box_regression import filter_boxes, regressed_boxes
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.packing import PackedComponent
 from hdpm_core.dpm.search import Query, search
 from hdpm_core.features.pyramid import Backbone, Pyramid
 from hdpm_core.ops.box_voting import vote_and_nms
+from hdpm_core.ops.detections import Detections
 from hdpm_core.ops.nms import nms
 
 _FEWEST_CANDIDATES = 5000  # per component; large images get more, so that the limit is not felt
@@ -26,14 +27,6 @@ class SecondStage(Protocol):
     ) -> tuple[np.ndarray, np.ndarray]: ...
 
 
-class Found(NamedTuple):
-    """Best first."""
-
-    boxes: np.ndarray  # (n, 4)
-    scores: np.ndarray  # (n,)
-    windows: np.ndarray  # (n,) the WINDOW record that leads each
-
-
 def find_by_nms(
     pyramid: Pyramid,
     dpm: Dpm,
@@ -42,11 +35,11 @@ def find_by_nms(
     nms_threshold: float,
     *,
     box_regression: bool = True,
-) -> Found:
+) -> tuple[Detections, np.ndarray]:
     """As in voc-release5, each object is its best window."""
     windows, boxes = _candidates(pyramid, dpm, packed, min_margin, box_regression, peaks_only=False)
     kept = nms(boxes, windows["score"], nms_threshold)
-    return Found(boxes[kept], windows["score"][kept], windows[kept])
+    return Detections.of(boxes[kept], windows["score"][kept]), windows[kept]
 
 
 def find_by_vote(
@@ -59,7 +52,7 @@ def find_by_vote(
     *,
     box_head: SecondStage | None = None,
     box_regression: bool = True,
-) -> Found:
+) -> tuple[Detections, np.ndarray]:
     """Each object is the mean of its peak windows, and scores the soft maximum of their scores.
 
     A window's score is its margin, blended with the predicted IoU less 1, which is also -1 for background.
@@ -76,7 +69,16 @@ def find_by_vote(
         )
         scores, sharpness = (1 - weight) * scores + weight * (predicted_iou - 1), sharpness / (1 - weight)
     leaders, boxes, log_weights = vote_and_nms(boxes, sharpness * scores, nms_threshold)
-    return Found(boxes, log_weights / sharpness, windows[leaders])
+    return Detections.of(boxes, log_weights / sharpness), windows[leaders]
+
+
+def part_boxes(windows: np.ndarray, dpm: Dpm, pyramid: Pyramid) -> np.ndarray:
+    """`Detections.parts` for WINDOW records."""
+    parts = np.full((len(windows), max(len(c.parts) for c in dpm.components), 4), np.nan)
+    for index, component in enumerate(dpm.components):
+        own = windows["component"] == index
+        parts[own, : len(component.parts)] = filter_boxes(windows[own], component, pyramid)[:, 1:]
+    return parts
 
 
 def _candidates(

@@ -4,28 +4,26 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-
-import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.detector.model import Model
+from hdpm_core.detector.inference import run_on_images
+from hdpm_core.detector.model import DetectOptions, Model
 from hdpm_core.evaluation.mistakes import Mistake, false_negatives, false_positives
 from hdpm_core.evaluation.provenance import count_trained_on, provenance
-from hdpm_core.evaluation.scoring import Found, scored_images, search_images, truths_in
-from hdpm_core.hierarchy.class_model import ClassModel
+from hdpm_core.evaluation.scoring import predictions, scored_images, truths_in
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.io.model_file import load_model
 from hdpm_core.io.run_folder import is_run, load_run
 from hdpm_core.metrics.average_precision import Matches, PrecisionRecall
 from hdpm_core.metrics.bootstrap import Gain, paired_gain
-from hdpm_core.metrics.calibration import Calibration
+from hdpm_core.ops.detections import Detections
 
-Scan = dict[Path, list[Found]]  # by image: what the first node finds, then the first two together, and so on
+Scan = dict[Path, list[Detections]]  # by image: of the first node, then of the first two, and so on
 
 
 @dataclass(frozen=True)
@@ -105,41 +103,33 @@ def scan(
     task: str = "Evaluating",
 ) -> None:
     """Search the images `wanted` for each class, and add to `scans` what it lacks, image by image."""
-    entries = {name: _class_model(model, name) for name in wanted}
+    for name in wanted:
+        model.threshold(name)  # which explains a class that the model lacks
     missing: dict[Path, tuple[ImageRecord, list[str]]] = {}
     for name, records in wanted.items():
         known = scans.setdefault(name, {})
         for record in records:
             if record.path not in known:
                 missing.setdefault(record.path, (record, []))[1].append(name)
-    if not missing:
-        return
-    # Each node stands as a class of its own, so that one pyramid and one search of each serve every step.
-    as_log_odds = Calibration(1, 0) if model.calibrated else None  # so that raw scores can be read back
-    apart = replace(
-        model,
-        classes=tuple(
-            replace(entry, name=f"{node.id} {name}", nodes=(node,), vote_calibration=as_log_odds)
-            for name, entry in entries.items()
-            for node in entry.nodes
-        ),
-    )
-    searched = search_images(apart, [record for record, _ in missing.values()], monitor, task)
-    for (record, names), found in zip(missing.values(), searched, strict=True):
+    records, options = [record for record, _ in missing.values()], DetectOptions(model.score_floor)
+    searched = predictions(run_on_images(model, model.predict_by_node, records, options, monitor, task))
+    for (record, names), steps in zip(missing.values(), searched, strict=True):
         for name in names:
-            by_node = [found[f"{node.id} {name}"] for node in entries[name].nodes]
-            raw = [(boxes, np.log(p / (1 - p))) for boxes, p in by_node] if as_log_odds else by_node
-            scans[name][record.path] = [entries[name].pool(raw[: last + 1])[:2] for last in range(len(raw))]
+            own = (step.of_class(name) for step in steps[: len(model.node_ids(name))])
+            scans[name][record.path] = [
+                Detections.of(step.xyxy, step.confidence) for step in own
+            ]  # no parts: they are bulky
 
 
 def assess(
     model: Model, class_name: str, found: Scan, dataset: Dataset, split: str, tree: Tree | None
 ) -> Assessment:
     """`found` covers the `scored_images`. `tree` is the model's own, if its run is at hand."""
-    entry, images = _class_model(model, class_name), scored_images(dataset, split, class_name)
+    threshold, node_ids = model.threshold(class_name), model.node_ids(class_name)
+    images = scored_images(dataset, split, class_name)
     truths = truths_in(images, dataset, class_name)
     matches = [
-        Matches.of([found[image.path][step] for image in images], truths) for step in range(len(entry.nodes))
+        Matches.of([found[image.path][step] for image in images], truths) for step in range(len(node_ids))
     ]
     gains = [None, *(paired_gain([pair]) for pair in pairwise(matches))]
     whole = matches[-1]
@@ -147,20 +137,15 @@ def assess(
         class_name,
         split,
         len(images),
-        entry.threshold,
+        threshold,
         model.calibrated,
         tuple(
-            NodeGain(node.id, own.curve, gain)
-            for node, own, gain in zip(entry.nodes, matches, gains, strict=True)
+            NodeGain(node_id, own.curve, gain)
+            for node_id, own, gain in zip(node_ids, matches, gains, strict=True)
         ),
         paired_gain([(matches[0], whole)]) if len(matches) > 1 else None,
         whole,
-        false_positives(whole, images, dataset.resolve_class(class_name), entry.threshold),
-        false_negatives(whole, images, truths, entry.threshold),
+        false_positives(whole, images, dataset.resolve_class(class_name), threshold),
+        false_negatives(whole, images, truths, threshold),
         count_trained_on(tree.samples, images) if tree else None,
     )
-
-
-def _class_model(model: Model, class_name: str) -> ClassModel:
-    model.threshold(class_name)  # which explains a class that the model lacks
-    return model.classes[model.class_names.index(class_name)]

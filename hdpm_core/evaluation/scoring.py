@@ -1,22 +1,15 @@
 """A model's accuracy on a dataset's split."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+from collections.abc import Iterable, Iterator, Sequence
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.detector.model import Model
-from hdpm_core.dpm.model import LOWEST_MARGIN
-from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.store import Store
+from hdpm_core.detector.inference import Output, Prediction, detect_images
+from hdpm_core.detector.model import DetectOptions, Model
 from hdpm_core.metrics.average_precision import Matches, PrecisionRecall
 from hdpm_core.metrics.matching import GroundTruth
-
-Found = tuple[np.ndarray, np.ndarray]  # boxes (n, 4) and scores (n,), best first
 
 
 def evaluate(
@@ -52,10 +45,11 @@ def matches_by_class(
     for mistake in mistakes:
         monitor.report(Notice(str(mistake)))
     images = {image.path: image for own in wanted.values() for image in own}
-    searched = search_images(model, list(images.values()), monitor, "Evaluating", exact=exact)
+    options = DetectOptions(model.score_floor, exact=exact)
+    searched = predictions(detect_images(model, list(images.values()), options, monitor, "Evaluating"))
     found = dict(zip(images, searched, strict=True))
     return {
-        name: Matches.of([found[image.path][name] for image in own], truths_in(own, dataset, name))
+        name: Matches.of([found[image.path].of_class(name) for image in own], truths_in(own, dataset, name))
         for name, own in wanted.items()
     }
 
@@ -77,24 +71,9 @@ def truths_in(images: Sequence[ImageRecord], dataset: Dataset, class_name: str) 
     return [GroundTruth.of(image, name) for image in images]
 
 
-def search_images(
-    model: Model, images: Sequence[ImageRecord], monitor: Monitor, task: str, *, exact: bool = False
-) -> Iterator[dict[str, Found]]:
-    """For each image and class, all that the model finds at any score.
-
-    An unreadable image is an error, since AP would be wrong.
-    """
-    model.prepare(monitor)
-    min_score = 0 if model.calibrated else LOWEST_MARGIN
-    store = Store(cache_limit()) if model.projection else None  # the network runs once for all models
-
-    def search(image: ImageRecord) -> dict[str, Found]:
-        boxes, scores = defaultdict(list), defaultdict(list)
-        for each in model.detect(image.read(), min_score=min_score, exact=exact, store=store):
-            boxes[each.class_name].append(each.box)
-            scores[each.class_name].append(each.score)
-        return {
-            name: (np.reshape(boxes[name], (-1, 4)), np.array(scores[name])) for name in model.class_names
-        }
-
-    return monitor.map(search, images, task)
+def predictions(outcomes: Iterable[Prediction[Output] | Exception]) -> Iterator[Output]:
+    """An unreadable image is an error here, since AP would be wrong without it."""
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
+        yield outcome.detections

@@ -9,14 +9,14 @@ from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.data.formats.converting import write_copy
 from hdpm_core.data.formats.registry import FORMATS
 from hdpm_core.data.labels import clipped
-from hdpm_core.export.findings import Finding, Results
-from hdpm_core.export.names import image_names
+from hdpm_core.detector.inference import Prediction
+from hdpm_core.export.results import Results, image_names
 
 
 def write_dataset(to: str, results: Results, folder: Path, monitor: Monitor) -> None:
     """`to` is a key of FORMATS. Every image goes into the train split."""
-    names = image_names([finding.photo.path for finding in results.findings])
-    images = tuple(_record(results, *pair) for pair in zip(results.findings, names, strict=True))
+    names = image_names([prediction.photo.path for prediction in results.predictions])
+    images = tuple(_record(results, *pair) for pair in zip(results.predictions, names, strict=True))
     write_copy(
         Dataset(folder, images, (), class_list=tuple(results.thresholds)), folder, FORMATS[to](), monitor
     )
@@ -24,19 +24,21 @@ def write_dataset(to: str, results: Results, folder: Path, monitor: Monitor) -> 
         _add_scores(results, folder / "annotations" / "instances_train.json")
 
 
-def _record(results: Results, finding: Finding, name: str) -> ImageRecord:
+def _record(results: Results, prediction: Prediction, name: str) -> ImageRecord:
     # In whole pixels, since many readers of VOC take nothing else.
     labels = tuple(
-        Label(str(key), each.class_name, clipped(Box(*map(round, each.box)), *finding.size))
-        for key, each in enumerate(results.of(finding))
+        Label(str(key), each.class_name, clipped(Box(*map(round, each.box)), *prediction.size))
+        for key, each in enumerate(results.of(prediction))
     )
-    return ImageRecord(name, finding.photo.path, *finding.size, labels, True, "train", finding.photo.upright)
+    return ImageRecord(
+        name, prediction.photo.path, *prediction.size, labels, True, "train", prediction.photo.upright
+    )
 
 
 def _add_scores(results: Results, file: Path) -> None:
     """So that an annotation tool can sort or filter the guesses."""
     content = json.loads(file.read_bytes())
-    scores = (each.score for finding in results.findings for each in results.of(finding))
+    scores = (each.score for prediction in results.predictions for each in results.of(prediction))
     for entry, score in zip(content["annotations"], scores, strict=True):
         entry["score"] = round(score, 6)
     file.write_text(json.dumps(content))

@@ -5,22 +5,22 @@ from pathlib import Path
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.formats.converting import unique_stems
 from hdpm_core.data.images import read_image
-from hdpm_core.export.findings import Finding, Results
-from hdpm_core.export.names import image_names
+from hdpm_core.detector.inference import Prediction
 from hdpm_core.export.ownership import DRAWN_COMMENT
+from hdpm_core.export.results import Results, image_names
 from hdpm_core.pictures.detections import draw_detections
 
 _JPEG_QUALITY = 92
 
 
 def write_drawn(results: Results, folder: Path, monitor: Monitor) -> None:
-    def draw(job: tuple[Finding, str]) -> None:
-        finding, stem = job
-        image = read_image(finding.photo.path, upright=finding.photo.upright)
-        drawn = draw_detections(image, results.of(finding), calibrated=results.calibrated)
+    def draw(job: tuple[Prediction, str]) -> None:
+        prediction, stem = job
+        image = read_image(prediction.photo.path, upright=prediction.photo.upright)
+        drawn = draw_detections(image, results.of(prediction), calibrated=results.calibrated)
         drawn.save(folder / f"{stem}.jpg", quality=_JPEG_QUALITY, comment=DRAWN_COMMENT)
 
     folder.mkdir()
-    names = image_names([finding.photo.path for finding in results.findings])
+    names = image_names([prediction.photo.path for prediction in results.predictions])
     stems = unique_stems((name, ".jpg") for name in names)
-    list(monitor.map(draw, list(zip(results.findings, stems, strict=True)), "Drawing"))
+    list(monitor.map(draw, list(zip(results.predictions, stems, strict=True)), "Drawing"))

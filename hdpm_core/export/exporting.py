@@ -13,9 +13,9 @@ from hdpm_core.data.formats.registry import FORMATS
 from hdpm_core.export.coco_ids import CocoIds
 from hdpm_core.export.datasets import write_dataset
 from hdpm_core.export.drawn import write_drawn
-from hdpm_core.export.findings import Results
 from hdpm_core.export.forms import Occupied, check_place
 from hdpm_core.export.ownership import Manifest, holds_labels, is_drawn, require_no_labels_in
+from hdpm_core.export.results import Results
 from hdpm_core.export.tables import write_coco_results, write_csv, write_devkit, write_json
 
 # Each writes to a path that does not exist yet.
@@ -43,7 +43,7 @@ def export_detections(
     that no export wrote. `coco_ids` serves "coco-results", and is otherwise looked for around the images.
     Returns sentences on what was left out, to show to the user.
     """
-    if not results.findings:
+    if not results.predictions:
         raise HdpmError("There is nothing to export, since no image was searched.")
     monitor, remarks = monitor or Monitor(), []
     check_export(out, to, monitor, overwrite=overwrite)
@@ -51,7 +51,7 @@ def export_detections(
     try:
         with staged(out if out.is_dir() else out.parent) as new:
             if to == "coco-results":
-                paths = [finding.photo.path for finding in results.findings]
+                paths = [prediction.photo.path for prediction in results.predictions]
                 remarks = write_coco_results(results, new, coco_ids or CocoIds.find(paths, None, monitor))
             else:
                 _WRITERS[to](results, new, monitor)
@@ -81,7 +81,7 @@ def check_export(out: Path, to: str, monitor: Monitor, *, overwrite: bool = Fals
 
 def _guard(moves: Mapping[Path, Path], results: Results, out: Path, to: str, overwrite: bool) -> None:
     replaced = {file: target for file, target in moves.items() if target.exists()}
-    searched = {_identity(each.photo.path) for each in results.findings if each.photo.path.exists()}
+    searched = {_identity(each.photo.path) for each in results.predictions if each.photo.path.exists()}
     is_ours = Manifest(out).vouches_for if to in FORMATS else is_drawn if to == "images" else None
     for file, target in replaced.items():
         if not overwrite:

@@ -13,9 +13,8 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
 from hdpm_core.data.formats.converting import unique_stems
 from hdpm_core.export.coco_ids import CocoIds
-from hdpm_core.export.findings import Results
-from hdpm_core.export.names import image_names
 from hdpm_core.export.ownership import CSV_HEADER
+from hdpm_core.export.results import Results, image_names
 from hdpm_core.hierarchy.tree import node_title
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -39,10 +38,10 @@ def write_csv(results: Results, file: Path, monitor: Monitor) -> None:
 def write_devkit(results: Results, folder: Path, monitor: Monitor) -> None:
     """A file for each class, as the devkit's `VOCevaldet` reads them."""
     texts = {name: io.StringIO() for name in results.thresholds}
-    names = image_names([finding.photo.path for finding in results.findings])
-    for finding, name in zip(results.findings, _words(names), strict=True):
+    names = image_names([prediction.photo.path for prediction in results.predictions])
+    for prediction, name in zip(results.predictions, _words(names), strict=True):
         monitor.check()
-        for each in results.of(finding):
+        for each in results.of(prediction):
             print(
                 name, each.score, *(f"{edge:.2f}" for edge in each.box.to_voc()), file=texts[each.class_name]
             )
@@ -59,18 +58,18 @@ def write_coco_results(results: Results, file: Path, ids: CocoIds) -> list[str]:
     if len(unnamed) == len(categories):
         raise HdpmError(f"{truth} has none of the model's classes: {some(unnamed)}.")
     rows, unlisted, misshapen = [], [], []
-    for finding in results.findings:
-        path, (width, height) = finding.photo.path, finding.size
+    for prediction in results.predictions:
+        path, (width, height) = prediction.photo.path, prediction.size
         if path not in ids.images:
             unlisted.append(path.name)
             continue
         # The ground truth is in the size that the file gives, even if the image has been resized since.
-        listed_width, listed_height = ids.size(path) or finding.size
+        listed_width, listed_height = ids.size(path) or prediction.size
         across, down = listed_width / width, listed_height / height
         if not math.isclose(across, down, rel_tol=_SAME_SHAPE):
             misshapen.append(path.name)
             continue
-        for each in results.of(finding):
+        for each in results.of(prediction):
             if (category := categories[each.class_name]) is not None:
                 box = each.box
                 bbox = (box.x0 * across, box.y0 * down, box.width * across, box.height * down)
@@ -100,11 +99,11 @@ def _words(names: list[str]) -> Iterator[str]:
 
 
 def _rows(results: Results, monitor: Monitor) -> Iterator[dict[str, Any]]:
-    for finding in results.findings:
+    for prediction in results.predictions:
         monitor.check()
-        for each in results.of(finding):
+        for each in results.of(prediction):
             yield {
-                "image": str(finding.photo.path),
+                "image": str(prediction.photo.path),
                 "class": each.class_name,
                 "score": round(each.score, 6),
                 "box": [round(edge, 2) for edge in each.box.to_voc()],

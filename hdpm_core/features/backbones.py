@@ -1,25 +1,22 @@
-"""The kinds of feature, by the names that settings and model files use."""
+"""What each kind of features needs before it can be computed, by the name that settings and models use."""
 
-from functools import lru_cache
-
-from hdpm_core.features.pyramid import Backbone
-from hdpm_core.features.whitening import PcaWhitening
-
-_HOG_CHANNELS = 32
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.features.weights import fetch_weights, read_weights, weights_ready
 
 
-def channel_count(projection: PcaWhitening | None) -> int:
-    """Known without loading an extractor, so that files can be checked quickly."""
-    return projection.channels if projection else _HOG_CHANNELS
+def is_pretrained(features: str) -> bool:
+    """Such features need a network's weights, and are costly enough to cache even in detection."""
+    return features != "hog"
 
 
-@lru_cache(maxsize=4)
-def backbone_for(projection: PcaWhitening | None) -> Backbone:
-    """Pretrained features come with a projection, and HOG has none. Both load Numba, which is slow."""
-    if projection is None:
-        from hdpm_core.features.hog import Hog
+def features_ready(features: str) -> bool:
+    """Whether they can be computed with no download."""
+    return not is_pretrained(features) or weights_ready()
 
-        return Hog()
-    from hdpm_core.features.dinov2 import Dinov2
 
-    return Dinov2(projection)
+def prepare_features(features: str, monitor: Monitor | None, *, verify: bool = False) -> None:
+    """Download what is missing. Training should `verify` it, or take bad weights for bad images."""
+    if is_pretrained(features):
+        fetch_weights(monitor)
+        if verify:
+            read_weights()

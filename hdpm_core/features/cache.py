@@ -14,10 +14,10 @@ _HEADER = 5  # int64 values: levels, levels an octave, border, width, height
 
 
 class PyramidCache:
-    """One job's pyramids, within `limit` bytes for the whole cache."""
+    """One job's pyramids."""
 
-    def __init__(self, backbone: Backbone, limit: int) -> None:
-        self.backbone, self.store = backbone, Store(limit)
+    def __init__(self, backbone: Backbone, store: Store) -> None:
+        self.backbone, self.store = backbone, store
         # The last few that could not be kept, since the boxes of one image ask for its pyramid in a row.
         self._recent: deque[tuple[Path, Pyramid]] = deque(maxlen=2)
 

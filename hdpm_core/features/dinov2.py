@@ -6,7 +6,8 @@ import numpy as np
 
 from hdpm_core.base.kernels import kernel
 from hdpm_core.base.vectors import BYTE_LIMIT
-from hdpm_core.features.pyramid import Pyramid, level_table
+from hdpm_core.features.pyramid import Backbone, Pyramid, level_table
+from hdpm_core.features.scale import ScanScale
 from hdpm_core.features.store import Store
 from hdpm_core.features.tokens import tokens_of
 from hdpm_core.features.weights import PATCH
@@ -18,23 +19,31 @@ _CENTRE = 64  # the byte that stands for zero
 _SPREAD = 14  # bytes to a standard deviation
 
 
-class Dinov2:
+class Dinov2(Backbone):
     """Channels: the projected token, scaled to unit length and offset to fit a byte, and the padding flag."""
 
+    name = "dinov2"
     cell = PATCH / _FINEST
     levels_per_octave = 3
     root_cells = (16, 25)
     context = 1
     box_head_weight = 0.85
 
-    def __init__(self, projection: PcaWhitening) -> None:
-        self._projection = projection
-        self.key = f"dinov2 {projection.digest}"
-        self.channels = projection.channels
-        self.mirror = np.append(projection.mirror, self.channels - 1)
+    def __init__(self, whitening: PcaWhitening) -> None:
+        self.whitening = whitening
+        self.key = f"dinov2 {whitening.digest}"
+        self.channels = whitening.channels
+        self.mirror = np.append(whitening.mirror, self.channels - 1)
         step = 1 / (_SPREAD * math.sqrt(self.channels - 1))
         self.byte_steps = np.append(np.full(self.channels - 1, step), 1 / BYTE_LIMIT).astype(np.float32)
         self.typical = np.append(np.full(self.channels - 1, _CENTRE * step), 0).astype(np.float32)
+
+    def scan_scale(self, box_areas: np.ndarray, image_areas: np.ndarray) -> ScanScale:
+        return ScanScale.for_pretrained(box_areas, image_areas)
+
+    def detection_scale(self, scale: ScanScale, width: int, height: int, zoom: float) -> float:
+        """The network is too slow for more than one pyramid's worth of pixels."""
+        return scale.of(width, height, zoom)
 
     def pyramid(
         self,
@@ -47,7 +56,7 @@ class Dinov2:
     ) -> Pyramid:
         height, width = image.shape[:2]
         tokens = tokens_of(image, scale, store).astype(np.float32)
-        projected = (tokens - self._projection.mean) @ self._projection.basis
+        projected = (tokens - self.whitening.mean) @ self.whitening.basis
 
         finest = self.cell / scale
         count = max(1, 1 + math.floor(per_octave * math.log2(max(width, height) / finest / _FEWEST_CELLS)))

@@ -2,13 +2,11 @@
 
 import math
 
-import cv2
 import numpy as np
 
-from hdpm_core.base.vectors import BYTE_LIMIT
 from hdpm_core.base.workers import parallel_map
-from hdpm_core.features.hog_kernels import CHANNELS, cell_count, fill_hog, shrink
-from hdpm_core.features.pyramid import Pyramid, level_table
+from hdpm_core.features.pyramid import Backbone, Pyramid, level_table
+from hdpm_core.features.scale import ScanScale
 from hdpm_core.features.store import Store
 
 _CELL = 8
@@ -19,19 +17,22 @@ def _rounded(size: tuple[int, int], factor: float) -> tuple[int, int]:
     return max(1, int(size[0] * factor + 0.5)), max(1, int(size[1] * factor + 0.5))
 
 
-class Hog:
+class Hog(Backbone):
     """Channels: 18 directions, 9 orientations, 4 measures of texture and the padding flag."""
 
-    key = "hog"
+    name = key = "hog"
     cell: float = _CELL
     levels_per_octave = 5  # for detection too: with windows voting, ten levels are no more accurate
     root_cells = (16, 78)  # images are enlarged, where they can be, to suit the most
     context = 0
     box_head_weight = 0.3
-    channels = CHANNELS
+    channels = 32
     mirror = np.array([*((9 - np.arange(18)) % 18), *(18 + (9 - np.arange(9)) % 9), 29, 30, 27, 28, 31])
-    byte_steps = (np.repeat([0.4, 0.8, 1.0], [27, 4, 1]) / BYTE_LIMIT).astype(np.float32)
+    byte_steps = (np.repeat([0.4, 0.8, 1.0], [27, 4, 1]) / 127).astype(np.float32)  # to `vectors.BYTE_LIMIT`
     typical = np.repeat([0.09, 0.16, 0.18, 0.0], [18, 9, 4, 1]).astype(np.float32)
+
+    def scan_scale(self, box_areas: np.ndarray, image_areas: np.ndarray) -> ScanScale:
+        return ScanScale.for_objects(box_areas, image_areas)
 
     def pyramid(
         self,
@@ -42,6 +43,11 @@ class Hog:
         exact: bool = False,
         store: Store | None = None,
     ) -> Pyramid:
+        # Opening a model should not wait for OpenCV and Numba.
+        import cv2
+
+        from hdpm_core.features.hog_kernels import fill_hog, shrink
+
         height, width = image.shape[:2]
         if scale != 1:
             method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
@@ -57,10 +63,10 @@ class Hog:
         shapes += [_map_shape(size, _CELL) for size in sizes]
         levels, cell_total = level_table(shapes)
         cell_pixels = _CELL / 2 / scale * 2 ** (np.arange(len(levels)) / per_octave)
-        cells = np.empty((cell_total, CHANNELS), np.float32 if exact else np.uint8)
+        cells = np.empty((cell_total, self.channels), np.float32 if exact else np.uint8)
         pyramid = Pyramid(cells, levels, cell_pixels, per_octave, 1, (width, height))
 
-        gains = np.ones(CHANNELS, np.float32) if exact else 1 / self.byte_steps
+        gains = np.ones(self.channels, np.float32) if exact else 1 / self.byte_steps
 
         def fill_octaves(step: int) -> None:
             scaled = shrink(planes, *sizes[step]) if step else planes
@@ -76,4 +82,6 @@ class Hog:
 
 def _map_shape(size: tuple[int, int], cell: int) -> tuple[int, int]:
     """The outer ring of cells is dropped, since it cannot be normalised."""
+    from hdpm_core.features.hog_kernels import cell_count
+
     return max(0, cell_count(size[0], cell) - 2), max(0, cell_count(size[1], cell) - 2)

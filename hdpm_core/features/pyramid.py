@@ -1,11 +1,11 @@
-"""A feature pyramid, and the seam behind which the kind of feature hides."""
+"""A feature pyramid, and the backbone that computes it."""
 
-from collections.abc import Hashable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
+from hdpm_core.features.scale import ScanScale
 from hdpm_core.features.store import Store
 
 
@@ -35,9 +35,10 @@ class Pyramid:
         return (misfits + 100 * (self.levels[:, 1] * self.levels[:, 2] == 0)).argmin(axis=1)
 
 
-class Backbone(Hashable, Protocol):
+class Backbone(ABC):
     """A kind of feature. The last channel is 0 inside the image, and 1 in the padding around it."""
 
+    name: str  # as `Settings.features` has it
     key: str  # tells its pyramids apart from others in the cache
     cell: float  # pixels across the finest root cell at scale 1
     levels_per_octave: int  # for new models
@@ -49,6 +50,21 @@ class Backbone(Hashable, Protocol):
     byte_steps: np.ndarray  # (channels,): the value of one step of a feature stored as a byte
     typical: np.ndarray  # (channels,): roughly the mean feature, about which the SVM centres its examples
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Backbone) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    @abstractmethod
+    def scan_scale(self, box_areas: np.ndarray, image_areas: np.ndarray) -> ScanScale:
+        """For a class, from the area (n,) of each of its boxes and that of the box's image."""
+
+    def detection_scale(self, scale: ScanScale, width: int, height: int, zoom: float) -> float:
+        """By how much to resize an image. What is too large for one pyramid is then cut into tiles."""
+        return scale.in_tiles(width, height, zoom)
+
+    @abstractmethod
     def pyramid(
         self,
         image: np.ndarray,
@@ -62,7 +78,6 @@ class Backbone(Hashable, Protocol):
 
         What is costly to compute on the way is kept in `store`.
         """
-        ...
 
 
 def level_table(shapes: list[tuple[int, int]]) -> tuple[np.ndarray, int]:

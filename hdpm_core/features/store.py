@@ -32,7 +32,7 @@ class Store:
     """
 
     def __init__(self, limit: int) -> None:
-        self._folder = pyramid_folder()
+        self._folder, self._limit = pyramid_folder(), limit
         self._lock = threading.Lock()
         self._in_use: set[Path] = set()
         self._verified: set[Path] = set()
@@ -49,6 +49,10 @@ class Store:
             used = sum(stat.st_size for stat, _ in self._older)
             self._room = min(limit - used, shutil.disk_usage(self._folder).free - _DISK_RESERVE)
         self._make_room(0, costly=False)  # the limit may have been lowered
+
+    def next_job(self) -> "Store":
+        """The same cache for further work, which may take the room of what this job has kept."""
+        return Store(self._limit)
 
     def claim(self, key: str, *, costly: bool = False) -> Path:
         """The file for a key, which this job will not drop to make room for an equal one."""
@@ -102,6 +106,32 @@ class Store:
         with suppress(OSError):
             path.unlink()
             self._room += size
+
+
+class MemoryStore(Store):
+    """A store that touches no disk, and lasts as long as its object."""
+
+    def __init__(self, limit: int = 2**30) -> None:
+        self._folder, self._limit, self._room, self.overflowed = Path(), limit, limit, False
+        self._lock, self._in_use = threading.Lock(), set()
+        self._kept: dict[Path, np.ndarray] = {}
+
+    def next_job(self) -> "Store":
+        if self.overflowed:
+            self._kept, self._room, self.overflowed = {}, self._limit, False
+        return self
+
+    def read(self, path: Path) -> np.ndarray | None:
+        return self._kept.get(path)
+
+    def write(self, path: Path, parts: Sequence[np.ndarray]) -> bool:
+        with self._lock:
+            if (size := sum(part.nbytes for part in parts)) > self._room:
+                self.overflowed = True
+                return False
+            self._room -= size
+        self._kept[path] = np.concatenate([part.reshape(-1).view(np.uint8) for part in parts])
+        return True
 
 
 def _checksum(parts: Sequence[np.ndarray]) -> bytes:

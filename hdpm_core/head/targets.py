@@ -59,9 +59,9 @@ class ExampleSource:
         job, packed = self._job, pack(dpm, self._job.backbone)
 
         def find(scene: Scene) -> list[tuple[Scene, np.ndarray, float]]:
-            found = find_by_vote(scene.pyramid(), dpm, packed, job.backbone, _FOUND_MARGIN, _FOUND_COVERED)
+            found, _ = find_by_vote(scene.pyramid(), dpm, packed, job.backbone, _FOUND_MARGIN, _FOUND_COVERED)
             most = max(_FOUND_PER_IMAGE, 2 * len(scene.objects))
-            return [(scene, box, _FOUND_JITTER) for box in found.boxes[:most]]
+            return [(scene, box, _FOUND_JITTER) for box in found.xyxy[:most]]
 
         order = self._rng.permutation(len(job.negative_scenes))[:_MOST_SCANNED]
         scenes: Sequence[Scene] = [job.negative_scenes[index] for index in order]

@@ -2,17 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.head.box_head import BoxHead
 from hdpm_core.metrics.calibration import Calibration
-
-if TYPE_CHECKING:
-    from hdpm_core.hierarchy.fusion import Pooled
+from hdpm_core.ops.detections import Detections
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +29,15 @@ class ClassModel:
     vote_calibration: Calibration | None = None  # if the nodes vote together; otherwise the surest decides
     box_head: BoxHead | None = None
 
-    def pool(self, found: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Pooled":
-        """The class's detections, from the boxes and raw scores of its first nodes, or of all."""
-        from hdpm_core.hierarchy.fusion import fuse_by_max, fuse_by_vote
+    @property
+    def calibrated(self) -> bool:
+        return self.nodes[0].calibration is not None
+
+    def fuse(self, by_node: Sequence[Detections]) -> Detections:
+        """The class's calibrated detections, from the raw ones of its first nodes, or of all."""
+        from hdpm_core.hierarchy.fusion import calibrate, fuse_by_max, fuse_by_vote  # they load Numba
 
         if self.vote_calibration:
-            boxes, scores, leaders = fuse_by_vote(found, self.nms_threshold)
-            return boxes, self.vote_calibration.probability(scores), leaders
-        calibrated = [
-            (boxes, node.calibration.probability(scores) if node.calibration else scores)
-            for node, (boxes, scores) in zip(self.nodes, found, strict=False)
-        ]
-        return fuse_by_max(calibrated, self.nms_threshold)
+            return calibrate(fuse_by_vote(by_node, self.nms_threshold), self.vote_calibration)
+        pairs = zip(by_node, self.nodes, strict=False)
+        return fuse_by_max([calibrate(found, node.calibration) for found, node in pairs], self.nms_threshold)

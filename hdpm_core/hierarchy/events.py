@@ -13,6 +13,10 @@ class ClassSkipped(Notice):
     class_name: str
     reason: str
 
+    @staticmethod
+    def of(class_name: str, reason: str) -> "ClassSkipped":
+        return ClassSkipped(f"{reason} The run goes on without it.", class_name, reason)
+
 
 @dataclass(frozen=True)
 class TreeEvent(Event):

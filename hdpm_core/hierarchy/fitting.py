@@ -112,19 +112,13 @@ class Fitter:
         self, detections: np.ndarray, parent: NodeFit | None
     ) -> tuple[Calibration, Calibration, float]:
         """Calibrations of the score and of the margin, and the validation AP."""
-        by_score, by_margin = (
-            self.validation.outcomes_of_scan(detections, name) for name in ("score", "margin")
-        )
+        matches, margins = self.validation.matches(detections), self.validation.margins(detections)
         return (
             Calibration.fit(
-                by_score["score"], by_score["hit"], parent.calibration if parent else _USUAL_CALIBRATION
+                matches.scores, matches.hits, parent.calibration if parent else _USUAL_CALIBRATION
             ),
-            Calibration.fit(
-                by_margin["score"],
-                by_margin["hit"],
-                parent.margin_calibration if parent else _USUAL_CALIBRATION,
-            ),
-            self.validation.curve(by_score).ap,
+            Calibration.fit(*margins, parent.margin_calibration if parent else _USUAL_CALIBRATION),
+            matches.curve.ap,
         )
 
     def _margins(self, dpm: Dpm, samples: Sequence[int]) -> np.ndarray:

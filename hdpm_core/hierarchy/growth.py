@@ -126,19 +126,13 @@ class Growth:
 
     def _operating_point(self, node_ids: list[str]) -> tuple[float, Calibration | None]:
         """The threshold of these nodes together, and the calibration of their vote, if they have one."""
-        validation, votes = self._fitter.validation, self._settings.fusion == "vote" and len(node_ids) > 1
-        outcomes = validation.outcomes_together(
-            [self._fit_of(node_id) for node_id in node_ids], "vote" if votes else "max"
-        )
+        fusion = self._settings.fusion if len(node_ids) > 1 else "max"
+        matches = self._fitter.validation.fused_matches([self._fit_of(each) for each in node_ids], fusion)
         calibration = None
-        if votes:
-            calibration = Calibration.fit(
-                outcomes["score"], outcomes["hit"], self._fit_of(ROOT_ID).calibration
-            )
-            outcomes["score"] = calibration.probability(outcomes["score"])
-        if not outcomes["hit"].any():
-            return _UNVALIDATED_THRESHOLD, calibration
-        return validation.curve(outcomes).best_f1_score, calibration
+        if fusion == "vote":
+            calibration = Calibration.fit(matches.scores, matches.hits, self._fit_of(ROOT_ID).calibration)
+            matches = replace(matches, scores=calibration.probability(matches.scores))
+        return matches.curve.best_f1_score if matches.hits.any() else _UNVALIDATED_THRESHOLD, calibration
 
     def _fit_of(self, node_id: str) -> NodeFit:
         fit = self.tree.nodes[node_id].fit

@@ -36,9 +36,8 @@ def select_nodes(tree: Tree, validation: Validation, settings: Settings, monitor
     @cache
     def aps(node_ids: tuple[str, ...]) -> np.ndarray:
         monitor.check()
-        outcomes = validation.outcomes_together([fits[node_id] for node_id in node_ids], settings.fusion)
-        ranked = outcomes[np.argsort(-outcomes["score"], kind="stable")]
-        return resampled_aps(ranked["image"], ranked["hit"], validation.positives, counts)
+        matches = validation.fused_matches([fits[node_id] for node_id in node_ids], settings.fusion)
+        return resampled_aps(matches.images, matches.hits, validation.positives, counts)
 
     candidates = [tree.nodes[node_id] for node_id in fits if node_id != ROOT_ID]
     choose = {"prune": _prune, "greedy": _add_greedily}[settings.selection]

@@ -1,13 +1,15 @@
 """One class's view of a dataset: its boxes, its negative images and the share held out for validation."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Notice
+from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.digests import content_digest
@@ -50,7 +52,7 @@ class TrainingSet:
     @staticmethod
     def gather(
         records: Sequence[ImageRecord],
-        contents: dict[str, str],
+        contents: Mapping[str, str],
         class_name: str,
         settings: Settings,
         cache: PyramidCache,
@@ -73,8 +75,7 @@ class TrainingSet:
                 for label in positive_labels(r, class_name)
             ]
         )
-        scale_for = ScanScale.for_objects if settings.features == "hog" else ScanScale.for_pretrained
-        scale = like.scale if like else scale_for(sizes[:, 0], sizes[:, 1])
+        scale = like.scale if like else cache.backbone.scan_scale(sizes[:, 0], sizes[:, 1])
         held_out = set(like.validation_images) if like else _held_out(records, contents, class_name, settings)
         samples: list[Sample] = []
         images, positives = [], []
@@ -168,7 +169,7 @@ def require_boxes(records: Sequence[ImageRecord], class_name: str) -> None:
 
 
 def _within_limits(
-    records: Sequence[ImageRecord], contents: dict[str, str], class_name: str, seed: int
+    records: Sequence[ImageRecord], contents: Mapping[str, str], class_name: str, seed: int
 ) -> list[ImageRecord]:
     """All the images, or from a very large dataset a draw of them."""
     boxes = others = 0
@@ -187,7 +188,7 @@ def _lot(seed: object, content: str) -> bytes:
 
 
 def _held_out(
-    records: Sequence[ImageRecord], contents: dict[str, str], class_name: str, settings: Settings
+    records: Sequence[ImageRecord], contents: Mapping[str, str], class_name: str, settings: Settings
 ) -> set[str]:
     """Digests of the validation images: equal shares of those with the class and those without."""
     labelled = [record for record in records if record.labelled]
@@ -203,3 +204,22 @@ def _held_out(
         count = min(round(settings.validation_share * len(group)), _MOST_VALIDATION_IMAGES)
         drawn.update(sorted(group, key=lambda content: _lot(settings.seed, content))[:count])
     return drawn
+
+
+def compute_features(data: TrainingSet, contents: Mapping[str, str], monitor: Monitor) -> set[str]:
+    """Fill the cache. Returns the names of the images that turned out to be damaged."""
+
+    def compute(image: TrainingImage) -> str | None:
+        try:
+            image.scene.pyramid()
+        except HdpmError as error:
+            # Only a file that is as the run found it is damaged for good. One that has gone may come back.
+            if content_digest(image.record) != contents[image.record.name]:
+                raise
+            monitor.report(Notice(f"{error} Training goes on without it."))
+            return image.record.name
+        return None
+
+    # If the cache cannot hold all, it must hold the images that every round and every node comes back to.
+    images = sorted(data.images, key=lambda image: (image.truth.positives == 0, not image.held_out))
+    return {name for name in monitor.map(compute, images, "Computing features") if name is not None}

@@ -12,8 +12,9 @@ from scipy.io import loadmat
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.detector.model import Model
+from hdpm_core.detector.sliding_window import SlidingWindowModel
 from hdpm_core.dpm.model import Component, Dpm
-from hdpm_core.features.backbones import channel_count
+from hdpm_core.features.hog import Hog
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.class_model import ClassModel, NodeModel
 from hdpm_core.hierarchy.tree import ROOT_ID
@@ -35,23 +36,13 @@ def read_mat_model(path: Path) -> Model:
     ):
         raise HdpmError(f"The components of {path} are not mirrored pairs, which HDPM needs.")
     dpm = Dpm(tuple(_component(model, rules, first) for first in range(0, len(rules), 2)))
-    dpm.check(channel_count(None))
+    dpm.check(Hog.channels)
     # An extra octave, of cells half as wide, has the geometry of an image twice as large.
     scale = ScanScale(2.0 if model.features.extra_octave else 1.0)
     nodes, threshold = (NodeModel(ROOT_ID, dpm, None),), float(model.thresh)
-    return Model(
-        (
-            ClassModel(
-                str(getattr(model, "class")),
-                nodes,
-                scale,
-                _LEVELS_PER_OCTAVE,
-                NMS_THRESHOLD,
-                threshold,
-                threshold,
-            ),
-        ),
-    )
+    name = str(getattr(model, "class"))
+    entry = ClassModel(name, nodes, scale, _LEVELS_PER_OCTAVE, NMS_THRESHOLD, threshold, threshold)
+    return SlidingWindowModel((entry,), Hog())
 
 
 def _component(model: Any, rules: np.ndarray, first: int) -> Component:

@@ -10,6 +10,8 @@ import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.dpm.model import Component, Dpm
+from hdpm_core.features.hog import Hog
+from hdpm_core.features.pyramid import Backbone
 from hdpm_core.features.weights import WEIGHTS_DIGEST, WEIGHTS_NAME
 from hdpm_core.features.whitening import PcaWhitening
 from hdpm_core.head.box_head import BoxHead
@@ -53,23 +55,23 @@ def box_head_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels
     return box_head
 
 
-def projection_to_archive(projection: PcaWhitening | None) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def backbone_to_archive(backbone: Backbone) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Entries for a header, and arrays."""
-    if projection is None:
-        return {"features": "hog"}, {}
-    header = {"features": "dinov2", "weights": {"name": WEIGHTS_NAME, "sha256": WEIGHTS_DIGEST}}
-    return header, {f"projection/{name}": getattr(projection, name) for name in _WHITENING_FIELDS}
+    if (whitening := getattr(backbone, "whitening", None)) is None:
+        return {"features": backbone.name}, {}
+    header = {"features": backbone.name, "weights": {"name": WEIGHTS_NAME, "sha256": WEIGHTS_DIGEST}}
+    return header, {f"projection/{name}": getattr(whitening, name) for name in _WHITENING_FIELDS}
 
 
-def projection_from_archive(
-    path: Path, header: dict[str, Any], arrays: Mapping[str, np.ndarray]
-) -> PcaWhitening | None:
+def backbone_from_archive(path: Path, header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Backbone:
     if header["features"] == "hog":
-        return None
+        return Hog()
     if header["features"] != "dinov2":
         raise HdpmError(f"{path} needs the features {header['features']!r}. Update HDPM to open it.")
     if header["weights"]["sha256"] != WEIGHTS_DIGEST:
         raise HdpmError(
             f"{path} needs other weights of {header['weights']['name']!r}. Update HDPM to open it."
         )
-    return PcaWhitening(**{name: arrays[f"projection/{name}"] for name in _WHITENING_FIELDS})
+    from hdpm_core.features.dinov2 import Dinov2  # it loads Numba and OpenCV
+
+    return Dinov2(PcaWhitening(**{name: arrays[f"projection/{name}"] for name in _WHITENING_FIELDS}))

@@ -12,17 +12,17 @@ import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.detector.model import Model
-from hdpm_core.features.backbones import channel_count
+from hdpm_core.detector.sliding_window import SlidingWindowModel
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.hierarchy.class_model import ClassModel, NodeModel
 from hdpm_core.io.archive import check_format, explaining, finite_numbers, read_archive, write_archive
 from hdpm_core.io.model_arrays import (
+    backbone_from_archive,
+    backbone_to_archive,
     box_head_from_arrays,
     box_head_to_arrays,
     dpm_from_arrays,
     dpm_to_arrays,
-    projection_from_archive,
-    projection_to_archive,
 )
 from hdpm_core.metrics.calibration import Calibration
 
@@ -33,8 +33,9 @@ _MOST_COMPONENTS = 500
 
 
 def save_model(model: Model, path: Path | str) -> None:
+    assert isinstance(model, SlidingWindowModel)
     classes = []
-    features, arrays = projection_to_archive(model.projection)
+    features, arrays = backbone_to_archive(model.backbone)
     for class_index, entry in enumerate(model.classes):
         nodes = []
         arrays |= box_head_to_arrays(entry.box_head, f"{class_index}/0")
@@ -71,14 +72,14 @@ def load_model(path: Path | str) -> Model:
             return _load_mat(path)
         header, arrays = read_archive(path)
         check_format(path, header, _FORMAT, _VERSION)
-        projection = projection_from_archive(path, header, arrays)
-        channels = channel_count(projection)
+        backbone = backbone_from_archive(path, header, arrays)
         classes = tuple(
-            _class_model(entry, arrays, index, channels) for index, entry in enumerate(header["classes"])
+            _class_model(entry, arrays, index, backbone.channels)
+            for index, entry in enumerate(header["classes"])
         )
         if not classes or not all(entry.nodes for entry in classes):
             raise ValueError("it holds no detector")
-        return Model(classes, projection)
+        return SlidingWindowModel(classes, backbone)
 
 
 def _load_mat(path: Path) -> Model:

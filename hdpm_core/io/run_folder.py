@@ -1,6 +1,7 @@
 """The run folder: `run.json`, the model, and a folder with each class's tree."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -8,17 +9,17 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
 from hdpm_core.base.settings import Settings
 from hdpm_core.detector.model import Model
-from hdpm_core.features.backbones import channel_count
-from hdpm_core.features.whitening import PcaWhitening
+from hdpm_core.features.hog import Hog
+from hdpm_core.features.pyramid import Backbone
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.io.archive import check_format, explaining, read_archive, write_archive
 from hdpm_core.io.migrations import stored_settings
-from hdpm_core.io.model_arrays import projection_from_archive, projection_to_archive
+from hdpm_core.io.model_arrays import backbone_from_archive, backbone_to_archive
 from hdpm_core.io.model_file import RUN_MODEL, load_model
 from hdpm_core.io.tree_files import TREE_FILE, read_tree
 
 RUN_FILE = "run.json"
-PROJECTION_FILE = "projection.zip"
+BACKBONE_FILE = "projection.zip"
 _FORMAT, _VERSION = "HDPM run", 4
 
 
@@ -59,36 +60,38 @@ def class_folder(folder: Path, index: int) -> Path:
 
 def load_run(folder: Path | str) -> Run:
     folder = Path(folder)
-    header, projection = read_header(folder), read_projection(folder)
-    if header.settings.features != "hog" and projection is None and class_folder(folder, 0).exists():
-        raise HdpmError(f"Cannot open the run in {folder}: its {PROJECTION_FILE} is missing.")
-    stored = {name: read_class_tree(folder, header, name, projection) for name in header.class_names}
-    trees = {name: tree for name, tree in stored.items() if tree is not None}
+    header = read_header(folder)
+    trees = read_trees(folder, header, header.class_names)
     model = load_model(folder) if header.finished_classes or (folder / RUN_MODEL).exists() else None
     return Run(folder, header.dataset_path, header.settings, trees, model, not header.classes_left, header)
 
 
-def read_class_tree(
-    folder: Path, header: RunHeader, name: str, projection: PcaWhitening | None
-) -> Tree | None:
-    """None for a class that the run lacks, has skipped or has not begun."""
-    if name not in header.class_names or name in header.skipped:
-        return None
-    index = header.class_names.index(name)
-    if index >= header.finished_classes and not (class_folder(folder, index) / TREE_FILE).exists():
-        return None
-    return read_tree(class_folder(folder, index), header.dataset_path, channel_count(projection))
+def read_trees(folder: Path, header: RunHeader, names: Sequence[str]) -> dict[str, Tree]:
+    """Of those classes among `names` that the run has begun and not skipped."""
+    begun = {
+        name: class_folder(folder, index)
+        for index, name in enumerate(header.class_names)
+        if name in names
+        and name not in header.skipped
+        and (index < header.finished_classes or (class_folder(folder, index) / TREE_FILE).exists())
+    }
+    backbone = read_backbone(folder)
+    if begun and backbone.name != header.settings.features:
+        raise HdpmError(f"Cannot open the run in {folder}: its {BACKBONE_FILE} is missing.")
+    return {name: read_tree(own, header.dataset_path, backbone.channels) for name, own in begun.items()}
 
 
-def read_projection(folder: Path) -> PcaWhitening | None:
-    """None for a run on HOG, and for one that has only just begun."""
-    path = folder / PROJECTION_FILE
+def read_backbone(folder: Path) -> Backbone:
+    """That of a run's sliding-window nodes. Only a pretrained one has a file."""
+    path = folder / BACKBONE_FILE
     with explaining(path, "run file"):
-        return projection_from_archive(path, *read_archive(path)) if path.exists() else None
+        return backbone_from_archive(path, *read_archive(path)) if path.exists() else Hog()
 
 
-def write_projection(folder: Path, projection: PcaWhitening) -> None:
-    write_archive(folder / PROJECTION_FILE, *projection_to_archive(projection))
+def write_backbone(folder: Path, backbone: Backbone) -> None:
+    header, arrays = backbone_to_archive(backbone)
+    if arrays:
+        write_archive(folder / BACKBONE_FILE, header, arrays)
 
 
 def read_header(folder: Path) -> RunHeader:

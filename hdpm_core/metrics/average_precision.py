@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdpm_core.metrics.matching import IGNORED, GroundTruth, match
+from hdpm_core.ops.detections import Detections
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,15 +70,13 @@ class Matches:
     positives: np.ndarray  # (images,) boxes to find in each
 
     @staticmethod
-    def of(detections: Sequence[tuple[np.ndarray, np.ndarray]], truths: Sequence[GroundTruth]) -> "Matches":
-        """From each image's (boxes (m, 4), scores (m,)) in any order, and its truth."""
+    def of(detections: Sequence[Detections], truths: Sequence[GroundTruth]) -> "Matches":
+        """From each image's detections of the class, in any order, and its ground truth."""
         rows = [np.empty((0, 7))]
-        for image, ((boxes, scores), truth) in enumerate(zip(detections, truths, strict=True)):
-            scores = np.asarray(scores, dtype=float)
-            order = np.argsort(-scores, kind="stable")
-            boxes = np.asarray(boxes, dtype=float).reshape(-1, 4)[order]
-            targets = match(boxes, truth)
-            own = np.column_stack([np.full(len(order), image), scores[order], targets, boxes])
+        for image, (found, truth) in enumerate(zip(detections, truths, strict=True)):
+            found = found.best_first()
+            targets = match(found.xyxy, truth)
+            own = np.column_stack([np.full(len(found), image), found.confidence, targets, found.xyxy])
             rows.append(own[targets != IGNORED])
         table = np.concatenate(rows)
         table = table[np.argsort(-table[:, 1], kind="stable")]
@@ -91,10 +90,3 @@ class Matches:
     @property
     def curve(self) -> PrecisionRecall:
         return PrecisionRecall.of(self.scores, self.hits, int(self.positives.sum()))
-
-
-def evaluate_detections(
-    detections: Sequence[tuple[np.ndarray, np.ndarray]], truths: Sequence[GroundTruth]
-) -> PrecisionRecall:
-    """The curve of one class; see `Matches.of`."""
-    return Matches.of(detections, truths).curve

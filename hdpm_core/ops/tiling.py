@@ -4,6 +4,8 @@ import math
 from itertools import pairwise, product
 from typing import NamedTuple
 
+import numpy as np
+
 from hdpm_core.data.boxes import Box
 
 MOST_PIXELS = 16e6  # bounds the memory of one pyramid
@@ -22,10 +24,11 @@ class ImageTile(NamedTuple):
     shortest: float = 0.0
     longest: float = math.inf
 
-    def answers_for(self, box: Box) -> bool:
-        x, y, core = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2, self.core
-        inside = core.x0 <= x < core.x1 and core.y0 <= y < core.y1
-        return inside and self.shortest <= max(box.width, box.height) <= self.longest
+    def answers_for(self, boxes: np.ndarray) -> np.ndarray:
+        """A mask (n,) of the boxes (n, 4)."""
+        centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+        inside = ((centres >= self.core[:2]) & (centres < self.core[2:])).all(axis=1)
+        return inside & (self.shortest <= sides) & (sides <= self.longest)
 
 
 def tiles(width: int, height: int, scale: float, most_pixels: float = MOST_PIXELS) -> list[ImageTile]:

@@ -1,5 +1,7 @@
 """Two pictures of what each component of a node looks for."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 
@@ -13,13 +15,13 @@ from hdpm_core.dpm.packing import pack
 from hdpm_core.dpm.training.ablation import SampleStatus
 from hdpm_core.dpm.training.examples import as_weights, window_examples
 from hdpm_core.dpm.training.latent import FITTED_IOU, best_windows
-from hdpm_core.features.backbones import backbone_for
+from hdpm_core.features.backbones import features_ready
 from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.hog import Hog
 from hdpm_core.features.pyramid import Backbone
 from hdpm_core.features.store import Store
-from hdpm_core.features.weights import weights_ready
-from hdpm_core.features.whitening import PcaWhitening
 from hdpm_core.hierarchy.tree import NodeFit, Sample, Tree
+from hdpm_core.io.run_folder import read_backbone
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -28,19 +30,20 @@ _OUTLINE = 110
 _DIMMEST = 0.12
 
 
-def filter_pictures(
-    tree: Tree, fit: NodeFit, projection: PcaWhitening | None, monitor: Monitor
-) -> list[Pair]:
-    """With HOG, the strokes of the root and of the parts.
+def filter_pictures(tree: Tree, fit: NodeFit, run_folder: Path | None, monitor: Monitor) -> list[Pair]:
+    """The one way by which pictures, reports and the window get at a node's filters.
+
+    With HOG, the strokes of the root and of the parts.
 
     Pretrained channels cannot be drawn, so there it is the component's best example, as it is and lit by what
     each cell adds to its score. That needs the image and the network: without them there is no picture.
     """
-    if projection is None:
+    backbone = read_backbone(run_folder) if run_folder else Hog()
+    if isinstance(backbone, Hog):
         return [_strokes(component) for component in fit.dpm.components]
-    if not weights_ready():
+    if not features_ready(backbone.name):
         return []
-    backbone, store = backbone_for(projection), Store(cache_limit())
+    store = Store(cache_limit())
     kept = fit.sample_log[fit.sample_log["fate"] != SampleStatus.ABLATED]
 
     def draw(index: int) -> Pair | None:

@@ -94,7 +94,7 @@ def _validation_ap(
             root = root or dpm
             fits.append(replace(node.fit, detections=retrainer.scan(dpm, unseen)))
     validation = Validation(unseen, data.nms_threshold)
-    return validation.curve(validation.outcomes_together(fits, run.settings.fusion)).ap
+    return validation.fused_matches(fits, run.settings.fusion).curve.ap
 
 
 def _as_trained(records: Sequence[ImageRecord], tree: Tree, judged: set[str]) -> list[ImageRecord]:

@@ -17,17 +17,17 @@ from hdpm_core.dpm.training.latent import FITTED_IOU, best_windows
 from hdpm_core.dpm.training.recipe import follow_root
 from hdpm_core.dpm.training.scenes import Positive, Scene
 from hdpm_core.dpm.training.trainer import DpmJob, OnRound
-from hdpm_core.features.backbones import backbone_for
+from hdpm_core.features.backbones import prepare_features
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.store import Store
 from hdpm_core.head.box_head import BoxHead
 from hdpm_core.head.training import train_with_box_head
 from hdpm_core.hierarchy.node_config import dpm_settings
 from hdpm_core.hierarchy.training_set import TrainingImage, TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node
 from hdpm_core.hierarchy.validation import Validation
-from hdpm_core.io.run_folder import Run, read_projection
-from hdpm_core.training.run_features import require_weights
+from hdpm_core.io.run_folder import Run, read_backbone
 
 _ROUNDS = (1, 2)  # with the best samples, then with all
 _LAST_ROUND_IMAGES = 300
@@ -42,10 +42,9 @@ class Retrainer:
         self.tree, self.settings, self.monitor = tree, settings, monitor
         self.box_head: BoxHead | None = None  # of the root that was trained last
         self.contents = content_digests(records, monitor)
-        if (projection := read_projection(run.folder)) is not None:
-            require_weights(monitor)
-        self._backbone = backbone_for(projection)
-        cache = PyramidCache(self._backbone, cache_limit())
+        prepare_features(settings.features, monitor, verify=True)
+        self._backbone = read_backbone(run.folder)
+        cache = PyramidCache(self._backbone, Store(cache_limit()))
         while True:  # again, without them, if some images turn out to be damaged
             records = [record for record in records if record.name in self.contents]
             self.data = TrainingSet.gather(records, self.contents, class_name, settings, cache, tree)

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,26 +10,26 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.events import Event
-from hdpm_core.detector.model import Model
-from hdpm_core.features.whitening import PcaWhitening
-from hdpm_core.hierarchy.class_model import ClassModel
+from hdpm_core.base.events import Event, Notice
+from hdpm_core.base.monitor import Monitor
 from hdpm_core.hierarchy.events import NodeDone, SelectionMade, SplitMade, TreeStarted
+from hdpm_core.hierarchy.tree import ROOT_ID, NodeFit
 from hdpm_core.io.model_file import RUN_MODEL, load_model, save_model
 from hdpm_core.io.run_folder import (
-    PROJECTION_FILE,
+    BACKBONE_FILE,
     RUN_FILE,
     RunHeader,
     class_folder,
     is_run,
-    read_class_tree,
+    read_backbone,
     read_header,
-    read_projection,
+    read_trees,
+    write_backbone,
     write_header,
-    write_projection,
 )
 from hdpm_core.io.tree_files import write_fit, write_tree
 from hdpm_core.training.leases import revoke_leases
+from hdpm_core.training.state import Checkpoint, FitState
 
 _LOCK_FILE = ".lock"
 _BEING_CLEARED = ""  # in place of the data's digest, while an earlier run is removed
@@ -86,7 +86,7 @@ def _clear(folder: Path, header: RunHeader) -> None:
         if b"HDPM run" not in (folder / RUN_FILE).read_bytes():
             raise HdpmError(f"{folder / RUN_FILE} is not from an HDPM run. Choose a new or empty folder.")
         write_header(folder, replace(header, data_digest=_BEING_CLEARED))
-        for name in (RUN_MODEL, PROJECTION_FILE):
+        for name in (RUN_MODEL, BACKBONE_FILE):
             (folder / name).unlink(missing_ok=True)
         for path in folder.iterdir():
             if re.fullmatch(r"class-[0-9]+", path.name):
@@ -96,47 +96,63 @@ def _clear(folder: Path, header: RunHeader) -> None:
 
 
 class Recorder:
-    """What the classes of a run share. They are finished in order."""
+    """Writes what a fit reports to its run folder."""
 
     def __init__(self, folder: Path, header: RunHeader) -> None:
         self.folder, self.header = folder, header
-        self.projection = read_projection(folder)
-        saved = load_model(folder).classes if header.finished_classes else ()
-        self._finished = tuple(model for model in saved if model.name not in header.classes_left)
+        self._fits: set[NodeFit | None] = set()  # that are on disk
+        self._state = FitState()
 
-    def keep_projection(self, projection: PcaWhitening) -> None:
-        write_projection(self.folder, projection)
-        self.projection = projection
-
-    def save_model(self, current: ClassModel) -> None:
-        save_model(Model((*self._finished, current), self.projection), self.folder / RUN_MODEL)
-
-    def finish_class(self, final: ClassModel) -> None:
-        self.save_model(final)
-        self._finished += (final,)
-        self._update(replace(self.header, finished_classes=self.header.class_names.index(final.name) + 1))
-
-    def skip_class(self, name: str, reason: str) -> None:
-        self._update(replace(self.header, skipped=self.header.skipped | {name: reason}))
-
-    def _update(self, header: RunHeader) -> None:
-        write_header(self.folder, header)
-        self.header = header
-
-
-class ClassRecorder:
-    """One class's own folder in a run, which a worker on another machine may write as well."""
-
-    def __init__(self, run: Path, header: RunHeader, name: str, projection: PcaWhitening | None) -> None:
-        self.header, self.name, self.projection = header, name, projection
-        self._folder = class_folder(run, header.class_names.index(name))
-        self.earlier_tree = tree = read_class_tree(run, header, name, projection)
-        self._written = {node.fit for node in tree.nodes.values()} if tree else set()
+    def resume_state(self, names: Sequence[str]) -> FitState:
+        """Where a fit of these classes stands. Of the finished ones, it needs no trees."""
+        header = self.header
+        trees = read_trees(self.folder, header, [name for name in names if name in header.classes_left])
+        self._fits.update(node.fit for tree in trees.values() for node in tree.nodes.values())
+        done = header.class_names[: header.finished_classes]
+        finished = tuple(name for name in done if name in names and name not in header.skipped)
+        skipped = {name: reason for name, reason in header.skipped.items() if name in names}
+        model = load_model(self.folder) if finished else None
+        self._state = FitState(model, trees, finished, skipped, read_backbone(self.folder))
+        return self._state
 
     def record(self, event: Event) -> None:
+        if not isinstance(event, Checkpoint):
+            return self.record_tree(event)
+        earlier, state = self._state, event.state
+        if state.backbone and state.backbone != earlier.backbone:
+            write_backbone(self.folder, state.backbone)
+        if state.model and state.model is not earlier.model:
+            save_model(state.model, self.folder / RUN_MODEL)
+        count = max((self.header.class_names.index(name) + 1 for name in state.finished), default=0)
+        if (
+            header := replace(self.header, finished_classes=count, skipped=dict(state.skipped))
+        ) != self.header:
+            write_header(self.folder, header)
+        self.header, self._state = header, state
+
+    def record_tree(self, event: Event) -> None:
+        """Only to the class's own folder, which a worker on another machine may write as well."""
         if isinstance(event, TreeStarted | NodeDone | SplitMade | SelectionMade):
+            folder = class_folder(self.folder, self.header.class_names.index(event.tree.class_name))
             for node in event.tree.nodes.values():
-                if node.fit is not None and node.fit not in self._written:
-                    write_fit(self._folder, node.id, node.fit)
-                    self._written.add(node.fit)
-            write_tree(self._folder, event.tree, self.header.dataset_path)
+                if node.fit and node.fit not in self._fits:
+                    write_fit(folder, node.id, node.fit)
+                    self._fits.add(node.fit)
+            write_tree(folder, event.tree, self.header.dataset_path)
+
+
+def parent_state(header: RunHeader, resume: FitState, names: Sequence[str], monitor: Monitor) -> FitState:
+    """The warm start that the run's parent gives to those of these classes that have no root yet."""
+    if (parent := header.parent) is None:
+        return FitState()
+    names = [name for name in names if not (name in resume.trees and resume.trees[name].nodes[ROOT_ID].fit)]
+    earlier = read_header(parent) if is_run(parent) else None
+    stored, trees = read_trees(parent, earlier, names) if earlier else {}, {}
+    for name in names:
+        if earlier is None or name not in stored or stored[name].nodes[ROOT_ID].fit is None:
+            monitor.report(Notice(f"Training {name} afresh: {parent} holds no model of it."))
+        elif earlier.settings != header.settings:
+            monitor.report(Notice(f"Training {name} afresh: {parent} has other settings."))
+        else:
+            trees[name] = stored[name]
+    return FitState(trees=trees, backbone=read_backbone(parent), origin=str(parent))

@@ -1,8 +1,8 @@
-"""Spreads the classes of a run over a Dask cluster with shared storage, one task to a class."""
+"""Spreads the classes of a run over a Dask cluster with shared storage. The strategy groups them."""
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.hierarchy.class_model import ClassModel
+from hdpm_core.base.wording import some
+from hdpm_core.detector.model import Model
 from hdpm_core.io.model_file import load_model
 from hdpm_core.io.run_folder import RunHeader
 from hdpm_core.training.cluster_worker import Order, model_path, program_digest, train_on_worker
 from hdpm_core.training.leases import grant_lease, revoke_leases
-from hdpm_core.training.sliding_window import Untrainable
+from hdpm_core.training.state import ClassGroup, TrainingData, Untrainable
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -49,44 +49,46 @@ def spread(
     client: "Client",
     run: Path,
     header: RunHeader,
-    records: list[ImageRecord],
-    contents: dict[str, str],
+    data: TrainingData,
     monitor: Monitor,
-) -> Iterator[Callable[[str], ClassModel]]:
-    """Start every class that is left, and give a function that waits for one's model."""
+    groups: Sequence[ClassGroup],
+) -> Iterator[Callable[[ClassGroup], Model]]:
+    """Start a task for each group of classes, and give a function that waits for one's model."""
     lease = grant_lease(run)
     try:
-        yield _Tasks(client, Order(lease, header, records, contents), monitor).model_of
+        yield _Tasks(client, Order(lease, header, data), groups, monitor).model_of
     finally:
         revoke_leases(run)
 
 
 class _Tasks:
-    def __init__(self, client: "Client", order: Order, monitor: Monitor) -> None:
+    def __init__(
+        self, client: "Client", order: Order, groups: Sequence[ClassGroup], monitor: Monitor
+    ) -> None:
         self._order, self._monitor = order, monitor
         self._news: deque[dict[str, Any]] = deque()
-        self._shares = dict.fromkeys(order.header.classes_left, 0.0)
+        self._shares = {name: 0.0 for group in groups for name in group}
         topic, program = order.lease.name, program_digest()
         client.subscribe_topic(topic, lambda timed: self._news.append(timed[1]))
         if not client.nthreads():
             monitor.report(Notice("The cluster has no worker yet. Training starts when one joins."))
         # A task, unlike scattered data, outlives the workers that hold its result.
         packed = client.submit(bytes, order.packed(), key=f"hdpm-order{topic}")
-        self._futures: dict[str, Future] = {
-            name: client.submit(
-                train_on_worker, program, packed, name, key=f"hdpm-class{topic}-{place}", priority=-place
+        self._futures: dict[ClassGroup, Future] = {
+            group: client.submit(
+                train_on_worker, program, packed, group, key=f"hdpm-class{topic}-{place}", priority=-place
             )
-            for place, name in enumerate(self._shares)
+            for place, group in enumerate(groups)
         }
 
-    def model_of(self, name: str) -> ClassModel:
-        while not self._futures[name].done():
+    def model_of(self, group: ClassGroup) -> Model:
+        while not self._futures[group].done():
             self._monitor.check()
             time.sleep(_SECONDS_BETWEEN_LOOKS)
             self._pass_on_news()
-        self._conclude(name)
-        del self._futures[name]
-        return load_model(model_path(self._order.lease.parent, self._order.header, name)).classes[0]
+        self._conclude(group)
+        del self._futures[group]
+        return load_model(model_path(self._order.lease.parent, self._order.header, group))
 
     def _pass_on_news(self) -> None:
         while self._news:
@@ -95,26 +97,27 @@ class _Tasks:
                 self._monitor.report(Notice(news["notice"]))
             else:
                 self._shares[news["class"]] = news["done"]
-        for name, future in self._futures.items():
+        for group, future in self._futures.items():
             if future.done():
-                self._shares[name] = 1.0
+                self._shares |= dict.fromkeys(group, 1.0)
                 if future.status != "finished":
                     with suppress(Untrainable):  # that waits its turn, but other failures end the run now
-                        self._conclude(name)
+                        self._conclude(group)
         share = sum(self._shares.values()) / len(self._shares)
         self._monitor.report(Progress("Training on the cluster", int(share * _STEPS), _STEPS))
 
-    def _conclude(self, name: str) -> None:
-        """Raises whatever ended the class's task."""
+    def _conclude(self, group: ClassGroup) -> None:
+        """Raises whatever ended the group's task."""
         from distributed import KilledWorker
 
-        future = self._futures[name]
+        future = self._futures[group]
         try:
             if future.status in ("error", "cancelled"):
                 future.result()
         except KilledWorker as error:
             raise HdpmError(
-                f"Workers keep dying as they train {name!r}, perhaps for want of memory. {_KEPT}"
+                f"Workers keep dying as they train {some([repr(name) for name in group])}, "
+                f"perhaps for want of memory. {_KEPT}"
             ) from error
         except CancelledError as error:
             raise HdpmError(f"The scheduler has gone, or has dropped the work. {_KEPT}") from error

@@ -1,23 +1,24 @@
-"""One class's training on a worker of a Dask cluster. Its nodes go straight to the shared run folder."""
+"""Training some classes on a worker of a Dask cluster. Its nodes go straight to the shared run folder."""
 
 import hashlib
 import pickle
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.detector.model import Model
+from hdpm_core.base.wording import some
+from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.events import TreeEvent
 from hdpm_core.io.model_file import RUN_MODEL, save_model
-from hdpm_core.io.run_folder import RunHeader, class_folder, read_projection
-from hdpm_core.training.checkpoints import ClassRecorder
+from hdpm_core.io.run_folder import RunHeader, class_folder
+from hdpm_core.training.checkpoints import Recorder, parent_state
+from hdpm_core.training.fit import fit
 from hdpm_core.training.leases import LeaseRevoked, holding_class
-from hdpm_core.training.run_features import require_weights
-from hdpm_core.training.sliding_window import train_class
+from hdpm_core.training.state import ClassGroup, TrainingData
 
 _IMAGES_LOOKED_FOR = 1000
 
@@ -28,8 +29,7 @@ class Order:
 
     lease: Path
     header: RunHeader
-    records: list[ImageRecord]
-    contents: dict[str, str]
+    data: TrainingData
 
     def packed(self) -> bytes:
         """Dask would pickle it too, but first search every label for tasks. It is never stored."""
@@ -42,12 +42,12 @@ def program_digest() -> str:
     return hashlib.sha256("".join(path.read_text("utf-8") for path in sources).encode()).hexdigest()
 
 
-def model_path(run: Path, header: RunHeader, name: str) -> Path:
-    """Where a worker leaves the finished class."""
-    return class_folder(run, header.class_names.index(name)) / RUN_MODEL
+def model_path(run: Path, header: RunHeader, group: ClassGroup) -> Path:
+    """Where a worker leaves a group's finished model."""
+    return class_folder(run, header.class_names.index(group[0])) / RUN_MODEL
 
 
-def train_on_worker(program: str, packed_order: bytes, name: str) -> None:
+def train_on_worker(program: str, packed_order: bytes, group: ClassGroup) -> None:
     """Safe to run again, when it goes on from the last finished node."""
     from distributed import get_worker
 
@@ -58,27 +58,33 @@ def train_on_worker(program: str, packed_order: bytes, name: str) -> None:
     run, header = order.lease.parent, order.header
     _require_shared_files(order, worker.name)
 
+    recorder = Recorder(run, header)
+
     def pass_on(event: Event) -> None:
+        recorder.record_tree(event)
         if isinstance(event, Notice):
             worker.log_event(order.lease.name, {"notice": event.message})
         elif isinstance(event, TreeEvent):
-            worker.log_event(order.lease.name, {"class": name, "done": float(event.done)})
+            worker.log_event(order.lease.name, {"class": event.tree.class_name, "done": float(event.done)})
 
-    with holding_class(order.lease, header.class_names.index(name)):
-        if model_path(run, header, name).exists():
+    with holding_class(order.lease, header.class_names.index(group[0])):
+        if model_path(run, header, group).exists():
             return
-        pass_on(Notice(f"Training {name} on the worker {worker.name}."))
-        monitor = Monitor(pass_on, LeaseRevoked(order.lease))
-        if (projection := read_projection(run)) is not None:
-            require_weights(monitor)
-        recorder = ClassRecorder(run, header, name, projection)
-        model = train_class(recorder, order.records, order.contents, monitor)
-        save_model(Model((model,), projection), model_path(run, header, name))
+        pass_on(Notice(f"Training {some(group)} on the worker {worker.name}."))
+        monitor, resume = Monitor(pass_on, LeaseRevoked(order.lease)), recorder.resume_state(group)
+        data, parent = replace(order.data, class_names=group), parent_state(header, resume, group, monitor)
+        model = fit(
+            data, header.settings, monitor, store=Store(cache_limit()), resume=resume, warm_start=parent
+        ).model
+        assert model is not None
+        save_model(model, model_path(run, header, group))
 
 
 def _require_shared_files(order: Order, worker: str) -> None:
     """Or training would take the images for damaged, and go on without them."""
-    images = [record.path for record in order.records[:: len(order.records) // _IMAGES_LOOKED_FOR + 1]]
+    images = [
+        record.path for record in order.data.records[:: len(order.data.records) // _IMAGES_LOOKED_FOR + 1]
+    ]
     for path in (order.lease, *images):
         if not path.exists():
             raise HdpmError(

@@ -1,23 +1,28 @@
-"""The one training path, for the window, the command line and scripts alike."""
+"""A run: `fit` with checkpoints in a folder. The window, the command line and scripts all train so."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.events import Notice
+from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.kernels import on_first_compilation
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.data.digests import content_digests, data_digest
-from hdpm_core.hierarchy.class_model import ClassModel
+from hdpm_core.data.digests import data_digest
+from hdpm_core.features.backbones import prepare_features
+from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.events import ClassSkipped
 from hdpm_core.io.run_folder import Run, RunHeader, is_run, load_run, read_header
-from hdpm_core.training.checkpoints import ClassRecorder, Recorder, recording
+from hdpm_core.training.checkpoints import parent_state, recording
 from hdpm_core.training.cluster import connected, spread
-from hdpm_core.training.run_features import require_weights, settle_projection
-from hdpm_core.training.sliding_window import Untrainable, train_class, why_too_few_boxes
+from hdpm_core.training.fit import fit
+from hdpm_core.training.sliding_window import why_too_few_boxes
+from hdpm_core.training.state import Checkpoint, TrainingData
 
 
 def train(
@@ -55,8 +60,8 @@ def train(
         raise HdpmError(next(iter(skipped.values())))
 
     resuming = is_run(out) and not overwrite
-    if settings.features != "hog" and not resuming:
-        require_weights(monitor)  # now, so that a failed download neither claims nor clears the folder
+    if not resuming:  # now, so that a failed download neither claims nor clears the folder
+        prepare_features(settings.features, monitor, verify=True)
 
     compiling = Notice(
         "Preparing the program for this processor. Up to 20 seconds, once for each kind of features."
@@ -65,47 +70,34 @@ def train(
         client = None if scheduler is None else stack.enter_context(connected(scheduler))
         for remark in dataset.edit_remarks(records):
             monitor.report(Notice(remark))
-        contents = content_digests(records, monitor)
-        records = [record for record in records if record.name in contents]
-        digest = data_digest(records, contents, names)
+        data = TrainingData.of(records, names, monitor)
+        digest = data_digest(data.records, data.digests, names)
         header = RunHeader(dataset.root, names, settings, digest, parent, skipped=skipped)
         recorder = stack.enter_context(recording(out, header, overwrite=overwrite))
         stack.enter_context(on_first_compilation(lambda: monitor.report(compiling)))
-        left = recorder.header.classes_left
+        header, left = recorder.header, recorder.header.classes_left
         if resuming:
             monitor.report(
                 Notice(f"Resuming the run in {out}." if left else f"The run in {out} is finished.")
             )
-        for name, reason in recorder.header.skipped.items():
-            monitor.report(_skipping(name, reason))
+        for name, reason in header.skipped.items():
+            monitor.report(ClassSkipped.of(name, reason))
 
-        def train_here(name: str) -> ClassModel:
-            own = ClassRecorder(out, recorder.header, name, recorder.projection)
-            return train_class(own, records, contents, monitor, recorder.save_model)
+        def record_then_report(event: Event) -> None:
+            recorder.record(event)
+            if not isinstance(event, Checkpoint):
+                monitor.report(event)
 
         if left:
-            settle_projection(records, contents, settings, recorder, monitor)
-            model_of = (
-                train_here
-                if client is None
-                else stack.enter_context(spread(client, out, recorder.header, records, contents, monitor))
+            resume = recorder.resume_state(names)
+            fit(
+                data,
+                settings,
+                replace(monitor, listener=record_then_report),
+                store=Store(cache_limit()),
+                resume=resume,
+                warm_start=parent_state(header, resume, () if client else left, monitor),
+                skip_untrainable=skip_untrainable,
+                spread=partial(spread, client, out, header, data, monitor) if client else None,
             )
-            _finish_classes(model_of, recorder, monitor, skip_untrainable=skip_untrainable)
     return load_run(out)
-
-
-def _finish_classes(
-    model_of: Callable[[str], ClassModel], recorder: Recorder, monitor: Monitor, *, skip_untrainable: bool
-) -> None:
-    for name in recorder.header.classes_left:
-        try:
-            recorder.finish_class(model_of(name))
-        except Untrainable as error:
-            if not skip_untrainable or len(recorder.header.skipped) + 1 == len(recorder.header.class_names):
-                raise
-            recorder.skip_class(name, str(error))
-            monitor.report(_skipping(name, str(error)))
-
-
-def _skipping(name: str, reason: str) -> ClassSkipped:
-    return ClassSkipped(f"{reason} The run goes on without it.", name, reason)

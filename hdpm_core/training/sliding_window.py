@@ -1,50 +1,82 @@
-"""One class's part of a run: its data, its features, and the tree that it starts from."""
+"""The papers' training strategy: a tree of sliding-window DPMs is grown for each class in turn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
-from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.digests import content_digest
-from hdpm_core.features.backbones import backbone_for
+from hdpm_core.detector.sliding_window import SlidingWindowModel
 from hdpm_core.features.cache import PyramidCache
-from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.hog import Hog
+from hdpm_core.features.pyramid import Backbone
 from hdpm_core.hierarchy.class_model import ClassModel
-from hdpm_core.hierarchy.events import NodeDone, TreeStarted
+from hdpm_core.hierarchy.events import ClassSkipped, NodeDone, TreeStarted
 from hdpm_core.hierarchy.growth import Growth, seedling
-from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingImage, TrainingSet, require_boxes
+from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingSet, compute_features, require_boxes
 from hdpm_core.hierarchy.tree import ROOT_ID, Tree
 from hdpm_core.hierarchy.warm_start import can_warm_start
-from hdpm_core.io.run_folder import is_run, read_class_tree, read_header, read_projection
-from hdpm_core.training.checkpoints import ClassRecorder
+from hdpm_core.training.pretrained_backbone import fit_backbone
+from hdpm_core.training.state import Checkpoint, FitJob, FitState, Untrainable
 
 
-class Untrainable(HdpmError):
-    """The fault lies with one class's boxes, so the other classes of a run can go on."""
+def fit_sliding_window(job: FitJob) -> FitState:
+    backbone, names = _backbone(job), job.data.class_names
+    state = replace(job.resume, backbone=backbone)
+    job.monitor.report(Checkpoint(state))
+    left = [name for name in names if name not in state.finished and name not in state.skipped]
+    earlier = state.model.classes if isinstance(state.model, SlidingWindowModel) else ()
+    done = [entry for entry in earlier if entry.name in state.finished]
+
+    def with_model(entry: ClassModel) -> FitState:
+        return replace(state, model=SlidingWindowModel((*done, entry), backbone))
+
+    with job.spread([(name,) for name in left]) if job.spread else nullcontext() as wait_for:
+        for name in left:
+            try:
+                if wait_for is None:
+                    entry = _grow(
+                        job, name, backbone, lambda root: job.monitor.report(Checkpoint(with_model(root)))
+                    )
+                else:
+                    model = wait_for((name,))
+                    assert isinstance(model, SlidingWindowModel)
+                    (entry,) = model.classes
+            except Untrainable as error:
+                if not job.skip_untrainable or len(state.skipped) + 1 == len(names):
+                    raise
+                state = replace(state, skipped={**state.skipped, name: str(error)})
+                job.monitor.report(Checkpoint(state))
+                job.monitor.report(ClassSkipped.of(name, str(error)))
+            else:
+                state = replace(with_model(entry), finished=(*state.finished, name))
+                done.append(entry)
+                job.monitor.report(Checkpoint(state))
+    return state
 
 
-def train_class(
-    recorder: ClassRecorder,
-    records: list[ImageRecord],
-    contents: dict[str, str],
-    monitor: Monitor,
-    on_root: Callable[[ClassModel], None] = lambda _: None,
-) -> ClassModel:
+def _backbone(job: FitJob) -> Backbone:
+    """Filters mean nothing under another whitening, so a fit keeps that of the one that it goes on from."""
+    for known in (job.resume.backbone, job.warm_start.backbone, Hog()):
+        if known is not None and known.name == job.settings.features:
+            return known
+    return fit_backbone(job.data, job.store, job.monitor)
+
+
+def _grow(job: FitJob, name: str, backbone: Backbone, on_root: Callable[[ClassModel], None]) -> ClassModel:
     """`on_root` is given a first model, to be used while the tree grows."""
+    records, contents, settings, monitor = job.data.records, job.data.digests, job.settings, job.monitor
 
-    def save_then_report(event: Event) -> None:
+    def report(event: Event) -> None:
         if isinstance(event, NodeDone) and event.node_id == ROOT_ID:
             on_root(growth.root_model())
-        recorder.record(event)
         monitor.report(event)
 
-    name, settings = recorder.name, recorder.header.settings
-    cache = PyramidCache(backbone_for(recorder.projection), cache_limit())
-    resumed = recorder.earlier_tree
+    cache = PyramidCache(backbone, job.store.next_job())
+    resumed = job.resume.trees.get(name)
     resumed = resumed if resumed and resumed.nodes[ROOT_ID].fit else None
-    earlier = None if resumed else _parent_tree(recorder, monitor)
+    earlier = None if resumed else job.warm_start.trees.get(name)
     while True:  # again, without them, if some images turn out to be damaged
         if reason := why_too_few_boxes(records, name):
             raise Untrainable(reason)
@@ -57,42 +89,27 @@ def train_class(
             continue
         _require_large_enough(name, data)
         # Before the features are computed, so that there is something to see.
-        save_then_report(TreeStarted(resumed or seedling(name, data), 0.0))
-        if not (broken := _compute_features(data, contents, monitor)):
+        report(TreeStarted(resumed or seedling(name, data), 0.0))
+        if not (broken := compute_features(data, contents, monitor)):
             break
         records = [record for record in records if record.name not in broken]
     for remark in _remarks(name, data, cache):
         monitor.report(Notice(remark))
 
     tree = _taken_up(resumed, data) if resumed else seedling(name, data)
-    growth = Growth(tree, data, settings, replace(monitor, listener=save_then_report))
+    growth = Growth(tree, data, settings, replace(monitor, listener=report))
     if earlier:
-        monitor.report(Notice(f"Starting from the tree in {recorder.header.parent}."))
+        monitor.report(Notice(f"Starting from the tree in {job.warm_start.origin}."))
         growth.start_from(earlier)
         on_root(growth.root_model())
     return growth.grow()
 
 
-def why_too_few_boxes(records: list[ImageRecord], name: str) -> str | None:
+def why_too_few_boxes(records: Sequence[ImageRecord], name: str) -> str | None:
     try:
         require_boxes(records, name)
     except HdpmError as error:
         return str(error)
-    return None
-
-
-def _parent_tree(recorder: ClassRecorder, monitor: Monitor) -> Tree | None:
-    if (parent := recorder.header.parent) is None:
-        return None
-    header = read_header(parent) if is_run(parent) else None
-    tree = read_class_tree(parent, header, recorder.name, read_projection(parent)) if header else None
-    if header is None or tree is None or tree.nodes[ROOT_ID].fit is None:
-        reason = "holds no model of it"
-    elif header.settings != recorder.header.settings:
-        reason = "has other settings"
-    else:
-        return tree
-    monitor.report(Notice(f"Training {recorder.name} afresh: {parent} {reason}."))
     return None
 
 
@@ -104,25 +121,6 @@ def _taken_up(tree: Tree, data: TrainingSet) -> Tree:
             f"Not the same images of {tree.class_name!r} can be read as when this run began. Start a new run."
         )
     return replace(tree, samples=data.samples)
-
-
-def _compute_features(data: TrainingSet, contents: dict[str, str], monitor: Monitor) -> set[str]:
-    """Fill the cache. Returns the names of the images that turned out to be damaged."""
-
-    def compute(image: TrainingImage) -> str | None:
-        try:
-            image.scene.pyramid()
-        except HdpmError as error:
-            # Only a file that is as the run found it is damaged for good. One that has gone may come back.
-            if content_digest(image.record) != contents[image.record.name]:
-                raise
-            monitor.report(Notice(f"{error} Training goes on without it."))
-            return image.record.name
-        return None
-
-    # If the cache cannot hold all, it must hold the images that every round and every node comes back to.
-    images = sorted(data.images, key=lambda image: (image.truth.positives == 0, not image.held_out))
-    return {name for name in monitor.map(compute, images, "Computing features") if name is not None}
 
 
 def _require_large_enough(name: str, data: TrainingSet) -> None:

@@ -17,6 +17,7 @@ from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.detector.model import Model
+from hdpm_core.detector.sliding_window import SlidingWindowModel
 from hdpm_core.io.model_file import save_model
 from tests.data.making import contents
 
@@ -54,7 +55,7 @@ def test_the_slider_acts_without_detecting_again(user, page, monkeypatch):
         return sum(len(page.describe(row).boxes) for row in range(page.grid.count()))
 
     usual = total()
-    monkeypatch.setattr(Model, "detect", None)
+    monkeypatch.setattr(SlidingWindowModel, "predict", None)
     page.threshold.slider.setFocus()
     user.press("Home")
     assert total() > usual and page.summary.text() == f"{total()} found in 6 images"
@@ -111,14 +112,14 @@ def test_images_are_not_exported_into_the_open_dataset(user, page, trained, monk
 
 
 def test_stop_a_long_search_and_go_on(user, trained, monkeypatch):
-    searched, gate, detect = [], threading.Event(), Model.detect
+    searched, gate, detect = [], threading.Event(), SlidingWindowModel.predict
 
-    def held_after_the_first(model, image, **options):
+    def held_after_the_first(model, image, options):
         searched.append(image)
         assert len(searched) == 1 or gate.wait(60)
-        return detect(model, image, **options)
+        return detect(model, image, options)
 
-    monkeypatch.setattr(Model, "detect", held_after_the_first)
+    monkeypatch.setattr(SlidingWindowModel, "predict", held_after_the_first)
     user.open(trained.folder)
     user.go_to("Detect")
     page, detecting = user.window.detect, user.workspace.detecting
@@ -129,11 +130,11 @@ def test_stop_a_long_search_and_go_on(user, trained, monkeypatch):
     user.go_to("Train")
     user.go_to("Detect")
     user.wait_until_idle()
-    (first,) = detecting.findings.values()
+    (first,) = detecting.predictions.values()
     assert page.export.isEnabled()
     user.click(page.resume)
     user.wait_until_idle()
-    assert detecting.complete and detecting.findings[first.photo] is first and not page.resume.isVisible()
+    assert detecting.complete and detecting.predictions[first.photo] is first and not page.resume.isVisible()
 
 
 def test_a_model_that_cannot_be_prepared_fails_once(user, trained, monkeypatch):
@@ -212,7 +213,7 @@ def test_send_new_photos_to_the_editor(user, trained, tmp_path, monkeypatch):
     monkeypatch.setattr(dialogs, "ask_which", lambda *_: export_actions.OPEN_FOLDER)
     user.click(user.window.detect.send)
     user.wait_until_idle()
-    assert user.workspace.dataset.root == photos and user.workspace.detecting.findings
+    assert user.workspace.dataset.root == photos and user.workspace.detecting.predictions
     assert boxes and [each.box for each in user.window.dataset.proposing.of("new")] == boxes
 
 
@@ -263,7 +264,7 @@ def test_stopping_in_the_middle_of_an_image_is_no_failure(user, page, monkeypatc
     def stopped(*_, **__):
         raise Stopped  # as the pretrained network does
 
-    monkeypatch.setattr(Model, "detect", stopped)
+    monkeypatch.setattr(SlidingWindowModel, "predict", stopped)
     user.click(page.test_images)
     user.wait_until_idle()
     assert not user.workspace.detecting.failures and not log_file().exists()

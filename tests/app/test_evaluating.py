@@ -7,7 +7,7 @@ from hdpm_app.widgets import dialogs
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.detector.model import Model
+from hdpm_core.detector.sliding_window import SlidingWindowModel
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.io.model_file import save_model
 
@@ -42,7 +42,7 @@ def test_figures_on_training_images_come_with_a_warning(user, page):
 
 
 def test_correct_a_miss_and_see_it_go_without_a_new_search(user, page, monkeypatch):
-    monkeypatch.setattr(Model, "detect", None)
+    monkeypatch.setattr(SlidingWindowModel, "predict_by_node", None)
     before, image, box = len(page.false_negatives.mistakes), "test-001", Box(1, 1, 12, 200)
     labelling = user.workspace.editing.labelling(image)
     user.workspace.editing.apply("new box", {image: labelling.adding(Label("new", "fish", box))})
@@ -89,7 +89,7 @@ def test_a_rival_without_the_class_leaves_the_figures(user, page, trained, tmp_p
 
 
 def test_write_the_report(user, page, tmp_path, monkeypatch):
-    monkeypatch.setattr(Model, "detect", None)
+    monkeypatch.setattr(SlidingWindowModel, "predict_by_node", None)
     monkeypatch.setattr(dialogs, "ask_where_to_save", lambda *_: tmp_path / "run.html")
     user.click(page.report)
     user.wait_until_idle()

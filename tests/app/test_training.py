@@ -64,7 +64,7 @@ def test_train_stop_use_what_is_there_and_resume_another_day(start, reef, traine
     user.click(user.window.review.listing.ablated)
     assert user.window.review.grid.count()
     user.open(reef / "JPEGImages" / "train-001.jpg")
-    assert len(user.workspace.detecting.findings) == 1
+    assert len(user.workspace.detecting.predictions) == 1
     user.quit()
 
     later = start()
@@ -81,7 +81,7 @@ def test_detect_while_training_then_close_the_window(user, reef, pause_after_roo
     user.go_to("Train")
     user.click(user.window.train.header.train)
     user.drop(reef / "JPEGImages" / "test-001.jpg")
-    user.wait_for(lambda: user.workspace.detecting.findings)
+    user.wait_for(lambda: user.workspace.detecting.predictions)
     folder = user.workspace.training.folder
     assert user.workspace.training.live is not None
     user.quit()
@@ -203,7 +203,7 @@ def test_the_bar_shows_the_whole_run_and_images_can_wait_for_the_model(user, ree
     user.go_to("Detect")
     assert user.workspace.training.model is None
     user.click(user.window.detect.test_images)
-    user.wait_for(lambda: user.workspace.detecting.findings)
+    user.wait_for(lambda: user.workspace.detecting.predictions)
     assert user.window.train.header.bar.value() == round(100 * user.workspace.training.live.done) > 0
 
 

@@ -7,6 +7,7 @@ from hdpm_app.state import tasks
 from hdpm_app.state.workspace import Page
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import Stopped
+from hdpm_core.features.dinov2 import Dinov2
 from hdpm_core.features.weights import TOKEN_WIDTH, weights_ready
 from hdpm_core.features.whitening import PcaWhitening
 from hdpm_core.io.model_file import save_model
@@ -48,7 +49,7 @@ def offer(user, pets, hub, begun):
 def pretrained(trained):
     """A model that asks for the weights, and is never run."""
     mean, basis = np.zeros(TOKEN_WIDTH, np.float32), np.zeros((TOKEN_WIDTH, 31), np.float32)
-    return replace(trained.model, projection=PcaWhitening(mean, basis, np.arange(31)))
+    return replace(trained.model, backbone=Dinov2(PcaWhitening(mean, basis, np.arange(31))))
 
 
 def test_cancel_the_download_then_download_and_train(user, offer, hub, begun):

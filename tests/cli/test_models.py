@@ -19,7 +19,7 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.demo import dataset as demo_dataset
-from hdpm_core.detector.model import Model
+from hdpm_core.detector.sliding_window import SlidingWindowModel
 from hdpm_core.hierarchy.events import NodeDone
 from hdpm_core.io.model_file import save_model
 from hdpm_core.io.run_folder import load_run
@@ -302,9 +302,8 @@ def test_ctrl_c_stops_the_search_of_a_single_image(hdpm, shapes, trained, monkey
     def interrupted_search(*_, **__):
         signal.raise_signal(signal.SIGINT)
         check_stop()
-        return []
 
-    monkeypatch.setattr(Model, "detect", interrupted_search)
+    monkeypatch.setattr(SlidingWindowModel, "predict", interrupted_search)
     assert hdpm("detect", trained, shapes / "test" / "16.png").status == 130
 
 

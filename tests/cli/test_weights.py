@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from hdpm_core.base.errors import Stopped
+from hdpm_core.features.dinov2 import Dinov2
 from hdpm_core.features.weights import TOKEN_WIDTH, weights_file, weights_ready
 from hdpm_core.features.whitening import PcaWhitening
-from hdpm_core.training import run_features
-from hdpm_core.training import runs as training
+from hdpm_core.hierarchy.training_set import TrainingSet
+from hdpm_core.training import sliding_window
 from tests.data.making import contents
 from tests.hub import Hub, folder_of
 
@@ -40,15 +41,15 @@ def test_a_failed_download_leaves_the_run_folder_alone(hdpm, hub, demo, tmp_path
 
 
 def test_damaged_weights_are_not_taken_for_damaged_images(hdpm, hub, demo, tmp_path, monkeypatch):
-    def stop(*_):
+    def stop(*_, **__):
         raise Stopped
 
     command = ("train", demo.folder, "--class", "fish", "--features", "dinov2", "--out", tmp_path / "run")
     basis = np.eye(TOKEN_WIDTH, 31, dtype=np.float32)
     projection = PcaWhitening(np.zeros(TOKEN_WIDTH, np.float32), basis, np.arange(31, dtype=np.int64))
     with monkeypatch.context() as patch:
-        patch.setattr(run_features, "fit_projection", lambda *_: projection)
-        patch.setattr(training, "train_class", stop)
+        patch.setattr(sliding_window, "fit_backbone", lambda *_: Dinov2(projection))
+        patch.setattr(TrainingSet, "gather", stop)
         assert hdpm(*command).status == 130
     hub.online, before = False, contents(tmp_path)
     for options in ((), ("--overwrite",)):

@@ -10,8 +10,9 @@ from hdpm_core.base.files import data_folder
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.features.backbones import backbone_for
 from hdpm_core.features.cache import PyramidCache
+from hdpm_core.features.hog import Hog
+from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.training_set import TrainingSet
 from tests.data.editing import DOG, change_first, draw, move_cat
 from tests.data.making import CAT, FORMAT_NAMES, add, in_format, write, write_image
@@ -88,7 +89,7 @@ def test_a_started_class_takes_negatives_only_from_checked_images(root):
 def test_training_takes_its_negatives_from_the_checked_images(voc):
     def negatives():
         records = editor.dataset.training_images()
-        cache = PyramidCache(backbone_for(None), 2**20)
+        cache = PyramidCache(Hog(), Store(2**20))
         data = TrainingSet.gather(records, {name: name for name in "abc"}, "owl", Settings(), cache)
         return len(data.samples), [i.record.name for i in data.images if i.scene in data.negative_scenes()]
 

@@ -10,10 +10,10 @@ from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.formats.converting import convert_dataset, unique_stems
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.metrics.average_precision import evaluate_detections
 from hdpm_core.metrics.matching import GroundTruth
 from tests.data.editing import DOG
 from tests.data.making import CAT, FORMAT_NAMES, add, boxes, contents, in_format, write, write_image
+from tests.metrics.making import curve_of
 
 
 @pytest.fixture
@@ -140,7 +140,7 @@ def test_pycocotools_reads_our_file_and_finds_the_same_precision(scattered):
     theirs.params.recThrs = (np.arange(len(records)) + 0.5) / len(records)
     theirs.evaluate()
     theirs.accumulate()
-    ours = evaluate_detections(found, [GroundTruth.of(record, "cat") for record in records])
+    ours = curve_of(found, [GroundTruth.of(record, "cat") for record in records])
     assert 10 < ours.ap < 90
     assert ours.ap == pytest.approx(100 * theirs.eval["precision"][0, :, 0, 0, -1].mean())
 

@@ -13,6 +13,7 @@ from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.hog import Hog
+from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.training_set import TrainingSet
 from tests.data.editing import DOG, MOVED_CAT, change_first, judge
 from tests.data.making import CAT, FORMAT_NAMES, add, boxes, contents, in_format
@@ -98,7 +99,7 @@ def test_no_verdict_and_no_partly_labelled_image_makes_an_object_a_negative(pets
         assert not saved or editor.save().saved
         records = open_dataset(pets).training_images()
         digests = {record.name: record.name for record in records}
-        data = TrainingSet.gather(records, digests, "cat", Settings(), PyramidCache(Hog(), 2**40))
+        data = TrainingSet.gather(records, digests, "cat", Settings(), PyramidCache(Hog(), Store(2**40)))
         assert [sample.image for sample in data.samples] == ["b", "b", "c"]
         a, b, _ = (image.scene for image in data.images)
         assert data.negative_scenes(with_held_out=True) == [a, b]

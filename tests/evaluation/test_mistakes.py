@@ -6,8 +6,9 @@ import pytest
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.evaluation.mistakes import false_negatives, false_positives
-from hdpm_core.metrics.average_precision import Matches, PrecisionRecall
+from hdpm_core.metrics.average_precision import PrecisionRecall
 from hdpm_core.metrics.matching import GroundTruth
+from tests.metrics.making import matches_of
 
 
 def square(left, side=10):
@@ -24,7 +25,7 @@ LABELS = (
 IMAGE = ImageRecord("a", Path("a.jpg"), 200, 20, LABELS, True, "test")
 TRUTH = GroundTruth.of(IMAGE, "cat")
 FOUND = {0: 0.95, 1: 0.9, 46: 0.8, 80: 0.7, 100: 0.6, 60: 0.55, 20: 0.2, 120: 0.1}
-OUTCOMES = Matches.of([(np.array([square(left) for left in FOUND]), np.array([*FOUND.values()]))], [TRUTH])
+OUTCOMES = matches_of([(np.array([square(left) for left in FOUND]), np.array([*FOUND.values()]))], [TRUTH])
 
 
 def test_false_alarms_come_surest_first_with_their_causes():

@@ -17,11 +17,12 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.formats.converting import convert_dataset
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.detector.model import Detection
+from hdpm_core.detector.inference import Photo, Prediction
 from hdpm_core.export.coco_ids import CocoIds
 from hdpm_core.export.exporting import export_detections
-from hdpm_core.export.findings import Finding, Photo, Results
 from hdpm_core.export.forms import EXPORTS, Occupied
+from hdpm_core.export.results import Results
+from hdpm_core.ops.detections import Detection, Detections
 from tests.data.making import add, contents, in_format, noise, write
 
 SIZE = (120, 90)
@@ -33,21 +34,32 @@ THRESHOLDS = {"cat": 0.5, ODD: 0.6, "never seen": 0.5}
 FORMS = [to for to in EXPORTS if to != "coco-results"]  # which needs a dataset
 
 
+def predicted(photo, size, found):
+    names = list(THRESHOLDS)
+    rows = [
+        Detections.of(
+            d.box, [d.score], names.index(d.class_name), d.node_id, np.reshape(d.parts, (1, -1, 4)), names
+        )
+        for d in found
+    ]
+    return Prediction(photo, size, Detections.merge([Detections.empty(names), *rows]))
+
+
 @pytest.fixture
 def results(tmp_path):
     """Namesakes in two folders and in one, of which the last shows nothing."""
-    findings = []
+    predictions = []
     found = {"monday/my a.jpg": [CAT, OTHER, WEAK], "friday/my a.jpg": [OTHER], "friday/my a.png": []}
     for seed, (name, detections) in enumerate(found.items()):
         path = tmp_path / "photos" / name
         path.parent.mkdir(parents=True, exist_ok=True)
         noise(seed, SIZE).save(path)
-        findings.append(Finding.of(Photo(path), SIZE, detections))
-    return Results(findings, THRESHOLDS, True)
+        predictions.append(predicted(Photo(path), SIZE, detections))
+    return Results(predictions, THRESHOLDS, True)
 
 
-def test_a_finding_gives_back_its_detections(results):
-    assert results.findings[0].detections({"cat": 0, ODD: 0}) == [CAT, OTHER, WEAK]
+def test_detections_with_any_number_of_parts_come_back_as_they_were(results):
+    assert results.predictions[0].detections.to_list() == [CAT, OTHER, WEAK]
 
 
 @pytest.mark.parametrize("to", ["voc", "coco", "yolo"])
@@ -55,7 +67,7 @@ def test_a_dataset_reads_back(results, tmp_path, to):
     export_detections(results, tmp_path / "out", to)
     dataset = open_dataset(tmp_path / "out")
     labels = {i.path.read_bytes(): [(each.class_name, each.box) for each in i.labels] for i in dataset.images}
-    assert [labels[finding.photo.path.read_bytes()] for finding in results.findings] == [
+    assert [labels[prediction.photo.path.read_bytes()] for prediction in results.predictions] == [
         [("cat", Box(10, 30, 60, 80)), (ODD, OTHER.box)],
         [(ODD, OTHER.box)],
         [],
@@ -71,8 +83,8 @@ def test_boxes_stay_on_a_photo_that_was_taken_sideways(tmp_path, to, upright):
     exif[0x0112] = 6
     noise(0, SIZE).save(tmp_path / "a.jpg", exif=exif)
     seen = read_image(tmp_path / "a.jpg", upright=upright)
-    finding = Finding.of(Photo(tmp_path / "a.jpg", upright), seen.shape[1::-1], [CAT])
-    export_detections(Results([finding], THRESHOLDS, True), tmp_path / "out", to)
+    prediction = predicted(Photo(tmp_path / "a.jpg", upright), seen.shape[1::-1], [CAT])
+    export_detections(Results([prediction], THRESHOLDS, True), tmp_path / "out", to)
     (image,) = open_dataset(tmp_path / "out").images
     assert np.array_equal(image.read(), seen) and image.labels[0].box == Box(10, 30, 60, 80)
 
@@ -88,7 +100,7 @@ def test_cocos_own_tools_read_the_scores(results, tmp_path):
 def test_tables_hold_voc_pixels_and_no_formula(results, tmp_path):
     export_detections(results, tmp_path / "out.csv", "csv")
     export_detections(results, tmp_path / "out.json", "json")
-    text, first = (tmp_path / "out.csv").read_text("utf-8-sig"), str(results.findings[0].photo.path)
+    text, first = (tmp_path / "out.csv").read_text("utf-8-sig"), str(results.predictions[0].photo.path)
     assert list(csv.reader(text.splitlines()))[1] == [
         first,
         "cat",
@@ -130,7 +142,7 @@ def test_drawn_images_keep_their_size_and_show_the_boxes(results, tmp_path):
 def test_nothing_is_replaced_unasked(results, tmp_path, to):
     out = tmp_path / "out"
     export_detections(results, out, to)
-    before, more = contents(tmp_path), Results(results.findings, THRESHOLDS | {"cat": 0}, True)
+    before, more = contents(tmp_path), Results(results.predictions, THRESHOLDS | {"cat": 0}, True)
     with pytest.raises(Occupied):
         export_detections(more, out, to)
     assert contents(tmp_path) == before
@@ -139,7 +151,7 @@ def test_nothing_is_replaced_unasked(results, tmp_path, to):
 
 
 def test_a_searched_image_is_never_replaced(results, tmp_path):
-    one, before = Results(results.findings[:1], THRESHOLDS, True), contents(tmp_path)
+    one, before = Results(results.predictions[:1], THRESHOLDS, True), contents(tmp_path)
     with pytest.raises(HdpmError, match="would replace the image"):
         export_detections(one, tmp_path / "photos" / "monday", "images", overwrite=True)
     assert contents(tmp_path) == before
@@ -156,7 +168,7 @@ def test_a_stopped_export_leaves_nothing(results, tmp_path, to):
 
 @pytest.mark.parametrize("to", ["voc", "images"])
 def test_an_image_that_has_gone_is_named(results, tmp_path, to):
-    results.findings[2].photo.path.unlink()
+    results.predictions[2].photo.path.unlink()
     with pytest.raises(HdpmError, match=r"my a\.png"):
         export_detections(results, tmp_path / "out", to)
     assert [path.name for path in tmp_path.iterdir()] == ["photos"]
@@ -182,7 +194,7 @@ def test_an_export_that_was_corrected_since_is_not_replaced(results, tmp_path):
 
 def test_labels_of_an_earlier_export_do_not_get_another_model_s_names(results, tmp_path):
     export_detections(results, tmp_path / "out", "yolo")
-    other = Results(results.findings[:1], dict(reversed(THRESHOLDS.items())), True)
+    other = Results(results.predictions[:1], dict(reversed(THRESHOLDS.items())), True)
     with pytest.raises(HdpmError, match="misname"):
         export_detections(other, tmp_path / "out", "yolo", overwrite=True)
 
@@ -244,7 +256,7 @@ def searched(root, *names):
     for seed, name in enumerate(names):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         noise(seed, SIZE).save(root / name)
-    return Results([Finding.of(Photo(root / name), SIZE, [CAT, OTHER]) for name in names], THRESHOLDS, True)
+    return Results([predicted(Photo(root / name), SIZE, [CAT, OTHER]) for name in names], THRESHOLDS, True)
 
 
 @pytest.mark.parametrize("size", [SIZE, (240, 180)])
@@ -269,7 +281,7 @@ def test_pycocotools_scores_results_against_the_dataset_s_own_file(tmp_path, fil
 
 
 def test_results_need_one_coco_file_that_tells_the_images_apart(tmp_path):
-    paths = [each.photo.path for each in searched(tmp_path, "train/a.jpg", "val/a.jpg").findings]
+    paths = [each.photo.path for each in searched(tmp_path, "train/a.jpg", "val/a.jpg").predictions]
     with pytest.raises(HdpmError, match="No COCO file"):
         CocoIds.find(paths, tmp_path)
     for split in ("train", "val"):

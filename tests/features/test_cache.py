@@ -32,7 +32,7 @@ def assert_is_pyramid_of(pyramid, read):
 def test_a_pyramid_is_computed_once_also_across_jobs():
     read = CountingReader()
     for _ in range(2):
-        load = PyramidCache(Hog(), DEFAULT_LIMIT).loader("a", 1.0, read)
+        load = PyramidCache(Hog(), Store(DEFAULT_LIMIT)).loader("a", 1.0, read)
         assert_is_pyramid_of(load(), read)
         assert_is_pyramid_of(load(), read)
     assert read.calls == 1
@@ -43,7 +43,7 @@ def test_other_content_scale_or_levels_is_another_entry():
     for content, scale, levels in [("a", 1.0, 3), ("b", 1.0, 3), ("a", 0.5, 3), ("a", 1.0, 2)]:
         hog = Hog()
         hog.levels_per_octave = levels
-        PyramidCache(hog, DEFAULT_LIMIT).loader(content, scale, read)()
+        PyramidCache(hog, Store(DEFAULT_LIMIT)).loader(content, scale, read)()
     assert read.calls == 4
 
 
@@ -52,10 +52,10 @@ def test_other_content_scale_or_levels_is_another_entry():
 )
 def test_a_damaged_entry_is_computed_again(folder, damage):
     read = CountingReader()
-    PyramidCache(Hog(), DEFAULT_LIMIT).loader("a", 1.0, read)()
+    PyramidCache(Hog(), Store(DEFAULT_LIMIT)).loader("a", 1.0, read)()
     (entry,) = folder.iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
-    load = PyramidCache(Hog(), DEFAULT_LIMIT).loader("a", 1.0, read)
+    load = PyramidCache(Hog(), Store(DEFAULT_LIMIT)).loader("a", 1.0, read)
     assert_is_pyramid_of(load(), read)
     assert_is_pyramid_of(load(), read)
     assert read.calls == 2
@@ -64,7 +64,7 @@ def test_a_damaged_entry_is_computed_again(folder, damage):
 def test_an_unwritable_cache_only_costs_time(folder):
     folder.parent.write_text("a file where the folder should be")
     read = CountingReader()
-    load = PyramidCache(Hog(), DEFAULT_LIMIT).loader("a", 1.0, read)
+    load = PyramidCache(Hog(), Store(DEFAULT_LIMIT)).loader("a", 1.0, read)
     assert_is_pyramid_of(load(), read)
     assert_is_pyramid_of(load(), read)
     assert read.calls == 1  # the boxes of one image share its pyramid even so
@@ -73,8 +73,8 @@ def test_an_unwritable_cache_only_costs_time(folder):
 def test_at_the_limit_earlier_jobs_give_way_and_this_job_keeps_what_it_has(folder):
     size = Hog().pyramid(CountingReader().image, 1.0, 5).cells.nbytes
     limit, readers = int(2.5 * size), [CountingReader(seed) for seed in range(5)]
-    PyramidCache(Hog(), limit).loader("earlier", 1.0, CountingReader())()
-    cache = PyramidCache(Hog(), limit)
+    PyramidCache(Hog(), Store(limit)).loader("earlier", 1.0, CountingReader())()
+    cache = PyramidCache(Hog(), Store(limit))
     for load in 2 * [cache.loader(str(index), 1.0, read) for index, read in enumerate(readers)]:
         load()
     assert [read.calls for read in readers] == [1, 1, 2, 2, 2]

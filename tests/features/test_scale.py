@@ -39,7 +39,7 @@ def test_tiles_fit_in_memory_and_see_all_of_each_object(size, zoom):
     random = np.random.default_rng(0)
     for side in np.geomspace(5, min(size), 200):
         box = Box(0, 0, side, side).moved(*random.uniform(0, np.subtract(size, side)))
-        owners = [tile.frame for tile in parts if tile.answers_for(box)]
+        owners = [tile.frame for tile in parts if tile.answers_for(np.array([box]))[0]]
         assert owners and all(
             f.x0 <= box.x0 and f.y0 <= box.y0 and box.x1 <= f.x1 and box.y1 <= f.y1 for f in owners
         )

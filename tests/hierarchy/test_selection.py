@@ -5,6 +5,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.hierarchy.fusion import fuse_by_max, fuse_by_vote
 from hdpm_core.hierarchy.selection import select_nodes
+from hdpm_core.ops.detections import Detections
 from tests.hierarchy.making import fit, tree_of, validation_of
 
 
@@ -59,16 +60,16 @@ def test_nodes_do_not_vote_where_nothing_can_calibrate_them():
 
 def test_in_a_vote_agreement_beats_a_slightly_surer_node_but_not_a_specialist():
     agreed, lone, special = [0, 0, 100, 100.0], [200, 0, 300, 100], [400, 0, 500, 100]
-    first = np.array([lone, agreed]), np.array([-0.28, -0.3])
-    second = np.array([special, agreed]), np.array([0.2, -0.3])
-    boxes, scores, leaders = fuse_by_vote([first, second], 0.5)
-    np.testing.assert_allclose(boxes, [special, agreed, lone])
-    assert scores[1] == pytest.approx(-0.3) and leaders.tolist() == [2, 1, 0]
+    first = Detections.of([lone, agreed], [-0.28, -0.3], node="first")
+    second = Detections.of([special, agreed], [0.2, -0.3], node="second")
+    fused = fuse_by_vote([first, second], 0.5)
+    np.testing.assert_allclose(fused.xyxy, [special, agreed, lone])
+    assert fused.confidence[1] == pytest.approx(-0.3) and fused.node.tolist() == ["second", "first", "first"]
 
 
-def test_pooling_keeps_the_surest_probability_and_averages_the_boxes():
-    first = np.array([[0, 0, 100, 100.0]]), np.array([0.2])
-    second = np.array([[8, 0, 108, 100.0], [300, 0, 400, 100]]), np.array([0.6, 0.3])
-    boxes, probabilities, leaders = fuse_by_max([first, second], 0.5)
-    np.testing.assert_allclose(boxes, [[6, 0, 106, 100], [300, 0, 400, 100]])
-    assert (probabilities.tolist(), leaders.tolist()) == ([0.6, 0.3], [1, 2])
+def test_fusion_by_max_keeps_the_surest_probability_and_averages_the_boxes():
+    first = Detections.of([0, 0, 100, 100], [0.2], node="first")
+    second = Detections.of([[8, 0, 108, 100], [300, 0, 400, 100]], [0.6, 0.3], node="second")
+    fused = fuse_by_max([first, second], 0.5)
+    np.testing.assert_allclose(fused.xyxy, [[6, 0, 106, 100], [300, 0, 400, 100]])
+    assert (fused.confidence.tolist(), fused.node.tolist()) == ([0.6, 0.3], ["second", "second"])

@@ -8,6 +8,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.hog import Hog
+from hdpm_core.features.store import Store
 from hdpm_core.hierarchy import training_set
 from hdpm_core.hierarchy.training_set import TrainingSet
 
@@ -20,7 +21,9 @@ def image(name, *labels, split="train", labelled=True):
 
 def gather(records, settings=None, contents=None):
     contents = {record.name: record.name for record in records} | (contents or {})
-    return TrainingSet.gather(records, contents, "cat", settings or Settings(), PyramidCache(Hog(), 2**40))
+    return TrainingSet.gather(
+        records, contents, "cat", settings or Settings(), PyramidCache(Hog(), Store(2**40))
+    )
 
 
 def held_out(data):

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from hdpm_core.metrics import bootstrap
-from hdpm_core.metrics.average_precision import Matches, PrecisionRecall, evaluate_detections
+from hdpm_core.metrics.average_precision import PrecisionRecall
 from hdpm_core.metrics.bootstrap import paired_gain
 from hdpm_core.metrics.matching import GroundTruth
+from tests.metrics.making import curve_of, matches_of
 
 OBJECT, ELSEWHERE = [0, 0, 10, 10], [50, 50, 60, 60]
 
@@ -20,7 +21,7 @@ def detections(images, skill, seed):
 
 
 def matches(images, skill, seed):
-    return Matches.of(detections(images, skill, seed), truths(images))
+    return matches_of(detections(images, skill, seed), truths(images))
 
 
 def test_the_interval_is_that_of_evaluating_each_resample_in_full():
@@ -28,9 +29,9 @@ def test_the_interval_is_that_of_evaluating_each_resample_in_full():
     random, gains = np.random.default_rng(3), []
     for _ in range(40):
         drawn = random.integers(15, size=15)
-        before, after = (evaluate_detections([own[i] for i in drawn], truths(15)).ap for own in (old, new))
+        before, after = (curve_of([own[i] for i in drawn], truths(15)).ap for own in (old, new))
         gains.append(after - before)
-    gain = paired_gain([(Matches.of(old, truths(15)), Matches.of(new, truths(15)))], resamples=40, seed=3)
+    gain = paired_gain([(matches_of(old, truths(15)), matches_of(new, truths(15)))], resamples=40, seed=3)
     assert [gain.low, gain.high] == pytest.approx(np.quantile(gains, [0.025, 0.975]))
 
 
@@ -52,8 +53,8 @@ def test_classes_share_their_draws():
 def test_draws_without_the_object_are_left_out():
     nothing = (np.empty((0, 4)), np.empty(0))
     known = [*truths(1), *[GroundTruth(np.empty((0, 4)), np.empty(0, dtype=bool))] * 5]
-    blind = Matches.of([nothing] * 6, known)
-    sighted = Matches.of([(np.array([OBJECT]), np.ones(1)), *[nothing] * 5], known)
+    blind = matches_of([nothing] * 6, known)
+    sighted = matches_of([(np.array([OBJECT]), np.ones(1)), *[nothing] * 5], known)
     assert paired_gain([(blind, sighted)]).low == 100
 
 

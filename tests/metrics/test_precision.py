@@ -7,8 +7,9 @@ import pytest
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.metrics.average_precision import PrecisionRecall, evaluate_detections
+from hdpm_core.metrics.average_precision import PrecisionRecall
 from hdpm_core.metrics.matching import FALSE_POSITIVE, IGNORED, GroundTruth, match
+from tests.metrics.making import curve_of
 
 LEFT, RIGHT = Box(0, 0, 10, 10), Box(20, 0, 30, 10)
 
@@ -51,7 +52,7 @@ def test_the_best_threshold_counts_every_detection_that_ties_with_it():
 
 
 def test_no_detections_score_zero():
-    curve = evaluate_detections([([], [])], [GroundTruth(np.array([LEFT]), np.array([False]))])
+    curve = curve_of([([], [])], [GroundTruth(np.array([LEFT]), np.array([False]))])
     assert (curve.ap, curve.ap11, curve.best_f1_score) == (0, 0, 0)
 
 
@@ -66,7 +67,7 @@ def test_the_released_models_results_give_the_reference_figures(shared, class_na
         boxes[name].append(Box.from_voc(*map(float, corners)))
         scores[name].append(float(score))
     records = open_dataset(shared / "data" / "voc-mini").split("test")
-    curve = evaluate_detections(
+    curve = curve_of(
         [(boxes[record.name], scores[record.name]) for record in records],
         [GroundTruth.of(record, class_name) for record in records],
     )

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image, ImageColor
 
 from hdpm_core.data.boxes import Box
-from hdpm_core.detector.model import Detection
 from hdpm_core.hierarchy.tree import Node, Sample, Selection, Tree
 from hdpm_core.ops.boxes import box_iou
+from hdpm_core.ops.detections import Detection
 from hdpm_core.pictures.detections import draw_detection_sheet, draw_detections
 from hdpm_core.pictures.outliers import draw_outliers
 from hdpm_core.pictures.sheet import ACCENT, HIGHLIGHT, shortened, text_width, wrapped

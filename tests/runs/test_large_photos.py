@@ -7,7 +7,7 @@ from PIL import Image
 
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.images import read_image
-from hdpm_core.detector import model as detector
+from hdpm_core.detector import sliding_window as detector
 from hdpm_core.features.scale import FULL_SIZE
 from hdpm_core.io.model_file import load_model
 from hdpm_core.ops.tiling import tiles

@@ -67,6 +67,6 @@ def test_the_picture_of_a_node_is_dark_where_its_filter_has_no_weight(run):
     root = component.root.copy()
     root[len(root) // 2 :] = 0
     fit = replace(fit, dpm=Dpm((replace(component, root=root),)))
-    ((photo, lit),) = filter_pictures(tree, fit, run.model.projection, Monitor())
+    ((photo, lit),) = filter_pictures(tree, fit, run.folder, Monitor())
     upper, lower = slice(len(photo) // 4), slice(-len(photo) // 4, None)
     assert lit[lower].mean() / photo[lower].mean() < 0.2 < 0.5 < lit[upper].mean() / photo[upper].mean()

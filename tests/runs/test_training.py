@@ -15,6 +15,7 @@ from hdpm_core.data.opening import open_dataset
 from hdpm_core.dpm.training.ablation import Stage
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.features.cache import PyramidCache
+from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.events import NodeStarted
 from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID
@@ -223,7 +224,7 @@ def test_an_image_without_the_class_that_has_left_is_not_carried_over(small, unb
     contents = {record.name: content_digest(record) for record in records}
 
     def carries_over(records):
-        cache = PyramidCache(unbroken.model.backbone, 10**9)
+        cache = PyramidCache(unbroken.model.backbone, Store(10**9))
         return can_warm_start(tree, TrainingSet.gather(records, contents, "fish", SETTINGS, cache, tree))
 
     gone = next(name for name in tree.other_images if contents[name] not in tree.validation_images)

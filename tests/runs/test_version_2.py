@@ -6,7 +6,7 @@ import pytest
 
 from hdpm_core.data.images import read_image
 from hdpm_core.io.model_file import load_model
-from hdpm_core.io.run_folder import load_run, read_projection
+from hdpm_core.io.run_folder import load_run, read_backbone
 
 FOLDER = Path(__file__).parent / "version-2"
 
@@ -18,7 +18,7 @@ def test_the_run_opens_whole():
     assert (run.finished, run.settings.features, run.settings.dpm.box_head_rounds) == (True, "dinov2", 6)
     assert (len(root.members), round(root.fit.validation_ap), len(root.fit.sample_log)) == (23, 83, 89)
     assert tree.other_images == ("train-004", "train-010", "train-015", "train-016")
-    assert root.fit.box_head and read_projection(FOLDER).digest == run.model.projection.digest
+    assert root.fit.box_head and read_backbone(FOLDER) == run.model.backbone
 
 
 def test_the_model_finds_what_it_found_when_it_was_saved(weights):

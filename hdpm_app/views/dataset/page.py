@@ -18,7 +18,7 @@ from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.dataset import SAME_SUGGESTION
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Detection
+    from hdpm_core.ops.detections import Detection
 
 
 class DatasetPage(QWidget):

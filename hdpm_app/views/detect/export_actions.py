@@ -14,11 +14,12 @@ from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.folders import shared_start
-from hdpm_core.export.findings import Finding, Results
+from hdpm_core.detector.inference import Prediction
 from hdpm_core.export.forms import EXPORTS, Occupied, check_place
+from hdpm_core.export.results import Results
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Detection
+    from hdpm_core.ops.detections import Detection
 
 NEW_FOLDER, REPLACE, OPEN_FOLDER = (
     "Make a new folder in it",
@@ -59,7 +60,9 @@ def export(parent: QWidget, workspace: Workspace, to: str) -> None:
 def send_to_editor(parent: QWidget, workspace: Workspace) -> None:
     """If the open dataset has none of the images, their folder is offered as a dataset."""
     results = workspace.detecting.results()
-    found = [finding for finding in results.findings if finding.boxes_above(results.thresholds)]
+    found = [
+        prediction for prediction in results.predictions if prediction.detections.above(results.thresholds)
+    ]
 
     def send(may_open: bool) -> None:
         dataset = workspace.dataset
@@ -79,7 +82,7 @@ def send_to_editor(parent: QWidget, workspace: Workspace) -> None:
         workspace.jobs.start(lambda _: _by_image_name(results, found, dataset) if dataset else {}, take)
 
     def offer_folder() -> None:
-        parents = [finding.photo.path.absolute().parent.parts for finding in found]
+        parents = [prediction.photo.path.absolute().parent.parts for prediction in found]
         folder, detecting = Path(*parents[0][: shared_start(*parents)]), workspace.detecting
         question = "The editor works on the open dataset, and these images are in none that is open."
         if workspace.training.live is not None:
@@ -96,9 +99,13 @@ def send_to_editor(parent: QWidget, workspace: Workspace) -> None:
 
 
 def _by_image_name(
-    results: Results, found: Sequence[Finding], dataset: Dataset
+    results: Results, found: Sequence[Prediction], dataset: Dataset
 ) -> "dict[str, list[Detection]]":
     """An image that the dataset turns another way is left out, since the boxes would not fit."""
     names = {(os.path.realpath(image.path), image.upright): image.name for image in dataset.images}
-    keys = ((os.path.realpath(finding.photo.path), finding.photo.upright) for finding in found)
-    return {names[key]: results.of(finding) for key, finding in zip(keys, found, strict=True) if key in names}
+    keys = ((os.path.realpath(prediction.photo.path), prediction.photo.upright) for prediction in found)
+    return {
+        names[key]: results.of(prediction)
+        for key, prediction in zip(keys, found, strict=True)
+        if key in names
+    }

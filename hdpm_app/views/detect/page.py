@@ -35,7 +35,8 @@ from hdpm_app.widgets.model_chooser import model_chooser
 from hdpm_app.widgets.painting import Badge
 from hdpm_app.widgets.status import Activity, ContentOrAdvice
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.export.findings import Photo
+from hdpm_core.data.boxes import Box
+from hdpm_core.detector.inference import Photo
 from hdpm_core.export.forms import EXPORTS
 
 _ZOOMS = {"Usual sizes": 1.0, "Down to ½ size": 2.0, "Down to ¼ size": 4.0, "Down to ⅛ size": 8.0}
@@ -164,11 +165,11 @@ class DetectPage(QWidget):
         picture = Picture(photo.path, photo.upright)
         if photo in detecting.failures:
             return Thumbnail(picture, detecting.failures[photo], [Badge("failed", "bad")])
-        if (finding := detecting.findings.get(photo)) is None:
+        if (prediction := detecting.predictions.get(photo)) is None:
             return Thumbnail(picture, str(photo.path), [Badge("waiting", "muted")])
-        boxes = finding.boxes_above(detecting.thresholds)
+        boxes = [Box(*row) for row in prediction.detections.above(detecting.thresholds).xyxy.tolist()]
         badges = [Badge(f"{len(boxes)} found", "good")] if boxes else []
-        return Thumbnail(picture, str(photo.path), badges, boxes, finding.size[0])
+        return Thumbnail(picture, str(photo.path), badges, boxes, prediction.size[0])
 
     def _add_tests(self) -> None:
         if (dataset := self._workspace.dataset) is not None:
@@ -195,7 +196,7 @@ class DetectPage(QWidget):
         detecting, model = self._detecting, self._detecting.model
         self._header.setVisible(model is not None or self._workspace.training.live is not None)
         self.test_images.setVisible(self._workspace.dataset is not None)
-        settled = bool(detecting.findings) and not detecting.search.running
+        settled = bool(detecting.predictions) and not detecting.search.running
         self.export.setEnabled(settled and not detecting.exporting.running)
         self.send.setEnabled(settled)
         if model is None or not detecting.photos:
@@ -214,20 +215,20 @@ class DetectPage(QWidget):
         self._outcome.setVisible(not detecting.search.running)
         if not detecting.search.running:
             self.resume.setVisible(not detecting.complete)
-            found = f"{detecting.count_shown():,} found in {count(len(detecting.findings), 'image')}"
+            found = f"{detecting.count_shown():,} found in {count(len(detecting.predictions), 'image')}"
             self.summary.setText(found + f", {len(detecting.failures):,} failed" * bool(detecting.failures))
 
     def _show_photo(self, photo: Photo) -> None:
         detecting = self._detecting
-        finding, shown = detecting.findings.get(photo), detecting.shown(photo)
+        prediction, shown = detecting.predictions.get(photo), detecting.shown(photo)
         self.view.show_detections(shown)
         self.view.show_picture(
-            Picture.large(photo.path, photo.upright), QSizeF(*finding.size) if finding else None
+            Picture.large(photo.path, photo.upright), QSizeF(*prediction.size) if prediction else None
         )
         self.similar.show_detection(photo, self.view.chosen if self.view.calibrated else None)
         self.parts.setVisible(any(each.parts for each in shown))
         self._next_box.setEnabled(len(shown) > 1)
-        if finding is None:
+        if prediction is None:
             outcome = "detecting…" if detecting.search.running else "not searched yet"
         else:
             outcome = f"{len(shown)} found" if shown else "nothing above the threshold"

@@ -13,7 +13,7 @@ from hdpm_core.hierarchy.tree import ROOT_ID, node_title
 from hdpm_core.metrics.calibration import score_text
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Detection
+    from hdpm_core.ops.detections import Detection
 
 _MOST_DETAILED = 25  # weaker detections get a bare box: their words would hide the photo
 _CLICK_SLACK = 4  # pixels that the pointer may move

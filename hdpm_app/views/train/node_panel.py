@@ -58,9 +58,7 @@ class NodePanel(QWidget):
         folder, self.filters.pretrained = training.folder, training.settings.features != "hog"
         self._drawing.start(
             "Drawing",
-            lambda monitor: tasks.filter_pictures(
-                tree, fit, tasks.read_projection(folder) if folder else None, monitor
-            ),
+            lambda monitor: tasks.filter_pictures(tree, fit, folder, monitor),
             self._show_filters,
         )
 

@@ -1,10 +1,23 @@
-"""Names for exported images."""
+"""What is to be exported, and the names that its images get."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from hdpm_core.data.folders import folded, shared_start
+from hdpm_core.detector.inference import Prediction
+from hdpm_core.ops.detections import Detection, Detections
+
+
+@dataclass(frozen=True)
+class Results:
+    predictions: Sequence[Prediction[Detections]]
+    thresholds: dict[str, float]  # for every class of the model, in its order
+    calibrated: bool
+
+    def of(self, prediction: Prediction[Detections]) -> list[Detection]:
+        return prediction.detections.above(self.thresholds).to_list()
 
 
 def image_names(paths: Sequence[Path]) -> list[str]:

@@ -1,0 +1,131 @@
+"""The papers' detector: each selected node of each class slides its DPM over a feature pyramid."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hdpm_core.base.monitor import check_stop
+from hdpm_core.detector.model import DetectOptions, Model
+from hdpm_core.dpm.model import LOWEST_MARGIN
+from hdpm_core.features.pyramid import Backbone, Pyramid
+from hdpm_core.hierarchy.class_model import ClassModel, NodeModel
+from hdpm_core.ops.detections import Detections
+from hdpm_core.ops.tiling import tiles
+
+if TYPE_CHECKING:
+    from hdpm_core.dpm.packing import PackedComponent
+
+
+@dataclass(frozen=True, eq=False)
+class SlidingWindowModel(Model):
+    classes: tuple[ClassModel, ...]
+    backbone: Backbone
+    _packed: dict[tuple[NodeModel, bool], list["PackedComponent"]] = field(default_factory=dict, repr=False)
+
+    @property
+    def features(self) -> str:
+        return self.backbone.name
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        return {entry.name: entry.threshold for entry in self.classes}
+
+    @property
+    def calibrated(self) -> bool:
+        return self.classes[0].calibrated
+
+    def node_ids(self, class_name: str) -> tuple[str, ...]:
+        return tuple(node.id for node in self.classes[self.class_names.index(class_name)].nodes)
+
+    def root_only(self) -> "SlidingWindowModel":
+        roots = (
+            replace(entry, nodes=entry.nodes[:1], threshold=entry.root_threshold, vote_calibration=None)
+            for entry in self.classes
+        )
+        return SlidingWindowModel(tuple(roots), self.backbone)
+
+    def predict(self, image: np.ndarray, options: DetectOptions) -> Detections:
+        return self._predict(image, options, [None])[0]
+
+    def predict_by_node(self, image: np.ndarray, options: DetectOptions) -> list[Detections]:
+        return self._predict(image, options, range(1, 1 + max(len(entry.nodes) for entry in self.classes)))
+
+    def _predict(
+        self, image: np.ndarray, options: DetectOptions, node_counts: Sequence[int | None]
+    ) -> list[Detections]:
+        height, width = image.shape[:2]
+        scales = [self.backbone.detection_scale(c.scale, width, height, options.zoom) for c in self.classes]
+        return self._scan(image, scales, options, node_counts)
+
+    def _scan(
+        self,
+        image: np.ndarray,
+        scales: Sequence[float],
+        options: DetectOptions,
+        node_counts: Sequence[int | None],
+    ) -> list[Detections]:
+        """With a scale for each class. Each node searches once, and is fused once for each of the counts."""
+        from hdpm_core.ops.nms import nms  # it loads Numba, which opening a model should not wait for
+
+        by_pyramid = defaultdict(list)
+        for class_id, (entry, scale) in enumerate(zip(self.classes, scales, strict=True)):
+            for tile in tiles(image.shape[1], image.shape[0], scale):
+                by_pyramid[tile, entry.levels_per_octave].append(class_id)
+        by_tile = defaultdict(list)
+        for (tile, per_octave), class_ids in by_pyramid.items():
+            check_stop()
+            left, top, right, bottom = map(int, tile.frame)
+            pixels = np.ascontiguousarray(image[top:bottom, left:right])
+            pyramid = self.backbone.pyramid(
+                pixels, tile.scale, per_octave, exact=options.exact, store=options.store
+            )
+            for class_id in class_ids:
+                entry = self.classes[class_id]
+                floor = entry.threshold if options.min_score is None else options.min_score
+                by_node = [self._search(class_id, node, pyramid, floor, options) for node in entry.nodes]
+                for count in node_counts:
+                    fused = entry.fuse(by_node[:count]).moved(left, top)
+                    by_tile[count, class_id].append(
+                        fused[(fused.confidence >= floor) & tile.answers_for(fused.xyxy)]
+                    )
+            del pyramid  # before the next is made
+
+        def joined(count: int | None, class_id: int) -> Detections:
+            own = Detections.merge(pieces := by_tile[count, class_id])
+            limit = self.classes[class_id].nms_threshold
+            return own if len(pieces) == 1 else own[nms(own.xyxy, own.confidence, limit)]
+
+        return [
+            Detections.merge([joined(count, class_id) for class_id in range(len(self.classes))]).best_first()
+            for count in node_counts
+        ]
+
+    def _search(
+        self, class_id: int, node: NodeModel, pyramid: Pyramid, min_score: float, options: DetectOptions
+    ) -> Detections:
+        """What one node finds, with raw scores."""
+        from hdpm_core.dpm.detection import find_by_nms, find_by_vote, part_boxes
+        from hdpm_core.dpm.packing import pack
+
+        if (node, options.exact) not in self._packed:
+            self._packed[node, options.exact] = pack(node.dpm, self.backbone, exact=options.exact)
+        entry, packed = self.classes[class_id], self._packed[node, options.exact]
+        limit, regress = entry.nms_threshold, options.box_regression
+        if entry.calibrated:
+            found, windows = find_by_vote(
+                pyramid,
+                node.dpm,
+                packed,
+                self.backbone,
+                LOWEST_MARGIN,
+                limit,
+                box_head=entry.box_head,
+                box_regression=regress,
+            )
+        else:
+            found, windows = find_by_nms(pyramid, node.dpm, packed, min_score, limit, box_regression=regress)
+        parts = part_boxes(windows, node.dpm, pyramid)
+        return Detections.of(found.xyxy, found.confidence, class_id, node.id, parts, self.class_names)

@@ -1,0 +1,53 @@
+"""Fitting a model to labelled images. It writes no file: `runs.py` adds checkpoints around it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from hdpm_core.base.events import Event
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.settings import Settings
+from hdpm_core.features.backbones import prepare_features
+from hdpm_core.features.store import MemoryStore, Store
+from hdpm_core.hierarchy.events import TreeEvent
+from hdpm_core.training.sliding_window import fit_sliding_window
+from hdpm_core.training.state import FitJob, FitState, Spread, TrainingData
+
+# By `Settings.strategy`. Each is handed all the classes, and reports `TreeEvent`s and `Checkpoint`s.
+STRATEGIES: dict[str, Callable[[FitJob], FitState]] = {"sliding_window": fit_sliding_window}
+
+
+def fit(
+    data: TrainingData,
+    settings: Settings,
+    monitor: Monitor | None = None,
+    *,
+    store: Store | None = None,
+    resume: FitState | None = None,
+    warm_start: FitState | None = None,
+    skip_untrainable: bool = False,
+    spread: Spread | None = None,
+) -> FitState:
+    """The model and the trees of all of the data's classes.
+
+    Features are kept in `store`, or else in memory. `resume` is what an earlier fit of the same data and
+    settings had reported when it stopped, and leads to the same model as an unbroken fit. `warm_start` is a
+    fit from before the labels were corrected. With `skip_untrainable`, a class whose boxes are too few or too
+    small is left out, unless it is the last. With `spread`, the trees stay on the machines that grow them.
+    """
+    monitor, resume = monitor or Monitor(), resume or FitState()
+    trees = dict(resume.trees)
+
+    def listen(event: Event) -> None:
+        if isinstance(event, TreeEvent):
+            trees[event.tree.class_name] = event.tree
+        monitor.report(event)
+
+    prepare_features(settings.features, monitor, verify=True)
+    listening, store, warm_start = (
+        replace(monitor, listener=listen),
+        store or MemoryStore(),
+        warm_start or FitState(),
+    )
+    job = FitJob(data, settings, listening, store, resume, warm_start, skip_untrainable, spread)
+    state = STRATEGIES[settings.strategy](job)
+    return replace(state, trees={name: trees[name] for name in state.finished if name in trees})
