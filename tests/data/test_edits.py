@@ -1,9 +1,11 @@
 """Edits before they are saved."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import data_folder
@@ -179,3 +181,49 @@ def test_a_newer_or_damaged_edit_file_is_refused_by_name_and_kept(root, editor, 
     with pytest.raises(HdpmError, match=f"{file.name} {cause}"):
         open_dataset(root)
     assert file.read_text() == text
+
+
+def rename(root, old, new, move=Path.rename):
+    for file in list(root.rglob(f"{old}.*")):
+        move(file, file.with_stem(new))
+
+
+def copy_and_remove(file, target):
+    shutil.copyfile(file, target)
+    file.unlink()
+
+
+@pytest.mark.parametrize("move", [Path.rename, copy_and_remove])
+@pytest.mark.parametrize("name_taken", [False, True])
+def test_edits_follow_a_renamed_image(root, editor, move, name_taken):
+    move_cat(editor)
+    rename(root, "a", "z", move)
+    if name_taken:  # as when a series is numbered anew
+        add(root, "a", DOG, seed=77)
+    dataset = open_dataset(root)
+    assert (boxes(dataset.image("z")), dataset.edited_images) == ([MOVED_CAT, DOG], ("z",))
+    assert not any("not applied" in problem.message for problem in open_dataset(root).problems)
+
+
+def test_an_edit_with_no_digest_follows_a_rename_and_is_listed_after_a_copy(root, editor):
+    move_cat(editor)
+    for move, old, new in ((Path.rename, "a", "y"), (copy_and_remove, "y", "z")):
+        (file,) = edit_files()
+        file.write_text(json.dumps({k: v for k, v in json.loads(file.read_text()).items() if k != "digest"}))
+        rename(root, old, new, move)
+        dataset = open_dataset(root)
+        assert dataset.edited_images == (("y",) if new == "y" else ())
+    assert "y.jpg, which is gone" in problems_of(dataset, dataset.image("z").path)
+
+
+def test_edits_of_a_deleted_image_do_not_pass_to_one_with_the_same_margins(tmp_path):
+    def save(name, shade):
+        picture = Image.new("RGB", (200, 200), "white")
+        picture.putpixel((100, 100), (shade, 0, 0))
+        picture.save(tmp_path / name)
+
+    save("a.bmp", 0)
+    draw(DatasetEditor.open(tmp_path), "a", "owl", 5, 5, 9, 9)
+    (tmp_path / "a.bmp").unlink()
+    save("b.bmp", 99)
+    assert open_dataset(tmp_path).image("b").labels == ()

@@ -1,7 +1,7 @@
 """The user's edits on disk: one JSON file for each image, outside the dataset.
 
 A file is named for the image's fingerprint and path. The path keeps copies of a dataset apart, and the
-fingerprint finds the edit again when the dataset has moved.
+fingerprint finds the edit again when the dataset has moved or the image has been renamed.
 """
 
 import hashlib
@@ -18,6 +18,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write, data_folder
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label, Problem
+from hdpm_core.data.digests import content_digest
 from hdpm_core.data.editing.merging import Edit
 from hdpm_core.data.folders import shared_start
 from hdpm_core.data.formats.notes import Marks, require_version
@@ -33,6 +34,7 @@ class StoredEdit:
     inode: int  # of the image; it survives a move within one disk, and tells the original from a copy
     edit: Edit
     handed_on: bool = False  # a copy took the edit over while the image was missing
+    digest: str = ""  # of the image's whole file, which tells it under another name on another disk
 
 
 class EditStore:
@@ -49,10 +51,10 @@ class EditStore:
         if edit is None:
             _remove(file)
         else:
-            _write_edit_file(file, StoredEdit(image.path, _inode(image.path), edit))
+            _write_edit_file(file, StoredEdit(image.path, _inode(image.path), edit, digest=_digest(image)))
 
     def gather(self, images: Sequence[ImageRecord], problems: list[Problem]) -> dict[str, Edit]:
-        """The edits of `images` by image name, with those made before the dataset was moved."""
+        """The edits of `images` by image name, with those made before it or they were renamed."""
         if not (files := self._files()):
             return {}
         by_place = {path_digest(image.path): image for image in images}
@@ -79,15 +81,20 @@ class EditStore:
                     message = f"Edits of another copy of {twin.path.name} are passed over. {error}"
                     problems.append(Problem(twin.path, message))
                     continue
-                if owner is None:
-                    elsewhere.append((file, stored, by_content[fingerprint]))
-                elif stored.edit.pending:
-                    problems.append(_not_applied(owner, file, "the picture has changed"))
+                if owner or not os.path.exists(stored.image):  # noqa: PTH110 (it never raises)
+                    elsewhere.append((file, stored, by_content[fingerprint], owner))
 
         # The freshest first, in case several vanished copies of an image were edited.
         elsewhere.sort(key=lambda found: (found[1].handed_on, -found[0].stat().st_mtime_ns))
-        for file, stored, twins in elsewhere:
-            heir = _heir(stored, twins)
+        for file, stored, twins, owner in elsewhere:
+            heir = _heir(file, stored, twins)
+            if heir is None and stored.edit.pending and not stored.handed_on:
+                if owner:
+                    problems.append(_not_applied(owner, file, "the picture has changed"))
+                elif twins and not stored.digest:
+                    problems.append(
+                        _not_applied(twins[0], file, f"they were made on {stored.image}, which is gone")
+                    )
             if heir is None or heir.name in settled:
                 continue
             if stored.edit.fits(heir.labels) or stored.inode == _inode(heir.path):
@@ -131,7 +138,8 @@ def read_edit_file(file: Path) -> StoredEdit:
         marks = None if stored["marks"] is None else Marks.of(stored["marks"])
         dismissed = tuple((str(each["class"]), _read_box(each)) for each in stored.get("dismissed", ()))
         edit = Edit(base, labels, marks, dismissed)
-        return StoredEdit(Path(stored["image"]), int(stored["inode"]), edit, bool(stored["handed_on"]))
+        image, digest = Path(stored["image"]), str(stored.get("digest", ""))
+        return StoredEdit(image, int(stored["inode"]), edit, bool(stored["handed_on"]), digest)
     except OSError as error:
         raise HdpmError(f"Cannot read the edit file {file}: {error.strerror}.") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -144,6 +152,7 @@ def _write_edit_file(file: Path, stored: StoredEdit) -> None:
         "version": VERSION,
         "image": str(stored.image),
         "inode": stored.inode,
+        "digest": stored.digest,
         "handed_on": stored.handed_on,
         "base": list(map(label_fields, stored.edit.base)),
         "labels": list(map(label_fields, stored.edit.labels)),
@@ -184,18 +193,39 @@ def _read_box(fields: dict[str, Any]) -> Box:
     return box
 
 
-def _heir(stored: StoredEdit, twins: Sequence[ImageRecord]) -> ImageRecord | None:
-    """Which of some identical images the edited one has become, if it is gone from its old place."""
-    if os.path.exists(stored.image):  # noqa: PTH110 (unlike Path.exists, it never raises)
-        return None
-    heirs = [
-        twin
-        for twin in twins
-        if twin.path.name == stored.image.name and (not stored.handed_on or _inode(twin.path) == stored.inode)
-    ]
-    return max(
-        heirs, key=lambda twin: shared_start(twin.path.parts[::-1], stored.image.parts[::-1]), default=None
-    )
+def _heir(file: Path, stored: StoredEdit, twins: Sequence[ImageRecord]) -> ImageRecord | None:
+    """Which of the images with its fingerprint the edited one has become, now that it has left its place."""
+
+    def may_be(twin: ImageRecord) -> bool:
+        if _inode(twin.path) != stored.inode:
+            if stored.handed_on:
+                return False
+            # Under another name it must be a copy made since, and not a duplicate that was there all along.
+            if twin.path.name != stored.image.name and not (stored.digest and _is_newer(twin.path, file)):
+                return False
+        return not stored.digest or stored.digest == _digest(twin)
+
+    def fit(twin: ImageRecord) -> tuple[bool, int]:
+        return _inode(twin.path) == stored.inode, shared_start(
+            twin.path.parts[::-1], stored.image.parts[::-1]
+        )
+
+    # In order, so that few are read whole where many share a fingerprint.
+    return next(filter(may_be, sorted(twins, key=fit, reverse=True)), None)
+
+
+def _is_newer(image: Path, edit_file: Path) -> bool:
+    try:
+        return image.stat().st_ctime_ns >= edit_file.stat().st_mtime_ns
+    except OSError:
+        return False
+
+
+def _digest(image: ImageRecord) -> str:
+    try:
+        return content_digest(image)
+    except HdpmError:  # as in `_inode`
+        return ""
 
 
 def _inode(path: Path) -> int:
