@@ -39,7 +39,14 @@ def write_dataset(root: Path, format_name: str, count: int) -> None:
         boxes = [Box(*rng.sample(range(50), 2), *rng.sample(range(60, 120), 2)) for _ in CLASSES]
         labels = tuple(Label(each, each, box) for each, box in zip(CLASSES, boxes, strict=True))
         images.append(ImageRecord(name, path, *SIZE, labels, True, split))
-    for path, data in form.export(Dataset(root, tuple(images), (), class_list=CLASSES)):
+    for path, data in form.export(
+        Dataset(
+            root,
+            tuple(images),
+            (),
+            class_ids={name: n for n, name in enumerate(CLASSES, form.first_class_id)},
+        )
+    ):
         write(path, data)
 
 

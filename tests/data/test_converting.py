@@ -1,18 +1,34 @@
+import json
 import threading
 
 import globox
 import numpy as np
 import pytest
+import yaml
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.formats.converting import convert_dataset, unique_stems
+from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.metrics.matching import GroundTruth
-from tests.data.editing import DOG
-from tests.data.making import CAT, FORMAT_NAMES, add, boxes, contents, in_format, write, write_image
+from tests.data.editing import DOG, draw
+from tests.data.making import (
+    CAT,
+    CAT_BBOX,
+    CAT_SHARES,
+    FORMAT_NAMES,
+    add,
+    boxes,
+    coco_json,
+    contents,
+    in_format,
+    write,
+    write_image,
+)
 from tests.metrics.making import curve_of
 
 
@@ -148,3 +164,83 @@ def test_pycocotools_reads_our_file_and_finds_the_same_precision(scattered):
 def test_no_image_is_named_after_a_windows_device():
     names = ("aux", "COM1.left", "console", "aux_")
     assert list(unique_stems((name, ".jpg") for name in names)) == ["aux_", "COM1_.left", "console", "aux_-2"]
+
+
+def numbers_in(yolo):
+    return [int(line.split()[0]) for file in sorted(yolo.glob("labels/*/*")) for line in file.open()]
+
+
+def settings_of(yolo):
+    return yaml.safe_load((yolo / "data.yaml").read_text())
+
+
+def categories_in(coco):
+    return {n: each["name"] for n, each in COCO(next(coco.glob("annotations/*"))).cats.items()}
+
+
+@pytest.mark.parametrize("through", FORMAT_NAMES)
+def test_classes_that_go_by_number_keep_it(tmp_path, through):
+    numbers = [0, 1, 2, 3, 10, 11]
+    write_image(tmp_path / "set" / "a.jpg")
+    write(tmp_path / "set" / "a.txt", "".join(f"{number} {CAT_SHARES}\n" for number in numbers))
+    out = in_format(in_format(tmp_path / "set", through), "yolo")
+    assert numbers_in(out) == numbers and list(settings_of(out)["names"]) == list(range(12))
+
+
+@pytest.mark.parametrize(
+    ("ids", "in_yolo"),
+    [((7, 3), [6, 2]), ((0, 1), [0, 1]), ((2, 1), [1, 0]), ((900_000, 40), [1, 0])],
+)
+def test_coco_s_ids_are_kept_and_count_from_0_in_yolo(tmp_path, ids, in_yolo):
+    root, categories = tmp_path / "set", list(zip(ids, ("cat", "dog"), strict=True))
+    write_image(root / "a.jpg")
+    write(root / "all.json", coco_json(["a.jpg"], *((1, n, CAT_BBOX) for n in ids), categories=categories))
+    assert categories_in(in_format(root, "coco")) == dict(categories)
+    assert numbers_in(yolo := in_format(root, "yolo")) == in_yolo
+    assert categories_in(in_format(yolo, "coco")) == {in_yolo[0] + 1: "cat", in_yolo[1] + 1: "dog"}
+
+
+@pytest.mark.parametrize("parent", ["pets", "cat"])
+def test_roboflow_s_parent_category_is_no_class(tmp_path, parent):
+    root = tmp_path / "set"
+    write_image(root / "a.jpg")
+    content = json.loads(
+        coco_json(["a.jpg"], (1, 1, CAT_BBOX), categories=[(0, parent), (1, "cat"), (2, "dog")])
+    )
+    for category in content["categories"]:
+        category["supercategory"] = parent if category["id"] else "none"
+    content["annotations"][0] |= {"segmentation": [[10, 5, 40, 5, 20, 30]], "keypoints": [20, 9, 2]}
+    file = write(root / "_annotations.coco.json", json.dumps(content))
+    yolo = in_format(root, "yolo")
+    assert (settings_of(yolo)["names"], numbers_in(yolo)) == ({0: "cat", 1: "dog"}, [0])
+    draw(editor := DatasetEditor.open(root), "a", "cat", 3, 3, 12, 22)
+    editor.save()
+    new = json.loads(file.read_text())["annotations"][1]
+    assert (new["category_id"], new["keypoints"]) == (1, [0, 0, 0])
+    assert new["segmentation"] == [[2, 2, 12, 2, 12, 22, 2, 22]]
+
+
+@pytest.mark.parametrize(
+    ("present", "train", "val"),
+    [
+        ("train", "images/train", "images/train"),
+        ("train test", "images/train", "images/test"),
+        ("train val test", "images/train", "images/val"),
+        ("test", None, "images/test"),
+    ],
+)
+def test_data_yaml_always_has_train_and_val_and_reads_back_alike(tmp_path, present, train, val):
+    for split in present.split():
+        add(tmp_path / "set", f"in {split}", CAT)
+        write(tmp_path / "set" / f"{split}.txt", f"in {split}")
+    out = in_format(tmp_path / "set", "yolo")
+    assert (settings_of(out)["train"], settings_of(out)["val"]) == (train, val)
+    copy = open_dataset(out)
+    assert (copy.split_counts(), copy.problems) == (dict.fromkeys(present.split(), 1), ())
+
+
+@pytest.mark.parametrize(("old", "new"), [(".jfif", ".jpg"), (".ppm", ".png"), (".GIF", ".png")])
+def test_yolo_gets_images_that_ultralytics_lists(tmp_path, old, new):
+    source = write_image(tmp_path / "set" / f"a{old}")
+    (image,) = open_dataset(in_format(tmp_path / "set", "yolo")).images
+    assert image.path.suffix == new and np.array_equal(image.read(), read_image(source))

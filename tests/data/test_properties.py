@@ -16,7 +16,9 @@ from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.editing.verdicts import new_label_key
 from hdpm_core.data.formats.registry import READERS
-from hdpm_core.data.formats.yolo.lines import new_line, parse_lines
+from hdpm_core.data.formats.yolo.layout import Layout
+from hdpm_core.data.formats.yolo.lines import parse_lines
+from hdpm_core.data.formats.yolo.writer import box_numbers
 from hdpm_core.data.opening import open_dataset
 from tests.data import test_labelme
 from tests.data.editing import DOG, draw
@@ -77,11 +79,11 @@ def meaning(dataset):
 def test_a_yolo_line_stays_inside_the_image_and_moves_no_edge(side, shares):
     low, high = sorted(round(share * side, 1) for share in shares)
     box = Box(low, 0, high, side)
-    line = new_line(0, box, ImageRecord("a", Path("a.jpg"), side, side, (), True, ""))
+    line = " ".join(["0", *box_numbers(box, ImageRecord("a", Path("a.jpg"), side, side, (), True, ""))])
     _, x, y, width, height = map(float, line.split())
     assert 0 <= x - width / 2 <= x + width / 2 <= 1
     assert 0 <= y - height / 2 <= y + height / 2 <= 1
-    assert parse_lines(Path("a.txt"), [line], None).labels(side, side)[0].box == box
+    assert parse_lines(Path("a.txt"), [line], None, Layout).labels(side, side)[0].box == box
 
 
 @pytest.mark.parametrize("seed", range(3))

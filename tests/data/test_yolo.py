@@ -148,3 +148,151 @@ def test_the_difficult_flag_outlives_saving(root):
     dataset = open_dataset(root)
     assert (dataset.image("b").labels[0].difficult, dataset.edited_images) == (True, ())
     assert (root / "labels" / "b.txt").read_text() == f"0 {CAT_SHARES}\n"
+
+
+POSE = f"1 {CAT_SHARES} 0.2 0.3 2 0.4 0.6 2"
+TRIANGLE = "1 0.15625 0.104167 0.625 0.104167 0.390625 0.625"
+PENTAGON = "1 0.15625 0.104167 0.625 0.104167 0.625 0.5 0.390625 0.625 0.15625 0.5"
+LINES = [
+    f"cat {CAT_SHARES}",
+    *(f"1 {CAT_SHARES}".replace(" ", gap) for gap in (",", ", ", ";", " | ", "\t")),
+    *(f"1 {CAT_SHARES}".replace(".", ",").replace(" ", gap) for gap in (" ", ";", ", ")),
+    *(f"1 {CAT_SHARES} {rest}" for rest in ("7", "0.9", "0.9 7")),
+    POSE,
+    f"{POSE} 7",
+    f"{POSE} 0 0 0",
+    *(f"1 {CAT_SHARES} {rest}" for rest in ("0.2 0.3 2", "0.2 0.3 1 0.4 0.6 1", "0.5 0.2 0.2 0.5 0.6 0.55")),
+    *(
+        f"{outline} {rest}"
+        for outline in (TRIANGLE, PENTAGON)
+        for rest in ("", "1", "2", "37", "0.8", "0.8 37")
+    ),
+]
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_every_kind_of_line_gives_its_box_before_and_after_saving(tmp_path, line):
+    add(tmp_path, "a", line)
+    write(tmp_path / "classes.txt", "dog\ncat\n")
+    editor = DatasetEditor.open(tmp_path)
+    assert (boxes(editor.dataset.image("a")), editor.dataset.problems) == ([CAT], ())
+    move_cat(editor)
+    draw(editor, "a", "dog", 33, 25, 64, 48)
+    assert editor.save().failed == ()
+    assert boxes(open_dataset(tmp_path).image("a")) == [MOVED_CAT, ("dog", 33, 25, 64, 48)]
+
+
+def test_a_track_id_of_1_is_told_by_the_other_lines(root):
+    add(root, "a", f"{TRIANGLE} 0.8 1\n{PENTAGON} 0.7 2")
+    assert boxes(open_dataset(root).image("a")) == [CAT, CAT]
+
+
+def test_a_name_of_several_words_is_read_and_kitti_s_lines_are_not(root):
+    write(root / "classes.txt", "dog\nclass 1\nC#")
+    add(root, "a", f"class 1 {CAT_SHARES}\nsea lion {CAT_SHARES}\nC# {CAT_SHARES} # sharp")
+    add(root, "k", "Car 0.88 0 -0.69 0.00 19.37 40.31 37.00 1.60 1.57 3.23 -2.70 1.74 3.68 -1.29")
+    dataset = open_dataset(root)
+    assert [label.class_name for label in dataset.image("a").labels] == ["class 1", "sea lion", "C#"]
+    assert (dataset.image("k").labels, dataset.image("k").labelled) == ((), False)
+
+
+@pytest.mark.parametrize(
+    ("line", "settings", "new"),
+    [
+        (TRIANGLE, "", "0 1 0.5 1 1 0.5 1 0.5 0.5"),
+        (POSE, "", "0 0.75 0.75 0.5 0.5 0 0 0 0 0 0"),
+        (f"1 {CAT_SHARES} 0.2 0.3 0.4 0.6", "kpt_shape: [2, 2]", "0 0.75 0.75 0.5 0.5 0 0 0 0"),
+        (f"1;{CAT_SHARES}".replace(".", ",").replace(" ", ";"), "", "0;0,75;0,75;0,5;0,5"),
+    ],
+)
+def test_a_new_box_is_written_like_its_neighbours(tmp_path, line, settings, new):
+    file = add(tmp_path, "a", f"{line}\n")
+    write_image(tmp_path / "images" / "bare.jpg")
+    write(tmp_path / "data.yaml", f"names: [dog, cat]\n{settings}")
+    editor = DatasetEditor.open(tmp_path)
+    for name in ("a", "bare"):
+        draw(editor, name, "dog", 33, 25, 64, 48)
+    editor.save()
+    assert file.read_text() == f"{line}\n{new}\n"
+    assert file.with_stem("bare").read_text() == new.replace(";", " ").replace(",", ".") + "\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("train: x\nvalidation: y\ntest: z\nnames: [dog, cat]", ["train", "val", "test"]),
+        ("train: X\nval: y\nnc: 2", ["train", "val", ""]),
+        ("train: [x, y]\nval: [x, y]\nnames: [dog, cat]", ["train", "train", ""]),
+        ("train: x\nval: z\ntest: z\nnames: [dog, cat]", ["train", "", "test"]),
+        ("train: all.txt\nval: all.txt\nnames: [dog, cat]", ["train"] * 3),
+        ("train: .\nval: .\nnames: [dog, cat]", ["train"] * 3),
+    ],
+)
+def test_only_what_the_yaml_file_names_for_training_is_trained_on(tmp_path, settings, expected):
+    for folder in "xyz":
+        add(tmp_path, f"in {folder}", images=folder, labels=folder)
+    write(tmp_path / "all.txt", "x/in x.jpg\ny/in y.jpg\nz/in z.jpg")
+    write(tmp_path / "data.yaml", settings)
+    assert [image.split for image in open_dataset(tmp_path).images] == expected
+
+
+@pytest.mark.parametrize(
+    ("right", "text", "wrong", "other"),
+    [
+        ("pets.yaml", "train: images/train\nnames: [dog, cat]", "a.yaml", "train: images/t17\nnames: [u, v]"),
+        ("cfg/pets.yaml", "train: images/train\nnames: [dog, cat]", "a.yaml", "names: [u, v]"),
+        (
+            "pets.yaml",
+            "train: images/train\nnames: [dog, cat]",
+            "coco8.yaml",
+            "path: coco8\ntrain: images/train\nnames: [u, v]",
+        ),
+        ("classes.txt", "dog\ncat", "a.yaml", "train: images/t17\nnames: [u, v]"),
+        ("obj.names", "dog\ncat", "coco.names", "u\nv\nw"),
+        ("obj.names", "dog\ncat", "a.names", "u"),
+        ("labels/train/classes.txt", "dog\ncat", "pets.names", "cat\ndog"),
+    ],
+)
+def test_of_lists_that_disagree_the_fitting_one_is_used_and_both_are_named(
+    tmp_path, right, text, wrong, other
+):
+    for split in ("train", "val"):
+        add(tmp_path, f"in {split}", images=f"images/{split}", labels=f"labels/{split}")
+    file = write(tmp_path / right, text)
+    write(tmp_path / wrong, other)
+    dataset = open_dataset(tmp_path)
+    assert dataset.class_counts() == {"cat": 2}
+    assert f"{right} disagrees with {wrong}" in problems_of(dataset, file)
+
+
+def test_two_yaml_files_in_one_folder_each_serve_the_folders_that_they_name(tmp_path):
+    for name in ("cats", "dogs"):
+        add(tmp_path, name, images=f"{name}/images", labels=f"{name}/labels")
+        write(tmp_path / f"{name}.yaml", f"train: {name}/images\nnames: [other, {name}]")
+    assert [(i.labels[0].class_name, i.split) for i in open_dataset(tmp_path).images] == [
+        ("cats", "train"),
+        ("dogs", "train"),
+    ]
+
+
+def test_a_new_class_gets_one_number_in_every_list_that_agrees(tmp_path):
+    for split in ("train", "valid"):
+        add(tmp_path, f"in {split}", images=split, labels=split)
+        write(tmp_path / split / "_darknet.labels", "dog\ncat\n" + "fox\n" * (split == "valid"))
+    write(tmp_path / "data.yaml", "nc: 2\nnames: [dog, cat]")
+    stray = write(tmp_path / "other.names", "u\nv\n")
+    editor = DatasetEditor.open(tmp_path)
+    change_first(editor, "in train", class_name="owl")
+    change_first(editor, "in valid", class_name="emu")
+    assert editor.save().failed == ()
+    assert {file.read_text() for file in tmp_path.glob("*/*.labels")} == {"dog\ncat\nfox\nowl\nemu\n"}
+    assert (tmp_path / "data.yaml").read_text() == 'nc: 5\nnames: [dog, cat, "fox", "owl", "emu"]'
+    assert [file.read_text()[0] for file in sorted(tmp_path.glob("*/*.txt"))] == ["3", "4"]
+    assert stray.read_text() == "u\nv\n"
+
+
+def test_a_new_class_never_takes_a_number_that_labels_use(root):
+    add(root, "a", f"2 {CAT_SHARES}")
+    editor, before = DatasetEditor.open(root), contents(root)
+    change_first(editor, "b", class_name="owl")
+    assert "Name it there first" in editor.save().failed[0].message and contents(root) == before

@@ -114,6 +114,8 @@ class Format(EditableFormat):
     holds_size: ClassVar[bool] = True
     smallest_side: ClassVar[float] = 0.0  # of a box
     image_folder: ClassVar[str] = "images/{split}"  # in a new dataset
+    first_class_id: ClassVar[int] = 1
+    new_suffixes: ClassVar[Mapping[str, str]] = {}  # for images that its readers pass over; ".png" decodes
 
     @abstractmethod
     def export(self, dataset: Dataset) -> Iterator[tuple[Path, bytes]]:

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from PIL import Image
+
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
@@ -18,6 +20,7 @@ from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
 from hdpm_core.data.folders import folded
 from hdpm_core.data.formats.annotations import Format
+from hdpm_core.data.formats.class_ids import new_class_ids, numbering_remarks
 from hdpm_core.data.formats.notes import NO_NOTE, NOTES_FILE, Marks, Note, encode_notes
 from hdpm_core.data.formats.registry import FORMATS
 
@@ -69,7 +72,10 @@ def write_copy(dataset: Dataset, folder: Path, form: Format, monitor: Monitor) -
     for done, (source, image) in enumerate(zip(dataset.images, copy.images, strict=True), start=1):
         monitor.check()
         image.path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source.path, image.path)
+        if image.path.suffix == ".png" != source.path.suffix:
+            Image.fromarray(source.read()).save(image.path)
+        else:
+            shutil.copyfile(source.path, image.path)
         monitor.report(Progress("Copying images", done, len(copy.images)))
     for file, data in (*_notes_files(copy.images, notes), *form.export(copy)):
         monitor.check()
@@ -81,15 +87,15 @@ def write_copy(dataset: Dataset, folder: Path, form: Format, monitor: Monitor) -
 def _planned(dataset: Dataset, root: Path, form: Format) -> Dataset:
     """The dataset as it will be. `labelled` says which images get annotations."""
     images = []
-    stems = unique_stems((image.name, image.path.suffix) for image in dataset.images)
-    for image, stem in zip(dataset.images, stems, strict=True):
-        path = root / form.image_folder.format(split=image.split or "other") / f"{stem}{image.path.suffix}"
+    files = [(i.name, form.new_suffixes.get(i.path.suffix.lower(), i.path.suffix)) for i in dataset.images]
+    for image, stem, (_, suffix) in zip(dataset.images, unique_stems(files), files, strict=True):
+        path = root / form.image_folder.format(split=image.split or "other") / f"{stem}{suffix}"
         labels = tuple(
             replace(each, box=_at_least(each.box, form.smallest_side, image)) for each in image.labels
         )
         images.append(replace(image, path=path, labels=labels, labelled=image.labelled or bool(labels)))
-    classes = dict.fromkeys((*dataset.class_list, *sorted(dataset.class_counts())))
-    return Dataset(root, tuple(images), (), class_list=tuple(classes))
+    ids = new_class_ids(dataset, form.first_class_id)
+    return Dataset(root, tuple(images), (), class_list=tuple(ids), class_ids=ids)
 
 
 def unique_stems(files: Iterable[tuple[str, str]]) -> Iterator[str]:
@@ -173,5 +179,14 @@ def _remarks(dataset: Dataset, copy: Dataset, notes: Sequence[Note], form: Forma
     ):
         if names:
             yield f"{remark}: {some(names, 8)}."
+    splits = {image.split for image in copy.images}
+    if form.name == "yolo" and "val" not in splits and splits - {""}:
+        stand_in = "test" if "test" in splits else "train"
+        yield (
+            f"There is no val split, and Ultralytics needs one, so data.yaml names the {stand_in} images "
+            "for it. A model that is chosen on them will score too well on them."
+        )
+    if form.name != "voc":
+        yield from numbering_remarks(dataset, copy.class_ids, form.first_class_id)
     if count := len(dataset.problems):
         yield f"{dataset.root.name} has problems ({count:,}). What could not be read is not copied."

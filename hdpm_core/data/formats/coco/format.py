@@ -11,6 +11,7 @@ from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
 from hdpm_core.data.folders import Listing, shared_start, written_parts
 from hdpm_core.data.formats.annotations import Draft, Findings, Format
+from hdpm_core.data.formats.coco.categories import numbered_classes
 from hdpm_core.data.formats.coco.document import CocoDocument
 from hdpm_core.data.formats.coco.writer import CocoDraft, box_entry, image_entry
 from hdpm_core.data.formats.collection import Collection, Entry, read_collections
@@ -47,6 +48,7 @@ class Coco(Format):
             depth = shared_start(written_parts(annotation.filename)[::-1], image.parts[::-1])
             folders[annotation.file][image.parts[: -max(1, depth)]] += 1
         self._folders = {file: Path(*counts.most_common(1)[0][0]) for file, counts in folders.items()}
+        found.class_list, found.class_ids = numbered_classes(documents)
         return found
 
     def new_file(self, image: ImageRecord, others: Sequence[ImageRecord]) -> Path:
@@ -70,7 +72,7 @@ class Coco(Format):
         return CocoDraft(file, file_name_of, self._category_ids)
 
     def export(self, dataset: Dataset) -> Iterator[tuple[Path, bytes]]:
-        ids = {name: number for number, name in enumerate(dataset.class_list, start=1)}
+        ids = dataset.class_ids
         image_ids, box_ids = count(1), count(1)
         for split in (*SPLITS, ""):
             images, boxes = [], []

@@ -13,6 +13,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.formats.annotations import Annotation, Draft
+from hdpm_core.data.formats.coco.categories import classes_of
 from hdpm_core.data.formats.coco.document import (
     DIFFICULT_KEYS,
     CocoDocument,
@@ -87,6 +88,21 @@ class CocoDraft(Draft):
     def _items(self) -> list[Span]:
         return children(self._source.text, self._members["annotations"].start)
 
+    @cached_property
+    def _classes(self) -> list[dict[str, Any]]:
+        return classes_of(self._document)
+
+    def _like_the_others(self, box: Box) -> dict[str, Any]:
+        """Readers of an instances or a keypoints file expect these of every annotation."""
+        first: dict[str, Any] = next(iter(self._document.content["annotations"]), {})
+        x0, y0, x1, y1 = map(_plain, box)
+        added: dict[str, Any] = {}
+        if "segmentation" in first:
+            added["segmentation"] = [[x0, y0, x1, y0, x1, y1, x0, y1]] if first["segmentation"] else []
+        if isinstance(first.get("keypoints"), list):
+            added |= {"keypoints": [0] * len(first["keypoints"]), "num_keypoints": 0}
+        return added
+
     def _item_text(self, index: int) -> str:
         return self._source.text[slice(*self._items[index])]
 
@@ -97,7 +113,9 @@ class CocoDraft(Draft):
     def _new_item(self, label: Label, image: ImageRecord, image_id: Any, earlier: str | None) -> str:
         category_id = self._category_id(label.class_name)
         if earlier is None or id_text(json.loads(earlier)["category_id"]) not in self._document.categories:
-            return json.dumps(box_entry(self._new_id(), image_id, category_id, label))
+            return json.dumps(
+                box_entry(self._new_id(), image_id, category_id, label) | self._like_the_others(label.box)
+            )
         values = {"image_id": json.dumps(image_id)}
         if (number := id_text(json.loads(earlier).get("id"))) in self._ids["annotations"]:
             values["id"] = str(self._new_id())  # a box drawn since has taken it
@@ -110,7 +128,7 @@ class CocoDraft(Draft):
         return number
 
     def _category_id(self, name: str) -> Any:
-        for category in self._document.categories.values():
+        for category in (*self._classes, *self._document.categories.values()):
             if tidy(category["name"]) == name:
                 return category["id"]
         number = self._category_ids.get(name)
@@ -163,13 +181,19 @@ def box_entry(number: int, image_id: Any, category_id: Any, label: Label) -> dic
         "image_id": image_id,
         "category_id": category_id,
         "bbox": _bbox(label.box),
-        "area": json.loads(decimal(label.box.area)),
+        "area": _plain(label.box.area),
         "iscrowd": int(label.difficult),
     }
 
 
 def _bbox(box: Box) -> list[float]:
-    return [json.loads(decimal(number)) for number in (box.x0, box.y0, box.width, box.height)]
+    return [_plain(number) for number in (box.x0, box.y0, box.width, box.height)]
+
+
+def _plain(number: float) -> float:
+    """Without the noise of arithmetic, and an integer if it is whole."""
+    plain: float = json.loads(decimal(number))
+    return plain
 
 
 def _ids_in(entries: list[Any], key: str = "id") -> set[str]:

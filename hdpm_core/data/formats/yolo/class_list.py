@@ -1,13 +1,17 @@
 """The file that names YOLO's class numbers: a YAML file, or a name on each line."""
 
 import json
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import yaml
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.classes import tidy
+from hdpm_core.data.classes import class_key, tidy
+from hdpm_core.data.formats.class_ids import gap_name
 from hdpm_core.data.formats.text import TextFile, spliced
 
 MAX_LIST_BYTES = 2**20
@@ -18,7 +22,7 @@ TEXT_LISTS = ("classes.txt", "_classes.txt", "labels.txt", "predefined_classes.t
 @dataclass(frozen=True)
 class ClassList:
     source: TextFile
-    names: dict[int, str]
+    names: dict[int, str]  # empty for a YAML file that gives only the splits
     nodes: dict[str, yaml.Node] = field(default_factory=dict)  # the top level of a YAML file
 
     @staticmethod
@@ -43,7 +47,9 @@ class ClassList:
                 (key.value if isinstance(key, yaml.ScalarNode) else "", node) for key, node in listed.value
             ]
         else:
-            return None
+            return (
+                ClassList(source, {}, nodes) if nodes.keys() & {"train", "val", "nc", "kpt_shape"} else None
+            )
         if not all(
             key.isdecimal() and len(key) < 10 and isinstance(n, yaml.ScalarNode) for key, n in entries
         ):
@@ -56,8 +62,28 @@ class ClassList:
         nodes = node.value if isinstance(node, yaml.SequenceNode) else [node]
         return [each.value for each in nodes if isinstance(each, yaml.ScalarNode) and each.value]
 
+    @property
+    def lists_names(self) -> bool:
+        """Whether it has a place for them, even an empty one."""
+        return not self.nodes or isinstance(self.nodes.get("names"), yaml.CollectionNode)
+
+    @property
+    def count(self) -> int:
+        """What a YAML file gives as `nc`, or 0."""
+        return next((int(text) for text in self.texts("nc") if text.isdecimal() and len(text) < 5), 0)
+
     def number_of(self, name: str) -> int | None:
-        return next((number for number, known in self.names.items() if tidy(known) == name), None)
+        return self._numbers.get(name)
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {tidy(name): number for number, name in reversed(self.names.items())}
+
+    def clash_with(self, other: "ClassList") -> int | None:
+        """The first number that the two name differently."""
+        theirs = other.names
+        clashes = (n for n, name in self.names.items() if class_key(theirs.get(n, name)) != class_key(name))
+        return next(clashes, None)
 
     def with_class(self, name: str) -> "ClassList":
         """With one more class at the end, and all else as it was."""
@@ -66,7 +92,7 @@ class ClassList:
         plain = [(end, end, source.newline + name if self.names else name)]
         text = spliced(source.text, self._yaml_splices(number, name) if self.nodes else plain)
         longer = ClassList.of(TextFile(source.path, text, source.codec, source.byte_order_mark))
-        if longer is None or longer.number_of(name) != number or len(longer.names) != len(self.names) + 1:
+        if longer is None or longer.names != self.names | {number: name}:
             raise HdpmError(f"Cannot add the class {name!r} to {source.path} safely. Add it there yourself.")
         return longer
 
@@ -91,3 +117,73 @@ class ClassList:
         if total := self.nodes.get("nc"):
             splices.append((total.start_mark.index, total.end_mark.index, str(number + 1)))
         return splices
+
+
+class Numbering:
+    """The class numbers for saving one label file. A new class goes into every list that agrees with its own.
+
+    Otherwise the lists of train and val, or data.yaml and classes.txt, would give one number two meanings.
+    """
+
+    def __init__(
+        self, file: Path, own: Path | None, lists: Mapping[Path, bool], unnamed: Collection[int]
+    ) -> None:
+        """`lists` says of each whether labels use it. `unnamed` are numbers that they use and it lacks."""
+        self._file, self._lists, self._unnamed = file, lists, unnamed
+        self._own = ClassList.read(own) if own else None
+        self._longer: dict[Path, ClassList] = {}
+
+    @property
+    def classes(self) -> ClassList | None:
+        """None where classes go by number."""
+        return self._own if self._own and self._own.lists_names else None
+
+    @property
+    def contents(self) -> dict[Path, bytes]:
+        """The lists that have changed."""
+        return {file: each.source.encoded(each.source.text) for file, each in self._longer.items()}
+
+    def number_of(self, name: str) -> int:
+        if (own := self.classes) is None:
+            if not (name.isdecimal() and len(name) < 10 and name == str(int(name))):
+                raise HdpmError(f"{self._file} has no class list to add {name!r} to. Add a classes.txt.")
+            if self._own and 0 < self._own.count <= int(name):
+                raise HdpmError(
+                    f"The class {name} is beyond the `nc` of {self._own.source.path}. Raise it first."
+                )
+            return int(name)
+        if own.number_of(name) is None:
+            self._own = own = self._add(own, name)
+        number = own.number_of(name)
+        assert number is not None
+        return number
+
+    def _add(self, own: ClassList, name: str) -> ClassList:
+        kin, names = [own], dict(own.names)
+        for file, in_use in self._lists.items():
+            with suppress(HdpmError):  # a list that has broken or gone since has no say
+                other = self._longer.get(file) or ClassList.read(file)
+                if not other or file == own.source.path or other.clash_with(own) is not None:
+                    continue
+                # A far longer one is another dataset's, such as COCO's 80 beside a list of just "person".
+                if in_use or len(other.names) <= 2 * len(own.names) + 10:
+                    names = other.names | names
+                    kin.append(other)
+        number = next((n for n, known in names.items() if tidy(known) == name), max(names, default=-1) + 1)
+        if number not in names and number in self._unnamed:
+            raise HdpmError(
+                f"Some labels have the class {number}, which {own.source.path} does not name. "
+                f"Name it there first, or they would all become {name!r}."
+            )
+        names.setdefault(number, name)
+        for each in kin:
+            if each is own or all(class_key(names[n]) == class_key(known) for n, known in each.names.items()):
+                for missing in range(max(each.names, default=-1) + 1, number + 1):
+                    each = each.with_class(tidy(names.get(missing, gap_name(missing))))
+                    self._longer[each.source.path] = each
+        longer = self._longer.get(own.source.path, own)
+        if longer.number_of(name) is None:  # its number is a gap in this list
+            raise HdpmError(
+                f"Cannot add the class {name!r} to {own.source.path} safely. Add it there yourself."
+            )
+        return longer

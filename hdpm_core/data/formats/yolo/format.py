@@ -1,76 +1,84 @@
 """YOLO behind the formats' seam: label files, their class lists, and the splits that a YAML file names."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
+from types import MappingProxyType
 
 import yaml
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord, Problem
-from hdpm_core.data.folders import Listing, folded, shared_start, written_parts
+from hdpm_core.data.folders import Listing
 from hdpm_core.data.formats.annotations import Annotation, Draft, Findings, Format
+from hdpm_core.data.formats.class_ids import gap_name
 from hdpm_core.data.formats.pairing import new_annotation_path, read_paired
 from hdpm_core.data.formats.text import MAX_FILE_BYTES, TextFile
-from hdpm_core.data.formats.yolo.class_list import TEXT_LISTS, YAML_SUFFIXES, ClassList
-from hdpm_core.data.formats.yolo.lines import YoloDraft, new_line, parse_lines
+from hdpm_core.data.formats.yolo.choosing import Chooser, disagreements, role_of
+from hdpm_core.data.formats.yolo.class_list import TEXT_LISTS, YAML_SUFFIXES, ClassList, Numbering
+from hdpm_core.data.formats.yolo.layout import Layout
+from hdpm_core.data.formats.yolo.lines import Line, parse_lines
+from hdpm_core.data.formats.yolo.settings import Entry, Parts, Places
+from hdpm_core.data.formats.yolo.writer import YoloDraft, box_numbers
+
+_SAMPLED_FILES, _SAMPLED_LINES = 200, 20  # of each role of folder, and of each of those files
 
 
 class Yolo(Format):
     name, title = "yolo", "YOLO"
     holds_difficult = holds_size = False
+    first_class_id = 0
+    # Ultralytics passes over images with these suffixes without a word.
+    new_suffixes = MappingProxyType(
+        {".jpe": ".jpg", ".jfif": ".jpg", ".hif": ".heif", ".gif": ".png", ".ppm": ".png", ".pgm": ".png"}
+    )
 
     def __init__(self) -> None:
         self._root = Path()
         self._lists: list[ClassList] = []
-        self._nearest: dict[tuple[str, ...], ClassList | None] = {}  # by folder of label files
+        self._in_use: set[Path] = set()  # of the lists
+        self._label_files: dict[Parts, list[Path]] = defaultdict(list)  # by the role of their folder
+        self._unnamed: set[int] = set()  # class numbers that labels have and their lists lack
+        self._sample, self._inferred = cache(self._read_sample), cache(self._infer_layout)
+        self._names = self._settings = Chooser(self._root, (), {}, self._numbers_in)
 
     def read(self, listing: Listing) -> Findings:
-        self._root, unreadable = listing.root, []
-        texts = listing.files(".txt")
-        yaml_files = sorted(listing.files(*YAML_SUFFIXES), key=lambda file: file.stem != "data")
-        for file in (
-            *yaml_files,
-            *listing.files(".names", ".labels"),
-            *(f for f in texts if f.name.lower() in TEXT_LISTS),
-        ):
-            try:
-                self._lists += filter(None, [ClassList.read(file)])
-            except HdpmError as error:
-                unreadable.append(Problem(file, str(error)))
+        root = self._root = listing.root
+        files, unreadable = _read_lists(listing)
+        self._lists = [each for each in files if each.lists_names]
         if unreadable and not self._lists:  # without it, neither classes nor splits would be right
             return Findings(problems=unreadable)
+        settings, places = [each for each in files if each.nodes], cache(partial(Places, listing))
+        entries = {each.source.path: places().entries(each) for each in settings}
+        settings = [each for each in settings if _describes_data(each, entries[each.source.path])]
+        self._names = Chooser(root, self._lists, entries, self._numbers_in)
+        self._settings = Chooser(root, settings, entries, self._numbers_in)
 
-        names = {folded(name) for image in listing.images for name in (image.stem, image.name)}
-
-        def read_labels(file: Path) -> Annotation | None:
-            expected = folded(file.stem) in names
-            try:
-                lines = TextFile.read(file, MAX_FILE_BYTES).text.splitlines()
-                annotation = parse_lines(file, lines, self._classes_for(file))
-            except HdpmError:
-                if expected:
-                    raise
-                return None
-            return annotation if expected or annotation.objects else None
-
-        found = read_paired(listing, [f for f in texts if f.name.lower() not in TEXT_LISTS], read_labels)
-        if not self._lists:
-            if not any(annotation.objects for annotation in found.annotations.values()):
-                return Findings()  # captions or other text
-            message = f"{self._root.name} has no data.yaml or classes.txt, so its classes go by number."
-            found.problems.append(Problem(self._root, message))
+        texts = [file for file in listing.files(".txt") if file.name.lower() not in TEXT_LISTS]
+        role = cache(lambda folder: role_of(Path(*folder), root))
+        for file in texts:
+            if listing.images_named(file.stem):
+                self._label_files[role(file.parts[:-1])].append(file)
+        found = read_paired(listing, texts, partial(self._read_labels, listing))
+        if not self._lists and not any(annotation.objects for annotation in found.annotations.values()):
+            return Findings()  # captions or other text
         found.problems += unreadable
-        used = {each.source.path: each for each in self._nearest.values() if each}.values()
-        found.class_list = tuple(
-            dict.fromkeys(tidy(name) for each in used for _, name in sorted(each.names.items()))
-        )
-        # One YAML file to a folder: a second is another view of the same images.
-        for settings in {
-            each.source.path.parent: each for each in reversed(self._lists) if each.nodes
-        }.values():
-            _add_splits(settings, listing, found)
+
+        labelled = defaultdict(list)  # images, by the folder of their labels
+        for image, annotation in found.annotations.items():
+            labelled[annotation.file.parent].append(image)
+        self._add_classes(list(labelled), found)
+        spoken_for: dict[Path, list[Path]] = defaultdict(list)
+        for folder, images in labelled.items():
+            if chosen := self._settings.choice_for(folder):
+                spoken_for[chosen.source.path] += images
+        for each in settings:
+            if each.source.path in spoken_for:
+                places().add_splits(each, spoken_for[each.source.path], found)
         return found
 
     def new_file(self, image: ImageRecord, others: Sequence[ImageRecord]) -> Path:
@@ -80,64 +88,105 @@ class Yolo(Format):
         return new_annotation_path(image, others, ".txt", self._root.joinpath(*folders))
 
     def draft(self, file: Path) -> Draft:
-        classes = self._classes_for(file)
-        return YoloDraft(file, classes.source.path if classes else None)
+        own = self._names.choice_for(file.parent) or self._settings.choice_for(file.parent)
+        others = {each.source.path: each.source.path in self._in_use for each in self._lists}
+        numbering = Numbering(file, own.source.path if own else None, others, self._unnamed)
+        return YoloDraft(file, numbering, self._layout(file.parent))
 
     def export(self, dataset: Dataset) -> Iterator[tuple[Path, bytes]]:
-        numbers = {name: number for number, name in enumerate(dataset.class_list)}
         for image in dataset.images:
             if image.labelled:
                 lines = [
-                    new_line(numbers[label.class_name], label.box, image) + "\n" for label in image.labels
+                    f"{dataset.class_ids[label.class_name]} {' '.join(box_numbers(label.box, image))}\n"
+                    for label in image.labels
                 ]
                 file = dataset.root / "labels" / image.path.parent.name / f"{image.path.stem}.txt"
                 yield file, "".join(lines).encode()
         present = {image.split for image in dataset.images}
-        settings: dict[str, object] = {
-            split: self.image_folder.format(split=split) for split in SPLITS if split in present
+        folders = {split: self.image_folder.format(split=split) for split in SPLITS if split in present}
+        names = {number: name for name, number in dataset.class_ids.items()}
+        # Ultralytics needs both `train` and `val`, and a name for every number up to the last.
+        settings = {
+            "train": None,
+            "val": folders.get("test") or folders.get("train"),
+            **folders,
+            "names": {n: names.get(n, gap_name(n)) for n in range(max(names, default=-1) + 1)},
         }
-        settings["names"] = dict(enumerate(dataset.class_list))
         yield (
             dataset.root / "data.yaml",
             yaml.safe_dump(settings, allow_unicode=True, sort_keys=False).encode(),
         )
 
-    def _classes_for(self, file: Path) -> ClassList | None:
-        folder = file.parts[:-1]
-        if folder not in self._nearest:
-
-            def nearness(each: ClassList) -> tuple[int, bool]:
-                own = each.source.path.parts[:-1]
-                return (shared := shared_start(own, folder)), shared == len(own)
-
-            self._nearest[folder] = max(self._lists, key=nearness, default=None)
-        return self._nearest[folder]
-
-
-def _add_splits(settings: ClassList, listing: Listing, found: Findings) -> None:
-    """A written path is often from another machine, so the longest end of it that is here counts."""
-    file = settings.source.path
-    below = defaultdict(list)
-    for image in listing.images:
-        for depth in range(len(listing.root.parts) + 1, len(image.parts)):
-            below[image.parts[:depth]].append(image)
-    lists = {text.parts: text for text in listing.files(".txt")}
-    base = written_parts("".join(settings.texts("path")[:1]))
-    for split in SPLITS:
-        for written in settings.texts(split):
-            parts = (base + written_parts(written))[-32:]
-            places = (
-                home + parts[start:]
-                for start in range(len(parts))
-                for home in (file.parts[:-1], listing.root.parts)
+    def _read_labels(self, listing: Listing, file: Path) -> Annotation | None:
+        expected, folder = bool(listing.images_named(file.stem)), file.parent
+        try:
+            lines, classes = (
+                TextFile.read(file, MAX_FILE_BYTES).text.splitlines(),
+                self._names.choice_for(folder),
             )
-            place = next((place for place in places if place in below or place in lists), ())
-            if place in lists:
-                found.split_lists[lists[place]] = split
-            elif place in below:
-                for image in below[place]:
-                    found.splits.setdefault(image, set()).add(split)
-            elif written not in ("null", "~"):
-                found.problems.append(
-                    Problem(file, f"{file.name} has {written!r} for {split}, where no images are.")
-                )
+            unnamed = self._unnamed if expected else None
+            annotation = parse_lines(file, lines, classes, lambda: self._layout(folder), unnamed)
+        except HdpmError:
+            if expected:
+                raise
+            return None
+        return annotation if expected or annotation.objects else None
+
+    def _add_classes(self, folders: Sequence[Path], found: Findings) -> None:
+        chosen = {folder: each for folder in folders if (each := self._names.choice_for(folder))}
+        found.problems += disagreements(self._root, self._lists, chosen)
+        self._in_use = {each.source.path for each in chosen.values()}
+        ids: dict[str, int] = {}
+        for each in {each.source.path: each for each in chosen.values()}.values():
+            for number, name in sorted(each.names.items()):
+                ids.setdefault(tidy(name), number)
+        if not self._lists:
+            used = {item.name for annotation in found.annotations.values() for item in annotation.objects}
+            numbers = {int(name) for name in used if name.isdecimal()}
+            if numbers:
+                message = "No data.yaml or classes.txt names the classes, so they go by number."
+                found.problems.append(Problem(self._root, message))
+            for settings in filter(None, map(self._settings.choice_for, folders)):
+                numbers.update(range(settings.count))
+            ids = {str(number): number for number in sorted(numbers)}
+        found.class_list, found.class_ids = tuple(ids), ids
+
+    def _layout(self, folder: Path) -> Layout:
+        settings = self._settings.choice_for(folder)
+        shape = settings.texts("kpt_shape") if settings else []
+        if shape and all(side.isdecimal() and len(side) < 5 for side in shape):
+            return Layout(keypoints=math.prod(map(int, shape[:2])), declared=True)
+        return self._inferred(role_of(folder, self._root))
+
+    def _infer_layout(self, role: Parts) -> Layout:
+        return Layout.of([line.numbers for line in self._sample(role)])
+
+    def _numbers_in(self, folder: Path) -> set[int]:
+        lines = self._sample(role_of(folder, self._root))
+        return {line.class_id for line in lines if isinstance(line.class_id, int)}
+
+    def _read_sample(self, role: Parts) -> list[Line]:
+        files, lines = self._label_files[role], []
+        for file in files[:: 1 + len(files) // _SAMPLED_FILES]:
+            with suppress(HdpmError):  # reported when it is read in earnest
+                for text in TextFile.read(file, MAX_FILE_BYTES).text.splitlines()[:_SAMPLED_LINES]:
+                    with suppress(ValueError):
+                        lines.append(Line.of(text))
+        return lines
+
+
+def _describes_data(settings: ClassList, entries: Sequence[Entry]) -> bool:
+    """A model's or a training's YAML file has `nc` or `val` too."""
+    return settings.lists_names or settings.source.path.stem == "data" or any(each.place for each in entries)
+
+
+def _read_lists(listing: Listing) -> tuple[list[ClassList], list[Problem]]:
+    lists: list[ClassList] = []
+    unreadable = []
+    texts = (file for file in listing.files(".txt") if file.name.lower() in TEXT_LISTS)
+    for file in (*listing.files(*YAML_SUFFIXES, ".names", ".labels"), *texts):
+        try:
+            lists += filter(None, [ClassList.read(file)])
+        except HdpmError as error:
+            unreadable.append(Problem(file, str(error)))
+    return lists, unreadable

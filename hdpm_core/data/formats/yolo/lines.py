@@ -1,149 +1,132 @@
-"""Reading and changing one YOLO label file: a class number and shares of the image's sides on each line."""
+"""One line of a YOLO label file: a class, then shares of the image's sides, and perhaps more."""
 
-import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.data.formats.annotations import Annotation, Draft, WrittenBox, require_few_boxes
-from hdpm_core.data.formats.text import MAX_FILE_BYTES, TextFile, decimal, spliced
+from hdpm_core.data.formats.annotations import Annotation, WrittenBox, require_few_boxes
 from hdpm_core.data.formats.yolo.class_list import ClassList
+from hdpm_core.data.formats.yolo.layout import Layout
 
-_PLACES = 12  # enough that no edge moves by a millionth of a pixel
 _LARGEST_SHARE = 2.0  # beyond it, the numbers are pixels or something else
+_COMMENT = re.compile(r"(?<![^\s\d])#")  # but not in a class called C#
+_WORD = re.compile(r"[^\s,;|]+")
+_WORD_WITH_COMMA = re.compile(r"[^\s,;|]+(?:,\d[^\s,;|]*)?")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
-def parse_lines(file: Path, lines: Sequence[str], classes: ClassList | None) -> Annotation:
-    require_few_boxes(sum(1 for line in lines if not line.isspace() and line), file)
-    objects, faults, extras = [], [], set()
-    for position, line in enumerate(lines):
-        if words := line.partition("#")[0].split():
-            try:
-                objects.append(_read_line(position, words, classes))
-            except ValueError as fault:
-                faults.append(f"line {position + 1} {fault}")
-            if len(words) > 5:
-                extras.add("outlines" if _is_outline(words, classes) else "keypoints or scores")
-    return Annotation(file, tuple(objects), faults=tuple(faults), in_shares=True, extras=frozenset(extras))
+class Line(NamedTuple):
+    class_id: int | str  # a number, or a name that stands in its place
+    numbers: list[float]
+
+    @staticmethod
+    def of(text: str, classes: ClassList | None = None) -> "Line":
+        """Raises ValueError, with the end of a sentence."""
+        try:
+            first, *numbers = map(float, text.split())  # nearly every line, and much quicker
+            class_id: float | str = first
+        except ValueError:
+            class_id, numbers = "", []
+            with suppress(ValueError):
+                word, *words = (text[start:end] for start, end in fields(text, classes))
+                class_id = _number(word) if _NUMBER.fullmatch(word) else word
+                numbers = list(map(_number, words))
+        if len(numbers) >= 4 and isinstance(class_id, str):
+            return Line(class_id, numbers)
+        if len(numbers) >= 4 and isinstance(class_id, float) and class_id.is_integer() and class_id >= 0:
+            return Line(int(class_id), numbers)
+        raise ValueError("is not a class followed by four numbers")
+
+    def box(self, outline: int) -> Box:
+        """In shares. `outline` is how many of the numbers are an outline's, or 0."""
+        shares = self.numbers[: outline or 4]
+        # KITTI's lines begin with a name and a few small numbers too.
+        checked = self.numbers[:-1] if isinstance(self.class_id, str) else ()
+        if not all(abs(share) <= _LARGEST_SHARE for share in (*shares, *checked)):
+            raise ValueError("has numbers that are not shares of the image's sides, from 0 to 1")
+        if outline:
+            return Box(min(shares[::2]), min(shares[1::2]), max(shares[::2]), max(shares[1::2]))
+        x, y, across, down = shares[0], shares[1], abs(shares[2]) / 2, abs(shares[3]) / 2
+        return Box(x - across, y - down, x + across, y + down)
 
 
-def new_line(number: int, box: Box, image: ImageRecord) -> str:
-    (x, width), (y, height) = _shares(box.x0, box.x1, image.width), _shares(box.y0, box.y1, image.height)
-    return f"{number} {x} {y} {width} {height}"
+def fields(text: str, classes: ClassList | None) -> list[tuple[int, int]]:
+    """Where the class and each number stand, between spaces, tabs, commas, semicolons or bars."""
+    text = without_comment(text)
+    spans = [word.span() for word in (_WORD_WITH_COMMA if has_decimal_commas(text) else _WORD).finditer(text)]
+    is_number = [_NUMBER.fullmatch(text, *span) is not None for span in spans]
+    if len(spans) < 5 or is_number[0] or not any(is_number):
+        return spans
+    # A name may have several words, and if the list has it, even end in a number.
+    words = is_number.index(True)
+    if (
+        classes
+        and classes.number_of(text[spans[0][0] : spans[words][1]]) is not None
+        and len(spans) > words + 4
+    ):
+        words += 1
+    return [(spans[0][0], spans[words - 1][1]), *spans[words:]]
 
 
-class YoloDraft(Draft):
-    def __init__(self, file: Path, class_file: Path | None) -> None:
-        self._exists = os.path.lexists(file)
-        self._source = TextFile.read(file, MAX_FILE_BYTES) if self._exists else TextFile(file, "")
-        self._lines = self._source.text.splitlines(keepends=True)
-        self._classes = self._first_classes = ClassList.read(class_file) if class_file else None
-        self._annotation = parse_lines(file, self._lines, self._classes)
-        self._contents: dict[Path, bytes] = {}
-
-    def annotation(self, image: ImageRecord) -> Annotation | None:
-        return self._annotation if self._exists else None
-
-    def put(self, image: ImageRecord, keys: Sequence[str], removed: dict[str, str]) -> tuple[Label, ...]:
-        newline = self._source.newline
-        lines = [line if line != line.rstrip("\r\n") else line + newline for line in self._lines] + [""]
-        places = {key: item.position for key, item in zip(keys, self._annotation.objects, strict=True)}
-        for key in places.keys() - {label.key for label in image.labels}:
-            removed[key], lines[places[key]] = lines[places[key]], ""
-
-        in_order: list[tuple[int, Label]] = []
-        following = len(lines) - 1
-        for label in reversed(image.labels):
-            if label.key in places:
-                following = places[label.key]
-                lines[following] = self._with_values(lines[following], label, image)
-            elif label.key in removed:
-                lines[following] = self._with_values(removed[label.key], label, image) + lines[following]
-            else:
-                number = self._number_of(label.class_name)
-                lines[following] = new_line(number, label.box, image) + newline + lines[following]
-            in_order.insert(0, (following, label))
-        text = "".join(lines)
-        if self._lines and not self._lines[-1].endswith(("\n", "\r")):
-            text = text.removesuffix(newline)
-
-        if self._classes and self._classes is not self._first_classes:
-            source = self._classes.source
-            self._contents[source.path] = source.encoded(source.text)
-        self._contents[self._source.path] = self._source.encoded(text)
-        return tuple(label for _, label in sorted(in_order, key=lambda placed: placed[0]))
-
-    def contents(self) -> Mapping[Path, bytes]:
-        return self._contents
-
-    def _number_of(self, name: str) -> int:
-        if self._classes is None:
-            if name.isdecimal() and len(name) < 10 and name == str(int(name)):
-                return int(name)
-            raise HdpmError(f"{self._source.path} has no class list to add {name!r} to. Add a classes.txt.")
-        if (number := self._classes.number_of(name)) is None:
-            self._classes = self._classes.with_class(name)
-        return max(self._classes.names) if number is None else number
-
-    def _with_values(self, line: str, label: Label, image: ImageRecord) -> str:
-        """The line, with only those numbers changed that read differently from `label`."""
-        found = list(re.finditer(r"\S+", line.partition("#")[0]))
-        words, values = [word[0] for word in found], {}
-        annotation = parse_lines(self._source.path, [line], self._classes)
-        if not annotation.objects:  # a deleted line whose class has left the list since
-            return new_line(self._number_of(label.class_name), label.box, image) + self._source.newline
-        (old,) = annotation.labels(image.width, image.height)
-        if old.class_name != label.class_name:
-            values[0] = str(self._number_of(label.class_name))
-        for axis, side in enumerate((image.width, image.height)):
-            low, high = label.box[axis::2]
-            if old.box[axis::2] == (low, high):
-                continue
-            if not _is_outline(words, self._classes):
-                values[1 + axis], values[3 + axis] = _shares(low, high, side)
-                continue
-            # The box is the outline's bounds, so the outline is stretched to fit it.
-            first, last = annotation.objects[0].box[axis::2]
-            for count, index in enumerate(range(1 + axis, len(words), 2)):
-                along = (float(words[index]) - first) / (last - first) if last > first else count % 2
-                values[index] = decimal((low + along * (high - low)) / side, _PLACES)
-        return spliced(line, [(*found[index].span(), text) for index, text in values.items()])
+def has_decimal_commas(text: str) -> bool:
+    """As a spreadsheet writes them in much of Europe. Something else must then part the numbers."""
+    text = without_comment(text)
+    return bool(re.search(r"\d,\d", text) and not re.search(r"\.\d", text)) and (
+        len(re.findall(r"[^\s;|]+", text)) >= 5
+    )
 
 
-def _read_line(position: int, words: list[str], classes: ClassList | None) -> WrittenBox:
-    try:
-        number, *shares = map(float, words)
-    except ValueError:
-        shares = []
-    if len(shares) < 4 or not number.is_integer() or number < 0:
-        raise ValueError("is not a class number followed by four numbers")
-    name = classes.names.get(int(number)) if classes else str(int(number))
-    if name is None:
-        raise ValueError(f"has the class {number:g}, which the class list does not name")
-    outline = _is_outline(words, classes)
-    if not all(abs(share) <= _LARGEST_SHARE for share in (shares if outline else shares[:4])):
-        raise ValueError("has numbers that are not shares of the image's sides, from 0 to 1")
-    if outline:
-        return WrittenBox(
-            position, name, Box(min(shares[::2]), min(shares[1::2]), max(shares[::2]), max(shares[1::2]))
-        )
-    x, y, across, down = shares[0], shares[1], abs(shares[2]) / 2, abs(shares[3]) / 2
-    return WrittenBox(position, name, Box(x - across, y - down, x + across, y + down))
+def without_comment(text: str) -> str:
+    return _COMMENT.split(text, maxsplit=1)[0] if "#" in text else text
 
 
-def _is_outline(words: Sequence[str], classes: ClassList | None) -> bool:
-    """Three or more points. Otherwise, what follows a box is a score or keypoints."""
-    return len(words) >= 7 and len(words) % 2 == 1 and not (classes and "kpt_shape" in classes.nodes)
+def parse_lines(
+    file: Path,
+    texts: Sequence[str],
+    classes: ClassList | None,
+    layout: Callable[[], Layout],
+    unnamed: set[int] | None = None,
+) -> Annotation:
+    """`layout` is asked only if a line goes on after its box. `unnamed` gets numbers that the list lacks."""
+    require_few_boxes(sum(1 for text in texts if not text.isspace() and text), file)
+    objects, faults, extras, scores = [], [], set(), 0
+    for position, text in enumerate(texts):
+        if not without_comment(text).strip():
+            continue
+        try:
+            line = Line.of(text, classes)
+            name = _class_name(line.class_id, classes, set() if unnamed is None else unnamed)
+            outline, rest = layout().parts(line.numbers) if len(line.numbers) > 4 else (0, 4)
+            objects.append(WrittenBox(position, name, line.box(outline)))
+        except ValueError as fault:
+            faults.append(f"line {position + 1} {fault}")
+            continue
+        if rest > 4:
+            extras.add("outlines" if outline else "keypoints")
+        if trailing := line.numbers[rest:]:
+            extras.add("scores or track ids")
+            scores += 0 < trailing[0] < 1
+    return Annotation(
+        file,
+        tuple(objects),
+        faults=tuple(faults),
+        in_shares=True,
+        extras=frozenset(extras),
+        scored=scores > 0,
+    )
 
 
-def _shares(low: float, high: float, side: int) -> tuple[str, str]:
-    """Centre and extent, rounded so that neither edge falls outside 0 to 1 when a reader adds them up."""
-    scale = 10**_PLACES
-    centre, extent = round((low + high) / 2 / side * scale), round((high - low) / side * scale)
-    extent = min(extent, 2 * centre, 2 * (scale - centre))
-    while extent and centre / scale + extent / scale / 2 > 1:
-        extent -= 1
-    return decimal(centre / scale, _PLACES), decimal(extent / scale, _PLACES)
+def _class_name(class_id: int | str, classes: ClassList | None, unnamed: set[int]) -> str:
+    if isinstance(class_id, str) or classes is None:
+        return str(class_id)
+    if class_id not in classes.names:
+        unnamed.add(class_id)
+        raise ValueError(f"has the class {class_id:g}, which the class list does not name")
+    return classes.names[class_id]
+
+
+def _number(word: str) -> float:
+    return float(word.replace(",", "."))
