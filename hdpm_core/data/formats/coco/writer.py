@@ -21,7 +21,7 @@ from hdpm_core.data.formats.coco.document import (
     rotation_of,
     written_bbox,
 )
-from hdpm_core.data.formats.coco.spans import Span, children, members, with_items, with_members
+from hdpm_core.data.formats.json_spans import Span, children, members, with_items, with_members
 from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile, decimal, spliced
 from hdpm_core.data.formats.values import says_yes
 from hdpm_core.data.labels import clipped

@@ -12,7 +12,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.formats.annotations import Annotation, Draft
-from hdpm_core.data.formats.coco.spans import children, members, with_items, with_members
+from hdpm_core.data.formats.json_spans import children, members, with_items, with_members
 from hdpm_core.data.formats.labelme.document import (
     MAX_BYTES,
     is_flagged,
