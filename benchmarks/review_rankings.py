@@ -10,14 +10,17 @@ from benchmarks.review_scoring import Claim
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.hierarchy.fitting import window_margins
 from hdpm_core.hierarchy.training_set import positive_labels
 from hdpm_core.hierarchy.tree import ROOT_ID
+from hdpm_core.hierarchy.validation import Validation
 from hdpm_core.io.run_folder import Run
-from hdpm_core.review.evidence import Evidence
-from hdpm_core.review.odds import Odds, probability
+from hdpm_core.review.cross_validation import training_set_of
+from hdpm_core.review.issue_scores import IssueScores, probability
+from hdpm_core.review.out_of_fold import OutOfFoldPredictions
 from hdpm_core.review.queue import Queue
-from hdpm_core.review.retraining import Retrainer
 
+Evidence = dict[str, OutOfFoldPredictions]
 _CANDIDATE_PROBABILITY = 0.1
 
 
@@ -33,15 +36,18 @@ def by_training_loss(run: Run, dataset: Dataset) -> list[Claim]:
     claims = []
     for model in run.model.classes:
         (root,) = (node.dpm for node in model.nodes if node.id == ROOT_ID)
-        retrainer = Retrainer(run, model.name, dataset.images, Monitor())
-        data, retrainer.box_head = retrainer.data, model.box_head
-        margins = retrainer.margins(root, [(positive.scene, positive.box) for positive in data.positives])
+        data = training_set_of(run, model.name, dataset.images, Monitor())
+        (margins,) = window_margins(
+            root, [(p.scene, p.box) for p in data.positives], data.backbone, Monitor()
+        )
         claims += [
             Claim(sample.image, model.name, sample.box, sample.label_key, 1 - float(margin))
             for sample, margin in zip(data.samples, margins, strict=True)
             if np.isfinite(margin)  # training passes over a box that no window fits
         ]
-        for row in retrainer.scan(root, data.images):
+        for row in Validation(data.images, data.nms_threshold).scan(
+            root, model.box_head, data.backbone, Monitor()
+        ):
             image = data.images[row["image"]]
             if image.scene.is_clear(row["box"][None])[0]:
                 box = Box(*row["box"].tolist())
@@ -108,7 +114,7 @@ def candidates(evidence: Evidence, dataset: Dataset) -> list[Claim]:
 def _held_out_detections(evidence: Evidence) -> Iterator[Claim]:
     """Scored by their calibrated probability."""
     for name, own in evidence.items():
-        for row, log_odds in zip(own.detections, Odds(own).of_objects, strict=True):
+        for row, log_odds in zip(own.detections, IssueScores(own).detection_log_odds, strict=True):
             image = own.images[row["image"]][0]
             yield Claim(image, name, Box(*row["box"].tolist()), None, probability(log_odds))
 

@@ -37,6 +37,6 @@ def report(
             dataset = open_dataset(dataset_path or run.dataset_path, monitor)
         else:
             dataset = None
-            note(f"There is no {run.dataset_path}, so the report lacks curves and pictures. See --dataset.")
+            note(f"There is no {run.dataset_path}, so the report has only the trees. See --dataset.")
         write_report(relocated(run, dataset), dataset, out, split, monitor)
     show(f"Wrote {out}")

@@ -62,6 +62,8 @@ def train(
         raise HdpmError(f"{folder} has no boxes to train on.")
     if dataset.problems:
         note(f"Problems in {folder}: {len(dataset.problems)}. 'hdpm inspect' lists them.")
+    for remark in dataset.split_remarks():
+        note(remark)
 
     from hdpm_app.cli.growth import train_and_show
 

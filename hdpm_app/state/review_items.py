@@ -13,7 +13,8 @@ from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 from hdpm_core.dpm.training.ablation import ablation_counts
 from hdpm_core.hierarchy.tree import Node, Sample, Tree, node_title
-from hdpm_core.review.suspects import Kind, Suspect
+from hdpm_core.review.label_checks import Kind, Suspect
+from hdpm_core.review.outliers import rank_outliers
 
 if TYPE_CHECKING:
     from hdpm_core.review.queue import Queue
@@ -156,7 +157,7 @@ class RankedItems(Items):
 
 
 class AblatedItems(Items):
-    """Lowest score first. A box is open for as long as it is as training saw it."""
+    """In the order of `rank_outliers`. A box is open for as long as it is as training saw it."""
 
     def __init__(self, tree: Tree, node: Node, dataset: Dataset) -> None:
         cases = (case for case in _ablations(tree, node) if case.image in dataset)
@@ -184,7 +185,7 @@ def _ablations(tree: Tree, node: Node) -> Iterable[Ablation]:
         return
     dropped, rounds = ablation_counts(fit.sample_log, len(tree.samples))
     typical = tuple(tree.samples[e] for e in node.members if e not in fit.ablated)[:_TYPICAL_SHOWN]
-    for index in sorted(fit.ablated, key=lambda index: (fit.fitted_margins[index], index)):
+    for index in (outlier.index for outlier in rank_outliers(tree) if outlier.index in fit.ablated):
         reason = (
             f"“{node_title(node.id)}” left it out of {dropped[index]} of {rounds[index]} rounds. "
             "Training always drops its weakest examples, so the box may well be right."

@@ -22,8 +22,7 @@ from hdpm_core.io.run_folder import Run, is_run, load_run, read_header
 from hdpm_core.pictures.filters import filter_pictures
 from hdpm_core.report.page import write_report
 from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
-from hdpm_core.review.evidence import load_evidence
-from hdpm_core.review.gathering import gather_evidence
+from hdpm_core.review.gathering import gather_evidence, load_evidence
 from hdpm_core.review.queue import Queue
 from hdpm_core.training.runs import train
 

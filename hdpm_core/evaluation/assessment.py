@@ -48,6 +48,9 @@ class Assessment:
     false_positives: Sequence[Mistake]  # at the threshold
     false_negatives: Sequence[Mistake]
     trained_on: int | None  # how many of the images training saw the class in; None if that is not known
+    split_remarks: Sequence[
+        str
+    ]  # to show beside the AP, such as how many images have a near-copy in training
 
     @property
     def curve(self) -> PrecisionRecall:
@@ -148,4 +151,5 @@ def assess(
         false_positives(whole, images, dataset.resolve_class(class_name), threshold),
         false_negatives(whole, images, truths, threshold),
         count_trained_on(tree.samples, images) if tree else None,
+        dataset.split_remarks(images),
     )

@@ -28,6 +28,7 @@ class Dinov2(Backbone):
     root_cells = (16, 25)
     context = 1
     box_head_weight = 0.85
+    review_folds = 2
 
     def __init__(self, whitening: PcaWhitening) -> None:
         self.whitening = whitening

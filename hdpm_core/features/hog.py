@@ -26,6 +26,7 @@ class Hog(Backbone):
     root_cells = (16, 78)  # images are enlarged, where they can be, to suit the most
     context = 0
     box_head_weight = 0.3
+    review_folds = 3
     channels = 32
     mirror = np.array([*((9 - np.arange(18)) % 18), *(18 + (9 - np.arange(9)) % 9), 29, 30, 27, 28, 31])
     byte_steps = (np.repeat([0.4, 0.8, 1.0], [27, 4, 1]) / 127).astype(np.float32)  # to `vectors.BYTE_LIMIT`

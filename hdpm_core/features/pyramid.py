@@ -45,6 +45,7 @@ class Backbone(ABC):
     root_cells: tuple[int, int]  # the least and the most area of a root's window
     context: int  # cells around its window that a root looks at too
     box_head_weight: float  # the box head's share in a score, below 1
+    review_folds: int  # for out-of-fold predictions: fewer where the features need fewer boxes to learn from
     channels: int  # a multiple of `vectors.BLOCK_CHANNELS`
     mirror: np.ndarray  # (channels,): where each channel goes when the image is mirrored
     byte_steps: np.ndarray  # (channels,): the value of one step of a feature stored as a byte

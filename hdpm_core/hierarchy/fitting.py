@@ -1,6 +1,6 @@
 """Training one node's DPM, and measuring it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +13,9 @@ from hdpm_core.dpm.packing import pack
 from hdpm_core.dpm.training.ablation import borrowing_all_but
 from hdpm_core.dpm.training.latent import FITTED_IOU, FOUND_IOU, best_windows
 from hdpm_core.dpm.training.recipe import adapt_dpm, follow_root, train_dpm
+from hdpm_core.dpm.training.scenes import Scene
 from hdpm_core.dpm.training.trainer import DpmJob, OnRound
+from hdpm_core.features.pyramid import Backbone
 from hdpm_core.head.box_head import BoxHead
 from hdpm_core.head.training import train_with_box_head
 from hdpm_core.hierarchy.node_config import dpm_settings, learnt_samples
@@ -22,8 +24,11 @@ from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, Tree
 from hdpm_core.hierarchy.validation import Validation
 from hdpm_core.metrics.calibration import Calibration
 
+Place = tuple[Scene, np.ndarray]  # a box (4,) in an image
+
 _UPDATE_ROUNDS = (2, 1)  # for a stale node
 _REFIT_ROUNDS = (0, 3)
+_RETRAIN_ROUNDS, _RETRAIN_IMAGES, _RETRAIN_BOX_HEAD_ROUNDS = (1, 2), 300, 4
 # Besides its own boxes, a node scores this many that the root fits worst. All would make the cost quadratic.
 _SUSPECTS = 400
 _USUAL_CALIBRATION = Calibration(
@@ -42,7 +47,7 @@ class Fitter:
     def fit(self, node: Node, tree: Tree, on_round: OnRound) -> NodeFit:
         """Train anew, or on from the node's stale model. A node that inherits starts from the root anyway."""
         root = tree.nodes[ROOT_ID].fit
-        job = self._job(node, tree, root.dpm if root else None, on_round)
+        job = self._job(node, learnt_samples(node, tree), root.dpm if root else None, on_round)
         if node.fit is None or (job.root and job.settings.inherits):
             trained, box_head = train_with_box_head(job, train_dpm)
         else:
@@ -74,11 +79,33 @@ class Fitter:
         """Train on with the held-out examples too. `root` has been refitted, unless this node is the root."""
         earlier_root = tree.nodes[ROOT_ID].fit
         assert node.fit is not None and earlier_root is not None
-        job = self._job(node, tree, root, on_round, with_held_out=True)
+        job = self._job(node, learnt_samples(node, tree), root, on_round, with_held_out=True)
         images = max(job.settings.last_round_images, self._settings.refit_images)
         job = replace(job, settings=replace(job.settings, last_round_images=images))
         follow = partial(follow_root, start=node.fit.dpm, earlier_root=earlier_root.dpm, rounds=_REFIT_ROUNDS)
         trained, box_head = train_with_box_head(job, follow, node.fit.box_head)
+        return trained.dpm, box_head
+
+    def retrain(
+        self, node: Node, tree: Tree, samples: Iterable[int], on_round: OnRound, root: Dpm | None = None
+    ) -> tuple[Dpm, BoxHead | None]:
+        """A quick model of the node's shape that can judge the held-out images, whatever the node has seen.
+
+        The SVMs and the box head start empty. The node's own weights only choose the first round's examples.
+        `samples` index the data, not the tree. `root` has been retrained, unless this node is the root.
+        """
+        earlier_root = tree.nodes[ROOT_ID].fit
+        assert node.fit is not None and earlier_root is not None
+        job = self._job(node, samples, root, on_round)
+        settings = replace(
+            job.settings,
+            last_round_images=min(job.settings.last_round_images, _RETRAIN_IMAGES),
+            box_head_rounds=min(job.settings.box_head_rounds, _RETRAIN_BOX_HEAD_ROUNDS),
+        )
+        follow = partial(
+            follow_root, start=node.fit.dpm, earlier_root=earlier_root.dpm, rounds=_RETRAIN_ROUNDS
+        )
+        trained, box_head = train_with_box_head(replace(job, settings=settings), follow)
         return trained.dpm, box_head
 
     def carried_over(
@@ -95,10 +122,16 @@ class Fitter:
         )
 
     def _job(
-        self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound, *, with_held_out: bool = False
+        self,
+        node: Node,
+        samples: Iterable[int],
+        root: Dpm | None,
+        on_round: OnRound,
+        *,
+        with_held_out: bool = False,
     ) -> DpmJob:
         return DpmJob(
-            positives=self._data.trained_on(learnt_samples(node, tree), with_held_out=with_held_out),
+            positives=self._data.trained_on(samples, with_held_out=with_held_out),
             negative_scenes=self._data.negative_scenes(with_held_out=with_held_out),
             backbone=self._backbone,
             settings=dpm_settings(node, self._settings),
@@ -123,20 +156,29 @@ class Fitter:
 
     def _margins(self, dpm: Dpm, samples: Sequence[int]) -> np.ndarray:
         """Found and fitted margins (2, all samples), which are -inf but for these samples."""
-        packed = pack(dpm, self._backbone)
-
-        def best_scores(sample: int) -> list[float]:
-            positive = self._data.positives[sample]
-            pyramid = positive.scene.pyramid()
-            return [
-                best_windows(pyramid, packed, positive.box, overlap)["score"].max(initial=-np.inf)
-                for overlap in (FOUND_IOU, FITTED_IOU)
-            ]
-
+        places = [(self._data.positives[i].scene, self._data.positives[i].box) for i in samples]
         margins = np.full((2, len(self._data.samples)), -np.inf, np.float32)
-        for sample, scores in zip(samples, self._monitor.map(best_scores, samples), strict=True):
-            margins[:, sample] = scores
+        margins[:, samples] = window_margins(
+            dpm, places, self._backbone, self._monitor, (FOUND_IOU, FITTED_IOU)
+        )
         return margins
+
+
+def window_margins(
+    dpm: Dpm,
+    places: Sequence[Place],
+    backbone: Backbone,
+    monitor: Monitor,
+    ious: Sequence[float] = (FITTED_IOU,),
+) -> np.ndarray:
+    """The score (ious, places) of the best window that reaches each IoU with each box; -inf if none does."""
+    packed = pack(dpm, backbone)
+
+    def best_scores(place: Place) -> list[float]:
+        pyramid = place[0].pyramid()
+        return [best_windows(pyramid, packed, place[1], iou)["score"].max(initial=-np.inf) for iou in ious]
+
+    return np.array(list(monitor.map(best_scores, places)), np.float32).reshape(-1, len(ious)).T
 
 
 def memorised_share(margins: np.ndarray, influences: np.ndarray, held_out: np.ndarray) -> float:

@@ -130,6 +130,13 @@ class TrainingSet:
             for s, p in zip(self.samples, self.positives, strict=True)
         )
 
+    def holding_out(self, mask: np.ndarray) -> "TrainingSet":
+        """The same images and samples, with those images held out where `mask` (images,) is true."""
+        images = tuple(replace(i, held_out=bool(out)) for i, out in zip(self.images, mask, strict=True))
+        names = {image.record.name for image in images if image.held_out}
+        samples = tuple(replace(sample, held_out=sample.image in names) for sample in self.samples)
+        return replace(self, images=images, samples=samples)
+
     def negative_scenes(self, *, with_held_out: bool = False) -> list[Scene]:
         """Every fully labelled image gives negatives, from around its boxes if it has any."""
         return [i.scene for i in self.images if i.record.labelled and (with_held_out or not i.held_out)]

@@ -45,11 +45,11 @@ class Validation:
 
     def matches(self, rows: np.ndarray) -> Matches:
         """Of one node's VALIDATION_RECORD rows."""
-        return Matches.of(self._by_image(rows), self._truths)
+        return Matches.of(self.by_image(rows), self._truths)
 
     def margins(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The margin of each row that counts, and whether the row is a true positive."""
-        pairs = zip(self._by_image(rows), self._truths, strict=True)
+        pairs = zip(self.by_image(rows), self._truths, strict=True)
         targets = np.concatenate([np.zeros(0, int), *(match(found.xyxy, truth) for found, truth in pairs)])
         return rows["margin"][targets != IGNORED], targets[targets != IGNORED] >= 0
 
@@ -57,7 +57,7 @@ class Validation:
         """Of the nodes together. The scores of a vote are not yet probabilities."""
         for fit in fits:
             if fit not in self._detections:
-                self._detections[fit] = self._by_image(fit.detections)
+                self._detections[fit] = self.by_image(fit.detections)
         by_node = [self._detections[fit] for fit in fits]
         if fusion == "max":
             by_node = [[calibrate(found, fit.calibration) for found in self._detections[fit]] for fit in fits]
@@ -66,6 +66,6 @@ class Validation:
             [fuse(found, self._nms_threshold) for found in zip(*by_node, strict=True)], self._truths
         )
 
-    def _by_image(self, rows: np.ndarray) -> list[Detections]:
+    def by_image(self, rows: np.ndarray) -> list[Detections]:
         parts = np.split(rows, np.searchsorted(rows["image"], np.arange(len(self._images))))[1:]
         return [Detections.of(part["box"], part["score"]) for part in parts]

@@ -23,6 +23,7 @@ def accuracy(assessment: Assessment, monitor: Monitor) -> Iterator[Element]:
         "p",
         f"Images: {assessment.images:,}. Boxes to find: {assessment.curve.positives:,}. ",
         tag("b" if assessment.flattering else "span", assessment.provenance),
+        *(f" {text}" for text in assessment.split_remarks),
     )
     rows: list[list[Element | str]] = [
         [

@@ -1,14 +1,15 @@
 """The report's part on what training made: the tree, its sub-categories and the outliers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from xml.etree.ElementTree import Element
 
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, Sample, Tree, node_title, short_title
 from hdpm_core.report.gallery import Crop, captioned, thumbnails
 from hdpm_core.report.markup import remark, tag
-from hdpm_core.review.outliers import rank_outliers
+from hdpm_core.review.label_checks import Suspect
 
 _MEMBERS_SHOWN, _OUTLIERS_SHOWN = 12, 12
 
@@ -47,14 +48,15 @@ def sub_categories(tree: Tree, anchor: str, monitor: Monitor) -> Iterator[Elemen
         yield tag("div", heading, tag("div", *members[node.id], class_="strip"), id=f"{anchor}-{node.id}")
 
 
-def outliers(tree: Tree, monitor: Monitor) -> Iterator[Element]:
-    shown = rank_outliers(tree)[:_OUTLIERS_SHOWN]
-    yield tag("h3", "Outliers")
+def outliers(suspects: Sequence[Suspect], dataset: Dataset, monitor: Monitor) -> Iterator[Element]:
+    """The head of the review queue."""
+    shown = [(each, dataset.image(each.image)) for each in suspects[:_OUTLIERS_SHOWN]]
     summary = (
-        f"The {len(shown)} most suspect of {len(tree.samples):,} boxes. Some are wrong, and some only rare."
+        f"The first {len(shown)} of {len(suspects):,} in the review queue. Some are wrong, some only rare."
     )
-    yield remark(summary if shown else "No box is suspect.")
-    yield captioned([_crop(each.sample) for each in shown], [each.reason for each in shown], monitor)
+    yield remark(summary if shown else "No label is suspect.")
+    crops = [Crop(image.name, image.path, image.upright, each.box) for each, image in shown]
+    yield captioned(crops, [each.reason for each, _ in shown], monitor)
 
 
 def _crop(sample: Sample) -> Crop:

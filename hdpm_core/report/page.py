@@ -16,6 +16,11 @@ from hdpm_core.io.run_folder import Run
 from hdpm_core.report.accuracy import accuracy
 from hdpm_core.report.hierarchy import outliers, sub_categories
 from hdpm_core.report.markup import remark, table, tag
+from hdpm_core.review.gathering import gather_evidence
+from hdpm_core.review.label_checks import Suspect
+from hdpm_core.review.queue import Queue
+
+_UNCHECKED = "The labels were not checked, which needs the dataset and a trained model."
 
 
 def write_report(
@@ -28,12 +33,14 @@ def write_report(
 ) -> None:
     """Write the HTML file `out`, which names no folder of this computer.
 
-    Without the dataset it has no curves. `scans` holds, by class, what the model is known to find already.
+    Without the dataset it has no curves or outliers. It checks the labels, unless a review has done so.
+    `scans` holds, by class, what the model is known to find already.
     """
     monitor = monitor or Monitor()
     if not run.trees:
         raise HdpmError(f"The run in {run.folder} has no tree yet, so there is nothing to report.")
     assessments, sections = _assessments(run, dataset, split, {} if scans is None else scans, monitor), []
+    suspects = _suspects(run, dataset, monitor) if dataset else {}
     for number, (name, tree) in enumerate(run.trees.items(), start=1):
         assessment = assessments[name]
         sections.append(
@@ -42,7 +49,12 @@ def write_report(
                 tag("h2", name),
                 *([remark(assessment)] if isinstance(assessment, str) else accuracy(assessment, monitor)),
                 *sub_categories(tree, f"class-{number}", monitor),
-                *outliers(tree, monitor),
+                tag("h3", "Outliers"),
+                *(
+                    outliers(suspects[name], dataset, monitor)
+                    if dataset and name in suspects
+                    else [remark(_UNCHECKED)]
+                ),
                 id=f"class-{number}",
             )
         )
@@ -85,6 +97,17 @@ def _assessments(
     return results
 
 
+def _suspects(run: Run, dataset: Dataset, monitor: Monitor) -> dict[str, list[Suspect]]:
+    """The review queue, by the class whose tree each item refers to."""
+    try:
+        evidence = gather_evidence(run, dataset, monitor)
+    except HdpmError as error:
+        monitor.report(Notice(str(error)))
+        return {}
+    queue = Queue(run, evidence).ranked(dataset)
+    return {name: [s for s in queue if (s.proposed_class or s.class_name) == name] for name in evidence}
+
+
 def _summary(run: Run, assessments: Mapping[str, Assessment | str]) -> Iterator[Element]:
     settings = run.settings
     state = "" if run.finished else " Training is unfinished."
@@ -101,3 +124,5 @@ def _summary(run: Run, assessments: Mapping[str, Assessment | str]) -> Iterator[
         link = tag("a", name, href=f"#class-{number}")
         rows.append([link, f"{len(tree.samples):,}", str(len(tree.nodes)), *figures])
     yield table(["Class", "Training boxes", "Nodes", "Split", "Root AP", "Hierarchy AP"], rows)
+    measured = (each for each in assessments.values() if isinstance(each, Assessment))
+    yield from map(remark, dict.fromkeys(text for each in measured for text in each.split_remarks))

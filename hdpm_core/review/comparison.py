@@ -8,12 +8,13 @@ from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.data.digests import content_digests, data_digest
+from hdpm_core.hierarchy.fitting import Fitter
 from hdpm_core.hierarchy.node_config import learnt_samples
 from hdpm_core.hierarchy.training_set import positive_labels
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.hierarchy.validation import Validation
 from hdpm_core.io.run_folder import Run, is_run, load_run, read_header
-from hdpm_core.review.retraining import Retrainer
+from hdpm_core.review.cross_validation import training_set_of
 
 
 @dataclass(frozen=True)
@@ -78,22 +79,21 @@ def _validation_ap(
     run: Run, tree: Tree, records: Sequence[ImageRecord], judged: set[str], monitor: Monitor
 ) -> float:
     assert tree.selection is not None
-    retrainer = Retrainer(run, tree.class_name, _as_trained(records, tree, judged), monitor)
-    data = retrainer.data
-    unseen = [image for image in data.images if image.record.name in judged]
-    training = [image for image in data.images if not image.held_out]
-    positives = {
-        (s.image, s.box): p for s, p in zip(data.samples, data.positives, strict=True) if not s.held_out
-    }
-    fits, root = [], None
+    data = training_set_of(run, tree.class_name, _as_trained(records, tree, judged), monitor)
+    fitter = Fitter(data, run.settings, monitor)
+    validation = Validation(
+        [image for image in data.images if image.record.name in judged], data.nms_threshold
+    )
+    numbers = {(s.image, s.box): number for number, s in enumerate(data.samples) if not s.held_out}
+    fits, root, box_head = [], None, None
     for node in (tree.nodes[node_id] for node_id in tree.selection.node_ids):
         assert node.fit is not None
-        members = [(tree.samples[i].image, tree.samples[i].box) for i in sorted(learnt_samples(node, tree))]
-        if own := [positives[member] for member in members if member in positives]:
-            dpm = retrainer.train(node, own, training, lambda *_: None, root)
-            root = root or dpm
-            fits.append(replace(node.fit, detections=retrainer.scan(dpm, unseen)))
-    validation = Validation(unseen, data.nms_threshold)
+        members = [(tree.samples[i].image, tree.samples[i].box) for i in learnt_samples(node, tree)]
+        if samples := [numbers[member] for member in members if member in numbers]:
+            dpm, own_head = fitter.retrain(node, tree, samples, lambda *_: None, root)
+            if root is None:
+                root, box_head = dpm, own_head
+            fits.append(replace(node.fit, detections=validation.scan(dpm, box_head, data.backbone, monitor)))
     return validation.fused_matches(fits, run.settings.fusion).curve.ap
 
 

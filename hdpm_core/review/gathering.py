@@ -1,21 +1,29 @@
-"""The slow half of a review, which is done once for a run."""
+"""The slow half of a review: a run's out-of-fold predictions, made once and kept in its folder."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.training_set import require_boxes
-from hdpm_core.io.run_folder import Run
-from hdpm_core.review.cross_fitting import cross_fit
-from hdpm_core.review.evidence import Evidence, read_evidence, trained_classes, write_evidence
-from hdpm_core.review.kinship import add_kinship
-from hdpm_core.review.retraining import Retrainer
+from hdpm_core.hierarchy.tree import ROOT_ID
+from hdpm_core.io.archive import check_format, explaining, read_archive, write_archive
+from hdpm_core.io.run_folder import Run, class_folder, read_header
+from hdpm_core.review.cross_validation import cross_validate
+from hdpm_core.review.out_of_fold import DETECTION, LABEL, OTHER, OutOfFoldPredictions
+
+_FILE, _FORMAT, _VERSION = "review.evidence", "HDPM evidence", 1
 
 
 def gather_evidence(
     run: Run, dataset: Dataset, monitor: Monitor | None = None, *, again: bool = False
-) -> Evidence:
-    """Examine every labelled image of the dataset, for each class of which the run has a model.
+) -> dict[str, OutOfFoldPredictions]:
+    """Out-of-fold predictions for every labelled image, for each class of which the run has a model.
 
     That takes about as long as training the roots, reports `Progress` and `Notice`, and raises `Stopped`
     when asked to. Each finished class is kept in the run's folder and is not examined anew, unless `again`,
@@ -23,12 +31,12 @@ def gather_evidence(
     learns from it.
     """
     monitor = monitor or Monitor()
-    if not (names := trained_classes(run)):
+    if not (names := _trained_classes(run)):
         raise HdpmError(f"The run in {run.folder} has no trained model yet. Resume its training first.")
     records = [image for image in dataset.images if image.labelled or image.labels or image.complete_for]
     gathered, mistakes = {}, []
     for name in names:
-        if not again and (stored := read_evidence(run, name)):
+        if not again and (stored := _read_predictions(run, name)):
             gathered[name] = stored
             continue
         try:
@@ -36,15 +44,9 @@ def gather_evidence(
         except HdpmError as error:
             mistakes.append(f"The {name!r} boxes cannot be reviewed. {error}")
             continue
-        retrainer = Retrainer(run, name, records, monitor)
-        if left_out := retrainer.data.left_out:
-            monitor.report(
-                Notice(f"The dataset is very large: the review of {name} omits {left_out:,} images.")
-            )
-        gathered[name] = cross_fit(retrainer)
-        add_kinship(gathered[name], retrainer)
+        gathered[name] = cross_validate(run, name, records, monitor)
         try:
-            write_evidence(run, name, gathered[name])
+            write_predictions(run, name, gathered[name])
         except HdpmError as error:
             monitor.report(Notice(f"{error} The next review will have to examine the images again."))
     if not gathered:
@@ -52,3 +54,58 @@ def gather_evidence(
     for mistake in mistakes:
         monitor.report(Notice(mistake))
     return gathered
+
+
+def _trained_classes(run: Run) -> list[str]:
+    return [name for name, tree in run.trees.items() if tree.nodes[ROOT_ID].fit is not None]
+
+
+def load_evidence(run: Run) -> dict[str, OutOfFoldPredictions] | None:
+    """The predictions kept in the run's folder, or None unless all are there. That is quick."""
+    stored = {name: _read_predictions(run, name) for name in _trained_classes(run)}
+    complete = {name: own for name, own in stored.items() if own is not None}
+    return complete if complete and len(complete) == len(stored) else None
+
+
+def _read_predictions(run: Run, class_name: str) -> OutOfFoldPredictions | None:
+    """They can be made again, so a file that is damaged or of other models counts as none."""
+    path, key = _path(run, class_name), _key(run, class_name)
+    try:
+        with explaining(path, "evidence file"):
+            header, arrays = read_archive(path)
+            check_format(path, header, _FORMAT, _VERSION)
+            predictions = OutOfFoldPredictions(
+                tuple((str(name), str(fingerprint)) for name, fingerprint in header["images"]),
+                arrays["labels"].astype(LABEL, casting="equiv"),
+                arrays["detections"].astype(DETECTION, casting="equiv"),
+                arrays["hits"].reshape(arrays["detections"].shape),
+                arrays["others"].astype(OTHER, casting="equiv"),
+            )
+            fits = all(
+                np.isin(rows["image"], range(len(predictions.images))).all()
+                and np.isin(rows["node"], range(len(run.trees[class_name].nodes))).all()
+                for rows in (predictions.labels, predictions.detections, predictions.others)
+            )
+            return predictions if fits and header["models"] == key else None
+    except HdpmError:
+        return None
+
+
+def write_predictions(run: Run, class_name: str, predictions: OutOfFoldPredictions) -> None:
+    header = {"format": _FORMAT, "version": _VERSION, "models": _key(run, class_name)}
+    arrays = {name: getattr(predictions, name) for name in ("labels", "detections", "hits", "others")}
+    write_archive(_path(run, class_name), header | {"images": predictions.images}, arrays)
+
+
+def _path(run: Run, class_name: str) -> Path:
+    return class_folder(run.folder, read_header(run.folder).class_names.index(class_name)) / _FILE
+
+
+def _key(run: Run, class_name: str) -> str:
+    """Tells one state of a tree from another, such as before and after a run is resumed."""
+    nodes = run.trees[class_name].nodes
+    digest = hashlib.sha256(json.dumps(list(nodes)).encode())
+    for node in nodes.values():
+        if node.fit is not None:
+            digest.update(node.fit.fitted_margins.tobytes())
+    return digest.hexdigest()

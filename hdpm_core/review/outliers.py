@@ -1,4 +1,7 @@
-"""The boxes that training could not make sense of, worst first."""
+"""The outliers of training: the boxes that it ablated or could not fit, worst first.
+
+This reads only the tree, so it is there while training runs. Whether a label is wrong is for `queue` to say.
+"""
 
 from dataclasses import dataclass
 
@@ -19,7 +22,7 @@ class Outlier:
     kind: str  # "not found", "badly placed" or "ablated"
     suspicion: float  # 0 to 1; it orders the boxes of one tree, and is no probability
     reason: str
-    node_id: str  # the sub-category that likes it best
+    node_id: str  # the sub-category that scores it best
 
 
 def rank_outliers(tree: Tree) -> list[Outlier]:
@@ -76,14 +79,14 @@ def _explain(fitted: float, found: float, ablated: int, rounds: int) -> tuple[st
     if fitted >= _FOUND:
         return (
             "ablated",
-            f"A sub-category finds it ({fitted:.0%} sure), but it is among the weaker examples.{history}",
+            f"A sub-category finds it (confidence {fitted:.0%}), but it is a weak example.{history}",
         )
     if found >= max(_FOUND, 2 * fitted):
         return (
             "badly placed",
-            f"There seems to be an object here ({found:.0%} sure), but this box fits it poorly.{history}",
+            f"There seems to be an object here (confidence {found:.0%}), but this box fits it poorly.{history}",
         )
     return (
         "not found",
-        f"No sub-category finds an object in this box (at best {max(fitted, 0.01):.0%} sure).{history}",
+        f"No sub-category finds an object here (confidence {max(fitted, 0.01):.0%}).{history}",
     )

@@ -1,31 +1,32 @@
-"""One ranked queue for a run, over all its classes and the labels as they stand now."""
+"""The ranking of suspect labels: one queue for a run, over all its classes and the labels as they stand."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.io.run_folder import Run
-from hdpm_core.review.doubts import Doubt, doubts_in
-from hdpm_core.review.evidence import Evidence
-from hdpm_core.review.odds import probability
-from hdpm_core.review.sightings import Witness
-from hdpm_core.review.suspects import Suspect
+from hdpm_core.review.label_checks import Suspect, check_labels
+from hdpm_core.review.label_matching import LabelMatcher
+from hdpm_core.review.out_of_fold import OutOfFoldPredictions
 
 LEAST_SUSPICION = 0.05  # just above that of a box about which nothing is known
 _TYPICAL_SHOWN = 6
 
 
 class Queue:
-    """Ranks from the result of `gather_evidence` or `load_evidence`. It reads no file and runs no model.
+    """Ranks from out-of-fold predictions by class, as `gather_evidence` gives them. It runs no model.
 
     What the user has dealt with is not raised: a label that is kept, excluded, difficult, corrected or
     deleted, and a missing box that is drawn or dismissed. Undoing the edit brings the item back.
     """
 
-    def __init__(self, run: Run, evidence: Evidence, least_suspicion: float = LEAST_SUSPICION) -> None:
-        self._witnesses = [Witness(run.trees[name], own) for name, own in evidence.items()]
+    def __init__(
+        self, run: Run, evidence: Mapping[str, OutOfFoldPredictions], least_suspicion: float = LEAST_SUSPICION
+    ) -> None:
+        self._matchers = [LabelMatcher(run.trees[name], own) for name, own in evidence.items()]
         self._trees, self._least_suspicion = run.trees, least_suspicion
 
     def ranked(self, dataset: Dataset) -> list[Suspect]:
@@ -34,37 +35,25 @@ class Queue:
 
     def in_image(self, record: ImageRecord) -> list[Suspect]:
         """The items of one image, most suspect first. An edit changes no other image's."""
-        sightings = [seen for witness in self._witnesses if (seen := witness.sighting(record))]
+        by_class = [matches for matcher in self._matchers if (matches := matcher.match(record))]
         by_box = defaultdict(list)
-        for doubt in doubts_in(record, sightings):
-            by_box[doubt.label_key, doubt.class_name, doubt.box].append(doubt)
-        suspects = []
-        for doubts in by_box.values():
-            # A box is suspect for all its doubts together, and is shown with the likeliest.
-            suspicion = probability(np.logaddexp.reduce([doubt.log_odds for doubt in doubts]))
-            if suspicion >= self._least_suspicion:
-                suspects.append(self._suspect(record, max(doubts, key=lambda d: d.log_odds), suspicion))
-        return _worst_first(suspects)
-
-    def _suspect(self, record: ImageRecord, doubt: Doubt, suspicion: float) -> Suspect:
-        tree = self._trees[doubt.proposed_class or doubt.class_name]
-        node = list(tree.nodes.values())[doubt.node]
-        members = [tree.samples[member] for member in node.members[: _TYPICAL_SHOWN + 1]]
-        typical = [sample for sample in members if (sample.image, sample.box) != (record.name, doubt.box)]
-        return Suspect(
-            record.name,
-            doubt.class_name,
-            doubt.kind,
-            doubt.box,
-            doubt.label_key,
-            suspicion,
-            doubt.reason,
-            node.id,
-            tuple(typical[:_TYPICAL_SHOWN]),
-            doubt.proposed_box,
-            doubt.proposed_class,
+        for suspect in check_labels(record, by_class):
+            by_box[suspect.label_key, suspect.class_name, suspect.box].append(suspect)
+        # A box is raised once: for all its issues together, and under the likeliest.
+        joined = (
+            replace(
+                _worst_first(issues)[0], log_odds=float(np.logaddexp.reduce([i.log_odds for i in issues]))
+            )
+            for issues in by_box.values()
         )
+        return _worst_first(self._with_typical(s) for s in joined if s.suspicion >= self._least_suspicion)
+
+    def _with_typical(self, suspect: Suspect) -> Suspect:
+        tree = self._trees[suspect.proposed_class or suspect.class_name]
+        members = [tree.samples[i] for i in tree.nodes[suspect.node_id].members[: _TYPICAL_SHOWN + 1]]
+        typical = [sample for sample in members if (sample.image, sample.box) != (suspect.image, suspect.box)]
+        return replace(suspect, typical=tuple(typical[:_TYPICAL_SHOWN]))
 
 
 def _worst_first(suspects: Iterable[Suspect]) -> list[Suspect]:
-    return sorted(suspects, key=lambda suspect: -suspect.suspicion)
+    return sorted(suspects, key=lambda suspect: -suspect.log_odds)

@@ -8,7 +8,7 @@ from hdpm_app.state.workspace import Page
 from hdpm_core.data.boxes import overlap
 from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.io.run_folder import load_run, read_header
-from hdpm_core.review.evidence import load_evidence
+from hdpm_core.review.gathering import load_evidence
 from hdpm_core.review.queue import Queue
 from tests.review.shapes import DOUBLED, DROPPED, DROPPED_IN_TEST, RELABELLED, SHIFTED, STRAY, cross, ring
 

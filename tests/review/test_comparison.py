@@ -3,7 +3,6 @@ from dataclasses import replace
 import pytest
 
 from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
-from hdpm_core.review.retraining import Retrainer
 from hdpm_core.training.runs import train
 from tests.review import shapes as planted
 
@@ -30,24 +29,18 @@ def test_a_model_is_older_than_the_edits_that_training_would_see(run, shapes, im
     assert is_older_than_edits(run, dataset) == older
 
 
-def test_corrections_show_as_a_gain_on_images_that_neither_model_trained_on(shapes, tmp_path, monkeypatch):
+def test_corrections_show_as_a_gain_on_images_that_neither_model_trained_on(shapes, tmp_path, trained_on):
     most = {str(number) for number in range(6, 24)}
     wrong = with_rings(shapes, most, lambda _, label: replace(label, box=planted.moved(label.box, 30, 30)))
     before = train(wrong, ["ring"], tmp_path / "before", planted.SETTINGS)
     after = train(shapes, ["ring"], tmp_path / "after", planted.SETTINGS, start_from=before.folder)
     assert (parent_run(after).folder, parent_run(before)) == (before.folder, None)
 
-    trained_on, real_train = set(), Retrainer.train
-
-    def spied_train(self, node, positives, images, *rest):
-        trained_on.update(image.record.name for image in images)
-        return real_train(self, node, positives, images, *rest)
-
-    monkeypatch.setattr(Retrainer, "train", spied_train)
+    trained_on.clear()
     compared = compare_runs(before, after, shapes)["ring"]
     assert compared.after > compared.before + 40
     held_out = {sample.image for sample in after.trees["ring"].samples if sample.held_out}
-    assert trained_on and not trained_on & held_out and compared.images >= len(held_out)
+    assert len(trained_on) == 2 and not set.union(*trained_on) & held_out and compared.images >= len(held_out)
 
 
 def test_the_same_labels_show_no_gain(run, shapes):

@@ -6,11 +6,10 @@ import pytest
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.review import gathering
-from hdpm_core.review.evidence import load_evidence
-from hdpm_core.review.gathering import gather_evidence
+from hdpm_core.hierarchy.validation import Validation
+from hdpm_core.review import cross_validation, gathering
+from hdpm_core.review.gathering import gather_evidence, load_evidence
 from hdpm_core.review.queue import Queue
-from hdpm_core.review.retraining import Retrainer
 from tests.review import shapes as planted
 
 
@@ -23,7 +22,7 @@ def rings(run, evidence, tmp_path):
 
 
 def test_the_stored_evidence_gives_the_same_queue_without_training(run, shapes, evidence, monkeypatch):
-    monkeypatch.delattr(gathering, "cross_fit")
+    monkeypatch.delattr(gathering, "cross_validate")
     queue = Queue(run, evidence).ranked(shapes)
     assert Queue(run, load_evidence(run)).ranked(shapes) == queue
     assert Queue(run, gather_evidence(run, shapes)).ranked(shapes) == queue
@@ -36,24 +35,26 @@ def test_evidence_that_is_damaged_or_of_another_model_counts_as_none(rings, run)
     assert load_evidence(rings) is None
 
 
-def test_no_model_trains_on_an_image_that_it_judges_or_on_the_test_split(rings, shapes, monkeypatch):
-    train, scan, trained_on, judged = Retrainer.train, Retrainer.scan, [], []
+@pytest.mark.parametrize("groups", [27, 9, 1])
+def test_no_model_trains_on_an_image_that_it_judges_or_on_the_test_split(
+    rings, shapes, trained_on, groups, monkeypatch
+):
+    """Near-copies are judged together, unless they are all that there is."""
+    scanned = []
 
-    def spied_train(self, node, positives, images, on_round):
-        assert {positive.scene for positive in positives} <= {image.scene for image in images}
-        trained_on.append({image.record.name for image in images})
-        return train(self, node, positives, images, on_round)
+    class Spied(Validation):
+        def __init__(self, images, *rest):
+            scanned.append({image.record.name for image in images})
+            super().__init__(images, *rest)
 
-    def spied_scan(self, dpm, images):
-        judged.append({image.record.name for image in images})
-        return scan(self, dpm, images)
-
-    monkeypatch.setattr(Retrainer, "train", spied_train)
-    monkeypatch.setattr(Retrainer, "scan", spied_scan)
-    gather_evidence(rings, shapes, again=True)
+    monkeypatch.setattr(cross_validation, "Validation", Spied)
+    images = [replace(image, group=f"group {int(image.name) % groups}") for image in shapes.images]
+    gather_evidence(rings, replace(shapes, images=tuple(images)), again=True)
     training = {image.name for image in shapes.training_images()}
-    assert trained_on == [training - names for names in judged]
-    assert sorted(name for names in judged for name in names) == sorted(image.name for image in shapes.images)
+    assert trained_on == [training - names for names in scanned]
+    assert sorted(name for names in scanned for name in names) == sorted(image.name for image in images)
+    folds = {(i.group, fold) for fold, names in enumerate(scanned) for i in images if i.name in names}
+    assert len(folds) == {27: 27, 9: 9, 1: 3}[groups]
 
 
 def test_stopping_keeps_the_earlier_evidence(rings, shapes):

@@ -49,7 +49,7 @@ class Figures(QWidget):
             f"them, and {precision:.0%} of its detections are right. The 11-point AP is {own.curve.ap11:.1f}."
         )
         lines = [Line("Hierarchy" if own.gain else "Root DPM", own.curve, "accent", Qt.PenStyle.SolidLine)]
-        verdicts, warnings = [], [own.provenance] * own.flattering
+        verdicts, warnings = [], [own.provenance] * own.flattering + list(own.split_remarks)
         if own.gain is not None:
             lines.append(Line("Root DPM", own.steps[0].curve, "muted", Qt.PenStyle.DashLine))
             verdicts.append(f"Over the root: {own.gain.verdict}.")

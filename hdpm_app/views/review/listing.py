@@ -14,7 +14,7 @@ from hdpm_app.views.review import thumbnails
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, chooser, column, row, tool
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_core.hierarchy.tree import node_title
-from hdpm_core.review.suspects import Kind
+from hdpm_core.review.label_checks import Kind
 
 
 class ItemList(QWidget):
@@ -180,7 +180,7 @@ class ItemList(QWidget):
         self.check_again.defaultAction().setEnabled(not self._reviewing.checking.running)
         left = sum(item.is_open for item in self.items)
         done = f", {len(self.items) - left:,} done" if left < len(self.items) else ""
-        order = "Most suspect first" if self.shows_queue else "Lowest score first"
+        order = "Most suspect first" if self.shows_queue else "Worst outlier first"
         self.tally.setText(f"{left:,} to check{done}. {order}." if self.items else "")
         self.grid.redraw()
 

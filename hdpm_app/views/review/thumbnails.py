@@ -7,7 +7,7 @@ from hdpm_app.widgets.painting import Badge
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.images import crop_frame
-from hdpm_core.review.suspects import Kind
+from hdpm_core.review.label_checks import Kind
 
 _SURROUNDINGS = 0.18  # of the longer side, each way
 _ROLES = {

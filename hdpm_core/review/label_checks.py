@@ -1,0 +1,168 @@
+"""The five checks on an image's labels. Each finds one kind of issue, with its likelihood and its reason."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.hierarchy.tree import Sample
+from hdpm_core.metrics.matching import MIN_IOU
+from hdpm_core.ops.boxes import box_ioa, box_iou
+from hdpm_core.review.issue_scores import PRIOR, misplacement_log_odds, omission, probability
+from hdpm_core.review.label_matching import ImageMatches, boxes_of, mutual_ioa
+
+_SAME_OBJECT_IOU = 0.6  # from which two boxes may be of one object
+_WELL_PLACED_IOU = 0.7
+
+
+class Kind(StrEnum):
+    BADLY_PLACED = "badly placed"
+    WRONG_CLASS = "not this class"
+    NO_OBJECT = "no object there"
+    MISSING = "missing box"
+    DUPLICATE = "duplicate"
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A label that may be wrong, or an object that may lack one.
+
+    Its proposal is to give the label `proposed_box` or `proposed_class`; for MISSING, to add `box`; and for
+    NO_OBJECT and DUPLICATE, to delete the label.
+    """
+
+    image: str  # `ImageRecord.name`
+    class_name: str  # the label's, which need not be a trained one; for MISSING, the detection's
+    box: Box  # the label's; for MISSING, the detection's
+    label_key: str | None  # in the record that was ranked; None for MISSING
+    kind: Kind
+    log_odds: float  # of a mistake
+    reason: str  # one sentence of plain text, which may hold class names
+    node_id: str  # the nearest sub-category, in the tree of `proposed_class` or else of `class_name`
+    typical: tuple[Sample, ...] = ()  # a few of that node's members, most typical first
+    proposed_box: Box | None = None  # for BADLY_PLACED
+    proposed_class: str | None = None  # for WRONG_CLASS
+
+    @property
+    def suspicion(self) -> float:
+        """A rough chance that it is a mistake, comparable between kinds and classes."""
+        return probability(self.log_odds)
+
+
+def check_labels(record: ImageRecord, by_class: Sequence[ImageMatches]) -> Iterator[Suspect]:
+    """Several checks may raise the same label."""
+    settled = {label.key for label in record.labels if label.kept or label.ignored}
+    for matches in by_class:
+        others = [each for each in record.labels if each.class_name != matches.class_name and each.usable]
+        for suspects in (
+            _no_object(record, matches),
+            _badly_placed(record, matches),
+            _duplicates(record, matches),
+            _wrong_class(record, matches, others, by_class),
+            _missing(record, matches, others),
+        ):
+            yield from (suspect for suspect in suspects if suspect.label_key not in settled)
+
+
+def _no_object(record: ImageRecord, matches: ImageMatches) -> Iterator[Suspect]:
+    for label in matches.labels:
+        if (row := matches.scored.get(label.key)) is None:
+            continue
+        scored = matches.predictions.labels[row]
+        reason = f"A model that never saw this image finds no “{matches.class_name}” here"
+        if not np.isfinite(scored["margin"]):
+            reason = "This box is too small or too thin for the model to judge"
+        elif scored["ablated"] > 0.5:
+            reason += ", and training mostly set the box aside"
+        elif scored["isolation"] > 0.75:
+            reason += ", and few other boxes look like it"
+        log_odds, node_id = PRIOR + matches.scores.background[row], matches.node_ids[scored["node"]]
+        yield _about(record, label, Kind.NO_OBJECT, log_odds, f"{reason}.", node_id)
+
+
+def _badly_placed(record: ImageRecord, matches: ImageMatches) -> Iterator[Suspect]:
+    predictions, scores = matches.predictions, matches.scores
+    for label in matches.labels:
+        row, partner = matches.scored.get(label.key), matches.matched.get(label.key)
+        if row is None or partner is None:
+            continue
+        detection, of_object = predictions.detections[partner], scores.detection_log_odds[partner]
+        box = Box(*detection["box"].tolist())
+        if (iou := overlap(label.box, box)) * scores.slack[row] < _WELL_PLACED_IOU:
+            log_odds = misplacement_log_odds(iou * scores.slack[row], of_object, scores.background[row])
+            reason = (
+                f"The model finds {_found(matches, of_object)}, at an IoU of only {iou:.2f} with this box."
+            )
+            node_id = matches.node_ids[detection["node"] or predictions.labels["node"][row]]
+            yield _about(record, label, Kind.BADLY_PLACED, log_odds, reason, node_id, proposed_box=box)
+
+
+def _duplicates(record: ImageRecord, matches: ImageMatches) -> Iterator[Suspect]:
+    """Of two boxes on one object, the one that scores less; a repeat of a box comes after it."""
+    scored = {key: matches.predictions.labels[row] for key, row in matches.scored.items()}
+    labels = [label for label in record.labels if label.class_name == matches.class_name]
+    labels.sort(key=lambda label: -scored[label.key]["margin"] if label.key in scored else np.inf)
+    boxes = boxes_of(labels)
+    for label, iou in zip(labels, np.tril(box_iou(boxes, boxes), -1).max(axis=1, initial=0), strict=True):
+        if iou >= _SAME_OBJECT_IOU:
+            log_odds = np.interp(iou, (_SAME_OBJECT_IOU, 1), (PRIOR, 5))
+            reason = f"Another “{matches.class_name}” box has an IoU of {iou:.2f} with this one."
+            node_id = matches.node_ids[scored[label.key]["node"] if label.key in scored else 0]
+            yield _about(record, label, Kind.DUPLICATE, log_odds, reason, node_id)
+
+
+def _wrong_class(
+    record: ImageRecord, matches: ImageMatches, others: list[Label], by_class: Sequence[ImageMatches]
+) -> Iterator[Suspect]:
+    """Boxes of other classes that look like this one."""
+    name = matches.class_name
+    for label in others:
+        own = next((other for other in by_class if other.class_name == label.class_name), None)
+        if (row := matches.others.get(label.box)) is None or (own and label.key not in own.scored):
+            continue  # the user has drawn or changed it since
+        of_class = matches.scores.other_log_odds[row]
+        # Where a box of this class lies too, as a bicycle's does under its rider's, the look is explained.
+        beside = max((overlap(label.box, other.box) for other in matches.labels), default=0)
+        log_odds = PRIOR + of_class - np.interp(beside, (0.3, 0.6), (0, 8))
+        if own:
+            log_odds += 2 + np.clip(own.scores.background[own.scored[label.key]], -6, 6)
+            log_odds += matches.scores.of_size(label.box.area) - own.scores.of_size(label.box.area)
+        reason = f"It is labelled “{label.class_name}”, but the model finds {_found(matches, of_class)}."
+        node_id = matches.node_ids[matches.predictions.others["node"][row]]
+        yield _about(record, label, Kind.WRONG_CLASS, log_odds, reason, node_id, proposed_class=name)
+
+
+def _missing(record: ImageRecord, matches: ImageMatches, others: list[Label]) -> Iterator[Suspect]:
+    name, detections = matches.class_name, matches.predictions.detections
+    if not record.is_complete_for(name):
+        return
+    boxes = detections["box"][matches.unmatched]
+    is_free = (
+        (box_iou(boxes, boxes_of(matches.labels)) < MIN_IOU).all(axis=1)
+        & (box_iou(boxes, boxes_of(others)) < _SAME_OBJECT_IOU).all(axis=1)
+        # A difficult box may stand for a crowd.
+        & (box_ioa(boxes, boxes_of(label for label in matches.labels if label.ignored)) <= 0.5).all(axis=1)
+    )
+    for row in compress(matches.unmatched, is_free):
+        box, of_object = Box(*detections["box"][row].tolist()), matches.scores.detection_log_odds[row]
+        if not record.is_dismissed(name, box):
+            log_odds = float(PRIOR + of_object + omission(mutual_ioa(np.array(box), matches.labels)))
+            reason = f"The model finds {_found(matches, of_object)} here, but it has no box."
+            node_id = matches.node_ids[detections["node"][row]]
+            yield Suspect(record.name, name, box, None, Kind.MISSING, log_odds, reason, node_id)
+
+
+def _about(
+    record: ImageRecord, label: Label, kind: Kind, log_odds: float, reason: str, node_id: str, **proposal: Any
+) -> Suspect:
+    subject = record.name, label.class_name, label.box, label.key
+    return Suspect(*subject, kind, float(log_odds), reason, node_id, **proposal)
+
+
+def _found(matches: ImageMatches, log_odds: float) -> str:
+    return f"“{matches.class_name}” (confidence {np.clip(probability(log_odds), 0.01, 0.99):.0%})"

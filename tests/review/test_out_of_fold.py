@@ -1,0 +1,36 @@
+"""The queue needs only out-of-fold detections, from a model of any kind. These are made up."""
+
+from types import SimpleNamespace
+
+from hdpm_core.hierarchy.training_set import positive_labels
+from hdpm_core.hierarchy.tree import Node, Sample, Tree
+from hdpm_core.ops.detections import Detections
+from hdpm_core.review.label_checks import Kind
+from hdpm_core.review.out_of_fold import OutOfFoldPredictions
+from hdpm_core.review.queue import Queue
+from tests.review import shapes as planted
+
+
+def test_detections_alone_reveal_each_kind_of_mistake(shapes):
+    trees, predictions = {}, {}
+    for name, true_box in (("ring", planted.ring), ("cross", planted.cross)):
+        samples = tuple(
+            Sample(image.name, image.path, True, label.key, label.box, held_out=False)
+            for image in shapes.training_images()
+            for label in positive_labels(image, name)
+        )
+        trees[name] = Tree(name, samples, {"root": Node("root", tuple(range(len(samples))), trainable=True)})
+        found = [Detections.of([true_box(image.name)], [0.9]) for image in shapes.images]
+        predictions[name] = OutOfFoldPredictions.of(name, shapes.images, found, calibrated=True)
+    queue = Queue(SimpleNamespace(trees=trees), predictions).ranked(shapes)
+    assert sorted((suspect.image, suspect.kind) for suspect in queue) == sorted(
+        [
+            (planted.STRAY, Kind.NO_OBJECT),
+            (planted.TINY, Kind.NO_OBJECT),
+            (planted.SHIFTED, Kind.BADLY_PLACED),
+            (planted.RELABELLED, Kind.WRONG_CLASS),
+            (planted.DROPPED, Kind.MISSING),
+            (planted.DOUBLED, Kind.DUPLICATE),
+            (planted.DROPPED_IN_TEST, Kind.MISSING),
+        ]
+    )
