@@ -16,7 +16,7 @@ class Hub:
         self.online, self.downloads = True, 0
         self.flowing = threading.Event()  # a download waits half way until it is set
         self.flowing.set()
-        monkeypatch.setattr(weights, "_BYTES", len(CONTENT))
+        monkeypatch.setattr(weights, "WEIGHTS_BYTES", len(CONTENT))
         monkeypatch.setattr(weights, "WEIGHTS_DIGEST", hashlib.sha256(CONTENT).hexdigest())
         monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
         monkeypatch.setattr(huggingface_hub, "hf_hub_download", self._download)

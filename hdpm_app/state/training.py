@@ -92,6 +92,7 @@ class Training(QObject):
         # Each round's stage and loss, by class and node.
         self.objectives: dict[tuple[str, str], list[tuple[str, float]]] = {}
         self.test_results: dict[str, PrecisionRecall] = {}
+        self.test_remarks: list[str] = []  # on the split that gave them
         self.testing = CancellableTask(self, jobs)
         self.testing.changed.connect(self.changed)
 
@@ -174,7 +175,7 @@ class Training(QObject):
             return
 
         def take(results: "dict[str, PrecisionRecall]") -> None:
-            self.test_results = results
+            self.test_results, self.test_remarks = results, dataset.split_remarks()
 
         task = "Detecting in the test images"
         self.testing.start(task, lambda monitor: tasks.evaluate(model, dataset, "test", monitor), take)

@@ -18,7 +18,7 @@ PATCH = 14  # pixels across a token
 TOKEN_WIDTH = 384
 
 _FILE = "model.safetensors"
-_BYTES = 88_249_960
+WEIGHTS_BYTES = 88_249_960
 _TASK = "Downloading the pretrained network"
 _BY_HAND = (
     f"Or get {_FILE} of {WEIGHTS_NAME} on another computer, and choose its folder (hdpm weights --from)."
@@ -95,7 +95,7 @@ def _keep_if_genuine(path: Path) -> bool:
 
 def _genuine_content(path: Path) -> bytes | None:
     try:
-        content = path.read_bytes() if path.stat().st_size == _BYTES else b""
+        content = path.read_bytes() if path.stat().st_size == WEIGHTS_BYTES else b""
     except OSError as error:
         raise HdpmError(f"Cannot read {path}: {error.strerror}.") from error
     return content if hashlib.sha256(content).hexdigest() == WEIGHTS_DIGEST else None
@@ -122,7 +122,7 @@ def _reporter(monitor: Monitor) -> Any:
             monitor.check()
             self.n += n or 0
             monitor.report(
-                Progress(_TASK, int(WEIGHTS_MEGABYTES * min(self.n / _BYTES, 1)), WEIGHTS_MEGABYTES)
+                Progress(_TASK, int(WEIGHTS_MEGABYTES * min(self.n / WEIGHTS_BYTES, 1)), WEIGHTS_MEGABYTES)
             )
 
     return Reporter

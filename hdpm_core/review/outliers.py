@@ -84,9 +84,9 @@ def _explain(fitted: float, found: float, ablated: int, rounds: int) -> tuple[st
     if found >= max(_FOUND, 2 * fitted):
         return (
             "badly placed",
-            f"There seems to be an object here (confidence {found:.0%}), but this box fits it poorly.{history}",
+            f"An object seems to be here (confidence {found:.0%}), but this box fits it poorly.{history}",
         )
     return (
         "not found",
-        f"No sub-category finds an object here (confidence {max(fitted, 0.01):.0%}).{history}",
+        f"No sub-category finds it (confidence {max(fitted, 0.01):.0%}).{history}",
     )

@@ -105,8 +105,10 @@ def test_mark_an_image_complete_for_a_class_that_the_user_started(user, pets, mo
 
 
 def test_only_the_thumbnails_in_view_are_read(user, tmp_path, monkeypatch):
-    read, decode = set(), pictures._decode
-    monkeypatch.setattr(pictures, "_decode", lambda picture: read.add(picture.path.stem) or decode(picture))
+    read, decode = set(), pictures.read_thumbnail
+    monkeypatch.setattr(
+        pictures, "read_thumbnail", lambda path, *a, **k: read.add(path.stem) or decode(path, *a, **k)
+    )
     user.open(write_pets(tmp_path / "many", {f"{number:03}": PETS["a"] for number in range(200)}))
     user.click_row(user.window.dataset.browser.grid, 0)
     user.press("End")

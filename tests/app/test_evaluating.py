@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from PIL import Image
 
 from hdpm_app.state.workspace import Page
 from hdpm_app.widgets import dialogs
@@ -33,6 +34,21 @@ def test_the_page_gives_the_ap_that_the_command_gives(page, trained):
     assert page.figures.headline.text() == f"AP {curve.ap:.1f} for fish on the test split"
     assert page.figures.plot.lines[0].curve.ap == pytest.approx(curve.ap)
     assert not page.figures.warning.isVisible()
+
+
+def test_each_test_ap_says_how_many_images_have_a_near_copy_in_training(user, trained, reef):
+    lists = reef / "ImageSets/Main"
+    source, target = ((lists / f"{split}.txt").read_text().split()[0] for split in ("train", "test"))
+    Image.open(reef / f"JPEGImages/{source}.jpg").save(reef / f"JPEGImages/{target}.jpg", quality=60)
+    user.open(reef)
+    user.workspace.training.show(trained)
+    user.go_to("Train")
+    user.click(user.window.train.header.test)
+    user.wait_until_idle()
+    user.go_to("Evaluate")
+    user.wait_until_idle()
+    for text in (user.window.train.header.detail, user.window.evaluate.figures.warning):
+        assert "1 of 6 test images has a near-copy in training" in text.text()
 
 
 def test_figures_on_training_images_come_with_a_warning(user, page):

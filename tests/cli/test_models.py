@@ -13,8 +13,8 @@ from PIL import Image, ImageDraw
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from hdpm_app.cli import demo, growth, run
-from hdpm_core.base.monitor import check_stop
+from hdpm_app.cli import demo, run
+from hdpm_core.base.monitor import Monitor, check_stop
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.editor import DatasetEditor
@@ -90,13 +90,15 @@ def test_train_keeps_a_run_of_other_settings(hdpm, shapes, trained):
 def test_ctrl_c_keeps_the_finished_nodes_and_the_same_command_resumes(hdpm, shapes, tmp_path, monkeypatch):
     command = ("train", shapes, "--class", "ring", "cross", "--out", tmp_path / "run", *SMALL)
 
-    def interrupt_once_a_node_is_done(event):
-        if isinstance(event, NodeDone):
+    report = Monitor.report
+
+    def interrupt_once_a_node_is_done(monitor, event):
+        report(monitor, event)
+        if isinstance(event, NodeDone) and not monitor.stop.is_set():
             signal.raise_signal(signal.SIGINT)
-        return []
 
     with monkeypatch.context() as patch:
-        patch.setattr(growth, "_translate", interrupt_once_a_node_is_done)
+        patch.setattr(Monitor, "report", interrupt_once_a_node_is_done)
         stopped = hdpm(*command)
     assert (stopped.status, stopped.out, "same command to resume" in stopped.err) == (130, "", True)
     kept = load_run(tmp_path / "run")
@@ -176,19 +178,16 @@ def test_review_puts_the_wrong_box_first(hdpm, trained):
     assert len(hdpm("review", trained).out.splitlines()) == 1 + len(rows)
 
 
-def test_with_no_window_the_demo_writes_its_pictures_and_can_run_twice(hdpm, tmp_path, monkeypatch):
-    tiny = [
-        replace(split, common=10, rare=0, images=8, empty_images=1, mistakes=())
-        for split in demo_dataset._SPLITS
-    ]
-    monkeypatch.setattr(demo_dataset, "_SPLITS", tiny)
+def test_with_no_window_the_demo_writes_its_pictures_and_can_run_twice(hdpm, shapes, tmp_path, monkeypatch):
+    tiny = demo_dataset.Demo(shapes, "ring", {}, {}, tuple(sorted(shapes.glob("test/*.png"))))
+    monkeypatch.setattr(demo_dataset, "draw_demo", lambda *_, **__: tiny)
     monkeypatch.setattr(demo, "Settings", lambda: Settings.from_preset("quick", max_depth=1))
     monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
     monkeypatch.chdir(tmp_path)
     notes = write(tmp_path / "hdpm-demo" / "notes.txt", "mine")
     first, second = hdpm("demo"), hdpm("demo", "--headless")
     assert (first.status, second.status, second.out) == (0, 0, first.out)
-    assert "Test AP of fish: " in first.out
+    assert "Test AP of ring: " in first.out
     assert notes.read_text() == "mine"
     for name in ("tree.png", "outliers.png", "detections.png"):
         with Image.open(notes.with_name(name)) as picture:

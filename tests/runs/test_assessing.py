@@ -1,5 +1,6 @@
 """The close look at a model, and the report that shows it."""
 
+import shutil
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -15,6 +16,7 @@ from hdpm_core.io.run_folder import load_run
 from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.report.page import write_report
 
+RELEASED = Path(__file__).parents[1] / "released"
 VERSION_1 = Path(__file__).parent / "version-1"
 
 
@@ -59,12 +61,22 @@ def test_training_images_are_known_in_a_copy_that_calls_them_test(unbroken, few)
 
 
 def test_the_report_needs_no_other_file_and_names_no_folder(unbroken, few, tmp_path):
-    write_report(unbroken, few, tmp_path / "report.html")
+    run = replace(unbroken, folder=shutil.copytree(unbroken.folder, tmp_path / "run"))
+    write_report(run, few, tmp_path / "report.html")
     page = Page(tmp_path / "report.html")
     assert page.tags.count("img") > 12 and "polyline" in page.tags
     assert all(link.startswith(("#", "data:image/jpeg")) for link in page.links)
     assert all(heading in page.text for heading in ("Tree", "Clusters", "Outliers", "False negatives"))
     assert str(tmp_path.parent) not in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_report_lists_the_review_queue_and_counts_near_copies(weights, tmp_path):
+    toys = open_dataset(RELEASED / "toys")
+    images = (replace(i, group="clip" if i.name in ("05", "28") else i.name) for i in toys.images)
+    write_report(load_run(RELEASED / "run"), replace(toys, images=tuple(images)), tmp_path / "report.html")
+    text = Page(tmp_path / "report.html").text
+    assert "The first 5 of 5 in the review queue" in text and "It is labelled “cross”" in text
+    assert text.count("1 of 4 test images has a near-copy in training") == 2
 
 
 def test_a_report_without_the_images_keeps_names_as_text(tmp_path):

@@ -103,7 +103,8 @@ class RunBar(QWidget):
             status = f"Stopped: {trained}"
             detail = "Review and Detect can use it." if training.model else "Resume to get a first model."
         if (result := training.test_results.get(self._workspace.class_name)) is not None:
-            return f"Test AP {result.ap:.1f} of 100 (11-point: {result.ap11:.1f})", status
+            detail = " ".join(reversed(training.test_remarks)) or status  # a leak first, since it is elided
+            return f"Test AP {result.ap:.1f} of 100 (11-point: {result.ap11:.1f})", detail
         if self.choices.features.currentData() != training.settings.features:
             detail = "“Train anew” uses the chosen features."
         return status, detail
