@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from PIL import Image, ImageOps
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLabel
@@ -15,6 +16,7 @@ from hdpm_app.widgets.theme import is_dark
 from hdpm_core.base.files import data_folder
 from hdpm_core.data.boxes import Box
 from tests.app.user import write_pets
+from tests.data.making import CAT, add
 
 
 def test_open_a_dataset_from_the_welcome_page(user, pets, monkeypatch):
@@ -171,3 +173,15 @@ def test_an_error_does_not_follow_the_user_to_another_page(user, tmp_path):
     assert "damaged.hdpm" in user.read_error()
     user.go_to("Train")
     assert user.window.messages.texts() == []
+
+
+def test_the_dataset_page_says_what_is_doubtful_about_a_split(user, tmp_path):
+    for stem, folder in (("a", "train"), ("b", "test")):
+        add(tmp_path / "declared", stem, CAT, images=folder, xmls=folder)
+    with Image.open(tmp_path / "declared" / "train" / "a.jpg") as original:
+        ImageOps.mirror(original).save(tmp_path / "declared" / "test" / "b.jpg")
+    add(tmp_path / "undeclared", "a", CAT)
+    for name, words in (("declared", "1 of 1 test images has a near-copy"), ("undeclared", "automatic")):
+        user.open(tmp_path / name)
+        remarks = user.window.dataset.summary.split_remarks
+        assert remarks.isVisible() and words in remarks.text()
