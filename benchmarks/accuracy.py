@@ -66,7 +66,7 @@ def report(title: str, tested: Tested, baseline: Tested | None = None) -> None:
 
 
 def found_boxes(outcomes: Matches, threshold: float) -> tuple[set[tuple[int, int]], int]:
-    """The true boxes that are hit at a threshold, and the number of false alarms."""
+    """The true boxes that are hit at a threshold, and the number of false positives."""
     shown = outcomes.scores >= threshold
     hit = shown & outcomes.hits
     return set(zip(outcomes.images[hit], outcomes.targets[hit], strict=True)), int((shown & ~hit).sum())
@@ -74,14 +74,14 @@ def found_boxes(outcomes: Matches, threshold: float) -> tuple[set[tuple[int, int
 
 def report_tail(model: Model, tested: Tested, root: Tested) -> None:
     for entry in model.classes:
-        found, alarms = found_boxes(tested[entry.name], entry.threshold)
-        by_root, root_alarms = found_boxes(root[entry.name], entry.root_threshold)
+        found, false_positives = found_boxes(tested[entry.name], entry.threshold)
+        by_root, root_false_positives = found_boxes(root[entry.name], entry.root_threshold)
         total = int(root[entry.name].positives.sum())
         say(
             f"  {entry.name}, {len(entry.nodes)} nodes, at the default thresholds: "
             f"finds {len(found - by_root)} of the {total - len(by_root)} boxes that the root misses, "
             f"and loses {len(by_root - found)} of its {len(by_root)}; "
-            f"{alarms} false alarms against {root_alarms}"
+            f"{false_positives} false positives against {root_false_positives}"
         )
 
 

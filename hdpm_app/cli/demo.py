@@ -53,8 +53,7 @@ def _run_in_terminal(out: Path, overwrite: bool) -> None:
     from hdpm_core.pictures.detections import draw_detection_sheet
     from hdpm_core.pictures.outliers import draw_outliers
     from hdpm_core.pictures.tree import draw_tree
-    from hdpm_core.review.gathering import gather_evidence
-    from hdpm_core.review.queue import Queue
+    from hdpm_core.review.outliers import rank_outliers
 
     with monitored() as monitor:
         drawn = draw_demo(out / "dataset", monitor=monitor)
@@ -66,12 +65,11 @@ def _run_in_terminal(out: Path, overwrite: bool) -> None:
         ap = evaluate(model, dataset, "test", monitor)[drawn.class_name].ap
         photos = [read_image(photo) for photo in drawn.photos]
         detections = list(monitor.map(model.detect, photos))
-        suspects = Queue(run, gather_evidence(run, dataset, monitor)).ranked(dataset)
     show(f"Test AP of {drawn.class_name}: {ap:.1f}")
 
     pictures = (
         draw_tree(tree),
-        draw_outliers(suspects, dataset),
+        draw_outliers(tree, rank_outliers(tree)),
         draw_detection_sheet(list(zip(photos, detections, strict=True))),
     )
     for name, picture in zip(PICTURES, pictures, strict=True):

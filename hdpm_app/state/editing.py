@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from PySide6.QtCore import QObject, Signal
 
-from hdpm_app.state.claim import Claim
+from hdpm_app.state.dataset_lock import DatasetLock
 from hdpm_app.state.jobs import Jobs
 from hdpm_app.state.wording import count
 from hdpm_core.base.errors import HdpmError
@@ -63,7 +63,7 @@ class Editing(QObject):
         self.done: list[UndoStep] = []
         self.undone: list[UndoStep] = []
         self.saving = False
-        self.claim = Claim()
+        self.claim = DatasetLock()
 
     def open(self, editor: DatasetEditor | None) -> None:
         self._editor, self.dataset = editor, editor.dataset if editor else None

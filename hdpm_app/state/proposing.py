@@ -28,7 +28,7 @@ _Unfinished = tuple[ImageRecord, dict[str, str]]  # with the dataset's spelling 
 
 
 @dataclass(frozen=True)
-class _Searched(Event):
+class _Proposed(Event):
     image: str
     proposals: tuple[Proposal, ...] = ()
     failure: str | None = None
@@ -107,7 +107,7 @@ class Proposing(QObject):
         self._announce("Each of those detections has its box already, or was dismissed.", awaited=True)
 
     def _hear(self, event: Event) -> None:
-        if isinstance(event, _Searched):
+        if isinstance(event, _Proposed):
             self._by_image[event.image] = event.proposals
             self._failures += [event.failure] if event.failure else []
             self.searched += 1
@@ -147,8 +147,8 @@ def _search(model: "Model", images: list[_Unfinished], monitor: Monitor) -> None
     outcomes = detect_images(model, [image for image, _ in images], options, monitor)
     for (image, spelt), outcome in zip(images, outcomes, strict=True):
         if isinstance(outcome, Exception):
-            monitor.report(_Searched(image.name, failure=explain(outcome)))
+            monitor.report(_Proposed(image.name, failure=explain(outcome)))
             continue
         found = [each for each in outcome.detections.above(floors).to_list() if each.class_name in spelt]
         proposals = tuple(_proposal(each, spelt[each.class_name], model.calibrated) for each in found)
-        monitor.report(_Searched(image.name, proposals))
+        monitor.report(_Proposed(image.name, proposals))

@@ -8,7 +8,6 @@ from PIL import Image, ImageDraw, ImageFont
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.images import read_image
 from hdpm_core.hierarchy.tree import Sample
 
@@ -67,17 +66,18 @@ class Sheet:
         self._image.paste(resized, (x0, y0))
         return place
 
-    def crop(self, source: Sample | ImageRecord, box: Box, area: Box, *, context: float = 0.0) -> Box | None:
+    def sample(self, sample: Sample, area: Box, *, context: float = 0.0) -> Box | None:
         """Show a box's surroundings in `area`, with `context` of its size to spare on each side.
 
         Tells where the box itself went, or None if its image can no longer be read.
         """
         self.rectangle(area, PAGE)
         try:
-            image = read_image(source.path, upright=source.upright)
+            image = read_image(sample.path, upright=sample.upright)
         except HdpmError:
             self.text(area.x0 + 4, (area.y0 + area.y1) / 2, "no image", 12, MUTED)
             return None
+        box = sample.box
         zoom = (1 + 2 * context) * max(box.width / area.width, box.height / area.height)
         left, right = _span((box.x0 + box.x1) / 2, zoom * area.width, image.shape[1])
         top, bottom = _span((box.y0 + box.y1) / 2, zoom * area.height, image.shape[0])

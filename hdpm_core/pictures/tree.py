@@ -79,8 +79,7 @@ def _draw_card(sheet: Sheet, tree: Tree, node: Node, card: Box, *, selected: boo
 
     for slot, index in enumerate(node.members[:_THUMBNAILS]):
         x, y = left + slot * _THUMBNAIL_STEP, card.y0 + 34
-        sample = tree.samples[index]
-        sheet.crop(sample, sample.box, Box(x, y, x + _THUMBNAIL_SIDE, y + _THUMBNAIL_SIDE))
+        sheet.sample(tree.samples[index], Box(x, y, x + _THUMBNAIL_SIDE, y + _THUMBNAIL_SIDE))
     count = len(node.members)
     sheet.text(left, card.y1 - 15, f"{count} {'box' if count == 1 else 'boxes'}", 13, MUTED)
     sheet.text(right, card.y1 - 15, _status(node), 13, MUTED, right=True)

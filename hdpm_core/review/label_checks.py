@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -148,7 +147,7 @@ def _missing(record: ImageRecord, matches: ImageMatches, others: list[Label]) ->
         # A difficult box may stand for a crowd.
         & (box_ioa(boxes, boxes_of(label for label in matches.labels if label.ignored)) <= 0.5).all(axis=1)
     )
-    for row in compress(matches.unmatched, is_free):
+    for row in np.array(matches.unmatched, int)[is_free]:
         box, of_object = Box(*detections["box"][row].tolist()), matches.scores.detection_log_odds[row]
         if not record.is_dismissed(name, box):
             log_odds = float(PRIOR + of_object + omission(mutual_ioa(np.array(box), matches.labels)))

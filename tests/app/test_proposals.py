@@ -133,8 +133,8 @@ def test_a_model_proposes_boxes_on_unlabelled_images_the_most_doubtful_first(use
     user.wait_until_idle()
 
     assert len(page.browser.names) >= 3 and set(page.browser.names) <= set(bare)
-    doubts = [entropy(page.proposing.of(name)) for name in page.browser.names]
-    assert doubts == sorted(doubts, reverse=True) and doubts[0] > doubts[-1]
+    entropies = [entropy(page.proposing.of(name)) for name in page.browser.names]
+    assert entropies == sorted(entropies, reverse=True) and entropies[0] > entropies[-1]
     user.wait_for(lambda: page.editor.canvas.ready)
     user.press("Space")
     (accepted,) = user.boxes(page.browser.names[0])

@@ -6,7 +6,6 @@ import pytest
 from PIL import Image, ImageColor
 
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.hierarchy.tree import Node, Sample, Selection, Tree
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.detections import Detection
@@ -14,7 +13,7 @@ from hdpm_core.pictures.detections import draw_detection_sheet, draw_detections
 from hdpm_core.pictures.outliers import draw_outliers
 from hdpm_core.pictures.sheet import ACCENT, HIGHLIGHT, shortened, text_width, wrapped
 from hdpm_core.pictures.tree import card_places, draw_tree
-from hdpm_core.review.label_checks import Kind, Suspect
+from hdpm_core.review.outliers import Outlier
 
 RED, GREEN, GREY = "#ff0000", "#00ff00", "#808080"
 BOX = Box(60, 40, 100, 70)
@@ -63,19 +62,16 @@ def test_a_stopped_tree_with_a_lost_image_is_still_drawn(tree):
     assert [colour for colour in (RED, GREEN, ACCENT) if region(picture, colour)] == [GREEN]
 
 
-def test_suspects_appear_worst_first_with_the_frame_on_their_box(tree, tmp_path):
-    images = tuple(ImageRecord(each.image, each.path, 160, 120, (), True, "train") for each in tree.samples)
+def outlier(tree, index):
+    return Outlier(tree.samples[index], index, "ablated", 0.9, "No node finds it.", "root")
 
-    def drawn(*names):
-        suspects = [
-            Suspect(name, "thing", BOX, "0", Kind.NO_OBJECT, 2, "Not found.", "root") for name in names
-        ]
-        return draw_outliers(suspects, Dataset(tmp_path, images, ()))
 
-    both, one = drawn("green", "red"), drawn("red")
+def test_outliers_appear_worst_first_with_the_frame_on_their_box(tree):
+    both = draw_outliers(tree, [outlier(tree, 1), outlier(tree, 0)])
     assert region(both, GREEN)[2] < region(both, RED)[0]
+    one = draw_outliers(tree, [outlier(tree, 0)])
     assert region(one, HIGHLIGHT) == pytest.approx(region(one, RED), abs=10)
-    assert region(drawn(), HIGHLIGHT) is None
+    assert region(draw_outliers(tree, []), HIGHLIGHT) is None
 
 
 def test_a_detection_is_framed_where_it_lies_on_its_own_image():

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QHeaderView, QLabel, QTreeWidget, QTreeWidgetItem,
 
 from hdpm_app.state.evaluating import Comparison
 from hdpm_app.state.wording import count
-from hdpm_app.views.evaluate.plot import Line, PrecisionPlot
+from hdpm_app.views.evaluate.plot import Curve, PrecisionPlot
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import ElidedLabel, column, label, tooltip
 from hdpm_app.widgets.theme import Theme
@@ -48,13 +48,13 @@ class Figures(QWidget):
             f"threshold, {score_text(own.threshold, own.calibrated)}, the model finds {recall:.0%} of "
             f"them, and {precision:.0%} of its detections are right. The 11-point AP is {own.curve.ap11:.1f}."
         )
-        lines = [Line("Hierarchy" if own.gain else "Root DPM", own.curve, "accent", Qt.PenStyle.SolidLine)]
+        lines = [Curve("Hierarchy" if own.gain else "Root DPM", own.curve, "accent", Qt.PenStyle.SolidLine)]
         verdicts, warnings = [], [own.provenance] * own.flattering + list(own.split_remarks)
         if own.gain is not None:
-            lines.append(Line("Root DPM", own.steps[0].curve, "muted", Qt.PenStyle.DashLine))
+            lines.append(Curve("Root DPM", own.steps[0].curve, "muted", Qt.PenStyle.DashLine))
             verdicts.append(f"Over the root: {own.gain.verdict}.")
         if isinstance(comparison, Comparison):
-            lines.append(Line("The other model", comparison.rival.curve, "warning", Qt.PenStyle.DotLine))
+            lines.append(Curve("The other model", comparison.rival.curve, "warning", Qt.PenStyle.DotLine))
             verdicts.append(f"Over the other: {comparison.gain.verdict}.")
             if comparison.rival.flattering and comparison.rival.provenance not in warnings:
                 warnings.append(f"About the other: {comparison.rival.provenance}")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hdpm_core.metrics.average_precision import PrecisionRecall
 
 
-class Line(NamedTuple):
+class Curve(NamedTuple):
     title: str  # our own words, since the legend reads markup
     curve: "PrecisionRecall"
     role: str  # a field of `Colours`
@@ -24,7 +24,7 @@ class Line(NamedTuple):
 class PrecisionPlot(QWidget):
     def __init__(self, theme: Theme) -> None:
         super().__init__()
-        self.lines: Sequence[Line] = ()
+        self.lines: Sequence[Curve] = ()
         self._dot = (0.0, 0.0)
         self._plot = plot = pg.PlotWidget(self, background=None, enableMenu=False)
         plot.setMouseEnabled(False, False)
@@ -43,7 +43,7 @@ class PrecisionPlot(QWidget):
         self.setLayout(column(plot))
         theme.changed.connect(self._draw)
 
-    def show_lines(self, lines: Sequence[Line], dot: tuple[float, float]) -> None:
+    def show_lines(self, lines: Sequence[Curve], dot: tuple[float, float]) -> None:
         self.lines, self._dot = lines, dot
         self._draw()
 

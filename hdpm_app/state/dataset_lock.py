@@ -8,7 +8,7 @@ from hdpm_core.base.files import data_folder
 from hdpm_core.data.editing.edit_store import path_digest
 
 
-class Claim:
+class DatasetLock:
     """It only serves to tell the user. It is `DatasetEditor` that keeps two windows from harm."""
 
     def __init__(self) -> None:
