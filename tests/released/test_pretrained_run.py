@@ -80,6 +80,13 @@ def test_the_stored_review_gives_the_same_queue_without_new_work(run, toys):
     assert queue[4].proposed_class == "toy"
 
 
+def test_a_new_review_of_the_stored_run_finds_the_same_mistakes(weights, run, toys):
+    stored, new = (
+        hdpm.Queue(run, hdpm.gather_evidence(run, toys, again=again)).ranked(toys) for again in (False, True)
+    )
+    assert {(each.image, each.kind) for each in new[:5]} == {(each.image, each.kind) for each in stored}
+
+
 def test_the_worst_outliers_are_the_same(run):
     worst = hdpm.rank_outliers(run.trees["toy"])[:2]
     assert [(each.sample.image, each.kind) for each in worst] == [("01", "badly placed"), ("00", "ablated")]
