@@ -9,7 +9,6 @@ from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.hog import Hog
 from hdpm_core.features.store import Store
-from hdpm_core.hierarchy import training_set
 from hdpm_core.hierarchy.training_set import TrainingSet
 
 CAT = Label("0", "cat", Box(10, 10, 90, 90))
@@ -66,8 +65,7 @@ def test_a_partly_labelled_image_gives_positives_and_no_negatives():
     assert (len(data.samples), len(data.negative_scenes(with_held_out=True))) == (4, 3)
 
 
-def test_a_very_large_dataset_is_drawn_from(monkeypatch):
-    monkeypatch.setattr(training_set, "_MOST_BOXES", 12)
-    monkeypatch.setattr(training_set, "_MOST_OTHER_IMAGES", 4)
-    data = gather(RECORDS)
-    assert (len(data.samples), len(data.images), data.left_out) == (12, 16, 44)
+def test_a_very_large_dataset_is_drawn_from():
+    cats = [replace(CAT, key=str(n), box=CAT.box.moved(n, 0)) for n in range(100)]
+    data = gather([image(n, *cats) for n in range(110)] + [image(n) for n in range(110, 5120)])
+    assert (len(data.samples), len(data.images), data.left_out) == (10_000, 5100, 20)

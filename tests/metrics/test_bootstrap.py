@@ -63,11 +63,12 @@ def test_detectors_on_different_images_cannot_be_paired():
         paired_gain([(matches(5, 1, 1), matches(6, 1, 1))])
 
 
-@pytest.mark.parametrize("at_once", [1, 100, 10_000])
-def test_resampled_ap_is_the_ap_of_the_repeated_images(at_once, monkeypatch):
-    monkeypatch.setattr(bootstrap, "_VALUES_AT_ONCE", at_once)
+@pytest.mark.parametrize("repeats", [1, 2000])
+def test_resampled_ap_is_the_ap_of_the_repeated_images(repeats):
+    """Many draws are worked out in batches."""
     rng, positives = np.random.default_rng(0), np.full(9, 7)
     images, hits, draws = rng.integers(0, 9, 60), rng.random(60) < 0.4, rng.integers(0, 3, (5, 9))
-    for ap, row in zip(bootstrap.resampled_aps(images, hits, positives, draws), draws, strict=True):
+    aps = bootstrap.resampled_aps(images, hits, positives, np.repeat(draws, repeats, axis=0))
+    for ap, row in zip(aps[repeats - 1 :: repeats], draws, strict=True):
         ranks = np.repeat(np.arange(60), row[images])
         assert ap == pytest.approx(PrecisionRecall.of(-ranks, hits[ranks], row @ positives).ap)

@@ -27,7 +27,7 @@ KILLED_TRAINING = """
 import os, signal, sys
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.runs.training import train
+from hdpm_core.training.runs import train
 from tests.runs.small import SETTINGS
 
 dataset, out, kind, count = sys.argv[1:]
