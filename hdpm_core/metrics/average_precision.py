@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.metrics.matching import IGNORED, GroundTruth, match
+from hdpm_core.metrics.matching import IGNORED, MIN_IOU, GroundTruth, Rule, match
 from hdpm_core.ops.detections import Detections
 
 
@@ -70,12 +70,17 @@ class Matches:
     positives: np.ndarray  # (images,) boxes to find in each
 
     @staticmethod
-    def of(detections: Sequence[Detections], truths: Sequence[GroundTruth]) -> "Matches":
+    def of(
+        detections: Sequence[Detections],
+        truths: Sequence[GroundTruth],
+        min_iou: float = MIN_IOU,
+        rule: Rule = "voc",
+    ) -> "Matches":
         """From each image's detections of the class, in any order, and its ground truth."""
         rows = [np.empty((0, 7))]
         for image, (found, truth) in enumerate(zip(detections, truths, strict=True)):
             found = found.best_first()
-            targets = match(found.xyxy, truth)
+            targets = match(found.xyxy, truth, min_iou, rule)
             own = np.column_stack([np.full(len(found), image), found.confidence, targets, found.xyxy])
             rows.append(own[targets != IGNORED])
         table = np.concatenate(rows)
