@@ -27,7 +27,7 @@ from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.detector.model import Model
-from hdpm_core.evaluation.scoring import matches_by_class
+from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.io.model_file import load_model
 from hdpm_core.io.run_folder import Run
 from hdpm_core.metrics.average_precision import Matches
@@ -186,6 +186,10 @@ def trainval(voc: Path, keep: Path) -> None:
     report("default", tested, theirs)
     report("its root", root)
     report("default, against its root", tested, root)
+
+
+def matches_by_class(model: Model, dataset: Dataset) -> dict[str, Matches]:
+    return {name: each.matches for name, each in evaluate(model, dataset).items()}
 
 
 def main() -> None:

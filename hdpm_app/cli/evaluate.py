@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hdpm_app.cli.output import MODEL_HELP, JsonFlag, note, show_json, show_table
+from hdpm_app.cli.output import MODEL_HELP, JsonFlag, note, show, show_json, show_table
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.classes import class_key
@@ -29,7 +29,7 @@ def evaluate(
     """Measure a model's average precision, in percent."""
     from hdpm_app.cli.opening import open_model
     from hdpm_core.data.opening import open_dataset
-    from hdpm_core.evaluation.scoring import matches_by_class
+    from hdpm_core.evaluation import scoring
     from hdpm_core.metrics.bootstrap import paired_gain
 
     model, rival = open_model(model_path), open_model(against) if against else None
@@ -39,27 +39,37 @@ def evaluate(
         dataset = open_dataset(folder, monitor)
         for remark in dataset.edit_remarks(images := dataset.split(split)):
             note(remark)
-        found = matches_by_class(model.root_only() if root_only else model, dataset, split, monitor)
-        others = matches_by_class(rival, dataset, split, monitor) if rival else {}
+        found = scoring.evaluate(model.root_only() if root_only else model, dataset, split, monitor)
+        others = scoring.evaluate(rival, dataset, split, monitor) if rival else {}
     for path in filter(None, (model_path, against)):
         _warn_if_trained_on(path, images)
-    baselines = {dataset.resolve_class(name): outcomes for name, outcomes in others.items()}
+    for remark in dataset.split_remarks(images):
+        note(remark)
+    baselines = {dataset.resolve_class(name): accuracy for name, accuracy in others.items()}
     classes: dict[str, dict[str, object]] = {}
     rows = []
-    for name, outcomes in found.items():
-        curve = outcomes.curve
-        classes[name] = {"ap11": curve.ap11, "ap": curve.ap}
+    for name, own in found.items():
+        classes[name] = {"ap11": own.ap11, "ap": own.ap, "ap50_95": own.ap50_95}
         comparison = ["", "", ""] if rival else []
         if (baseline := baselines.get(dataset.resolve_class(name))) is not None:
-            gain, ap = paired_gain([(baseline, outcomes)]), baseline.curve.ap
+            gain, ap = paired_gain([(baseline.matches, own.matches)]), baseline.ap
             classes[name]["against"] = {"ap": ap, "gain": gain.points, "low": gain.low, "high": gain.high}
             comparison = [f"{ap:.1f}", str(gain), gain.interval]
-        rows.append([name, f"{curve.ap:.1f}", f"{curve.ap11:.1f}", *comparison])
+        rows.append([name, f"{own.ap:.1f}", f"{own.ap11:.1f}", f"{own.ap50_95:.1f}", *comparison])
+    map50, map50_95 = scoring.mean_aps(found)
     if as_json:
-        show_json({"classes": classes})
+        show_json(
+            {
+                "map50": map50,
+                "map": map50_95,
+                "leaked_images": len(dataset.leaked(images)),
+                "classes": classes,
+            }
+        )
     else:
         more = ["other's AP", "gain", "95% interval"] if rival else []
-        show_table(["class", "AP", "11-point AP", *more], rows, numbers=range(1, 6))
+        show_table(["class", "AP", "11-point AP", "AP50:95", *more], rows, numbers=range(1, 7))
+        show(f"By COCO's rules, mAP50 is {map50:.1f} and mAP50:95 is {map50_95:.1f}.")
 
 
 def _warn_if_trained_on(path: Path, images: Sequence["ImageRecord"]) -> None:

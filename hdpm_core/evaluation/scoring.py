@@ -1,6 +1,8 @@
 """A model's accuracy on a dataset's split."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
@@ -8,8 +10,30 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.detector.inference import Output, Prediction, detect_images
 from hdpm_core.detector.model import DetectOptions, Model
-from hdpm_core.metrics.average_precision import Matches, PrecisionRecall
+from hdpm_core.metrics.average_precision import Matches, PrecisionRecall, coco_aps
 from hdpm_core.metrics.matching import GroundTruth
+from hdpm_core.ops.detections import Detections
+
+
+@dataclass(frozen=True, eq=False)
+class ClassAccuracy(PrecisionRecall):
+    """A class's curve by VOC's rule at IoU 0.5, with COCO's figures beside it."""
+
+    matches: Matches
+    ap50: float
+    ap50_95: float
+
+    @staticmethod
+    def of(detections: Sequence[Detections], truths: Sequence[GroundTruth]) -> "ClassAccuracy":
+        matches, aps = Matches.of(detections, truths), coco_aps(detections, truths)
+        return ClassAccuracy(
+            **vars(matches.curve), matches=matches, ap50=float(aps[0]), ap50_95=float(aps.mean())
+        )
+
+
+def mean_aps(classes: Mapping[str, ClassAccuracy]) -> tuple[float, float]:
+    """mAP50 and mAP50:95, in percent."""
+    return fmean(each.ap50 for each in classes.values()), fmean(each.ap50_95 for each in classes.values())
 
 
 def evaluate(
@@ -19,21 +43,8 @@ def evaluate(
     monitor: Monitor | None = None,
     *,
     exact: bool = False,
-) -> dict[str, PrecisionRecall]:
-    """A curve for each of the model's classes that the split shows."""
-    found = matches_by_class(model, dataset, split, monitor, exact=exact)
-    return {name: matches.curve for name, matches in found.items()}
-
-
-def matches_by_class(
-    model: Model,
-    dataset: Dataset,
-    split: str = "test",
-    monitor: Monitor | None = None,
-    *,
-    exact: bool = False,
-) -> dict[str, Matches]:
-    """What became of each detection; see `evaluate`."""
+) -> dict[str, ClassAccuracy]:
+    """The accuracy on each of the model's classes that the split shows."""
     monitor, wanted, mistakes = monitor or Monitor(), {}, []
     for name in model.class_names:
         try:
@@ -49,7 +60,9 @@ def matches_by_class(
     searched = predictions(detect_images(model, list(images.values()), options, monitor, "Evaluating"))
     found = dict(zip(images, searched, strict=True))
     return {
-        name: Matches.of([found[image.path].of_class(name) for image in own], truths_in(own, dataset, name))
+        name: ClassAccuracy.of(
+            [found[image.path].of_class(name) for image in own], truths_in(own, dataset, name)
+        )
         for name, own in wanted.items()
     }
 

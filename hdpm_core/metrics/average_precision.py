@@ -1,4 +1,4 @@
-"""Precision, recall and average precision."""
+"""Precision, recall and average precision: VOC's AP at IoU 0.5, and COCO's AP50:95."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,9 @@ import numpy as np
 
 from hdpm_core.metrics.matching import IGNORED, MIN_IOU, GroundTruth, Rule, match
 from hdpm_core.ops.detections import Detections
+
+COCO_IOUS = np.linspace(0.5, 0.95, 10)
+_COCO_MOST_DETECTIONS = 100  # of a class in an image
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +38,11 @@ class PrecisionRecall:
     @property
     def ap11(self) -> float:
         """The 11-point average precision of VOC 2007, in percent."""
-        first_reached = np.searchsorted(self.recall, np.arange(11) / 10)
+        return self.interpolated_ap(np.arange(11) / 10)
+
+    def interpolated_ap(self, recalls: np.ndarray) -> float:
+        """The mean, in percent, of the best precision at or beyond each of these recalls."""
+        first_reached = np.searchsorted(self.recall, recalls)
         return 100 * float(np.append(self._best_precision_from_here(), 0)[first_reached].mean())
 
     @property
@@ -95,3 +102,15 @@ class Matches:
     @property
     def curve(self) -> PrecisionRecall:
         return PrecisionRecall.of(self.scores, self.hits, int(self.positives.sum()))
+
+
+def coco_aps(detections: Sequence[Detections], truths: Sequence[GroundTruth]) -> np.ndarray:
+    """One class's 101-point AP at each of COCO_IOUS, in percent. Their mean is its AP50:95.
+
+    As in pycocotools, only an image's 100 best detections count. That limit is lifted where an image has
+    more objects than that, since no detector could then find them all.
+    """
+    if max(truth.positives for truth in truths) <= _COCO_MOST_DETECTIONS:
+        detections = [found.best_first()[:_COCO_MOST_DETECTIONS] for found in detections]
+    curves = (Matches.of(detections, truths, iou, "coco").curve for iou in COCO_IOUS)
+    return np.array([curve.interpolated_ap(np.linspace(0, 1, 101)) for curve in curves])
