@@ -1,6 +1,7 @@
 """One class's view of a dataset: its boxes, its negative images and the share held out for validation."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -197,7 +198,10 @@ def _lot(seed: object, content: str) -> bytes:
 def _held_out(
     records: Sequence[ImageRecord], contents: Mapping[str, str], class_name: str, settings: Settings
 ) -> set[str]:
-    """Digests of the validation images: equal shares of those with the class and those without."""
+    """Digests of the validation images: equal shares of those with the class and those without.
+
+    Near-copies stay together, or validation would measure what the model has learnt by heart.
+    """
     labelled = [record for record in records if record.labelled]
     showing = {contents[record.name] for record in labelled if positive_labels(record, class_name)}
     if settings.official_validation:
@@ -206,11 +210,27 @@ def _held_out(
             return {contents[record.name] for record in labelled if record.split == "val"}
     if len(showing) < _FEWEST_IMAGES_TO_SPLIT:
         return set()
+    groups = defaultdict(set)
+    for record in labelled:
+        groups[record.group or contents[record.name]].add(contents[record.name])
+    for record in records:
+        if not record.labelled:  # its boxes will be trained on
+            groups.pop(record.group or contents[record.name], None)
+    ordered = sorted(groups.values(), key=lambda group: _lot(settings.seed, min(group)))
+    with_class = _draw([group for group in ordered if group & showing], settings.validation_share)
+    return with_class and with_class | _draw(
+        [group for group in ordered if not group & showing], settings.validation_share
+    )
+
+
+def _draw(groups: list[set[str]], share: float) -> set[str]:
+    """Whole groups, in their order, that come nearest to this share of the images. Never all of them."""
+    wanted = min(round(share * sum(map(len, groups))), _MOST_VALIDATION_IMAGES)
     drawn: set[str] = set()
-    for group in (showing, {contents[record.name] for record in labelled} - showing):
-        count = min(round(settings.validation_share * len(group)), _MOST_VALIDATION_IMAGES)
-        drawn.update(sorted(group, key=lambda content: _lot(settings.seed, content))[:count])
-    return drawn
+    for group in groups:
+        if len(drawn) + len(group) / 2 < wanted:
+            drawn |= group
+    return drawn if drawn or not wanted or len(groups) < 2 else min(groups, key=len)
 
 
 def compute_features(data: TrainingSet, contents: Mapping[str, str], monitor: Monitor) -> set[str]:

@@ -139,7 +139,7 @@ def _remarks(name: str, data: TrainingSet, cache: PyramidCache) -> list[str]:
     if data.too_small:
         remarks.append(f"Boxes of {name} that are too small for the detector to find: {data.too_small:,}.")
     if not data.validation:
-        remarks.append(f"Too few images show {name} to hold any out, so there is no validation AP.")
+        remarks.append(f"Too few different images show {name} to hold any out, so there is no validation AP.")
     if cache.store.overflowed:
         remarks.append("The feature cache is full or cannot be written, so training will be slower.")
     return remarks

@@ -69,3 +69,23 @@ def test_a_very_large_dataset_is_drawn_from():
     cats = [replace(CAT, key=str(n), box=CAT.box.moved(n, 0)) for n in range(100)]
     data = gather([image(n, *cats) for n in range(110)] + [image(n) for n in range(110, 5120)])
     assert (len(data.samples), len(data.images), data.left_out) == (10_000, 5100, 20)
+
+
+def test_near_copies_are_held_out_together():
+    clips = [replace(record, group=f"clip {int(record.name) // 4}") for record in RECORDS]
+    for seed in range(5):
+        names = held_out(gather(clips, Settings(seed=seed)))
+        assert len(names) == 12 and len({int(name) // 4 for name in names}) == 3
+
+
+def test_one_clip_is_never_split_and_the_smaller_of_two_is_held_out():
+    one = [replace(record, group="long") for record in RECORDS[:22]]
+    assert held_out(gather(one + RECORDS[40:])) == set()
+    two = one + [replace(record, group="short") for record in RECORDS[22:40]]
+    assert held_out(gather(two)) == {str(n) for n in range(22, 40)}
+
+
+def test_a_near_copy_of_a_partly_labelled_image_is_not_held_out():
+    name = min(held_out(gather(RECORDS[:40])))
+    records = [replace(record, group=record.name) for record in RECORDS[:40]]
+    assert name not in held_out(gather([*records, replace(image("partly", CAT, labelled=False), group=name)]))
