@@ -1,25 +1,29 @@
 """Whether a model is measured on images that it trained on."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.images import read_header
+from hdpm_core.data.digests import file_digest
 from hdpm_core.hierarchy.tree import Sample
 
 
 def count_trained_on(samples: Sequence[Sample], images: Sequence[ImageRecord]) -> int:
     """How many images gave one of the samples, whatever their split is now and wherever they were copied."""
     boxes = {(sample.image, sample.box) for sample in samples}
-    fingerprints = set()
-    for path in {sample.path for sample in samples}:
-        with suppress(HdpmError):
-            fingerprints.add(read_header(path).fingerprint)
+    digests = {_digest(path) for path in {sample.path for sample in samples}} - {None}
     return sum(
-        image.fingerprint in fingerprints or any((image.name, label.box) in boxes for label in image.labels)
+        any((image.name, label.box) in boxes for label in image.labels) or _digest(image.path) in digests
         for image in images
     )
+
+
+def _digest(path: Path) -> str | None:
+    try:
+        return file_digest(path)
+    except HdpmError:
+        return None
 
 
 def provenance(trained_on: int | None) -> str:
