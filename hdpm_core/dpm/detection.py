@@ -51,11 +51,13 @@ def find_by_vote(
     nms_threshold: float,
     *,
     box_head: SecondStage | None = None,
+    views: float = 1.0,
     box_regression: bool = True,
 ) -> tuple[Detections, np.ndarray]:
     """Each object is the mean of its peak windows, and scores the soft maximum of their scores.
 
     A window's score is its margin, blended with the predicted IoU less 1, which is also -1 for background.
+    `views` is the picture's area in training images. The box head sees that many times as many windows.
     """
     windows, boxes = _candidates(pyramid, dpm, packed, min_margin, box_regression, peaks_only=True)
     scores, sharpness = windows["score"], float(_SHARPNESS)
@@ -63,7 +65,7 @@ def find_by_vote(
         predicted_iou, weight = np.zeros(len(boxes)), backbone.box_head_weight
         likely = scores > _LIKELY_MARGIN
         objects = len(nms(boxes[likely], scores[likely], nms_threshold))
-        best = slice(max(_FEWEST_REFINED, _REFINED_PER_LIKELY * objects))
+        best = slice(max(round(_FEWEST_REFINED * views), _REFINED_PER_LIKELY * objects))
         boxes[best], predicted_iou[best] = box_head.refine(
             boxes[best], pyramid, backbone, move=box_regression
         )

@@ -24,7 +24,7 @@ class ClassAccuracy(PrecisionRecall):
     ap50_95: float
 
     @staticmethod
-    def of(detections: Sequence[Detections], truths: Sequence[GroundTruth]) -> "ClassAccuracy":
+    def measure(detections: Sequence[Detections], truths: Sequence[GroundTruth]) -> "ClassAccuracy":
         matches, aps = Matches.of(detections, truths), coco_aps(detections, truths)
         return ClassAccuracy(
             **vars(matches.curve), matches=matches, ap50=float(aps[0]), ap50_95=float(aps.mean())
@@ -60,7 +60,7 @@ def evaluate(
     searched = predictions(detect_images(model, list(images.values()), options, monitor, "Evaluating"))
     found = dict(zip(images, searched, strict=True))
     return {
-        name: ClassAccuracy.of(
+        name: ClassAccuracy.measure(
             [found[image.path].of_class(name) for image in own], truths_in(own, dataset, name)
         )
         for name, own in wanted.items()

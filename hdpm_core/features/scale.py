@@ -22,9 +22,14 @@ class ScanScale:
 
     largest: float
     side: float = math.sqrt(MOST_PIXELS)
+    trained_side: float = 0.0  # that of the larger training images; 0 if it is not known
 
     def __post_init__(self) -> None:
-        if not (0 < self.largest <= _MOST_ENLARGED and 0 < self.side <= math.sqrt(MOST_PIXELS)):
+        if not (
+            0 < self.largest <= _MOST_ENLARGED
+            and 0 < self.side <= math.sqrt(MOST_PIXELS)
+            and self.trained_side >= 0
+        ):
             raise ValueError("the scale is out of range")
 
     @staticmethod
@@ -32,10 +37,11 @@ class ScanScale:
         shares = np.sqrt(box_areas / image_areas)
         small = math.sqrt(np.percentile(box_areas, 20))  # the very smallest are not worth four times the work
         largest = _half_octave(min(max(1, _FINDABLE * _ROOT_PIXELS / small), _MOST_ENLARGED))
+        trained_side = math.sqrt(np.percentile(image_areas, 95))
         if np.median(shares) < _SMALL_OBJECT:
-            return ScanScale(largest)
+            return ScanScale(largest, trained_side=trained_side)
         side = _half_octave(_ROOT_PIXELS / (_MARGIN * float(np.percentile(shares, 5))))
-        return ScanScale(largest, min(side, math.sqrt(MOST_PIXELS)))
+        return ScanScale(largest, min(side, math.sqrt(MOST_PIXELS)), trained_side)
 
     @staticmethod
     def for_pretrained(box_areas: np.ndarray, image_areas: np.ndarray) -> "ScanScale":
@@ -47,11 +53,20 @@ class ScanScale:
         )
         return ScanScale(largest, min(side * PRETRAINED_SCALE.side, math.sqrt(MOST_PIXELS)))
 
+    def unreduced(self) -> "ScanScale":
+        """For a larger picture whose objects have as many pixels as in training, not as large a share."""
+        return ScanScale(self.in_tiles(self.trained_side, self.trained_side)) if self.trained_side else self
+
+    def views(self, scanned_pixels: float) -> float:
+        """How many training images, as they were scanned, so many pixels come to. At least 1."""
+        one = (self.trained_side * self.unreduced().largest) ** 2
+        return max(scanned_pixels / one, 1.0) if one else 1.0
+
     def of(self, width: int, height: int, zoom: float = 1.0) -> float:
         """For one pyramid of the whole image. With a `zoom` of 2, objects half the size are found."""
         return min(self.in_tiles(width, height, zoom), math.sqrt(MOST_PIXELS) / math.sqrt(width * height))
 
-    def in_tiles(self, width: int, height: int, zoom: float = 1.0) -> float:
+    def in_tiles(self, width: float, height: float, zoom: float = 1.0) -> float:
         """For an image that may be cut up; see `ops/tiling.py`."""
         side = math.sqrt(width * height)
         reduces = self.side < math.sqrt(MOST_PIXELS)

@@ -28,7 +28,7 @@ from hdpm_core.metrics.calibration import Calibration
 
 MODEL_SUFFIX = ".hdpm"
 RUN_MODEL = f"model{MODEL_SUFFIX}"  # its name in a run folder
-_FORMAT, _VERSION = "HDPM model", 3
+_FORMAT, _VERSION = "HDPM model", 4
 _MOST_COMPONENTS = 500
 
 

@@ -123,15 +123,14 @@ def test_train_starts_from_an_earlier_run(hdpm, shapes, trained, tmp_path):
 
 
 def test_evaluate_gives_ap_in_percent(hdpm, shapes, trained):
-    perfect = pytest.approx({"ap11": 100, "ap": 100})
-    assert hdpm("evaluate", trained, shapes, "--json").json == {
-        "classes": {"ring": perfect, "cross": perfect}
-    }
-    assert hdpm("evaluate", trained, shapes, "--root-only").out.splitlines()[1].split() == [
-        "ring",
-        "100.0",
-        "100.0",
-    ]
+    figures = hdpm("evaluate", trained, shapes, "--json").json
+    ring, cross = figures["classes"]["ring"], figures["classes"]["cross"]
+    assert [ring["ap"], ring["ap11"], cross["ap"], cross["ap11"], figures["map50"]] == pytest.approx(
+        [100] * 5
+    )
+    assert 30 < figures["map"] == pytest.approx((ring["ap50_95"] + cross["ap50_95"]) / 2)
+    lines = hdpm("evaluate", trained, shapes, "--root-only").out.splitlines()
+    assert lines[1].split()[:3] == ["ring", "100.0", "100.0"] and "mAP50 is 100.0" in lines[-1]
     hdpm("evaluate", trained, shapes, "--split", "val").assert_mistake("'val'")
 
 
@@ -316,5 +315,5 @@ def test_detect_writes_results_with_the_converted_dataset_s_ids(hdpm, shapes, tr
     scoring.evaluate()
     scoring.accumulate()
     scoring.summarize()
-    ours = hdpm("evaluate", trained, shapes, "--json").json["classes"].values()
-    assert 100 * scoring.stats[1] == pytest.approx(sum(each["ap"] for each in ours) / len(ours), abs=1)
+    ours = hdpm("evaluate", trained, shapes, "--json").json
+    assert 100 * scoring.stats[:2] == pytest.approx([ours["map"], ours["map50"]], abs=1)

@@ -3,12 +3,15 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from hdpm_core.data.boxes import Box, overlap
 from hdpm_core.data.images import read_image
+from hdpm_core.data.opening import open_dataset
 from hdpm_core.detector import sliding_window as detector
 from hdpm_core.features.scale import FULL_SIZE
+from hdpm_core.head.box_head import BoxHead
 from hdpm_core.io.model_file import load_model
 from hdpm_core.ops.tiling import tiles
 
@@ -32,3 +35,57 @@ def test_tiles_find_small_and_large_objects_once_each(monkeypatch):
     for box in expected:
         (own,) = [each for each in found if overlap(each.box, box) > 0.6]
         assert all(overlap(part, box) > 0 for part in own.parts)
+
+
+@pytest.fixture(scope="module")
+def close_ups(unbroken, demo):
+    """A model that reduces large pictures, and twelve images like those that it trained on."""
+    images = [image.read() for image in open_dataset(demo.folder).split("test")[:12]]
+    return unbroken.model.root_only(), images
+
+
+@pytest.mark.parametrize("rows", [3, 6])  # the larger is more than is scanned on a doubt
+def test_a_mosaic_gives_the_objects_of_its_images(close_ups, rows):
+    model, images = close_ups
+    height, width = images[0].shape[:2]
+    sure = [model.detect(image, min_score=0.8) for image in images]
+    expected = [
+        each.box.moved(n % 4 * width, n // 4 * height) for n in range(4 * rows) for each in sure[n % 12]
+    ]
+    mosaic = np.vstack([np.hstack(images[row % 3 * 4 :][:4]) for row in range(rows)])
+    found = model.detect(mosaic, min_score=0.3)
+    again = sum(any(overlap(box, each.box) > 0.5 for each in found) for box in expected)
+    assert len(expected) >= 2 * rows and again >= 0.9 * len(expected)
+    assert min(each.score for each in found) >= 0.3
+
+
+def test_an_enlarged_photo_is_scanned_once_and_reduced(close_ups, monkeypatch):
+    model, images = close_ups
+    image = max(images, key=lambda image: min((each.box.area for each in model.detect(image)), default=0))
+    best, scales = model.detect(image)[0].box, []
+    monkeypatch.setattr(detector, "tiles", lambda *size: scales.append(size[2]) or tiles(*size))
+    large = np.array(Image.fromarray(image).resize((5 * image.shape[1], 5 * image.shape[0])))
+    assert overlap(model.detect(large)[0].box, Box(*(5 * edge for edge in best))) > 0.7
+    assert len(scales) == 1 and scales[0] < 0.5
+
+
+def test_the_box_head_sees_more_windows_in_a_larger_picture(monkeypatch):
+    stored, seen, refine = load_model(FOLDER.parent / "version-3"), [], BoxHead.refine
+    photo = read_image(FOLDER / "photo.jpg")
+    (fish,) = stored.root_only().classes
+    (root,) = fish.nodes
+    # A weak class: many windows are candidates, and none is a likely object.
+    weak = tuple(
+        replace(c, root=c.root / 50, parts=c.parts / 50, offsets=np.full(2, -0.9))
+        for c in root.dpm.components
+    )
+    nodes = (replace(root, dpm=replace(root.dpm, components=weak)),)
+    blank = BoxHead(*(np.zeros(shape, np.float32) for shape in BoxHead.shapes(32)))
+    scale = replace(FULL_SIZE, trained_side=np.sqrt(photo[..., 0].size))
+    model = replace(stored, classes=(replace(fish, nodes=nodes, scale=scale, box_head=blank),))
+    monkeypatch.setattr(
+        BoxHead, "refine", lambda *own, **move: seen.append(len(own[1])) or refine(*own, **move)
+    )
+    model.detect(photo)
+    model.detect(np.tile(photo, (2, 3, 1)))
+    assert seen == [50, 300]
