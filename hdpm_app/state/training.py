@@ -21,8 +21,8 @@ from hdpm_core.hierarchy.tree import ROOT_ID, Tree
 
 if TYPE_CHECKING:
     from hdpm_core.detector.model import Model
+    from hdpm_core.evaluation.scoring import ClassAccuracy
     from hdpm_core.io.run_folder import Run
-    from hdpm_core.metrics.average_precision import PrecisionRecall
 _LEAST_SHARE_TO_ESTIMATE = 0.03
 
 
@@ -91,7 +91,7 @@ class Training(QObject):
         self.notices: list[str] = []
         # Each round's stage and loss, by class and node.
         self.objectives: dict[tuple[str, str], list[tuple[str, float]]] = {}
-        self.test_results: dict[str, PrecisionRecall] = {}
+        self.test_results: dict[str, ClassAccuracy] = {}
         self.test_remarks: list[str] = []  # on the split that gave them
         self.testing = CancellableTask(self, jobs)
         self.testing.changed.connect(self.changed)
@@ -174,7 +174,7 @@ class Training(QObject):
         if (model := self.model) is None or self.testing.running:
             return
 
-        def take(results: "dict[str, PrecisionRecall]") -> None:
+        def take(results: "dict[str, ClassAccuracy]") -> None:
             self.test_results, self.test_remarks = results, dataset.split_remarks()
 
         task = "Detecting in the test images"
