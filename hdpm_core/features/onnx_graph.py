@@ -1,0 +1,131 @@
+"""Writing ONNX graphs as ordinary expressions, and running them on ONNX Runtime."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+_OPSET, _IR_VERSION = 20, 9
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A tensor in a graph. Any ONNX operator is a method: `x.Softmax(axis=-1)`, `x.Reshape([-1, 4])`."""
+
+    graph: "Graph"
+    name: str
+
+    __array_ufunc__ = None  # so that `array + value` comes to `__radd__`
+
+    def __getattr__(self, operator: str) -> Any:
+        if not operator[0].isupper():
+            raise AttributeError(operator)
+        return lambda *inputs, **attributes: self.graph.node(operator, self, *inputs, **attributes)
+
+    def __add__(self, other: Any) -> "Value":
+        return self.Add(other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self.Sub(other)
+
+    def __rsub__(self, other: Any) -> "Value":
+        return self.graph.node("Sub", other, self)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self.Mul(other)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return self.Div(other)
+
+    def __matmul__(self, other: Any) -> "Value":
+        return self.MatMul(other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def cast(self, dtype: Any) -> "Value":
+        return self.Cast(to=_element_type(dtype))
+
+    def part(self, start: int, stop: int | None, axis: int = -1) -> "Value":
+        """`x[start:stop]` along an axis."""
+        return self.Slice([start], [np.iinfo(np.int64).max if stop is None else stop], [axis])
+
+    def length(self, axis: int) -> "Value":
+        """The size along an axis, as an int64 scalar."""
+        return self.Shape().Gather(axis)
+
+
+class Graph:
+    """Uses standard operators alone, so that any ONNX runtime can run the result."""
+
+    def __init__(self) -> None:
+        self._inputs: list[Any] = []
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def input(self, name: str, dtype: Any, shape: Sequence[int | str]) -> Value:
+        from onnx import helper
+
+        self._inputs.append(helper.make_tensor_value_info(name, _element_type(dtype), shape))
+        return Value(self, name)
+
+    def constant(self, values: Any) -> Value:
+        """Python's integers become int64, and all floats float32."""
+        from onnx import numpy_helper
+
+        array = np.asarray(values)
+        array = array.astype(np.float32) if array.dtype.kind == "f" else array
+        self._constants.append(numpy_helper.from_array(array, f"constant{len(self._constants)}"))
+        return Value(self, self._constants[-1].name)
+
+    def node(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
+        """The operator's result, or a list of its `outputs`. None leaves out an optional input."""
+        from onnx import helper
+
+        given = [
+            "" if each is None else (each if isinstance(each, Value) else self.constant(each)).name
+            for each in inputs
+        ]
+        names = [f"{operator}{len(self._nodes)}.{index}" for index in range(outputs)]
+        self._nodes.append(helper.make_node(operator, given, names, **attributes))
+        return Value(self, names[0]) if outputs == 1 else [Value(self, name) for name in names]
+
+    def shape(self, *sizes: Value | int) -> Value:
+        """A vector of int64 scalars, for Reshape and its like."""
+        parts = (size.Unsqueeze([0]) if isinstance(size, Value) else [size] for size in sizes)
+        return self.node("Concat", *parts, axis=0)
+
+    def serialize(self, outputs: Mapping[str, Value]) -> bytes:
+        from onnx import helper
+
+        nodes = [helper.make_node("Identity", [value.name], [name]) for name, value in outputs.items()]
+        declared = [helper.make_empty_tensor_value_info(name) for name in outputs]
+        graph = helper.make_graph(self._nodes + nodes, "hdpm", self._inputs, declared, self._constants)
+        opsets = [helper.make_opsetid("", _OPSET)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
+
+
+class Session:
+    """A graph that is ready to run, from any number of threads at once. Each call uses one core."""
+
+    def __init__(self, graph: Graph, outputs: Mapping[str, Value]) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # `base/workers.py` owns the parallelism
+        options.log_severity_level = 3
+        # Images differ in size, so an arena would only hoard memory.
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+        self._session = onnxruntime.InferenceSession(
+            graph.serialize(outputs), options, providers=["CPUExecutionProvider"]
+        )
+
+    def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
+        return self._session.run(None, inputs)
+
+
+def _element_type(dtype: Any) -> int:
+    from onnx import helper
+
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
