@@ -41,19 +41,21 @@ def demo(tmp_path_factory):
 @pytest.fixture(scope="session")
 def downloaded_weights(private_folders):
     from hdpm_core.base.errors import HdpmError
-    from hdpm_core.features.weights import fetch_weights, weights_file
+    from hdpm_core.features.weights import ALL_WEIGHTS
 
     try:
-        fetch_weights()
+        for each in ALL_WEIGHTS:
+            each.fetch()
     except HdpmError as error:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
-    return weights_file()
+    return ALL_WEIGHTS[0].file
 
 
 @pytest.fixture
 def weights(downloaded_weights, fresh_user_data):
-    """The real pretrained weights, in this test's data folder."""
-    from hdpm_core.features.weights import weights_file
+    """The real weights of every pretrained network, in this test's data folder."""
+    from hdpm_core.features.weights import ALL_WEIGHTS
 
-    weights_file().parent.mkdir(parents=True, exist_ok=True)
-    weights_file().hardlink_to(downloaded_weights)
+    for each in ALL_WEIGHTS:
+        each.file.parent.mkdir(parents=True, exist_ok=True)
+        each.file.hardlink_to(downloaded_weights.with_name(each.file.name))

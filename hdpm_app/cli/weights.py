@@ -7,18 +7,24 @@ import typer
 
 from hdpm_app.cli.output import show
 from hdpm_app.cli.progress import monitored
-from hdpm_core.features import weights as store
+from hdpm_core.features.weights import ALL_WEIGHTS, DINOV2, RESNET18, take_from_folder
 
 
 def weights(
     folder: Annotated[
         Path | None, typer.Option("--from", metavar="FOLDER", help="Copy them from here, with no download.")
     ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also download the network that gives a box for a click.")
+    ] = False,
 ) -> None:
-    """Get the weights that pretrained features need."""
+    """Get the weights of the pretrained networks."""
     if folder is not None:
-        store.use_weights_folder(folder)
+        take_from_folder(folder, ALL_WEIGHTS)
     else:
         with monitored() as monitor:
-            store.fetch_weights(monitor)
-    show(f"The weights of {store.WEIGHTS_NAME} are ready, in {store.weights_file()}")
+            for each in ALL_WEIGHTS if everything else (DINOV2, RESNET18):
+                each.fetch(monitor)
+    for each in ALL_WEIGHTS:
+        state = f"ready, in {each.file}" if each.ready else f"not on this computer ({each.megabytes} MB)"
+        show(f"The weights of {each.name} are {state}")

@@ -24,7 +24,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.detector.inference import Photo
-from hdpm_core.features.backbones import features_ready
+from hdpm_core.features.backbones import features_ready, weights_of
 from hdpm_core.hierarchy.tree import Tree
 
 _TO_TRAIN = "Pretrained features are not on this computer yet."
@@ -48,7 +48,7 @@ class Workspace(QObject):
     # The Dataset page answers these two by showing itself.
     proposals_sent = Signal(object)  # lists of `Detection`, by the name of an image in the open dataset
     edit_wanted = Signal(str, object)  # an image's name, and the `Box` to show in it
-    weights_wanted = Signal(str, object)  # why, and the step to take once the pretrained network is here
+    weights_wanted = Signal(str, object, object)  # why, which `Weights`, and the step to take with them
     told = Signal(str)
     failed = Signal(str)
 
@@ -175,7 +175,7 @@ class Workspace(QObject):
     def _asks_for_weights(self, features: str, reason: str, then: Callable[[], None]) -> bool:
         """So that the window never starts the download unasked."""
         if missing := not features_ready(features):
-            self.weights_wanted.emit(reason, then)
+            self.weights_wanted.emit(reason, weights_of(features), then)
         return missing
 
     def _open(

@@ -1,6 +1,7 @@
-"""Gets the pretrained network onto this computer, by download or from a folder."""
+"""Gets the pretrained networks onto this computer, by download or from a folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
@@ -11,13 +12,7 @@ from hdpm_app.widgets.controls import STRETCH, button, column, label, progress_b
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.features import weights
-
-_PURPOSE = (
-    f"They take one download of {weights.WEIGHTS_MEGABYTES} MB: the network "
-    f"{weights.WEIGHTS_NAME}, from Hugging Face. After that they work offline, and your images never leave "
-    "this computer. If you have the network already, choose its folder."
-)
+from hdpm_core.features.weights import Weights, download_megabytes, missing, take_from_folder
 
 
 class WeightsDialog(QDialog):
@@ -25,31 +20,32 @@ class WeightsDialog(QDialog):
 
     def __init__(self, parent: QWidget, jobs: Jobs) -> None:
         super().__init__(parent)
-        self.setWindowTitle("Pretrained features")
+        self.setWindowTitle("Pretrained networks")
         self._jobs = jobs
         self._job: Job | None = None
         self._then: Callable[[], None] = lambda: None
+        self._wanted: Sequence[Weights] = ()
+        self.purpose = label(role="muted", wrap=True)
         self.reason = label(role="heading", wrap=True)
         self.report, self.bar = label(wrap=True), progress_bar()
         self.report.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.download = button(
-            "Download", "download", "Fetch the network, and go on", self._download, primary=True
+            "Download", "download", "Fetch what is missing, and go on", self._download, primary=True
         )
         self.browse = button(
             "Choose a folder…", "folder-outline", "The folder that holds model.safetensors", self._browse
         )
         self.cancel = button("Cancel", "close", "Get nothing now", self.reject)
         buttons = row(self.browse, STRETCH, self.cancel, self.download)
-        purpose = label(_PURPOSE, "muted", wrap=True)
         self.setLayout(
-            column(self.reason, purpose, self.report, self.bar, STRETCH, buttons, spacing=12, margin=18)
+            column(self.reason, self.purpose, self.report, self.bar, STRETCH, buttons, spacing=12, margin=18)
         )
         self.download.setDefault(True)
         self.setMinimumSize(560, 250)
         self.accepted.connect(lambda: self._then())
 
-    def ask(self, reason: str, then: Callable[[], None]) -> None:
-        self._then = then
+    def ask(self, reason: str, wanted: Sequence[Weights], then: Callable[[], None]) -> None:
+        self._wanted, self._then = wanted, then
         self.reason.setText(reason)
         self._show("", busy=False)
         self.open()
@@ -60,12 +56,20 @@ class WeightsDialog(QDialog):
             self._job = None
         super().reject()
 
+    def _names(self) -> str:
+        return " and ".join(weights.name for weights in missing(self._wanted))
+
     def _download(self) -> None:
-        self._start("Connecting…", weights.fetch_weights)
+        self._start("Connecting…", lambda monitor: [weights.fetch(monitor) for weights in self._wanted])
 
     def _browse(self) -> None:
-        if folder := dialogs.ask_folder(self, f"Choose the folder of {weights.WEIGHTS_NAME}"):
-            self._start("Checking the folder…", lambda _: weights.use_weights_folder(folder))
+        def take(folder: Path) -> None:
+            take_from_folder(folder, self._wanted)
+            if missing(self._wanted):
+                raise HdpmError(f"Now choose the folder of {self._names()}, or download it.")
+
+        if folder := dialogs.ask_folder(self, f"Choose the folder of {self._names()}"):
+            self._start("Checking the folder…", lambda _: take(folder))
 
     def _start(self, task: str, step: Callable[[Monitor], object]) -> None:
         def work(monitor: Monitor) -> str:
@@ -93,6 +97,11 @@ class WeightsDialog(QDialog):
             self.accept()
 
     def _show(self, report: str, *, busy: bool) -> None:
+        self.purpose.setText(
+            f"It takes one download of {download_megabytes(self._wanted)} MB from Hugging Face: {self._names()}. "
+            "After that it works offline, and your images never leave this computer. "
+            "If you have the weights already, choose their folder."
+        )
         self.report.setText(report)
         self.bar.setVisible(busy)
         self.download.setEnabled(not busy)

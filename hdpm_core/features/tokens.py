@@ -6,11 +6,10 @@ from functools import cache
 
 import cv2
 import numpy as np
-from safetensors.numpy import load
 
 from hdpm_core.features.network import Network
 from hdpm_core.features.store import Store
-from hdpm_core.features.weights import PATCH, TOKEN_WIDTH, WEIGHTS_DIGEST, read_weights
+from hdpm_core.features.weights import DINOV2, PATCH, TOKEN_WIDTH
 
 _loading = threading.Lock()
 
@@ -28,7 +27,7 @@ def tokens_of(image: np.ndarray, scale: float, store: Store | None = None) -> np
     if store is None:
         return _compute(pixels)
     path = store.claim(
-        f"tokens {WEIGHTS_DIGEST} {rows} {hashlib.sha256(pixels.data).hexdigest()}", costly=True
+        f"tokens {DINOV2.digest} {rows} {hashlib.sha256(pixels.data).hexdigest()}", costly=True
     )
     if (data := store.read(path)) is not None:
         return data.view(np.float16).reshape(rows, columns, TOKEN_WIDTH)
@@ -44,4 +43,4 @@ def _compute(pixels: np.ndarray) -> np.ndarray:
 
 @cache
 def _network() -> Network:
-    return Network(load(read_weights()))
+    return Network(DINOV2.tensors())

@@ -1,104 +1,175 @@
-"""The pretrained network's weights: which they are, and how they get onto this computer."""
+"""The pretrained networks' weights: which they are, and how they get onto this computer."""
 
 import hashlib
 import tempfile
 import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Progress
 from hdpm_core.base.files import atomic_write, data_folder
 from hdpm_core.base.monitor import Monitor
 
-WEIGHTS_NAME = "facebook/dinov2-small"
-WEIGHTS_DIGEST = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"  # SHA-256
-WEIGHTS_MEGABYTES = 88
-PATCH = 14  # pixels across a token
+PATCH = 14  # pixels across a token of DINOv2
 TOKEN_WIDTH = 384
 
 _FILE = "model.safetensors"
-WEIGHTS_BYTES = 88_249_960
-_TASK = "Downloading the pretrained network"
-_BY_HAND = (
-    f"Or get {_FILE} of {WEIGHTS_NAME} on another computer, and choose its folder (hdpm weights --from)."
-)
+# Loose files, a folder for each model, and the hub's cache of one model or of all.
+_PLACES = ("*.safetensors", "*/*.safetensors", f"snapshots/*/{_FILE}", f"models--*/snapshots/*/{_FILE}")
 
 
-def weights_file() -> Path:
-    """Kept with the user's data, since clearing a cache must not stop a model from working offline."""
-    return data_folder() / "weights" / f"{WEIGHTS_DIGEST[:16]}.safetensors"
+@dataclass(frozen=True)
+class Weights:
+    """One safetensors file on the Hugging Face hub."""
 
+    name: str
+    revision: str
+    digest: str  # SHA-256
+    size: int  # in bytes
+    without: str = "To train with no download, choose HOG features (--features hog)."
 
-def weights_ready() -> bool:
-    return weights_file().is_file()
+    @property
+    def file(self) -> Path:
+        """Kept with the user's data, since clearing a cache must not stop a model from working offline."""
+        return data_folder() / "weights" / f"{self.digest[:16]}.safetensors"
 
+    @property
+    def ready(self) -> bool:
+        return self.file.is_file()
 
-def fetch_weights(monitor: Monitor | None = None) -> None:
-    """Download the weights unless they are here. Raises `Stopped` when the monitor's stop flag is set."""
-    if weights_ready():
-        return
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    @property
+    def megabytes(self) -> int:
+        return round(self.size / 1e6)
 
-    monitor = monitor or Monitor()
-    cached = try_to_load_from_cache(WEIGHTS_NAME, _FILE)
-    if isinstance(cached, str) and _keep_if_genuine(Path(cached)):
-        return
-    monitor.report(Progress(_TASK, 0, WEIGHTS_MEGABYTES))
-    with tempfile.TemporaryDirectory() as folder:
+    def fetch(self, monitor: Monitor | None = None) -> None:
+        """Download them unless they are here. Raises `Stopped` when the monitor's stop flag is set."""
+        if self.ready:
+            return
+        from huggingface_hub import try_to_load_from_cache
+
+        cached = try_to_load_from_cache(self.name, _FILE, revision=self.revision)
+        if isinstance(cached, str) and self.keep_if_genuine(Path(cached)):
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            if not self.keep_if_genuine(self._download(folder, monitor or Monitor())):
+                raise HdpmError(f"The download is not the {self.name} that HDPM needs. {self._advice}")
+
+    def read(self) -> bytes:
+        """The file's content, downloaded if need be, and checked against the digest."""
+        self.fetch()
+        if (content := self._genuine_content(self.file)) is None:
+            self.file.unlink()
+            raise HdpmError(f"{self.file} was damaged, and will be downloaded anew. {self._advice}")
+        return content
+
+    def tensors(self) -> dict[str, np.ndarray]:
+        from safetensors.numpy import load
+
+        return load(self.read())
+
+    def keep_if_genuine(self, path: Path) -> bool:
+        if (content := self._genuine_content(path)) is not None:
+            with atomic_write(self.file) as stream:
+                stream.write(content)
+        return content is not None
+
+    @property
+    def _advice(self) -> str:
+        address = f"https://huggingface.co/{self.name}/resolve/{self.revision}/{_FILE}"
+        return (
+            f"Try again, or get {address} on another computer and choose its folder "
+            f"(hdpm weights --from FOLDER). {self.without}"
+        )
+
+    def _download(self, folder: str, monitor: Monitor) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        monitor.check()
         try:
-            # The model is public, so a token of the user's has no need to travel.
-            path = hf_hub_download(
-                WEIGHTS_NAME, _FILE, local_dir=folder, token=False, tqdm_class=_reporter(monitor)
-            )
+            with _plain_http():
+                path = hf_hub_download(
+                    self.name,
+                    _FILE,
+                    revision=self.revision,
+                    local_dir=folder,
+                    token=False,  # the models are public, so a token of the user's has no need to travel
+                    tqdm_class=_reporter(self, monitor),
+                )
         except Stopped:
             raise
         except Exception as error:  # the client raises its own kinds, its HTTP library's and the system's
             monitor.check()
-            raise HdpmError(
-                f"Cannot download the pretrained network: {_cause(error)}. "
-                f"Check the connection and try again. {_BY_HAND}"
-            ) from error
-        if not _keep_if_genuine(Path(path)):
-            raise HdpmError(f"The download is not the {WEIGHTS_NAME} that HDPM needs. Try again. {_BY_HAND}")
+            raise HdpmError(f"Cannot download {self.name}: {_cause(error)}. {self._advice}") from error
+        return Path(path)
+
+    def _genuine_content(self, path: Path) -> bytes | None:
+        try:
+            content = path.read_bytes() if path.stat().st_size == self.size else b""
+        except OSError as error:
+            raise HdpmError(f"Cannot read {path}: {error.strerror}.") from error
+        return content if hashlib.sha256(content).hexdigest() == self.digest else None
 
 
-def use_weights_folder(folder: Path | str) -> None:
-    """Take a copy of the weights in a folder of the user's, which may be nested as the hub's cache is."""
-    folder = Path(folder)
+DINOV2 = Weights(
+    "facebook/dinov2-small",
+    "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    88_249_960,
+)
+RESNET18 = Weights(
+    "timm/resnet18.a1_in1k",
+    "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    46_807_446,
+)
+SAM = Weights(
+    "facebook/sam2.1-hiera-tiny",
+    "de431c4043854a71d8101e17995dfe596bf101a5",
+    "48c14467e5cf9e51870511feb72c89688e82dd74523142c0538b663e193ac2a7",
+    155_908_064,
+    without="Drawing boxes works without it.",
+)
+ALL_WEIGHTS = (DINOV2, RESNET18, SAM)
+
+
+def missing(wanted: Iterable[Weights]) -> list[Weights]:
+    return [weights for weights in wanted if not weights.ready]
+
+
+def download_megabytes(wanted: Iterable[Weights]) -> int:
+    return sum(weights.megabytes for weights in missing(wanted))
+
+
+def take_from_folder(folder: Path | str, wanted: Sequence[Weights]) -> list[Weights]:
+    """Copy those of `wanted` that a folder of the user's holds, and return them. It must hold one."""
+    folder, names = Path(folder), " or ".join(weights.name for weights in wanted)
     if not folder.is_dir():
-        raise HdpmError(f"{folder} is not a folder. Choose the one that holds {_FILE} of {WEIGHTS_NAME}.")
-    candidates = [*sorted(folder.glob("*.safetensors")), *sorted(folder.glob(f"snapshots/*/{_FILE}"))]
-    if not candidates:
-        raise HdpmError(f"{folder} holds no {_FILE}. It must be the one of {WEIGHTS_NAME}.")
-    if not any(map(_keep_if_genuine, candidates)):
-        raise HdpmError(
-            f"{candidates[0]} is not the weights of {WEIGHTS_NAME} ({WEIGHTS_MEGABYTES} MB). "
-            "It is another model, or incomplete."
-        )
+        raise HdpmError(f"{folder} is not a folder. Choose the one that holds {_FILE} of {names}.")
+    files = [path for place in _PLACES for path in sorted(folder.glob(place)) if path.is_file()]
+    if not files:
+        raise HdpmError(f"{folder} holds no {_FILE}. It must be the one of {names}.")
+    taken = [weights for weights in wanted if any(map(weights.keep_if_genuine, files))]
+    if not taken:
+        raise HdpmError(f"{files[0]} is not the weights of {names}. It is another model, or incomplete.")
+    return taken
 
 
-def read_weights() -> bytes:
-    fetch_weights()
-    if (content := _genuine_content(weights_file())) is None:
-        weights_file().unlink()
-        raise HdpmError(f"{weights_file()} was damaged. Try again, and it is downloaded anew. {_BY_HAND}")
-    return content
+@contextmanager
+def _plain_http() -> Iterator[None]:
+    """The client's default transfer, Xet, runs on threads of its own, which a progress bar cannot stop."""
+    from huggingface_hub import constants
 
-
-def _keep_if_genuine(path: Path) -> bool:
-    if (content := _genuine_content(path)) is not None:
-        with atomic_write(weights_file()) as stream:
-            stream.write(content)
-    return content is not None
-
-
-def _genuine_content(path: Path) -> bytes | None:
+    before, constants.HF_HUB_DISABLE_XET = constants.HF_HUB_DISABLE_XET, True
     try:
-        content = path.read_bytes() if path.stat().st_size == WEIGHTS_BYTES else b""
-    except OSError as error:
-        raise HdpmError(f"Cannot read {path}: {error.strerror}.") from error
-    return content if hashlib.sha256(content).hexdigest() == WEIGHTS_DIGEST else None
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_XET = before
 
 
 def _cause(error: BaseException) -> str:
@@ -108,21 +179,24 @@ def _cause(error: BaseException) -> str:
     return textwrap.shorten(line.rstrip("."), 150, placeholder="…")
 
 
-def _reporter(monitor: Monitor) -> Any:
+def _reporter(weights: Weights, monitor: Monitor) -> Any:
     """A progress bar for the hub's client, which draws nothing and tells the monitor."""
     from tqdm import tqdm
+
+    def report(received: float) -> None:
+        done = int(weights.megabytes * min(received / weights.size, 1))
+        monitor.report(Progress(f"Downloading {weights.name}", done, weights.megabytes))
 
     class Reporter(tqdm):
         monitor_interval = 0  # or each download would leave a thread behind
 
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(disable=True)
+        def __init__(self, *arguments: Any, initial: int = 0, **options: Any) -> None:
+            super().__init__(disable=True, initial=initial)
 
         def update(self, n: float | None = 1) -> None:
             monitor.check()
             self.n += n or 0
-            monitor.report(
-                Progress(_TASK, int(WEIGHTS_MEGABYTES * min(self.n / WEIGHTS_BYTES, 1)), WEIGHTS_MEGABYTES)
-            )
+            report(self.n)
 
+    report(0)
     return Reporter

@@ -12,7 +12,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.dpm.model import Component, Dpm
 from hdpm_core.features.hog import Hog
 from hdpm_core.features.pyramid import Backbone
-from hdpm_core.features.weights import WEIGHTS_DIGEST, WEIGHTS_NAME
+from hdpm_core.features.weights import DINOV2
 from hdpm_core.features.whitening import PcaWhitening
 from hdpm_core.head.box_head import BoxHead
 
@@ -59,7 +59,7 @@ def backbone_to_archive(backbone: Backbone) -> tuple[dict[str, Any], dict[str, n
     """Entries for a header, and arrays."""
     if (whitening := getattr(backbone, "whitening", None)) is None:
         return {"features": backbone.name}, {}
-    header = {"features": backbone.name, "weights": {"name": WEIGHTS_NAME, "sha256": WEIGHTS_DIGEST}}
+    header = {"features": backbone.name, "weights": {"name": DINOV2.name, "sha256": DINOV2.digest}}
     return header, {f"projection/{name}": getattr(whitening, name) for name in _WHITENING_FIELDS}
 
 
@@ -68,7 +68,7 @@ def backbone_from_archive(path: Path, header: dict[str, Any], arrays: Mapping[st
         return Hog()
     if header["features"] != "dinov2":
         raise HdpmError(f"{path} needs the features {header['features']!r}. Update HDPM to open it.")
-    if header["weights"]["sha256"] != WEIGHTS_DIGEST:
+    if header["weights"]["sha256"] != DINOV2.digest:
         raise HdpmError(
             f"{path} needs other weights of {header['weights']['name']!r}. Update HDPM to open it."
         )

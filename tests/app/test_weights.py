@@ -8,7 +8,7 @@ from hdpm_app.state.workspace import Page
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import Stopped
 from hdpm_core.features.dinov2 import Dinov2
-from hdpm_core.features.weights import TOKEN_WIDTH, weights_ready
+from hdpm_core.features.weights import DINOV2, RESNET18, TOKEN_WIDTH
 from hdpm_core.features.whitening import PcaWhitening
 from hdpm_core.io.model_file import save_model
 from tests.hub import Hub, folder_of
@@ -58,7 +58,7 @@ def test_cancel_the_download_then_download_and_train(user, offer, hub, begun):
     user.wait_for(lambda: "44 of 88 MB" in offer.report.text())
     user.click(offer.cancel)
     user.wait_until_idle()
-    assert not offer.isVisible() and not weights_ready() and not begun
+    assert not offer.isVisible() and not DINOV2.ready and not begun
 
     hub.flowing.set()
     user.click(user.window.train.header.train)
@@ -72,14 +72,28 @@ def test_with_no_network_choose_a_folder(user, offer, hub, begun, tmp_path, monk
     user.click(offer.download)
     user.wait_until_idle()
     assert "Network is unreachable" in offer.report.text()
-    folders = iter([folder_of(tmp_path / "other", b"another"), folder_of(tmp_path / "right")])
+    folders = iter([folder_of(tmp_path / "other", "another"), folder_of(tmp_path / "right")])
     monkeypatch.setattr(dialogs, "ask_folder", lambda *_: next(folders))
     user.click(offer.browse)
     user.wait_until_idle()
     assert "another model" in offer.report.text() and not begun
     user.click(offer.browse)
     user.wait_until_idle()
-    assert weights_ready() and len(begun) == 1
+    assert DINOV2.ready and len(begun) == 1
+
+
+def test_two_networks_come_from_two_folders(user, hub, tmp_path, monkeypatch):
+    went_on, offer = [], user.window.commands.weights_dialog
+    offer.ask("Why", (DINOV2, RESNET18), lambda: went_on.append(True))
+    assert "135 MB" in offer.purpose.text()
+    folders = iter([folder_of(tmp_path / "one"), folder_of(tmp_path / "two", RESNET18.name)])
+    monkeypatch.setattr(dialogs, "ask_folder", lambda *_: next(folders))
+    user.click(offer.browse)
+    user.wait_until_idle()
+    assert RESNET18.name in offer.report.text() and "47 MB" in offer.purpose.text() and not went_on
+    user.click(offer.browse)
+    user.wait_until_idle()
+    assert went_on
 
 
 def test_a_model_that_needs_the_weights_opens_once_they_are_here(user, hub, pretrained, tmp_path):

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from huggingface_hub import constants
 
 from hdpm_core.base.errors import Stopped
 from hdpm_core.features.dinov2 import Dinov2
-from hdpm_core.features.weights import TOKEN_WIDTH, weights_file, weights_ready
+from hdpm_core.features.weights import ALL_WEIGHTS, DINOV2, RESNET18, SAM, TOKEN_WIDTH, missing
 from hdpm_core.features.whitening import PcaWhitening
 from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.training import sliding_window
@@ -18,19 +19,33 @@ def hub(monkeypatch):
 
 def test_the_weights_are_downloaded_once(hdpm, hub):
     hub.online = False
-    hdpm("weights").assert_mistake("Network is unreachable", "--from")
+    hdpm("weights").assert_mistake("Network is unreachable", "--from", "--features hog", DINOV2.revision)
     hub.online = True
     assert [hdpm("weights").status for _ in range(2)] == [0, 0]
-    assert weights_ready() and hub.downloads == 1
+    assert DINOV2.ready and RESNET18.ready and not SAM.ready and hub.downloads == 2
+    assert hdpm("weights", "--all").status == 0 and SAM.ready
+
+
+def test_the_hubs_own_settings_are_left_as_they_were(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    SAM.fetch()
+    assert not constants.HF_HUB_DISABLE_XET
+
+
+def test_one_folder_can_hold_every_network(hdpm, hub, tmp_path):
+    folder_of(tmp_path / "dino")
+    folder_of(tmp_path / "models--timm--resnet18" / "snapshots" / "abc", RESNET18.name)
+    result = hdpm("weights", "--from", tmp_path)
+    assert missing(ALL_WEIGHTS) == [SAM] and f"{SAM.name} are not on this computer" in result.out
 
 
 def test_the_weights_are_taken_from_the_right_folder_only(hdpm, hub, tmp_path):
     hdpm("weights", "--from", tmp_path / "absent").assert_mistake("absent", "not a folder")
     hdpm("weights", "--from", tmp_path).assert_mistake("no model.safetensors")
-    hdpm("weights", "--from", folder_of(tmp_path / "other", b"another")).assert_mistake("another model")
-    assert not weights_ready()
+    hdpm("weights", "--from", folder_of(tmp_path / "other", "another")).assert_mistake("another model")
+    assert not DINOV2.ready
     assert hdpm("weights", "--from", folder_of(tmp_path / "right")).status == 0
-    assert weights_ready() and hub.downloads == 0
+    assert DINOV2.ready and hub.downloads == 0
 
 
 def test_a_failed_download_leaves_the_run_folder_alone(hdpm, hub, demo, tmp_path):
@@ -53,7 +68,7 @@ def test_damaged_weights_are_not_taken_for_damaged_images(hdpm, hub, demo, tmp_p
         assert hdpm(*command).status == 130
     hub.online, before = False, contents(tmp_path)
     for options in ((), ("--overwrite",)):
-        weights_file().write_bytes(b"the wights")
+        DINOV2.file.write_bytes(b"the wights")
         result = hdpm(*command, *options)
         assert result.status == 2 and "was damaged" in result.err.splitlines()[-1]
         assert ".jpg" not in result.err and contents(tmp_path) == before

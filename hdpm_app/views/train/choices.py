@@ -10,7 +10,8 @@ from hdpm_app.views.train.class_dialog import ClassDialog
 from hdpm_app.widgets.controls import button, chooser, row, tooltip
 from hdpm_core.base.settings import Settings
 from hdpm_core.base.wording import some
-from hdpm_core.features import weights
+from hdpm_core.features.backbones import weights_of
+from hdpm_core.features.weights import download_megabytes
 
 _PRETRAINED = "dinov2"
 _FEATURES = {  # each choice's text and meaning
@@ -57,11 +58,8 @@ class Choices(QWidget):
     def explanation(self) -> tuple[str, str]:
         """What the chosen features are like, and what the pretrained ones would take."""
         chosen = self.features.currentData()
-        need = (
-            "are ready to use"
-            if weights.weights_ready()
-            else f"need one {weights.WEIGHTS_MEGABYTES} MB download"
-        )
+        megabytes = download_megabytes(weights_of(_PRETRAINED))
+        need = f"need one {megabytes} MB download" if megabytes else "are ready to use"
         subject = "They" if chosen == _PRETRAINED else "Pretrained ones are far more accurate, and"
         return _FEATURES[chosen][1], f"{subject} {need}."
 
