@@ -22,6 +22,7 @@ class _Contents:
     theme: str = "system"
     recent: list[dict[str, str]] = field(default_factory=list)  # kind and path, newest first
     classes: dict[str, str] = field(default_factory=dict)  # by dataset: the class last chosen
+    class_orders: dict[str, list[str]] = field(default_factory=dict)  # by dataset
     runs: list[dict[str, str]] = field(default_factory=list)  # dataset, class and folder, newest first
     landmarks: dict[str, Landmarks] = field(default_factory=dict)  # by dataset
     layout: dict[str, str] = field(default_factory=dict)  # Qt's own records, in Base64
@@ -36,6 +37,8 @@ class _Contents:
         self.runs = runs
         if old in self.classes:
             self.classes[new] = self.classes[old]
+        if old in self.class_orders:
+            self.class_orders[new] = self.class_orders[old]
         self.recent = [entry for entry in self.recent if entry["path"] != old]
         del self.landmarks[old]
 
@@ -68,6 +71,9 @@ class Preferences(QObject):
 
     def last_class(self, dataset: Path) -> str:
         return self._contents.classes.get(str(dataset), "")
+
+    def class_order(self, dataset: Path) -> list[str]:
+        return self._contents.class_orders.get(str(dataset), [])
 
     def runs(self, dataset: Path, class_name: str) -> list[Path]:
         """Newest first."""
@@ -103,6 +109,10 @@ class Preferences(QObject):
 
     def remember_class(self, dataset: Path, class_name: str) -> None:
         self._change(lambda contents: contents.classes.update({str(dataset): class_name}))
+
+    def remember_class_order(self, dataset: Path, names: list[str]) -> None:
+        if names != self.class_order(dataset):
+            self._change(lambda contents: contents.class_orders.update({str(dataset): list(names)}))
 
     def remember_recent(self, kind: str, path: Path) -> None:
         def change(contents: _Contents) -> None:
@@ -140,6 +150,10 @@ class Preferences(QObject):
                 theme=str(stored["theme"]),
                 recent=[{key: str(entry[key]) for key in ("kind", "path")} for entry in stored["recent"]],
                 classes=dict(stored["classes"]),
+                class_orders={
+                    place: list(map(str, names))
+                    for place, names in dict(stored.get("class_orders", {})).items()
+                },
                 runs=[
                     {key: str(run[key]) for key in ("dataset", "class", "folder")} for run in stored["runs"]
                 ],

@@ -1,11 +1,12 @@
 """Everything that one window has open, and the steps that involve more than one part of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from hdpm_app.state.class_list import ClassList
 from hdpm_app.state.corrections import Corrections
 from hdpm_app.state.detecting import Detecting
 from hdpm_app.state.editing import Editing
@@ -64,6 +65,7 @@ class Workspace(QObject):
         self.corrections = Corrections(self, self.jobs, self.editing, self.training)
         self.evaluating = Evaluating(self, self.jobs)
         self.class_name = ""
+        self.classes = ClassList()
         self.opening: Progress | None = None
         self._opening_job: Job | None = None
 
@@ -94,7 +96,13 @@ class Workspace(QObject):
         if self.dataset is None:
             return {name: len(tree.samples) for name, tree in self.training.trees.items()}
         counts = self.dataset.class_counts()
-        return counts | {self.class_name: counts.get(self.class_name, 0)} if self.class_name else counts
+        names = dict.fromkeys(filter(None, (*self.classes.names, *counts, self.class_name)))
+        return {name: counts.get(name, 0) for name in names if name in counts or name == self.class_name}
+
+    def class_colour(self, name: str) -> str:
+        """As `#rrggbb`, for a class of the dataset or of the model."""
+        model = self.detecting.model
+        return self.classes.colour(name, among=model.class_names if model else ())
 
     def runs(self) -> list[Path]:
         """Those of the current class, newest first."""
@@ -124,6 +132,7 @@ class Workspace(QObject):
             return
         self.class_name = name
         if self.dataset is not None:
+            self._list_classes([name])
             self.preferences.remember_class(self.dataset.root, name)
         if not in_run:
             self._show_latest_run()
@@ -216,6 +225,7 @@ class Workspace(QObject):
         if opened.editor is not None:
             self.preferences.recognise(opened.editor.dataset)
         self.class_name = self._first_class(opened)
+        self.classes = self._classes_of(opened)
         self.editing.open(opened.editor)
         self.class_changed.emit()
         self.preferences.remember_recent("run" if opened.run else "dataset", opened.path)
@@ -242,9 +252,25 @@ class Workspace(QObject):
         last = self.preferences.last_class(dataset.root) if dataset else ""
         return opened.demo_class or (last if last in names else next(iter(names), ""))
 
+    def _classes_of(self, opened: Opened) -> ClassList:
+        """In the order that they had last time, or that the files declare, or else commonest first."""
+        if opened.editor is None:
+            return ClassList()
+        dataset = opened.editor.dataset
+        order = (*self.preferences.class_order(dataset.root), *dataset.class_list)
+        return ClassList(order, dataset.class_counts())
+
+    def _list_classes(self, names: Iterable[str]) -> None:
+        if self.dataset is not None:
+            self.classes.add(names)
+            self.preferences.remember_class_order(self.dataset.root, self.classes.names)
+
     def _follow_classes(self) -> None:
         """Take up the first class to be drawn, or the one that the current spelling has been joined to."""
+        self._list_classes(self.dataset.class_counts() if self.dataset else ())
         for name, spellings in self.dataset.joined_spellings.items() if self.dataset else ():
+            for spelling in set(spellings) - {name}:
+                self.classes.remove(spelling)
             if self.class_name in spellings:
                 self.choose_class(name)
         if not self.class_name and (counts := self.class_counts()):

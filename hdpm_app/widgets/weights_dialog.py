@@ -98,8 +98,8 @@ class WeightsDialog(QDialog):
 
     def _show(self, report: str, *, busy: bool) -> None:
         self.purpose.setText(
-            f"It takes one download of {download_megabytes(self._wanted)} MB from Hugging Face: {self._names()}. "
-            "After that it works offline, and your images never leave this computer. "
+            f"It takes one download of {download_megabytes(self._wanted)} MB from Hugging Face: "
+            f"{self._names()}. After that it works offline, and your images never leave this computer. "
             "If you have the weights already, choose their folder."
         )
         self.report.setText(report)

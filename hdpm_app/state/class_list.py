@@ -1,0 +1,32 @@
+"""The open dataset's classes in a fixed order, each with its colour."""
+
+from collections.abc import Collection, Iterable
+
+from hdpm_core.data.colours import class_colours
+
+
+class ClassList:
+    """A class keeps its place, and so its number key, however many boxes come and go."""
+
+    def __init__(self, order: Iterable[str] = (), present: Collection[str] = ()) -> None:
+        self.names = [name for name in dict.fromkeys((*order, *present)) if name in present]
+        self._places = list(self.names)  # with removed classes, for undo to put back
+        self._colours = class_colours(self.names)
+
+    def colour(self, name: str, among: Iterable[str] = ()) -> str:
+        if name not in self._colours:
+            self._colours = class_colours((name, *among), self._colours)
+        return self._colours[name]
+
+    def add(self, names: Iterable[str]) -> None:
+        listed = set(self.names)
+        if new := [name for name in names if name not in listed]:
+            self._places = list(dict.fromkeys((*self._places, *new)))
+            self.names = [name for name in self._places if name in listed or name in new]
+
+    def remove(self, name: str, heir: str = "") -> None:
+        """An `heir` that is new to the list takes the class's place."""
+        if heir and heir not in self.names and name in self._places:
+            self._places = [each for each in self._places if each != heir]
+            self._places.insert(self._places.index(name), heir)
+        self.names = [each for each in self.names if each != name]
