@@ -1,8 +1,9 @@
 """What every kind of detector offers. Outside `detector/` and `io/`, a model is known by this alone."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,7 +24,10 @@ class DetectOptions:
     store: Store | None = None  # keeps costly features for the next time
 
 
+@dataclass(frozen=True, eq=False)
 class Model(ABC):
+    chosen_thresholds: Mapping[str, float] = field(default_factory=dict, kw_only=True)  # by the user
+
     @property
     @abstractmethod
     def features(self) -> str:
@@ -31,7 +35,7 @@ class Model(ABC):
 
     @property
     @abstractmethod
-    def thresholds(self) -> dict[str, float]:
+    def trained_thresholds(self) -> dict[str, float]:
         """For each class, in order: the score with the best F1 on validation images."""
 
     @abstractmethod
@@ -40,7 +44,7 @@ class Model(ABC):
 
     @abstractmethod
     def root_only(self) -> "Model":
-        """The model with only the root of each class."""
+        """The model with only the root of each class, at that root's trained threshold."""
 
     @abstractmethod
     def predict(self, image: np.ndarray, options: DetectOptions) -> Detections:
@@ -57,7 +61,23 @@ class Model(ABC):
 
     @property
     def class_names(self) -> tuple[str, ...]:
-        return tuple(self.thresholds)
+        return tuple(self.trained_thresholds)
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """For each class, in order: the lowest score that is reported by default."""
+        return {**self.trained_thresholds, **self.chosen_thresholds}
+
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> Self:
+        """The same detector with these thresholds. The classes that are not named get the trained ones."""
+        trained = self.trained_thresholds
+        for name, value in thresholds.items():
+            self.threshold(name)  # which explains a class that the model lacks
+            if not (0 <= value <= 1 if self.calibrated else np.isfinite(value)):
+                kind = "a confidence from 0 to 1" if self.calibrated else "a finite margin"
+                raise HdpmError(f"The threshold of {name!r} must be {kind}, not {value}.")
+        chosen = {name: float(value) for name, value in thresholds.items() if value != trained[name]}
+        return replace(self, chosen_thresholds=chosen)
 
     @property
     def score_floor(self) -> float:

@@ -40,7 +40,7 @@ class SlidingWindowModel(Model):
         return self.backbone.name
 
     @property
-    def thresholds(self) -> dict[str, float]:
+    def trained_thresholds(self) -> dict[str, float]:
         return {entry.name: entry.threshold for entry in self.classes}
 
     @property
@@ -79,7 +79,7 @@ class SlidingWindowModel(Model):
             return self._scan(image, reduced, options, node_counts)
 
         thresholds = np.array([entry.threshold for entry in self.classes])
-        floors = thresholds if options.min_score is None else np.full(len(thresholds), options.min_score)
+        floors = self._floors(options)
         options = replace(options, min_score=min(*floors, *thresholds))  # so that the choice ignores it
         finer = np.where(doubtful, unreduced, reduced)
 
@@ -97,6 +97,11 @@ class SlidingWindowModel(Model):
                 found = probed if probe is image else self._scan(image, finer, options, node_counts)
         return [each[each.confidence >= floors[each.class_id]] for each in found]
 
+    def _floors(self, options: DetectOptions) -> np.ndarray:
+        """The lowest score to report, for each class."""
+        own = self.thresholds.values()
+        return np.array([each if options.min_score is None else options.min_score for each in own])
+
     def _scan(
         self,
         image: np.ndarray,
@@ -111,7 +116,7 @@ class SlidingWindowModel(Model):
         for class_id, (entry, scale) in enumerate(zip(self.classes, scales.tolist(), strict=True)):
             for tile in tiles(image.shape[1], image.shape[0], scale):
                 by_pyramid[tile, entry.levels_per_octave].append(class_id)
-        by_tile = defaultdict(list)
+        by_tile, floors = defaultdict(list), self._floors(options).tolist()
         for (tile, per_octave), class_ids in by_pyramid.items():
             check_stop()
             left, top, right, bottom = map(int, tile.frame)
@@ -121,7 +126,7 @@ class SlidingWindowModel(Model):
             )
             for class_id in class_ids:
                 entry = self.classes[class_id]
-                floor = entry.threshold if options.min_score is None else options.min_score
+                floor = floors[class_id]
                 views = entry.scale.views(tile.frame.area * tile.scale**2)
                 by_node = [
                     self._search(class_id, node, pyramid, views, floor, options) for node in entry.nodes

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ from hdpm_core.metrics.calibration import Calibration
 MODEL_SUFFIX = ".hdpm"
 RUN_MODEL = f"model{MODEL_SUFFIX}"  # its name in a run folder
 _FORMAT, _VERSION = "HDPM model", 4
+_CHOSEN = "chosen_thresholds"
 _MOST_COMPONENTS = 500
 
 
@@ -55,7 +57,7 @@ def save_model(model: Model, path: Path | str) -> None:
             }
         )
     header = {"format": _FORMAT, "version": _VERSION, **features, "classes": classes}
-    write_archive(Path(path), header, arrays)
+    write_archive(Path(path), _with_chosen_thresholds(header, model), arrays)
 
 
 def load_model(path: Path | str) -> Model:
@@ -79,7 +81,23 @@ def load_model(path: Path | str) -> Model:
         )
         if not classes or not all(entry.nodes for entry in classes):
             raise ValueError("it holds no detector")
-        return SlidingWindowModel(classes, backbone)
+        model = SlidingWindowModel(classes, backbone)
+        return model.with_thresholds(finite_numbers(header.get(_CHOSEN, {})))
+
+
+def save_thresholds(path: Path, thresholds: Mapping[str, float]) -> None:
+    """Store `Model.with_thresholds` in a model file of any kind or version, and change nothing else in it."""
+    if path.suffix.lower() == ".mat":
+        raise HdpmError(f"{path} is a voc-release5 file, which cannot hold chosen thresholds.")
+    model = load_model(path).with_thresholds(thresholds)
+    with explaining(path, "model"):
+        header, arrays = read_archive(path)
+    write_archive(path, _with_chosen_thresholds(header, model), arrays)
+
+
+def _with_chosen_thresholds(header: dict[str, Any], model: Model) -> dict[str, Any]:
+    rest = {key: value for key, value in header.items() if key != _CHOSEN}
+    return rest | {_CHOSEN: dict(model.chosen_thresholds)} if model.chosen_thresholds else rest
 
 
 def _load_mat(path: Path) -> Model:
