@@ -60,7 +60,7 @@ def main(folder: str, kind: str) -> None:
         processor_seconds.append(time.process_time() - start)
         expected, found = expected + len(boxes), found + len(large)
         again += int((box_iou(boxes, large).max(axis=1, initial=0) >= 0.7).sum())
-    say(f"{again} of {expected} boxes found again at an overlap of 0.7, among {found} detections")
+    say(f"{again} of {expected} boxes found again at an IoU of 0.7, among {found} detections")
     say(
         f"Median from file to boxes: {statistics.median(seconds):.2f} s, "
         f"{statistics.median(processor_seconds):.2f} s of processor time. Memory: {peak_gigabytes():.1f} GB"

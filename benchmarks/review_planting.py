@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.hierarchy.training_set import positive_labels
 
@@ -68,7 +68,7 @@ def _shifted(box: Box, image: ImageRecord, rng: np.random.Generator) -> Box:
     while True:
         step = rng.uniform(-0.7, 0.7, 2) * (box.width, box.height)
         moved = Box(*(box + np.tile(step, 2)).round().clip(0, (image.width, image.height) * 2).tolist())
-        if SHIFTED_OVERLAP[0] <= overlap(box, moved) < SHIFTED_OVERLAP[1]:
+        if SHIFTED_OVERLAP[0] <= iou(box, moved) < SHIFTED_OVERLAP[1]:
             return moved
 
 
@@ -82,5 +82,5 @@ def _elsewhere(
         corner = (rng.random(2) * ((image.width, image.height) - size)).round()
         stray = Box(*corner.tolist(), *(corner + size).tolist())
         objects = (label.box for label in image.labels if label.class_name in classes)
-        if all(overlap(stray, other) <= _STRAY_OVERLAP for other in objects):
+        if all(iou(stray, other) <= _STRAY_OVERLAP for other in objects):
             return image, stray

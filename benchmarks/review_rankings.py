@@ -8,7 +8,7 @@ from cleanlab.object_detection import rank
 
 from benchmarks.review_scoring import Claim
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.hierarchy.fitting import window_margins
 from hdpm_core.hierarchy.training_set import positive_labels
@@ -107,7 +107,7 @@ def candidates(evidence: Evidence, dataset: Dataset) -> list[Claim]:
         detection
         for detection in _held_out_detections(evidence)
         if detection.score >= _CANDIDATE_PROBABILITY
-        and all(overlap(label.box, detection.box) < 0.5 for label in dataset.image(detection.image).labels)
+        and all(iou(label.box, detection.box) < 0.5 for label in dataset.image(detection.image).labels)
     ]
 
 
@@ -121,4 +121,4 @@ def _held_out_detections(evidence: Evidence) -> Iterator[Claim]:
 
 def _is_unlabelled(detection: Claim, image: ImageRecord) -> bool:
     own = (label for label in image.labels if label.class_name == detection.class_name)
-    return all(overlap(label.box, detection.box) < 0.5 for label in own)
+    return all(iou(label.box, detection.box) < 0.5 for label in own)

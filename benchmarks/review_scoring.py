@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from benchmarks.review_planting import Mistake
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 
 _SAME_PLACE = 0.5
 
@@ -27,7 +27,7 @@ class Claim(NamedTuple):
         """For two claims in one image."""
         if self.key is not None or other.key is not None:
             return self.key == other.key
-        return self.class_name == other.class_name and overlap(self.box, other.box) >= _SAME_PLACE
+        return self.class_name == other.class_name and iou(self.box, other.box) >= _SAME_PLACE
 
     def points_to(self, mistake: Mistake) -> bool:
         if self.key is not None:

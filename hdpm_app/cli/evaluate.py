@@ -74,7 +74,7 @@ def evaluate(
 
 def _warn_if_trained_on(path: Path, images: Sequence["ImageRecord"]) -> None:
     """Training takes in the val split too, which is easily forgotten. Only a run knows its images."""
-    from hdpm_core.evaluation.provenance import count_trained_on, provenance
+    from hdpm_core.evaluation.assessment import count_trained_on, provenance
     from hdpm_core.io.run_folder import load_run
 
     with suppress(HdpmError):

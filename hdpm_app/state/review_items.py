@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from hdpm_app.state.tracing import Tracer
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION, Dataset, ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
@@ -72,8 +72,8 @@ class Item:
             return next((label for label in record.labels if label.key == case.label_key), None)
         if self.is_open or record.is_dismissed(case.class_name, case.box):
             return None
-        near = [label for label in record.labels if overlap(label.box, case.box) >= SAME_SUGGESTION]
-        return max(near, key=lambda e: overlap(e.box, case.box), default=None)
+        near = [label for label in record.labels if iou(label.box, case.box) >= SAME_SUGGESTION]
+        return max(near, key=lambda e: iou(e.box, case.box), default=None)
 
     def proposal_in(self, record: ImageRecord) -> Proposal | None:
         """The box that accepting would give."""

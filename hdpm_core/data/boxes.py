@@ -35,7 +35,7 @@ class Box(NamedTuple):
         return self.width * self.height
 
 
-def overlap(first: Box, second: Box) -> float:
+def iou(first: Box, second: Box) -> float:
     """The IoU of two boxes. For arrays of boxes, see `ops/boxes.py`."""
     width = max(min(first.x1, second.x1) - max(first.x0, second.x0), 0)
     shared = width * max(min(first.y1, second.y1) - max(first.y0, second.y0), 0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.wording import some
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.images import read_image
 
@@ -75,7 +75,7 @@ class ImageRecord:
     def is_dismissed(self, class_name: str, box: Box) -> bool:
         """Whether the user has turned down this suggestion, or one that overlaps it well."""
         return any(
-            name == class_name and overlap(box, other) >= SAME_SUGGESTION for name, other in self.dismissed
+            name == class_name and iou(box, other) >= SAME_SUGGESTION for name, other in self.dismissed
         )
 
     def read(self) -> np.ndarray:

@@ -28,7 +28,7 @@ WINDOW = np.dtype(
 
 
 class Query(NamedTuple):
-    """The `limit` best windows of each component that score above `min_score`, and whose greatest overlap
+    """The `limit` best windows of each component that score above `min_score`, and whose greatest IoU
     with `boxes` (n, 4) lies within `min_iou` and `max_iou`."""
 
     min_score: float

@@ -8,15 +8,16 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
+from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.data.digests import file_digest
 from hdpm_core.detector.inference import run_on_images
 from hdpm_core.detector.model import DetectOptions, Model
 from hdpm_core.evaluation.mistakes import Mistake, false_negatives, false_positives
-from hdpm_core.evaluation.provenance import count_trained_on, provenance
 from hdpm_core.evaluation.scoring import predictions, scored_images, truths_in
-from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.hierarchy.tree import Sample, Tree
 from hdpm_core.io.model_file import load_model
 from hdpm_core.io.run_folder import is_run, load_run
 from hdpm_core.metrics.average_precision import Matches, PrecisionRecall
@@ -153,3 +154,29 @@ def assess(
         count_trained_on(tree.samples, images) if tree else None,
         dataset.split_remarks(images),
     )
+
+
+def count_trained_on(samples: Sequence[Sample], images: Sequence[ImageRecord]) -> int:
+    """How many images gave one of the samples, whatever their split is now and wherever they were copied."""
+    boxes = {(sample.image, sample.box) for sample in samples}
+    digests = {_digest(path) for path in {sample.path for sample in samples}} - {None}
+    return sum(
+        any((image.name, label.box) in boxes for label in image.labels) or _digest(image.path) in digests
+        for image in images
+    )
+
+
+def _digest(path: Path) -> str | None:
+    try:
+        return file_digest(path)
+    except HdpmError:
+        return None
+
+
+def provenance(trained_on: int | None) -> str:
+    """A sentence on whether figures can be trusted for new images."""
+    if trained_on is None:
+        return "A model file does not say which images it trained on. If on these, its figures are too high."
+    if trained_on:
+        return f"The model trained on {trained_on:,} of these images, so its figures are too high."
+    return "The model trained on none of these objects."

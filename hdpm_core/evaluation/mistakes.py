@@ -1,4 +1,4 @@
-"""A detector's false alarms and misses, worst first, each with its likely cause."""
+"""A detector's false positives and false negatives, worst first, each with its likely cause."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from hdpm_core.metrics.average_precision import Matches
 from hdpm_core.metrics.matching import MIN_IOU, GroundTruth
 from hdpm_core.ops.boxes import box_iou
 
-_TOUCHING = 0.1  # intersection over union from which a detection is taken to mean an object
+_TOUCHING = 0.1  # the IoU from which a detection is taken to mean an object
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""Suppression that listens to the boxes it drops.
+"""Box voting: NMS that listens to the boxes it drops.
 
-An object fires many windows and a false alarm few, and their mean is a better box than any one of them.
+An object fires many windows and a false positive few, and their mean is a better box than any one of them.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Non-maximum suppression."""
+"""Non-maximum suppression (NMS). As in voc-release5, it goes by intersection over area, not by IoU."""
 
 from collections.abc import Iterable
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.hierarchy.tree import Sample
 from hdpm_core.metrics.matching import MIN_IOU
@@ -92,10 +92,10 @@ def _badly_placed(record: ImageRecord, matches: ImageMatches) -> Iterator[Suspec
             continue
         detection, of_object = predictions.detections[partner], scores.detection_log_odds[partner]
         box = Box(*detection["box"].tolist())
-        if (iou := overlap(label.box, box)) * scores.slack[row] < _WELL_PLACED_IOU:
-            log_odds = misplacement_log_odds(iou * scores.slack[row], of_object, scores.background[row])
+        if (fit := iou(label.box, box)) * scores.slack[row] < _WELL_PLACED_IOU:
+            log_odds = misplacement_log_odds(fit * scores.slack[row], of_object, scores.background[row])
             reason = (
-                f"The model finds {_found(matches, of_object)}, at an IoU of only {iou:.2f} with this box."
+                f"The model finds {_found(matches, of_object)}, at an IoU of only {fit:.2f} with this box."
             )
             node_id = matches.node_ids[detection["node"] or predictions.labels["node"][row]]
             yield _about(record, label, Kind.BADLY_PLACED, log_odds, reason, node_id, proposed_box=box)
@@ -107,10 +107,10 @@ def _duplicates(record: ImageRecord, matches: ImageMatches) -> Iterator[Suspect]
     labels = [label for label in record.labels if label.class_name == matches.class_name]
     labels.sort(key=lambda label: -scored[label.key]["margin"] if label.key in scored else np.inf)
     boxes = boxes_of(labels)
-    for label, iou in zip(labels, np.tril(box_iou(boxes, boxes), -1).max(axis=1, initial=0), strict=True):
-        if iou >= _SAME_OBJECT_IOU:
-            log_odds = np.interp(iou, (_SAME_OBJECT_IOU, 1), (PRIOR, 5))
-            reason = f"Another “{matches.class_name}” box has an IoU of {iou:.2f} with this one."
+    for label, repeat in zip(labels, np.tril(box_iou(boxes, boxes), -1).max(axis=1, initial=0), strict=True):
+        if repeat >= _SAME_OBJECT_IOU:
+            log_odds = np.interp(repeat, (_SAME_OBJECT_IOU, 1), (PRIOR, 5))
+            reason = f"Another “{matches.class_name}” box has an IoU of {repeat:.2f} with this one."
             node_id = matches.node_ids[scored[label.key]["node"] if label.key in scored else 0]
             yield _about(record, label, Kind.DUPLICATE, log_odds, reason, node_id)
 
@@ -126,7 +126,7 @@ def _wrong_class(
             continue  # the user has drawn or changed it since
         of_class = matches.scores.other_log_odds[row]
         # Where a box of this class lies too, as a bicycle's does under its rider's, the look is explained.
-        beside = max((overlap(label.box, other.box) for other in matches.labels), default=0)
+        beside = max((iou(label.box, other.box) for other in matches.labels), default=0)
         log_odds = PRIOR + of_class - np.interp(beside, (0.3, 0.6), (0, 8))
         if own:
             log_odds += 2 + np.clip(own.scores.background[own.scored[label.key]], -6, 6)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.metrics.matching import MIN_IOU
@@ -61,7 +61,7 @@ class LabelMatcher:
         # Edits between the training and the predictions count as much as later ones.
         trained = self._trained.get(record.name, set())
         for box in set(rows) - trained:
-            if any(overlap(box, former) >= _MOVED_IOU for former in trained - set(rows)):
+            if any(iou(box, former) >= _MOVED_IOU for former in trained - set(rows)):
                 del rows[box]
         gone = (trained | set(rows)) - {label.box for label in labels}
         scored = {label.key: rows[label.box] for label in labels if label.box in rows}
@@ -69,7 +69,7 @@ class LabelMatcher:
         unmatched = [
             row
             for box, row in detected.items()
-            if row not in matched.values() and all(overlap(box, former) < _APART_IOU for former in gone)
+            if row not in matched.values() and all(iou(box, former) < _APART_IOU for former in gone)
         ]
         return ImageMatches(
             name, node_ids, self._predictions, self._scores, labels, scored, matched, unmatched, others

@@ -13,7 +13,7 @@ from hdpm_app.state.workspace import Page
 from hdpm_app.views.detect import export_actions
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import HdpmError, Stopped
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.detector.model import Model
@@ -155,7 +155,7 @@ def test_a_detection_shows_the_training_example_that_it_is(user, trained):
     user.open(sample.path)
     page.threshold.slider.setFocus()
     user.press("Home")
-    found = max(page.view.detections, key=lambda each: overlap(each.box, sample.box))
+    found = max(page.view.detections, key=lambda each: iou(each.box, sample.box))
     for _ in range(page.view.detections.index(found)):
         user.press("S")
     user.wait_until_idle()
@@ -174,10 +174,10 @@ def test_ask_for_smaller_objects(user, trained, tmp_path):
     box, view = Box(*(edge / 4 for edge in sample.box)), user.window.detect.view
     user.open(trained.folder)
     user.open(tmp_path / "far.png")
-    assert not any(overlap(each.box, box) > 0.5 for each in view.detections)
+    assert not any(iou(each.box, box) > 0.5 for each in view.detections)
     user.pick(user.window.detect.sizes, "Down to ¼")
     user.wait_until_idle()
-    assert any(overlap(each.box, box) > 0.5 for each in view.detections)
+    assert any(iou(each.box, box) > 0.5 for each in view.detections)
 
 
 def test_each_class_has_a_threshold_of_its_own(user, trained, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from PySide6.QtCore import QRectF
 
 from hdpm_app.state.workspace import Page
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.editing.proposals import Proposal, entropy
 from hdpm_core.data.opening import open_dataset
 from tests.app.user import PETS, write_pets
@@ -138,4 +138,4 @@ def test_a_model_proposes_boxes_on_unlabelled_images_the_most_doubtful_first(use
     user.wait_for(lambda: page.editor.canvas.ready)
     user.press("Space")
     (accepted,) = user.boxes(page.browser.names[0])
-    assert max(overlap(accepted, label.box) for label in truth.image(page.browser.names[0]).labels) > 0.5
+    assert max(iou(accepted, label.box) for label in truth.image(page.browser.names[0]).labels) > 0.5

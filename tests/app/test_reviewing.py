@@ -5,7 +5,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from hdpm_app.state.workspace import Page
-from hdpm_core.data.boxes import overlap
+from hdpm_core.data.boxes import iou
 from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.io.run_folder import load_run, read_header
 from hdpm_core.review.gathering import load_evidence
@@ -62,7 +62,7 @@ def judge(user, key):
 def is_right(user, image):
     found = sorted(labels(user, image), key=lambda label: label.class_name)
     return [label.class_name for label in found] == ["cross", "ring"] and all(
-        overlap(label.box, box) > 0.8 for label, box in zip(found, (cross(image), ring(image)), strict=True)
+        iou(label.box, box) > 0.8 for label, box in zip(found, (cross(image), ring(image)), strict=True)
     )
 
 

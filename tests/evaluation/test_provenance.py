@@ -5,7 +5,7 @@ from PIL import Image
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.images import read_header
-from hdpm_core.evaluation.provenance import count_trained_on
+from hdpm_core.evaluation.assessment import count_trained_on
 from hdpm_core.hierarchy.tree import Sample
 
 

@@ -6,7 +6,7 @@ import pytest
 from benchmarks import review_planting
 from benchmarks.review_planting import Mistake, draw_mistakes, with_mistakes
 from benchmarks.review_scoring import Claim, judge
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Label
 
 BOX, FAR = Box(0, 0, 10, 10), Box(50, 50, 60, 60)
@@ -43,7 +43,7 @@ def test_saying_nothing_is_no_better_than_chance():
 def test_mistakes_are_planted_in_equal_shares_outside_the_test_split(shapes):
     mistakes = draw_mistakes(shapes, ["cross"], ["cross", "ring"], seed=1, share=0.125)
     assert Counter(mistake.kind for mistake in mistakes) == dict.fromkeys(review_planting.KINDS, 3)
-    assert all(0.25 <= overlap(m.true.box, m.wrong.box) < 0.5 for m in mistakes if m.kind == "shifted")
+    assert all(0.25 <= iou(m.true.box, m.wrong.box) < 0.5 for m in mistakes if m.kind == "shifted")
     corrupted = with_mistakes(shapes, mistakes)
     assert corrupted.split("test") == shapes.split("test")
     assert Counter(shapes.class_counts()) - Counter(corrupted.class_counts()) == {"cross": 3}

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from hdpm_core.data.boxes import overlap
+from hdpm_core.data.boxes import iou
 from hdpm_core.data.dataset import Label
 from hdpm_core.review.label_checks import Kind
 from hdpm_core.review.queue import Queue
@@ -40,14 +40,14 @@ def test_each_kind_of_mistake_leads_the_queue_under_its_own_name(worst):
 
 
 def test_the_proposals_are_the_true_labels(worst):
-    assert overlap(worst[planted.SHIFTED].proposed_box, planted.ring(planted.SHIFTED)) > 0.8
-    assert overlap(worst[planted.DROPPED].box, planted.ring(planted.DROPPED)) > 0.8
+    assert iou(worst[planted.SHIFTED].proposed_box, planted.ring(planted.SHIFTED)) > 0.8
+    assert iou(worst[planted.DROPPED].box, planted.ring(planted.DROPPED)) > 0.8
     assert worst[planted.RELABELLED].proposed_class == "ring"
 
 
 def test_an_item_shows_typical_boxes_of_the_class_that_it_should_be(worst):
     typical = worst[planted.RELABELLED].typical
-    assert typical and all(overlap(sample.box, planted.ring(sample.image)) > 0.8 for sample in typical)
+    assert typical and all(iou(sample.box, planted.ring(sample.image)) > 0.8 for sample in typical)
 
 
 def test_a_mistake_is_raised_once(queue, shapes, worst):

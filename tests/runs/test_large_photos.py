@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.detector import sliding_window as detector
@@ -33,8 +33,8 @@ def test_tiles_find_small_and_large_objects_once_each(monkeypatch):
     assert len(detector.tiles(*photo.size, 1)) == 7
     found = model.detect(np.array(photo), min_score=0.2)
     for box in expected:
-        (own,) = [each for each in found if overlap(each.box, box) > 0.6]
-        assert all(overlap(part, box) > 0 for part in own.parts)
+        (own,) = [each for each in found if iou(each.box, box) > 0.6]
+        assert all(iou(part, box) > 0 for part in own.parts)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_a_mosaic_gives_the_objects_of_its_images(close_ups, rows):
     ]
     mosaic = np.vstack([np.hstack(images[row % 3 * 4 :][:4]) for row in range(rows)])
     found = model.detect(mosaic, min_score=0.3)
-    again = sum(any(overlap(box, each.box) > 0.5 for each in found) for box in expected)
+    again = sum(any(iou(box, each.box) > 0.5 for each in found) for box in expected)
     assert len(expected) >= 2 * rows and again >= 0.9 * len(expected)
     assert min(each.score for each in found) >= 0.3
 
@@ -65,7 +65,7 @@ def test_an_enlarged_photo_is_scanned_once_and_reduced(close_ups, monkeypatch):
     best, scales = model.detect(image)[0].box, []
     monkeypatch.setattr(detector, "tiles", lambda *size: scales.append(size[2]) or tiles(*size))
     large = np.array(Image.fromarray(image).resize((5 * image.shape[1], 5 * image.shape[0])))
-    assert overlap(model.detect(large)[0].box, Box(*(5 * edge for edge in best))) > 0.7
+    assert iou(model.detect(large)[0].box, Box(*(5 * edge for edge in best))) > 0.7
     assert len(scales) == 1 and scales[0] < 0.5
 
 

@@ -14,7 +14,7 @@ from hdpm_app.views.dataset.summary import Summary
 from hdpm_app.widgets.controls import PAGE_MARGIN, column, holder, panel, row, splitter
 from hdpm_app.widgets.editor import BoxEditor
 from hdpm_app.widgets.status import ContentOrAdvice
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION
 
 if TYPE_CHECKING:
@@ -70,8 +70,8 @@ class DatasetPage(QWidget):
         self._workspace.go_to(Page.DATASET)
         self.reveal(image)
         canvas = self.editor.canvas
-        nearest = max(dataset.image(image).labels, key=lambda each: overlap(each.box, box), default=None)
-        canvas.select(nearest.key if nearest and overlap(nearest.box, box) >= SAME_SUGGESTION else None)
+        nearest = max(dataset.image(image).labels, key=lambda each: iou(each.box, box), default=None)
+        canvas.select(nearest.key if nearest and iou(nearest.box, box) >= SAME_SUGGESTION else None)
         canvas.spot = None if canvas.selected else box
         canvas.zoom_to(box)
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.formats.notes import Marks
 from hdpm_core.data.labels import content
@@ -109,8 +109,8 @@ def _inheriting(new: Sequence[Label], gone: Sequence[Label]) -> list[Label]:
     """The new labels, each with the verdict on the label that it has replaced, if it has."""
     heirs = list(new)
     for label in filter(_is_judged, gone):
-        share, place = max(((overlap(label.box, e.box), at) for at, e in enumerate(new)), default=(0.0, 0))
-        if share >= _SAME_OBJECT and max(gone, key=lambda e: overlap(e.box, new[place].box)) is label:
+        share, place = max(((iou(label.box, e.box), at) for at, e in enumerate(new)), default=(0.0, 0))
+        if share >= _SAME_OBJECT and max(gone, key=lambda e: iou(e.box, new[place].box)) is label:
             heirs[place] = replace(new[place], kept=label.kept, excluded=label.excluded)
     return heirs
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import SAME_SUGGESTION, Label
 from hdpm_core.data.editing.verdicts import Labelling, Subject
@@ -27,7 +27,7 @@ class Proposal:
         name = class_key(self.class_name)
         answers = (*((label.class_name, label.box) for label in labelling.labels), *labelling.dismissed)
         return not any(
-            _touch(box, self.box) and class_key(other) == name and overlap(box, self.box) >= SAME_SUGGESTION
+            _touch(box, self.box) and class_key(other) == name and iou(box, self.box) >= SAME_SUGGESTION
             for other, box in answers
         )
 
@@ -39,5 +39,5 @@ def entropy(proposals: Iterable[Proposal]) -> float:
 
 
 def _touch(first: Box, second: Box) -> bool:
-    """Far quicker than `overlap`, which matters in crowded images."""
+    """Far quicker than `iou`, which matters in crowded images."""
     return first.x0 < second.x1 and second.x0 < first.x1 and first.y0 < second.y1 and second.y0 < first.y1

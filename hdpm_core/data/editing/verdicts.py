@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
-from hdpm_core.data.boxes import Box, overlap
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord, Label
 
 _ALREADY_BOXED = 0.9  # intersection over union
@@ -71,7 +71,7 @@ class Labelling:
         if verdict in (Verdict.KEEP, Verdict.DISMISS, Verdict.DELETE):
             return replace(self, dismissed=tuple(dict.fromkeys((*self.dismissed, (name, box)))))
         for label in self.labels:
-            if label.class_name == name and overlap(label.box, box) >= _ALREADY_BOXED:
+            if label.class_name == name and iou(label.box, box) >= _ALREADY_BOXED:
                 return self._with_label_judged(verdict, label.key, Subject(subject.image))
         if verdict == Verdict.INCLUDE:
             return self

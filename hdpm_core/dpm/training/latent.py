@@ -20,11 +20,11 @@ _NEGATIVES_PER_IMAGE = 30  # for each component
 
 
 def best_windows(
-    pyramid: Pyramid, packed: list[PackedComponent], box: np.ndarray, overlap: float
+    pyramid: Pyramid, packed: list[PackedComponent], box: np.ndarray, min_iou: float
 ) -> np.ndarray:
-    """Each component's best window on a box, best first. Where none overlaps that well, less will do."""
-    windows = search(pyramid, packed, Query(-np.inf, 1, box[None], overlap))
-    if len(windows) == 0 and overlap > FOUND_IOU:
+    """Each component's best window on a box, best first. Where none reaches that IoU, less will do."""
+    windows = search(pyramid, packed, Query(-np.inf, 1, box[None], min_iou))
+    if len(windows) == 0 and min_iou > FOUND_IOU:
         return best_windows(pyramid, packed, box, FOUND_IOU)
     return windows
 
