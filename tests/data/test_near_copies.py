@@ -142,12 +142,11 @@ def test_only_new_and_changed_files_are_decoded_and_a_damaged_cache_is_harmless(
     assert groups(open_dataset(root)) == [["a", "c"]]
 
 
-def test_the_index_finds_near_vectors_without_trying_all_pairs(monkeypatch):
-    monkeypatch.setattr(neighbours, "_LARGEST_CELL", 1000)
+def test_the_index_finds_near_vectors_without_trying_all_pairs():
     rng = np.random.default_rng(0)
-    vectors = np.tile(rng.normal(size=(1000, 64)), (2, 1)) + 0.2 * rng.normal(size=(2000, 64))
-    links = neighbours.find_links(vectors, lambda first, second: 1.0 * (second - first == 1000), 1, Monitor())
-    assert len(links) >= 995
+    vectors = np.tile(rng.normal(size=(2500, 64)), (2, 1)) + 0.2 * rng.normal(size=(5000, 64))
+    links = neighbours.find_links(vectors, lambda first, second: 1.0 * (second - first == 2500), 1, Monitor())
+    assert len(links) >= 2488
 
 
 @pytest.mark.parametrize(("name", "largest", "copy"), [("chess", 4, None), ("bccd", 3, ("00204", "00277"))])
