@@ -29,6 +29,7 @@ def train(
         int | None, typer.Option(metavar="N", help="Levels of the tree; 1 is one DPM.")
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The same seed gives the same model.")] = None,
+    no_ablation: Annotated[bool, typer.Option("--no-ablation", help="Train on the outliers too.")] = False,
     threads: Annotated[int | None, typer.Option(metavar="N", help="All cores unless given.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that is in RUN.")] = False,
     start_from: Annotated[
@@ -47,7 +48,7 @@ def train(
         raise HdpmError("Give either --class or --all-classes, with one DATASET.")
     if not all_classes and not classes:
         raise HdpmError("Say what to train, with --class NAME or --all-classes.")
-    given = {"features": features, "max_depth": max_depth, "seed": seed}
+    given = {"features": features, "max_depth": max_depth, "seed": seed, "ablation": not no_ablation}
     settings = Settings.from_preset(
         preset, **{name: value for name, value in given.items() if value is not None}
     )

@@ -9,7 +9,7 @@ MAX_DEPTH = 8
 FEATURES = ("hog", "dinov2")
 _CHOICES = {
     "features": FEATURES,
-    "strategy": ("sliding_window",),
+    "strategy": ("two_stage", "sliding_window"),
     "selection": ("prune", "greedy"),
     "fusion": ("vote", "max"),
 }
@@ -78,6 +78,7 @@ class Settings:
     selection: str = "prune"  # "prune": the top nodes, less the harmful; "greedy": add those that help
     fusion: str = "vote"  # "vote": the selected nodes score together; "max": the surest decides
     small_node: bool = True  # the tail's boxes that are too small for the root get smaller filters
+    ablation: bool = True  # leave the outliers out of training; without it, HOG also shares no samples
 
     def __post_init__(self) -> None:
         _require(

@@ -20,7 +20,7 @@ from hdpm_core.head.box_head import BoxHead
 from hdpm_core.head.training import train_with_box_head
 from hdpm_core.hierarchy.node_config import dpm_settings, learnt_samples
 from hdpm_core.hierarchy.training_set import TrainingSet
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, Tree
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, Tree, WindowFit
 from hdpm_core.hierarchy.validation import Validation
 from hdpm_core.metrics.calibration import Calibration
 
@@ -44,15 +44,15 @@ class Fitter:
         self._data, self._settings, self._monitor = data, settings, monitor
         self._backbone = data.backbone
 
-    def fit(self, node: Node, tree: Tree, on_round: OnRound) -> NodeFit:
+    def fit(self, node: Node, tree: Tree, on_round: OnRound) -> WindowFit:
         """Train anew, or on from the node's stale model. A node that inherits starts from the root anyway."""
-        root = tree.nodes[ROOT_ID].fit
+        root = tree.nodes[ROOT_ID].window_fit
         job = self._job(node, learnt_samples(node, tree), root.dpm if root else None, on_round)
-        if node.fit is None or (job.root and job.settings.inherits):
+        if node.window_fit is None or (job.root and job.settings.inherits):
             trained, box_head = train_with_box_head(job, train_dpm)
         else:
-            adapt = partial(adapt_dpm, start=node.fit.dpm, rounds=_UPDATE_ROUNDS)
-            trained, box_head = train_with_box_head(job, adapt, node.fit.box_head)
+            adapt = partial(adapt_dpm, start=node.window_fit.dpm, rounds=_UPDATE_ROUNDS)
+            trained, box_head = train_with_box_head(job, adapt, node.window_fit.box_head)
         shared_head = root.box_head if root and job.root else box_head
         detections = self.validation.scan(trained.dpm, shared_head, self._backbone, self._monitor)
         parent = tree.nodes[node.parent_id].fit if node.parent_id else None
@@ -63,13 +63,13 @@ class Fitter:
         members = np.array(node.members)
         held_out = np.array([self._data.samples[member].held_out for member in members])
         margins -= memorised_share(margins[0, members], influences[members], held_out) * influences
-        return NodeFit(
-            trained.dpm,
+        return WindowFit(
             *self._calibrate(detections, parent),
-            detections,
             margins[0],
             margins[1],
             borrowing_all_but(trained.sample_log, node.members),
+            dpm=trained.dpm,
+            detections=detections,
             box_head=box_head,
         )
 
@@ -77,13 +77,15 @@ class Fitter:
         self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound
     ) -> tuple[Dpm, BoxHead | None]:
         """Train on with the held-out examples too. `root` has been refitted, unless this node is the root."""
-        earlier_root = tree.nodes[ROOT_ID].fit
-        assert node.fit is not None and earlier_root is not None
+        earlier_root = tree.nodes[ROOT_ID].window_fit
+        assert node.window_fit is not None and earlier_root is not None
         job = self._job(node, learnt_samples(node, tree), root, on_round, with_held_out=True)
         images = max(job.settings.last_round_images, self._settings.refit_images)
         job = replace(job, settings=replace(job.settings, last_round_images=images))
-        follow = partial(follow_root, start=node.fit.dpm, earlier_root=earlier_root.dpm, rounds=_REFIT_ROUNDS)
-        trained, box_head = train_with_box_head(job, follow, node.fit.box_head)
+        follow = partial(
+            follow_root, start=node.window_fit.dpm, earlier_root=earlier_root.dpm, rounds=_REFIT_ROUNDS
+        )
+        trained, box_head = train_with_box_head(job, follow, node.window_fit.box_head)
         return trained.dpm, box_head
 
     def retrain(
@@ -94,8 +96,8 @@ class Fitter:
         The SVMs and the box head start empty. The node's own weights only choose the first round's examples.
         `samples` index the data, not the tree. `root` has been retrained, unless this node is the root.
         """
-        earlier_root = tree.nodes[ROOT_ID].fit
-        assert node.fit is not None and earlier_root is not None
+        earlier_root = tree.nodes[ROOT_ID].window_fit
+        assert node.window_fit is not None and earlier_root is not None
         job = self._job(node, samples, root, on_round)
         settings = replace(
             job.settings,
@@ -103,22 +105,29 @@ class Fitter:
             box_head_rounds=min(job.settings.box_head_rounds, _RETRAIN_BOX_HEAD_ROUNDS),
         )
         follow = partial(
-            follow_root, start=node.fit.dpm, earlier_root=earlier_root.dpm, rounds=_RETRAIN_ROUNDS
+            follow_root, start=node.window_fit.dpm, earlier_root=earlier_root.dpm, rounds=_RETRAIN_ROUNDS
         )
         trained, box_head = train_with_box_head(replace(job, settings=settings), follow)
         return trained.dpm, box_head
 
     def carried_over(
-        self, fit: NodeFit, parent: NodeFit | None, kept: dict[int, int], new: Sequence[int]
-    ) -> NodeFit:
+        self, fit: WindowFit, parent: NodeFit | None, kept: dict[int, int], new: Sequence[int]
+    ) -> WindowFit:
         """A fit from before corrections, measured against the new labels. `kept` renumbers its samples."""
         margins = self._margins(fit.dpm, new)
         margins[:, list(kept.values())] = np.stack([fit.found_margins, fit.fitted_margins])[:, list(kept)]
         sample_log = fit.sample_log[np.isin(fit.sample_log["sample"], list(kept))]
         sample_log["sample"] = [kept[sample] for sample in sample_log["sample"].tolist()]
         measures = self._calibrate(fit.detections, parent)
-        return NodeFit(
-            fit.dpm, *measures, fit.detections, margins[0], margins[1], sample_log, fit.stale, fit.box_head
+        return WindowFit(
+            *measures,
+            margins[0],
+            margins[1],
+            sample_log,
+            fit.stale,
+            dpm=fit.dpm,
+            detections=fit.detections,
+            box_head=fit.box_head,
         )
 
     def _job(

@@ -17,7 +17,7 @@ from hdpm_core.hierarchy.fitting import Fitter
 from hdpm_core.hierarchy.selection import select_nodes
 from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN, MOST_NODES, Splitter
 from hdpm_core.hierarchy.training_set import TrainingSet
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Tree
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeKind, Tree, WindowFit
 from hdpm_core.hierarchy.warm_start import warm_start
 from hdpm_core.metrics.calibration import Calibration
 
@@ -135,8 +135,8 @@ class Growth:
             matches = replace(matches, scores=calibration.probability(matches.scores))
         return matches.curve.best_f1_score if matches.hits.any() else _UNVALIDATED_THRESHOLD, calibration
 
-    def _fit_of(self, node_id: str) -> NodeFit:
-        fit = self.tree.nodes[node_id].fit
+    def _fit_of(self, node_id: str) -> WindowFit:
+        fit = self.tree.nodes[node_id].window_fit
         assert fit is not None
         return fit
 

@@ -10,6 +10,11 @@ _MOST_BORROWED = 400
 
 
 def dpm_settings(node: Node, settings: Settings) -> DpmSettings:
+    usual = _by_kind(node, settings)
+    return usual if settings.ablation else replace(usual, ablation="none")
+
+
+def _by_kind(node: Node, settings: Settings) -> DpmSettings:
     if node.kind == NodeKind.SMALL:  # a root's weights are of no use at another size
         return replace(
             settings.node_dpm,

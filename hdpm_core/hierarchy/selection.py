@@ -28,7 +28,7 @@ Measure = Callable[[tuple[str, ...]], np.ndarray]
 
 
 def select_nodes(tree: Tree, validation: Validation, settings: Settings, monitor: Monitor) -> Selection:
-    fits = {node.id: node.fit for node in tree.nodes.values() if node.fit is not None}
+    fits = {node.id: node.window_fit for node in tree.nodes.values() if node.window_fit}
     shape = 1 + _RESAMPLES, len(validation.positives)
     counts = np.random.default_rng(settings.seed).poisson(size=shape).astype(np.float32)
     counts[0] = 1

@@ -49,19 +49,16 @@ class NodeKind(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class NodeFit:
-    """What training a node produced."""
+    """What training measured of a node of any kind."""
 
-    dpm: Dpm
     calibration: Calibration  # of a detection's score
     margin_calibration: Calibration  # of a single window's margin
     validation_ap: float  # percent, all-point, of this node alone on the whole class
-    detections: np.ndarray  # VALIDATION_RECORD rows
     # For every sample of the tree, less whatever it gained by being trained on; -inf where unknown:
     found_margins: np.ndarray  # the best score of a window that would count as a hit
     fitted_margins: np.ndarray  # the best score of a window that fits the box closely
     sample_log: np.ndarray  # SAMPLE_LOG_RECORD rows
     stale: bool = False  # trained before the labels were corrected, and due to be trained on
-    box_head: BoxHead | None = None  # the root's alone: it serves the whole class
 
     @cached_property
     def ablated(self) -> frozenset[int]:
@@ -75,6 +72,15 @@ class NodeFit:
         return frozenset(self.sample_log["sample"][self.sample_log["fate"] == SampleStatus.BORROWED].tolist())
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WindowFit(NodeFit):
+    """A sliding-window node keeps its detector too. The weights of a two-stage node are only in the model."""
+
+    dpm: Dpm
+    detections: np.ndarray  # VALIDATION_RECORD rows
+    box_head: BoxHead | None = None  # the root's alone: it serves the whole class
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     id: str  # its path in the tree, such as "root.tail.2"
@@ -82,6 +88,10 @@ class Node:
     trainable: bool  # false when it has too few examples: it is shown, and never gets a fit
     fit: NodeFit | None = None
     settled: bool = False  # it has been split, or found to have no sub-categories
+
+    @property
+    def window_fit(self) -> WindowFit | None:
+        return self.fit if isinstance(self.fit, WindowFit) else None
 
     @property
     def needs_training(self) -> bool:

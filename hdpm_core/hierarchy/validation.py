@@ -12,7 +12,7 @@ from hdpm_core.features.pyramid import Backbone
 from hdpm_core.head.box_head import BoxHead
 from hdpm_core.hierarchy.fusion import calibrate, fuse_by_max, fuse_by_vote
 from hdpm_core.hierarchy.training_set import TrainingImage
-from hdpm_core.hierarchy.tree import VALIDATION_RECORD, NodeFit
+from hdpm_core.hierarchy.tree import VALIDATION_RECORD, WindowFit
 from hdpm_core.metrics.average_precision import Matches
 from hdpm_core.metrics.matching import IGNORED, match
 from hdpm_core.ops.detections import Detections
@@ -22,7 +22,7 @@ class Validation:
     def __init__(self, images: Sequence[TrainingImage], nms_threshold: float) -> None:
         self._images, self._nms_threshold = images, nms_threshold
         self._truths = [image.truth for image in images]
-        self._detections: dict[NodeFit, list[Detections]] = {}  # selection asks for each node many times
+        self._detections: dict[WindowFit, list[Detections]] = {}  # selection asks for each node many times
         self.positives = np.array([image.truth.positives for image in images], np.int64)
 
     def scan(self, dpm: Dpm, box_head: BoxHead | None, backbone: Backbone, monitor: Monitor) -> np.ndarray:
@@ -53,7 +53,7 @@ class Validation:
         targets = np.concatenate([np.zeros(0, int), *(match(found.xyxy, truth) for found, truth in pairs)])
         return rows["margin"][targets != IGNORED], targets[targets != IGNORED] >= 0
 
-    def fused_matches(self, fits: Sequence[NodeFit], fusion: str) -> Matches:
+    def fused_matches(self, fits: Sequence[WindowFit], fusion: str) -> Matches:
         """Of the nodes together. The scores of a vote are not yet probabilities."""
         for fit in fits:
             if fit not in self._detections:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hdpm_core.hierarchy.fitting import Fitter
 from hdpm_core.hierarchy.splitting import is_found, is_small, is_trainable
 from hdpm_core.hierarchy.training_set import TrainingSet
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Tree
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeKind, Tree, WindowFit
 
 _MOST_CHANGED = 0.25  # of all boxes: beyond this the old tree says too little about the new data
 # A node keeps its model while no more of its boxes than this have changed. If it is selected, the final
@@ -18,7 +18,7 @@ def can_warm_start(earlier: Tree, data: TrainingSet) -> bool:
     kept = len(_kept_samples(earlier, data))
     seen = {*earlier.other_images, *(sample.image for sample in earlier.samples)}
     return (
-        earlier.nodes[ROOT_ID].fit is not None
+        earlier.nodes[ROOT_ID].window_fit is not None
         # An image that has left may now be a test image, of which the nodes must know nothing.
         and seen <= {image.record.name for image in data.images}
         and earlier.validation_images == data.validation_images
@@ -30,10 +30,10 @@ def warm_start(earlier: Tree, data: TrainingSet, fitter: Fitter, *, will_refit: 
     """The earlier tree with the new samples. Nodes that need more training are marked stale."""
     kept = _kept_samples(earlier, data)
     new = sorted(set(range(len(data.samples))) - set(kept.values()))
-    fits: dict[str, NodeFit] = {}
+    fits: dict[str, WindowFit] = {}
     for node in earlier.nodes.values():
-        if node.fit is not None:
-            fits[node.id] = fitter.carried_over(node.fit, fits.get(node.parent_id or ""), kept, new)
+        if node.window_fit is not None:
+            fits[node.id] = fitter.carried_over(node.window_fit, fits.get(node.parent_id or ""), kept, new)
 
     homes = {sample: _homes(sample, earlier, data, fits) for sample in new}
     nodes: dict[str, Node] = {}
@@ -63,7 +63,7 @@ def _kept_samples(earlier: Tree, data: TrainingSet) -> dict[int, int]:
     return {old: indices.pop(key) for old, key in enumerate(keys) if key in indices}
 
 
-def _homes(sample: int, tree: Tree, data: TrainingSet, fits: dict[str, NodeFit]) -> Collection[str]:
+def _homes(sample: int, tree: Tree, data: TrainingSet, fits: dict[str, WindowFit]) -> Collection[str]:
     """The nodes on a new box's way down: by each split's own rule, or to the group that likes it best."""
 
     def liking(node: Node) -> float:

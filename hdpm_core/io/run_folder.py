@@ -75,10 +75,13 @@ def read_trees(folder: Path, header: RunHeader, names: Sequence[str]) -> dict[st
         and name not in header.skipped
         and (index < header.finished_classes or (class_folder(folder, index) / TREE_FILE).exists())
     }
-    backbone = read_backbone(folder)
-    if begun and backbone.name != header.settings.features:
-        raise HdpmError(f"Cannot open the run in {folder}: its {BACKBONE_FILE} is missing.")
-    return {name: read_tree(own, header.dataset_path, backbone.channels) for name, own in begun.items()}
+    channels = None
+    if begun and header.settings.strategy == "sliding_window":
+        backbone = read_backbone(folder)
+        if backbone.name != header.settings.features:
+            raise HdpmError(f"Cannot open the run in {folder}: its {BACKBONE_FILE} is missing.")
+        channels = backbone.channels
+    return {name: read_tree(own, header.dataset_path, channels) for name, own in begun.items()}
 
 
 def read_backbone(folder: Path) -> Backbone:

@@ -12,7 +12,16 @@ from hdpm_core.base.files import atomic_write
 from hdpm_core.data.boxes import Box
 from hdpm_core.dpm.training.ablation import SAMPLE_LOG_RECORD
 from hdpm_core.features.scale import ScanScale
-from hdpm_core.hierarchy.tree import ROOT_ID, VALIDATION_RECORD, Node, NodeFit, Sample, Selection, Tree
+from hdpm_core.hierarchy.tree import (
+    ROOT_ID,
+    VALIDATION_RECORD,
+    Node,
+    NodeFit,
+    Sample,
+    Selection,
+    Tree,
+    WindowFit,
+)
 from hdpm_core.io.archive import explaining, finite_numbers, read_archive, write_archive
 from hdpm_core.io.model_arrays import box_head_from_arrays, box_head_to_arrays, dpm_from_arrays, dpm_to_arrays
 from hdpm_core.metrics.calibration import Calibration
@@ -21,7 +30,6 @@ TREE_FILE = "tree.json"
 # An id becomes a file name, so nothing else may pass.
 _NODE_ID = re.compile(r"root(\.(head|tail|small|[0-9]+))*")
 _FIT_ARRAYS: dict[str, Any] = {
-    "detections": VALIDATION_RECORD,
     "found_margins": np.float32,
     "fitted_margins": np.float32,
     "sample_log": SAMPLE_LOG_RECORD,
@@ -37,7 +45,9 @@ def write_fit(folder: Path, node_id: str, fit: NodeFit) -> None:
         "stale": fit.stale,
     }
     arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS}
-    arrays |= box_head_to_arrays(fit.box_head, "dpm") | dpm_to_arrays(fit.dpm, "dpm")
+    if isinstance(fit, WindowFit):
+        arrays["detections"] = fit.detections
+        arrays |= box_head_to_arrays(fit.box_head, "dpm") | dpm_to_arrays(fit.dpm, "dpm")
     arrays["fates"] = arrays.pop("sample_log")
     write_archive(_fit_path(folder, node_id), header, arrays)
 
@@ -71,7 +81,8 @@ def write_tree(folder: Path, tree: Tree, dataset_root: Path) -> None:
         stream.write(json.dumps(content).encode())
 
 
-def read_tree(folder: Path, dataset_root: Path, channels: int) -> Tree:
+def read_tree(folder: Path, dataset_root: Path, channels: int | None) -> Tree:
+    """`channels` are those of a sliding-window tree's filters, and None for a tree that keeps no filters."""
     with explaining(folder / TREE_FILE, "run file"):
         content = json.loads((folder / TREE_FILE).read_bytes())
         samples = tuple(_sample(entry, dataset_root) for entry in content["samples"])
@@ -127,23 +138,29 @@ def _fit_path(folder: Path, node_id: str) -> Path:
     return folder / f"{node_id}.node"
 
 
-def _read_fit(path: Path, sample_count: int, image_count: int, channels: int) -> NodeFit:
+def _read_fit(path: Path, sample_count: int, image_count: int, channels: int | None) -> NodeFit:
     with explaining(path, "run file"):
         header, arrays = read_archive(path)
         arrays["sample_log"] = arrays["fates"]
         values = {name: arrays[name].astype(dtype, casting="equiv") for name, dtype in _FIT_ARRAYS.items()}
-        if (
-            {values["found_margins"].shape, values["fitted_margins"].shape} != {(sample_count,)}
-            or not np.isin(values["sample_log"]["sample"], range(sample_count)).all()
-            or not np.isin(values["detections"]["image"], range(image_count)).all()
-        ):
+        if {values["found_margins"].shape, values["fitted_margins"].shape} != {
+            (sample_count,)
+        } or not np.isin(values["sample_log"]["sample"], range(sample_count)).all():
             raise ValueError("it belongs to another tree")
-        return NodeFit(
-            dpm_from_arrays(arrays, "dpm", channels),
-            Calibration(**finite_numbers(header["calibration"])),
-            Calibration(**finite_numbers(header["margin_calibration"])),
-            float(header["validation_ap"]),
-            **values,
-            stale=bool(header["stale"]),
+        measures: dict[str, Any] = values | {
+            "calibration": Calibration(**finite_numbers(header["calibration"])),
+            "margin_calibration": Calibration(**finite_numbers(header["margin_calibration"])),
+            "validation_ap": float(header["validation_ap"]),
+            "stale": bool(header["stale"]),
+        }
+        if channels is None:
+            return NodeFit(**measures)
+        detections = arrays["detections"].astype(VALIDATION_RECORD, casting="equiv")
+        if not np.isin(detections["image"], range(image_count)).all():
+            raise ValueError("it belongs to another tree")
+        return WindowFit(
+            **measures,
+            dpm=dpm_from_arrays(arrays, "dpm", channels),
+            detections=detections,
             box_head=box_head_from_arrays(arrays, "dpm", channels),
         )

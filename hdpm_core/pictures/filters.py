@@ -20,7 +20,7 @@ from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.hog import Hog
 from hdpm_core.features.pyramid import Backbone
 from hdpm_core.features.store import Store
-from hdpm_core.hierarchy.tree import NodeFit, Sample, Tree
+from hdpm_core.hierarchy.tree import NodeFit, Sample, Tree, WindowFit
 from hdpm_core.io.run_folder import read_backbone
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -37,7 +37,10 @@ def filter_pictures(tree: Tree, fit: NodeFit, run_folder: Path | None, monitor: 
 
     Pretrained channels cannot be drawn, so there it is the component's best example, as it is and lit by what
     each cell adds to its score. That needs the image and the network: without them there is no picture.
+    Nor is there one of a two-stage node.
     """
+    if not isinstance(fit, WindowFit):
+        return []
     backbone = read_backbone(run_folder) if run_folder else Hog()
     if isinstance(backbone, Hog):
         return [_strokes(component) for component in fit.dpm.components]

@@ -57,15 +57,15 @@ def _nearest(
     """For each box, the sub-category that scores it best and that one's probability; or else the root."""
     nearest, best = np.zeros(len(rows), int), np.full(len(rows), np.nan)
     for number, node in enumerate(tree.nodes.values()):
-        if node.id == ROOT_ID or node.fit is None:
+        if node.id == ROOT_ID or node.window_fit is None:
             continue
         # A node's stored margins are already less what its members gained by being trained on.
-        margins = np.where(samples >= 0, node.fit.fitted_margins[samples], -np.inf)
+        margins = np.where(samples >= 0, node.window_fit.fitted_margins[samples], -np.inf)
         unknown = np.flatnonzero(~np.isfinite(margins))
         margins[unknown] = window_margins(
-            node.fit.dpm, places_of(rows[unknown], data), data.backbone, monitor
+            node.window_fit.dpm, places_of(rows[unknown], data), data.backbone, monitor
         )[0]
-        probabilities = node.fit.margin_calibration.probability(margins)
+        probabilities = node.window_fit.margin_calibration.probability(margins)
         better = ~(probabilities <= best)
         if node.kind == NodeKind.SMALL:  # it scores boxes of every size well
             better &= np.isin(samples, node.members)

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.hierarchy.events import NodeDone, SelectionMade, SplitMade, TreeStarted
 from hdpm_core.hierarchy.tree import ROOT_ID, NodeFit
 from hdpm_core.io.model_file import RUN_MODEL, load_model, save_model
+from hdpm_core.io.out_of_fold_file import OUT_OF_FOLD_FILE, write_out_of_fold
 from hdpm_core.io.run_folder import (
     BACKBONE_FILE,
     RUN_FILE,
@@ -40,7 +41,9 @@ class OtherRun(HdpmError):
 
 
 @contextmanager
-def recording(folder: Path, header: RunHeader, *, overwrite: bool) -> Iterator["Recorder"]:
+def recording(
+    folder: Path, header: RunHeader, digests: Mapping[str, str], *, overwrite: bool
+) -> Iterator["Recorder"]:
     """Take sole use of a new folder, or of an earlier run of the same data and settings."""
     try:
         if (
@@ -65,7 +68,7 @@ def recording(folder: Path, header: RunHeader, *, overwrite: bool) -> Iterator["
             else:
                 header = _resumed(folder, header)
         write_header(folder, header)
-        yield Recorder(folder, header)
+        yield Recorder(folder, header, digests)
 
 
 def _resumed(folder: Path, header: RunHeader) -> RunHeader:
@@ -86,7 +89,7 @@ def _clear(folder: Path, header: RunHeader) -> None:
         if b"HDPM run" not in (folder / RUN_FILE).read_bytes():
             raise HdpmError(f"{folder / RUN_FILE} is not from an HDPM run. Choose a new or empty folder.")
         write_header(folder, replace(header, data_digest=_BEING_CLEARED))
-        for name in (RUN_MODEL, BACKBONE_FILE):
+        for name in (RUN_MODEL, BACKBONE_FILE, OUT_OF_FOLD_FILE):
             (folder / name).unlink(missing_ok=True)
         for path in folder.iterdir():
             if re.fullmatch(r"class-[0-9]+", path.name):
@@ -98,8 +101,8 @@ def _clear(folder: Path, header: RunHeader) -> None:
 class Recorder:
     """Writes what a fit reports to its run folder."""
 
-    def __init__(self, folder: Path, header: RunHeader) -> None:
-        self.folder, self.header = folder, header
+    def __init__(self, folder: Path, header: RunHeader, digests: Mapping[str, str]) -> None:
+        self.folder, self.header, self._digests = folder, header, digests
         self._fits: set[NodeFit | None] = set()  # that are on disk
         self._state = FitState()
 
@@ -123,6 +126,8 @@ class Recorder:
             write_backbone(self.folder, state.backbone)
         if state.model and state.model is not earlier.model:
             save_model(state.model, self.folder / RUN_MODEL)
+        if state.out_of_fold and state.out_of_fold is not earlier.out_of_fold:
+            write_out_of_fold(self.folder, state.out_of_fold, self._digests)
         count = max((self.header.class_names.index(name) + 1 for name in state.finished), default=0)
         if (
             header := replace(self.header, finished_classes=count, skipped=dict(state.skipped))
@@ -142,11 +147,14 @@ class Recorder:
 
 
 def parent_state(header: RunHeader, resume: FitState, names: Sequence[str], monitor: Monitor) -> FitState:
-    """The warm start that the run's parent gives to those of these classes that have no root yet."""
+    """The parent's model, and its trees of those of these classes that have no root yet."""
     if (parent := header.parent) is None:
         return FitState()
-    names = [name for name in names if not (name in resume.trees and resume.trees[name].nodes[ROOT_ID].fit)]
     earlier = read_header(parent) if is_run(parent) else None
+    # An unfinished parent's model may yet change, and this run would then resume to another result.
+    suits = names and earlier and earlier.settings == header.settings and not earlier.classes_left
+    model = load_model(parent) if suits else None
+    names = [name for name in names if not (name in resume.trees and resume.trees[name].nodes[ROOT_ID].fit)]
     stored, trees = read_trees(parent, earlier, names) if earlier else {}, {}
     for name in names:
         if earlier is None or name not in stored or stored[name].nodes[ROOT_ID].fit is None:
@@ -155,4 +163,4 @@ def parent_state(header: RunHeader, resume: FitState, names: Sequence[str], moni
             monitor.report(Notice(f"Training {name} afresh: {parent} has other settings."))
         else:
             trees[name] = stored[name]
-    return FitState(trees=trees, backbone=read_backbone(parent), origin=str(parent))
+    return FitState(model, trees, backbone=read_backbone(parent), origin=str(parent))

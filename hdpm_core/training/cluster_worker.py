@@ -58,7 +58,7 @@ def train_on_worker(program: str, packed_order: bytes, group: ClassGroup) -> Non
     run, header = order.lease.parent, order.header
     _require_shared_files(order, worker.name)
 
-    recorder = Recorder(run, header)
+    recorder = Recorder(run, header, order.data.digests)
 
     def pass_on(event: Event) -> None:
         recorder.record_tree(event)

@@ -73,7 +73,7 @@ def train(
         data = TrainingData.of(records, names, monitor)
         digest = data_digest(data.records, data.digests, names)
         header = RunHeader(dataset.root, names, settings, digest, parent, skipped=skipped)
-        recorder = stack.enter_context(recording(out, header, overwrite=overwrite))
+        recorder = stack.enter_context(recording(out, header, data.digests, overwrite=overwrite))
         stack.enter_context(on_first_compilation(lambda: monitor.report(compiling)))
         header, left = recorder.header, recorder.header.classes_left
         if resuming:

@@ -14,6 +14,7 @@ from hdpm_core.detector.model import Model
 from hdpm_core.features.pyramid import Backbone
 from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.ops.detections import Detections
 
 ClassGroup = tuple[str, ...]
 # Starts fitting each group of classes on other machines, and gives a function that waits for one's model.
@@ -51,6 +52,8 @@ class FitState:
     skipped: Mapping[str, str] = field(default_factory=dict)  # why it cannot be trained, by class
     backbone: Backbone | None = None  # that the trees' filters belong to
     origin: str = "the earlier run"  # what a notice calls it, if another fit starts from it
+    # By image name: calibrated detections of all classes, by models that did not see the image.
+    out_of_fold: Mapping[str, Detections] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

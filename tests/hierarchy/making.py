@@ -4,7 +4,7 @@ import numpy as np
 
 from hdpm_core.dpm.training.ablation import SAMPLE_LOG_RECORD
 from hdpm_core.hierarchy.training_set import TrainingImage
-from hdpm_core.hierarchy.tree import VALIDATION_RECORD, Node, NodeFit, Tree
+from hdpm_core.hierarchy.tree import VALIDATION_RECORD, Node, Tree, WindowFit
 from hdpm_core.hierarchy.validation import Validation
 from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.metrics.matching import GroundTruth
@@ -25,9 +25,8 @@ def fit(hits=(), false_positives=(), margins=(), found=None, sample_log=()):
     detections = np.array(sorted(rows, key=lambda row: (row[0], -row[2])), VALIDATION_RECORD)
     margins = np.array(margins, np.float32)
     found = margins if found is None else np.array(found, np.float32)
-    return NodeFit(
-        None, EVEN, EVEN, 0, detections, found, margins, np.array(list(sample_log), SAMPLE_LOG_RECORD)
-    )
+    log = np.array(list(sample_log), SAMPLE_LOG_RECORD)
+    return WindowFit(EVEN, EVEN, 0, found, margins, log, dpm=None, detections=detections)
 
 
 def tree_of(fits, samples=()):

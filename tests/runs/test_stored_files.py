@@ -10,7 +10,9 @@ from scipy.io import savemat
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.io.archive import read_archive, write_archive
 from hdpm_core.io.model_file import load_model, save_model
+from hdpm_core.io.out_of_fold_file import read_out_of_fold, write_out_of_fold
 from hdpm_core.io.run_folder import load_run
+from hdpm_core.ops.detections import Detections
 from hdpm_core.review.outliers import rank_outliers
 
 
@@ -137,3 +139,17 @@ def test_a_node_s_name_cannot_lead_out_of_the_run(run, trained):
 
 def test_a_moved_run_opens_whole(run, unbroken):
     assert rank_outliers(load_run(run).trees["fish"]) == rank_outliers(unbroken.trees["fish"]) != []
+
+
+def test_out_of_fold_detections_are_kept_by_the_images_content(tmp_path):
+    names = ("cat", "dog")
+    found = Detections.of(
+        [[1, 2, 30, 40], [5, 6, 7.5, 8]], [0.9, 0.1], [1, 0], ["root.tail", "root"], None, names
+    )
+    write_out_of_fold(
+        tmp_path, {"a.jpg": Detections.empty(names), "b.jpg": found}, {"a.jpg": "aa", "b.jpg": "bb"}
+    )
+    stored = read_out_of_fold(tmp_path)
+    assert {digest: own.to_list() for digest, own in stored.items()} == {"aa": [], "bb": found.to_list()}
+    write_out_of_fold(tmp_path, {"a.jpg": Detections.empty(names)}, {"a.jpg": "aa"})
+    assert read_out_of_fold(tmp_path)["aa"].class_names == names

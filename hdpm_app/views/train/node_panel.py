@@ -25,16 +25,11 @@ class NodePanel(QWidget):
         self.filters = FilterStrip()
         self.filters.setFixedHeight(140)
         self._enlarge = action(self, "Enlarge what it looks for", self.filters.enlarge, glyph="arrow-expand")
+        self._looks = QWidget()
+        heading = row(label("What it looks for", "heading"), STRETCH, tool(self._enlarge))
+        self._looks.setLayout(column(heading, self.filters, spacing=6))
         self.setLayout(
-            column(
-                self.title,
-                self.meaning,
-                self.examples,
-                row(label("What it looks for", "heading"), STRETCH, tool(self._enlarge)),
-                self.filters,
-                spacing=6,
-                grow=self.examples,
-            )
+            column(self.title, self.meaning, self.examples, self._looks, spacing=6, grow=self.examples)
         )
 
     def show_card(self, card: Card | None, tree: Tree | None) -> None:
@@ -49,13 +44,14 @@ class NodePanel(QWidget):
     def _draw_filters(self, node: Node | None, tree: Tree | None) -> None:
         self._drawing.cancel()
         self._enlarge.setEnabled(False)
-        if tree is None or node is None or node.fit is None:
+        self._looks.setVisible(self._workspace.training.settings.strategy == "sliding_window")
+        if tree is None or node is None or node.window_fit is None:
             self.filters.show_pairs(
                 [], "None: it is not trained" if node and not node.trainable else "Not trained yet"
             )
             return
         self.filters.show_pairs([], "")
-        fit, training = node.fit, self._workspace.training
+        fit, training = node.window_fit, self._workspace.training
         folder, self.filters.pretrained = training.folder, is_pretrained(training.settings.features)
         self._drawing.start(
             "Drawing",
