@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Camera": "data.camera",
+    "DetectOptions": "detector.model",
     "HdpmError": "base.errors",
     "Monitor": "base.monitor",
     "Notice": "base.events",
@@ -15,11 +17,14 @@ _HOMES = {
     "Queue": "review.queue",
     "Settings": "base.settings",
     "Stopped": "base.errors",
+    "detect_video": "detector.video",
     "evaluate": "evaluation.scoring",
+    "export_video": "export.video",
     "gather_evidence": "review.gathering",
     "load_model": "io.model_file",
     "load_run": "io.run_folder",
     "open_dataset": "data.opening",
+    "open_video": "data.video",
     "rank_outliers": "review.outliers",
     "read_image": "data.images",
     "save_model": "io.model_file",

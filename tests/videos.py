@@ -1,9 +1,15 @@
 """Small videos for tests. Each frame of `numbered` shows its own number, so a test can tell which it got."""
 
+import time
+from dataclasses import dataclass
 from fractions import Fraction
 
 import av
 import numpy as np
+
+from hdpm_core.data import camera
+from hdpm_core.detector.model import Model
+from hdpm_core.ops.detections import Detections
 
 _BITS, _SIDE = 8, 16
 
@@ -38,3 +44,55 @@ def write_video(path, images, times=None, *, codec="libx264", rate=25, adjust=No
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+@dataclass(frozen=True, eq=False)
+class BitCounter(Model):
+    """Finds each white square of `numbered`: the first four are "low" at 0.9, the others "high" at 0.6."""
+
+    features = "hog"
+    trained_thresholds = property(lambda self: {"low": 0.5, "=high": 0.5})
+    predict_by_node = root_only = None
+
+    def node_ids(self, class_name):
+        return ("root",)
+
+    def predict(self, image, options):
+        bits = np.flatnonzero(number_shown(image) >> np.arange(_BITS) & 1)
+        boxes = [(bit * _SIDE, 0, (bit + 1) * _SIDE, 2 * _SIDE) for bit in bits]
+        found = Detections.of(boxes, np.where(bits < 4, 0.9, 0.6), bits // 4, "root", None, self.class_names)
+        return (
+            found.above(self.thresholds)
+            if options.min_score is None
+            else found[found.confidence >= options.min_score]
+        )
+
+
+class StandInCamera:
+    """In place of OpenCV's `VideoCapture`: a numbered frame every few milliseconds, with a red corner."""
+
+    def __init__(self, monkeypatch, frames=None):
+        self.opened, self.on, self.given, self._frames = [], False, 0, frames
+        self._images = list(numbered(256))
+        monkeypatch.setattr(camera, "_open_device", self._open)
+
+    def _open(self, index):
+        assert not self.on
+        self.opened.append(index)
+        self.on, self.given = index == 0, 0
+        return self
+
+    def isOpened(self):
+        return self.on
+
+    def read(self):
+        time.sleep(0.004)
+        if self.given == self._frames:
+            return False, None
+        image = self._images[self.given % 256].copy()
+        image[-1, -1] = 0, 0, 255
+        self.given += 1
+        return True, image
+
+    def release(self):
+        self.on = False

@@ -2,28 +2,30 @@
 
 import math
 import os
-from collections.abc import Sequence
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from hdpm_app.cli.output import (
-    MISTAKE,
-    MODEL_HELP,
-    JsonFlag,
-    complain,
-    note,
-    show,
-    show_json,
-    show_table,
-    voc_box,
-)
+from hdpm_app.cli.listing import Listing
+from hdpm_app.cli.output import MISTAKE, MODEL_HELP, JsonFlag, complain, note, show
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Progress
+from hdpm_core.base.monitor import Monitor
 
 if TYPE_CHECKING:
-    from hdpm_core.export.results import Results
+    from hdpm_core.data.camera import Camera
+    from hdpm_core.data.video import Video
+    from hdpm_core.detector.inference import Prediction
+    from hdpm_core.detector.model import DetectOptions, Model
+    from hdpm_core.detector.video import FramePrediction
+    from hdpm_core.export.coco_ids import CocoIds
 
 _MOST_ZOOM = 8
 
@@ -31,8 +33,11 @@ _MOST_ZOOM = 8
 def detect(
     model_path: Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)],
     places: Annotated[
-        list[str], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are searched at any depth.")
-    ],
+        list[str] | None,
+        typer.Argument(
+            metavar="IMAGE_VIDEO_OR_FOLDER...", help="Folders are searched for images at any depth."
+        ),
+    ] = None,
     min_score: Annotated[
         float | None,
         typer.Option(
@@ -53,14 +58,26 @@ def detect(
     zoom: Annotated[
         float, typer.Option(metavar="Z", help="Look for smaller objects: 2 finds those of half the size.")
     ] = 1.0,
+    every: Annotated[int, typer.Option(metavar="N", min=1, help="Search one frame in N of a video.")] = 1,
+    camera: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=0, max=99, help="Watch this camera, from 0, until Ctrl+C or --seconds."
+        ),
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(metavar="S", min=0, help="How long to watch the camera.")
+    ] = None,
     to: Annotated[
-        Literal["voc", "coco", "yolo", "csv", "json", "coco-results", "devkit", "images"] | None,
+        Literal["voc", "coco", "yolo", "csv", "json", "coco-results", "devkit", "images", "video", "counts"]
+        | None,
         typer.Option(help="Export the detections in this form, to --out."),
     ] = None,
     out: Annotated[
         Path | None,
         typer.Option(
-            metavar="PATH", help="A new file for csv, json and coco-results, or else a new or empty folder."
+            metavar="PATH",
+            help="A new or empty folder for voc, coco, yolo, devkit and images, or else a new file.",
         ),
     ] = None,
     dataset: Annotated[
@@ -75,16 +92,30 @@ def detect(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find objects in images."""
+    """Find objects in images, in videos or with a camera."""
     from hdpm_app.cli.opening import open_model, run_header
-    from hdpm_core.detector.inference import Photo, detect_images
+    from hdpm_core.data.camera import Camera
+    from hdpm_core.data.video import is_video
     from hdpm_core.detector.model import DetectOptions
     from hdpm_core.export.coco_ids import CocoIds
     from hdpm_core.export.exporting import export_detections
     from hdpm_core.export.results import Results
+    from hdpm_core.export.video import export_video
 
-    run = run_header(model_path)
-    _check_export(to, out, overwrite, [*map(Path, places), *([run.dataset_path] if run else [])])
+    places = list(dict.fromkeys(places or ()))
+    videos = [place for place in places if is_video(Path(place))]
+    stills = [place for place in places if place not in videos]
+    if (camera is None) == (not places):
+        raise HdpmError("Name images, videos or folders, or else give --camera.")
+    if seconds is not None and camera is None:
+        raise HdpmError("--seconds goes only with --camera.")
+    if every > 1 and not videos:
+        raise HdpmError("--every goes only with video files.")
+    if (to is None) != (out is None):
+        raise HdpmError("An export needs both --to and --out.")
+    if to and out:
+        run = run_header(model_path)
+        _check_export(to, out, overwrite, stills, videos, run.dataset_path if run else None)
     if dataset and to != "coco-results":
         raise HdpmError("--dataset goes only with --to coco-results.")
     if not 1 <= zoom <= _MOST_ZOOM:
@@ -93,84 +124,142 @@ def detect(
     if min_score is not None and (math.isnan(min_score) or (model.calibrated and not 0 <= min_score <= 1)):
         wanted = "a probability from 0 to 1" if model.calibrated else "a number"
         raise HdpmError(f"For {model_path}, --min-score must be {wanted}, not {min_score:g}.")
-    names, failures = _image_names(places)
+    names, failures = _image_names(stills)
     ids = None
     if to == "coco-results" and names:
         ids = CocoIds.find([Path(name) for name in names], dataset)
         min_score = model.lowest_score if min_score is None else min_score  # AP needs the whole curve
+    options = DetectOptions(min_score, zoom, exact, box_regression=not no_box_regression)
 
-    photos = {}
+    form: Literal["json", "table"] | None = "json" if as_json else "table" if out is None else None
+    # A bar that is redrawn would run through a video's rows, which are printed as they come.
+    no_bar = bool(videos and form) and sys.stdout.isatty()
+    with monitored(lambda event: [] if no_bar and isinstance(event, Progress) else [event]) as monitor:
+        predictions = _in_images(model, names, ids, options, monitor, failures)
+        sources = (
+            _open_videos(videos, monitor, failures)
+            if camera is None
+            else {f"camera {camera}": Camera(camera)}
+        )
+        searched = ""
+        with Listing(form) as listing:
+            listing.show_images({name: each.detections for name, each in predictions.items()})
+            frames = listing.passing(
+                _in_frames(model, sources, every, seconds, options, monitor), list(sources)
+            )
+            if sources and out:
+                searched = f"frames: {export_video(frames, out, to, overwrite=overwrite)[0]}"
+            deque(frames, maxlen=0)
+        for failure in failures:
+            complain(str(failure))
+        if to and out and predictions:
+            results = Results(
+                list(predictions.values()), dict.fromkeys(model.class_names, -math.inf), model.calibrated
+            )
+            for remark in export_detections(results, out, to, monitor, overwrite=overwrite, coco_ids=ids):
+                note(remark)
+            searched = f"images: {len(predictions)}"
+        if searched:
+            (note if as_json else show)(f"Wrote {out} ({searched}, detections: {listing.count})")
+    if failures:
+        raise typer.Exit(MISTAKE)
+    if not listing.count and not as_json:
+        note("Nothing was found. A lower --min-score shows weaker detections.")
+
+
+def _in_images(
+    model: "Model",
+    names: Sequence[str],
+    ids: "CocoIds | None",
+    options: "DetectOptions",
+    monitor: Monitor,
+    failures: list[HdpmError],
+) -> dict[str, "Prediction"]:
+    """By name. An image that cannot be read is added to `failures`, and does not cost the others."""
+    from hdpm_core.detector.inference import Photo, detect_images
+
+    photos, predictions = {}, {}
     for name in names:
         try:
             photos[name] = Photo(Path(name), ids is None or ids.is_upright(Path(name)))
         except HdpmError as error:
             failures.append(error)
-    options = DetectOptions(min_score, zoom, exact, box_regression=not no_box_regression)
-    with monitored() as monitor:
-        outcomes = detect_images(
-            model, list(photos.values()), options, monitor, "Detecting" if names[1:] else None
-        )
-        predictions = {}
-        for name, outcome in zip(photos, outcomes, strict=True):
-            if isinstance(outcome, HdpmError):
-                failures.append(outcome)
-            elif isinstance(outcome, Exception):
-                raise outcome
-            else:
-                predictions[name] = outcome
-        results = Results(
-            list(predictions.values()), dict.fromkeys(model.class_names, -math.inf), model.calibrated
-        )
-        found_count = sum(len(prediction.detections) for prediction in results.predictions)
-        if as_json or (found_count and out is None):
-            _print(list(predictions), results, as_json)
-        for failure in failures:
-            complain(str(failure))
-        if to and out and predictions:
-            for remark in export_detections(results, out, to, monitor, overwrite=overwrite, coco_ids=ids):
-                note(remark)
-            (note if as_json else show)(
-                f"Wrote {out} (images: {len(predictions)}, detections: {found_count})"
-            )
-    if failures:
-        raise typer.Exit(MISTAKE)
-    if not found_count and not as_json:
-        note("Nothing was found. A lower --min-score shows weaker detections.")
+    outcomes = detect_images(
+        model, list(photos.values()), options, monitor, "Detecting" if names[1:] else None
+    )
+    for name, outcome in zip(photos, outcomes, strict=True):
+        if isinstance(outcome, HdpmError):
+            failures.append(outcome)
+        elif isinstance(outcome, Exception):
+            raise outcome
+        else:
+            predictions[name] = outcome
+    return predictions
 
 
-def _check_export(to: str | None, out: Path | None, overwrite: bool, sources: Sequence[Path]) -> None:
-    """Before the search, which may be long. `sources` are the places searched, and the run's dataset."""
-    from hdpm_core.base.monitor import Monitor
+def _open_videos(
+    names: Sequence[str], monitor: Monitor, failures: list[HdpmError]
+) -> "dict[str, Video | Camera]":
+    from hdpm_core.data.video import open_video
+
+    videos: dict[str, Video | Camera] = {}
+    for name in names:
+        try:
+            videos[name] = open_video(name, monitor)
+        except HdpmError as error:
+            failures.append(error)
+    return videos
+
+
+def _in_frames(
+    model: "Model",
+    sources: "Mapping[str, Video | Camera]",
+    every: int,
+    seconds: float | None,
+    options: "DetectOptions",
+    monitor: Monitor,
+) -> Iterator["FramePrediction"]:
+    from hdpm_core.detector.video import detect_video
+
+    for name, source in sources.items():
+        with closing(detect_video(model, source, every=every, monitor=monitor, **vars(options))) as frames:
+            for each in frames:
+                if seconds is not None and each.frame.time > seconds:
+                    break
+                yield replace(each, source=name)
+
+
+def _check_export(
+    to: str, out: Path, overwrite: bool, stills: Sequence[str], videos: Sequence[str], dataset: Path | None
+) -> None:
+    """Before the search, which may be long. With neither `stills` nor `videos`, the source is a camera."""
     from hdpm_core.export.exporting import check_export
-    from hdpm_core.export.forms import EXPORTS, Occupied
+    from hdpm_core.export.forms import EXPORTS, VIDEO_EXPORTS, Occupied
+    from hdpm_core.export.video import check_video_export
 
-    if (to is None) != (out is None):
-        raise HdpmError("An export needs both --to and --out.")
-    if to is None or out is None:
-        return
-    for source in sources if EXPORTS[to].holds_images else ():
+    if stills and videos:
+        raise HdpmError("Export images and videos in separate commands.")
+    kind, forms = ("images", EXPORTS) if stills else ("a video or a camera", VIDEO_EXPORTS)
+    if to not in forms:
+        raise HdpmError(f"For {kind}, --to is one of {', '.join(forms)}; not {to}.")
+    if to == "video" and videos[1:]:
+        raise HdpmError("--to video takes one video at a time.")
+    real = Path(os.path.realpath(out))
+    if real in (Path(os.path.realpath(video)) for video in videos):
+        raise HdpmError(f"The export would replace the video {out} itself. Choose another --out.")
+    for source in filter(None, [*stills, dataset]) if forms[to].holds_images else ():
         # In a dataset, the copies would be trained on, and the model's guesses taken for labels.
-        if Path(os.path.realpath(out)).is_relative_to(os.path.realpath(source)):
+        if real.is_relative_to(os.path.realpath(source)):
             raise HdpmError(
                 f"{out} is inside {source}, which would then hold copies of the images. Choose another --out."
             )
     try:
-        check_export(out, to, Monitor(), overwrite=overwrite)
+        if stills:
+            check_export(out, to, Monitor(), overwrite=overwrite)
+        else:
+            check_video_export(out, to, overwrite=overwrite)
     except Occupied as error:
         raise HdpmError(f"{error} Choose another place, or add --overwrite.") from None
-
-
-def _print(names: Sequence[str], results: "Results", as_json: bool) -> None:
-    rows = [
-        {"image": name, "class": each.class_name, "score": each.score, "box": voc_box(each.box.to_voc())}
-        for name, prediction in zip(names, results.predictions, strict=True)
-        for each in results.of(prediction)
-    ]
-    if as_json:
-        show_json(rows)
-    else:
-        cells = ((str(r["image"]), str(r["class"]), f"{r['score']:.3f}", str(r["box"])) for r in rows)
-        show_table(("image", "class", "score", "box"), cells, numbers=(2,))
 
 
 def _image_names(places: Sequence[str]) -> tuple[list[str], list[HdpmError]]:

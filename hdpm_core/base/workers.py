@@ -47,7 +47,9 @@ def give_way() -> None:
         _pool, _giving_way = None, True
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = _TASKS_AHEAD
+) -> Iterator[Result]:
     """Yield `function(item)` for each item, in order. Inside a task, it runs on that task's thread."""
     if threading.current_thread().name.startswith(THREAD_NAME):
         yield from map(function, items)
@@ -57,7 +59,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) >= _TASKS_AHEAD * _thread_count:
+            if len(pending) >= ahead * _thread_count:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

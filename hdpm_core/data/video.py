@@ -6,7 +6,7 @@ timestamp, so it is the same after a seek as from the start, at any frame rate a
 
 import math
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -65,7 +65,7 @@ class Video:
         """The frame that is on screen at `time`."""
         return max(int(np.searchsorted(self.times, time, "right")) - 1, 0)
 
-    def frames(self, numbers: Iterable[int] | None = None) -> Iterator[Frame]:
+    def frames(self, numbers: Iterable[int] | None = None) -> Generator[Frame]:
         """All frames, or those of the rising `numbers`. For one that is lost, the next stands in."""
         last = -1
         with closing(VideoReader(self)) as reader:

@@ -1,7 +1,7 @@
 """The ids that a COCO file gives to images and classes. Results with others cannot be scored against it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from hdpm_core.data.formats.coco.document import CocoDocument, id_text
 from hdpm_core.data.formats.coco.format import Coco
 from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile
 from hdpm_core.data.images import IMAGE_SUFFIXES, read_header
+from hdpm_core.data.resizing import Size, find_resized
 
 _LEVELS_UP = 3  # from a folder of images to its dataset
 
@@ -52,6 +53,12 @@ class CocoIds:
     def size(self, image: Path) -> tuple[int, int] | None:
         """Width and height of the picture on which the file's boxes were drawn, if it says."""
         return self.document.annotation(self.images[image]).size
+
+    def resized(self, sizes: Mapping[Path, Size]) -> dict[Path, Size]:
+        """The stated size of each image that was resized after labelling, judged as when a dataset opens."""
+        listed = {path: self.document.annotation(self.images[path]) for path in sizes if path in self.images}
+        found = find_resized((path, sizes[path], annotation) for path, annotation in listed.items())
+        return {path: listed[path].size or sizes[path] for path in found}
 
     def is_upright(self, image: Path) -> bool:
         """False if the file's boxes ignore the image's EXIF rotation, so that the search must too."""

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.colours import class_colours
 from hdpm_core.data.formats.converting import unique_stems
 from hdpm_core.data.images import read_image
 from hdpm_core.detector.inference import Prediction
@@ -14,10 +15,12 @@ _JPEG_QUALITY = 92
 
 
 def write_drawn(results: Results, folder: Path, monitor: Monitor) -> None:
+    colours = results.colours or class_colours(results.thresholds)
+
     def draw(job: tuple[Prediction, str]) -> None:
         prediction, stem = job
         image = read_image(prediction.photo.path, upright=prediction.photo.upright)
-        drawn = draw_detections(image, results.of(prediction), calibrated=results.calibrated)
+        drawn = draw_detections(image, results.of(prediction), colours, calibrated=results.calibrated)
         drawn.save(folder / f"{stem}.jpg", quality=_JPEG_QUALITY, comment=DRAWN_COMMENT)
 
     folder.mkdir()

@@ -10,6 +10,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.staging import failure_text, staged
 from hdpm_core.data.formats.registry import FORMATS
+from hdpm_core.data.video import is_video
 from hdpm_core.export.coco_ids import CocoIds
 from hdpm_core.export.datasets import write_dataset
 from hdpm_core.export.drawn import write_drawn
@@ -71,6 +72,8 @@ def check_export(out: Path, to: str, monitor: Monitor, *, overwrite: bool = Fals
     """All that can be told before the search, which may be long."""
     check_place(out, to, overwrite=overwrite)
     try:
+        if overwrite and is_video(out) and out.exists():
+            raise HdpmError(f"{out} is a video, which this export never replaces. Choose another name.")
         if overwrite and out.is_file() and holds_labels(out):
             raise HdpmError(f"{out} holds labels, which an export never replaces. Choose another name.")
         if overwrite and out.is_dir() and to in FORMATS:

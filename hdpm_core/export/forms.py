@@ -23,6 +23,12 @@ EXPORTS = {
     "devkit": Export("VOC devkit results"),
     "images": Export("Drawn images", holds_images=True),
 }
+VIDEO_EXPORTS = {
+    "video": Export("Drawn video", ".mp4"),
+    "csv": EXPORTS["csv"],
+    "json": EXPORTS["json"],
+    "counts": Export("Counts for each frame", ".csv"),
+}
 
 
 class Occupied(HdpmError):
@@ -30,14 +36,13 @@ class Occupied(HdpmError):
 
 
 def check_place(out: Path, to: str, *, overwrite: bool = False) -> None:
-    """Raise unless `out` may take the export `to`, a key of EXPORTS."""
+    """Raise unless `out` may take the export `to`, a key of EXPORTS or VIDEO_EXPORTS."""
+    is_file = bool((EXPORTS | VIDEO_EXPORTS)[to].suffix)
     try:
         if not out.exists():
             return
-        if not (out.is_file() if EXPORTS[to].suffix else out.is_dir()):
-            raise HdpmError(
-                f"{out} is not a {'file' if EXPORTS[to].suffix else 'folder'}. Choose another name."
-            )
+        if not (out.is_file() if is_file else out.is_dir()):
+            raise HdpmError(f"{out} is not a {'file' if is_file else 'folder'}. Choose another name.")
         if not overwrite and (out.is_file() or not is_vacant(out)):
             raise Occupied(f"{out} {'exists already' if out.is_file() else 'is not empty'}.")
     except OSError as error:

@@ -1,7 +1,7 @@
 """Telling an earlier export's files, which `overwrite` may replace, from the user's labels and photos.
 
 A dataset export keeps the digests of its files in a manifest, so labels that were corrected since count as
-the user's. A drawn image says what it is in its JPEG comment.
+the user's. A drawn image or video says what it is in its comment.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
@@ -17,6 +18,9 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.reading import read_files
+
+if TYPE_CHECKING:
+    from av.container import OutputContainer
 
 MANIFEST = ".hdpm-export.json"
 DRAWN_COMMENT = b"Detections drawn by HDPM"
@@ -77,6 +81,21 @@ def holds_labels(file: Path) -> bool:
 def is_drawn(file: Path) -> bool:
     with suppress(OSError, Image.DecompressionBombError), Image.open(file) as image:
         return image.info.get("comment") == DRAWN_COMMENT
+    return False
+
+
+def mark_drawn_video(container: "OutputContainer") -> None:
+    container.metadata["comment"] = DRAWN_COMMENT.decode()
+
+
+def is_drawn_video(file: Path) -> bool:
+    import av
+
+    with (
+        suppress(av.FFmpegError),
+        av.open(f"file:{file}", format="mp4", metadata_errors="replace") as container,
+    ):
+        return container.metadata.get("comment") == DRAWN_COMMENT.decode()
     return False
 
 

@@ -1,7 +1,7 @@
 """What is to be exported, and the names that its images get."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ class Results:
     predictions: Sequence[Prediction[Detections]]
     thresholds: dict[str, float]  # for every class of the model, in its order
     calibrated: bool
+    colours: Mapping[str, str] | None = None  # by class; the window's, which also suit the dataset's classes
 
     def of(self, prediction: Prediction[Detections]) -> list[Detection]:
         return prediction.detections.above(self.thresholds).to_list()

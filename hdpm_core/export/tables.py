@@ -3,8 +3,8 @@
 import csv
 import io
 import json
-import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,14 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
 from hdpm_core.data.formats.converting import unique_stems
+from hdpm_core.data.resizing import in_proportion
 from hdpm_core.export.coco_ids import CocoIds
 from hdpm_core.export.ownership import CSV_HEADER
 from hdpm_core.export.results import Results, image_names
 from hdpm_core.hierarchy.tree import node_title
+from hdpm_core.ops.detections import Detection
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_SAME_SHAPE = 0.02  # how far the scales of two sides may differ, for rounded sizes
 
 
 def write_json(results: Results, file: Path, monitor: Monitor) -> None:
@@ -26,13 +27,8 @@ def write_json(results: Results, file: Path, monitor: Monitor) -> None:
 
 
 def write_csv(results: Results, file: Path, monitor: Monitor) -> None:
-    # The mark tells spreadsheets the encoding, and quotes keep a name in one cell under any separator.
-    with file.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as stream:
-        stream.write(f"{CSV_HEADER}\r\n")
-        csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC).writerows(
-            [_inert(row["image"]), _inert(row["class"]), row["score"], *row["box"], row["subcategory"]]
-            for row in _rows(results, monitor)
-        )
+    with csv_writer(file, CSV_HEADER) as writer:
+        writer.writerows(map(csv_cells, _rows(results, monitor)))
 
 
 def write_devkit(results: Results, folder: Path, monitor: Monitor) -> None:
@@ -57,18 +53,18 @@ def write_coco_results(results: Results, file: Path, ids: CocoIds) -> list[str]:
     unnamed = [name for name, number in categories.items() if number is None]
     if len(unnamed) == len(categories):
         raise HdpmError(f"{truth} has none of the model's classes: {some(unnamed)}.")
-    rows, unlisted, misshapen = [], [], []
+    rows, unlisted, stretched = [], [], []
+    resized = ids.resized({each.photo.path: each.size for each in results.predictions})
     for prediction in results.predictions:
         path, (width, height) = prediction.photo.path, prediction.size
         if path not in ids.images:
             unlisted.append(path.name)
             continue
-        # The ground truth is in the size that the file gives, even if the image has been resized since.
-        listed_width, listed_height = ids.size(path) or prediction.size
-        across, down = listed_width / width, listed_height / height
-        if not math.isclose(across, down, rel_tol=_SAME_SHAPE):
-            misshapen.append(path.name)
-            continue
+        # The ground truth of an image that was resized since is still in the size that the file gives.
+        listed = resized.get(path, prediction.size)
+        across, down = listed[0] / width, listed[1] / height
+        if not in_proportion(listed, prediction.size):
+            stretched.append(path.name)
         for each in results.of(prediction):
             if (category := categories[each.class_name]) is not None:
                 box = each.box
@@ -82,14 +78,14 @@ def write_coco_results(results: Results, file: Path, ids: CocoIds) -> list[str]:
                     }
                 )
     file.write_text(json.dumps(rows))
-    left_out = (
-        ("Classes that it lacks", unnamed),
-        ("Images that it lacks", unlisted),
-        ("Images to which it gives another shape", misshapen),
+    remarks = (
+        ("Classes that it lacks are left out", unnamed),
+        ("Images that it lacks are left out", unlisted),
+        ("Images to which it gives another shape are taken to be stretched, and not cropped", stretched),
     )
     return [
         f"The ids are those of {truth}.",
-        *(f"{what} are left out: {some(names)}." for what, names in left_out if names),
+        *(f"{what}: {some(names)}." for what, names in remarks if names),
     ]
 
 
@@ -101,16 +97,32 @@ def _words(names: list[str]) -> Iterator[str]:
 def _rows(results: Results, monitor: Monitor) -> Iterator[dict[str, Any]]:
     for prediction in results.predictions:
         monitor.check()
-        for each in results.of(prediction):
-            yield {
-                "image": str(prediction.photo.path),
-                "class": each.class_name,
-                "score": round(each.score, 6),
-                "box": [round(edge, 2) for edge in each.box.to_voc()],
-                "subcategory": node_title(each.node_id),
-            }
+        yield from (detection_row(str(prediction.photo.path), each) for each in results.of(prediction))
 
 
-def _inert(text: str) -> str:
+def detection_row(image: str, detection: Detection) -> dict[str, Any]:
+    return {
+        "image": image,
+        "class": detection.class_name,
+        "score": round(detection.score, 6),
+        "box": [round(edge, 2) for edge in detection.box.to_voc()],
+        "subcategory": node_title(detection.node_id),
+    }
+
+
+def csv_cells(row: dict[str, Any]) -> list[Any]:
+    """A `detection_row` in the order of CSV_HEADER."""
+    return [inert(row["image"]), inert(row["class"]), row["score"], *row["box"], row["subcategory"]]
+
+
+@contextmanager
+def csv_writer(file: Path, header: str = "") -> Iterator[Any]:
+    # The mark tells spreadsheets the encoding, and quotes keep a name in one cell under any separator.
+    with file.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as stream:
+        stream.write(header and f"{header}\r\n")
+        yield csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
+
+
+def inert(text: str) -> str:
     """Keep a spreadsheet from running a name as a formula."""
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -73,6 +73,16 @@ class Detections:
         xyxy, confidence, class_id = self.xyxy[rows], self.confidence[rows], self.class_id[rows]
         return Detections(xyxy, confidence, class_id, self.node[rows], self.parts[rows], self.class_names)
 
+    @property
+    def class_name(self) -> np.ndarray:
+        """(n,) of str."""
+        return np.array(self.class_names, str)[self.class_id]
+
+    def counts(self) -> dict[str, int]:
+        """For every class, in order."""
+        counts = np.bincount(self.class_id, minlength=len(self.class_names))
+        return dict(zip(self.class_names, counts.tolist(), strict=True))
+
     def best_first(self) -> "Detections":
         return self[np.argsort(-self.confidence, kind="stable")]
 

@@ -1,6 +1,6 @@
 """Detections drawn on their images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -22,18 +22,20 @@ _LEGEND = (
 )
 
 
-def draw_detections(image: np.ndarray, detections: Sequence[Detection], *, calibrated: bool) -> Image.Image:
-    """A copy of one RGB image at its own size, with its detections (best first)."""
+def draw_detections(
+    image: np.ndarray, detections: Sequence[Detection], colours: Mapping[str, str], *, calibrated: bool
+) -> Image.Image:
+    """A copy of one RGB image at its own size, with its detections (best first) in their classes' colours."""
     picture = Image.fromarray(image)
     pen, size = ImageDraw.Draw(picture), max(_SMALLEST_TEXT, round(max(picture.size) * _TEXT_SHARE))
     font, padding = ImageFont.load_default(size), size // 4
     for detection in reversed(detections):
-        pen.rectangle(detection.box, outline=HIGHLIGHT, width=size // 6)
+        pen.rectangle(detection.box, outline=colours[detection.class_name], width=size // 6)
     for detection in reversed(detections):
         label = f"{tidy(detection.class_name)} {score_text(detection.score, calibrated)}"
         width, height = font.getlength(label) + 2 * padding, size + 2 * padding
         x, y = max(min(detection.box.x0, picture.width - width), 0), max(detection.box.y0 - height, 0)
-        pen.rectangle((x, y, x + width, y + height), HIGHLIGHT)
+        pen.rectangle((x, y, x + width, y + height), colours[detection.class_name])
         pen.text((x + padding, y + height / 2), label, TEXT, font, "lm")
     return picture
 

@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageColor
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -14,6 +14,7 @@ from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.staging import staged
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.colours import class_colours
 from hdpm_core.data.formats.converting import convert_dataset
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
@@ -134,8 +135,8 @@ def test_drawn_images_keep_their_size_and_show_the_boxes(results, tmp_path):
     assert len(list(tmp_path.glob("out/*"))) == 3
     drawn = read_image(tmp_path / "out" / "monday_my a.jpg").astype(int)
     assert drawn.shape == (90, 120, 3)
-    red, _, blue = drawn[35:75, 10].mean(axis=0)
-    assert red > 200 and red > blue + 50
+    ink = ImageColor.getrgb(class_colours(THRESHOLDS)["cat"])
+    assert drawn[35:75, 10].mean(axis=0) == pytest.approx(ink, abs=40)
 
 
 @pytest.mark.parametrize("to", FORMS)
@@ -239,7 +240,7 @@ def test_what_a_killed_export_left_is_swept_but_work_in_progress_is_not(results,
 
 def write_truth(file, images, size=SIZE):
     """As Roboflow writes it, with an empty parent category. Each image shows CAT."""
-    bbox = [number * size[0] / SIZE[0] for number in (10, 30, 50, 50)]
+    bbox = [number * size[side % 2] / SIZE[side % 2] for side, number in enumerate((10, 30, 50, 50))]
     content = {
         "info": {},
         "images": [{"id": n, "file_name": name, "width": size[0], "height": size[1]} for n, name in images],
@@ -259,7 +260,7 @@ def searched(root, *names):
     return Results([predicted(Photo(root / name), SIZE, [CAT, OTHER]) for name in names], THRESHOLDS, True)
 
 
-@pytest.mark.parametrize("size", [SIZE, (240, 180)])
+@pytest.mark.parametrize("size", [SIZE, (240, 180), (60, 45), (300, 120)])
 @pytest.mark.parametrize("file", ["annotations/instances_val.json", "val/_annotations.coco.json"])
 def test_pycocotools_scores_results_against_the_dataset_s_own_file(tmp_path, file, size):
     searched(tmp_path, "train/a.jpg")
@@ -278,6 +279,14 @@ def test_pycocotools_scores_results_against_the_dataset_s_own_file(tmp_path, fil
     scoring.summarize()
     assert scoring.stats[0] == pytest.approx(1)
     export_detections(found, out, "coco-results", overwrite=True)
+
+
+def test_results_ignore_a_stated_size_that_the_labels_disprove(tmp_path):
+    file = write_truth(tmp_path / "val/_annotations.coco.json", [(42, "a.jpg")])
+    file.write_text(file.read_text().replace('"width": 120, "height": 90', '"width": 40, "height": 30'))
+    export_detections(searched(tmp_path, "val/a.jpg"), tmp_path / "found.json", "coco-results")
+    (row,) = json.loads((tmp_path / "found.json").read_text())
+    assert row["bbox"] == pytest.approx([10, 30, 50, 50], abs=0.5)
 
 
 def test_results_need_one_coco_file_that_tells_the_images_apart(tmp_path):

@@ -76,7 +76,7 @@ def test_outliers_appear_worst_first_with_the_frame_on_their_box(tree):
 
 def test_a_detection_is_framed_where_it_lies_on_its_own_image():
     found = [Detection("x", 0.9, BOX, "root", ())]
-    single = draw_detections(np.array(scene(RED)), found, calibrated=True)
+    single = draw_detections(np.array(scene(RED)), found, {"x": HIGHLIGHT}, calibrated=True)
     sheet = draw_detection_sheet([(np.array(scene(GREEN)), []), (np.array(scene(RED)), found)])
     for picture in (single, sheet):
         left, _, right, bottom = region(picture, RED)
