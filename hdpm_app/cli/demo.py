@@ -58,7 +58,9 @@ def _run_in_terminal(out: Path, overwrite: bool) -> None:
     with monitored() as monitor:
         drawn = draw_demo(out / "dataset", monitor=monitor)
         dataset = open_dataset(drawn.folder, monitor)
-    run = train_and_show(dataset, [drawn.class_name], out / "run", Settings(), overwrite=overwrite)
+    run = train_and_show(
+        dataset, [drawn.class_name], out / "run", Settings(features="hog"), overwrite=overwrite
+    )
     tree, model = run.trees[drawn.class_name], load_model(run.folder)
 
     with monitored() as monitor:

@@ -11,7 +11,7 @@ from hdpm_app.state.loading import tasks
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.features.backbones import features_ready
+from hdpm_core.features.weights import missing
 
 if TYPE_CHECKING:
     from hdpm_core.detector.model import Model
@@ -115,7 +115,7 @@ class Evaluating(QObject):
             rival = known
             try:
                 rival = rival or tasks.Contender.load(path)
-                if not features_ready(rival.model.features):  # never downloaded unasked
+                if missing(rival.model.weights):  # never downloaded unasked
                     raise HdpmError("It needs the pretrained network. Open that model once to get it.")
                 other = rival.assess(question.class_name, question.dataset, question.split, monitor, task)
                 return rival, Comparison(other, own.gain_over(other))

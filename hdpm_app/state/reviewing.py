@@ -11,7 +11,8 @@ from hdpm_app.state.review_items import AblatedItems, RankedItems
 from hdpm_app.state.training import Training
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.features.backbones import features_ready
+from hdpm_core.features.backbones import weights_of
+from hdpm_core.features.weights import missing
 from hdpm_core.hierarchy.tree import Node, Tree
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Reviewing(QObject):
         """Get the queue ready unasked, but only once for a run: what the user has stopped stays stopped."""
         if self.can_check and not self._prepared:
             self._prepared = True
-            self._start(gather=features_ready(self._training.settings.features))
+            self._start(gather=not missing(weights_of(self._training.settings)))
 
     def check(self) -> None:
         """With a queue there already, the images are examined anew, with the labels as they now are."""

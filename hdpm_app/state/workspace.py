@@ -25,7 +25,8 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.detector.inference import Photo
-from hdpm_core.features.backbones import features_ready, weights_of
+from hdpm_core.features.backbones import weights_of
+from hdpm_core.features.weights import Weights, missing
 from hdpm_core.hierarchy.tree import Tree
 
 _TO_TRAIN = "Pretrained features are not on this computer yet."
@@ -146,7 +147,7 @@ class Workspace(QObject):
         if self.dataset is None or not self.class_name or self.training.live is not None:
             return
         if self._asks_for_weights(
-            settings.features, _TO_TRAIN, lambda: self.train(settings, earlier, class_names)
+            weights_of(settings), _TO_TRAIN, lambda: self.train(settings, earlier, class_names)
         ):
             return
         if not class_names and earlier:
@@ -164,28 +165,28 @@ class Workspace(QObject):
         self.go_to(Page.TRAIN)
 
     def resume(self) -> None:
-        features = self.training.settings.features
-        if self.dataset is not None and not self._asks_for_weights(features, _TO_TRAIN, self.resume):
+        weights = weights_of(self.training.settings)
+        if self.dataset is not None and not self._asks_for_weights(weights, _TO_TRAIN, self.resume):
             self.training.resume(self.dataset)
 
     def train_again(self) -> None:
         self.train(self.training.settings, self.training.folder)
 
     def test(self) -> None:
-        features = self.training.settings.features
-        if self.dataset is not None and not self._asks_for_weights(features, _TO_USE_RUN, self.test):
+        weights = weights_of(self.training.settings)
+        if self.dataset is not None and not self._asks_for_weights(weights, _TO_USE_RUN, self.test):
             self.offer_model()
             self.training.test(self.dataset)
 
     def check_labels(self) -> None:
-        if not self._asks_for_weights(self.training.settings.features, _TO_USE_RUN, self.check_labels):
+        if not self._asks_for_weights(weights_of(self.training.settings), _TO_USE_RUN, self.check_labels):
             self.reviewing.check()
 
-    def _asks_for_weights(self, features: str, reason: str, then: Callable[[], None]) -> bool:
+    def _asks_for_weights(self, weights: Sequence[Weights], reason: str, then: Callable[[], None]) -> bool:
         """So that the window never starts the download unasked."""
-        if missing := not features_ready(features):
-            self.weights_wanted.emit(reason, weights_of(features), then)
-        return missing
+        if lacking := bool(missing(weights)):
+            self.weights_wanted.emit(reason, weights, then)
+        return lacking
 
     def _open(
         self, task: str, work: Callable[[Monitor], Opened], then: Callable[[], None] = lambda: None
@@ -212,7 +213,7 @@ class Workspace(QObject):
     def _take(self, opened: Opened) -> None:
         if opened.model is not None:
             reason = f"{opened.path.name} needs pretrained features before it can be opened."
-            if self._asks_for_weights(opened.model.features, reason, lambda: self._take(opened)):
+            if self._asks_for_weights(opened.model.weights, reason, lambda: self._take(opened)):
                 return
             self.detecting.offer_opened(opened.path, opened.model)
             self.preferences.remember_recent("model", opened.path)
@@ -237,7 +238,7 @@ class Workspace(QObject):
             self.go_to(Page.TRAIN)
         elif opened.demo_class is not None:
             self.detecting.add([Photo(path) for path in opened.photos])
-            self.train(Settings())
+            self.train(Settings(features="hog"))
         else:
             self._show_latest_run()
             self.go_to(Page.DATASET)
@@ -286,5 +287,5 @@ class Workspace(QObject):
     def offer_model(self) -> None:
         """Hand the run's model to Detect and Evaluate, once its pretrained network is here."""
         model = self.training.model
-        waiting = model is not None and self._asks_for_weights(model.features, _TO_USE_RUN, self.offer_model)
+        waiting = model is not None and self._asks_for_weights(model.weights, _TO_USE_RUN, self.offer_model)
         self.detecting.offer_trained(None if waiting else model)

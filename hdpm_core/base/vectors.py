@@ -1,12 +1,11 @@
 """Explicit vector code for Numba kernels. Nothing else in the project touches LLVM.
 
 A vector is always `LANES` float32 values. LLVM splits it into as many registers as the target needs, so
-kernels are written once. Only the two tiles look at the target, to fill its registers without spilling.
+kernels are written once. Only `correlate_tile` looks at the target, to fill its registers without spilling.
 
 Indices count elements from the start of a C-contiguous array, whatever its shape, and are NOT checked.
 """
 
-import math
 import operator
 import os
 from collections.abc import Callable
@@ -35,8 +34,6 @@ _FEATURES = _target_features()
 # Neighbouring positions whose sums stay in registers: a vector takes 1 of AVX-512's 32, 2 of AVX2's 16,
 # 4 of Arm's 32 and 4 of SSE's 16.
 TILE = 12 if "avx512f" in _FEATURES else 5 if _FEATURES & {"avx2", "neon"} else 2
-# Likewise for a matrix product: the rows, and the panels of LANES columns, whose sums stay in registers.
-PRODUCT_ROWS, PRODUCT_PANELS = (6, 4) if "avx512vnni" in _FEATURES else (TILE, 1)
 
 intrinsic: Callable[[Any], Any] = extending.intrinsic  # its own annotations miscount the arguments
 
@@ -103,7 +100,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Write a vector to a float32 array, rounded to an int16 one, or also clipped to a uint8 one."""
+    """Write a vector to a float32 array, or rounded and clipped to a uint8 one."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         value = values[2]
@@ -112,10 +109,6 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
             value = _larger(builder, value, _spread(builder, _F32(0)))
             value = _smaller(builder, value, _spread(builder, _F32(BYTE_LIMIT)))
             value = builder.trunc(builder.fptosi(value, _INTEGERS), ir.VectorType(_I8, LANES))
-        elif array.dtype == types.int16:
-            half = _call(builder, f"llvm.copysign.v{LANES}f32", _FLOATS, _spread(builder, _F32(0.5)), value)
-            value = builder.fptosi(builder.fadd(value, half), _INTEGERS)
-            value = builder.trunc(value, ir.VectorType(_I16, LANES))
         _write(builder, _address(context, builder, array, *values[:2]), value)
 
     return types.void(array, types.intp, _vector), build
@@ -160,26 +153,6 @@ _lanewise(ir.IRBuilder.fadd, operator.add)
 _lanewise(ir.IRBuilder.fsub, operator.sub)
 _lanewise(ir.IRBuilder.fmul, operator.mul)
 _lanewise(ir.IRBuilder.fdiv, operator.truediv)
-
-
-@intrinsic
-def power_of_two(_: Any, exponents: Any) -> Any:
-    """To 4 parts in a million, for exponents up to 0. It stops at 2 ** -40, so no square is denormal."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def constant(value: float) -> Any:
-            return _spread(builder, _F32(value))
-
-        exponent = _larger(builder, values[0], constant(-40))
-        whole = builder.fptosi(builder.fsub(exponent, constant(0.5)), _INTEGERS)
-        rest, series = builder.fsub(exponent, builder.sitofp(whole, _FLOATS)), constant(0)
-        for power in range(5, -1, -1):
-            term = constant(math.log(2) ** power / math.factorial(power))
-            series = _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, series, rest, term)
-        exponent_bits = builder.shl(whole, _INTEGERS([23] * LANES))
-        return builder.bitcast(builder.add(builder.bitcast(series, _INTEGERS), exponent_bits), _FLOATS)
-
-    return _vector(_vector), build
 
 
 def _add_float_products(builder: Any, sums: Any, word: Any, weights: Any) -> Any:
@@ -256,64 +229,3 @@ def correlate_tile(
             _write(builder, target, builder.fmul(result, gain_value))
 
     return types.void(cells, types.intp, row_starts, weights, _vector, out, types.intp), build
-
-
-def _add_short_products(builder: Any, sums: Any, word: Any, weights: Any) -> Any:
-    """To each lane, add the dot product of the word's two int16 values with the lane's two."""
-    shorts = ir.VectorType(_I16, 2 * LANES)
-    operands = builder.bitcast(_spread(builder, word), shorts), builder.bitcast(weights, shorts)
-    if "avx512vnni" in _FEATURES:
-        return _call(builder, "llvm.x86.avx512.vpdpwssd.512", _INTEGERS, sums, *operands)
-    if "avx2" in _FEATURES:
-        halves = [
-            _call(
-                builder,
-                "llvm.x86.avx2.pmadd.wd",
-                ir.VectorType(_I32, 8),
-                *(_pick(builder, operand, lanes) for operand in operands),
-            )
-            for lanes in (range(16), range(16, 32))
-        ]
-        return builder.add(sums, _pick(builder, halves[0], range(LANES), halves[1]))
-    wide = builder.mul(*(builder.sext(operand, ir.VectorType(_I32, 2 * LANES)) for operand in operands))
-    even, odd = (_pick(builder, wide, range(first, 2 * LANES, 2)) for first in (0, 1))
-    return builder.add(sums, builder.add(even, odd))
-
-
-@intrinsic
-def multiply_tile(_: Any, rows: Any, row: Any, panels: Any, panel: Any, out: Any) -> Any:
-    """Dot products of PRODUCT_ROWS rows from `row` with the columns of PRODUCT_PANELS panels from `panel`.
-
-    A word is two int16 values in an int32. `rows` is (rows, words), `panels` is (panels, words, LANES), and
-    `out` is float32 (PRODUCT_ROWS, PRODUCT_PANELS, LANES).
-    """
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        rows_value, row_value, panels_value, panel_value, out_value = values
-        index = row_value.type
-        _, words = cgutils.unpack_tuple(builder, context.make_array(rows)(context, builder, rows_value).shape)
-
-        def word_index(first: Any, offset: int, word: Any) -> Any:
-            return builder.add(builder.mul(builder.add(first, index(offset)), words), word)
-
-        zeros = ir.Constant(_INTEGERS, None)
-        sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(PRODUCT_ROWS * PRODUCT_PANELS)]
-        with cgutils.for_range(builder, words) as word:
-            starts = (
-                builder.mul(word_index(panel_value, offset, word.index), index(LANES))
-                for offset in range(PRODUCT_PANELS)
-            )
-            columns = [
-                _read(builder, _address(context, builder, panels, panels_value, start), _INTEGERS)
-                for start in starts
-            ]
-            for offset in range(PRODUCT_ROWS):
-                at = word_index(row_value, offset, word.index)
-                value = builder.load(_address(context, builder, rows, rows_value, at))
-                for slot, lanes in zip(sums[offset * PRODUCT_PANELS :], columns, strict=False):
-                    builder.store(_add_short_products(builder, builder.load(slot), value, lanes), slot)
-        for position, slot in enumerate(sums):
-            target = _address(context, builder, out, out_value, index(position * LANES))
-            _write(builder, target, builder.sitofp(builder.load(slot), _FLOATS))
-
-    return types.void(rows, types.intp, panels, types.intp, out), build

@@ -14,7 +14,6 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.images import read_image
 from hdpm_core.detector.model import DetectOptions, Model
-from hdpm_core.features.backbones import is_pretrained
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.store import Store
 from hdpm_core.ops.detections import Detections
@@ -60,7 +59,7 @@ def run_on_images(
     if not photos:
         return
     model.prepare(monitor)
-    if is_pretrained(model.features):  # the network then runs once for all models
+    if model.weights:  # the network then runs once for all models
         options = replace(options, store=options.store or Store(cache_limit()))
 
     def run(photo: Photo | ImageRecord) -> Prediction[Output] | Exception:

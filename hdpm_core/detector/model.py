@@ -10,8 +10,9 @@ import numpy as np
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.dpm.model import LOWEST_MARGIN
-from hdpm_core.features.backbones import prepare_features
+from hdpm_core.features.backbones import WINDOW_WEIGHTS, prepare_weights
 from hdpm_core.features.store import Store
+from hdpm_core.features.weights import Weights
 from hdpm_core.ops.detections import Detection, Detections
 
 
@@ -53,6 +54,11 @@ class Model(ABC):
     @abstractmethod
     def predict_by_node(self, image: np.ndarray, options: DetectOptions) -> list[Detections]:
         """What `predict` would give with each class's first node, its first two, and so on up to all."""
+
+    @property
+    def weights(self) -> tuple[Weights, ...]:
+        """The pretrained networks that it runs on."""
+        return WINDOW_WEIGHTS[self.features]
 
     @property
     def calibrated(self) -> bool:
@@ -97,7 +103,7 @@ class Model(ABC):
 
     def prepare(self, monitor: Monitor | None = None) -> None:
         """Download pretrained weights if needed. `predict` would, but with no progress or stop."""
-        prepare_features(self.features, monitor)
+        prepare_weights(self.weights, monitor)
 
     def detect(self, image: np.ndarray, **options: Any) -> list[Detection]:
         """`predict` for the public API. The keywords are those of `DetectOptions`."""

@@ -1,28 +1,23 @@
-"""What each kind of features needs before it can be computed, by the name that settings and models use."""
+"""Which pretrained networks each kind of detector runs on."""
+
+from collections.abc import Iterable
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.features.weights import DINOV2, Weights, missing
+from hdpm_core.base.settings import Settings
+from hdpm_core.features.weights import DINOV2, RESNET18, Weights
 
-_WEIGHTS: dict[str, tuple[Weights, ...]] = {"hog": (), "dinov2": (DINOV2,)}
-
-
-def weights_of(features: str) -> tuple[Weights, ...]:
-    return _WEIGHTS[features]
+TWO_STAGE_WEIGHTS = (DINOV2, RESNET18)
+WINDOW_WEIGHTS: dict[str, tuple[Weights, ...]] = {"hog": (), "dinov2": (DINOV2,)}  # by the features' name
 
 
-def is_pretrained(features: str) -> bool:
-    """Such features need a network's weights, and are costly enough to cache even in detection."""
-    return bool(weights_of(features))
+def weights_of(settings: Settings) -> tuple[Weights, ...]:
+    """What a run of these settings needs. A model has its own `weights`."""
+    return TWO_STAGE_WEIGHTS if settings.strategy == "two_stage" else WINDOW_WEIGHTS[settings.features]
 
 
-def features_ready(features: str) -> bool:
-    """Whether they can be computed with no download."""
-    return not missing(weights_of(features))
-
-
-def prepare_features(features: str, monitor: Monitor | None, *, verify: bool = False) -> None:
-    """Download what is missing. Training should `verify` it, or take bad weights for bad images."""
-    for weights in weights_of(features):
+def prepare_weights(wanted: Iterable[Weights], monitor: Monitor | None, *, verify: bool = False) -> None:
+    """Download what is missing. Training should `verify` them, or take bad weights for bad images."""
+    for weights in wanted:
         weights.fetch(monitor)
         if verify:
             weights.read()

@@ -10,7 +10,7 @@ from hdpm_core.features.pyramid import Backbone, Pyramid, level_table
 from hdpm_core.features.scale import ScanScale
 from hdpm_core.features.store import Store
 from hdpm_core.features.tokens import tokens_of
-from hdpm_core.features.weights import PATCH
+from hdpm_core.features.vit import PATCH
 from hdpm_core.features.whitening import PcaWhitening
 
 _FINEST = 2 ** (2 / 3)  # cells across a token on the finest level

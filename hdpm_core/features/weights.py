@@ -16,9 +16,6 @@ from hdpm_core.base.events import Progress
 from hdpm_core.base.files import atomic_write, data_folder
 from hdpm_core.base.monitor import Monitor
 
-PATCH = 14  # pixels across a token of DINOv2
-TOKEN_WIDTH = 384
-
 _FILE = "model.safetensors"
 # Loose files, a folder for each model, and the hub's cache of one model or of all.
 _PLACES = ("*.safetensors", "*/*.safetensors", f"snapshots/*/{_FILE}", f"models--*/snapshots/*/{_FILE}")

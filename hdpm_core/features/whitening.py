@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hdpm_core.features.weights import TOKEN_WIDTH
+from hdpm_core.features.vit import TOKEN_WIDTH
 
 CHANNELS = 192  # with the padding flag
 _BLOCK = 32  # `vectors.BLOCK_CHANNELS`, which is slow to import

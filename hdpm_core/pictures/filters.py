@@ -15,11 +15,12 @@ from hdpm_core.dpm.packing import pack
 from hdpm_core.dpm.training.ablation import SampleStatus
 from hdpm_core.dpm.training.examples import as_weights, window_examples
 from hdpm_core.dpm.training.latent import FITTED_IOU, best_windows
-from hdpm_core.features.backbones import features_ready
+from hdpm_core.features.backbones import WINDOW_WEIGHTS
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.hog import Hog
 from hdpm_core.features.pyramid import Backbone
 from hdpm_core.features.store import Store
+from hdpm_core.features.weights import missing
 from hdpm_core.hierarchy.tree import NodeFit, Sample, Tree, WindowFit
 from hdpm_core.io.run_folder import read_backbone
 
@@ -44,7 +45,7 @@ def filter_pictures(tree: Tree, fit: NodeFit, run_folder: Path | None, monitor: 
     backbone = read_backbone(run_folder) if run_folder else Hog()
     if isinstance(backbone, Hog):
         return [_strokes(component) for component in fit.dpm.components]
-    if not features_ready(backbone.name):
+    if missing(WINDOW_WEIGHTS[backbone.name]):
         return []
     store = Store(cache_limit())
     kept = fit.sample_log[fit.sample_log["fate"] != SampleStatus.ABLATED]

@@ -11,7 +11,7 @@ from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import content_digests
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.training.ablation import Stage
-from hdpm_core.features.backbones import prepare_features
+from hdpm_core.features.backbones import prepare_weights, weights_of
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.store import Store
@@ -86,7 +86,7 @@ def cross_validate(
 
 def training_set_of(run: Run, name: str, records: Sequence[ImageRecord], monitor: Monitor) -> TrainingSet:
     """These images as the class's tree sees them, with their features cached. Damaged ones are left out."""
-    prepare_features(run.settings.features, monitor, verify=True)
+    prepare_weights(weights_of(run.settings), monitor, verify=True)
     digests, cache = (
         content_digests(records, monitor),
         PyramidCache(read_backbone(run.folder), Store(cache_limit())),

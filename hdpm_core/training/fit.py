@@ -6,7 +6,7 @@ from dataclasses import replace
 from hdpm_core.base.events import Event
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
-from hdpm_core.features.backbones import prepare_features
+from hdpm_core.features.backbones import prepare_weights, weights_of
 from hdpm_core.features.store import MemoryStore, Store
 from hdpm_core.hierarchy.events import TreeEvent
 from hdpm_core.training.sliding_window import fit_sliding_window
@@ -42,7 +42,7 @@ def fit(
             trees[event.tree.class_name] = event.tree
         monitor.report(event)
 
-    prepare_features(settings.features, monitor, verify=True)
+    prepare_weights(weights_of(settings), monitor, verify=True)
     listening, store, warm_start = (
         replace(monitor, listener=listen),
         store or MemoryStore(),

@@ -13,7 +13,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import data_digest
-from hdpm_core.features.backbones import prepare_features
+from hdpm_core.features.backbones import prepare_weights, weights_of
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.events import ClassSkipped
@@ -61,7 +61,7 @@ def train(
 
     resuming = is_run(out) and not overwrite
     if not resuming:  # now, so that a failed download neither claims nor clears the folder
-        prepare_features(settings.features, monitor, verify=True)
+        prepare_weights(weights_of(settings), monitor, verify=True)
 
     compiling = Notice(
         "Preparing the program for this processor. Up to 20 seconds, once for each kind of features."

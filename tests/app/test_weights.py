@@ -8,7 +8,8 @@ from hdpm_app.state.workspace import Page
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import Stopped
 from hdpm_core.features.dinov2 import Dinov2
-from hdpm_core.features.weights import DINOV2, RESNET18, TOKEN_WIDTH
+from hdpm_core.features.vit import TOKEN_WIDTH
+from hdpm_core.features.weights import DINOV2, RESNET18
 from hdpm_core.features.whitening import PcaWhitening
 from hdpm_core.io.model_file import save_model
 from tests.hub import Hub, folder_of

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -180,7 +181,7 @@ def test_review_puts_the_wrong_box_first(hdpm, trained):
 def test_with_no_window_the_demo_writes_its_pictures_and_can_run_twice(hdpm, shapes, tmp_path, monkeypatch):
     tiny = demo_dataset.Demo(shapes, "ring", {}, {}, tuple(sorted(shapes.glob("test/*.png"))))
     monkeypatch.setattr(demo_dataset, "draw_demo", lambda *_, **__: tiny)
-    monkeypatch.setattr(demo, "Settings", lambda: Settings.from_preset("quick", max_depth=1))
+    monkeypatch.setattr(demo, "Settings", partial(Settings.from_preset, "quick", max_depth=1))
     monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
     monkeypatch.chdir(tmp_path)
     notes = write(tmp_path / "hdpm-demo" / "notes.txt", "mine")

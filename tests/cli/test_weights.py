@@ -4,7 +4,8 @@ from huggingface_hub import constants
 
 from hdpm_core.base.errors import Stopped
 from hdpm_core.features.dinov2 import Dinov2
-from hdpm_core.features.weights import ALL_WEIGHTS, DINOV2, RESNET18, SAM, TOKEN_WIDTH, missing
+from hdpm_core.features.vit import TOKEN_WIDTH
+from hdpm_core.features.weights import ALL_WEIGHTS, DINOV2, RESNET18, SAM, missing
 from hdpm_core.features.whitening import PcaWhitening
 from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.training import sliding_window

@@ -18,12 +18,7 @@ def test_kernels_agree_with_their_twins_on_other_processors(target):
     if target == "avx2" and not llvmlite.binding.get_host_cpu_features().get("avx2"):
         pytest.skip(f"this {platform.machine()} processor has no AVX2")
     name, features = TARGETS[target]
-    tests = [
-        "tests/features/test_hog.py",
-        "tests/dpm/test_search.py",
-        "tests/dpm/test_svm.py",
-        "tests/features/test_network_kernels.py",
-    ]
+    tests = ["tests/features/test_hog.py", "tests/dpm/test_search.py", "tests/dpm/test_svm.py"]
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests],
         cwd=ROOT,

@@ -4,10 +4,10 @@ import pytest
 from hdpm_core.base.errors import Stopped
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.images import read_image
-from hdpm_core.features import network as network_module
+from hdpm_core.features import tokens
 from hdpm_core.features.dinov2 import Dinov2
 from hdpm_core.features.store import Store
-from hdpm_core.features.tokens import network, tokens_of
+from hdpm_core.features.tokens import tokens_of
 from hdpm_core.features.whitening import PcaWhitening
 
 pytestmark = pytest.mark.usefixtures("weights")
@@ -23,15 +23,15 @@ def cosines(first, second):
 
 
 def test_every_token_agrees_with_the_reference(shared):
-    tokens = network().tokens(read_image(shared / "reference/hog-input.png")[:98, :126])
-    assert cosines(tokens, np.load(shared / "reference/dinov2-expected.npy")).min() >= 0.999
+    found = tokens_of(read_image(shared / "reference/hog-input.png")[:98, :126], 1)
+    np.testing.assert_allclose(found, np.load(shared / "reference/dinov2-expected.npy"), rtol=1e-3, atol=1e-3)
 
 
 def test_tiles_give_each_token_in_its_place(photo, monkeypatch):
-    whole = network().tokens(photo)
-    monkeypatch.setattr(network_module, "_MOST_TOKENS", 100)
-    monkeypatch.setattr(network_module, "_TILE_SIDE", 12)
-    tiled = network().tokens(photo)
+    whole = tokens_of(photo, 1).astype(float)
+    monkeypatch.setattr(tokens, "_MOST_TOKENS", 100)
+    monkeypatch.setattr(tokens, "_TILE_SIDE", 12)
+    tiled = tokens_of(photo, 1).astype(float)
     in_place = cosines(whole, tiled).mean()
     assert 0.8 < in_place < 0.999
     assert all(
@@ -41,7 +41,7 @@ def test_tiles_give_each_token_in_its_place(photo, monkeypatch):
 
 def test_stored_tokens_are_the_computed_ones(photo, monkeypatch):
     computed = tokens_of(photo, 0.5, Store(10**9))
-    monkeypatch.setattr(network_module.Network, "tokens", None)
+    monkeypatch.setattr(tokens, "_compute", None)
     np.testing.assert_array_equal(tokens_of(photo, 0.5, Store(10**9)), computed)
 
 
@@ -50,7 +50,7 @@ def test_a_stop_is_heeded_inside_the_network(photo):
 
     def stop_and_compute(image):
         monitor.stop.set()
-        return network().tokens(image)
+        return tokens_of(image, 1)
 
     with pytest.raises(Stopped):
         list(monitor.map(stop_and_compute, [photo]))

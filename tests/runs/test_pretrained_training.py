@@ -11,7 +11,7 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.evaluation.scoring import evaluate
-from hdpm_core.features.network import Network
+from hdpm_core.features import tokens
 from hdpm_core.io.archive import read_archive, write_archive
 from hdpm_core.io.model_file import load_model, save_model
 from hdpm_core.pictures.filters import filter_pictures
@@ -41,7 +41,7 @@ def test_a_dozen_images_make_a_detector(run, cells):
 
 
 def test_training_again_runs_no_network_and_gives_the_same_model(run, cells, tmp_path, monkeypatch):
-    monkeypatch.setattr(Network, "tokens", None)
+    monkeypatch.setattr(tokens, "_compute", None)
     again = train(cells, ["WBC"], tmp_path / "run", SETTINGS).model.classes[0]
     first = run.model.classes[0]
     np.testing.assert_array_equal(

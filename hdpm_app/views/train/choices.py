@@ -58,7 +58,7 @@ class Choices(QWidget):
     def explanation(self) -> tuple[str, str]:
         """What the chosen features are like, and what the pretrained ones would take."""
         chosen = self.features.currentData()
-        megabytes = download_megabytes(weights_of(_PRETRAINED))
+        megabytes = download_megabytes(weights_of(Settings(features=_PRETRAINED)))
         need = f"need one {megabytes} MB download" if megabytes else "are ready to use"
         subject = "They" if chosen == _PRETRAINED else "Pretrained ones are far more accurate, and"
         return _FEATURES[chosen][1], f"{subject} {need}."

@@ -10,7 +10,6 @@ from hdpm_app.views.train.cards import MEANINGS, Card
 from hdpm_app.views.train.examples import ExamplesPanel
 from hdpm_app.views.train.filters import FilterStrip
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, label, row, tool
-from hdpm_core.features.backbones import is_pretrained
 from hdpm_core.hierarchy.tree import Node, Tree, node_title
 
 
@@ -52,7 +51,7 @@ class NodePanel(QWidget):
             return
         self.filters.show_pairs([], "")
         fit, training = node.window_fit, self._workspace.training
-        folder, self.filters.pretrained = training.folder, is_pretrained(training.settings.features)
+        folder, self.filters.pretrained = training.folder, training.settings.features != "hog"
         self._drawing.start(
             "Drawing",
             lambda monitor: tasks.filter_pictures(tree, fit, folder, monitor),
