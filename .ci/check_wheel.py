@@ -50,7 +50,16 @@ def use(site: Path) -> None:
     def hdpm(*arguments: object) -> str:
         return subprocess.check_output([site / "bin/hdpm", *map(str, arguments)], text=True)
 
-    hdpm("train", demo.folder, "--class", demo.class_name, "--preset=quick", "--max-depth=1", "--out=run")
+    hdpm(
+        "train",
+        demo.folder,
+        "--class",
+        demo.class_name,
+        "--features=hog",
+        "--preset=quick",
+        "--max-depth=1",
+        "--out=run",
+    )
     assert demo.class_name in hdpm("detect", "run", demo.photos[0], "--json")
 
     from PySide6.QtWidgets import QApplication

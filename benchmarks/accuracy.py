@@ -117,7 +117,11 @@ def defaults(names: Sequence[str], features: str, keep: Path) -> None:
 def presets(keep: Path) -> None:
     dataset = open_dataset(SHARED / "data/raccoon")
     for name in ("quick", "paper"):
-        against_root(name, train(dataset, ["raccoon"], keep / name, Settings.from_preset(name)), dataset)
+        against_root(
+            name,
+            train(dataset, ["raccoon"], keep / name, Settings.from_preset(name, features="hog")),
+            dataset,
+        )
 
 
 def few(keep: Path) -> None:
@@ -138,7 +142,9 @@ def ablation(keep: Path) -> None:
     def tested(name: str, boxes: str, seed: int) -> Tested:
         mistakes = draw_mistakes(clean, ["cat"], [], seed=seed, kinds=("shifted", "stray"), share=0.1)
         dataset = with_mistakes(clean, mistakes) if boxes == "wrong" else clean
-        settings = Settings(max_depth=1, seed=seed, dpm=replace(_PAPER_MODELS[name], part_rounds=(6, 3)))
+        settings = Settings(
+            features="hog", max_depth=1, seed=seed, dpm=replace(_PAPER_MODELS[name], part_rounds=(6, 3))
+        )
         found = matches_by_class(
             train(dataset, ["cat"], keep / f"{boxes}-{name}-{seed}", settings).model, clean
         )
@@ -179,9 +185,11 @@ def trainval(voc: Path, keep: Path) -> None:
     training, testing = open_dataset(voc), open_dataset(VOC_MINI)
     theirs = {name: matches_by_class(load_model(released(name)), testing)[name] for name in VOC_CLASSES}
     report("released models", theirs)
-    plain = train(training, VOC_CLASSES, keep / "trainval-plain", Settings(max_depth=1, dpm=_PLAIN))
+    plain = train(
+        training, VOC_CLASSES, keep / "trainval-plain", Settings(features="hog", max_depth=1, dpm=_PLAIN)
+    )
     report("plain DPM", matches_by_class(plain.model, testing), theirs)
-    model = train(training, VOC_CLASSES, keep / "trainval-default").model
+    model = train(training, VOC_CLASSES, keep / "trainval-default", Settings(features="hog")).model
     tested, root = matches_by_class(model, testing), matches_by_class(model.root_only(), testing)
     report("default", tested, theirs)
     report("its root", root)

@@ -30,7 +30,9 @@ class _EveryComponent(DpmSettings):
 
 def flat_settings(components: int) -> Settings:
     return Settings(
-        max_depth=1, dpm=_EveryComponent(**asdict(Settings().dpm) | {"max_components": components})
+        features="hog",
+        max_depth=1,
+        dpm=_EveryComponent(**asdict(Settings().dpm) | {"max_components": components}),
     )
 
 

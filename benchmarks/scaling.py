@@ -45,7 +45,9 @@ def main() -> None:
     set_thread_count(THREADS)
     dataset, name = open_dataset(Path(sys.argv[1])), sys.argv[2] if sys.argv[2:] else "person"
     with cold_cache() as scratch, Stopwatch() as watch:
-        samples = train(dataset, [name], scratch / "run", Settings(max_depth=1)).trees[name].samples
+        samples = (
+            train(dataset, [name], scratch / "run", Settings(features="hog", max_depth=1)).trees[name].samples
+        )
     say(f"One DPM on {len(samples):,} boxes: {watch.seconds:.0f} s")
     with Stopwatch() as watch:
         groups = SimilarityNetwork.build([sample.crop for sample in samples]).cluster(range(len(samples)))

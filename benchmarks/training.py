@@ -26,7 +26,8 @@ from hdpm_core.io.model_file import RUN_MODEL
 from hdpm_core.io.run_folder import Run
 from hdpm_core.training.runs import train
 
-ONE_DPM = Settings(max_depth=1)
+HIERARCHY = Settings(features="hog")
+ONE_DPM = replace(HIERARCHY, max_depth=1)
 
 
 def with_wrong_boxes(dataset: Dataset, class_name: str, count: int) -> Dataset:
@@ -107,16 +108,16 @@ def main() -> None:
         set_thread_count(THREADS)
     if work & {"hierarchy", "again"}:
         with cold_cache() as scratch:
-            run, seconds = measure("Hierarchy", dataset, name, scratch / "run", Settings())
+            run, seconds = measure("Hierarchy", dataset, name, scratch / "run", HIERARCHY)
             if arguments.keep:
                 shutil.copytree(run.folder, arguments.keep)
         compare(seconds)
     if "again" in work:
         with cold_cache() as scratch:
             wrong = with_wrong_boxes(dataset, name, 10)
-            first, before = measure("With ten wrong boxes", wrong, name, scratch / "first", Settings())
+            first, before = measure("With ten wrong boxes", wrong, name, scratch / "first", HIERARCHY)
             _, seconds = measure(
-                "Again, corrected", dataset, name, scratch / "again", Settings(), first.folder
+                "Again, corrected", dataset, name, scratch / "again", HIERARCHY, first.folder
             )
         say(f"  {seconds / before:.0%} of the first run's time")
     say(f"Peak memory: {peak_gigabytes():.2f} GB")

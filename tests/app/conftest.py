@@ -71,7 +71,7 @@ def trained(tmp_path_factory):
     for file in [*reef.glob("JPEGImages/*"), *reef.glob("Annotations/*")]:
         if file.stem not in kept:
             file.unlink()
-    return train(open_dataset(reef), ["fish"], folder / "run", Settings.from_preset("quick"))
+    return train(open_dataset(reef), ["fish"], folder / "run", Settings.from_preset("quick", features="hog"))
 
 
 @pytest.fixture

@@ -33,8 +33,7 @@ def test_train_every_class_into_one_model_file_and_again(user, lagoon, tmp_path,
     user.click(choices.class_dialog.all)
     user.click(choices.class_dialog.keep)
     assert choices.classes.text() == "All 3 classes"
-    user.pick(choices.preset, "Quick")
-    user.click(page.header.train)
+    user.train_on_hog("Quick")
     assert set(states(page.queue).values()) <= {"Waiting", "Left out"}
     user.wait_until_idle()
     assert states(page.queue) == {"cod": "Trained", "<b>eel": "Trained", "ray": "Left out"}

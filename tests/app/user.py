@@ -90,6 +90,12 @@ class User:
         view.scrollTo(index)
         self.click(view.viewport(), view.visualRect(index).center())
 
+    def train_on_hog(self, preset):
+        header = self.window.train.header
+        self.pick(header.choices.features, "HOG")
+        self.pick(header.choices.preset, preset)
+        self.click(header.train)
+
     def pick(self, chooser, text):
         """Choose from a drop-down list with the arrow keys."""
         wanted = chooser.findText(text, Qt.MatchFlag.MatchStartsWith)

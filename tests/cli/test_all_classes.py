@@ -6,7 +6,9 @@ def test_all_classes_are_trained_and_one_with_too_few_boxes_is_named(hdpm, demo,
     reef = copy_part(demo, tmp_path / "reef", images=8)
     file = next(path for path in sorted(reef.glob("Annotations/*")) if ">fish<" in path.read_text())
     file.write_text(file.read_text().replace(">fish<", ">ray<", 1))
-    result = hdpm("train", reef, "--all-classes", "--out", tmp_path / "run", "--preset", "quick")
+    result = hdpm(
+        "train", reef, "--all-classes", "--out", tmp_path / "run", "--preset=quick", "--features=hog"
+    )
     assert result.status == 0 and "Left out ray" in result.out
     assert load_model(tmp_path / "run").class_names == ("fish",)
 

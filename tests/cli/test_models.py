@@ -30,7 +30,7 @@ from tests.data.making import annotation_xml, contents, noise, write
 
 SIZE = (192, 128)
 STRAY_RING = (50, 81, 97, 128)  # a wrong box, on the background of picture 0
-SMALL = ("--preset", "quick", "--max-depth", "1")
+SMALL = ("--features", "hog", "--preset", "quick", "--max-depth", "1")
 
 
 def corners(number):
@@ -285,7 +285,7 @@ def test_train_and_evaluate_name_the_images_with_excluded_boxes(hdpm, shapes, tr
         change_first(editor, name, excluded=True)
     assert "excluded in 17." in hdpm("evaluate", trained, shapes).err
     shutil.copytree(trained, tmp_path / "run")  # which is refused, after the edits are named
-    assert "excluded in 3." in hdpm("train", shapes, "--class", "ring", "--out", tmp_path / "run").err
+    assert "excluded in 3." in hdpm("train", shapes, "--class", "ring", "--out", tmp_path / "run", *SMALL).err
 
 
 def test_an_export_puts_no_copies_of_images_into_a_dataset(hdpm, shapes, trained):

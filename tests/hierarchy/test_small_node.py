@@ -23,7 +23,7 @@ def samples_of(sides):
 def split(sides, node_id="root.tail", scale=1.0, preset="standard", root=ROOT):
     positives = [SimpleNamespace(scene=SimpleNamespace(scale=scale))] * len(sides)
     data = SimpleNamespace(samples=samples_of(sides), positives=positives, backbone=Hog())
-    splitter = Splitter(data, Settings.from_preset(preset), Monitor())
+    splitter = Splitter(data, Settings.from_preset(preset, features="hog"), Monitor())
     splitter.groups = lambda members: [list(members)]
     children = splitter.children(Node(node_id, tuple(range(len(sides))), True, fit()), root)
     return {child.id.removeprefix(node_id): len(child.members) for child in children}

@@ -14,9 +14,9 @@ from tests.hierarchy.making import fit
 def children(node_id, found, missed, max_depth=8):
     samples = [Sample("", None, True, "", None, held_out=False)] * (found + missed)
     node = Node(node_id, tuple(range(len(samples))), True, fit(margins=[0.1] * found + [-0.1] * missed))
-    return Splitter(SimpleNamespace(samples=samples), Settings(max_depth=max_depth), Monitor()).children(
-        node, None
-    )
+    return Splitter(
+        SimpleNamespace(samples=samples), Settings(features="hog", max_depth=max_depth), Monitor()
+    ).children(node, None)
 
 
 def test_the_bootstrap_parts_the_found_from_the_missed_and_trains_from_sixteen():

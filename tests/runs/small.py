@@ -5,7 +5,7 @@ import shutil
 from hdpm_core.base.settings import DpmSettings, Settings
 
 _DPM = DpmSettings(max_components=1, part_rounds=(1, 1), images_per_round=10)
-SETTINGS = Settings(max_depth=3, dpm=_DPM, node_dpm=_DPM)
+SETTINGS = Settings(features="hog", max_depth=3, dpm=_DPM, node_dpm=_DPM)
 
 
 def copy_part(demo, folder, images=50):

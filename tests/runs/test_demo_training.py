@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.settings import Settings
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.dpm.training.ablation import SampleStatus, Stage
 from hdpm_core.evaluation.scoring import evaluate
@@ -22,9 +23,8 @@ def events():
 
 @pytest.fixture(scope="module")
 def run(demo, events, tmp_path_factory):
-    return train(
-        open_dataset(demo.folder), ["fish"], tmp_path_factory.mktemp("run"), monitor=Monitor(events.append)
-    )
+    folder, settings = tmp_path_factory.mktemp("run"), Settings(features="hog")
+    return train(open_dataset(demo.folder), ["fish"], folder, settings, Monitor(events.append))
 
 
 @pytest.fixture(scope="module")

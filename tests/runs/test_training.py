@@ -8,6 +8,7 @@ from hdpm_core.base import workers
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.settings import Settings
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.digests import content_digest
@@ -70,11 +71,11 @@ def test_it_trains_where_every_image_holds_the_class(small, tmp_path):
 
 def test_a_handful_of_boxes_trains_and_fewer_are_refused(small, tmp_path):
     single = tuple(image for image in small.images if len(image.labels) == 1)
-    run = train(replace(small, images=single[:3]), ["fish"], tmp_path / "three")
+    run = train(replace(small, images=single[:3]), ["fish"], tmp_path / "three", Settings(features="hog"))
     assert run.model.detect(single[0].read(), min_score=0.05)
     with pytest.raises(HdpmError, match=r"at least 3 boxes.*It has 2"):
-        train(replace(small, images=single[:2]), ["fish"], tmp_path / "two")
-    assert not (tmp_path / "two").exists()
+        train(replace(small, images=single[:2]), ["fish"], tmp_path / "two", SETTINGS)
+    assert not (tmp_path / "two", SETTINGS).exists()
 
 
 def with_only(small, box):
