@@ -7,7 +7,20 @@ from contextlib import suppress
 
 import typer
 
-from hdpm_app.cli import cache, convert, demo, detect, evaluate, gui, inspect, report, review, train, weights
+from hdpm_app.cli import (
+    cache,
+    convert,
+    demo,
+    detect,
+    evaluate,
+    gui,
+    inspect,
+    report,
+    review,
+    train,
+    tree,
+    weights,
+)
 from hdpm_app.cli.output import INTERRUPTED, MISTAKE, complain, note
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.files import atomic_write, cache_folder
@@ -23,6 +36,7 @@ for _command in (
     demo.demo,
     inspect.inspect,
     train.train,
+    tree.tree,
     evaluate.evaluate,
     detect.detect,
     review.review,

@@ -1,22 +1,24 @@
 """Training as the terminal shows it, for both `train` and `demo`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import typer
 
 from hdpm_app.cli.opening import run_header
-from hdpm_app.cli.output import INTERRUPTED, note, show, show_table
+from hdpm_app.cli.output import INTERRUPTED, note, show
 from hdpm_app.cli.progress import monitored
+from hdpm_app.cli.tree import show_tree, validation_ap
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.events import NodeDone, TreeEvent
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, node_title, short_title
+from hdpm_core.hierarchy.tree import node_title
 from hdpm_core.io.run_folder import Run
 from hdpm_core.training.checkpoints import OtherRun
+from hdpm_core.training.progress import RunProgress, kept_on_stopping
 from hdpm_core.training.runs import train
 
 _STEPS = 1000
@@ -37,16 +39,16 @@ def train_and_show(
         if folder and (earlier := run_header(folder)) and _choices(earlier.settings) == _choices(settings):
             settings = earlier.settings
     try:
-        with monitored(_translate) as monitor:
+        with monitored(_by_stage if settings.strategy == "two_stage" else _by_class) as monitor:
             run = train(dataset, class_names, out, settings, monitor, overwrite=overwrite, **options)
     except Stopped:
         again = "the same command, without --overwrite," if overwrite else "the same command"
-        note(f"Stopped. The finished nodes are kept in {out}. Run {again} to resume.")
+        note(f"Stopped. {kept_on_stopping(settings)} Run {again} to resume.")
         raise typer.Exit(INTERRUPTED) from None
     except OtherRun as error:  # the core's words suit the window too, so they name no option
         raise HdpmError(f"{str(error).removesuffix('.')} with --overwrite.") from error
     for tree in run.trees.values():
-        _show_tree(tree)
+        show_tree(tree)
     for name, reason in run.header.skipped.items():
         show(f"Left out {name}. {reason}")
     return run
@@ -54,10 +56,16 @@ def train_and_show(
 
 def _choices(settings: Settings) -> tuple[object, ...]:
     """What the command's options set."""
-    return settings.preset, settings.features, settings.max_depth, settings.seed
+    return settings.preset, settings.features, settings.max_depth, settings.seed, settings.ablation
 
 
-def _translate(event: Event) -> list[Event]:
+def _by_stage(event: Event) -> list[Event]:
+    return [
+        Progress("Training", int(event.done * _STEPS), _STEPS) if isinstance(event, RunProgress) else event
+    ]
+
+
+def _by_class(event: Event) -> list[Event]:
     if not isinstance(event, TreeEvent):
         return [event]
     tree = event.tree
@@ -65,33 +73,5 @@ def _translate(event: Event) -> list[Event]:
     if isinstance(event, NodeDone):
         node = tree.nodes[event.node_id]
         title = f"{tree.class_name}, {node_title(node.id)}"
-        shown.append(Notice(f"{title}: {len(node.members)} boxes, validation AP {_ap(tree, node)}"))
+        shown.append(Notice(f"{title}: {len(node.members)} boxes, validation AP {validation_ap(tree, node)}"))
     return shown
-
-
-def _ap(tree: Tree, node: Node) -> str:
-    return f"{node.fit.validation_ap:.1f}" if node.fit and tree.validation_images else "-"
-
-
-def _show_tree(tree: Tree) -> None:
-    selected = tree.selection.node_ids if tree.selection else ()
-    rows = [
-        (
-            "  " * (node.depth - 1) + short_title(node.id),
-            str(len(node.members)),
-            _ap(tree, node),
-            "selected" if node.id in selected else "" if node.trainable else "too few to train",
-        )
-        for node in _depth_first(tree, tree.nodes[ROOT_ID])
-    ]
-    show_table((tree.class_name, "boxes", "validation AP", ""), rows, numbers=(1, 2))
-    if tree.selection and tree.validation_images:
-        aps = tree.selection.validation_aps
-        show(f"Validation AP of {tree.class_name}: {aps[-1]:.1f} (the root alone: {aps[0]:.1f})")
-    show()
-
-
-def _depth_first(tree: Tree, node: Node) -> Iterator[Node]:
-    yield node
-    for child in tree.children(node.id):
-        yield from _depth_first(tree, child)

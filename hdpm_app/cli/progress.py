@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,8 @@ from rich.console import Console
 from rich.table import Column
 
 from hdpm_app.cli.output import note, plain
+from hdpm_app.state.pace import Pace
+from hdpm_app.state.wording import time_left
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.monitor import Monitor
 
@@ -56,7 +59,7 @@ class _Bars:
             bars.TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True)),
             bars.BarColumn(),
             bars.TaskProgressColumn(),
-            bars.TimeElapsedColumn(),
+            bars.TimeRemainingColumn(),
             console=console,
             transient=True,
             redirect_stdout=False,
@@ -82,11 +85,15 @@ class _Lines:
 
     def __init__(self) -> None:
         self._last_line = time.monotonic()
+        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
 
     def advance(self, step: Progress) -> None:
+        share, pace = step.done / max(step.total, 1), self._paces[step.task]
+        pace.advance(share)
         if time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            note(f"{step.task}: {step.done / max(step.total, 1):.0%}")
+            left = pace.seconds_left()
+            note(f"{step.task}: {share:.0%}" + (f", {time_left(left)}" if left else ""))
 
     def close(self) -> None:
         """Nothing is left on the screen to clear."""

@@ -189,5 +189,7 @@ def _ablations(tree: Tree, node: Node) -> Iterable[Ablation]:
         reason = (
             f"“{node_title(node.id)}” left it out of {dropped[index]} of {rounds[index]} rounds. "
             "Training always drops its weakest examples, so the box may well be right."
+            if node.window_fit
+            else "Training left it out, since models that had not seen this box scored it very low."
         )
         yield Ablation(tree.samples[index], tree.class_name, None, reason, node.id, typical)

@@ -38,7 +38,9 @@ class Reviewing(QObject):
 
     @property
     def can_check(self) -> bool:
-        return self._editing.dataset is not None and self._run is not None and self._run.model is not None
+        if self._editing.dataset is None or self._run is None or self._run.model is None:
+            return False
+        return self._run.finished or not self._training.in_stages
 
     def prepare(self) -> None:
         """Get the queue ready unasked, but only once for a run: what the user has stopped stays stopped."""

@@ -1,6 +1,5 @@
 """The run on show: being trained, stopped or finished."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.jobs import CancellableTask, Job, Jobs
 from hdpm_app.state.loading import tasks
+from hdpm_app.state.pace import Pace
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
@@ -18,12 +18,12 @@ from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.events import ClassSkipped, NodeDone, NodeStarted, RoundDone, TreeEvent, TreeStarted
 from hdpm_core.hierarchy.tree import ROOT_ID, Tree
+from hdpm_core.training.progress import ModelSaved, RunProgress
 
 if TYPE_CHECKING:
     from hdpm_core.detector.model import Model
     from hdpm_core.evaluation.scoring import ClassAccuracy
     from hdpm_core.io.run_folder import Run
-_LEAST_SHARE_TO_ESTIMATE = 0.03
 
 
 @dataclass
@@ -33,10 +33,12 @@ class TrainingProgress:
     job: Job
     again: bool  # it started from an earlier run, after corrections
     task: Progress | None = None
-    class_name: str = ""  # in training now. All below is about this class
+    task_pace: Pace = field(default_factory=Pace)
+    run_done: float = 0.0  # of a two-stage run
+    saved_classes: tuple[str, ...] = ()  # of the model in the run's folder
+    class_name: str = ""  # whose sliding-window tree is in training now. All below is about this class
     done: float = 0.0
-    start: tuple[float, float] | None = None  # the time and `done` when the first round was over
-    finish: float | None = None  # the time at which it is expected to end
+    pace: Pace = field(default_factory=Pace)
     node_id: str | None = None  # in training now
     last_node_id: str = ROOT_ID
     last_round: RoundDone | None = None  # of `node_id`
@@ -46,23 +48,23 @@ class TrainingProgress:
     def node_share(self) -> float:
         return self.last_round.round / self.last_round.rounds if self.last_round else 0.0
 
-    def seconds_left(self) -> float | None:
-        return None if self.finish is None else max(0.0, self.finish - time.monotonic())
+    def advance_task(self, step: Progress) -> None:
+        if self.task is None or self.task.task != step.task:
+            self.task_pace = Pace()
+        self.task = step
+        self.task_pace.advance(step.done / max(step.total, 1))
 
     def advance(self, event: TreeEvent) -> None:
-        now, self.task, self.class_name = time.monotonic(), None, event.tree.class_name
+        self.task, self.class_name, self.done = None, event.tree.class_name, event.done
         self.node_id = event.node_id if isinstance(event, NodeStarted | RoundDone) else None
         self.last_node_id = self.node_id or self.last_node_id
         self.last_round = event if isinstance(event, RoundDone) else None
         if isinstance(event, TreeStarted):
-            self.start, self.finish, self.last_node_id = None, None, ROOT_ID
+            self.pace, self.last_node_id = Pace(), ROOT_ID
         elif isinstance(event, NodeDone):
             self.news.clear()
-        elif isinstance(event, RoundDone) and self.start is None:
-            self.start = now, event.done  # leaves compiling and resumed nodes out of the pace
-        if self.start and event.done > max(self.done, self.start[1] + _LEAST_SHARE_TO_ESTIMATE):
-            self.finish = now + (now - self.start[0]) * (1 - event.done) / (event.done - self.start[1])
-        self.done = event.done
+        elif isinstance(event, RoundDone):
+            self.pace.advance(event.done)
 
 
 class Training(QObject):
@@ -101,18 +103,29 @@ class Training(QObject):
         return self._loading is not None
 
     @property
+    def in_stages(self) -> bool:
+        """Whether the run trains all its classes together, and not one after another."""
+        return self.settings.strategy == "two_stage"
+
+    @property
     def classes_done(self) -> int:
         return len(self.class_names) - len(self.skipped) - len(self.classes_left)
 
     @property
     def share_done(self) -> float:
         """Of the run in training, each class counting the same."""
+        if self.in_stages:
+            return self.live.run_done if self.live else 0.0
         wanted = max(1, len(self.class_names) - len(self.skipped))
         current = self.live.done if self.live and self.live.class_name in self.classes_left else 0.0
         return (self.classes_done + current) / wanted
 
     def live_for(self, class_name: str) -> TrainingProgress | None:
-        return self.live if self.live is not None and self.live.class_name == class_name else None
+        if self.live is None or class_name not in (
+            self.classes_left if self.in_stages else [self.live.class_name]
+        ):
+            return None
+        return self.live
 
     def show(self, run: "Run | None") -> None:
         """Put a stored run on show, or none."""
@@ -191,7 +204,11 @@ class Training(QObject):
         if (live := self.live) is None:
             return
         if isinstance(event, Progress):
-            live.task = event
+            live.advance_task(event)
+        elif isinstance(event, RunProgress):
+            live.run_done = event.done
+        elif isinstance(event, ModelSaved):
+            live.saved_classes = event.class_names
         elif isinstance(event, Notice):
             if event.message not in self.notices:  # each class may say the same
                 self.notices.append(event.message)
@@ -200,6 +217,10 @@ class Training(QObject):
                 self.skipped[event.class_name] = event.reason
                 self.trees.pop(event.class_name, None)
                 self.classes_left = tuple(name for name in self.classes_left if name != event.class_name)
+        elif isinstance(event, TreeEvent) and self.in_stages:
+            self.trees[event.tree.class_name] = event.tree
+            if isinstance(event, TreeStarted):
+                self.begun.emit(event.tree.class_name)
         elif isinstance(event, TreeEvent):
             class_name = event.tree.class_name
             self.trees[class_name] = event.tree
@@ -214,12 +235,10 @@ class Training(QObject):
                 self.objectives.setdefault((class_name, event.node_id), []).append(
                     (event.stage, event.objective)
                 )
-            elif isinstance(event, NodeDone) and not self._has_model_of(class_name) and not self.loading:
-                self._load_early_model()
+        if not self.loading and set(live.saved_classes) - set(self.model.class_names if self.model else ()):
+            live.saved_classes = ()
+            self._load_early_model()
         self.changed.emit()
-
-    def _has_model_of(self, class_name: str) -> bool:
-        return self.model is not None and class_name in self.model.class_names
 
     def _load_early_model(self) -> None:
         if (folder := self.folder) is not None:

@@ -143,3 +143,9 @@ class Tree:
 
     def children(self, node_id: str) -> list[Node]:
         return [node for node in self.nodes.values() if node.parent_id == node_id]
+
+    def ablated_in(self, node: Node) -> frozenset[int]:
+        """Each sliding-window node ablates for itself. What a two-stage root ablates stays out of all."""
+        root = self.nodes[ROOT_ID]
+        fit = node.fit if root.window_fit else root.fit
+        return fit.ablated.intersection(node.members) if fit else frozenset()

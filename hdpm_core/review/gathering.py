@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from hdpm_core.io.archive import check_format, explaining, read_archive, write_a
 from hdpm_core.io.run_folder import Run, class_folder, read_header
 from hdpm_core.review.cross_validation import cross_validate
 from hdpm_core.review.out_of_fold import DETECTION, LABEL, OTHER, OutOfFoldPredictions
+from hdpm_core.review.stored_folds import predictions_of, unseen_detections
 
 _FILE, _FORMAT, _VERSION = "review.evidence", "HDPM evidence", 1
 
@@ -25,16 +27,19 @@ def gather_evidence(
 ) -> dict[str, OutOfFoldPredictions]:
     """Out-of-fold predictions for every labelled image, for each class of which the run has a model.
 
-    That takes about as long as training the roots, reports `Progress` and `Notice`, and raises `Stopped`
-    when asked to. Each finished class is kept in the run's folder and is not examined anew, unless `again`,
-    which takes in the images and boxes that have been added since. The test split is judged, but no model
-    learns from it.
+    A two-stage run only has to detect in the images that it did not train on. For any other it takes about as
+    long as training the roots. It reports `Progress` and `Notice`, and raises `Stopped` when asked to.
+    Each finished class is kept in the run's folder and is not examined anew, unless `again`, which takes in
+    the images and boxes that have been added since. The test split is judged, but no model learns from it.
     """
     monitor = monitor or Monitor()
     if not (names := _trained_classes(run)):
-        raise HdpmError(f"The run in {run.folder} has no trained model yet. Resume its training first.")
+        raise HdpmError(
+            f"The run in {run.folder} has no model to review with yet. Resume its training first."
+        )
     records = [image for image in dataset.images if image.labelled or image.labels or image.complete_for]
     gathered, mistakes = {}, []
+    detections = cache(lambda: unseen_detections(run, records, monitor))  # one pass serves all classes
     for name in names:
         if not again and (stored := _read_predictions(run, name)):
             gathered[name] = stored
@@ -44,7 +49,10 @@ def gather_evidence(
         except HdpmError as error:
             mistakes.append(f"The {name!r} boxes cannot be reviewed. {error}")
             continue
-        gathered[name] = cross_validate(run, name, records, monitor)
+        if run.settings.strategy == "two_stage":
+            gathered[name] = predictions_of(run.trees[name], records, detections())
+        else:
+            gathered[name] = cross_validate(run, name, records, monitor)
         try:
             write_predictions(run, name, gathered[name])
         except HdpmError as error:
@@ -57,6 +65,8 @@ def gather_evidence(
 
 
 def _trained_classes(run: Run) -> list[str]:
+    if run.settings.strategy == "two_stage" and not run.finished:  # its folds are stored at the end
+        return []
     return [name for name, tree in run.trees.items() if tree.nodes[ROOT_ID].fit is not None]
 
 

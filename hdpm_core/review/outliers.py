@@ -53,7 +53,10 @@ def rank_outliers(tree: Tree) -> list[Outlier]:
     outliers, node_ids = [], list(fits)
     for index in np.argsort(-suspicion, kind="stable").tolist():
         if ablated[index] or best[index] < _FOUND:
-            kind, reason = _explain(best[index], found[index], ablated[index], rounds[index])
+            kind, reason = _explain(best[index], found[index])
+            if ablated[index]:
+                how_often = f" in {ablated[index]} of {rounds[index]} rounds" * int(rounds[index] > 1)
+                reason += f" Training set it aside{how_often}."
             outliers.append(
                 Outlier(
                     tree.samples[index],
@@ -72,21 +75,20 @@ def _lowness(values: np.ndarray) -> np.ndarray:
     return 1 - np.searchsorted(np.sort(values), values, side="right") / len(values)
 
 
-def _explain(fitted: float, found: float, ablated: int, rounds: int) -> tuple[str, str]:
-    history = f" Training set it aside in {ablated} of {rounds} rounds." if ablated else ""
+def _explain(fitted: float, found: float) -> tuple[str, str]:
     if found == 0:  # no node has a window that overlaps it
-        return "not found", f"It is too small or too thin for the detector, so it may well be right.{history}"
+        return "not found", "It is too small or too thin for the detector, so it may well be right."
     if fitted >= _FOUND:
         return (
             "ablated",
-            f"A sub-category finds it (confidence {fitted:.0%}), but it is a weak example.{history}",
+            f"A sub-category finds it (confidence {fitted:.0%}), but it is a weak example.",
         )
     if found >= max(_FOUND, 2 * fitted):
         return (
             "badly placed",
-            f"An object seems to be here (confidence {found:.0%}), but this box fits it poorly.{history}",
+            f"An object seems to be here (confidence {found:.0%}), but this box fits it poorly.",
         )
     return (
         "not found",
-        f"No sub-category finds it (confidence {max(fitted, 0.01):.0%}).{history}",
+        f"No sub-category finds it (confidence {max(fitted, 0.01):.0%}).",
     )

@@ -15,7 +15,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.hierarchy.events import NodeDone, SelectionMade, SplitMade, TreeStarted
 from hdpm_core.hierarchy.tree import ROOT_ID, NodeFit
 from hdpm_core.io.model_file import RUN_MODEL, load_model, save_model
-from hdpm_core.io.out_of_fold_file import OUT_OF_FOLD_FILE, write_out_of_fold
+from hdpm_core.io.out_of_fold_file import OUT_OF_FOLD_FILE, read_out_of_fold, write_out_of_fold
 from hdpm_core.io.run_folder import (
     BACKBONE_FILE,
     RUN_FILE,
@@ -30,7 +30,7 @@ from hdpm_core.io.run_folder import (
 )
 from hdpm_core.io.tree_files import write_fit, write_tree
 from hdpm_core.training.leases import revoke_leases
-from hdpm_core.training.state import Checkpoint, FitState
+from hdpm_core.training.state import Checkpoint, FitState, TrainingData
 
 _LOCK_FILE = ".lock"
 _BEING_CLEARED = ""  # in place of the data's digest, while an earlier run is removed
@@ -146,14 +146,36 @@ class Recorder:
             write_tree(folder, event.tree, self.header.dataset_path)
 
 
-def parent_state(header: RunHeader, resume: FitState, names: Sequence[str], monitor: Monitor) -> FitState:
-    """The parent's model, and its trees of those of these classes that have no root yet."""
+def parent_state(header: RunHeader, data: TrainingData, resume: FitState, monitor: Monitor) -> FitState:
+    """The warm start that the run's parent gives."""
     if (parent := header.parent) is None:
         return FitState()
     earlier = read_header(parent) if is_run(parent) else None
+    if header.settings.strategy == "sliding_window":
+        names = [name for name in data.class_names if name in header.classes_left]
+        return _parent_trees(parent, earlier, header, resume, names, monitor)
     # An unfinished parent's model may yet change, and this run would then resume to another result.
-    suits = names and earlier and earlier.settings == header.settings and not earlier.classes_left
-    model = load_model(parent) if suits else None
+    if earlier is None or earlier.classes_left:
+        reason = "holds no finished model"
+    elif earlier.settings != header.settings:
+        reason = "has other settings"
+    elif not read_out_of_fold(parent).keys() <= set(data.digests.values()):  # they may be test images now
+        reason = "learnt from images that have since left training"
+    else:
+        return FitState(load_model(parent), origin=str(parent))
+    monitor.report(Notice(f"Training afresh: {parent} {reason}."))
+    return FitState()
+
+
+def _parent_trees(
+    parent: Path,
+    earlier: RunHeader | None,
+    header: RunHeader,
+    resume: FitState,
+    names: Sequence[str],
+    monitor: Monitor,
+) -> FitState:
+    """For those of these classes that have no root yet."""
     names = [name for name in names if not (name in resume.trees and resume.trees[name].nodes[ROOT_ID].fit)]
     stored, trees = read_trees(parent, earlier, names) if earlier else {}, {}
     for name in names:
@@ -163,4 +185,4 @@ def parent_state(header: RunHeader, resume: FitState, names: Sequence[str], moni
             monitor.report(Notice(f"Training {name} afresh: {parent} has other settings."))
         else:
             trees[name] = stored[name]
-    return FitState(model, trees, backbone=read_backbone(parent), origin=str(parent))
+    return FitState(trees=trees, backbone=read_backbone(parent), origin=str(parent))

@@ -12,12 +12,10 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
-from hdpm_core.detector.model import Model
-from hdpm_core.io.model_file import load_model
 from hdpm_core.io.run_folder import RunHeader
-from hdpm_core.training.cluster_worker import Order, model_path, program_digest, train_on_worker
+from hdpm_core.training.cluster_worker import Order, program_digest, read_result, train_on_worker
 from hdpm_core.training.leases import grant_lease, revoke_leases
-from hdpm_core.training.state import ClassGroup, TrainingData, Untrainable
+from hdpm_core.training.state import ClassGroup, FitState, TrainingData, Untrainable
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -25,7 +23,7 @@ if TYPE_CHECKING:
 SECONDS_TO_CONNECT = 10.0
 _SECONDS_BETWEEN_LOOKS = 0.1
 _STEPS = 1000
-_KEPT = "The finished nodes are kept, and training resumes from them."
+_KEPT = "What is done is kept, and training resumes from it."
 
 
 @contextmanager
@@ -51,12 +49,13 @@ def spread(
     header: RunHeader,
     data: TrainingData,
     monitor: Monitor,
+    skip_untrainable: bool,
     groups: Sequence[ClassGroup],
-) -> Iterator[Callable[[ClassGroup], Model]]:
-    """Start a task for each group of classes, and give a function that waits for one's model."""
+) -> Iterator[Callable[[ClassGroup], FitState]]:
+    """Start a task for each group of classes, and give a function that waits for one's result."""
     lease = grant_lease(run)
     try:
-        yield _Tasks(client, Order(lease, header, data), groups, monitor).model_of
+        yield _Tasks(client, Order(lease, header, data, skip_untrainable), groups, monitor).result_of
     finally:
         revoke_leases(run)
 
@@ -81,14 +80,14 @@ class _Tasks:
             for place, group in enumerate(groups)
         }
 
-    def model_of(self, group: ClassGroup) -> Model:
+    def result_of(self, group: ClassGroup) -> FitState:
         while not self._futures[group].done():
             self._monitor.check()
             time.sleep(_SECONDS_BETWEEN_LOOKS)
             self._pass_on_news()
         self._conclude(group)
         del self._futures[group]
-        return load_model(model_path(self._order.lease.parent, self._order.header, group))
+        return read_result(self._order, group)
 
     def _pass_on_news(self) -> None:
         while self._news:
@@ -96,7 +95,7 @@ class _Tasks:
             if "notice" in news:
                 self._monitor.report(Notice(news["notice"]))
             else:
-                self._shares[news["class"]] = news["done"]
+                self._shares |= dict.fromkeys(news["classes"], news["done"])
         for group, future in self._futures.items():
             if future.done():
                 self._shares |= dict.fromkeys(group, 1.0)

@@ -9,8 +9,9 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.features.backbones import prepare_weights, weights_of
 from hdpm_core.features.store import MemoryStore, Store
 from hdpm_core.hierarchy.events import TreeEvent
+from hdpm_core.training.progress import StageTracker
 from hdpm_core.training.sliding_window import fit_sliding_window
-from hdpm_core.training.state import FitJob, FitState, Spread, TrainingData
+from hdpm_core.training.state import Checkpoint, FitJob, FitState, Spread, TrainingData
 
 # By `Settings.strategy`. Each is handed all the classes, and reports `TreeEvent`s and `Checkpoint`s.
 STRATEGIES: dict[str, Callable[[FitJob], FitState]] = {"sliding_window": fit_sliding_window}
@@ -35,12 +36,15 @@ def fit(
     small is left out, unless it is the last. With `spread`, the trees stay on the machines that grow them.
     """
     monitor, resume = monitor or Monitor(), resume or FitState()
-    trees = dict(resume.trees)
+    trees, stages, two_stage = dict(resume.trees), StageTracker(), settings.strategy == "two_stage"
 
     def listen(event: Event) -> None:
         if isinstance(event, TreeEvent):
             trees[event.tree.class_name] = event.tree
         monitor.report(event)
+        if two_stage:
+            for progress in stages.after(event):
+                monitor.report(progress)
 
     prepare_weights(weights_of(settings), monitor, verify=True)
     listening, store, warm_start = (
@@ -49,5 +53,16 @@ def fit(
         warm_start or FitState(),
     )
     job = FitJob(data, settings, listening, store, resume, warm_start, skip_untrainable, spread)
-    state = STRATEGIES[settings.strategy](job)
+    state = _fit_as_one_group(job) if spread and two_stage else STRATEGIES[settings.strategy](job)
     return replace(state, trees={name: trees[name] for name in state.finished if name in trees})
+
+
+def _fit_as_one_group(job: FitJob) -> FitState:
+    """On one other machine, since the classes share their box head and compete for each object."""
+    assert job.spread is not None
+    group = tuple(name for name in job.data.class_names if name not in job.resume.skipped)
+    with job.spread([group]) as wait_for:
+        state = wait_for(group)
+    state = replace(state, skipped={**job.resume.skipped, **state.skipped})
+    job.monitor.report(Checkpoint(state))
+    return state

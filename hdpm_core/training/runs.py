@@ -21,6 +21,7 @@ from hdpm_core.io.run_folder import Run, RunHeader, is_run, load_run, read_heade
 from hdpm_core.training.checkpoints import parent_state, recording
 from hdpm_core.training.cluster import connected, spread
 from hdpm_core.training.fit import fit
+from hdpm_core.training.progress import ModelSaved
 from hdpm_core.training.sliding_window import why_too_few_boxes
 from hdpm_core.training.state import Checkpoint, TrainingData
 
@@ -43,7 +44,7 @@ def train(
     After corrections, `start_from` an earlier run, which stays as it is: that is several times quicker.
     With `skip_untrainable`, a class whose boxes are too few or too small is left out, unless it is the last.
     The address of a Dask `scheduler` spreads the classes over its workers, which must see the same folders.
-    Raises `Stopped` when the monitor's stop flag is set; the finished nodes are then in `out`.
+    Raises `Stopped` when the monitor's stop flag is set; the same call then resumes.
     """
     settings, monitor, out = settings or Settings(), monitor or Monitor(), Path(out)
     names = tuple(dict.fromkeys(dataset.resolve_class(name) for name in class_names))
@@ -87,6 +88,8 @@ def train(
             recorder.record(event)
             if not isinstance(event, Checkpoint):
                 monitor.report(event)
+            elif event.state.model is not None:
+                monitor.report(ModelSaved(event.state.model.class_names))
 
         if left:
             resume = recorder.resume_state(names)
@@ -96,8 +99,10 @@ def train(
                 replace(monitor, listener=record_then_report),
                 store=Store(cache_limit()),
                 resume=resume,
-                warm_start=parent_state(header, resume, () if client else left, monitor),
+                warm_start=None if client else parent_state(header, data, resume, monitor),
                 skip_untrainable=skip_untrainable,
-                spread=partial(spread, client, out, header, data, monitor) if client else None,
+                spread=partial(spread, client, out, header, data, monitor, skip_untrainable)
+                if client
+                else None,
             )
     return load_run(out)

@@ -40,7 +40,7 @@ def fit_sliding_window(job: FitJob) -> FitState:
                         job, name, backbone, lambda root: job.monitor.report(Checkpoint(with_model(root)))
                     )
                 else:
-                    model = wait_for((name,))
+                    model = wait_for((name,)).model
                     assert isinstance(model, SlidingWindowModel)
                     (entry,) = model.classes
             except Untrainable as error:

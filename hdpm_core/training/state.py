@@ -17,8 +17,8 @@ from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.ops.detections import Detections
 
 ClassGroup = tuple[str, ...]
-# Starts fitting each group of classes on other machines, and gives a function that waits for one's model.
-Spread = Callable[[Sequence[ClassGroup]], AbstractContextManager[Callable[[ClassGroup], Model]]]
+# Starts fitting each group of classes on other machines, and gives a function that waits for one's result.
+Spread = Callable[[Sequence[ClassGroup]], AbstractContextManager[Callable[[ClassGroup], "FitState"]]]
 
 
 class Untrainable(HdpmError):

@@ -123,6 +123,27 @@ def test_train_starts_from_an_earlier_run(hdpm, shapes, trained, tmp_path):
     assert load_run(tmp_path / "again").finished
 
 
+def test_tree_lists_every_box_and_no_ablation_keeps_them_all(hdpm, shapes, trained, tmp_path):
+    trees = hdpm("tree", trained, "--json").json
+    (root,) = trees["ring"]
+    assert (list(trees), root["id"], root["parent"], root["selected"]) == (
+        ["ring", "cross"],
+        "root",
+        None,
+        True,
+    )
+    boxes = {(str(number), corners(number)[0]) for number in range(16)} | {("0", STRAY_RING)}
+    assert {(member["image"], tuple(member["box"])) for member in root["members"]} == boxes
+    assert any(member["ablated"] for member in root["members"])
+    assert "Validation AP of cross" in hdpm("tree", trained).out
+    hdpm("tree", shapes).assert_mistake("not a run folder")
+
+    assert hdpm("train", shapes, "--class", "ring", "--out", tmp_path, *SMALL, "--no-ablation").status == 0
+    assert not any(
+        member["ablated"] for member in hdpm("tree", tmp_path, "--json").json["ring"][0]["members"]
+    )
+
+
 def test_evaluate_gives_ap_in_percent(hdpm, shapes, trained):
     figures = hdpm("evaluate", trained, shapes, "--json").json
     ring, cross = figures["classes"]["ring"], figures["classes"]["cross"]

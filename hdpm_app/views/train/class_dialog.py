@@ -8,10 +8,7 @@ from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QListWidgetItem, 
 from hdpm_app.state.wording import count
 from hdpm_app.widgets.controls import STRETCH, button, column, label, row
 
-_PURPOSE = (
-    "The classes train one after another, share their features, and make one model. A class with too few "
-    "boxes is named and left out."
-)
+_PURPOSE = "The classes make one model. A class with too few boxes is named and left out."
 _NAME = Qt.ItemDataRole.UserRole
 
 

@@ -18,7 +18,7 @@ from hdpm_core.hierarchy.tree import Node, Sample, Tree
 
 _MARKS = {  # a badge's colour and meaning, by its text
     "held out": ("muted", "Held out: kept aside to measure and select the nodes."),
-    "ablated": ("bad", "Ablated: it scored so low that most rounds of training left it out."),
+    "ablated": ("bad", "Ablated: it scored so low that training left it out."),
     "borrowed": ("accent", "Borrowed: a component other than its own also learnt from it."),
     "kept": ("good", "You have kept this box as it is."),
     "difficult": ("warning", "Marked difficult since this training."),
@@ -41,6 +41,7 @@ class ExamplesPanel(QWidget):
         self._node: Node | None = None
         self._tree: Tree | None = None
         self._tracer: Tracer | None = None
+        self._ablated: frozenset[int] = frozenset()
         self.heading = ElidedLabel(role="heading")
         self.grid = grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(82, 74))
         grid.setAccessibleName("Examples of the chosen sub-category")
@@ -67,7 +68,7 @@ class ExamplesPanel(QWidget):
     def show_node(self, node: Node | None, tree: Tree | None) -> None:
         before, self._node = self._node, node
         same_samples = tree is not None and self._tree is not None and tree.samples is self._tree.samples
-        self._tree = tree
+        self._tree, self._ablated = tree, tree.ablated_in(node) if tree and node else frozenset()
         if not same_samples:
             self._tracer = Tracer(tree) if tree else None
         if not same_samples or node is None or before is None or node.members != before.members:
@@ -85,7 +86,7 @@ class ExamplesPanel(QWidget):
         marks = [
             *self._changes(sample),
             *["held out"] * sample.held_out,
-            *["ablated"] * (fit is not None and index in fit.ablated),
+            *["ablated"] * (index in self._ablated),
             *["borrowed"] * (fit is not None and index in fit.borrowed),
         ]
         return Thumbnail(

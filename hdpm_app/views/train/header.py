@@ -13,6 +13,7 @@ from hdpm_app.views.train.choices import Choices
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, button, column, menu_text, progress_bar, row, show_progress
 from hdpm_core.hierarchy.tree import node_title
+from hdpm_core.training.progress import kept_on_stopping
 
 _MOST_EARLIER_RUNS = 8
 
@@ -24,9 +25,7 @@ class RunBar(QWidget):
         self.choices = Choices(workspace)
         start = self.choices.start
         self.train = button("Train", "play", "Start a new run. Earlier runs are kept.", start, primary=True)
-        self.stop = button(
-            "Stop", "stop", "Stop, keeping the finished nodes. You can resume later.", training.stop
-        )
+        self.stop = button("Stop", "stop", "Stop, keeping what is done. You can resume later.", training.stop)
         self.resume = button(
             "Resume", "play", "Carry on where this run stopped", workspace.resume, primary=True
         )
@@ -88,7 +87,10 @@ class RunBar(QWidget):
             status, detail = self._describe_stored() if has_run else self.choices.explanation()
             self._clock.stop()
         self.status.setText(status)
-        self.detail.setText(f"{step.task}…" if step else detail)
+        if step is not None:
+            seconds = live.task_pace.seconds_left() if live else None
+            detail = f"{step.task}: {time_left(seconds)}" if seconds else f"{step.task}…"
+        self.detail.setText(detail)
 
     def _describe_stored(self) -> tuple[str, str]:
         training, tree = self._workspace.training, self._workspace.tree
@@ -101,7 +103,8 @@ class RunBar(QWidget):
             status, detail = f"Finished: {trained} trained{selected}", "Next: Review the labels, or Detect."
         else:
             status = f"Stopped: {trained}"
-            detail = "Review and Detect can use it." if training.model else "Resume to get a first model."
+            users = "Detect" if training.in_stages else "Review and Detect"
+            detail = f"{users} can use it." if training.model else "Resume to get a first model."
         if (result := training.test_results.get(self._workspace.class_name)) is not None:
             detail = " ".join(reversed(training.test_remarks)) or status  # a leak first, since it is elided
             return f"Test AP {result.ap:.1f} of 100 (11-point: {result.ap11:.1f})", detail
@@ -131,8 +134,12 @@ class RunBar(QWidget):
 
 def _describe_live(live: TrainingProgress, training: Training) -> tuple[str, str]:
     if live.job.stopping:
-        return "Stopping…", "The finished nodes are kept."
-    seconds = live.seconds_left()
+        return "Stopping…", kept_on_stopping(training.settings)
+    if training.in_stages:
+        names = training.classes_left
+        subject = names[0] if len(names) == 1 else f"{len(names):,} classes"
+        return f"Training {subject}: {training.share_done:.0%}", "Getting ready…"
+    seconds = live.pace.seconds_left()
     left = "estimating the time left" if seconds is None else time_left(seconds)
     status = f"Training {live.class_name}: {left}" if live.class_name else "Getting ready to train"
     if live.class_name and (waiting := len(training.classes_left) - 1) > 0:

@@ -101,6 +101,7 @@ class TrainPage(QWidget):
         view.show_tree(tree, live)
         self.node_panel.show_card(view.cards.get(view.chosen), tree)
         plotted = (live.node_id or live.last_node_id) if live else view.chosen
+        self.curves.loss.setVisible(not training.in_stages)  # whose nodes train in one step
         self.curves.show_run(tree, plotted, training.objectives.get((workspace.class_name, plotted), []))
         hint = _SELECTED_HINT if tree and tree.selection else _HINT
         self.notes.setText(" ".join(live.news) if live and live.news else hint)
@@ -122,7 +123,7 @@ class TrainPage(QWidget):
         first = last is None or last[0] is not workspace.training.live
         watching = last is not None and last[1] == workspace.class_name
         idle = watching and not self.node_panel.examples.grid.selected_rows()
-        if (first or idle) and not workspace.training.live.again:
+        if (first or idle) and not workspace.training.in_stages and not workspace.training.live.again:
             workspace.choose_class(class_name)
         self._refresh()
         if first:  # the button that was pressed is hidden, which would leave the keyboard on the rail
@@ -139,7 +140,7 @@ class TrainPage(QWidget):
             self.stack.advise(f"“{name}” is left out", training.skipped[name], self._draw)
         elif name in training.classes_left and training.live is None:
             self.stack.advise(f"“{name}” has not had its turn", "Resume carries on with the run.")
-        elif name in training.classes_left[1:]:
+        elif name in training.classes_left[1:] and not training.in_stages:
             self.stack.advise(f"“{name}” is waiting its turn", "Choose another class to see its tree.")
         elif training.live is not None:
             self.stack.advise(

@@ -48,6 +48,8 @@ def _state(training: Training, name: str) -> tuple[str, str, str, str]:
     live, tree = training.live, training.trees.get(name)
     if name in training.skipped:
         return "Left out", "alert-outline", "warning", training.skipped[name]
+    if live is not None and training.in_stages:
+        return "Training", "play-circle-outline", "accent", ""
     if live is not None and name == live.class_name:
         return f"Training {live.done:.0%}", "play-circle-outline", "accent", ""
     if name in training.classes_left:

@@ -1,0 +1,19 @@
+from types import SimpleNamespace
+
+import pytest
+
+from hdpm_app.state import pace
+
+
+def test_the_time_left_follows_the_pace_since_the_first_report(monkeypatch):
+    clock, task = SimpleNamespace(monotonic=None), pace.Pace()
+    monkeypatch.setattr(pace, "time", clock)
+
+    def left(now, done):
+        clock.monotonic = lambda: now
+        task.advance(done)
+        return task.seconds_left()
+
+    assert left(100, 0.5) is None and left(101, 0.51) is None
+    assert left(110, 0.6) == pytest.approx(40) and left(115, 0.6) == pytest.approx(35)
+    assert left(200, 0) is None and left(202, 0.5) == pytest.approx(2)
