@@ -1,23 +1,29 @@
-"""What the Evaluate page shows: one class of a model on one split, and a rival to compare it with."""
+"""What the Evaluate page shows: a model on one split, a rival to compare it with, and a learning curve."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
+from hdpm_app.state.detecting import Detecting
 from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
+from hdpm_app.state.tracing import relocated
+from hdpm_app.state.training import Training
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.evaluation.diagnosis import Diagnosis
 from hdpm_core.features.weights import missing
 
 if TYPE_CHECKING:
     from hdpm_core.detector.model import Model
-    from hdpm_core.evaluation.assessment import Assessment, Contender, Scan
+    from hdpm_core.evaluation.assessment import Comparison, Contender, Evaluation
+    from hdpm_core.evaluation.learning_curve import LearningCurve
+    from hdpm_core.evaluation.recall_groups import Leaves
     from hdpm_core.hierarchy.tree import Tree
-    from hdpm_core.metrics.bootstrap import Gain
 
 
 @dataclass(frozen=True)
@@ -25,16 +31,9 @@ class Question:
     """Two are equal if they differ in no more than the labels."""
 
     model: "Model"
-    class_name: str
     split: str
     dataset: Dataset = field(compare=False)
     trees: "dict[str, Tree]" = field(compare=False)
-
-
-@dataclass(frozen=True)
-class Comparison:
-    rival: "Assessment"
-    gain: "Gain"  # over the rival
 
 
 class Evaluating(QObject):
@@ -42,26 +41,53 @@ class Evaluating(QObject):
 
     changed = Signal()
     wrote = Signal(str, object)  # the news, and the path
+    told = Signal(str)
 
-    def __init__(self, parent: QObject, jobs: Jobs) -> None:
+    def __init__(self, parent: QObject, jobs: Jobs, training: Training, detecting: Detecting) -> None:
         super().__init__(parent)
-        self.measuring, self.reporting = CancellableTask(self, jobs), CancellableTask(self, jobs)
+        self._jobs, self._training, self._detecting = jobs, training, detecting
+        self.measuring, self.reporting, self.learning = (CancellableTask(self, jobs) for _ in range(3))
         self.question: Question | None = None
-        self.assessment: Assessment | str | None = None  # or why there is none
+        self.evaluation: Evaluation | str | None = None  # or why there is none
+        self.leaves: Leaves = {}
+        self.curves: Mapping[str | None, LearningCurve] = {}
         self.rival_path: Path | None = None
         self.comparison: Comparison | str | None = None
+        self._own: Contender | None = None
         self._rival: Contender | None = None
-        self._scans: dict[str, Scan] = {}
-        self.measuring.changed.connect(self.changed)
-        self.reporting.changed.connect(self.changed)
+        self._diagnosis: Diagnosis | None = None
+        for task in (self.measuring, self.reporting, self.learning):
+            task.changed.connect(self.changed)
+        training.changed.connect(self._give_way_to_training)
+
+    @property
+    def is_of_run(self) -> bool:
+        return self._detecting.model is not None and self._detecting.model is self._training.model
+
+    @property
+    def thresholds_unsaved(self) -> bool:
+        model = self._detecting.model
+        return model is not None and self._detecting.thresholds != model.thresholds
+
+    def diagnosis(self, evaluation: "Evaluation") -> Diagnosis:
+        """At the thresholds that Detect uses too. It is the same object until they or the labels change."""
+        known, thresholds = self._diagnosis, self._detecting.thresholds
+        if (
+            known is None
+            or known.outcomes is not evaluation.outcomes
+            or not known.thresholds.items() <= thresholds.items()
+        ):
+            self._diagnosis = known = Diagnosis(evaluation.outcomes, thresholds)
+        return known
 
     def ask(self, question: Question | None) -> None:
         """Unless it was the last to be asked. While only the labels differ, the old answer stays on show."""
         last = self.question
         if question != last:
-            self.assessment = self.comparison = None
+            self.evaluation = self.comparison = None
             if question is None or last is None or question.model is not last.model:
-                self._scans = {}
+                self._own, self.leaves, self.curves = None, {}, {}
+                self.learning.cancel()
         elif question is None or last is None or question.dataset is last.dataset:
             return
         self.question = question
@@ -78,37 +104,100 @@ class Evaluating(QObject):
         self.ask(None)
 
     def measure(self) -> None:
-        """After `measuring.cancel`, it goes on from where it was."""
+        """The figures, then the comparison, then sub-categories. It goes on from where it stopped."""
         if (question := self.question) is None:
             self.measuring.cancel()
             self.changed.emit()
             return
-        scans = self._scans
 
-        def work(monitor: Monitor) -> "Assessment | str":
+        def begin(contender: "Contender") -> None:
+            self._own = contender
+            self.measure()
+
+        if (own := self._own) is None:  # even making one has to wait for the slow imports
+            self.measuring.start(
+                "Evaluating", lambda _: tasks.Contender(question.model, question.trees), begin
+            )
+            return
+
+        def work(monitor: Monitor) -> "Evaluation | str":
             try:
-                contender = tasks.Contender(question.model, question.trees, scans)
-                return contender.assess(question.class_name, question.dataset, question.split, monitor)
+                return own.assess(question.dataset, question.split, monitor)
             except HdpmError as error:
                 return str(error)
 
-        def take(assessment: "Assessment | str") -> None:
-            self.assessment = assessment
-            if self.rival_path is not None and not isinstance(assessment, str):
-                self._compare(question, assessment, self.rival_path)
+        def take(evaluation: "Evaluation | str") -> None:
+            self.evaluation = evaluation
+            if isinstance(evaluation, str):
+                return
+            if self.rival_path is None:
+                self._find_leaves(own, evaluation)
+            else:
+                self._compare(question, own, evaluation, self.rival_path)
 
         self.measuring.start("Evaluating", work, take)
 
+    def measure_learning_curves(self) -> None:
+        """Only a run says how its model was trained."""
+        if (question := self.question) is None or not self.is_of_run:
+            return
+        names, settings = question.model.class_names, self._training.settings
+        self.learning.start(
+            "Measuring the learning curve",
+            lambda monitor: tasks.learning_curves(question.dataset, names, settings, monitor),
+            lambda curves: setattr(self, "curves", curves),
+        )
+
+    def save_thresholds(self) -> None:
+        """In the run or the file that the model came from. Whatever uses the model then has them too."""
+        training, detecting = self._training, self._detecting
+        path = training.folder if self.is_of_run else detecting.opened and detecting.opened[0]
+        if (old := detecting.model) is None or not path:
+            return
+        new = old.with_thresholds(detecting.thresholds)
+
+        def take(_: None) -> None:
+            if self.question is not None and self.question.model is old:
+                self.question = replace(self.question, model=new)  # it finds the same, so the answer holds
+            if training.model is old:
+                training.use_model(new)
+            elif detecting.model is old:
+                detecting.offer_opened(path, new)
+            self.told.emit(f"Saved the thresholds with {path.name}.")
+
+        self._jobs.start(lambda _: tasks.keep_thresholds(path, new.chosen_thresholds), take)
+
     def write_report(self, folder: Path, dataset: Dataset | None, out: Path) -> None:
         """Of the run in `folder`, whose model is the one that was asked about, if any was."""
-        split, scans = self.question.split if self.question else None, self._scans
+        split = self.question.split if self.question else None
+        own, thresholds, curves = self._own, self._detecting.thresholds, self.curves
         self.reporting.start(
             "Writing the report",
-            lambda monitor: tasks.report(folder, dataset, out, split, scans, monitor),
+            lambda monitor: tasks.write_report(
+                relocated(tasks.load_run(folder), dataset),
+                dataset,
+                out,
+                split,
+                monitor,
+                contender=own,
+                thresholds=thresholds,
+                curves=curves,
+            ),
             lambda _: self.wrote.emit(f"Wrote the report to {out}.", out),
         )
 
-    def _compare(self, question: Question, own: "Assessment", path: Path) -> None:
+    def _give_way_to_training(self) -> None:
+        if self._training.live is not None:
+            self.learning.cancel()
+
+    def _find_leaves(self, own: "Contender", evaluation: "Evaluation") -> None:
+        self.measuring.start(
+            "Finding each box's sub-category",
+            lambda monitor: own.leaves.place(evaluation.outcomes, monitor),
+            lambda leaves: setattr(self, "leaves", leaves),
+        )
+
+    def _compare(self, question: Question, own: "Contender", evaluation: "Evaluation", path: Path) -> None:
         task, known = "Evaluating the other model", self._rival
 
         def work(monitor: Monitor) -> "tuple[Contender | None, Comparison | str]":
@@ -117,13 +206,14 @@ class Evaluating(QObject):
                 rival = rival or tasks.Contender.load(path)
                 if missing(rival.model.weights):  # never downloaded unasked
                     raise HdpmError("It needs the pretrained network. Open that model once to get it.")
-                other = rival.assess(question.class_name, question.dataset, question.split, monitor, task)
-                return rival, Comparison(other, own.gain_over(other))
+                other = rival.assess(question.dataset, question.split, monitor, task)
+                return rival, tasks.Comparison.of(evaluation, other)
             except HdpmError as error:
                 return rival, f"Cannot compare with {path.name}. {error}"
 
         def take(result: "tuple[Contender | None, Comparison | str]") -> None:
             self._rival, self.comparison = result
+            self._find_leaves(own, evaluation)
 
         self.comparison = None  # an old one would not fit the new labels
         self.measuring.start(task, work, take)

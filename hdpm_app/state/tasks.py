@@ -13,8 +13,10 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.demo.dataset import draw_demo
-from hdpm_core.evaluation.assessment import Contender, Scan
+from hdpm_core.evaluation.assessment import Comparison, Contender
+from hdpm_core.evaluation.learning_curve import learning_curves
 from hdpm_core.evaluation.scoring import evaluate
+from hdpm_core.evaluation.thresholds import keep_thresholds
 from hdpm_core.export.exporting import export_detections
 from hdpm_core.hierarchy.similar_examples import SimilarExamples
 from hdpm_core.io.model_file import load_model, save_model
@@ -27,6 +29,7 @@ from hdpm_core.review.queue import Queue
 from hdpm_core.training.runs import train
 
 __all__ = [
+    "Comparison",
     "Contender",
     "Queue",
     "SimilarExamples",
@@ -38,11 +41,14 @@ __all__ = [
     "gather_evidence",
     "is_older_than_edits",
     "is_run",
+    "keep_thresholds",
+    "learning_curves",
     "load_evidence",
     "load_model",
     "load_run",
     "parent_run",
     "save_model",
+    "write_report",
 ]
 
 # The libraries' objects live for good. Every full collection would go through them, and halt the window.
@@ -72,14 +78,3 @@ def resume(dataset: Dataset, folder: Path, monitor: Monitor) -> Run:
 def latest_run(folders: list[Path], dataset: Dataset | None) -> Run | None:
     """The first of `folders` that the user has not deleted."""
     return next((relocated(load_run(folder), dataset) for folder in folders if is_run(folder)), None)
-
-
-def report(
-    folder: Path,
-    dataset: Dataset | None,
-    out: Path,
-    split: str | None,
-    scans: dict[str, Scan],
-    monitor: Monitor,
-) -> None:
-    write_report(relocated(load_run(folder), dataset), dataset, out, split, monitor, scans)

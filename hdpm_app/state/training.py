@@ -193,6 +193,10 @@ class Training(QObject):
         task = "Detecting in the test images"
         self.testing.start(task, lambda monitor: tasks.evaluate(model, dataset, "test", monitor), take)
 
+    def use_model(self, model: "Model") -> None:
+        """The run's model with other thresholds."""
+        self._set_model(model)
+
     def save_model(self, path: Path) -> None:
         if (model := self.model) is not None:
             self._jobs.start(

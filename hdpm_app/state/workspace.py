@@ -64,7 +64,7 @@ class Workspace(QObject):
         self.reviewing = Reviewing(self, self.jobs, self.editing, self.training)
         self.detecting = Detecting(self, self.jobs, self.pictures)
         self.corrections = Corrections(self, self.jobs, self.editing, self.training)
-        self.evaluating = Evaluating(self, self.jobs)
+        self.evaluating = Evaluating(self, self.jobs, self.training, self.detecting)
         self.class_name = ""
         self.classes = ClassList()
         self.opening: Progress | None = None
@@ -72,7 +72,7 @@ class Workspace(QObject):
 
         for failed in (self.preferences.failed, self.jobs.failed, self.editing.failed, self.detecting.failed):
             failed.connect(self.failed)
-        for told in (self.editing.told, self.training.told, self.reviewing.told):
+        for told in (self.editing.told, self.training.told, self.reviewing.told, self.evaluating.told):
             told.connect(self.told)
         self.editing.opened.connect(self.evaluating.forget)
         self.editing.changed.connect(self._follow_classes)

@@ -93,7 +93,8 @@ class Model(ABC):
     @property
     def lowest_score(self) -> float:
         """The lowest score that is worth showing."""
-        return min(0.02 if self.calibrated else LOWEST_MARGIN, *self.thresholds.values())
+        thresholds = (*self.trained_thresholds.values(), *self.chosen_thresholds.values())
+        return min(0.02 if self.calibrated else LOWEST_MARGIN, *thresholds)
 
     def threshold(self, class_name: str) -> float:
         if class_name not in self.thresholds:

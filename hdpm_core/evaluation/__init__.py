@@ -1,1 +1,4 @@
-"""A model's accuracy on a dataset: mAP, what each node adds, and its false positives and negatives."""
+"""A model's accuracy on a dataset, why it is no higher, and what to do about that.
+
+`scoring` gives the figures alone. For the rest, start at `assessment`, then `diagnosis` and `advice`.
+"""

@@ -1,30 +1,28 @@
-"""A close look at one class on one split: what each node adds, and what goes wrong.
+"""A close look at a model on one split: each class's accuracy, what each node adds, and what goes wrong.
 
-`scan` is the slow step. `assess` is quick, so it can follow the labels as they are corrected.
+Only the search is slow, and it is done once, so the figures can follow the labels as they are corrected.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.data.digests import file_digest
 from hdpm_core.detector.inference import run_on_images
 from hdpm_core.detector.model import DetectOptions, Model
-from hdpm_core.evaluation.mistakes import Mistake, false_negatives, false_positives
-from hdpm_core.evaluation.scoring import predictions, scored_images, truths_in
+from hdpm_core.evaluation.outcomes import Outcomes
+from hdpm_core.evaluation.scoring import ClassAccuracy, SplitTruth, mean_aps, predictions
+from hdpm_core.evaluation.sub_categories import LeafFinder
 from hdpm_core.hierarchy.tree import Sample, Tree
 from hdpm_core.io.model_file import load_model
 from hdpm_core.io.run_folder import is_run, load_run
-from hdpm_core.metrics.average_precision import Matches, PrecisionRecall
-from hdpm_core.metrics.bootstrap import Gain, paired_gain
+from hdpm_core.metrics.average_precision import Matches, PrecisionRecall, coco_matches
+from hdpm_core.metrics.bootstrap import Gain, ap_margin, paired_gain
 from hdpm_core.ops.detections import Detections
-
-Scan = dict[Path, list[Detections]]  # by image: of the first node, then of the first two, and so on
 
 
 @dataclass(frozen=True)
@@ -36,36 +34,33 @@ class NodeGain:
     gain: Gain | None  # over the step before
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Assessment:
-    class_name: str
-    split: str
-    images: int
-    threshold: float
-    calibrated: bool
+    """Of one class."""
+
+    accuracy: ClassAccuracy
+    margin: float  # of its AP, either way, for the choice of images
+    coco_matches: Matches  # at IoU 0.5
     steps: tuple[NodeGain, ...]  # from the root alone to the whole detector
     gain: Gain | None  # of the whole over the root, if it has more nodes than that
-    matches: Matches
-    false_positives: Sequence[Mistake]  # at the threshold
-    false_negatives: Sequence[Mistake]
-    trained_on: int | None  # how many of the images training saw the class in; None if that is not known
-    split_remarks: Sequence[
-        str
-    ]  # to show beside the AP, such as how many images have a near-copy in training
+    training_boxes: int | None  # a model file does not say
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """All that does not depend on thresholds. `Diagnosis` gives the rest."""
+
+    split: str
+    calibrated: bool
+    truth: SplitTruth
+    classes: dict[str, Assessment]
+    outcomes: Outcomes
+    trained_on: int | None  # how many of the images training saw; None if that is not known
+    split_remarks: Sequence[str]  # such as how many images have a near-copy in training
 
     @property
-    def curve(self) -> PrecisionRecall:
-        return self.steps[-1].curve
-
-    @property
-    def at_threshold(self) -> tuple[float, float]:
-        """Recall and precision."""
-        found = self.curve.positives - len(self.false_negatives)
-        return found / self.curve.positives, found / max(found + len(self.false_positives), 1)
-
-    def gain_over(self, other: "Assessment") -> Gain:
-        """`other` is of the same images and labels."""
-        return paired_gain([(other.matches, self.matches)])
+    def mean_aps(self) -> tuple[float, float]:
+        return mean_aps({name: each.accuracy for name, each in self.classes.items()})
 
     @property
     def flattering(self) -> bool:
@@ -77,83 +72,100 @@ class Assessment:
 
 
 @dataclass(frozen=True, eq=False)
+class Comparison:
+    """With a rival, on the classes that both models have, as the first spells them."""
+
+    rival: Evaluation
+    baselines: dict[str, ClassAccuracy]  # the rival's
+    gains: dict[str, Gain]
+    mean_gain: Gain
+
+    @staticmethod
+    def of(own: Evaluation, rival: Evaluation) -> "Comparison":
+        """Both are of the same split and labels."""
+        theirs = {rival.truth.labelled_as[name]: each.accuracy for name, each in rival.classes.items()}
+        baselines = {name: theirs[as_] for name, as_ in own.truth.labelled_as.items() if as_ in theirs}
+        if not baselines:
+            raise HdpmError("The two models have no class in common that can be measured.")
+        pairs = {name: (each.matches, own.classes[name].accuracy.matches) for name, each in baselines.items()}
+        gains = {name: paired_gain([pair]) for name, pair in pairs.items()}
+        return Comparison(rival, baselines, gains, paired_gain(list(pairs.values())))
+
+
+@dataclass(eq=False)
 class Contender:
-    """A model to be assessed, with its run's trees if they are at hand. It searches no image twice."""
+    """A model to be assessed, with its run's trees if they are at hand. It does no work twice."""
 
     model: Model
     trees: Mapping[str, Tree]
-    scans: dict[str, Scan] = field(default_factory=dict)
+    # By image and class: the detections of the first node, then of the first two, and so on.
+    _found: dict[Path, dict[str, list[Detections]]] = field(default_factory=dict)
+    _assessed: dict[str, tuple[Hashable, Assessment]] = field(default_factory=dict)  # with its labels
+
+    def __post_init__(self) -> None:
+        self.leaves = LeafFinder(self.trees)
 
     @staticmethod
     def load(path: Path) -> "Contender":
         """From a run folder or a model file."""
         return Contender(load_model(path), load_run(path).trees if is_run(path) else {})
 
-    def assess(
-        self, class_name: str, dataset: Dataset, split: str, monitor: Monitor, task: str = "Evaluating"
-    ) -> Assessment:
-        """`class_name` may be spelt as the dataset has it."""
-        spellings = (name for name in self.model.class_names if class_key(name) == class_key(class_name))
-        name = class_name if class_name in self.model.class_names else next(spellings, class_name)
-        scan(self.model, {name: scored_images(dataset, split, name)}, self.scans, monitor, task)
-        return assess(self.model, name, self.scans[name], dataset, split, self.trees.get(name))
+    def assess(self, dataset: Dataset, split: str, monitor: Monitor, task: str = "Evaluating") -> Evaluation:
+        truth = SplitTruth.of(dataset, split, self.model.class_names, monitor)
+        self._search(truth, monitor, task)
+        classes = {name: monitor.call(lambda name: self._assess(name, truth), name) for name in truth.boxes}
+        samples = [sample for tree in self.trees.values() for sample in tree.samples]
+        return Evaluation(
+            split,
+            self.model.calibrated,
+            truth,
+            classes,
+            Outcomes.of(truth, {name: each.coco_matches for name, each in classes.items()}),
+            count_trained_on(samples, truth.images) if self.trees else None,
+            dataset.split_remarks(truth.images),
+        )
+
+    def _search(self, truth: SplitTruth, monitor: Monitor, task: str) -> None:
+        model, options = self.model, DetectOptions(self.model.score_floor)
+        images = [image for image in truth.images if image.path not in self._found]
+        searched = predictions(run_on_images(model, model.predict_by_node, images, options, monitor, task))
+        for image, steps in zip(images, searched, strict=True):
+            self._found[image.path] = {
+                name: [_without_parts(step.of_class(name)) for step in steps[: len(model.node_ids(name))]]
+                for name in model.class_names
+            }
+
+    def _assess(self, name: str, truth: SplitTruth) -> Assessment:
+        truths, spelling = truth.boxes[name], truth.labelled_as[name]
+        labels = tuple(
+            (image.path, image.is_complete_for(spelling), own.boxes.tobytes(), own.ignored.tobytes())
+            for image, own in zip(truth.images, truths, strict=True)
+        )
+        if (known := self._assessed.get(name)) and known[0] == labels:
+            return known[1]
+        node_ids = self.model.node_ids(name)
+        by_step = [
+            truth.scored(name, [self._found[image.path][name][step] for image in truth.images])
+            for step in range(len(node_ids))
+        ]
+        accuracy = ClassAccuracy.measure(by_step[-1], truths)
+        matches = [*(Matches.of(step, truths) for step in by_step[:-1]), accuracy.matches]
+        gains = [None, *(paired_gain([pair]) for pair in pairwise(matches))]
+        assessment = Assessment(
+            accuracy,
+            ap_margin(accuracy.matches),
+            coco_matches(by_step[-1], truths),
+            tuple(map(NodeGain, node_ids, (each.curve for each in matches), gains)),
+            paired_gain([(matches[0], matches[-1])]) if len(matches) > 1 else None,
+            len(self.trees[name].samples) if name in self.trees else None,
+        )
+        self._assessed[name] = labels, assessment
+        return assessment
 
 
-def scan(
-    model: Model,
-    wanted: Mapping[str, Sequence[ImageRecord]],
-    scans: dict[str, Scan],
-    monitor: Monitor,
-    task: str = "Evaluating",
-) -> None:
-    """Search the images `wanted` for each class, and add to `scans` what it lacks, image by image."""
-    for name in wanted:
-        model.threshold(name)  # which explains a class that the model lacks
-    missing: dict[Path, tuple[ImageRecord, list[str]]] = {}
-    for name, records in wanted.items():
-        known = scans.setdefault(name, {})
-        for record in records:
-            if record.path not in known:
-                missing.setdefault(record.path, (record, []))[1].append(name)
-    records, options = [record for record, _ in missing.values()], DetectOptions(model.score_floor)
-    searched = predictions(run_on_images(model, model.predict_by_node, records, options, monitor, task))
-    for (record, names), steps in zip(missing.values(), searched, strict=True):
-        for name in names:
-            own = (step.of_class(name) for step in steps[: len(model.node_ids(name))])
-            scans[name][record.path] = [
-                Detections.of(step.xyxy, step.confidence) for step in own
-            ]  # no parts: they are bulky
-
-
-def assess(
-    model: Model, class_name: str, found: Scan, dataset: Dataset, split: str, tree: Tree | None
-) -> Assessment:
-    """`found` covers the `scored_images`. `tree` is the model's own, if its run is at hand."""
-    threshold, node_ids = model.threshold(class_name), model.node_ids(class_name)
-    images = scored_images(dataset, split, class_name)
-    truths = truths_in(images, dataset, class_name)
-    matches = [
-        Matches.of([found[image.path][step] for image in images], truths) for step in range(len(node_ids))
-    ]
-    gains = [None, *(paired_gain([pair]) for pair in pairwise(matches))]
-    whole = matches[-1]
-    return Assessment(
-        class_name,
-        split,
-        len(images),
-        threshold,
-        model.calibrated,
-        tuple(
-            NodeGain(node_id, own.curve, gain)
-            for node_id, own, gain in zip(node_ids, matches, gains, strict=True)
-        ),
-        paired_gain([(matches[0], whole)]) if len(matches) > 1 else None,
-        whole,
-        false_positives(whole, images, dataset.resolve_class(class_name), threshold),
-        false_negatives(whole, images, truths, threshold),
-        count_trained_on(tree.samples, images) if tree else None,
-        dataset.split_remarks(images),
-    )
+def _without_parts(found: Detections) -> Detections:
+    """They are bulky."""
+    return Detections.of(found.xyxy, found.confidence)
 
 
 def count_trained_on(samples: Sequence[Sample], images: Sequence[ImageRecord]) -> int:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+import numpy as np
+
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
@@ -13,6 +15,63 @@ from hdpm_core.detector.model import DetectOptions, Model
 from hdpm_core.metrics.average_precision import Matches, PrecisionRecall, coco_aps
 from hdpm_core.metrics.matching import GroundTruth
 from hdpm_core.ops.detections import Detections
+
+_NOTHING = GroundTruth(np.empty((0, 4)), np.empty(0, bool))
+
+
+class NothingToFind(HdpmError):
+    """The split shows none of a model's classes."""
+
+
+@dataclass(frozen=True, eq=False)
+class SplitTruth:
+    """What there is to find in a split. Classes are spelt as the model has them.
+
+    For a class, an image counts only if all its objects there have their boxes. Otherwise it is given
+    neither boxes nor detections, so that all classes and models share one list of images.
+    """
+
+    images: tuple[ImageRecord, ...]
+    boxes: dict[str, list[GroundTruth]]  # for each class that has a box to find, by image
+    labelled_as: dict[str, str]  # the dataset's spellings
+    left_out: dict[str, str]  # why each other class cannot be measured
+
+    @staticmethod
+    def of(dataset: Dataset, split: str, class_names: Sequence[str], monitor: Monitor) -> "SplitTruth":
+        images, spellings, left_out = dataset.split(split), {}, {}
+        for name in class_names:
+            try:
+                spellings[name] = _measurable(dataset, split, name)
+            except HdpmError as error:
+                left_out[name] = str(error)
+        if not spellings:
+            raise NothingToFind(next(iter(left_out.values())))
+        for reason in left_out.values():
+            monitor.report(Notice(reason))
+        boxes = {
+            name: [GroundTruth.of(each, own) if each.is_complete_for(own) else _NOTHING for each in images]
+            for name, own in spellings.items()
+        }
+        return SplitTruth(images, boxes, spellings, left_out)
+
+    def scored(self, class_name: str, detections: Sequence[Detections]) -> list[Detections]:
+        """Those of the class's detections, by image, that count."""
+        pairs = zip(self.images, detections, strict=True)
+        return [
+            found if image.is_complete_for(self.labelled_as[class_name]) else found[:0]
+            for image, found in pairs
+        ]
+
+
+def _measurable(dataset: Dataset, split: str, class_name: str) -> str:
+    """The dataset's spelling of a class that has a box to find in the split."""
+    name = dataset.resolve_class(class_name)
+    complete = (image for image in dataset.split(split) if image.is_complete_for(name))
+    if not any(GroundTruth.of(image, name).positives for image in complete):
+        raise HdpmError(
+            f"The {split} split of {dataset.root} has no fully labelled image with {name!r} to find."
+        )
+    return name
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,43 +104,14 @@ def evaluate(
     exact: bool = False,
 ) -> dict[str, ClassAccuracy]:
     """The accuracy on each of the model's classes that the split shows."""
-    monitor, wanted, mistakes = monitor or Monitor(), {}, []
-    for name in model.class_names:
-        try:
-            wanted[name] = scored_images(dataset, split, name)
-        except HdpmError as error:
-            mistakes.append(error)
-    if not wanted:
-        raise mistakes[0]
-    for mistake in mistakes:
-        monitor.report(Notice(str(mistake)))
-    images = {image.path: image for own in wanted.values() for image in own}
+    monitor = monitor or Monitor()
+    truth = SplitTruth.of(dataset, split, model.class_names, monitor)
     options = DetectOptions(model.score_floor, exact=exact)
-    searched = predictions(detect_images(model, list(images.values()), options, monitor, "Evaluating"))
-    found = dict(zip(images, searched, strict=True))
+    found = list(predictions(detect_images(model, truth.images, options, monitor, "Evaluating")))
     return {
-        name: ClassAccuracy.measure(
-            [found[image.path].of_class(name) for image in own], truths_in(own, dataset, name)
-        )
-        for name, own in wanted.items()
+        name: ClassAccuracy.measure(truth.scored(name, [each.of_class(name) for each in found]), boxes)
+        for name, boxes in truth.boxes.items()
     }
-
-
-def scored_images(dataset: Dataset, split: str, class_name: str) -> list[ImageRecord]:
-    """Those of the split in which every object of the class has its box. Some box must be there to find."""
-    images, name = dataset.split(split), dataset.resolve_class(class_name)
-    complete = [image for image in images if image.is_complete_for(name)]
-    if not any(GroundTruth.of(image, name).positives for image in complete):
-        raise HdpmError(
-            f"The {split} split of {dataset.root} has no fully labelled image with {name!r} to find."
-        )
-    return complete
-
-
-def truths_in(images: Sequence[ImageRecord], dataset: Dataset, class_name: str) -> list[GroundTruth]:
-    """`class_name` may be spelt as the model has it."""
-    name = dataset.resolve_class(class_name)
-    return [GroundTruth.of(image, name) for image in images]
 
 
 def predictions(outcomes: Iterable[Prediction[Output] | Exception]) -> Iterator[Output]:

@@ -9,6 +9,7 @@ from hdpm_core.metrics.matching import IGNORED, MIN_IOU, GroundTruth, Rule, matc
 from hdpm_core.ops.detections import Detections
 
 COCO_IOUS = np.linspace(0.5, 0.95, 10)
+COCO_RECALLS = np.linspace(0, 1, 101)
 _COCO_MOST_DETECTIONS = 100  # of a class in an image
 
 
@@ -73,7 +74,7 @@ class Matches:
     images: np.ndarray  # the index of each one's image
     boxes: np.ndarray
     scores: np.ndarray
-    targets: np.ndarray  # the index of the true box hit in that image, or FALSE_ALARM
+    targets: np.ndarray  # the index of the true box hit in that image, or FALSE_POSITIVE
     positives: np.ndarray  # (images,) boxes to find in each
 
     @staticmethod
@@ -104,13 +105,18 @@ class Matches:
         return PrecisionRecall.of(self.scores, self.hits, int(self.positives.sum()))
 
 
-def coco_aps(detections: Sequence[Detections], truths: Sequence[GroundTruth]) -> np.ndarray:
-    """One class's 101-point AP at each of COCO_IOUS, in percent. Their mean is its AP50:95.
-
-    As in pycocotools, only an image's 100 best detections count. That limit is lifted where an image has
-    more objects than that, since no detector could then find them all.
+def coco_matches(
+    detections: Sequence[Detections], truths: Sequence[GroundTruth], min_iou: float = MIN_IOU
+) -> Matches:
+    """As in pycocotools, only an image's 100 best detections of the class count. That limit is lifted where
+    an image has more objects than that, since no detector could then find them all.
     """
     if max(truth.positives for truth in truths) <= _COCO_MOST_DETECTIONS:
         detections = [found.best_first()[:_COCO_MOST_DETECTIONS] for found in detections]
-    curves = (Matches.of(detections, truths, iou, "coco").curve for iou in COCO_IOUS)
-    return np.array([curve.interpolated_ap(np.linspace(0, 1, 101)) for curve in curves])
+    return Matches.of(detections, truths, min_iou, "coco")
+
+
+def coco_aps(detections: Sequence[Detections], truths: Sequence[GroundTruth]) -> np.ndarray:
+    """One class's 101-point AP at each of COCO_IOUS, in percent. Their mean is its AP50:95."""
+    curves = (coco_matches(detections, truths, iou).curve for iou in COCO_IOUS)
+    return np.array([curve.interpolated_ap(COCO_RECALLS) for curve in curves])

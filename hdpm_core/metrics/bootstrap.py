@@ -55,11 +55,7 @@ def paired_gain(
         raise ValueError("paired detectors must be measured on the same images and boxes")
     if not positives.any(axis=1).all():
         raise ValueError("every class needs a box to find")
-    images = positives.shape[1]
-    random = np.random.default_rng(seed)
-    draws = np.array(
-        [np.bincount(random.integers(images, size=images), minlength=images) for _ in range(resamples)]
-    )
+    draws = _draws(positives.shape[1], resamples, seed)
     aps = np.array([[resampled_aps(o.images, o.hits, o.positives, draws) for o in pair] for pair in pairs])
     gains = aps[:, 1] - aps[:, 0]
     # A draw without a class's objects says nothing about that class.
@@ -68,6 +64,22 @@ def paired_gain(
     low, high = np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2])
     points = np.mean([new.curve.ap - old.curve.ap for old, new in pairs])
     return Gain(float(points), float(low), float(high))
+
+
+def ap_margin(matches: Matches) -> float:
+    """Half the width of the 95% interval of one detector's AP, in points."""
+    draws = _draws(len(matches.positives), RESAMPLES, 0)
+    aps = resampled_aps(matches.images, matches.hits, matches.positives, draws[draws @ matches.positives > 0])
+    low, high = np.quantile(aps, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return float(high - low) / 2
+
+
+def _draws(images: int, resamples: int, seed: int) -> np.ndarray:
+    """How many times (resamples, images) each image is drawn."""
+    random = np.random.default_rng(seed)
+    return np.array(
+        [np.bincount(random.integers(images, size=images), minlength=images) for _ in range(resamples)]
+    )
 
 
 def resampled_aps(

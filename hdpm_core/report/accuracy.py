@@ -1,72 +1,75 @@
-"""The report's part on accuracy: curves, the gain of each node, and the worst mistakes."""
+"""The report's part on one class's accuracy: its curves, the gain of each node, recall and mistakes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.evaluation.assessment import Assessment
-from hdpm_core.evaluation.mistakes import Mistake
+from hdpm_core.evaluation.assessment import Assessment, Evaluation
+from hdpm_core.evaluation.diagnosis import Diagnosis
+from hdpm_core.evaluation.recall_groups import Leaves, by_size, by_sub_category
 from hdpm_core.hierarchy.tree import node_title
 from hdpm_core.metrics.average_precision import PrecisionRecall
 from hdpm_core.metrics.calibration import score_text
 from hdpm_core.report.gallery import Crop, captioned
 from hdpm_core.report.markup import remark, table, tag
 
-_MISTAKES_SHOWN = 12
 _LEFT, _TOP, _WIDTH, _HEIGHT = 52, 12, 400, 260  # of the plot within its picture
 
 
-def accuracy(assessment: Assessment, monitor: Monitor) -> Iterator[Element]:
-    recall, precision = assessment.at_threshold
-    yield tag("h3", f"Accuracy on the {assessment.split} split")
-    yield tag(
-        "p",
-        f"Images: {assessment.images:,}. Boxes to find: {assessment.curve.positives:,}. ",
-        tag("b" if assessment.flattering else "span", assessment.provenance),
-        *(f" {text}" for text in assessment.split_remarks),
+def accuracy(name: str, evaluation: Evaluation, diagnosis: Diagnosis, leaves: Leaves) -> Iterator[Element]:
+    own = evaluation.classes[name]
+    yield tag("h3", f"Accuracy on the {evaluation.split} split")
+    yield remark(
+        "AP here is PASCAL VOC's all-point AP, the area under the curve. The dot marks the threshold."
     )
-    rows: list[list[Element | str]] = [
+    steps: list[list[Element | str]] = [
         [
             f"+ {node_title(step.node_id)}" if step.gain else "Root DPM",
             f"{step.curve.ap:.1f}",
             str(step.gain or ""),
             step.gain.interval if step.gain else "",
         ]
-        for step in assessment.steps
+        for step in own.steps
     ]
-    verdict = f"Hierarchy over root: {assessment.gain.verdict}." if assessment.gain else ""
+    groups: list[list[Element | str]] = [
+        [each.title, f"{each.boxes:,}", f"{each.recall:.0%}", "{:.0%} to {:.0%}".format(*each.interval)]
+        for each in (*by_size(diagnosis, name), *by_sub_category(diagnosis, name, leaves))
+    ]
     words = tag(
         "div",
-        table(["Detector", "AP", "Gain", "95% interval"], rows),
-        tag("p", verdict or "The detector is the root DPM alone."),
-        remark(
-            f"At its threshold, {score_text(assessment.threshold, assessment.calibrated)} (the dot), it "
-            f"finds {recall:.0%} of the boxes, and {precision:.0%} of its detections are right."
+        table(["Detector", "AP", "Gain", "95% interval"], steps),
+        tag(
+            "p",
+            f"Hierarchy over root: {own.gain.verdict}." if own.gain else "The detector is the root alone.",
         ),
+        table(["Size or sub-category", "Boxes", "Recall", "95% interval"], groups),
     )
-    yield tag("div", _plot(assessment), words, class_="beside")
-    yield from _mistakes("False positives", assessment.false_positives, assessment.calibrated, monitor)
-    yield from _mistakes("False negatives", assessment.false_negatives, assessment.calibrated, monitor)
+    yield tag("div", _plot(own, diagnosis.recall(name), diagnosis.precision(name)), words, class_="beside")
 
 
-def _mistakes(
-    title: str, mistakes: Sequence[Mistake], calibrated: bool, monitor: Monitor
+def mistakes(
+    name: str, diagnosis: Diagnosis, calibrated: bool, most: int, monitor: Monitor
 ) -> Iterator[Element]:
-    shown = mistakes[:_MISTAKES_SHOWN]
-    yield tag("h3", title)
-    more = f"; these are the worst {len(shown)}" if len(mistakes) > len(shown) else ""
-    yield remark(f"{len(mistakes):,} at the threshold{more}.")
-    yield captioned(
-        [Crop(each.image.name, each.image.path, each.image.upright, each.box) for each in shown],
-        [
-            each.cause if each.score is None else f"{score_text(each.score, calibrated)}, {each.cause}"
-            for each in shown
-        ],
-        monitor,
-    )
+    for title, examples in (
+        ("False positives", diagnosis.false_positives(name)),
+        ("False negatives", diagnosis.false_negatives(name)),
+    ):
+        shown = examples.first[:most]
+        yield tag("h3", title)
+        yield remark(f"{examples.count:,} at the threshold{'; the worst come first' * bool(shown)}.")
+        yield captioned(
+            [Crop(each.image.name, each.image.path, each.image.upright, each.box) for each in shown],
+            [
+                each.caption
+                if each.score is None
+                else f"{each.caption}, {score_text(each.score, calibrated)}"
+                for each in shown
+            ],
+            monitor,
+        )
 
 
-def _plot(assessment: Assessment) -> Element:
+def _plot(assessment: Assessment, recall: float, precision: float | None) -> Element:
     parts = []
     for share in (0, 0.25, 0.5, 0.75, 1):
         x, y = _place(share, share)
@@ -81,12 +84,13 @@ def _plot(assessment: Assessment) -> Element:
         tag("text", "Precision", transform=f"translate(11,{middle_y}) rotate(-90)", text_anchor="middle"),
     ]
     curves = {"Root DPM": assessment.steps[0].curve} | (
-        {"Hierarchy": assessment.curve} if assessment.gain else {}
+        {"Hierarchy": assessment.steps[-1].curve} if assessment.gain else {}
     )
     for number, (title, curve) in enumerate(curves.items()):
-        parts += _line(title, curve, "whole" if curve is assessment.curve else "root", _LEFT + 200 * number)
-    x, y = _place(*assessment.at_threshold)
-    parts.append(tag("circle", cx=x, cy=y, r=4.5))
+        parts += _line(title, curve, "whole" if number == len(curves) - 1 else "root", _LEFT + 200 * number)
+    if precision is not None:
+        x, y = _place(recall, precision)
+        parts.append(tag("circle", cx=x, cy=y, r=4.5))
     size = f"0 0 {_LEFT + _WIDTH + 20} {_TOP + _HEIGHT + 66}"
     return tag("svg", *parts, viewBox=size, role="img", aria_label="Precision against recall")
 

@@ -11,13 +11,11 @@ from hdpm_core.report.gallery import Crop, captioned, thumbnails
 from hdpm_core.report.markup import remark, tag
 from hdpm_core.review.label_checks import Suspect
 
-_MEMBERS_SHOWN, _OUTLIERS_SHOWN = 12, 12
 
-
-def sub_categories(tree: Tree, anchor: str, monitor: Monitor) -> Iterator[Element]:
+def sub_categories(tree: Tree, anchor: str, most: int, monitor: Monitor) -> Iterator[Element]:
     """`anchor` sets this tree's links apart from those of other classes."""
     members = {
-        node.id: thumbnails([_crop(tree.samples[i]) for i in node.members[:_MEMBERS_SHOWN]], monitor)
+        node.id: thumbnails([_crop(tree.samples[i]) for i in node.members[:most]], monitor)
         for node in tree.nodes.values()
     }
     selected = tree.selection.node_ids if tree.selection else ()
@@ -48,11 +46,11 @@ def sub_categories(tree: Tree, anchor: str, monitor: Monitor) -> Iterator[Elemen
         yield tag("div", heading, tag("div", *members[node.id], class_="strip"), id=f"{anchor}-{node.id}")
 
 
-def outliers(suspects: Sequence[Suspect], dataset: Dataset, monitor: Monitor) -> Iterator[Element]:
+def outliers(suspects: Sequence[Suspect], dataset: Dataset, most: int, monitor: Monitor) -> Iterator[Element]:
     """The head of the review queue."""
-    shown = [(each, dataset.image(each.image)) for each in suspects[:_OUTLIERS_SHOWN]]
+    shown = [(each, dataset.image(each.image)) for each in suspects[:most]]
     summary = (
-        f"The first {len(shown)} of {len(suspects):,} in the review queue. Some are wrong, some only rare."
+        f"The review queue holds {len(suspects):,}, and starts with these. Some are wrong, some only rare."
     )
     yield remark(summary if shown else "No label is suspect.")
     crops = [Crop(image.name, image.path, image.upright, each.box) for each, image in shown]

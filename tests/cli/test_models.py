@@ -156,6 +156,36 @@ def test_evaluate_gives_ap_in_percent(hdpm, shapes, trained):
     hdpm("evaluate", trained, shapes, "--split", "val").assert_mistake("'val'")
 
 
+def test_evaluate_sets_a_threshold_and_keeps_it_only_when_told(hdpm, shapes, trained, tmp_path):
+    model = shutil.copy(trained / "model.hdpm", tmp_path / "shapes.hdpm")
+
+    def ring(*options):
+        figures = hdpm("evaluate", model, shapes, "--json", *options).json["classes"]["ring"]
+        return figures["threshold"], figures["precision"], figures["recall"]
+
+    own = ring()
+    assert ring("--threshold", "Ring=1") == (1, None, 0) and ring() == own != (1, None, 0)
+    assert ring("--threshold", "ring=1", "--save-thresholds") == ring() == (1, None, 0)
+    assert ring("--threshold", "ring=trained") == own
+    for choice, words in (("ring", "CLASS=VALUE"), ("ring=40%", "a number"), ("cat=0.5", "no class 'cat'")):
+        hdpm("evaluate", model, shapes, "--threshold", choice).assert_mistake(words)
+    hdpm("evaluate", model, shapes, "--learning-curve").assert_mistake("needs a run folder")
+
+
+def test_evaluate_advises_when_asked(hdpm, shapes, trained):
+    figures = hdpm("evaluate", trained, shapes, "--advice", "--json").json
+    ring = figures["classes"]["ring"]
+    assert (
+        ring["grade"] == "too few to tell"
+        and ring["advice"][0] in hdpm("evaluate", trained, shapes, "--advice").out
+    )
+    assert (
+        sum(group["boxes"] for group in ring["recall_by_size"])
+        == sum(figures["confusion"][0])
+        == ring["boxes"]
+    )
+
+
 def test_detect_finds_the_objects_and_names_images_as_given(hdpm, shapes, trained, monkeypatch):
     monkeypatch.chdir(shapes)
     rows = hdpm("detect", trained, "./test/17.png", "--json", "--min-score", 0.01).json

@@ -73,3 +73,11 @@ def test_the_released_models_results_give_the_reference_figures(shared, class_na
     )
     assert curve.positives == positives
     assert (curve.ap11, curve.ap) == pytest.approx((ap11, ap), abs=0.005)
+
+
+@pytest.mark.parametrize("detections", [0, 1, 5, 200])
+def test_the_area_under_the_outline_is_ap(detections):
+    random = np.random.default_rng(detections)
+    curve = PrecisionRecall.of(random.random(detections), random.random(detections) < 0.4, 200)
+    recall, precision = curve.outline.T
+    assert 100 * np.trapezoid(precision, recall) == pytest.approx(curve.ap)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from hdpm_app.state.tracing import relocated
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.assessment import Contender
@@ -14,6 +15,7 @@ from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.hierarchy.class_model import NodeModel
 from hdpm_core.io.run_folder import load_run
 from hdpm_core.metrics.calibration import Calibration
+from hdpm_core.report import size_limit
 from hdpm_core.report.page import write_report
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -46,16 +48,17 @@ def test_each_step_has_the_ap_of_a_model_of_those_nodes(unbroken, few, vote):
     nodes = tuple(NodeModel(name, fit.dpm, fit.calibration) for name, fit in fits.items())[:3]
     entry = replace(unbroken.model.classes[0], vote_calibration=vote)
     models = [replace(unbroken.model, classes=(replace(entry, nodes=nodes[:count]),)) for count in (1, 2, 3)]
-    found = Contender(models[-1], unbroken.trees).assess("FISH", few, "test", Monitor())
+    evaluation = Contender(models[-1], unbroken.trees).assess(few, "test", Monitor())
+    found = evaluation.classes["fish"]
     aps = [evaluate(model, few)["fish"].ap for model in models]
     assert [step.curve.ap for step in found.steps] == pytest.approx(aps)
-    assert found.gain.points == pytest.approx(aps[-1] - aps[0]) and not found.flattering
+    assert found.gain.points == pytest.approx(aps[-1] - aps[0]) and not evaluation.flattering
 
 
 def test_training_images_are_known_in_a_copy_that_calls_them_test(unbroken, few):
     leaked = [replace(i, name=f"new-{i.name}", split="test") for i in few.split("train") if i.labels]
     found = Contender(unbroken.model, unbroken.trees).assess(
-        "fish", replace(few, images=tuple(leaked)), "test", Monitor()
+        replace(few, images=tuple(leaked)), "test", Monitor()
     )
     assert found.trained_on == len(leaked) > 0 and found.flattering
 
@@ -66,7 +69,7 @@ def test_the_report_needs_no_other_file_and_names_no_folder(unbroken, few, tmp_p
     page = Page(tmp_path / "report.html")
     assert page.tags.count("img") > 12 and "polyline" in page.tags
     assert all(link.startswith(("#", "data:image/jpeg")) for link in page.links)
-    assert all(heading in page.text for heading in ("Tree", "Clusters", "Outliers", "False negatives"))
+    assert all(heading in page.text for heading in ("Advice", "Tree", "Outliers", "False negatives"))
     assert str(tmp_path.parent) not in (tmp_path / "report.html").read_text("utf-8")
 
 
@@ -75,8 +78,8 @@ def test_the_report_lists_the_review_queue_and_counts_near_copies(weights, tmp_p
     images = (replace(i, group="clip" if i.name in ("05", "28") else i.name) for i in toys.images)
     write_report(load_run(RELEASED / "run"), replace(toys, images=tuple(images)), tmp_path / "report.html")
     text = Page(tmp_path / "report.html").text
-    assert "The first 5 of 5 in the review queue" in text and "It is labelled “cross”" in text
-    assert text.count("1 of 4 test images has a near-copy in training") == 2
+    assert "The review queue holds 5," in text and "It is labelled “cross”" in text
+    assert text.count("1 of 4 test images has a near-copy in training") == 1
 
 
 def test_a_report_without_the_images_keeps_names_as_text(tmp_path):
@@ -84,3 +87,26 @@ def test_a_report_without_the_images_keeps_names_as_text(tmp_path):
     write_report(replace(run, trees={name: run.trees["fish"]}), None, tmp_path / "report.html")
     page = Page(tmp_path / "report.html")
     assert name in page.text and "script" not in page.tags and "no image" in page.text
+
+
+@pytest.mark.parametrize(("limit", "sections"), [(40_000, 2), (6_500, 1)])
+def test_a_report_over_its_limit_loses_pictures_first_and_keeps_the_figures(
+    weights, tmp_path, monkeypatch, limit, sections
+):
+    monkeypatch.setattr(size_limit, "MOST_BYTES", limit)
+    monkeypatch.setattr(size_limit, "pictures_in_a_row", lambda *_: 12)
+    toys = open_dataset(RELEASED / "toys")
+    write_report(relocated(load_run(RELEASED / "run"), toys), toys, tmp_path / "report.html")
+    page = Page(tmp_path / "report.html")
+    assert 0.5 * limit < (tmp_path / "report.html").stat().st_size <= limit
+    assert page.tags.count("section") == sections and "left out" in page.text and "mAP50:95" in page.text
+
+
+def test_a_training_box_is_placed_in_its_own_sub_category(unbroken, small):
+    few = replace(small, images=small.split("train")[:6])
+    contender, tree = Contender(unbroken.model, unbroken.trees), unbroken.trees["fish"]
+    leaves = contender.leaves.place(contender.assess(few, "train", Monitor()).outcomes, Monitor())
+    numbers = {(sample.path, sample.box): number for number, sample in enumerate(tree.samples)}
+    assert len(set(leaves.values())) > 1
+    for (_, path, box), node_id in leaves.items():
+        assert numbers[path, box] in tree.nodes[node_id].members and not tree.children(node_id)

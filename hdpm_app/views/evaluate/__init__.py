@@ -1,1 +1,1 @@
-"""How well the detector does on labelled images, and where it goes wrong."""
+"""How well the detector does on labelled images, where it goes wrong, and what to do. Start at `page.py`."""

@@ -1,4 +1,4 @@
-"""The model's accuracy on a split, beside its worst mistakes."""
+"""The model's accuracy on a split, beside pictures of its mistakes."""
 
 from pathlib import Path
 
@@ -8,11 +8,9 @@ from PySide6.QtWidgets import QMenu, QWidget
 from hdpm_app.commands import Commands
 from hdpm_app.state.evaluating import Question
 from hdpm_app.state.folders import file_name
-from hdpm_app.state.wording import MATCH_TIP
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views import navigation
-from hdpm_app.views.evaluate.figures import Figures
-from hdpm_app.views.evaluate.mistakes import MistakeGrid
+from hdpm_app.views.evaluate.results import Results
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
@@ -23,18 +21,13 @@ from hdpm_app.widgets.controls import (
     holder,
     label,
     menu_text,
-    panel,
     row,
-    splitter,
 )
 from hdpm_app.widgets.model_chooser import model_chooser
 from hdpm_app.widgets.status import Activity, ContentOrAdvice
 from hdpm_app.widgets.theme import Theme
-from hdpm_core.data.classes import class_key
 
 _MOST_RUNS_OFFERED = 10
-_FALSE_POSITIVE = f"A detection above the threshold that matches no labelled box. {MATCH_TIP}"
-_FALSE_NEGATIVE = f"A labelled box that no detection above the threshold matches. {MATCH_TIP}"
 
 
 class EvaluatePage(QWidget):
@@ -42,26 +35,21 @@ class EvaluatePage(QWidget):
         super().__init__()
         self._workspace, self._evaluating = workspace, workspace.evaluating
         self._split = ""  # the user's choice
-        self._shown: tuple[object, object] = (None, None)
         self._header = self._make_header()
-        self.figures = Figures(theme)
-        self.false_positives = MistakeGrid(
-            workspace, "False positives", "Most confident first.", _FALSE_POSITIVE
-        )
-        self.false_negatives = MistakeGrid(workspace, "False negatives", "Worst first.", _FALSE_NEGATIVE)
+        self.results = Results(workspace, theme)
         self._train = navigation.go_to_train(workspace)
         self._open = navigation.open_dataset(commands)
         self._model = navigation.open_model(commands)
         self.again = button("Evaluate", "play", "Go on measuring", self._evaluating.measure, primary=True)
         self._fetch = navigation.get_network(workspace)
-        content = splitter(panel(self.figures), panel(self.false_positives, self.false_negatives), (540, 630))
         self.stack = ContentOrAdvice(
-            content, "chart-line", self._train, self._model, self._open, self.again, self._fetch
+            self.results, "chart-line", self._train, self._model, self._open, self.again, self._fetch
         )
         self.setLayout(column(self._header, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack))
 
-        self._evaluating.changed.connect(self._refresh)
-        for signal in (workspace.editing.changed, workspace.class_changed, workspace.detecting.model_changed):
+        for signal in (self._evaluating.changed, workspace.detecting.changed):
+            signal.connect(self._refresh)
+        for signal in (workspace.editing.changed, workspace.detecting.model_changed):
             signal.connect(self._ask)
 
     def _make_header(self) -> QWidget:
@@ -80,7 +68,7 @@ class EvaluatePage(QWidget):
         self.report = button(
             "Report…",
             "file-document-outline",
-            "Write the run's tree, clusters, outliers and curves as one HTML file.",
+            "Write these figures, with the run's trees and outliers, as one HTML file.",
             self._write_report,
         )
         middle = row(self.rival, self.measuring, self.reporting)
@@ -107,15 +95,13 @@ class EvaluatePage(QWidget):
             self._evaluating.ask(None)
         else:
             trees = {name: tree for name in model.class_names if (tree := workspace.detector_tree(name))}
-            knows = class_key(workspace.class_name) in map(class_key, model.class_names)
-            class_name = workspace.class_name if knows else model.class_names[0]
-            self._evaluating.ask(Question(model, class_name, self.splits.currentText(), dataset, trees))
+            self._evaluating.ask(Question(model, self.splits.currentText(), dataset, trees))
         self._refresh()
 
     def _list_rivals(self) -> None:
         menu, evaluating = self.compare.menu(), self._evaluating
         menu.clear()
-        own = self._workspace.training.folder if self._is_of_run() else None
+        own = self._workspace.training.folder if evaluating.is_of_run else None
         for folder in [each for each in self._workspace.runs() if each != own][:_MOST_RUNS_OFFERED]:
             entry = menu.addAction(menu_text(folder.name))
             entry.triggered.connect(lambda _checked=False, path=folder: evaluating.compare_with(path))
@@ -132,9 +118,6 @@ class EvaluatePage(QWidget):
         if path is not None:
             self._evaluating.compare_with(path)
 
-    def _is_of_run(self) -> bool:
-        return self._workspace.detecting.model is self._workspace.training.model
-
     def _write_report(self) -> None:
         folder, dataset = self._workspace.training.folder, self._workspace.dataset
         if folder and (
@@ -150,21 +133,16 @@ class EvaluatePage(QWidget):
         self._header.setVisible(workspace.detecting.model is not None and idle)
         for control in (self.splits, self.compare):
             control.setEnabled(evaluating.question is not None)
-        self.report.setEnabled(self._is_of_run() and not evaluating.reporting.running)
+        self.report.setEnabled(evaluating.is_of_run and not evaluating.reporting.running)
         self.rival.setText(evaluating.rival_path.name if evaluating.rival_path else "")
-        assessment, comparison = evaluating.assessment, evaluating.comparison
-        if assessment is None or isinstance(assessment, str):
-            self._advise(assessment)
-            return
-        if comparison is None and evaluating.rival_path and not evaluating.measuring.running:
-            comparison = "The comparison was stopped. Choose the other model again to finish it."
-        self.stack.show_content()
-        if assessment is not self._shown[0]:
-            self.false_positives.show_mistakes(assessment.false_positives, assessment.calibrated)
-            self.false_negatives.show_mistakes(assessment.false_negatives, assessment.calibrated)
-        if assessment is not self._shown[0] or comparison is not self._shown[1]:
-            self.figures.show_figures(assessment, comparison)
-        self._shown = assessment, comparison
+        evaluation, question = evaluating.evaluation, evaluating.question
+        if question is not None and question.model is not workspace.detecting.model:
+            return  # `_ask` follows
+        if evaluation is None or isinstance(evaluation, str):
+            self._advise(evaluation)
+        else:
+            self.stack.show_content()
+            self.results.show_evaluation(evaluation)
 
     def _advise(self, problem: str | None) -> None:
         workspace, advise = self._workspace, self.stack.advise

@@ -1,0 +1,49 @@
+"""The advice for the chosen class, or for all with the neediest first."""
+
+from html import escape
+
+from PySide6.QtCore import QUrl, Signal
+from PySide6.QtWidgets import QTextBrowser
+
+from hdpm_app.views.evaluate.breakdown import examples_of
+from hdpm_app.views.evaluate.findings import Findings
+from hdpm_app.widgets.grades import GRADE_ICONS
+from hdpm_app.widgets.theme import colour
+from hdpm_core.evaluation.advice import Advice, advise
+
+
+class AdviceView(QTextBrowser):
+    picked = Signal(object)  # a `Selection`
+    curve_wanted = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._advice: list[Advice] = []
+        self.setAccessibleName("Advice")
+        self.setOpenLinks(False)
+        self.anchorClicked.connect(self._follow)
+
+    def show_findings(self, findings: Findings) -> None:
+        everything = advise(findings.evaluation, findings.diagnosis, findings.leaves, findings.curves)
+        self._advice = [each for each in everything if findings.class_name in (None, each.class_name)]
+        paragraphs = []
+        for number, each in enumerate(self._advice):
+            ink = colour(GRADE_ICONS[each.grade][1]).name()
+            title = f'<b>{escape(each.class_name)}: <span style="color: {ink}">{each.grade}</span></b>'
+            link = "" if each.cause is None else " " + _link(str(number), "See the examples")
+            paragraphs.append(f"{title}<br>{escape(' '.join(each.sentences))}{link}")
+        if not findings.curves:
+            paragraphs.append(f"Would more labels help? {_link('curve', 'The learning curve')} can tell.")
+        scrolled = self.verticalScrollBar().value()
+        self.setHtml("".join(f'<p style="margin: 0 0 8px 0">{each}</p>' for each in paragraphs))
+        self.verticalScrollBar().setValue(scrolled)
+
+    def _follow(self, link: QUrl) -> None:
+        if link.toString() == "curve":
+            self.curve_wanted.emit()
+        elif (advice := self._advice[int(link.toString())]).cause is not None:
+            self.picked.emit(examples_of(advice.class_name, advice.cause))
+
+
+def _link(target: str, text: str) -> str:
+    return f'<a href="{target}" style="color: {colour("accent").name()}">{text}</a>'

@@ -1,0 +1,177 @@
+"""The pictures: false positives, false negatives, or whatever a cell or a bar stands for."""
+
+from functools import partial
+
+from PySide6.QtCore import QSignalBlocker, QSize, Qt
+from PySide6.QtGui import QActionGroup
+from PySide6.QtWidgets import QWidget
+
+from hdpm_app.state.pictures import Picture
+from hdpm_app.state.wording import MATCH_TIP
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.views.evaluate.findings import Findings, Selection
+from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, button, column, row, tool
+from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
+from hdpm_app.widgets.painting import Badge
+from hdpm_app.widgets.status import ContentOrAdvice
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.editing.verdicts import Subject, Verdict
+from hdpm_core.data.images import crop_frame
+from hdpm_core.data.labels import clipped
+from hdpm_core.evaluation.diagnosis import Example
+from hdpm_core.evaluation.outcomes import Cause
+from hdpm_core.metrics.calibration import score_text
+
+_CONTEXT = 0.12  # of the longer side, each way
+_USUAL = {
+    Selection("False positives", lambda found: found.diagnosis.false_positives(found.class_name)): (
+        f"Detections above the threshold that match no label, most confident first. {MATCH_TIP}"
+    ),
+    Selection("False negatives", lambda found: found.diagnosis.false_negatives(found.class_name)): (
+        f"Labels that no detection above the threshold matches, worst first. {MATCH_TIP}"
+    ),
+    Selection("True positives", lambda found: found.diagnosis.true_positives(found.class_name)): (
+        "The objects that are found, least confident first"
+    ),
+}
+
+
+class ExampleGrid(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._findings: Findings | None = None
+        self._usual = self._selection = next(iter(_USUAL))
+        self.examples: list[Example] = []
+        self._added: set[int] = set()  # places, until the figures have caught up
+
+        self._views = QActionGroup(self)
+        self._views.setExclusionPolicy(QActionGroup.ExclusionPolicy.ExclusiveOptional)
+        self.views = {}
+        for selection, tip in _USUAL.items():
+            command = action(self, selection.title, partial(self.select, selection), tip=tip)
+            command.setCheckable(True)
+            self.views[selection.title] = tool(self._views.addAction(command), text=True)
+        self.heading = ElidedLabel(role="heading")
+        self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(132, 145))
+        self.grid.setAccessibleName("Examples")
+        self.grid.doubleClicked.connect(self._edit)
+        self.grid.selection_changed.connect(self._offer)
+        self._stack = ContentOrAdvice(self.grid, "check-circle-outline")
+
+        edit = action(self.grid, "Open the example in the editor", self._edit, "Return", "Enter")
+        edit.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        tip = "It is a real object that had no label: give it this box and class"
+        action(self, "Add as a label", self._add, "L", tip=tip).setAutoRepeat(False)
+        self.add = button("Add as a label  [L]", "plus", f"{tip}  (L)", self._add)
+        self.edit = button("Edit", "pencil-outline", "Open its image in the editor  (Enter)", self._edit)
+        key = ElidedLabel("Dashed: detection. Solid: label.", "muted")
+        below = row(key, self.edit, self.add, grow=key)
+        above = row(*self.views.values(), STRETCH, spacing=2)
+        self.setLayout(column(above, self.heading, self._stack, below, spacing=6, grow=self._stack))
+
+    def select(self, selection: Selection) -> None:
+        self._selection = selection
+        if selection in _USUAL:
+            self._usual = selection
+        self._list(afresh=True)
+
+    def show_findings(self, findings: Findings) -> None:
+        last, self._findings = self._findings, findings
+        if last is None or _scope(last) != _scope(findings):
+            self.select(self._usual)
+        elif last.diagnosis is not findings.diagnosis:
+            self._list(afresh=False)
+
+    def describe(self, place: int) -> Thumbnail:
+        example = self.examples[place]
+        image, other = example.image, example.label or example.box
+        box = Box(*map(min, example.box[:2], other[:2]), *map(max, example.box[2:], other[2:]))
+        x, y, reach = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2, max(box.width, box.height) / 2
+        frame = crop_frame(
+            Box(x - reach, y - reach, x + reach, y + reach), _CONTEXT, image.width, image.height
+        )
+        width, height = round(frame.width), round(frame.height)
+
+        def framed(box: Box | None) -> list[Box]:
+            return [clipped(box.moved(-frame.x0, -frame.y0), width, height)] if box else []
+
+        calibrated = self._findings is None or self._findings.evaluation.calibrated
+        badges = [] if example.score is None else [Badge(score_text(example.score, calibrated), "muted")]
+        return Thumbnail(
+            Picture(image.path, image.upright, box=frame, margin=0),
+            f"{image.name}\n{example.caption}",
+            badges + [Badge("added", "accent")] * (place in self._added),
+            framed(example.label),
+            width,
+            framed(example.detection),
+            pen=2,
+        )
+
+    def _list(self, *, afresh: bool) -> None:
+        """Unless `afresh`, the view and the selection stay, for someone who works through the examples."""
+        if (findings := self._findings) is None:
+            return
+        bar, selection = self.grid.verticalScrollBar(), self._selection
+        scrolled, chosen = bar.value(), {_identity(self.examples[n]) for n in self.grid.selected_rows()}
+        examples = selection.pick(findings)
+        self.examples, self._added = examples.first, set()
+        with QSignalBlocker(self.grid):
+            self.grid.set_captions([each.caption for each in self.examples])
+            self.grid.doItemsLayout()
+            if not afresh and (
+                rows := [n for n, each in enumerate(self.examples) if _identity(each) in chosen]
+            ):
+                self.grid.choose_several(rows, rows[0])
+        bar.setValue(0 if afresh else scrolled)
+        for title, view in self.views.items():
+            view.defaultAction().setChecked(selection in _USUAL and title == selection.title)
+        title = f"{selection.title} of {findings.subject}" if selection in _USUAL else selection.title
+        cut = f", of which these are the worst {len(self.examples):,}" * (examples.count > len(self.examples))
+        self.heading.setText(f"{title}: {examples.count:,}{cut}")
+        if self.examples:
+            self._stack.show_content()
+        else:
+            self._stack.advise("None", "There are no such examples at this threshold.")
+        self._offer()
+
+    def _addable(self) -> list[int]:
+        """A duplicate or a wrong class lies on a label already, which is for the editor to put right."""
+        return [
+            place
+            for place in self.grid.selected_rows()
+            if self.examples[place].cause in (Cause.BACKGROUND, Cause.LOOSE_BOX) and place not in self._added
+        ]
+
+    def _offer(self) -> None:
+        self.add.setEnabled(bool(self._addable()))
+        self.edit.setEnabled(self.grid.chosen_row() is not None)
+
+    def _add(self) -> None:
+        if (findings := self._findings) is None or not (places := self._addable()):
+            if self.examples:
+                self._workspace.told.emit("Choose a detection that has no label. Enter opens any other.")
+            return
+        spellings = findings.evaluation.truth.labelled_as
+        subjects = [
+            Subject(each.image.name, None, spellings[each.class_name], each.box)
+            for each in (self.examples[place] for place in places)
+        ]
+        if self._workspace.editing.judge_each("new label", [(Verdict.ACCEPT, each) for each in subjects]):
+            self._added.update(places)
+            self.grid.choose(places[-1] + 1)
+            self.grid.redraw()
+            self._offer()
+
+    def _edit(self) -> None:
+        if (current := self.grid.currentIndex()).isValid():
+            example = self.examples[current.row()]
+            self._workspace.edit_wanted.emit(example.image.name, example.box)
+
+
+def _scope(findings: Findings) -> object:
+    return findings.class_name, findings.evaluation.split, findings.diagnosis.class_names
+
+
+def _identity(example: Example) -> object:
+    return example.image.name, example.class_name, example.box

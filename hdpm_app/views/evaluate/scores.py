@@ -1,0 +1,177 @@
+"""The headline, and the table of classes with the threshold of the chosen one."""
+
+import math
+
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtWidgets import QHeaderView, QSlider, QTreeWidget, QTreeWidgetItem, QWidget
+
+from hdpm_app.state.wording import CONFIDENCE_TIP, IOU_TIP, count
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.views.evaluate.findings import Findings
+from hdpm_app.widgets import painting
+from hdpm_app.widgets.controls import ElidedLabel, action, column, label, row, tool, tooltip
+from hdpm_app.widgets.grades import GRADE_ICONS
+from hdpm_app.widgets.theme import font, icon
+from hdpm_core.base.wording import some
+from hdpm_core.evaluation.advice import grade_of
+from hdpm_core.evaluation.summary import HEADINGS, Row
+from hdpm_core.metrics.calibration import score_text
+
+_MEANINGS = (
+    "Click a heading to sort. The icon grades AP50: good from 80, fair from 50, and weak below.",
+    "The labelled objects that there are to find.",
+    f"Average precision, of 100, when a match needs an IoU of 0.5. {IOU_TIP}",
+    "Average precision over IoUs from 0.5 to 0.95, which rewards tight boxes.",
+    "The share of the detections above the threshold that are right.",
+    "The share of the labelled objects that are found above the threshold.",
+    f"The lowest confidence that is reported. {CONFIDENCE_TIP}",
+)
+_NAME = Qt.ItemDataRole.UserRole
+_MOST_ROWS_SHOWN = 6
+_STEPS = 100  # of the slider, per unit of score
+_HIGHEST_MARGIN = 2.0
+
+
+class Headline(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.title, self.facts = label(role="title"), ElidedLabel(role="muted")
+        self.title.setToolTip(tooltip("The means of the classes' AP50 and AP50:95, by COCO's rules."))
+        self.verdict, self.warning = label(wrap=True), label(role="warning", wrap=True)
+        top = row(self.title, self.facts, spacing=14, grow=self.facts)
+        self.setLayout(column(top, self.verdict, self.warning, spacing=2))
+
+    def show_findings(self, findings: Findings, problem: str | None) -> None:
+        own, comparison = findings.evaluation, findings.comparison
+        self.title.setText("mAP50 {:.1f}   mAP50:95 {:.1f}".format(*own.mean_aps))
+        self.facts.setText(f"on {count(len(own.truth.images), 'image')} of the {own.split} split")
+        warnings = [own.provenance] * own.flattering + [*own.split_remarks, *filter(None, [problem])]
+        if own.truth.left_out:
+            warnings.append(f"The split has no box to find for {some(list(own.truth.left_out))}.")
+        gain = None
+        if comparison is not None:
+            gain = comparison.gains.get(findings.class_name) if findings.class_name else comparison.mean_gain
+            if comparison.rival.flattering and comparison.rival.provenance not in warnings:
+                warnings.append(f"About the other: {comparison.rival.provenance}")
+        self.verdict.setText(f"Over the other, for {findings.subject}: {gain.verdict}." if gain else "")
+        self.warning.setText("\n".join(warnings))
+        for each in (self.verdict, self.warning):
+            each.setVisible(bool(each.text()))
+
+
+class ClassTable(QTreeWidget):
+    """The row of all classes stays on top, however the others are sorted."""
+
+    chosen = Signal(object)  # a class, or None for all
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._findings: Findings | None = None
+        self.setHeaderLabels(["Class", *HEADINGS])
+        self.setAccessibleName("The accuracy of each class")
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        header = self.header()
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        header.setSectionsClickable(True)
+        header.setSectionsMovable(False)
+        header.setSortIndicator(2, Qt.SortOrder.AscendingOrder)
+        header.sortIndicatorChanged.connect(self._fill)
+        self.currentItemChanged.connect(lambda item, _: self.chosen.emit(item.data(0, _NAME)))
+
+    def show_findings(self, findings: Findings) -> None:
+        self._findings = findings
+        self._fill()
+
+    def _fill(self) -> None:
+        if (findings := self._findings) is None:
+            return
+        evaluation, place = findings.evaluation, self.header().sortIndicatorSection()
+        falling = self.header().sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
+        for each, (heading, meaning) in enumerate(zip(["Class", *HEADINGS], _MEANINGS, strict=True)):
+            heading += ("↓" if falling else "↑") * (each == place)
+            self.headerItem().setText(each, heading)
+            # Qt's own fit leaves the names too little room.
+            self.setColumnWidth(each, max(self.fontMetrics().horizontalAdvance(heading) + 14, 58))
+            self.headerItem().setToolTip(each, tooltip(meaning))
+        rows = {name: Row.of(evaluation, findings.diagnosis, name) for name in (None, *evaluation.classes)}
+        keys = {name: (name.casefold(), *(n or 0 for n in rows[name])) for name in evaluation.classes}
+        names: list[str | None] = [None] if len(keys) > 1 else []
+        names += sorted(keys, key=lambda name: keys[name][place], reverse=falling)
+        with QSignalBlocker(self):
+            if self.topLevelItemCount() != len(names):  # otherwise the view stays where it was
+                self.clear()
+                self.addTopLevelItems([QTreeWidgetItem() for _ in names])
+            for number, name in enumerate(names):
+                item = self.topLevelItem(number)
+                assert item is not None
+                self._describe(item, name, rows[name], findings)
+                if name == findings.class_name and item is not self.currentItem():
+                    self.setCurrentItem(item)
+        align_numbers(self.headerItem())
+        fit_rows(self, _MOST_ROWS_SHOWN)
+
+    def _describe(self, item: QTreeWidgetItem, name: str | None, figures: Row, findings: Findings) -> None:
+        texts = ["All classes" if name is None else name, *figures.texts(findings.evaluation.calibrated)]
+        for place, text in enumerate(texts):
+            item.setText(place, text)
+            item.setFont(place, font(self.fontInfo().pixelSize(), bold=name is None))
+        item.setData(0, _NAME, name)
+        grade = None if name is None else grade_of(findings.evaluation, name)
+        item.setIcon(0, icon(*GRADE_ICONS[grade]) if grade else icon("sigma"))
+        item.setToolTip(0, tooltip(f"{name}: {grade}" if grade else "The means over the classes"))
+        align_numbers(item)
+
+
+class ThresholdRow(QWidget):
+    """It sets the same thresholds as Detect's slider does."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._detecting, self._evaluating = workspace.detecting, workspace.evaluating
+        self._names: list[str] = []
+        self.title, self.value = label("Threshold", "muted"), label(role="heading")
+        self.value.setMinimumWidth(84)
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider.setAccessibleName("Threshold")
+        tip = "Of the chosen row. Lower it to find more objects, or raise it for fewer false positives."
+        self.slider.setToolTip(tooltip(tip))
+        self.slider.valueChanged.connect(lambda n: self._detecting.set_threshold(self._names, n / _STEPS))
+        tip = "Go back to the threshold that did best on held-out training images"
+        self.reset = tool(action(self, "Reset", self._reset, glyph="restore", tip=tip), text=True)
+        tip = "Keep all the thresholds with the model, for Detect, the command line and exported files"
+        save = action(self, "Save with the model", self._evaluating.save_thresholds, glyph="pin", tip=tip)
+        self.save = tool(save, text=True)
+        self.setLayout(row(self.title, self.slider, self.value, self.reset, self.save, grow=self.slider))
+
+    def show_findings(self, findings: Findings) -> None:
+        detecting, chosen = self._detecting, findings.class_name
+        if (model := detecting.model) is None:
+            return
+        self._names = list(model.class_names) if chosen is None else [chosen]
+        values = [detecting.thresholds[name] for name in self._names]
+        with QSignalBlocker(self.slider):
+            highest = 1 if model.calibrated else _HIGHEST_MARGIN
+            self.slider.setRange(math.ceil(detecting.floor * _STEPS), round(highest * _STEPS))
+            self.slider.setValue(round(sum(values) / len(values) * _STEPS))
+        ends = dict.fromkeys(score_text(end(values), model.calibrated) for end in (min, max))
+        self.value.setText(" to ".join(ends))
+        self.reset.defaultAction().setEnabled(values != [model.trained_thresholds[n] for n in self._names])
+        self.save.defaultAction().setEnabled(self._evaluating.thresholds_unsaved)
+
+    def _reset(self) -> None:
+        if (model := self._detecting.model) is not None:
+            for name in self._names:
+                self._detecting.set_threshold([name], model.trained_thresholds[name])
+
+
+def align_numbers(item: QTreeWidgetItem) -> None:
+    for place in range(1, item.columnCount()):
+        item.setTextAlignment(place, painting.RIGHT)
+
+
+def fit_rows(table: QTreeWidget, most: int) -> None:
+    rows = min(table.topLevelItemCount(), most + 0.5)  # half a row shows that there are more
+    table.setFixedHeight(round(table.header().sizeHint().height() + rows * table.sizeHintForRow(0)) + 4)

@@ -1,0 +1,153 @@
+"""What to do next for each class. Every sentence rests on a figure, and says which."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hdpm_core.evaluation.diagnosis import Diagnosis
+from hdpm_core.evaluation.outcomes import Cause
+from hdpm_core.evaluation.recall_groups import Leaves, by_size, by_sub_category, clearly_weakest
+
+if TYPE_CHECKING:
+    from hdpm_core.evaluation.assessment import Evaluation
+    from hdpm_core.evaluation.learning_curve import LearningCurve
+
+_FEWEST_BOXES, _FEWEST_IMAGES = 10, 3  # to judge a class by
+_GOOD, _FAIR = 80, 50  # AP
+_WORTH_MENDING = 5  # points of AP
+_RUNNER_UP = 2 / 3  # of what the worst cause costs, for a second to be named
+_SURE = 0.9
+
+
+class Grade(StrEnum):
+    """In the order in which they need attention."""
+
+    WEAK = "weak"
+    FAIR = "fair"
+    UNKNOWN = "too few to tell"
+    GOOD = "good"
+
+    @staticmethod
+    def of(ap: float, boxes: int, images: int) -> "Grade":
+        """From the boxes on which AP was measured, and the images that hold them."""
+        if boxes < _FEWEST_BOXES or images < _FEWEST_IMAGES:
+            return Grade.UNKNOWN
+        return Grade.GOOD if ap >= _GOOD else Grade.FAIR if ap >= _FAIR else Grade.WEAK
+
+
+@dataclass(frozen=True)
+class Advice:
+    class_name: str
+    grade: Grade
+    sentences: tuple[str, ...]
+    cause: Cause | None  # whose examples they speak of
+
+
+def grade_of(evaluation: "Evaluation", class_name: str) -> Grade:
+    accuracy = evaluation.classes[class_name].accuracy
+    return Grade.of(accuracy.ap50, accuracy.positives, int(np.count_nonzero(accuracy.matches.positives)))
+
+
+def advise(
+    evaluation: "Evaluation",
+    diagnosis: Diagnosis,
+    leaves: Leaves | None = None,
+    curves: "Mapping[str | None, LearningCurve] | None" = None,
+) -> list[Advice]:
+    """For each class, the one that needs it most first."""
+    advice = [_advice(name, evaluation, diagnosis, leaves or {}, curves or {}) for name in evaluation.classes]
+    aps = {name: each.accuracy.ap50 for name, each in evaluation.classes.items()}
+    return sorted(advice, key=lambda each: (list(Grade).index(each.grade), aps[each.class_name]))
+
+
+def would_more_help(curve: "LearningCurve") -> str:
+    if (gain := curve.gain) is None:
+        return "There are too few different training images to tell whether more would help."
+    half, whole = curve.points[-2:]
+    fact = f"going from {half.boxes:,} to {whole.boxes:,} boxes gave {gain} AP (95% interval {gain.interval})"
+    if gain.low > 0:
+        return f"More labels should help: {fact}."
+    if gain.high < _WORTH_MENDING:
+        return f"More labels of the same kind are unlikely to help much: {fact}."
+    return f"It is not clear whether more labels would help: {fact}."
+
+
+def _advice(
+    name: str,
+    evaluation: "Evaluation",
+    diagnosis: Diagnosis,
+    leaves: Leaves,
+    curves: "Mapping[str | None, LearningCurve]",
+) -> Advice:
+    own, grade = evaluation.classes[name], grade_of(evaluation, name)
+    if grade == Grade.UNKNOWN:
+        boxes, images = own.accuracy.positives, np.count_nonzero(own.accuracy.matches.positives)
+        scant = (
+            f"The {evaluation.split} split has only {boxes:,} {'box' if boxes == 1 else 'boxes'} of it, in "
+            f"{images} {'image' if images == 1 else 'images'}, so its AP says little. It takes at least "
+            f"{_FEWEST_BOXES} boxes in {_FEWEST_IMAGES} images to tell."
+        )
+        return Advice(name, grade, (scant,), None)
+    learnt = "" if own.training_boxes is None else f", from {own.training_boxes:,} training boxes"
+    margin = f", give or take {own.margin:.0f}" if own.margin >= 0.5 else ""
+    sentences = [f"AP50 is {own.accuracy.ap50:.1f}{margin}{learnt}."]
+    lost = diagnosis.lost_ap(name)
+    least = max(_WORTH_MENDING, _RUNNER_UP * max(lost.values()))
+    causes = sorted((cause for cause in lost if lost[cause] >= least), key=lambda cause: -lost[cause])[:2]
+    if causes:
+        sentences += [_remedy(name, cause, lost[cause], diagnosis) for cause in causes]
+        sentences += _weak_spots(name, diagnosis, leaves)
+    else:
+        sentences.append(f"No kind of error costs {_WORTH_MENDING} points.")
+    if evaluation.calibrated and Cause.BACKGROUND not in causes:
+        unlabelled = diagnosis.false_positives(name, Cause.BACKGROUND).first
+        if (sure := sum((each.score or 0) >= _SURE for each in unlabelled)) > 1:
+            sentences.append(
+                f"{sure:,} detections with a confidence of {_SURE:.0%} or more have no label, "
+                "and may be real objects."
+            )
+    if name in curves:
+        sentences.append(would_more_help(curves[name]))
+    return Advice(name, grade, tuple(sentences), next(iter(causes), None))
+
+
+def _remedy(name: str, cause: Cause, points: float, diagnosis: Diagnosis) -> str:
+    cost = f"{points:.0f} points"
+    match cause:
+        case Cause.MISSED:
+            return f"Missed objects cost {cost}. Label more training images like those that it misses."
+        case Cause.WRONG_CLASS:
+            others = diagnosis.confused_with(name)
+            other = f"“{others[0]}”" if others else "other classes"
+            return (
+                f"Mix-ups cost {cost}, mostly with {other}. Check that the two are labelled by one rule, "
+                "and label more of both."
+            )
+        case Cause.LOOSE_BOX:
+            return (
+                f"Loose boxes cost {cost}. Check that its boxes are all drawn by one rule, above all where "
+                "objects touch or are partly hidden."
+            )
+        case Cause.DUPLICATE:
+            return f"Duplicates cost {cost}. Look for objects that overlap and share one label."
+        case Cause.BACKGROUND:
+            return (
+                f"Detections where there is no label cost {cost}. Label those that are real objects, and "
+                "look for the like in the training images. For the rest, add images of such backgrounds."
+            )
+
+
+def _weak_spots(name: str, diagnosis: Diagnosis, leaves: Leaves) -> Iterator[str]:
+    for groups, words in (
+        (by_size(diagnosis, name), "Add more of the size “{}”"),
+        (by_sub_category(diagnosis, name, leaves), "Add more that look like “{}”"),
+    ):
+        if weakest := clearly_weakest(groups):
+            group, rest = weakest
+            yield (
+                f"{words.format(group.title)}: it finds {group.found:,} of {group.boxes:,} "
+                f"({group.recall:.0%}), against {rest.recall:.0%} of the rest."
+            )

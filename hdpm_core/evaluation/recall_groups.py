@@ -1,0 +1,76 @@
+"""Recall by object size and by sub-category, with how far each figure can be trusted."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from hdpm_core.data.boxes import Box
+from hdpm_core.evaluation.diagnosis import Diagnosis
+from hdpm_core.hierarchy.tree import node_title
+from hdpm_core.ops.boxes import box_area
+
+Leaves = Mapping[tuple[str, Path, Box], str]  # the node of each labelled object, by class, image and box
+_Z = 1.96  # for 95%
+
+
+@dataclass(frozen=True, eq=False)
+class RecallGroup:
+    title: str
+    members: np.ndarray  # a mask of `Outcomes.objects`
+    boxes: int
+    found: int
+
+    @staticmethod
+    def of(title: str, members: np.ndarray, diagnosis: Diagnosis) -> "RecallGroup":
+        return RecallGroup(title, members, int(members.sum()), int(diagnosis.found[members].sum()))
+
+    @property
+    def recall(self) -> float:
+        return self.found / self.boxes
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's, at 95%."""
+        centre, total = self.found + _Z**2 / 2, self.boxes + _Z**2
+        spread = _Z * math.sqrt(self.found * (1 - self.recall) + _Z**2 / 4)
+        return max((centre - spread) / total, 0), min((centre + spread) / total, 1)
+
+
+def by_size(diagnosis: Diagnosis, class_name: str | None) -> list[RecallGroup]:
+    """In thirds, by the side of a square of the same area. COCO's fixed sizes suit only its own images."""
+    own = diagnosis.objects_of(class_name)
+    sides = np.sqrt(box_area(diagnosis.outcomes.objects["box"])).round()
+    edges = np.unique(np.quantile(sides[own], [1 / 3, 2 / 3], method="higher"))
+    groups = []
+    for low, high in pairwise([0, *edges[edges > sides[own].min()], np.inf]):
+        if high == np.inf:
+            title = f"{low:,.0f} px and over" if low else "All sizes"
+        else:
+            title = f"{low:,.0f} to {high - 1:,.0f} px" if low else f"Under {high:,.0f} px"
+        groups.append(RecallGroup.of(title, own & (low <= sides) & (sides < high), diagnosis))
+    return groups
+
+
+def by_sub_category(diagnosis: Diagnosis, class_name: str, leaves: Leaves) -> list[RecallGroup]:
+    objects, images = diagnosis.outcomes.objects, diagnosis.outcomes.images
+    own, nodes = diagnosis.objects_of(class_name), np.full(len(objects), "", object)
+    places = zip(objects["image"][own].tolist(), objects["box"][own].tolist(), strict=True)
+    nodes[own] = [leaves.get((class_name, images[image].path, Box(*box)), "") for image, box in places]
+    return [RecallGroup.of(node_title(each), nodes == each, diagnosis) for each in sorted(set(nodes) - {""})]
+
+
+def clearly_weakest(groups: Sequence[RecallGroup]) -> tuple[RecallGroup, RecallGroup] | None:
+    """The group whose interval lies furthest below that of the rest, and the rest; if any lies below."""
+    boxes, found = sum(group.boxes for group in groups), sum(group.found for group in groups)
+    everything = np.any([group.members for group in groups], axis=0)
+    pairs = [
+        (each, RecallGroup("The rest", everything & ~each.members, boxes - each.boxes, found - each.found))
+        for each in groups
+        if each.boxes < boxes
+    ]
+    gaps = [rest.interval[0] - group.interval[1] for group, rest in pairs]
+    return pairs[int(np.argmax(gaps))] if max(gaps, default=0) > 0 else None
