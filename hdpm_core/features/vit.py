@@ -88,17 +88,13 @@ def _block(tensors: Tensors, prefix: str, state: Value) -> Value:
         return x @ (weights.T * gain) + bias * gain
 
     normed = _layer_norm(state, *pair("norm1"))
-    queries, keys, values = (
-        linear(normed, f"attention.attention.{role}", gain)
-        .Reshape([0, 0, _HEADS, _HEAD_WIDTH])
-        .Transpose(perm=order)
-        for role, gain, order in (
-            ("query", _HEAD_WIDTH**-0.5, [0, 2, 1, 3]),
-            ("key", 1.0, [0, 2, 3, 1]),
-            ("value", 1.0, [0, 2, 1, 3]),
-        )
+    roles = (
+        linear(normed, f"attention.attention.{role}", gain).Split(axis=2, num_outputs=_HEADS, outputs=_HEADS)
+        for role, gain in (("query", _HEAD_WIDTH**-0.5), ("key", 1.0), ("value", 1.0))
     )
-    mixed = ((queries @ keys).Softmax(axis=-1) @ values).Transpose(perm=[0, 2, 1, 3]).Reshape([0, 0, -1])
+    # One head at a time, so that only a sixth of the attention is in memory.
+    heads = [(q @ k.Transpose(perm=[0, 2, 1])).Softmax(axis=-1) @ v for q, k, v in zip(*roles, strict=True)]
+    mixed = state.graph.node("Concat", *heads, axis=2)
     state += linear(mixed, "attention.output.dense", tensors[f"{prefix}.layer_scale1.lambda1"])
     hidden = linear(_layer_norm(state, *pair("norm2")), "mlp.fc1").Gelu()
     return state + linear(hidden, "mlp.fc2", tensors[f"{prefix}.layer_scale2.lambda1"])

@@ -31,11 +31,24 @@ MODEL_SUFFIX = ".hdpm"
 RUN_MODEL = f"model{MODEL_SUFFIX}"  # its name in a run folder
 _FORMAT, _VERSION = "HDPM model", 4
 _CHOSEN = "chosen_thresholds"
+_TWO_STAGE = "two_stage"  # a file that names no detector holds sliding windows
 _MOST_COMPONENTS = 500
 
 
 def save_model(model: Model, path: Path | str) -> None:
-    assert isinstance(model, SlidingWindowModel)
+    if isinstance(model, SlidingWindowModel):
+        content, arrays = _sliding_window_to_archive(model)
+    else:
+        from hdpm_core.io.two_stage_arrays import TwoStageModel, two_stage_to_archive
+
+        assert isinstance(model, TwoStageModel)
+        content, arrays = two_stage_to_archive(model)
+        content["detector"] = _TWO_STAGE
+    header = {"format": _FORMAT, "version": _VERSION, **content}
+    write_archive(Path(path), _with_chosen_thresholds(header, model), arrays)
+
+
+def _sliding_window_to_archive(model: SlidingWindowModel) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     classes = []
     features, arrays = backbone_to_archive(model.backbone)
     for class_index, entry in enumerate(model.classes):
@@ -56,8 +69,7 @@ def save_model(model: Model, path: Path | str) -> None:
                 "nodes": nodes,
             }
         )
-    header = {"format": _FORMAT, "version": _VERSION, **features, "classes": classes}
-    write_archive(Path(path), _with_chosen_thresholds(header, model), arrays)
+    return {**features, "classes": classes}, arrays
 
 
 def load_model(path: Path | str) -> Model:
@@ -74,6 +86,11 @@ def load_model(path: Path | str) -> Model:
             return _load_mat(path)
         header, arrays = read_archive(path)
         check_format(path, header, _FORMAT, _VERSION)
+        chosen = finite_numbers(header.get(_CHOSEN, {}))
+        if header.get("detector") == _TWO_STAGE:
+            from hdpm_core.io.two_stage_arrays import two_stage_from_archive  # it loads Numba
+
+            return two_stage_from_archive(header, arrays).with_thresholds(chosen)
         backbone = backbone_from_archive(path, header, arrays)
         classes = tuple(
             _class_model(entry, arrays, index, backbone.channels)
@@ -81,8 +98,7 @@ def load_model(path: Path | str) -> Model:
         )
         if not classes or not all(entry.nodes for entry in classes):
             raise ValueError("it holds no detector")
-        model = SlidingWindowModel(classes, backbone)
-        return model.with_thresholds(finite_numbers(header.get(_CHOSEN, {})))
+        return SlidingWindowModel(classes, backbone).with_thresholds(chosen)
 
 
 def save_thresholds(path: Path, thresholds: Mapping[str, float]) -> None:

@@ -44,10 +44,10 @@ class Calibration:
         design = np.column_stack([np.asarray(margins, dtype=float), np.ones(len(margins))])
         targets = np.asarray(hits, dtype=float)
         centre = np.array([prior.slope, prior.intercept])
-        slope, intercept = _logistic_regression(design, 0.0, targets, centre, _PRIOR_PRECISION)
+        slope, intercept = logistic_regression(design, 0.0, targets, centre, _PRIOR_PRECISION)
         if slope < MIN_SLOPE:
             slope = MIN_SLOPE
-            (intercept,) = _logistic_regression(
+            (intercept,) = logistic_regression(
                 design[:, 1:], slope * design[:, 0], targets, centre[1:], _PRIOR_PRECISION[1:]
             )
         return Calibration(float(slope), float(intercept))
@@ -62,7 +62,7 @@ def _logistic(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logits))
 
 
-def _logistic_regression(
+def logistic_regression(
     design: np.ndarray,
     offsets: np.ndarray | float,
     targets: np.ndarray,

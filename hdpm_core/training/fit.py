@@ -12,9 +12,13 @@ from hdpm_core.hierarchy.events import TreeEvent
 from hdpm_core.training.progress import StageTracker
 from hdpm_core.training.sliding_window import fit_sliding_window
 from hdpm_core.training.state import Checkpoint, FitJob, FitState, Spread, TrainingData
+from hdpm_core.training.two_stage import fit_two_stage
 
 # By `Settings.strategy`. Each is handed all the classes, and reports `TreeEvent`s and `Checkpoint`s.
-STRATEGIES: dict[str, Callable[[FitJob], FitState]] = {"sliding_window": fit_sliding_window}
+STRATEGIES: dict[str, Callable[[FitJob], FitState]] = {
+    "two_stage": fit_two_stage,
+    "sliding_window": fit_sliding_window,
+}
 
 
 def fit(

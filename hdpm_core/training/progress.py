@@ -12,7 +12,7 @@ FOLDS = "Cross-validating the box head"
 BOX_HEAD = "Training the box head"
 TREES = "Growing the trees"
 # Their usual shares of the time, with no features cached.
-_SHARES = {FEATURES: 0.4, FOLDS: 0.3, BOX_HEAD: 0.15, TREES: 0.15}
+_SHARES = {FEATURES: 0.6, FOLDS: 0.15, TREES: 0.05, BOX_HEAD: 0.2}
 
 
 @dataclass(frozen=True)

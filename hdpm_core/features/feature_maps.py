@@ -1,0 +1,103 @@
+"""The two-stage detector's backbone: a coarse map that tells what things are, and a fine one for their edges.
+
+Both are frozen networks in one ONNX graph, so an image's maps serve every class and every run.
+"""
+
+import hashlib
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from hdpm_core.features.onnx_graph import Graph, Session, Value
+from hdpm_core.features.resnet import CELL_WIDTH, STRIDE, resnet_cells
+from hdpm_core.features.store import Store
+from hdpm_core.features.vit import PATCH, TOKEN_WIDTH, vit_tokens
+from hdpm_core.features.weights import DINOV2, RESNET18
+
+_CELL = PATCH // 2  # pixels across a fine cell
+MOST_TOKENS = 128**2  # of one image; it bounds the memory and the wait
+# The last layer alone has lost what tells look-alike classes apart.
+_LAYERS = (3, 6, 9, 12)
+WIDTHS = (len(_LAYERS) * TOKEN_WIDTH, CELL_WIDTH)
+_STEPS = (1 / 16, 1 / 8)  # of the bytes; they clip about one value in ten thousand
+_IMAGENET_MEAN, _IMAGENET_SPREAD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+
+_loading = threading.Lock()
+_room, _tokens_in_work = threading.Condition(), [0]
+
+
+class FeatureMaps(NamedTuple):
+    """Bytes (int8), channels last."""
+
+    tokens: np.ndarray  # (rows, columns, channels), from DINOv2
+    cells: np.ndarray  # (2 rows, 2 columns, channels), from ResNet-18
+
+
+def token_grid(width: int, height: int, scale: float) -> tuple[int, int]:
+    """The columns and rows of tokens that cover an image when it is resized by about `scale`."""
+    scale = min(scale, PATCH * (MOST_TOKENS / (width * height)) ** 0.5)
+    return max(1, round(width * scale / PATCH)), max(1, round(height * scale / PATCH))
+
+
+def resize_to_grid(image: np.ndarray, columns: int, rows: int) -> np.ndarray:
+    import cv2
+
+    shrinking = columns * PATCH < image.shape[1]
+    method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+    return cv2.resize(image, (columns * PATCH, rows * PATCH), interpolation=method)
+
+
+def feature_maps(pixels: np.ndarray, store: Store | None = None) -> FeatureMaps:
+    """Of an RGB image whose sides are multiples of PATCH."""
+    pixels = np.ascontiguousarray(pixels)
+    rows, columns = pixels.shape[0] // PATCH, pixels.shape[1] // PATCH
+    if store is not None:
+        content = hashlib.sha256(pixels.data).hexdigest()
+        path = store.claim(f"maps {DINOV2.digest} {RESNET18.digest} {rows} {content}", costly=True)
+        if (data := store.read(path)) is not None:
+            tokens, cells = np.split(data.view(np.int8), [rows * columns * WIDTHS[0]])
+            return FeatureMaps(tokens.reshape(rows, columns, -1), cells.reshape(2 * rows, 2 * columns, -1))
+    with _loading:
+        session = _session()
+    with _room_for(rows * columns):
+        maps = FeatureMaps(*session(pixels=pixels))
+    if store is not None:
+        store.write(path, maps)
+    return maps
+
+
+def backbone_graph(pixels: Value) -> tuple[Value, Value]:
+    """`feature_maps` in a graph."""
+    normalised = (pixels.cast(np.float32) - 255 * _IMAGENET_MEAN) / (255 * _IMAGENET_SPREAD)
+    tokens = vit_tokens(DINOV2.tensors(), normalised, _LAYERS)
+    # Enlarged a little, so that exactly two of ResNet's cells span a token.
+    sides = (pixels.length(axis) / _CELL * STRIDE for axis in (0, 1))
+    planes = normalised.Transpose(perm=[2, 0, 1]).Unsqueeze([0])
+    enlarged = planes.Resize(None, None, pixels.graph.shape(1, 3, *sides), mode="linear")
+    cells = resnet_cells(RESNET18.tensors(), enlarged).Squeeze([0]).Transpose(perm=[1, 2, 0])
+    return tokens.QuantizeLinear(_STEPS[0], np.int8(0)), cells.QuantizeLinear(_STEPS[1], np.int8(0))
+
+
+@cache
+def _session() -> Session:
+    graph = Graph()
+    tokens, cells = backbone_graph(graph.input("pixels", np.uint8, ["height", "width", 3]))
+    return Session(graph, {"tokens": tokens, "cells": cells})
+
+
+@contextmanager
+def _room_for(tokens: int) -> Iterator[None]:
+    """The networks take some 50 kB a token, so on many cores large images must take turns."""
+    with _room:
+        _room.wait_for(lambda: not _tokens_in_work[0] or _tokens_in_work[0] + tokens <= 1.5 * MOST_TOKENS)
+        _tokens_in_work[0] += tokens
+    try:
+        yield
+    finally:
+        with _room:
+            _tokens_in_work[0] -= tokens
+            _room.notify_all()

@@ -1,0 +1,75 @@
+"""RoIAlign on one feature map: a kernel for training, and the same sums as part of an ONNX graph.
+
+Each cell of a grid is the mean of the map under it. One that is narrower than the map's cells interpolates,
+and one beyond the map repeats its edge. Boxes are in the map's cells.
+"""
+
+import numpy as np
+
+from hdpm_core.base.kernels import kernel
+from hdpm_core.base.vectors import LANES, load, splat, store
+from hdpm_core.features.onnx_graph import Value
+
+
+def with_context(margin: float) -> np.ndarray:
+    """`boxes @ this` are larger by that share of their sides, on every side."""
+    return np.kron([[1 + margin, -margin], [-margin, 1 + margin]], np.eye(2)).astype(np.float32)
+
+
+@kernel
+def fill_grids(source: np.ndarray, boxes: np.ndarray, gains: np.ndarray, out: np.ndarray) -> None:
+    """From an int8 map to `out` (boxes, rows, columns, channels): its first channels, times `gains`."""
+    height, width, depth = source.shape
+    _, rows, columns, channels = out.shape
+    for index in range(len(boxes)):
+        x0, y0, x1, y1 = boxes[index]
+        reach_x, reach_y = max((x1 - x0) / columns, 1) / 2, max((y1 - y0) / rows, 1) / 2
+        for row in range(rows):
+            y = min(max(y0 + (row + 0.5) * (y1 - y0) / rows, 0.5), height - 0.5)
+            top, bottom = max(y - reach_y, 0), min(y + reach_y, height)
+            for column in range(columns):
+                x = min(max(x0 + (column + 0.5) * (x1 - x0) / columns, 0.5), width - 0.5)
+                left, right = max(x - reach_x, 0), min(x + reach_x, width)
+                target = ((index * rows + row) * columns + column) * channels
+                area, earlier = (bottom - top) * (right - left), splat(0)
+                for v in range(int(top), int(np.ceil(bottom))):
+                    for u in range(int(left), int(np.ceil(right))):
+                        overlap = (min(v + 1, bottom) - max(v, top)) * (min(u + 1, right) - max(u, left))
+                        share, start = splat(overlap / area), (v * width + u) * depth
+                        for at in range(0, channels, LANES):
+                            added = load(source, start + at) * load(gains, at) * share
+                            store(out, target + at, load(out, target + at) * earlier + added)
+                        earlier = splat(1)
+
+
+def roi_grids(source: np.ndarray, boxes: np.ndarray, size: int, gains: np.ndarray) -> np.ndarray:
+    """Grids (boxes, size, size, len(gains)) of float32. The channels are a multiple of 16."""
+    out = np.zeros((len(boxes), size, size, len(gains)), np.float32)
+    fill_grids(source, np.ascontiguousarray(boxes, np.float32), gains, out)
+    return out
+
+
+def cell_centres(boxes: Value, size: int, axis: int) -> tuple[Value, Value]:
+    """Along x (axis 0) or y (1): the centres (boxes, size) of a grid's cells, and their width (boxes, 1)."""
+    start = boxes.part(axis, axis + 1)
+    step = (boxes.part(axis + 2, axis + 3) - start) / float(size)
+    return start + step * (np.arange(size) + 0.5), step
+
+
+def roi_grids_graph(source: Value, boxes: Value, size: int) -> Value:
+    """As two matrix products, which for large boxes is far quicker than the RoiAlign operator."""
+    graph = source.graph
+
+    def shares(axis: int) -> Value:
+        centres, step = cell_centres(boxes, size, axis)
+        length = source.length(1 - axis).cast(np.float32)
+        middle = centres.Max(0.5).Min(length - 0.5).Unsqueeze([2])
+        reach = (step.Max(1.0) / 2.0).Unsqueeze([2])
+        starts = graph.node("Range", 0.0, length, 1.0)
+        overlaps = ((middle + reach).Min(starts + 1.0) - (middle - reach).Max(starts)).Relu()
+        return overlaps / overlaps.ReduceSum([2])
+
+    strips = shares(1) @ source.Flatten(axis=1)
+    return shares(0).Unsqueeze([1]) @ strips.Reshape(
+        graph.shape(-1, size, source.length(1), source.length(2))
+    )

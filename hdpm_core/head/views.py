@@ -1,0 +1,58 @@
+"""What the box networks learn from: each image in a few views, as projected feature maps with their boxes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdpm_core.features.feature_maps import FeatureMaps
+
+IGNORE = -1  # in place of a class: a region that is neither an object to learn nor background
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An image at one scale, perhaps mirrored. Its boxes are in the same order in every view."""
+
+    maps: FeatureMaps
+    boxes: np.ndarray  # (n, 4) float32, in fine cells
+
+    @property
+    def extent(self) -> np.ndarray:
+        """Its width and height in fine cells."""
+        return np.array(self.maps.cells.shape[1::-1], np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledViews:
+    views: tuple[View, ...]  # the first is as detection would see the image
+    classes: np.ndarray  # (n,) of each box, or IGNORE
+    complete: np.ndarray  # (classes,) bool: every such object has its box, so the rest is background
+
+
+class ObjectSampler:
+    """Draws boxes so that rare classes come up more often than their share, by its square root."""
+
+    def __init__(self, images: Sequence[LabelledViews], rng: np.random.Generator) -> None:
+        self._images, self._rng = images, rng
+        self._objects = [(image, box) for image in images for box in np.flatnonzero(image.classes != IGNORE)]
+        classes = np.array([image.classes[box] for image, box in self._objects], int)
+        self._cumulative = np.cumsum(np.bincount(classes)[classes] ** -0.5)
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    def any_object(self) -> tuple[LabelledViews, View, np.ndarray]:
+        """An image, one of its views, and a box in that view."""
+        image, box = self._objects[self._cumulative.searchsorted(self._rng.random() * self._cumulative[-1])]
+        view = image.views[self._rng.integers(len(image.views))]
+        return image, view, view.boxes[box]
+
+    def any_view(self) -> tuple[LabelledViews, View]:
+        image = self._images[int(self._rng.integers(len(self._images)))]
+        return image, image.views[self._rng.integers(len(image.views))]
+
+
+def with_dropout(steps: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Channel gains, of which some are zero. Without this a network learns its few objects by heart."""
+    return steps * (rng.random(len(steps)) >= share) / np.float32(1 - share)

@@ -1,0 +1,91 @@
+"""A two-stage model as the header and the arrays of its file."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from hdpm_core.detector.two_stage import ClassEntry, InputScale, TwoStageModel
+from hdpm_core.detector.two_stage_graph import BoxHead, Decision
+from hdpm_core.dpm.roi_model import PART_SHAPE, PARTS, ROOT_LENGTH, RoiTree
+from hdpm_core.features.backbones import TWO_STAGE_WEIGHTS
+from hdpm_core.features.feature_maps import WIDTHS, FeatureMaps
+from hdpm_core.features.projection import CHANNELS, Projection
+from hdpm_core.head.box_refiner import new_box_refiner
+from hdpm_core.head.proposal_network import new_proposal_network
+from hdpm_core.io.archive import finite_numbers
+
+Arrays = dict[str, np.ndarray]
+_WEIGHTS = {weights.name: weights.digest for weights in TWO_STAGE_WEIGHTS}
+
+
+def two_stage_to_archive(model: TwoStageModel) -> tuple[dict[str, Any], Arrays]:
+    groups = {
+        **{name: vars(each) for name, each in zip(FeatureMaps._fields, model.projections, strict=True)},
+        "proposals": model.head.proposals,
+        "refiner": model.head.refiner,
+        "decision": vars(model.decision),
+        **{str(index): vars(entry.tree) for index, entry in enumerate(model.classes)},
+    }
+    header = {
+        "features": model.features,
+        "weights": _WEIGHTS,
+        "scale": asdict(model.scale),
+        "density": model.head.density,
+        "nms_iou": model.decision.nms_iou,
+        "classes": [
+            {
+                "name": e.name,
+                "threshold": e.threshold,
+                "root_threshold": e.root_threshold,
+                "nodes": e.tree.node_ids,
+            }
+            for e in model.classes
+        ],
+    }
+    members = ((f"{group}/{name}", value) for group, own in groups.items() for name, value in own.items())
+    return header, {name: value for name, value in members if isinstance(value, np.ndarray)}
+
+
+def two_stage_from_archive(header: dict[str, Any], arrays: Arrays) -> TwoStageModel:
+    """Call it inside `explaining`."""
+
+    def group(prefix: object, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
+        own = {name: arrays[f"{prefix}/{name}"] for name in shapes}
+        if not all(own[name].shape == shapes[name] and np.isfinite(own[name]).all() for name in shapes):
+            raise ValueError(f"the arrays of {prefix} do not fit together")
+        return own
+
+    def entry(index: int, stored: dict[str, Any]) -> ClassEntry:
+        nodes = tuple(map(str, stored["nodes"]))
+        shapes = {"roots": (len(nodes), ROOT_LENGTH), "part_gains": (len(nodes),), "biases": (len(nodes),)}
+        tree = RoiTree(nodes, **group(index, shapes | {"parts": PART_SHAPE, "deformation": (PARTS,)}))
+        thresholds = finite_numbers({name: stored[name] for name in ("threshold", "root_threshold")})
+        return ClassEntry(str(stored["name"]), tree, **thresholds)
+
+    classes = tuple(entry(index, stored) for index, stored in enumerate(header["classes"]))
+    numbers = finite_numbers({name: header[name] for name in ("density", "nms_iou")} | header["scale"])
+    if not classes or not all(each.tree.node_ids for each in classes):
+        raise ValueError("it holds no detector")
+    if header["weights"] != _WEIGHTS:
+        raise ValueError("it was trained on other pretrained weights")
+    if min(numbers.values()) < 0 or min(header["scale"].values()) < 1 or numbers["nms_iou"] > 1:
+        raise ValueError("a number is out of range")
+    count, rng = len(classes), np.random.default_rng(0)
+    projections = (
+        Projection(**group(name, {"basis": (width, channels), "offset": (channels,), "steps": (channels,)}))
+        for name, width, channels in zip(FeatureMaps._fields, WIDTHS, CHANNELS, strict=True)
+    )
+    proposals, refiner = (
+        group(name, {key: array.shape for key, array in like.items()})
+        for name, like in (("proposals", new_proposal_network(count, rng)), ("refiner", new_box_refiner(rng)))
+    )
+    decision = group("decision", {"slopes": (3,), "intercepts": (count,), "rivals": (count, count)})
+    return TwoStageModel(
+        InputScale(numbers["side"], numbers["trained_side"]),
+        tuple(projections),
+        BoxHead(proposals, refiner, numbers["density"]),
+        classes,
+        Decision(**decision, nms_iou=numbers["nms_iou"]),
+    )

@@ -1,0 +1,247 @@
+"""From labelled images to what the two-stage detector learns from: their scale, views, folds and maps."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Notice
+from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.data.digests import content_digest
+from hdpm_core.detector.two_stage import InputScale, TwoStageModel
+from hdpm_core.detector.two_stage_graph import map_inputs
+from hdpm_core.features.feature_maps import WIDTHS, FeatureMaps, feature_maps, resize_to_grid, token_grid
+from hdpm_core.features.onnx_graph import Graph, Session
+from hdpm_core.features.projection import CHANNELS, Projection
+from hdpm_core.head.views import IGNORE, LabelledViews, View
+from hdpm_core.hierarchy.roi_growth import FOLDS
+from hdpm_core.training.progress import FEATURES
+from hdpm_core.training.state import FitJob
+
+# An image is resized until its smaller objects span this many pixels, which is two tokens...
+_WANTED_PIXELS, _SIDES = 28, (336, 896)
+# ...and beyond those sides only if they would otherwise be too small to find at all.
+_LEAST_PIXELS, _LARGEST_SIDE = 12, 1792
+# These bound the memory.
+_MOST_TOKENS, _MOST_BOXES = 1_800_000, 15_000
+# Up to so many tokens in all, each image gets so many views.
+_VIEWS = ((15_000, 5), (30_000, 4), (70_000, 3), (_MOST_TOKENS / 2, 2))
+_PCA_IMAGES, _PCA_ROWS = 40, 12_000
+_FEWEST_TO_VALIDATE = 8  # images with boxes
+
+
+@dataclass(frozen=True, eq=False)
+class TwoStageData:
+    records: list[ImageRecord]
+    images: list[LabelledViews]  # of the records, whose boxes are `labels_of`
+    folds: np.ndarray  # of each image, below FOLDS; all 0 if there are too few to validate on
+    scale: InputScale
+    projections: tuple[Projection, ...]
+
+    @property
+    def validates(self) -> bool:
+        return bool(self.folds.any())
+
+    @property
+    def gains(self) -> list[np.ndarray]:
+        return [projection.steps for projection in self.projections]
+
+    @property
+    def tokens(self) -> int:
+        return sum(math.prod(image.views[0].maps.tokens.shape[:2]) for image in self.images)
+
+    def without(self, ablated: np.ndarray) -> list[LabelledViews]:
+        """The images, with these of their boxes, numbered through all, as regions to ignore."""
+        masks = np.split(ablated, np.cumsum([len(image.classes) for image in self.images])[:-1])
+        return [
+            replace(i, classes=np.where(mask, IGNORE, i.classes))
+            for i, mask in zip(self.images, masks, strict=True)
+        ]
+
+
+def labels_of(record: ImageRecord, names: Sequence[str]) -> list[Label]:
+    """An excluded box is no background for any class, since its class may be what is wrong with it."""
+    return [
+        label for label in record.labels if label.usable and (label.class_name in names or label.excluded)
+    ]
+
+
+def class_ids(record: ImageRecord, names: Sequence[str]) -> np.ndarray:
+    return np.array(
+        [IGNORE if each.ignored else names.index(each.class_name) for each in labels_of(record, names)], int
+    )
+
+
+def choose_images(job: FitJob, names: Sequence[str]) -> tuple[list[ImageRecord], InputScale]:
+    """All that tell of these classes, or from a very large dataset a draw that favours rare classes."""
+    ids = {record.name: class_ids(record, names) for record in job.data.records}
+    ids = {name: own[own != IGNORE] for name, own in ids.items()}
+    records = [r for r in job.data.records if len(ids[r.name]) or any(map(r.is_complete_for, names))]
+    earlier = job.warm_start.model  # its scale finds the features cached, though corrections moved the sizes
+    scale = _input_scale(records, names)
+    if isinstance(earlier, TwoStageModel) and 0.8 < earlier.scale.side / scale.side < 1.25:
+        scale = replace(scale, side=earlier.scale.side)
+
+    showing = np.bincount(np.concatenate([np.unique(own) for own in ids.values()]), minlength=len(names))
+
+    def turn(record: ImageRecord) -> float:
+        return _rng(job, record).random() * showing[ids[record.name]].min(initial=showing.max())
+
+    drawn = sorted(records, key=turn)
+    tokens = np.cumsum([math.prod(_grid(record, scale)) for record in drawn])
+    count = max(
+        1,
+        int(((tokens <= _MOST_TOKENS) & (np.cumsum([len(ids[r.name]) for r in drawn]) <= _MOST_BOXES)).sum()),
+    )
+    if count < len(records):
+        job.monitor.report(
+            Notice(f"The dataset is very large. Training uses {count:,} of its {len(records):,} images.")
+        )
+    kept = {record.name for record in drawn[:count]}
+    return [record for record in records if record.name in kept], scale
+
+
+def prepare(job: FitJob, records: list[ImageRecord], names: Sequence[str], scale: InputScale) -> TwoStageData:
+    """Images that turn out to be damaged are left out."""
+    tokens = sum(math.prod(_grid(record, scale)) for record in records)
+    view_count = next((count for most, count in _VIEWS if tokens <= most), 1)
+    view_count = min(view_count, 2) if job.settings.preset == "quick" else view_count
+    projections = _fit_projections(job, records, names, scale)
+    graph = Graph()
+    inputs = zip(FeatureMaps._fields, projections, map_inputs(graph, WIDTHS), strict=True)
+    project = Session(
+        graph, {f"projected_{name}": projection.graph(maps) for name, projection, maps in inputs}
+    )
+
+    def load(record: ImageRecord) -> LabelledViews | HdpmError:
+        if isinstance(image := _read(job, record), HdpmError):
+            return image
+        views = [_view(job, record, image, names, scale, number) for number in range(view_count)]
+        return LabelledViews(
+            tuple(replace(view, maps=FeatureMaps(*project(**view.maps._asdict()))) for view in views),
+            class_ids(record, names),
+            np.array([record.is_complete_for(name) for name in names]),
+        )
+
+    kept, images = [], []
+    for record, loaded in zip(records, job.monitor.map(load, records, FEATURES), strict=True):
+        if isinstance(loaded, HdpmError):
+            job.monitor.report(Notice(f"{loaded} Training goes on without it."))
+        else:
+            kept.append(record)
+            images.append(loaded)
+    return TwoStageData(kept, images, _deal_folds(job, kept, images), scale, projections)
+
+
+def _input_scale(records: Sequence[ImageRecord], names: Sequence[str]) -> InputScale:
+    """One for all classes. A rare class of small objects counts for more than its share."""
+    shares, classes = np.array(
+        [
+            (math.sqrt(label.box.area / (record.width * record.height)), class_id)
+            for record in records
+            for label, class_id in zip(labels_of(record, names), class_ids(record, names), strict=True)
+            if class_id != IGNORE
+        ]
+    ).T
+    weights = np.bincount(classes.astype(int))[classes.astype(int)] ** -0.5
+    small = max(float(np.quantile(shares, 0.2, weights=weights, method="inverted_cdf")), 1e-6)
+    # In quarter octaves, so that a few more labels seldom cost the cache.
+    wanted = _SIDES[0] * 2 ** (max(0, math.ceil(4 * math.log2(_WANTED_PIXELS / small / _SIDES[0]))) / 4)
+    needed = _SIDES[1] * 2 ** (math.ceil(2 * math.log2(_LEAST_PIXELS / small / _SIDES[1])) / 2)
+    sides = [math.sqrt(record.width * record.height) for record in records]
+    return InputScale(
+        min(max(min(wanted, _SIDES[1]), needed), _LARGEST_SIDE), float(np.percentile(sides, 80))
+    )
+
+
+def _grid(record: ImageRecord, scale: InputScale, zoom: float = 1.0) -> tuple[int, int]:
+    return token_grid(record.width, record.height, zoom * scale.of(record.width, record.height))
+
+
+def _rng(job: FitJob, record: ImageRecord, *purpose: int) -> np.random.Generator:
+    """By content and not by the seed, so that every run finds the same views cached."""
+    return np.random.default_rng(
+        [*hashlib.sha256(job.data.digests[record.name].encode()).digest()[:8], *purpose]
+    )
+
+
+def _read(job: FitJob, record: ImageRecord) -> np.ndarray | HdpmError:
+    """Only a file that is as the run found it is damaged for good. One that has gone may come back."""
+    try:
+        image: np.ndarray | HdpmError = record.read()
+    except HdpmError as error:
+        image = error
+    if content_digest(record) != job.data.digests[record.name]:
+        raise HdpmError(f"The image {record.path} has changed since training began.")
+    return image
+
+
+def _view(
+    job: FitJob, record: ImageRecord, image: np.ndarray, names: Sequence[str], scale: InputScale, number: int
+) -> View:
+    """The first is as it is. Then smaller mirrored views take turns with larger ones."""
+    mirrored = number % 2 == 1
+    zoom = (
+        _rng(job, record, 1, number).uniform(*((0.7, 0.95) if mirrored else (1.05, 1.25))) if number else 1.0
+    )
+    columns, rows = _grid(record, scale, zoom)
+    pixels = resize_to_grid(image, columns, rows)
+    boxes = np.reshape([label.box for label in labels_of(record, names)], (-1, 4)) / np.tile(
+        [record.width, record.height], 2
+    )
+    if mirrored:
+        pixels, boxes[:, [0, 2]] = pixels[:, ::-1], 1 - boxes[:, [2, 0]]
+    return View(
+        feature_maps(pixels, job.store), (boxes * np.tile([2 * columns, 2 * rows], 2)).astype(np.float32)
+    )
+
+
+def _fit_projections(
+    job: FitJob, records: Sequence[ImageRecord], names: Sequence[str], scale: InputScale
+) -> tuple[Projection, ...]:
+    """Half of the rows come from boxes, or small objects would lose their channels to the background."""
+    drawn = sorted(records, key=lambda r: (not labels_of(r, names), job.data.digests[r.name]))[:_PCA_IMAGES]
+
+    def sample(record: ImageRecord) -> list[np.ndarray] | HdpmError:
+        if isinstance(image := _read(job, record), HdpmError):
+            return image
+        view, rng, count = (
+            _view(job, record, image, names, scale, 0),
+            _rng(job, record, 2),
+            _PCA_ROWS // len(drawn),
+        )
+        frames = np.tile([0, 0, *view.extent], (count, 1))
+        if len(view.boxes):
+            frames[::2] = rng.choice(view.boxes, len(frames[::2]))
+        points = frames[:, :2] + rng.random((count, 2)) * (frames[:, 2:] - frames[:, :2])
+        x, y = points.clip(0, view.extent - 1).astype(int).T
+        return [view.maps.tokens[y // 2, x // 2], view.maps.cells[y, x]]
+
+    results = list(job.monitor.map(sample, drawn, "Studying the images"))
+    if not (samples := [each for each in results if not isinstance(each, HdpmError)]):
+        raise HdpmError(f"None of the images can be read. {results[0]}")
+    # On the pool, where BLAS keeps to one thread and so gives the same sums on any number of cores.
+    return tuple(
+        job.monitor.map(lambda i: Projection.fit(np.vstack([s[i] for s in samples]), CHANNELS[i]), (0, 1))
+    )
+
+
+def _deal_folds(job: FitJob, records: Sequence[ImageRecord], images: Sequence[LabelledViews]) -> np.ndarray:
+    """Near-copies stay together. Groups are dealt by their rarest class, so each fold gets some of it."""
+    groups = [record.group or job.data.digests[record.name] for record in records]
+    shown = [np.unique(image.classes[image.classes != IGNORE]) for image in images]
+    showing = np.bincount(np.concatenate([np.zeros(1, int), *shown]))
+    with_boxes = [group for group, own in zip(groups, shown, strict=True) if len(own)]
+    if len(with_boxes) < _FEWEST_TO_VALIDATE or len(set(with_boxes)) < 2:
+        return np.zeros(len(records), int)
+
+    def turn(index: int) -> tuple[float, bytes]:
+        lot = hashlib.sha256(f"{job.settings.seed} {groups[index]}".encode()).digest()
+        return min(showing[shown[index]].tolist(), default=math.inf), lot
+
+    ordered = dict.fromkeys(groups[index] for index in sorted(range(len(records)), key=turn))
+    folds = {group: number % FOLDS for number, group in enumerate(ordered)}
+    return np.array([folds[group] for group in groups])
