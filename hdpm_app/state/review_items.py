@@ -65,6 +65,12 @@ class Item:
     def proposes_deleting(self) -> bool:
         return self.case.kind in (Kind.NO_OBJECT, Kind.DUPLICATE)
 
+    @property
+    def likelier_verdict(self) -> Verdict:
+        """What the main key gives. Labels that are probably right stay as they are."""
+        is_unlikely = isinstance(self.case, Suspect) and self.case.suspicion < 0.5
+        return Verdict.KEEP if is_unlikely else Verdict.ACCEPT
+
     def label_in(self, record: ImageRecord) -> Label | None:
         """For a missing box, the label that has been added for it."""
         case = self.case

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QKeyEvent
@@ -82,11 +84,11 @@ def test_step_through_the_queue_worst_first_and_change_nothing(reviewer, page, s
     assert page.listing.current.case == suspects[-2] and not reviewer.workspace.editing.done
 
 
-def test_space_does_what_the_button_says_and_goes_on(reviewer, page):
+def test_accepting_does_what_the_button_says_and_goes_on(reviewer, page):
     promised = {}
     while (item := page.listing.current) is not None:
         promised[item.case.image] = page.bench.verdicts.buttons[Verdict.ACCEPT].text().split("  ")[0]
-        judge(reviewer, "Space" if item.case.image in PLANTED else "K")
+        judge(reviewer, "Y" if item.case.image in PLANTED else "K")
     assert {image: promised[image] for image in PLANTED} == {
         STRAY: "Delete the box",
         SHIFTED: "Move the box",
@@ -133,12 +135,32 @@ def test_a_missing_box_is_dismissed_or_added_as_excluded(reviewer, page, key, ma
     assert marks(page, item_of(page, DROPPED)) == [mark]
 
 
-def test_an_object_that_loses_its_only_box_is_raised_next(reviewer, page):
+@pytest.mark.parametrize("log_odds", [-2.5, 50])
+def test_an_object_that_loses_its_only_box_is_raised_at_its_rank(reviewer, page, monkeypatch, log_odds):
+    in_image = Queue.in_image
+    monkeypatch.setattr(Queue, "in_image", lambda *a: [replace(e, log_odds=log_odds) for e in in_image(*a)])
+    following = listed(page)[listed(page).index(SHIFTED) + 1]
     look_at(reviewer, SHIFTED)
     reviewer.press("Del")
-    assert (page.editor.image_name, page.listing.current.case.kind) == (SHIFTED, "missing box")
-    reviewer.press("Space")
+    assert page.editor.image_name == (SHIFTED if log_odds > 0 else following)
+    click_tile(
+        reviewer, next(n for n, e in enumerate(page.listing.items) if e.is_open and e.case.image == SHIFTED)
+    )
+    reviewer.press("Y")
     assert is_right(reviewer, SHIFTED)
+
+
+@pytest.mark.parametrize("image", [STRAY, DROPPED])
+@pytest.mark.parametrize(("log_odds", "lit"), [(-2, Verdict.KEEP), (2, Verdict.ACCEPT)])
+def test_space_changes_only_what_is_probably_wrong(reviewer, page, image, log_odds, lit):
+    item, before = item_of(page, image), labels(reviewer, image)
+    item.case = replace(item.case, log_odds=log_odds)
+    look_at(reviewer, image)
+    page.listing.refresh()
+    assert [key for key, each in page.bench.verdicts.buttons.items() if "[Space]" in each.text()] == [lit]
+    reviewer.press("Space")
+    same = [(e.class_name, e.box) for e in labels(reviewer, image)] == [(e.class_name, e.box) for e in before]
+    assert same == (lit == Verdict.KEEP) and not item.is_open
 
 
 def test_verdicts_last_through_saving_and_into_another_day(reviewer, page, start, shapes_run):
@@ -165,7 +187,7 @@ def test_several_thumbnails_are_treated_as_one_step(reviewer, page):
         click_tile(reviewer, everything.index(image), Qt.KeyboardModifier.ControlModifier)
     assert page.bench.verdicts.buttons[Verdict.ACCEPT].text().startswith("Accept all 3")
     assert page.grid.size() == room
-    reviewer.press("Space")
+    reviewer.press("Y")
     assert all(is_right(reviewer, image) for image in images)
     assert waiting(page) == [image for image in everything if image not in images]
     reviewer.press("Ctrl+Z")

@@ -1,5 +1,7 @@
 """The items to review beside the editor. A verdict goes to all that are selected, and on to the next."""
 
+from itertools import takewhile
+
 from PySide6.QtGui import QShortcut, QShowEvent
 from PySide6.QtWidgets import QWidget
 
@@ -80,29 +82,33 @@ class ReviewPage(QWidget):
         self.editor.canvas.keep_selected_in_view()
         return True
 
-    def _judge_by_key(self, verdict: Verdict) -> None:
+    def _judge_by_key(self, verdict: Verdict | None) -> None:
         """X, E and Del keep their meaning for any other box that the user has selected in the image."""
         selected = self.listing.selected()
         turned_away = len(selected) == 1 and not (selected[0].is_open and self.bench.item_is_selected)
-        if turned_away and verdict not in (Verdict.ACCEPT, Verdict.KEEP):
+        if turned_away and verdict is not None and verdict not in (Verdict.ACCEPT, Verdict.KEEP):
             self.editor.judge_selected(verdict)
         else:
             self._judge(verdict)
 
-    def _judge(self, verdict: Verdict) -> None:
+    def _judge(self, verdict: Verdict | None) -> None:
+        """None gives each item its likelier verdict."""
         if not (selected := self.listing.selected()):
             return
-        items = [e for e in selected if e.is_open and (verdict != Verdict.ACCEPT or e.case.kind is not None)]
-        if len(selected) == 1 and items and not self.editor.canvas.ready:
+        verdicts = {item: verdict or item.likelier_verdict for item in selected if item.is_open}
+        verdicts = {e: own for e, own in verdicts.items() if own != Verdict.ACCEPT or e.case.kind is not None}
+        if len(selected) == 1 and verdicts and not self.editor.canvas.ready:
             return  # it has not been seen yet
-        if self._workspace.editing.judge_each(verdict.value, [item.ruling(verdict) for item in items]):
-            self._go_on(selected[0] if items else selected[-1], judged=bool(items))
+        name = next(iter(verdicts.values()), Verdict.ACCEPT).value
+        if self._workspace.editing.judge_each(name, [item.ruling(own) for item, own in verdicts.items()]):
+            self._go_on(selected[0] if verdicts else selected[-1], judged=bool(verdicts))
 
     def _go_on(self, last: Item, *, judged: bool) -> None:
-        """What a verdict has just raised comes first, such as an object that has lost its only box."""
+        """In the order of the list. What a verdict has just raised further up is not left behind."""
         listing = self.listing
         turned = listing.source.turned if judged and listing.source else []
-        raised = (item for item in turned if item.is_open and item in listing.items)
+        above = takewhile(lambda item: item is not last, listing.items)
+        raised = (item for item in above if item.is_open and item in turned)
         following = next(raised, None) or listing.open_after(last)
         listing.select([following] if following else [])
         self.grid.look_ahead()

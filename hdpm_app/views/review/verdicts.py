@@ -1,4 +1,7 @@
-"""The five verdicts, each with its key. Their words say what they would do to the selected items."""
+"""The five verdicts, each with its key. Their words say what they would do to the selected items.
+
+Space gives whichever of Accept and Keep is likelier to be right, and that button is lit.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,7 +17,7 @@ from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.review.label_checks import Kind
 
 _VERDICTS = {  # the button's text, icon and tooltip, and its keys
-    Verdict.ACCEPT: ("Accept", "check", "Do what is proposed, and go to the next", ("Space",)),
+    Verdict.ACCEPT: ("Accept", "check", "Do what is proposed, and go to the next", ("Y",)),
     Verdict.KEEP: ("Keep", "thumb-up-outline", "The labels are right: do not raise this again", ("K", "N")),
     Verdict.DIFFICULT: ("Difficult", "eye-off-outline", "Neither train on it nor score it", ("X",)),
     Verdict.EXCLUDE: ("Exclude", "cancel", "Leave it out of training, and in the dataset", ("E",)),
@@ -25,12 +28,15 @@ _LONGEST_NAME = 10
 
 class VerdictBar(QWidget):
     clicked = Signal(object)
-    keyed = Signal(object)
+    keyed = Signal(object)  # a verdict, or None for the likelier one
 
     def __init__(self) -> None:
         super().__init__()
         self.buttons: dict[Verdict, QPushButton] = {}
-        self.keys: list[QKeySequence] = []
+        tip = "Accept a proposal that is probably right, or else keep the labels, and go to the next"
+        likelier = action(self, "Give the likelier verdict", partial(self.keyed.emit, None), "Space", tip=tip)
+        likelier.setAutoRepeat(False)
+        self.keys: list[QKeySequence] = likelier.shortcuts()
         for verdict, (text, glyph, tip, keys) in _VERDICTS.items():
             command = action(self, text, partial(self.keyed.emit, verdict), *keys, tip=tip)
             command.setAutoRepeat(False)  # a key held too long must not judge boxes unseen
@@ -45,20 +51,21 @@ class VerdictBar(QWidget):
         # Their words change from item to item, which must move neither the buttons nor the grid.
         accept, keep = self.buttons[Verdict.ACCEPT], self.buttons[Verdict.KEEP]
         accept.setMinimumWidth(180)
-        keep.setFixedWidth(self.buttons[Verdict.DIFFICULT].sizeHint().width() + 16)
+        keep.setFixedWidth(self.buttons[Verdict.DIFFICULT].sizeHint().width() + 36)
         self.setLayout(row(*self.buttons.values(), spacing=6, grow=accept))
 
     def offer(self, items: Sequence[Item]) -> None:
         """For the selected items that are open."""
-        words, glyph = _proposal(items)
-        accept = self.buttons[Verdict.ACCEPT]
-        accept.setText(f"{menu_text(words)}  {_key_hint(Verdict.ACCEPT)}")
-        set_icon(accept, glyph, "white")
         # Beside a box that is only proposed, "Keep" would read as adding it.
         unlabelled = bool(items) and all(item.case.kind == Kind.MISSING for item in items)
-        keep = self.buttons[Verdict.KEEP]
-        keep.setText(f"{'Dismiss' if unlabelled else 'Keep'}  {_key_hint(Verdict.KEEP)}")
-        set_icon(keep, "close" if unlabelled else _VERDICTS[Verdict.KEEP][1])
+        keeping = ("Dismiss", "close") if unlabelled else _VERDICTS[Verdict.KEEP][:2]
+        likelier = {item.likelier_verdict for item in items} or {Verdict.ACCEPT}
+        for verdict, (words, glyph) in ((Verdict.ACCEPT, _proposal(items)), (Verdict.KEEP, keeping)):
+            each, is_main = self.buttons[verdict], likelier == {verdict}
+            each.setText(f"{menu_text(words)}  {'[Space]' if is_main else _key_hint(verdict)}")
+            set_icon(each, glyph, "white" if is_main else "muted")
+            each.setProperty("role", "primary" if is_main else "")
+            each.style().polish(each)
         for verdict, each in self.buttons.items():
             each.setEnabled(bool(items) or verdict == Verdict.ACCEPT)
         self.buttons[Verdict.DELETE].setEnabled(bool(items) and not unlabelled)
