@@ -1,30 +1,38 @@
 """What training again with corrections has gained, and whether it is due."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from hdpm_core.base.events import Progress
+import numpy as np
+
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.dataset import Dataset, ImageRecord, Label
+from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import content_digests, data_digest
-from hdpm_core.hierarchy.fitting import Fitter
-from hdpm_core.hierarchy.node_config import learnt_samples
-from hdpm_core.hierarchy.training_set import positive_labels
-from hdpm_core.hierarchy.tree import Tree
-from hdpm_core.hierarchy.validation import Validation
+from hdpm_core.evaluation.scoring import NothingToFind, SplitTruth, evaluate
+from hdpm_core.io.out_of_fold_file import OUT_OF_FOLD_FILE, read_out_of_fold
 from hdpm_core.io.run_folder import Run, is_run, load_run, read_header
-from hdpm_core.review.cross_validation import training_set_of
+from hdpm_core.metrics.average_precision import Matches
+from hdpm_core.metrics.bootstrap import Gain, paired_gain
+from hdpm_core.ops.detections import Detections
 
 
 @dataclass(frozen=True)
 class BeforeAndAfter:
-    """All-point AP in percent, on the same validation images and against their labels as they are now."""
+    """All-point AP in percent, on the same images and against their labels as they are now."""
 
     before: float
     after: float
-    images: int
+    gain: Gain
+    images: int  # that show the class
     boxes: int  # to find in them
+    on_test: bool  # or else on training images, by out-of-fold detections
+
+    @staticmethod
+    def of(before: Matches, after: Matches, *, on_test: bool) -> "BeforeAndAfter":
+        images, boxes = int(np.count_nonzero(after.positives)), int(after.positives.sum())
+        gain = paired_gain([(before, after)])
+        return BeforeAndAfter(before.curve.ap, after.curve.ap, gain, images, boxes, on_test)
 
 
 def is_older_than_edits(run: Run, dataset: Dataset, monitor: Monitor | None = None) -> bool:
@@ -48,67 +56,39 @@ def parent_run(run: Run) -> Run | None:
 def compare_runs(
     before: Run, after: Run, dataset: Dataset, monitor: Monitor | None = None
 ) -> dict[str, BeforeAndAfter]:
-    """By class, for those that both runs have finished and for which both held out some of the same boxes.
+    """By class, for those that both finished runs have. Their models are measured on the test split.
 
-    The finished detectors have been refitted on the validation images, so they cannot be judged there.
-    Instead, each run's selected nodes are trained once more, alike, on that run's own boxes outside them.
-    That takes about as long as training again did, reports `Progress`, and raises `Stopped` when asked to.
+    Where that shows none of the classes, out-of-fold detections serve, if both runs keep them.
     """
-    monitor, compared = monitor or Monitor(), {}
-    records = dataset.training_images()
-    contents = content_digests(records, monitor)
-    for name, tree in after.trees.items():
-        earlier = before.trees.get(name)
-        if earlier is None or earlier.selection is None or tree.selection is None:
-            continue
-        shared = set(earlier.validation_images) & set(tree.validation_images)
-        judged = {r.name for r in records if contents.get(r.name) in shared and r.is_complete_for(name)}
-        if not any(positive_labels(dataset.image(image), name) for image in judged):
-            continue
-        scores = []
-        for done, run in enumerate((before, after)):
-            monitor.report(Progress(f"Comparing the models of {name}", done, 2))
-            scores.append(_validation_ap(run, run.trees[name], records, judged, monitor))
-        monitor.report(Progress(f"Comparing the models of {name}", 2, 2))
-        boxes = sum(len(positive_labels(dataset.image(image), name)) for image in judged)
-        compared[name] = BeforeAndAfter(scores[0], scores[1], len(judged), boxes)
-    return compared
+    monitor = monitor or Monitor()
+    if not (before.model and after.model and before.finished and after.finished):
+        return {}
+    if "test" in dataset.split_counts():
+        with suppress(NothingToFind):
+            old, new = (evaluate(model, dataset, "test", monitor) for model in (before.model, after.model))
+            return {
+                name: BeforeAndAfter.of(old[name].matches, new[name].matches, on_test=True)
+                for name in new
+                if name in old
+            }
+    if not all((run.folder / OUT_OF_FOLD_FILE).exists() for run in (before, after)):
+        return {}
+    names = [name for name in after.model.class_names if name in before.model.class_names]
+    stored = [read_out_of_fold(run.folder) for run in (before, after)]
+    digests = content_digests(records := dataset.training_images(), monitor)
+    shared = [each for each in records if each.checked and all(digests.get(each.name) in by for by in stored)]
+    if not (names and shared):
+        return {}
+    try:
+        truth = SplitTruth.of(replace(dataset, images=tuple(shared)), "trainval", names, monitor)
+    except NothingToFind:
+        return {}
 
+    def matches(found: Mapping[str, Detections], name: str) -> Matches:
+        own = [found[digests[image.name]].of_class(name) for image in truth.images]
+        return Matches.of(truth.scored(name, own), truth.boxes[name])
 
-def _validation_ap(
-    run: Run, tree: Tree, records: Sequence[ImageRecord], judged: set[str], monitor: Monitor
-) -> float:
-    assert tree.selection is not None
-    data = training_set_of(run, tree.class_name, _as_trained(records, tree, judged), monitor)
-    fitter = Fitter(data, run.settings, monitor)
-    validation = Validation(
-        [image for image in data.images if image.record.name in judged], data.nms_threshold
-    )
-    numbers = {(s.image, s.box): number for number, s in enumerate(data.samples) if not s.held_out}
-    fits, root, box_head = [], None, None
-    for node in (tree.nodes[node_id] for node_id in tree.selection.node_ids):
-        assert node.fit is not None
-        members = [(tree.samples[i].image, tree.samples[i].box) for i in learnt_samples(node, tree)]
-        if samples := [numbers[member] for member in members if member in numbers]:
-            dpm, own_head = fitter.retrain(node, tree, samples, lambda *_: None, root)
-            if root is None:
-                root, box_head = dpm, own_head
-            fits.append(replace(node.fit, detections=validation.scan(dpm, box_head, data.backbone, monitor)))
-    return validation.fused_matches(fits, run.settings.fusion).curve.ap
-
-
-def _as_trained(records: Sequence[ImageRecord], tree: Tree, judged: set[str]) -> list[ImageRecord]:
-    """The images with the boxes that the tree was trained on. The judged ones keep today's."""
-    trained = defaultdict(list)
-    for number, sample in enumerate(tree.samples):
-        trained[sample.image].append(Label(f"sample {number}", tree.class_name, sample.box))
-    restored = []
-    for record in records:
-        if record.name in judged:
-            restored.append(record)
-        # An image that has gained its first box may have had no labels at all, and then gave no negatives.
-        elif trained[record.name] or not positive_labels(record, tree.class_name):
-            boxes = {label.box for label in trained[record.name]}
-            ignored = [label for label in record.labels if label.ignored and label.box not in boxes]
-            restored.append(replace(record, labels=(*trained[record.name], *ignored)))
-    return restored
+    return {
+        name: BeforeAndAfter.of(matches(stored[0], name), matches(stored[1], name), on_test=False)
+        for name in truth.boxes
+    }

@@ -11,12 +11,14 @@ from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.kernels import on_first_compilation
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
+from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import data_digest
 from hdpm_core.features.backbones import prepare_weights, weights_of
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.events import ClassSkipped
+from hdpm_core.io.model_file import RUN_MODEL, load_model, save_thresholds
 from hdpm_core.io.run_folder import Run, RunHeader, is_run, load_run, read_header
 from hdpm_core.training.checkpoints import parent_state, recording
 from hdpm_core.training.cluster import connected, spread
@@ -105,4 +107,17 @@ def train(
                 if client
                 else None,
             )
+            if header.parent is not None:
+                _inherit_thresholds(header.parent, out, set(names) - set(recorder.header.skipped), monitor)
     return load_run(out)
+
+
+def _inherit_thresholds(parent: Path, out: Path, classes: set[str], monitor: Monitor) -> None:
+    """Confidence is calibrated, so a threshold that the user chose means the same for the new model."""
+    try:
+        earlier = load_model(parent).chosen_thresholds
+    except HdpmError:  # it may have been deleted meanwhile
+        return
+    if chosen := {name: value for name, value in earlier.items() if name in classes}:
+        save_thresholds(out / RUN_MODEL, chosen)
+        monitor.report(Notice(f"Keeping the thresholds that you chose for {some(list(chosen))}."))

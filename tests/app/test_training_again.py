@@ -1,5 +1,7 @@
 from hdpm_app.state import tasks
-from hdpm_core.review.comparison import compare_runs
+from hdpm_core.evaluation.scoring import evaluate
+from hdpm_core.metrics.bootstrap import Gain
+from hdpm_core.review.comparison import BeforeAndAfter
 
 
 def test_an_edit_marks_the_model_as_older_until_it_is_undone(user, trained):
@@ -31,7 +33,20 @@ def test_train_again_and_read_the_ap_before_and_after(user, trained, monkeypatch
         user.click(banner.skip)
     user.click(banner.compare)
     user.wait_until_idle()
-    gain = compare_runs(trained, user.workspace.training.run, user.workspace.dataset)["fish"]
-    assert gain.boxes == sum(each.held_out for each in trained.trees["fish"].samples) - 1
-    assert f"AP {gain.before:.1f} before your corrections, {gain.after:.1f} after" in banner.words.text()
+    run, dataset = user.workspace.training.run, user.workspace.dataset
+    before, after = (evaluate(each.model, dataset)["fish"].ap for each in (trained, run))
+    assert f"Test AP {before:.1f} before your corrections, {after:.1f} after" in banner.words.text()
+    assert user.window.train.queue.list.item(0).text() == f"fish\nTest AP {after:.1f}"
     assert not banner.again.isVisible() and not user.window.toolbar.outdated.isVisible()
+
+    icons = set()
+    for change, words in (
+        (BeforeAndAfter(31, 24, Gain(-7, -15, 2), 20, 40, True), "may be chance (95%"),
+        (BeforeAndAfter(60, 83, Gain(23, 9, 30), 20, 40, True), "a clear gain"),
+        (BeforeAndAfter(50, 100, Gain(50, 50, 50), 1, 2, True), "may be chance, with only 2 boxes"),
+    ):
+        user.workspace.corrections.gains = {"fish": change}
+        user.workspace.corrections.changed.emit()
+        icons.add(user.window.train.queue.list.item(0).icon().cacheKey())
+        assert words in banner.words.text()
+    assert len(icons) == 3

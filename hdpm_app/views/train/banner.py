@@ -6,10 +6,11 @@ from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views import navigation
 from hdpm_app.widgets.controls import ElidedLabel, Glyph, button, progress_bar, row, tooltip
+from hdpm_core.evaluation.advice import Grade
 
 _METHOD = (
-    "Both runs' detectors are trained once more without the validation images, and scored on those against "
-    "their corrected labels. So the figures differ from the cards'. With few boxes, a small change is chance."
+    "Both runs' models are measured on the test split, against its labels as they are now. A change may be "
+    "chance if its 95% interval, over the choice of images, includes zero."
 )
 
 
@@ -45,7 +46,8 @@ class CorrectionsBanner(QFrame):
             sentences.append(self._comparison())
         self.words.setText(" ".join(sentences))
         if corrections.gains:
-            self.words.setToolTip(tooltip(f"{self.words.text()}\n{_METHOD}"))
+            remarks = dataset.split_remarks() if (dataset := self._workspace.dataset) else []
+            self.words.setToolTip(tooltip("\n".join([self.words.text(), _METHOD, *remarks])))
 
     def _comparison(self) -> str:
         corrections = self._workspace.corrections
@@ -53,13 +55,16 @@ class CorrectionsBanner(QFrame):
             return "Measuring AP before and after your corrections. The new model is ready to use."
         if corrections.gains is None:
             return "This run started from an earlier one. Compare gives the AP of both."
-        if (gain := corrections.gains.get(self._workspace.class_name)) is None:
+        if (change := corrections.gains.get(self._workspace.class_name)) is None:
             return (
-                "No AP before and after: the earlier run is gone or unfinished, or shares no validation box."
+                "No AP before and after: that needs the finished earlier run, and test images of this class."
             )
-        change = round(gain.after, 1) - round(gain.before, 1)
-        signed = f"{change:+.1f}".replace("-", "−")
-        return (
-            f"AP {gain.before:.1f} before your corrections, {gain.after:.1f} after ({signed}), "
-            f"on the same {count(gain.boxes, 'box', 'boxes')} in {count(gain.images, 'validation image')}."
-        )
+        # The verdict comes before the counts, since the end of the line may be cut off.
+        where = "Test" if change.on_test else "Held-out"
+        words = f"{where} AP {change.before:.1f} before your corrections, {change.after:.1f} after"
+        amount = f"{count(change.boxes, 'box', 'boxes')} in {count(change.images, 'image')}"
+        if Grade.of(change.after, change.boxes, change.images) == Grade.UNKNOWN:
+            return f"{words}: this may be chance, with only {amount}."
+        gain = change.gain
+        verdict = f"a clear {'gain' if gain.low > 0 else 'loss'}" if gain.is_clear else "this may be chance"
+        return f"{words}: {verdict} (95% interval {gain.interval}, on {amount})."

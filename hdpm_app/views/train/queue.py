@@ -3,10 +3,12 @@
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
-from hdpm_app.state.training import Training
+from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import ElidedLabel, column, panel, tooltip
+from hdpm_app.widgets.grades import GRADE_ICONS
 from hdpm_app.widgets.theme import Theme, icon
+from hdpm_core.evaluation.advice import Grade
 
 
 class ClassQueue(QWidget):
@@ -22,6 +24,7 @@ class ClassQueue(QWidget):
         self.setFixedWidth(150)
         self.list.currentRowChanged.connect(lambda place: workspace.choose_class(self._names[place]))
         theme.changed.connect(self._restyle)
+        workspace.corrections.changed.connect(self.refresh)
 
     def refresh(self) -> None:
         training, current = self._workspace.training, self._workspace.class_name
@@ -32,7 +35,7 @@ class ClassQueue(QWidget):
                 self.list.clear()
                 self.list.addItems(self._names)
             for place, name in enumerate(self._names):
-                if (state := _state(training, name)) != self._states.get(name):
+                if (state := _state(self._workspace, name)) != self._states.get(name):
                     self._states[name] = state
                     _fill(self.list.item(place), name, *state)
             self.list.setCurrentRow(self._names.index(current) if current in self._names else -1)
@@ -43,8 +46,9 @@ class ClassQueue(QWidget):
         self.refresh()
 
 
-def _state(training: Training, name: str) -> tuple[str, str, str, str]:
+def _state(workspace: Workspace, name: str) -> tuple[str, str, str, str]:
     """Its status, its icon and that icon's colour, and more words for its tooltip."""
+    training = workspace.training
     live, tree = training.live, training.trees.get(name)
     if name in training.skipped:
         return "Left out", "alert-outline", "warning", training.skipped[name]
@@ -54,9 +58,20 @@ def _state(training: Training, name: str) -> tuple[str, str, str, str]:
         return f"Training {live.done:.0%}", "play-circle-outline", "accent", ""
     if name in training.classes_left:
         return "Stopped" if tree and not live else "Waiting", "clock-outline", "muted", ""
+    if change := (workspace.corrections.gains or {}).get(name):  # the banner's figure
+        return _graded(change.after, change.boxes, change.images, on_test=change.on_test)
     if tree and tree.selection and tree.validation_images:
-        return f"AP {tree.selection.validation_aps[-1]:.1f}", "check-circle", "good", "On held-out images."
-    return "Trained", "check-circle", "good", ""
+        judged = [sample for sample in tree.samples if sample.held_out] or tree.samples  # all, if by folds
+        images = len({sample.image for sample in judged})
+        return _graded(tree.selection.validation_aps[-1], len(judged), images, on_test=False)
+    return "Trained", "check", "muted", "Evaluate can tell how good it is."
+
+
+def _graded(ap: float, boxes: int, images: int, *, on_test: bool) -> tuple[str, str, str, str]:
+    grade = Grade.of(ap, boxes, images)
+    where = "test" if on_test else "held-out"
+    detail = f"{grade.capitalize()}, on {count(boxes, 'box', 'boxes')} in {where} images."
+    return f"{'Test AP' if on_test else 'AP'} {ap:.1f}", *GRADE_ICONS[grade], detail
 
 
 def _fill(item: QListWidgetItem, name: str, status: str, glyph: str, role: str, detail: str) -> None:
