@@ -107,7 +107,9 @@ class PrecisionCurves(QWidget):
             curves.append(
                 ("The other model", findings.comparison.baselines[name], colour("text").name(), _STYLES[2])
             )
-        lines = [Line(f"{title}, AP {curve.ap:.1f}", curve.outline, *look) for title, curve, *look in curves]
+        lines = [
+            Line(f"{title}, AP {own.ap:.1f}", own.outline, ink, style) for title, own, ink, style in curves
+        ]
         self.plot.draw(lines, ("Recall", _SHARES), ("Precision", _SHARES))
         for each in names:
             if (precision := diagnosis.precision(each)) is not None:
