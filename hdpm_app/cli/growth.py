@@ -36,14 +36,14 @@ def train_and_show(
     """`options` are those of `train`."""
     # A preset may have changed since, and the same options must still start from a run, or resume it.
     for folder in (options.get("start_from"), None if overwrite else out):
-        if folder and (earlier := run_header(folder)) and _choices(earlier.settings) == _choices(settings):
+        if folder and (earlier := run_header(folder)) and earlier.settings.choices == settings.choices:
             settings = earlier.settings
     try:
-        with monitored(_by_stage if settings.strategy == "two_stage" else _by_class) as monitor:
+        with monitored(_by_class if settings.features == "hog" else _by_stage) as monitor:
             run = train(dataset, class_names, out, settings, monitor, overwrite=overwrite, **options)
     except Stopped:
         again = "the same command, without --overwrite," if overwrite else "the same command"
-        note(f"Stopped. {kept_on_stopping(settings)} Run {again} to resume.")
+        note(f"Stopped. {kept_on_stopping(settings.for_new_run())} Run {again} to resume.")
         raise typer.Exit(INTERRUPTED) from None
     except OtherRun as error:  # the core's words suit the window too, so they name no option
         raise HdpmError(f"{str(error).removesuffix('.')} with --overwrite.") from error
@@ -52,11 +52,6 @@ def train_and_show(
     for name, reason in run.header.skipped.items():
         show(f"Left out {name}. {reason}")
     return run
-
-
-def _choices(settings: Settings) -> tuple[object, ...]:
-    """What the command's options set."""
-    return settings.preset, settings.features, settings.max_depth, settings.seed, settings.ablation
 
 
 def _by_stage(event: Event) -> list[Event]:

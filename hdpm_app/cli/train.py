@@ -11,17 +11,20 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.settings import PRESETS, Settings
 from hdpm_core.base.workers import set_thread_count
 
-_FEATURES_HELP = "hog (the default) needs no download. dinov2 is far more accurate, and downloads 90 MB once."
+_FEATURES_HELP = (
+    "dinov2 (the default) downloads 135 MB once. hog needs no download, and is far less accurate."
+)
 
 
 def train(
-    words: Annotated[list[str], typer.Argument(metavar="DATASET", help="A VOC, COCO or YOLO folder.")],
+    words: Annotated[list[str], typer.Argument(metavar="DATASET", help="A folder of labelled images.")],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder. An unfinished run is resumed.")],
     classes: Annotated[
-        list[str] | None, typer.Option("--class", metavar="NAME...", help="One or more classes.")
+        list[str] | None,
+        typer.Option("--class", metavar="NAME...", help="One or more classes; by default, all."),
     ] = None,
     all_classes: Annotated[
-        bool, typer.Option("--all-classes", help="Every class that has enough boxes.")
+        bool, typer.Option("--all-classes", help="Every class that has enough boxes, as by default.")
     ] = False,
     preset: Annotated[str, typer.Option(metavar="P", help=f"One of {', '.join(PRESETS)}.")] = "standard",
     features: Annotated[str | None, typer.Option(metavar="NAME", help=_FEATURES_HELP)] = None,
@@ -41,13 +44,18 @@ def train(
     ] = None,
 ) -> None:
     """Grow a hierarchy for each class."""
+    from hdpm_app.cli.opening import run_header
     from hdpm_core.data.opening import open_dataset
 
     folder, more_classes = _folder_and_classes(words)
     if all_classes and (classes or more_classes):
         raise HdpmError("Give either --class or --all-classes, with one DATASET.")
-    if not all_classes and not classes:
-        raise HdpmError("Say what to train, with --class NAME or --all-classes.")
+    if more_classes and not classes:
+        raise HdpmError(f"Give one DATASET, and put --class before a class such as {more_classes[0]!r}.")
+    # The same command resumes a run, or starts from one, whichever features were the default then.
+    for other in (None if overwrite else out, start_from):
+        if features is None and other and (earlier := run_header(other)):
+            features = earlier.settings.features
     given = {"features": features, "max_depth": max_depth, "seed": seed, "ablation": not no_ablation}
     settings = Settings.from_preset(
         preset, **{name: value for name, value in given.items() if value is not None}
@@ -75,7 +83,7 @@ def train(
         settings,
         overwrite=overwrite,
         start_from=start_from,
-        skip_untrainable=all_classes,
+        skip_untrainable=not classes,
         scheduler=scheduler,
     )
     show(f"The run is in {out}")

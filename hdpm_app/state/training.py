@@ -137,7 +137,7 @@ class Training(QObject):
             (run.header.class_names, run.header.classes_left) if run else ((), ())
         )
         self.skipped = dict(run.header.skipped) if run else {}
-        self.settings = run.settings if run else self.settings
+        self.settings = run.settings if run else self.settings.for_new_run()
         self.run, self.finished = run, run is not None and run.finished
         self._set_model(run.model if run else None)
 

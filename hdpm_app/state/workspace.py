@@ -170,7 +170,7 @@ class Workspace(QObject):
             self.training.resume(self.dataset)
 
     def train_again(self) -> None:
-        self.train(self.training.settings, self.training.folder)
+        self.train(self.training.settings.for_new_run(), self.training.folder)
 
     def test(self) -> None:
         weights = weights_of(self.training.settings)

@@ -1,6 +1,6 @@
 """Training settings and their presets. Together with the data they decide the model completely."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hdpm_core.base.errors import HdpmError
@@ -9,7 +9,6 @@ MAX_DEPTH = 8
 FEATURES = ("hog", "dinov2")
 _CHOICES = {
     "features": FEATURES,
-    "strategy": ("two_stage", "sliding_window"),
     "selection": ("prune", "greedy"),
     "fusion": ("vote", "max"),
 }
@@ -65,20 +64,23 @@ class Settings:
     """How a hierarchy is grown. Start from `Settings.from_preset`."""
 
     preset: str = "standard"
-    features: str = "hog"
+    features: str = "dinov2"
+    strategy: str = field(
+        init=False
+    )  # the kind of model, which follows from the features; see `training/fit.py`
     max_depth: int = MAX_DEPTH
     seed: int = 0
+    ablation: bool = True  # leave the outliers out of training; without it, HOG also shares no samples
+    # The rest is for sliding windows alone.
     validation_share: float = 0.25  # of the images: held out for calibration and selection
     official_validation: bool = False  # hold out the dataset's own val split instead, where it has one
     refit: bool = True  # train the selected nodes on the held-out images too, at the end
     refit_images: int = 1000  # replaces a smaller `last_round_images` in the refit
     dpm: DpmSettings = DpmSettings(box_head_rounds=16)  # of the root
     node_dpm: DpmSettings = _HEIR_DPM  # of the rest
-    strategy: str = "sliding_window"  # what kind of model is trained, and how; see `training/fit.py`
     selection: str = "prune"  # "prune": the top nodes, less the harmful; "greedy": add those that help
     fusion: str = "vote"  # "vote": the selected nodes score together; "max": the surest decides
     small_node: bool = True  # the tail's boxes that are too small for the root get smaller filters
-    ablation: bool = True  # leave the outliers out of training; without it, HOG also shares no samples
 
     def __post_init__(self) -> None:
         _require(
@@ -89,9 +91,8 @@ class Settings:
                 (chosen := getattr(self, name)) in choices,
                 f"There is no choice of {name} called {chosen!r}. Choose from {', '.join(choices)}.",
             )
-        if self.features == "dinov2" and (self.dpm.parts or self.node_dpm.parts):
-            for name, value in _for_pretrained(self).items():
-                object.__setattr__(self, name, value)
+        windows = self.features == "hog" or isinstance(self, RetiredSettings)
+        object.__setattr__(self, "strategy", "sliding_window" if windows else "two_stage")
         _require(0 < self.validation_share <= 0.5, "The validation share must be above 0, and at most 0.5.")
         _require(self.refit_images >= 0, "The refit's images must not be negative.")
         _require(self.seed >= 0, f"The seed must not be negative, as {self.seed} is.")
@@ -101,17 +102,20 @@ class Settings:
         _require(name in PRESETS, f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
         return replace(PRESETS[name], **changes)
 
+    @property
+    def choices(self) -> dict[str, Any]:
+        """What users choose. The rest comes from the preset, which may change between releases."""
+        return {name: getattr(self, name) for name in ("preset", "features", "max_depth", "seed", "ablation")}
 
-def _for_pretrained(settings: Settings) -> dict[str, Any]:
-    """Changes to settings that were made for HOG. Pretrained features have no finer octave for parts."""
-    dpms = {
-        name: replace(
-            dpm, parts=0, cost=0.03, part_rounds=(0, 2), box_head_rounds=min(dpm.box_head_rounds, 10)
-        )
-        for name, dpm in (("dpm", settings.dpm), ("node_dpm", settings.node_dpm))
-        if dpm.parts
-    }
-    return dpms | {"selection": "greedy", "fusion": "max", "small_node": False, "refit_images": 0}
+    def for_new_run(self) -> "Settings":
+        return self
+
+
+class RetiredSettings(Settings):
+    """Of a stored run of sliding windows on pretrained features. It is used and reviewed, but not trained."""
+
+    def for_new_run(self) -> Settings:
+        return replace(PRESETS.get(self.preset, Settings()), **self.choices)
 
 
 _PAPER_DPM = DpmSettings(max_components=2, cost=0.001, part_rounds=(6, 3), images_per_round=200)
@@ -127,6 +131,7 @@ PRESETS = {
     "standard": Settings(),
     "paper": Settings(
         "paper",
+        features="hog",
         official_validation=True,
         refit=False,
         dpm=_PAPER_DPM,

@@ -1,4 +1,7 @@
-"""Pretrained features. The network sees the image once, and every level is resampled from that one map."""
+"""Pretrained features for the sliding-window models that release 0.1.0 trained.
+
+The network sees the image once, and every level is resampled from that one map.
+"""
 
 import math
 
@@ -38,9 +41,6 @@ class Dinov2(Backbone):
         step = 1 / (_SPREAD * math.sqrt(self.channels - 1))
         self.byte_steps = np.append(np.full(self.channels - 1, step), 1 / BYTE_LIMIT).astype(np.float32)
         self.typical = np.append(np.full(self.channels - 1, _CENTRE * step), 0).astype(np.float32)
-
-    def scan_scale(self, box_areas: np.ndarray, image_areas: np.ndarray) -> ScanScale:
-        return ScanScale.for_pretrained(box_areas, image_areas)
 
     def detection_scale(self, scale: ScanScale, width: int, height: int, zoom: float) -> float:
         """The network is too slow for more than one pyramid's worth of pixels."""

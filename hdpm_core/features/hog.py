@@ -6,7 +6,6 @@ import numpy as np
 
 from hdpm_core.base.workers import parallel_map
 from hdpm_core.features.pyramid import Backbone, Pyramid, level_table
-from hdpm_core.features.scale import ScanScale
 from hdpm_core.features.store import Store
 
 _CELL = 8
@@ -31,9 +30,6 @@ class Hog(Backbone):
     mirror = np.array([*((9 - np.arange(18)) % 18), *(18 + (9 - np.arange(9)) % 9), 29, 30, 27, 28, 31])
     byte_steps = (np.repeat([0.4, 0.8, 1.0], [27, 4, 1]) / 127).astype(np.float32)  # to `vectors.BYTE_LIMIT`
     typical = np.repeat([0.09, 0.16, 0.18, 0.0], [18, 9, 4, 1]).astype(np.float32)
-
-    def scan_scale(self, box_areas: np.ndarray, image_areas: np.ndarray) -> ScanScale:
-        return ScanScale.for_objects(box_areas, image_areas)
 
     def pyramid(
         self,

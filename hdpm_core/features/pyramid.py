@@ -57,10 +57,6 @@ class Backbone(ABC):
     def __hash__(self) -> int:
         return hash(self.key)
 
-    @abstractmethod
-    def scan_scale(self, box_areas: np.ndarray, image_areas: np.ndarray) -> ScanScale:
-        """For a class, from the area (n,) of each of its boxes and that of the box's image."""
-
     def detection_scale(self, scale: ScanScale, width: int, height: int, zoom: float) -> float:
         """By how much to resize an image. What is too large for one pyramid is then cut into tiles."""
         return scale.in_tiles(width, height, zoom)

@@ -11,7 +11,6 @@ _ROOT_PIXELS = 70  # the side of a square as large as the largest root
 _FINDABLE = 0.9  # an image is enlarged until four in five boxes are at least this share of that side
 _MARGIN = 0.6  # objects are looked for down to this share of the smallest that training saw
 _SMALL_OBJECT = 0.1  # a class whose typical object spans less of the picture is never scanned reduced
-_PRETRAINED_PIXELS = 36  # four in five boxes should span this, some two and a half tokens
 _MOST_ENLARGED = 4
 _MOST_PIXELS_IN_TILES = 128e6  # bounds the wait for one image
 
@@ -43,16 +42,6 @@ class ScanScale:
         side = _half_octave(_ROOT_PIXELS / (_MARGIN * float(np.percentile(shares, 5))))
         return ScanScale(largest, min(side, math.sqrt(MOST_PIXELS)), trained_side)
 
-    @staticmethod
-    def for_pretrained(box_areas: np.ndarray, image_areas: np.ndarray) -> "ScanScale":
-        """The network costs far more than the scan, so all classes but small ones share one scale."""
-        sides, small = np.sqrt(box_areas), _PRETRAINED_PIXELS
-        largest = _half_octave(min(max(1, small / np.percentile(sides, 20)), _MOST_ENLARGED))
-        side = _half_octave(
-            max(1, small / np.percentile(sides / np.sqrt(image_areas), 20) / PRETRAINED_SCALE.side)
-        )
-        return ScanScale(largest, min(side * PRETRAINED_SCALE.side, math.sqrt(MOST_PIXELS)))
-
     def unreduced(self) -> "ScanScale":
         """For a larger picture whose objects have as many pixels as in training, not as large a share."""
         return ScanScale(self.in_tiles(self.trained_side, self.trained_side)) if self.trained_side else self
@@ -75,7 +64,6 @@ class ScanScale:
 
 
 FULL_SIZE = ScanScale(1.0)
-PRETRAINED_SCALE = ScanScale(1.0, 560)
 
 
 def _half_octave(value: float) -> float:

@@ -76,7 +76,7 @@ class TrainingSet:
                 for label in positive_labels(r, class_name)
             ]
         )
-        scale = like.scale if like else cache.backbone.scan_scale(sizes[:, 0], sizes[:, 1])
+        scale = like.scale if like else ScanScale.for_objects(sizes[:, 0], sizes[:, 1])
         held_out = set(like.validation_images) if like else _held_out(records, contents, class_name, settings)
         samples: list[Sample] = []
         images, positives = [], []

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hdpm_core.base.settings import DpmSettings, Settings
+from hdpm_core.base.settings import DpmSettings, RetiredSettings, Settings
 
 
 def stored_settings(values: dict[str, Any], version: int) -> Settings:
@@ -13,7 +13,9 @@ def stored_settings(values: dict[str, Any], version: int) -> Settings:
         name: DpmSettings(**values[name] | {"part_rounds": tuple(values[name]["part_rounds"])})
         for name in ("dpm", "node_dpm")
     }
-    return Settings(**values | dpms)
+    values = values | dpms
+    retired = (values.pop("strategy"), values["features"]) == ("sliding_window", "dinov2")
+    return (RetiredSettings if retired else Settings)(**values)
 
 
 def _to_version_4(stored: dict[str, Any]) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from hdpm_core.detector.model import Model
 from hdpm_core.features.hog import Hog
 from hdpm_core.features.pyramid import Backbone
 from hdpm_core.hierarchy.tree import Tree
-from hdpm_core.io.archive import check_format, explaining, read_archive, write_archive
+from hdpm_core.io.archive import check_format, explaining, read_archive
 from hdpm_core.io.migrations import stored_settings
-from hdpm_core.io.model_arrays import backbone_from_archive, backbone_to_archive
+from hdpm_core.io.model_arrays import backbone_from_archive
 from hdpm_core.io.model_file import RUN_MODEL, load_model
 from hdpm_core.io.tree_files import TREE_FILE, read_tree
 
@@ -85,16 +85,10 @@ def read_trees(folder: Path, header: RunHeader, names: Sequence[str]) -> dict[st
 
 
 def read_backbone(folder: Path) -> Backbone:
-    """That of a run's sliding-window nodes. Only a pretrained one has a file."""
+    """That of a run's sliding-window nodes. Only a run with `RetiredSettings` has a file for it."""
     path = folder / BACKBONE_FILE
     with explaining(path, "run file"):
         return backbone_from_archive(path, *read_archive(path)) if path.exists() else Hog()
-
-
-def write_backbone(folder: Path, backbone: Backbone) -> None:
-    header, arrays = backbone_to_archive(backbone)
-    if arrays:
-        write_archive(folder / BACKBONE_FILE, header, arrays)
 
 
 def read_header(folder: Path) -> RunHeader:

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.settings import RetiredSettings
 from hdpm_core.hierarchy.events import NodeDone, SelectionMade, SplitMade, TreeStarted
 from hdpm_core.hierarchy.tree import ROOT_ID, NodeFit
 from hdpm_core.io.model_file import RUN_MODEL, load_model, save_model
@@ -22,10 +23,8 @@ from hdpm_core.io.run_folder import (
     RunHeader,
     class_folder,
     is_run,
-    read_backbone,
     read_header,
     read_trees,
-    write_backbone,
     write_header,
 )
 from hdpm_core.io.tree_files import write_fit, write_tree
@@ -115,15 +114,13 @@ class Recorder:
         finished = tuple(name for name in done if name in names and name not in header.skipped)
         skipped = {name: reason for name, reason in header.skipped.items() if name in names}
         model = load_model(self.folder) if finished else None
-        self._state = FitState(model, trees, finished, skipped, read_backbone(self.folder))
+        self._state = FitState(model, trees, finished, skipped)
         return self._state
 
     def record(self, event: Event) -> None:
         if not isinstance(event, Checkpoint):
             return self.record_tree(event)
         earlier, state = self._state, event.state
-        if state.backbone and state.backbone != earlier.backbone:
-            write_backbone(self.folder, state.backbone)
         if state.model and state.model is not earlier.model:
             save_model(state.model, self.folder / RUN_MODEL)
         if state.out_of_fold and state.out_of_fold is not earlier.out_of_fold:
@@ -157,6 +154,8 @@ def parent_state(header: RunHeader, data: TrainingData, resume: FitState, monito
     # An unfinished parent's model may yet change, and this run would then resume to another result.
     if earlier is None or earlier.classes_left:
         reason = "holds no finished model"
+    elif isinstance(earlier.settings, RetiredSettings):
+        reason = "holds the pretrained detector of an earlier release, which today's cannot start from"
     elif earlier.settings != header.settings:
         reason = "has other settings"
     elif not read_out_of_fold(parent).keys() <= set(data.digests.values()):  # they may be test images now
@@ -185,4 +184,4 @@ def _parent_trees(
             monitor.report(Notice(f"Training {name} afresh: {parent} has other settings."))
         else:
             trees[name] = stored[name]
-    return FitState(trees=trees, backbone=read_backbone(parent), origin=str(parent))
+    return FitState(trees=trees, origin=str(parent))

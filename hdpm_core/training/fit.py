@@ -9,7 +9,7 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.features.backbones import prepare_weights, weights_of
 from hdpm_core.features.store import MemoryStore, Store
 from hdpm_core.hierarchy.events import TreeEvent
-from hdpm_core.training.progress import StageTracker
+from hdpm_core.training.progress import run_progress
 from hdpm_core.training.sliding_window import fit_sliding_window
 from hdpm_core.training.state import Checkpoint, FitJob, FitState, Spread, TrainingData
 from hdpm_core.training.two_stage import fit_two_stage
@@ -39,16 +39,15 @@ def fit(
     fit from before the labels were corrected. With `skip_untrainable`, a class whose boxes are too few or too
     small is left out, unless it is the last. With `spread`, the trees stay on the machines that grow them.
     """
-    monitor, resume = monitor or Monitor(), resume or FitState()
-    trees, stages, two_stage = dict(resume.trees), StageTracker(), settings.strategy == "two_stage"
+    settings, monitor, resume = settings.for_new_run(), monitor or Monitor(), resume or FitState()
+    trees, two_stage = dict(resume.trees), settings.strategy == "two_stage"
 
     def listen(event: Event) -> None:
         if isinstance(event, TreeEvent):
             trees[event.tree.class_name] = event.tree
         monitor.report(event)
-        if two_stage:
-            for progress in stages.after(event):
-                monitor.report(progress)
+        if two_stage and (progress := run_progress(event)):
+            monitor.report(progress)
 
     prepare_weights(weights_of(settings), monitor, verify=True)
     listening, store, warm_start = (

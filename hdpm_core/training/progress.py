@@ -1,23 +1,30 @@
 """How far a run has come as a whole. The two-stage detector trains all its classes together, in stages."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.settings import Settings
-from hdpm_core.hierarchy.events import ClassSkipped, SelectionMade, TreeEvent, TreeStarted
 
 FEATURES = "Computing features"
 FOLDS = "Cross-validating the box head"
 BOX_HEAD = "Training the box head"
 TREES = "Growing the trees"
-# Their usual shares of the time, with no features cached.
-_SHARES = {FEATURES: 0.6, FOLDS: 0.15, TREES: 0.05, BOX_HEAD: 0.2}
+# All the stages in order, with their usual shares of the time when no features are cached.
+_SHARES = {
+    "Studying the images": 0.1,
+    FEATURES: 0.45,
+    FOLDS: 0.15,
+    "Describing boxes": 0.03,
+    "Finding outliers": 0.02,
+    TREES: 0.05,
+    BOX_HEAD: 0.2,
+}
 
 
 @dataclass(frozen=True)
 class RunProgress(Event):
-    done: float  # estimated share of a two-stage run that is finished, 0 to 1; it never falls
+    done: float  # estimated share of a two-stage run that is finished, 0 to 1
 
 
 @dataclass(frozen=True)
@@ -31,21 +38,9 @@ def kept_on_stopping(settings: Settings) -> str:
     return f"The {'computed features' if settings.strategy == 'two_stage' else 'finished nodes'} are kept."
 
 
-class StageTracker:
-    def __init__(self) -> None:
-        self._stages = dict.fromkeys(_SHARES, 0.0)
-        self._selected: dict[str, bool] = {}  # by class
-
-    def after(self, event: Event) -> Iterator[Event]:
-        """What follows from a two-stage fit's event: the progress of the trees, and that of the run."""
-        if isinstance(event, ClassSkipped):
-            self._selected.pop(event.class_name, None)
-        elif isinstance(event, TreeEvent):
-            name = event.tree.class_name
-            self._selected[name] = self._selected.get(name, False) or isinstance(event, SelectionMade)
-            if not isinstance(event, TreeStarted):
-                event = Progress(TREES, sum(self._selected.values()), len(self._selected))
-                yield event
-        if isinstance(event, Progress) and event.task in _SHARES:
-            self._stages[event.task] = max(self._stages[event.task], event.done / max(event.total, 1))
-            yield RunProgress(sum(_SHARES[task] * done for task, done in self._stages.items()))
+def run_progress(event: Event) -> RunProgress | None:
+    """What follows from an event of a two-stage fit. The stages come in order, though some may be skipped."""
+    if not isinstance(event, Progress) or event.task not in _SHARES:
+        return None
+    before = sum(_SHARES[task] for task in takewhile(event.task.__ne__, _SHARES))
+    return RunProgress(before + _SHARES[event.task] * event.done / max(event.total, 1))

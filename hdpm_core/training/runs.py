@@ -10,7 +10,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.kernels import on_first_compilation
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
+from hdpm_core.base.settings import RetiredSettings, Settings
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import data_digest
@@ -30,7 +30,7 @@ from hdpm_core.training.state import Checkpoint, TrainingData
 
 def train(
     dataset: Dataset,
-    class_names: Sequence[str],
+    class_names: Sequence[str] | None,
     out: Path | str,
     settings: Settings | None = None,
     monitor: Monitor | None = None,
@@ -42,13 +42,18 @@ def train(
 ) -> Run:
     """Grow a hierarchy for each class, on the train and val splits, and keep it in the folder `out`.
 
+    With None for the classes, it trains all that can be trained.
     A run there of the same data and settings is resumed. Any other is refused, unless `overwrite`.
     After corrections, `start_from` an earlier run, which stays as it is: that is several times quicker.
     With `skip_untrainable`, a class whose boxes are too few or too small is left out, unless it is the last.
     The address of a Dask `scheduler` spreads the classes over its workers, which must see the same folders.
     Raises `Stopped` when the monitor's stop flag is set; the same call then resumes.
     """
-    settings, monitor, out = settings or Settings(), monitor or Monitor(), Path(out)
+    monitor, out = monitor or Monitor(), Path(out)
+    if class_names is None:
+        class_names, skip_untrainable = sorted(dataset.class_counts()), True
+        if not class_names:
+            raise HdpmError(f"{dataset.root} has no boxes to train on.")
     names = tuple(dict.fromkeys(dataset.resolve_class(name) for name in class_names))
     if not names:
         raise HdpmError("Choose at least one class to train.")
@@ -63,6 +68,7 @@ def train(
         raise HdpmError(next(iter(skipped.values())))
 
     resuming = is_run(out) and not overwrite
+    settings = _resumed_settings(out, settings) if resuming else (settings or Settings()).for_new_run()
     if not resuming:  # now, so that a failed download neither claims nor clears the folder
         prepare_weights(weights_of(settings), monitor, verify=True)
 
@@ -121,3 +127,17 @@ def _inherit_thresholds(parent: Path, out: Path, classes: set[str], monitor: Mon
     if chosen := {name: value for name, value in earlier.items() if name in classes}:
         save_thresholds(out / RUN_MODEL, chosen)
         monitor.report(Notice(f"Keeping the thresholds that you chose for {some(list(chosen))}."))
+
+
+def _resumed_settings(out: Path, given: Settings | None) -> Settings:
+    """The same call goes on with a run, whichever features were the default when it began."""
+    earlier = read_header(out)
+    given = given or Settings(features=earlier.settings.features)
+    if not isinstance(earlier.settings, RetiredSettings) or given.choices != earlier.settings.choices:
+        return given
+    if earlier.classes_left:
+        raise HdpmError(
+            f"The run in {out} cannot be resumed: it holds the pretrained detector of an earlier release, "
+            "which is no longer trained. It is unchanged, and its model still detects. Start a new run."
+        )
+    return earlier.settings

@@ -1,4 +1,4 @@
-"""The papers' training strategy: a tree of sliding-window DPMs is grown for each class in turn."""
+"""The papers' training strategy: a tree of sliding-window DPMs on HOG is grown for each class in turn."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -10,35 +10,29 @@ from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.detector.sliding_window import SlidingWindowModel
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.hog import Hog
-from hdpm_core.features.pyramid import Backbone
 from hdpm_core.hierarchy.class_model import ClassModel
 from hdpm_core.hierarchy.events import ClassSkipped, NodeDone, TreeStarted
 from hdpm_core.hierarchy.growth import Growth, seedling
 from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingSet, compute_features, require_boxes
 from hdpm_core.hierarchy.tree import ROOT_ID, Tree
 from hdpm_core.hierarchy.warm_start import can_warm_start
-from hdpm_core.training.pretrained_backbone import fit_backbone
 from hdpm_core.training.state import Checkpoint, FitJob, FitState, Untrainable
 
 
 def fit_sliding_window(job: FitJob) -> FitState:
-    backbone, names = _backbone(job), job.data.class_names
-    state = replace(job.resume, backbone=backbone)
-    job.monitor.report(Checkpoint(state))
+    state, names = job.resume, job.data.class_names
     left = [name for name in names if name not in state.finished and name not in state.skipped]
     earlier = state.model.classes if isinstance(state.model, SlidingWindowModel) else ()
     done = [entry for entry in earlier if entry.name in state.finished]
 
     def with_model(entry: ClassModel) -> FitState:
-        return replace(state, model=SlidingWindowModel((*done, entry), backbone))
+        return replace(state, model=SlidingWindowModel((*done, entry), Hog()))
 
     with job.spread([(name,) for name in left]) if job.spread else nullcontext() as wait_for:
         for name in left:
             try:
                 if wait_for is None:
-                    entry = _grow(
-                        job, name, backbone, lambda root: job.monitor.report(Checkpoint(with_model(root)))
-                    )
+                    entry = _grow(job, name, lambda root: job.monitor.report(Checkpoint(with_model(root))))
                 else:
                     model = wait_for((name,)).model
                     assert isinstance(model, SlidingWindowModel)
@@ -56,15 +50,7 @@ def fit_sliding_window(job: FitJob) -> FitState:
     return state
 
 
-def _backbone(job: FitJob) -> Backbone:
-    """Filters mean nothing under another whitening, so a fit keeps that of the one that it goes on from."""
-    for known in (job.resume.backbone, job.warm_start.backbone, Hog()):
-        if known is not None and known.name == job.settings.features:
-            return known
-    return fit_backbone(job.data, job.store, job.monitor)
-
-
-def _grow(job: FitJob, name: str, backbone: Backbone, on_root: Callable[[ClassModel], None]) -> ClassModel:
+def _grow(job: FitJob, name: str, on_root: Callable[[ClassModel], None]) -> ClassModel:
     """`on_root` is given a first model, to be used while the tree grows."""
     records, contents, settings, monitor = job.data.records, job.data.digests, job.settings, job.monitor
 
@@ -73,7 +59,7 @@ def _grow(job: FitJob, name: str, backbone: Backbone, on_root: Callable[[ClassMo
             on_root(growth.root_model())
         monitor.report(event)
 
-    cache = PyramidCache(backbone, job.store.next_job())
+    cache = PyramidCache(Hog(), job.store.next_job())
     resumed = job.resume.trees.get(name)
     resumed = resumed if resumed and resumed.nodes[ROOT_ID].fit else None
     earlier = None if resumed else job.warm_start.trees.get(name)

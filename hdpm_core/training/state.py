@@ -11,7 +11,6 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import content_digests
 from hdpm_core.detector.model import Model
-from hdpm_core.features.pyramid import Backbone
 from hdpm_core.features.store import Store
 from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.ops.detections import Detections
@@ -50,7 +49,6 @@ class FitState:
     trees: Mapping[str, Tree] = field(default_factory=dict)
     finished: tuple[str, ...] = ()  # classes, in their order
     skipped: Mapping[str, str] = field(default_factory=dict)  # why it cannot be trained, by class
-    backbone: Backbone | None = None  # that the trees' filters belong to
     origin: str = "the earlier run"  # what a notice calls it, if another fit starts from it
     # By image name: calibrated detections of all classes, by models that did not see the image.
     out_of_fold: Mapping[str, Detections] = field(default_factory=dict)
@@ -58,7 +56,7 @@ class FitState:
 
 @dataclass(frozen=True)
 class Checkpoint(Event):
-    """The model, the backbone, or the finished or skipped classes have changed. Trees have `TreeEvent`s."""
+    """The model, or the finished or skipped classes have changed. Trees have `TreeEvent`s."""
 
     state: FitState
 

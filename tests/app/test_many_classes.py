@@ -29,9 +29,6 @@ def test_train_every_class_into_one_model_file_and_again(user, lagoon, tmp_path,
     user.open(lagoon)
     user.go_to("Train")
     page, choices = user.window.train, user.window.train.header.choices
-    user.click(choices.classes)
-    user.click(choices.class_dialog.all)
-    user.click(choices.class_dialog.keep)
     assert choices.classes.text() == "All 3 classes"
     user.train_on_hog("Quick")
     assert set(states(page.queue).values()) <= {"Waiting", "Left out"}
@@ -55,6 +52,16 @@ def test_train_every_class_into_one_model_file_and_again(user, lagoon, tmp_path,
     user.wait_until_idle()
     assert page.queue.heading.text() == "2 of 3 trained" and user.workspace.class_name == corrected
     assert page.banner.words.text().startswith("No AP before and after")
+
+
+def test_the_paper_preset_goes_with_hog(user, lagoon):
+    user.open(lagoon)
+    user.go_to("Train")
+    choices = user.window.train.header.choices
+    user.pick(choices.preset, "Paper")
+    assert choices.features.currentData() == "hog"
+    user.pick(choices.features, "Pretrained")
+    assert choices.preset.currentData() == "standard"
 
 
 def test_find_and_tick_some_classes(user, lagoon):

@@ -39,9 +39,7 @@ def offer(user, pets, hub, begun):
     user.open(pets)
     user.go_to("Train")
     header = user.window.train.header
-    assert header.choices.features.currentData() == "hog"
-    user.pick(header.choices.features, "Pretrained")
-    assert "88 MB" in header.detail.text()
+    assert "135 MB" in header.detail.text()
     user.click(header.train)
     return user.window.commands.weights_dialog
 
@@ -73,7 +71,9 @@ def test_with_no_network_choose_a_folder(user, offer, hub, begun, tmp_path, monk
     user.click(offer.download)
     user.wait_until_idle()
     assert "Network is unreachable" in offer.report.text()
-    folders = iter([folder_of(tmp_path / "other", "another"), folder_of(tmp_path / "right")])
+    folders = iter([folder_of(tmp_path / "other", "another"), tmp_path / "right"])
+    folder_of(tmp_path / "right" / "dino")
+    folder_of(tmp_path / "right" / "resnet", RESNET18.name)
     monkeypatch.setattr(dialogs, "ask_folder", lambda *_: next(folders))
     user.click(offer.browse)
     user.wait_until_idle()

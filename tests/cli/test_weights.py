@@ -1,14 +1,9 @@
-import numpy as np
 import pytest
 from huggingface_hub import constants
 
 from hdpm_core.base.errors import Stopped
-from hdpm_core.features.dinov2 import Dinov2
-from hdpm_core.features.vit import TOKEN_WIDTH
 from hdpm_core.features.weights import ALL_WEIGHTS, DINOV2, RESNET18, SAM, missing
-from hdpm_core.features.whitening import PcaWhitening
-from hdpm_core.hierarchy.training_set import TrainingSet
-from hdpm_core.training import sliding_window
+from hdpm_core.training.fit import STRATEGIES
 from tests.data.making import contents
 from tests.hub import Hub, folder_of
 
@@ -51,8 +46,9 @@ def test_the_weights_are_taken_from_the_right_folder_only(hdpm, hub, tmp_path):
 
 def test_a_failed_download_leaves_the_run_folder_alone(hdpm, hub, demo, tmp_path):
     hub.online = False
-    result = hdpm("train", demo.folder, "--class", "fish", "--features", "dinov2", "--out", tmp_path / "run")
+    result = hdpm("train", demo.folder, "--out", tmp_path / "run")
     assert result.status == 2 and "Cannot download" in result.err
+    assert "hdpm weights --from" in result.err and "--features hog" in result.err
     assert not (tmp_path / "run").exists()
 
 
@@ -60,12 +56,9 @@ def test_damaged_weights_are_not_taken_for_damaged_images(hdpm, hub, demo, tmp_p
     def stop(*_, **__):
         raise Stopped
 
-    command = ("train", demo.folder, "--class", "fish", "--features", "dinov2", "--out", tmp_path / "run")
-    basis = np.eye(TOKEN_WIDTH, 31, dtype=np.float32)
-    projection = PcaWhitening(np.zeros(TOKEN_WIDTH, np.float32), basis, np.arange(31, dtype=np.int64))
+    command = ("train", demo.folder, "--out", tmp_path / "run")
     with monkeypatch.context() as patch:
-        patch.setattr(sliding_window, "fit_backbone", lambda *_: Dinov2(projection))
-        patch.setattr(TrainingSet, "gather", stop)
+        patch.setitem(STRATEGIES, "two_stage", stop)
         assert hdpm(*command).status == 130
     hub.online, before = False, contents(tmp_path)
     for options in ((), ("--overwrite",)):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -5,10 +7,9 @@ from hdpm_core.base.errors import Stopped
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.images import read_image
 from hdpm_core.features import tokens
-from hdpm_core.features.dinov2 import Dinov2
 from hdpm_core.features.store import Store
 from hdpm_core.features.tokens import tokens_of
-from hdpm_core.features.whitening import PcaWhitening
+from hdpm_core.io.run_folder import read_backbone
 
 pytestmark = pytest.mark.usefixtures("weights")
 
@@ -56,21 +57,9 @@ def test_a_stop_is_heeded_inside_the_network(photo):
         list(monitor.map(stop_and_compute, [photo]))
 
 
-def test_the_mirror_permutation_follows_the_mirrored_image(photo):
-    plain, mirrored = tokens_of(photo, 1), tokens_of(photo[:, ::-1], 1)
-    backbone = Dinov2(PcaWhitening.fit([plain, mirrored], [(plain, mirrored)]))
-    first, second = (
-        backbone.pyramid(image, 1, 3, exact=True).level(5) - backbone.typical
-        for image in (photo, photo[:, ::-1])
-    )
-    assert (
-        cosines(first[:, ::-1, backbone.mirror], second).mean() > cosines(first[:, ::-1], second).mean() + 0.1
-    )
-
-
 @pytest.mark.parametrize("size", [(1, 1), (5, 280), (280, 20)])
 def test_any_size_of_image_has_a_pyramid_whose_bytes_are_its_floats(photo, size):
-    backbone = Dinov2(PcaWhitening.fit([tokens_of(photo, 0.5)], []))
+    backbone = read_backbone(Path(__file__).parents[1] / "released/run")
     floats, rounded = (
         backbone.pyramid(photo[: size[0], : size[1]], 1, 3, exact=exact).cells for exact in (True, False)
     )

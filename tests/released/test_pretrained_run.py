@@ -4,12 +4,19 @@ The files in `run` and `toys` must never change, and always give what they gave.
 one planted mistake. Selection was made to keep all three nodes, so that their fusion is held too.
 """
 
+import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import hdpm_core as hdpm
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.dpm.model import Dpm
+from hdpm_core.io.archive import read_archive, write_archive
+from hdpm_core.pictures.filters import filter_pictures
+from tests.data.making import contents
 
 FOLDER = Path(__file__).parent
 DETECTIONS = {
@@ -91,3 +98,40 @@ def test_the_worst_outliers_are_the_same(run):
     worst = hdpm.rank_outliers(run.trees["toy"])[:2]
     assert [(each.sample.image, each.kind) for each in worst] == [("01", "badly placed"), ("00", "ablated")]
     assert [each.suspicion for each in worst] == pytest.approx([0.979, 0.791], abs=0.001)
+
+
+def test_the_model_is_saved_with_its_projection_and_the_name_of_its_weights(weights, run, toys, tmp_path):
+    path, image = tmp_path / "toys.hdpm", toys.split("test")[0].read()
+    hdpm.save_model(run.model, path)
+    assert hdpm.load_model(path).detect(image) == run.model.detect(image) != []
+    header, arrays = read_archive(path)
+    write_archive(path, header | {"weights": header["weights"] | {"sha256": "0"}}, arrays)
+    with pytest.raises(hdpm.HdpmError, match="other weights of 'facebook/dinov2-small'"):
+        hdpm.load_model(path)
+
+
+def test_the_picture_of_a_node_is_dark_where_its_filter_has_no_weight(weights, run, toys):
+    tree = run.trees["toy"]
+    tree = replace(tree, samples=[replace(each, path=toys.image(each.image).path) for each in tree.samples])
+    fit = tree.nodes["root"].fit
+    root = fit.dpm.components[0].root.copy()
+    root[len(root) // 2 :] = 0
+    fit = replace(fit, dpm=Dpm((replace(fit.dpm.components[0], root=root),)))
+    ((photo, lit),) = filter_pictures(tree, fit, run.folder, Monitor())
+    upper, lower = slice(len(photo) // 4), slice(-len(photo) // 4, None)
+    assert lit[lower].mean() / photo[lower].mean() < 0.2 < 0.4 < lit[upper].mean() / photo[upper].mean()
+
+
+def test_the_call_that_trained_the_run_gives_it_again(run, toys):
+    settings = hdpm.Settings.from_preset(run.settings.preset, features="dinov2", max_depth=2)
+    again = hdpm.train(toys, ["toy"], run.folder, settings)
+    assert again.settings == run.settings and again.model.node_ids("toy") == run.model.node_ids("toy")
+
+
+def test_an_unfinished_run_is_kept_as_it_is_and_not_resumed(run, toys):
+    header = json.loads((run.folder / "run.json").read_text())
+    (run.folder / "run.json").write_text(json.dumps(header | {"finished_classes": 0}))
+    before = contents(run.folder)
+    with pytest.raises(hdpm.HdpmError, match=r"cannot be resumed.*earlier release"):
+        hdpm.train(toys, ["toy"], run.folder, run.settings)
+    assert contents(run.folder) == before and hdpm.load_run(run.folder).model.class_names == ("toy",)

@@ -15,13 +15,13 @@ from hdpm_core.features.weights import download_megabytes
 
 _PRETRAINED = "dinov2"
 _FEATURES = {  # each choice's text and meaning
+    _PRETRAINED: ("Pretrained: more accurate", "Pretrained features are far more accurate than HOG."),
     "hog": ("HOG: no download", "HOG features see outlines only."),
-    _PRETRAINED: ("Pretrained: more accurate", "Pretrained features are far more accurate."),
 }
 _PRESETS = {
-    "quick": ("Quick", "Quick grows a shallow tree of simple detectors, for a first look."),
+    "quick": ("Quick", "Quick trains less and grows a shallow tree, for a first look."),
     "standard": ("Standard", "Standard is the best balance of accuracy and time."),
-    "paper": ("Paper", "Paper has the settings of the HDPM paper."),
+    "paper": ("Paper", "Paper has the settings of the HDPM paper, on HOG."),
 }
 
 
@@ -33,7 +33,7 @@ class Choices(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._ticked: tuple[str, ...] = ()  # none stands for the toolbar's class
+        self._ticked: tuple[str, ...] = ()  # none stands for all
         self._run_followed: Path | None = None
         self.class_dialog = ClassDialog(self)
         self.classes = button("", "format-list-checks", "", self._ask_classes)
@@ -42,7 +42,8 @@ class Choices(QWidget):
         self.setLayout(row(self.classes, self.features, self.preset))
 
         self.class_dialog.accepted.connect(lambda: self._tick(self.class_dialog.ticked()))
-        self.features.activated.connect(self.changed)
+        self.features.activated.connect(self._follow_features)
+        self.preset.activated.connect(self._follow_preset)
         workspace.editing.opened.connect(lambda: self._tick(()))
         workspace.editing.changed.connect(self._refresh)
         workspace.class_changed.connect(self._follow_class)
@@ -53,7 +54,11 @@ class Choices(QWidget):
     @property
     def class_names(self) -> tuple[str, ...]:
         known = self._workspace.class_counts()
-        return tuple(name for name in self._ticked if name in known) or (self._workspace.class_name,)
+        return (
+            tuple(name for name in self._ticked if name in known)
+            or tuple(known)
+            or (self._workspace.class_name,)
+        )
 
     def explanation(self) -> tuple[str, str]:
         """What the chosen features are like, and what the pretrained ones would take."""
@@ -66,6 +71,16 @@ class Choices(QWidget):
     def start(self) -> None:
         settings = Settings.from_preset(self.preset.currentData(), features=self.features.currentData())
         self._workspace.train(settings, class_names=self.class_names)
+
+    def _follow_features(self) -> None:
+        if (self.features.currentData(), self.preset.currentData()) == (_PRETRAINED, "paper"):
+            self._show_settings(Settings())
+        self.changed.emit()
+
+    def _follow_preset(self) -> None:
+        if self.preset.currentData() == "paper":
+            self._show_settings(Settings.from_preset("paper"))
+        self.changed.emit()
 
     def _ask_classes(self) -> None:
         self.class_dialog.ask(self._workspace.class_counts(), self.class_names)

@@ -12,6 +12,7 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.choices import Choices
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, button, column, menu_text, progress_bar, row, show_progress
+from hdpm_core.base.settings import RetiredSettings
 from hdpm_core.hierarchy.tree import node_title
 from hdpm_core.training.progress import kept_on_stopping
 
@@ -59,11 +60,12 @@ class RunBar(QWidget):
     def _refresh(self) -> None:
         workspace, training = self._workspace, self._workspace.training
         live, has_run = training.live, training.folder is not None
+        retired = isinstance(training.settings, RetiredSettings)
         can_train = workspace.dataset is not None and live is None and not training.loading
         for control, shown in (
             (self.choices, live is None),
             (self.train, live is None and not has_run),
-            (self.resume, live is None and has_run and not training.finished),
+            (self.resume, live is None and has_run and not training.finished and not retired),
             (self.anew, live is None and has_run),
         ):
             control.setVisible(shown)
@@ -105,6 +107,8 @@ class RunBar(QWidget):
             status = f"Stopped: {trained}"
             users = "Detect" if training.in_stages else "Review and Detect"
             detail = f"{users} can use it." if training.model else "Resume to get a first model."
+            if isinstance(training.settings, RetiredSettings):
+                detail = "A pretrained run of an earlier release cannot be resumed. “Train anew” keeps it."
         if (result := training.test_results.get(self._workspace.class_name)) is not None:
             detail = " ".join(reversed(training.test_remarks)) or status  # a leak first, since it is elided
             return f"Test AP {result.ap:.1f} of 100 (11-point: {result.ap11:.1f})", detail

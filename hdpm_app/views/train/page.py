@@ -162,8 +162,8 @@ class TrainPage(QWidget):
                 f"Ready to train “{names[0]}”"
                 if len(names) == 1
                 else f"Ready to train {len(names):,} classes",
-                "HDPM trains one detector on every example of a class, splits the common looks from the rare "
-                "ones, and gives each sub-category a detector of its own.",
+                "HDPM learns from every example of a class, splits the common looks from the rare ones, and "
+                "gives each sub-category a model of its own.",
                 self._train,
             )
 
