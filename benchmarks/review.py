@@ -49,11 +49,12 @@ def rank(run: Run, dataset: Dataset) -> dict[str, list[Claim]]:
     evidence = gather_evidence(run, dataset)
     claims = {
         QUEUE: rankings.by_queue(run, evidence, dataset),
-        "training loss": rankings.by_training_loss(run, dataset),
         "ObjectLab": rankings.by_objectlab(evidence, dataset, low=0.5, high=0.95),
         # Its own thresholds expect a surer detector than ours.
         "ObjectLab, thresholds 0.1": rankings.by_objectlab(evidence, dataset, low=0.1, high=0.1),
     }
+    if run.settings.strategy == "sliding_window":
+        claims["training loss"] = rankings.by_training_loss(run, dataset)
     return {name: best_first(own) for name, own in claims.items()}
 
 

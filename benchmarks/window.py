@@ -131,6 +131,8 @@ def train(bench: Bench, seconds: float) -> None:
         return bool(cards) and cards[0] is not None and bench.is_loaded(page.node_panel.examples.grid)
 
     bench.go_to(Page.TRAIN)
+    features = page.header.choices.features
+    features.setCurrentIndex(features.findData("hog"))
     end = time.monotonic() + seconds
     first = bench.click(page.header.train, lambda: has_card() or not training.live)
     if not training.live:

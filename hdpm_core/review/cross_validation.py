@@ -68,7 +68,7 @@ def cross_validate(
     # A DPM can score any box, also one too weak to be detected, which tells more than its detections do.
     predictions = OutOfFoldPredictions.of(name, records, by_image, calibrated=False)
     labels, rng = predictions.labels, np.random.default_rng(settings.seed)
-    labels["margin"] = predictions.others["margin"] = -np.inf
+    labels["margin"] = labels["decoy_margin"] = predictions.others["margin"] = -np.inf
     for fold, model in models.items():
         for boxes in (predictions.others, labels):
             rows = np.flatnonzero(folds[boxes["image"]] == fold)

@@ -49,7 +49,8 @@ class OutOfFoldPredictions:
     ) -> "OutOfFoldPredictions":
         """From each image's out-of-fold detections of the class, best first, by a model of any kind.
 
-        A box scores as the best detection on it. The caller may fill in better measures afterwards.
+        A box scores as the best detection on it. With none, a box of the class scores like the background,
+        and one of another class is not judged. The caller may fill in better measures afterwards.
         """
         labels, detections, hits, others = [], [], [], []
         classes: dict[str, int] = {}
@@ -65,13 +66,15 @@ class OutOfFoldPredictions:
 
             usable = [label for label in record.labels if label.usable]
             on_box = box_iou(np.reshape([label.box for label in usable], (-1, 4)), found.xyxy) >= MIN_IOU
-            margins = np.where(on_box, scores, -np.inf).max(axis=1, initial=LOWEST_MARGIN)
+            margins = np.where(on_box, scores, -np.inf).max(axis=1, initial=-np.inf)
             for label, margin in zip(usable, margins, strict=True):
-                start = number, label.box, 0, margin, np.nan
+                place = number, label.box, 0
                 if label.class_name != class_name:
-                    others.append((*start, classes.setdefault(label.class_name, len(classes))))
+                    others.append(
+                        (*place, margin, np.nan, classes.setdefault(label.class_name, len(classes)))
+                    )
                 elif not label.ignored:
-                    labels.append((*start, -np.inf, np.nan, np.nan, np.nan, np.nan))
+                    labels.append((*place, max(margin, LOWEST_MARGIN), np.nan, LOWEST_MARGIN, *[np.nan] * 4))
         return OutOfFoldPredictions(
             tuple((record.name, record.fingerprint) for record in records),
             np.array(labels, LABEL),

@@ -11,7 +11,7 @@ from hdpm_core.review.queue import Queue
 from tests.review import shapes as planted
 
 
-def test_detections_alone_reveal_each_kind_of_mistake(shapes):
+def queue_of(shapes, is_found=lambda name, number: True):
     trees, predictions = {}, {}
     for name, true_box in (("ring", planted.ring), ("cross", planted.cross)):
         samples = tuple(
@@ -20,9 +20,22 @@ def test_detections_alone_reveal_each_kind_of_mistake(shapes):
             for label in positive_labels(image, name)
         )
         trees[name] = Tree(name, samples, {"root": Node("root", tuple(range(len(samples))), trainable=True)})
-        found = [Detections.of([true_box(image.name)], [0.9]) for image in shapes.images]
+        found = [
+            Detections.of([true_box(image.name)], [0.9]) if is_found(name, number) else Detections.empty()
+            for number, image in enumerate(shapes.images)
+        ]
         predictions[name] = OutOfFoldPredictions.of(name, shapes.images, found, calibrated=True)
-    queue = Queue(SimpleNamespace(trees=trees), predictions).ranked(shapes)
+    return Queue(SimpleNamespace(trees=trees), predictions).ranked(shapes)
+
+
+def test_a_detector_that_misses_most_objects_claims_little_of_what_it_misses(shapes):
+    queue = queue_of(shapes, lambda name, number: number % 4 == 0)
+    assert {suspect.image for suspect in queue if suspect.kind == Kind.WRONG_CLASS} <= {planted.RELABELLED}
+    assert max(suspect.suspicion for suspect in queue if suspect.kind == Kind.NO_OBJECT) < 0.15
+
+
+def test_detections_alone_reveal_each_kind_of_mistake(shapes):
+    queue = queue_of(shapes)
     assert sorted((suspect.image, suspect.kind) for suspect in queue) == sorted(
         [
             (planted.STRAY, Kind.NO_OBJECT),
