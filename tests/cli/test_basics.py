@@ -48,7 +48,7 @@ def test_names_reach_the_terminal_as_plain_text(hdpm, pets):
         ("inspect nowhere", "nowhere"),
         ("inspect pets/JPEGImages", "JPEGImages"),
         ("gui nowhere", "nowhere"),
-        ("train pets --out run", "--class"),
+        ("train pets cat --out run", "--class"),
         ("train pets --class owl --out run", "no class 'owl'. Its classes: cat, dog"),
         ("train pets --class cat --out run --seed x", "--seed"),
         ("train pets --class cat --out run --preset fast", "'fast'"),
