@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -59,3 +60,20 @@ def weights(downloaded_weights, fresh_user_data):
     for each in ALL_WEIGHTS:
         each.file.parent.mkdir(parents=True, exist_ok=True)
         each.file.hardlink_to(downloaded_weights.with_name(each.file.name))
+
+
+@pytest.fixture(scope="session")
+def two_stage(downloaded_weights, tmp_path_factory):
+    """The `run` of the default detector on the planted shapes, its `dataset` and `events`. Change none."""
+    import hdpm_core as hdpm
+    from tests.review.shapes import draw_shapes
+
+    folder, events = tmp_path_factory.mktemp("two-stage"), []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HDPM_DATA_DIR", str(downloaded_weights.parents[1]))
+        dataset, settings = (
+            hdpm.open_dataset(draw_shapes(folder / "shapes")),
+            hdpm.Settings.from_preset("quick"),
+        )
+        run = hdpm.train(dataset, None, folder / "run", settings, hdpm.Monitor(events.append))
+    return SimpleNamespace(run=run, dataset=dataset, events=events)

@@ -1,9 +1,14 @@
 import shutil
+import threading
 
 import pytest
 
+from hdpm_app.state import tasks
 from hdpm_app.widgets import dialogs
+from hdpm_core.base.events import Progress
 from hdpm_core.io.model_file import load_model
+from hdpm_core.io.run_folder import load_run
+from hdpm_core.training.progress import BOX_HEAD
 
 
 @pytest.fixture
@@ -77,3 +82,28 @@ def test_find_and_tick_some_classes(user, lagoon):
     user.click(dialog.keep)
     assert (choices.class_names, choices.classes.text()) == (("<b>eel",), "1 of 3 classes")
     assert all(setting.toolTip() for setting in (choices.classes, choices.features, choices.preset))
+
+
+def test_the_default_shows_its_stages_and_offers_a_first_model(user, two_stage, weights, monkeypatch):
+    go_on = threading.Event()
+
+    def replay(_dataset, _names, out, _settings, monitor, **_):
+        shutil.copytree(two_stage.run.folder, out, dirs_exist_ok=True)
+        for event in two_stage.events:
+            monitor.report(event)
+            if isinstance(event, Progress) and (event.task, event.done) == (BOX_HEAD, 2):
+                go_on.wait(60)
+        return load_run(out)
+
+    monkeypatch.setattr(tasks, "train", replay)
+    user.open(two_stage.dataset.root)
+    user.go_to("Train")
+    page, chosen = user.window.train, user.workspace.class_name
+    user.click(page.header.train)
+    user.wait_for(lambda: user.workspace.training.model and page.header.detail.text().startswith(BOX_HEAD))
+    assert page.header.status.text().startswith("Training 2 classes: 8")
+    assert states(page.queue) == {"ring": "Training", "cross": "Training"}
+    assert user.workspace.class_name == chosen and not page.node_panel.filters.isVisible()
+    go_on.set()
+    user.wait_until_idle()
+    assert page.queue.heading.text() == "2 of 2 trained"

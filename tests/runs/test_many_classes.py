@@ -157,6 +157,17 @@ def dask(tmp_path_factory):
         started.close()
 
 
+def test_one_worker_trains_all_classes_of_the_default_detector(two_stage, weights, dask, tmp_path):
+    told, local = [], two_stage.run
+    run = train(
+        two_stage.dataset, None, tmp_path, local.settings, Monitor(told.append), scheduler=dask.address
+    )
+    assert sum(isinstance(event, Notice) and "on the worker" in event.message for event in told) == 1
+    assert run.header == local.header and run.trees["ring"].selection == local.trees["ring"].selection
+    for name in ("model.hdpm", "out-of-fold.zip"):
+        assert (tmp_path / name).read_bytes() == (local.folder / name).read_bytes()
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_local_model(mixed, local, dask, tmp_path):
     workers = []
 
