@@ -65,7 +65,7 @@ class NodePanel(QWidget):
 
 def _verdict(card: Card) -> str:
     if not card.node.trainable:
-        return "Its examples outside the held-out images are too few to train."
+        return "It has too few examples to learn from."
     if card.node.fit is None:
         return ""
     if card.node.needs_training:
