@@ -17,6 +17,7 @@ _HOMES = {
     "Queue": "review.queue",
     "Settings": "base.settings",
     "Stopped": "base.errors",
+    "boxes_at": "labelling.clicks",
     "detect_video": "detector.video",
     "evaluate": "evaluation.scoring",
     "export_video": "export.video",

@@ -1,0 +1,1 @@
+"""Help with drawing boxes. Start at `clicks.py`."""
