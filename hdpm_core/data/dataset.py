@@ -31,6 +31,7 @@ class Label:
     excluded: bool = False  # the user's verdict: an object, but not one to learn from
     kept: bool = False  # the user's verdict: right as it is, so not to be suspected again
     crowd: bool = field(default=False, compare=False)  # COCO's kind of difficult box: many objects in one
+    renamed_to: str = field(default="", compare=False)  # the new name of its whole, fully labelled class
 
     @property
     def ignored(self) -> bool:

@@ -177,13 +177,16 @@ def label_fields(label: Label) -> dict[str, Any]:
         "edges": list(label.box),
         "difficult": label.difficult,
         **{verdict: True for verdict in _VERDICTS if getattr(label, verdict)},
+        **({"renamed_to": label.renamed_to} if label.renamed_to else {}),
     }
 
 
 def read_label(fields: dict[str, Any]) -> Label:
-    verdicts = {verdict: bool(fields.get(verdict)) for verdict in _VERDICTS}
     name, box = str(fields["class"]), _read_box(fields)
-    return Label(str(fields["key"]), name, box, bool(fields["difficult"]), **verdicts)
+    label = Label(
+        str(fields["key"]), name, box, bool(fields["difficult"]), renamed_to=str(fields.get("renamed_to", ""))
+    )
+    return replace(label, kept=bool(fields.get("kept")), excluded=bool(fields.get("excluded")))
 
 
 def _read_box(fields: dict[str, Any]) -> Box:

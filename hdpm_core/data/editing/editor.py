@@ -54,6 +54,17 @@ class DatasetEditor:
         with collector_paused():
             return DatasetEditor(read_files(Path(path), monitor or Monitor()))
 
+    def reopened(self, monitor: Monitor) -> "DatasetEditor":
+        """An editor that also has the images added since. This one must not be used afterwards."""
+        editor = DatasetEditor.open(self.dataset.root, monitor)
+        editor._removed_objects = self._removed_objects
+        editor.dataset.build_indexes()
+        return editor
+
+    def spelt(self, class_name: str) -> str:
+        """The name under which boxes of that class would be shown."""
+        return self._overlay.spellings.shown(tidy(class_name))
+
     def set_labellings(self, labellings: Mapping[str, Labelling]) -> None:
         """Change several images, all or none. Moved edges go to whole pixels, and stay inside the image."""
         with self._changing():
@@ -72,8 +83,7 @@ class DatasetEditor:
     def set_complete(self, image_name: str, class_name: str, complete: bool = True) -> None:
         """Say that every object of a class in the image has its box, or take that back."""
         present = Labelling.of(self.dataset.image(image_name))
-        class_name = self._overlay.spellings.shown(tidy(class_name))
-        self.set_labellings({image_name: present.completing(class_name, complete)})
+        self.set_labellings({image_name: present.completing(self.spelt(class_name), complete)})
 
     def set_parted(self, class_name: str, parted: bool = True) -> None:
         """Make the spellings of a class, such as `Cat` and `cat`, separate classes, or join them again."""

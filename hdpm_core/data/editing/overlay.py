@@ -34,8 +34,9 @@ class EditOverlay:
         self._stale: set[str] = set()
         self._shown_with: tuple[frozenset[str], frozenset[str]] | None = None
         self._bare: dict[Path, dict[str, str]] = defaultdict(dict)  # file names, by folder and image
+        any_labelled = any(image.labelled for image in files.dataset.images)  # or they are photos to label
         for image in files.dataset.images:
-            if image.annotation is None:
+            if image.annotation is None and any_labelled:
                 self._bare[image.path.parent][image.name] = image.path.name
 
         for name, edit in self._stored.items():
@@ -105,7 +106,9 @@ class EditOverlay:
 
     def _started(self) -> frozenset[str]:
         """The classes that edits have begun, saved or not."""
-        in_edits = {label.class_name for edit in self._edits.values() for label in edit.labels}
+        labels = [label for edit in self._edits.values() for label in edit.labels]
+        in_edits = {label.class_name for label in labels}
+        in_edits -= {label.class_name for label in labels if label.class_name == label.renamed_to}
         in_edits -= {label.class_name for edit in self._edits.values() for label in edit.base}
         noted = {name for note in self.notes.values() for name in note.started}
         return frozenset(map(self.spellings.shown, noted | set(filter(self.spellings.is_new, in_edits))))

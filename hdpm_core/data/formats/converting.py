@@ -98,9 +98,9 @@ def _planned(dataset: Dataset, root: Path, form: Format) -> Dataset:
     return Dataset(root, tuple(images), (), class_list=tuple(ids), class_ids=ids)
 
 
-def unique_stems(files: Iterable[tuple[str, str]]) -> Iterator[str]:
+def unique_stems(files: Iterable[tuple[str, str]], in_use: Iterable[str] = ()) -> Iterator[str]:
     """For each (name, suffix): different from each other, and plain on any file system and in a list."""
-    taken = set(_RESERVED)
+    taken = {*_RESERVED, *map(folded, in_use)}
     for name, suffix in files:
         plain = _UNSAFE.sub("_", name).encode()[:_LONGEST_STEM].decode(errors="ignore")
         stem = plain = _DEVICE.sub(r"\1_", re.sub(r"^[\s.',;]+|[\s.',;]+$", "", plain)) or "image"
