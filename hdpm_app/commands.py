@@ -26,6 +26,13 @@ class Commands(QObject):
         self.open_dataset = action(
             window, "Open &dataset…", self._open_dataset, "Ctrl+O", glyph="folder-image"
         )
+        self.label_folder = action(
+            window, "&Label a folder of photos…", self._label_folder, glyph="cursor-default-click-outline"
+        )
+        tip = "Copy photos, or the distinct frames of a video, into the open dataset"
+        self.add_photos = action(
+            window, "Add &photos or a video…", self._add_photos, glyph="image-plus-outline", tip=tip
+        )
         self.open_model = action(
             window, "Open &model file…", self._open_model, "Ctrl+Shift+O", glyph="cube-outline"
         )
@@ -89,6 +96,14 @@ class Commands(QObject):
         if path := dialogs.ask_folder(self._window, "Open a dataset, or a folder of images to label"):
             self.open(path)
 
+    def _label_folder(self) -> None:
+        if path := dialogs.ask_folder(self._window, "Choose the folder of photos to label"):
+            self.open(path)
+
+    def _add_photos(self) -> None:
+        if paths := dialogs.ask_images(self._window):
+            self._workspace.add_photos(paths)
+
     def _open_run(self) -> None:
         if path := dialogs.ask_folder(self._window, "Open the folder of a training run"):
             self.open(path)
@@ -136,5 +151,6 @@ class Commands(QObject):
         )
         self.discard_edits.setEnabled(self.save_edits.isEnabled())
         self.restore.setEnabled(editing.dataset is not None and not editing.saving)
+        self.add_photos.setEnabled(editing.dataset is not None)
         self.convert.setEnabled(editing.dataset is not None)
         self.save_model.setEnabled(self._workspace.training.model is not None)

@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 def add_menus(window: "MainWindow") -> None:
     bar, commands = window.menuBar(), window.commands
     file = bar.addMenu("&File")
-    file.addActions([commands.open_dataset, commands.open_model, commands.open_run])
+    file.addActions([commands.label_folder, commands.open_dataset, commands.open_model, commands.open_run])
     recent = file.addMenu("Recent &work")
     recent.aboutToShow.connect(lambda: _list_recent(recent, window.workspace.preferences, commands))
     for group in (
         [commands.demo],
+        [commands.add_photos],
         [commands.open_images, commands.open_image_folder],
         [commands.save_edits, commands.restore, commands.save_model, commands.convert],
         [commands.cache],

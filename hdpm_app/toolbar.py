@@ -31,7 +31,7 @@ class Toolbar(QFrame):
         self._class_group = holder(row(label("Class", "muted"), self.classes))
         self._task, self._bar = label(role="muted"), progress_bar()
         self._bar.setFixedWidth(120)
-        self._cancel = tool(action(self, "Cancel", workspace.cancel_opening, glyph="close"))
+        self._cancel = tool(action(self, "Cancel", self._stop, glyph="close"))
         self._activity = holder(row(self._task, self._bar, self._cancel))
         self.unsaved = label(role="muted")
         self.unsaved.setToolTip(
@@ -73,10 +73,15 @@ class Toolbar(QFrame):
         for signal in (workspace.editing.changed, workspace.class_changed, workspace.training.model_changed):
             signal.connect(self._show_dataset)
         workspace.opening_changed.connect(self._show_activity)
+        workspace.adding.changed.connect(self._show_activity)
         workspace.training.changed.connect(self._show_activity)
         workspace.corrections.changed.connect(self._show_activity)
         self._show_dataset()
         self._show_activity()
+
+    def _stop(self) -> None:
+        self._workspace.cancel_opening()
+        self._workspace.adding.stop()
 
     def _on_offer(self) -> tuple[str, ...]:
         """The classes of the run in training. None stands for all."""
@@ -100,7 +105,10 @@ class Toolbar(QFrame):
         self._edit_group.setVisible(workspace.dataset is not None)
 
     def _show_activity(self) -> None:
-        opening, training = self._workspace.opening, self._workspace.training
+        opening, training = (
+            self._workspace.opening or self._workspace.adding.progress,
+            self._workspace.training,
+        )
         live = training.live
         if self._offered != self._on_offer():
             self._show_dataset()

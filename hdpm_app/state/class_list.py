@@ -25,8 +25,9 @@ class ClassList:
             self.names = [name for name in self._places if name in listed or name in new]
 
     def remove(self, name: str, heir: str = "") -> None:
-        """An `heir` that is new to the list takes the class's place."""
+        """An `heir` that is new to the list takes the class's place and its colour."""
         if heir and heir not in self.names and name in self._places:
             self._places = [each for each in self._places if each != heir]
             self._places.insert(self._places.index(name), heir)
+            self._colours[heir] = self.colour(name)
         self.names = [each for each in self.names if each != name]

@@ -1,20 +1,25 @@
 """The open dataset, and every change to its boxes, with undo."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.dataset_lock import DatasetLock
-from hdpm_app.state.jobs import Jobs
+from hdpm_app.state.jobs import Job, Jobs
 from hdpm_app.state.wording import count
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Listener
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.editing import class_changes
 from hdpm_core.data.editing.backups import Backup
 from hdpm_core.data.editing.editor import DatasetEditor, SaveReport
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 
 NUDGE = "nudge"
+_MOST_AT_ONCE = 40  # images; each is a write to disk, so a larger class is changed in the background
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class UndoStep:
     before: Mapping[str, Labelling] = field(default_factory=dict)  # by image
     after: Mapping[str, Labelling] = field(default_factory=dict)
     parting: tuple[str, bool] | None = None  # the class, and whether the step parts it
+    renaming: tuple[str, str] | None = None  # a class that goes, and its heir or ""
+    merges: bool = False  # the heir was a class before
 
     @property
     def place(self) -> tuple[str, str] | None:
@@ -51,6 +58,7 @@ class Editing(QObject):
     opened = Signal()
     changed = Signal()  # the labels, or what can be undone or saved
     revisited = Signal(object, str)  # the image and the label key that undo or redo has just changed
+    class_replaced = Signal(str, str)  # a class that has gone, or "", and the one in its place, or ""
     copy_wanted = Signal()  # Save was asked of a format that is only read
     told = Signal(str)
     failed = Signal(str)
@@ -62,7 +70,7 @@ class Editing(QObject):
         self.dataset: Dataset | None = None
         self.done: list[UndoStep] = []
         self.undone: list[UndoStep] = []
-        self.saving = False
+        self.saving = False  # or otherwise writing in the background, so that edits must wait
         self.claim = DatasetLock()
 
     def open(self, editor: DatasetEditor | None) -> None:
@@ -106,22 +114,69 @@ class Editing(QObject):
 
     def apply(self, name: str, wanted: Mapping[str, Labelling]) -> bool:
         """Change images as one step to undo. False if that could not be stored, which the user is told."""
-        before = {image: present for image in wanted if (present := self.labelling(image)) != wanted[image]}
-        return not before or self._do(UndoStep(name, before, {image: wanted[image] for image in before}))
+        step = self._step(name, wanted)
+        return not step.before or self._do(step)
 
     def set_parted(self, class_name: str, parted: bool) -> None:
         name = "parting of spellings" if parted else "joining of spellings"
         self._do(UndoStep(name, parting=(class_name, parted)))
 
+    def finish(self, image: str, class_names: Iterable[str]) -> bool:
+        """Mark the image complete for each of the classes."""
+        assert self.dataset is not None
+        record, labelling = self.dataset.image(image), self.labelling(image)
+        marks = labelling.complete_for | {name for name in class_names if not record.is_complete_for(name)}
+        return self.apply("complete mark", {image: replace(labelling, complete_for=marks)})
+
+    def rename_class(self, old: str, new: str, *, merge: bool) -> None:
+        if self._editor is None or (dataset := self.dataset) is None:
+            return
+        if (spelt := self._editor.spelt(new)) == old:
+            if tidy(new) != old:
+                self.told.emit(f"“{old}” and “{new}” are spellings of one class, so nothing has changed.")
+            return
+        wanted = class_changes.renaming(dataset, old, spelt, merge=merge)
+        step = self._step("merging of classes" if merge else "renaming of a class", wanted)
+        self._do(replace(step, renaming=(old, spelt), merges=merge))
+
+    def delete_class(self, name: str) -> None:
+        if self.dataset is not None:
+            step = self._step("deletion of a class", class_changes.deleting(self.dataset, name))
+            self._do(replace(step, renaming=(name, "")))
+
     def undo(self) -> None:
-        if self.done and self._store(self.done[-1], forward=False):
-            self.undone.append(self.done.pop())
-            self._revisit(self.undone[-1])
+        if self.done:
+            self._store(self.done[-1], False, lambda: self._revisit(self.done, self.undone))
 
     def redo(self) -> None:
-        if self.undone and self._store(self.undone[-1], forward=True):
-            self.done.append(self.undone.pop())
-            self._revisit(self.done[-1])
+        if self.undone:
+            self._store(self.undone[-1], True, lambda: self._revisit(self.undone, self.done))
+
+    def in_background(
+        self,
+        work: Callable[[DatasetEditor, Monitor], object],
+        on_end: Callable[[Job], None],
+        on_event: Listener | None = None,
+    ) -> Job:
+        """Give the editor to a job. Edits are refused until it ends."""
+
+        def end() -> None:
+            self.saving = False
+            on_end(job)
+            self._resynchronise()
+
+        editor = self._editor
+        assert editor is not None
+        self.saving = True
+        job = self._jobs.start(lambda monitor: work(editor, monitor), on_event=on_event, on_end=end)
+        self.changed.emit()
+        return job
+
+    def carry_on_with(self, editor: DatasetEditor) -> None:
+        """Take the same dataset as it has been opened again, and keep what can be undone."""
+        if self.dataset is not None and self.dataset.root == editor.dataset.root:
+            self._editor = editor
+            self._resynchronise()
 
     def save(self) -> None:
         """Write the edited annotation files into the dataset."""
@@ -130,9 +185,7 @@ class Editing(QObject):
         if not editor.saves_in_place:
             self.copy_wanted.emit()
             return
-        self.saving = True
-        self.changed.emit()
-        self._jobs.start(lambda _: editor.save(), self._report, on_end=self._end_saving)
+        self.in_background(lambda editor, _: editor.save(), self._report)
 
     def discard(self) -> None:
         """Take back every unsaved edit, also those of other days, as one step to undo."""
@@ -143,68 +196,89 @@ class Editing(QObject):
     def restore(self, backup: Backup) -> None:
         """Put the dataset's files back as they were before a save."""
 
-        def take(editor: DatasetEditor) -> None:
-            self.open(editor)
-            self.told.emit(f"The files are as they were before {backup.time:%Y-%m-%d %H:%M:%S}.")
+        def take(job: Job) -> None:
+            if job.succeeded:
+                self.open(job.result)
+                self.told.emit(f"The files are as they were before {backup.time:%Y-%m-%d %H:%M:%S}.")
 
-        if (editor := self._editor) is not None and not self._refused():
-            self.saving = True
-            self.changed.emit()
-            self._jobs.start(lambda _: editor.restored(backup), take, on_end=self._end_saving)
+        if self._editor is not None and not self._refused():
+            self.in_background(lambda editor, _: editor.restored(backup), take)
+
+    def _step(self, name: str, wanted: Mapping[str, Labelling]) -> UndoStep:
+        before = {image: present for image in wanted if (present := self.labelling(image)) != wanted[image]}
+        return UndoStep(name, before, {image: wanted[image] for image in before})
 
     def _do(self, step: UndoStep) -> bool:
-        if not self._store(step, forward=True):
-            return False
+        return self._store(step, True, lambda: self._record(step))
+
+    def _record(self, step: UndoStep) -> None:
         step = replace(step, after={image: self.labelling(image) for image in step.after})  # as tidied
         if self.done and step.continues(self.done[-1]):
             step = replace(step, before=self.done.pop().before)
-        if step.parting or step.before != step.after:
+        if step.parting or step.renaming or step.before != step.after:
             self.done.append(step)
         self.undone.clear()
         self.changed.emit()
-        return True
 
     def _refused(self) -> bool:
         if self.saving:
-            self.told.emit("The dataset is being saved. Make that change again in a moment.")
+            self.told.emit("The dataset is being written. Make that change again in a moment.")
         return self.saving
 
-    def _store(self, step: UndoStep, *, forward: bool) -> bool:
-        if self._editor is None or self._refused():
-            return False
-        try:
+    def _store(self, step: UndoStep, forward: bool, then: Callable[[], None]) -> bool:
+        """`then` follows if the step was stored. False if it is known by now that it was not."""
+
+        def write(editor: DatasetEditor, _: Monitor | None = None) -> None:
             if step.parting:
-                self._editor.set_parted(step.parting[0], step.parting[1] == forward)
+                editor.set_parted(step.parting[0], step.parting[1] == forward)
             else:
-                self._editor.set_labellings(step.after if forward else step.before)
+                editor.set_labellings(step.after if forward else step.before)
+
+        def show(job: Job | None = None) -> None:
+            if editor is not None and editor is self._editor and (job is None or job.succeeded):
+                self.dataset = editor.dataset
+                if step.renaming:
+                    old, new = step.renaming
+                    self.class_replaced.emit(*((old, new) if forward else ("" if step.merges else new, old)))
+                then()
+
+        editor = self._editor
+        if editor is None or self._refused():
+            return False
+        if step.renaming and len(step.before) > _MOST_AT_ONCE:
+            self.in_background(write, show)
+            return True
+        try:
+            write(editor)
         except HdpmError as error:
             self._resynchronise()
             self.failed.emit(str(error))
             return False
-        self.dataset = self._editor.dataset
+        show()
         return True
 
     def _resynchronise(self) -> None:
         """Take the editor's view. Steps for an image that another program has changed no longer apply."""
         if self._editor is not None and (seen := self.dataset) is not None:
-            self.dataset = self._editor.dataset
-            touched = {image for step in (*self.done, *self.undone) for image in step.before}
-            changed = {image for image in touched if Labelling.of(seen.image(image)) != self.labelling(image)}
+            self.dataset = now = self._editor.dataset
+            changed = {
+                image
+                for image in {image for step in (*self.done, *self.undone) for image in step.before}
+                if image not in now or Labelling.of(seen.image(image)) != self.labelling(image)
+            }
             for steps in (self.done, self.undone):
                 remains = (step.without(changed) for step in steps)
-                steps[:] = [step for step in remains if step.parting or step.before]
+                steps[:] = [step for step in remains if step.parting or step.renaming or step.before]
         self.changed.emit()
 
-    def _revisit(self, step: UndoStep) -> None:
+    def _revisit(self, source: list[UndoStep], target: list[UndoStep]) -> None:
+        target.append(step := source.pop())
         self.changed.emit()
-        if place := step.place:
+        if not step.renaming and (place := step.place):
             self.revisited.emit(*place)
 
-    def _end_saving(self) -> None:
-        self.saving = False
-        self._resynchronise()
-
-    def _report(self, report: SaveReport) -> None:
+    def _report(self, job: Job) -> None:
+        report: SaveReport = job.result or SaveReport((), ())
         if report.saved:
             backup = " File › Restore earlier files takes that back." if report.backup else ""
             self.told.emit(f"Saved {count(len(report.saved), 'file')} in the dataset.{backup}")

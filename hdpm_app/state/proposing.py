@@ -98,12 +98,17 @@ class Proposing(QObject):
         if self.job is not None:
             self.job.stop()
 
-    def take(self, detections: "Mapping[str, Sequence[Detection]]") -> None:
+    def add(self, detections: "Mapping[str, Sequence[Detection]]") -> None:
         calibrated = self.model is None or self.model.calibrated
         self._by_image |= {
             image: tuple(_proposal(each, each.class_name, calibrated) for each in found)
             for image, found in detections.items()
         }
+        self.changed.emit()
+
+    def take(self, detections: "Mapping[str, Sequence[Detection]]") -> None:
+        """`add`, and lead the user to them."""
+        self.add(detections)
         self._announce("Each of those detections has its box already, or was dismissed.", awaited=True)
 
     def _hear(self, event: Event) -> None:

@@ -1,11 +1,13 @@
 """Everything that one window has open, and the steps that involve more than one part of it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
+from hdpm_app.state.adding import Adding, Request
 from hdpm_app.state.class_list import ClassList
 from hdpm_app.state.corrections import Corrections
 from hdpm_app.state.detecting import Detecting
@@ -28,6 +30,9 @@ from hdpm_core.detector.inference import Photo
 from hdpm_core.features.backbones import weights_of
 from hdpm_core.features.weights import Weights, missing
 from hdpm_core.hierarchy.tree import Tree
+
+if TYPE_CHECKING:
+    from hdpm_core.ops.detections import Detection
 
 _TO_TRAIN = "Pretrained features are not on this computer yet."
 _TO_USE_RUN = "This run's model needs pretrained features before it can detect."
@@ -60,6 +65,7 @@ class Workspace(QObject):
         self.jobs = Jobs(self)
         self.pictures = Pictures(self)
         self.editing = Editing(self, self.jobs)
+        self.adding = Adding(self, self.editing)
         self.training = Training(self, self.jobs)
         self.reviewing = Reviewing(self, self.jobs, self.editing, self.training)
         self.detecting = Detecting(self, self.jobs, self.pictures)
@@ -76,6 +82,7 @@ class Workspace(QObject):
             told.connect(self.told)
         self.editing.opened.connect(self.evaluating.forget)
         self.editing.changed.connect(self._follow_classes)
+        self.editing.class_replaced.connect(self._replace_class)
         self.training.begun.connect(self._remember_run)
         self.training.fell_through.connect(self._show_latest_run)
         self.training.model_changed.connect(self.offer_model)
@@ -119,6 +126,15 @@ class Workspace(QObject):
 
     def open_demo(self, folder: Path | None = None) -> None:
         self._open("Drawing the demo", lambda monitor: open_demo(folder or data_folder() / "demo", monitor))
+
+    def add_photos(
+        self,
+        paths: Sequence[Path],
+        proposals: "Mapping[Path, Sequence[Detection]] | None" = None,
+        then: Callable[[], None] | None = None,
+    ) -> None:
+        """Copy photos, and videos' frames, into the dataset. `then` follows whatever comes of that."""
+        self.adding.add(Request(paths, proposals or {}, then or (lambda: None)))
 
     def cancel_opening(self) -> None:
         if self._opening_job is not None:
@@ -203,7 +219,7 @@ class Workspace(QObject):
                 self.told.emit(event.message)
 
         if self.editing.saving:
-            self.told.emit("The dataset is being saved. Try again in a moment.")
+            self.told.emit("The dataset is being written. Try again in a moment.")
             return
         self.cancel_opening()
         self.opening_began.emit()
@@ -265,6 +281,15 @@ class Workspace(QObject):
         if self.dataset is not None:
             self.classes.add(names)
             self.preferences.remember_class_order(self.dataset.root, self.classes.names)
+
+    def _replace_class(self, old: str, new: str) -> None:
+        self.classes.remove(old, heir=new)
+        self._list_classes(filter(None, [new]))
+        if self.class_name == old:
+            self.class_name = new or next(iter(self.classes.names), "")
+            if self.dataset is not None:
+                self.preferences.remember_class(self.dataset.root, self.class_name)
+        self.class_changed.emit()
 
     def _follow_classes(self) -> None:
         """Take up the first class to be drawn, or the one that the current spelling has been joined to."""

@@ -1,10 +1,10 @@
 """The surface on which boxes are chosen, drawn, moved and resized. It asks for changes and makes none."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPainterPath, QPen
+from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPainterPath, QPen, QWheelEvent
 
 from hdpm_app.state.geometry import WHOLE, Grip, dragged, spanned
 from hdpm_app.state.pictures import Picture, Pictures
@@ -17,6 +17,7 @@ from hdpm_core.data.editing.proposals import Proposal
 _REACH = 7  # how near an edge, on screen, the pointer takes hold of it
 _CLICK_SLACK = 5  # a hand that moves less than this on screen has only clicked
 _MOST_CAPTIONS = 60
+_MOST_CAPTIONS_DRAWING = 6  # more would hide the objects that are still to be boxed
 _ARROWS = {
     Qt.Key.Key_Left: (-1, 0),
     Qt.Key.Key_Right: (1, 0),
@@ -39,20 +40,24 @@ class BoxCanvas(PhotoView):
 
     selection_changed = Signal()
     drawing_changed = Signal(bool)
+    pointer_moved = Signal()
+    clicked_at = Signal(QPointF)  # a point of the image, while drawing
     box_drawn = Signal(object)
     box_dragged = Signal(object)  # where the selected box should be
     box_nudged = Signal(object)
 
-    def __init__(self, pictures: Pictures) -> None:
+    def __init__(self, pictures: Pictures, class_colour: Callable[[str], str]) -> None:
         super().__init__(pictures)
+        self._class_colour = class_colour
         self.record: ImageRecord | None = None
         self.proposals: Mapping[str, Proposal] = {}
-        self.class_name = ""  # boxes of other classes are drawn more faintly
+        self.class_name = ""  # of the boxes to be drawn
+        self.offer: Box | None = None  # what a click would add
         self.former_box: Box | None = None
         self.spot: Box | None = None  # a place that another page points at, where there is no label
         self.spotlight: Box | None = None  # all else is dimmed, and boxes away from it have no tags
         self.remarks: Mapping[str, str] = {}  # to add to a label's tag, by its key
-        self._boxes: dict[str, Label] = {}  # the proposals, then the labels
+        self.boxes: dict[str, Label] = {}  # the proposals, then the labels
         self._selected_key: str | None = None
         self.drawing = False
         self._drag: _Drag | None = None
@@ -62,24 +67,32 @@ class BoxCanvas(PhotoView):
     @property
     def labels(self) -> tuple[Label, ...]:
         """The boxes on screen, proposed ones too."""
-        return tuple(self._boxes.values()) if self.ready else ()
+        return tuple(self.boxes.values()) if self.ready else ()
 
     @property
     def selected(self) -> Label | None:
-        return self._boxes.get(self._selected_key or "")
+        return self.boxes.get(self._selected_key or "")
+
+    @property
+    def pointer(self) -> QPointF | None:
+        """The point of the image that a click would ask about now."""
+        if self._pointer is None or not (self.drawing and self.ready) or (self._drag and self._drag.box):
+            return None
+        return self._in_image(self._pointer)
 
     def show_record(self, record: ImageRecord | None, proposals: Mapping[str, Proposal]) -> None:
         """Show another image, or the same one with new labels. Either abandons a drag."""
         if record is None or self.record is None or record.path != self.record.path:
             self._selected_key = self.former_box = self.spot = self.spotlight = None
             self.remarks = {}
+        if record is None:
             self.set_drawing(False)
         self.record, self.proposals, self._drag = record, proposals, None
-        self._boxes = {key: Label(key, each.class_name, each.box) for key, each in proposals.items()}
+        self.boxes = {key: Label(key, each.class_name, each.box) for key, each in proposals.items()}
         if record is None:
             self.show_picture(None)
         else:
-            self._boxes |= {label.key: label for label in record.labels}
+            self.boxes |= {label.key: label for label in record.labels}
             self.show_picture(Picture.large(record.path, record.upright), QSizeF(record.width, record.height))
         self.selection_changed.emit()
 
@@ -98,8 +111,7 @@ class BoxCanvas(PhotoView):
 
     def set_drawing(self, drawing: bool) -> None:
         self.drawing, self._drag = drawing, None
-        self._pointer = QPointF(self.mapFromGlobal(self.cursor().pos())) if self.underMouse() else None
-        self.setCursor(Qt.CursorShape.CrossCursor if drawing else Qt.CursorShape.ArrowCursor)
+        self._show_cursor(None)
         self.drawing_changed.emit(drawing)
         self.update()
 
@@ -115,32 +127,38 @@ class BoxCanvas(PhotoView):
         for guide in filter(None, guides.values()):
             painting.draw_outline(painter, self.area_of(guide), painting.OTHER, 1, dashed=True)
         for label in others:
-            self._paint_box(painter, label, label.box, self._ink(label), 1.5)
+            self._paint_box(painter, label, label.box, self.ink(label), 1.8)
+        ink = self._class_colour(self.class_name) if self.class_name else painting.CHOSEN
         if drag and drag.box and drag.label is None:
-            painting.draw_outline(painter, self.area_of(drag.box), painting.CHOSEN)
-        elif self.drawing and self._pointer is not None:
+            painting.draw_outline(painter, self.area_of(drag.box), ink)
+        elif self.pointer is not None and self._pointer is not None:
             self._paint_crosshair(painter, self._pointer)
+            if self.offer is not None:
+                painting.draw_proposed(painter, self.area_of(self.offer), ink)
+                self.draw_caption(painter, self.offer, f"+ {self.class_name or 'new class'}", ink)
 
         # Tags that find no room are left out, so the most telling go first.
         if selected and box:
-            self._paint_box(painter, selected, box, painting.CHOSEN, 2.2)
-            self.draw_caption(painter, box, self._caption(selected), painting.CHOSEN)
+            self._paint_box(painter, selected, box, self.ink(selected), 3)
+            self.draw_caption(painter, box, self.caption(selected), self.ink(selected))
         for words, place in guides.items():
             if place is not None:
                 self.draw_caption(painter, place, words, painting.OTHER)
         view = self.area_of(self.spotlight) if self.spotlight else QRectF(self.rect())
         in_view = [label for label in others if view.intersects(self.area_of(label.box))]
-        for label in sorted(in_view, key=lambda e: self._caption(e) == e.class_name)[:_MOST_CAPTIONS]:
-            self.draw_caption(painter, label.box, self._caption(label), self._ink(label))
+        if self.drawing and len(in_view) > _MOST_CAPTIONS_DRAWING:
+            in_view = [label for label in in_view if label.key in self.proposals]
+        for label in sorted(in_view, key=lambda e: self.caption(e) == e.class_name)[:_MOST_CAPTIONS]:
+            self.draw_caption(painter, label.box, self.caption(label), self.ink(label))
         if box:
             self._paint_handles(painter, self.area_of(box))
 
-    def _ink(self, label: Label) -> str:
-        if label.key in self.proposals:
-            return painting.PROPOSED
-        return painting.MARKED if label.class_name == self.class_name else painting.OTHER
+    def ink(self, label: Label) -> str:
+        """A proposed correction lies on its label, and has to be told from it."""
+        corrects = label.key in self.proposals and self.proposals[label.key].replaces
+        return painting.PROPOSED if corrects else self._class_colour(label.class_name)
 
-    def _caption(self, label: Label) -> str:
+    def caption(self, label: Label) -> str:
         if (proposal := self.proposals.get(label.key)) is not None:
             return f"{label.class_name}?" + (
                 "" if proposal.confidence is None else f" {proposal.confidence:.0%}"
@@ -170,10 +188,8 @@ class BoxCanvas(PhotoView):
     def _paint_handles(self, painter: QPainter, area: QRectF) -> None:
         painter.setPen(QPen(QColor("black"), 1))
         painter.setBrush(QColor("white"))
-        for x in (area.left(), area.center().x(), area.right()):
-            for y in (area.top(), area.center().y(), area.bottom()):
-                if QPointF(x, y) != area.center():
-                    painter.drawRect(QRectF(x - 3.5, y - 3.5, 7, 7))
+        for at in _handles(area).values():
+            painter.drawRect(QRectF(at.x() - 3, at.y() - 3, 6, 6))
 
     def _paint_crosshair(self, painter: QPainter, at: QPointF) -> None:
         """A corner of a box lies off the object, so it has to be lined up with the object's ends."""
@@ -193,6 +209,12 @@ class BoxCanvas(PhotoView):
 
     def _under(self, point: QPointF) -> tuple[Label, Grip] | None:
         """What a drag would take hold of. The selected box goes before any other that it overlaps."""
+        if self.drawing:  # only the selected box's handles, or no box could be begun inside another
+            if (selected := self.selected) is None:
+                return None
+            handles = _handles(self.area_of(selected.box)).items()
+            distance, grip = min(((at - point).manhattanLength(), grip) for grip, at in handles)
+            return (selected, grip) if distance <= _REACH else None
         if not (near := self._near(point)):
             return None
         label = self.selected if self.selected in near else near[0]
@@ -209,7 +231,7 @@ class BoxCanvas(PhotoView):
         if event.button() != Qt.MouseButton.LeftButton or not self.ready:
             super().mousePressEvent(event)
         elif self.drawing:
-            self._drag = _Drag(None, WHOLE, start)
+            self._drag = _Drag(*(self._under(event.position()) or (None, WHOLE)), start)
         elif (hit := self._under(event.position())) is not None:
             again = hit[0] is self.selected
             self.select(hit[0].key)
@@ -220,13 +242,12 @@ class BoxCanvas(PhotoView):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         drag, point = self._drag, self.to_content(event.position())
+        self._pointer = event.position()
         if event.buttons() == Qt.MouseButton.NoButton:
+            self._show_cursor(self._under(event.position()))
             if self.drawing:
-                self._pointer = event.position()
+                self.pointer_moved.emit()
                 self.update()
-            else:
-                hit = self._under(event.position())
-                self.setCursor(_cursor(hit[1]) if hit else Qt.CursorShape.ArrowCursor)
         elif drag is None or self.record is None:
             super().mouseMoveEvent(event)
         elif drag.box or (point - drag.start).manhattanLength() * self.scale > _CLICK_SLACK:
@@ -241,34 +262,50 @@ class BoxCanvas(PhotoView):
         drag, self._drag = self._drag, None
         if drag is None:
             super().mouseReleaseEvent(event)
+            self._show_cursor(None)
         elif drag.box is not None:
             if drag.label is not None:
                 self.box_dragged.emit(drag.box)
             elif min(drag.box.width, drag.box.height) >= 2:
-                self.set_drawing(False)
                 self._drag = drag  # on screen for as long as its class is being asked for
                 self.box_drawn.emit(drag.box)
                 self._drag = None
+        elif self.drawing:
+            if (at := self._in_image(self.to_view(drag.start))) is not None:
+                self.clicked_at.emit(at)
         elif drag.again and drag.grip == WHOLE and drag.label in (near := self._near(event.position())):
             self.select(near[(near.index(drag.label) + 1) % len(near)].key)  # each click goes one box down
         self.update()
 
     def leaveEvent(self, event: QEvent) -> None:
         self._pointer = None
+        self.pointer_moved.emit()
         self.update()
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        super().wheelEvent(event)
+        self.pointer_moved.emit()
+
+    def _in_image(self, point: QPointF) -> QPointF | None:
+        at = self.to_content(point)
+        return at if QRectF(QPointF(), self.extent).contains(at) else None
+
+    def _show_cursor(self, hit: tuple[Label, Grip] | None) -> None:
+        usual = Qt.CursorShape.CrossCursor if self.drawing else Qt.CursorShape.ArrowCursor
+        self.setCursor(_cursor(hit[1]) if hit else usual)
 
     KEYS = (
         ("Tab, Shift+Tab", "Next and previous box. F6 leaves the image"),
         ("Arrows", "Nudge the box; ten pixels with Shift"),
         ("Ctrl+Arrows", "Move its right or bottom edge"),
         ("Alt+Arrows", "Move its left or top edge"),
-        ("Esc", "Stop drawing, or select no box"),
+        ("Esc", "Cancel a drag, stop drawing, or select no box"),
     )
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         selected, arrow = self.selected, _ARROWS.get(Qt.Key(event.key()))
         if event.key() == Qt.Key.Key_Escape and (self._drag or self.drawing):
-            self.set_drawing(False)
+            self.set_drawing(self.drawing and self._drag is not None)
         elif event.key() == Qt.Key.Key_Escape:
             self.select(None)
         elif arrow and selected and self.record and self.ready:
@@ -291,6 +328,13 @@ class BoxCanvas(PhotoView):
         self.select(keys[place % len(keys)])
         self.keep_selected_in_view()
         return True
+
+
+def _handles(area: QRectF) -> dict[Grip, QPointF]:
+    grips = (Grip(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y)
+    return {
+        grip: area.center() + QPointF(grip.x * area.width(), grip.y * area.height()) / 2 for grip in grips
+    }
 
 
 def _side(position: float, low: float, high: float) -> int:

@@ -52,6 +52,12 @@ def ask_new_class(parent: QWidget, known: list[str]) -> str | None:
     return _as_known(text, known) if accepted else None
 
 
+def ask_new_name(parent: QWidget, known: list[str], old: str) -> str | None:
+    question = "Its new name, or the name of the class to merge it into:"
+    text, accepted = QInputDialog.getText(parent, "Rename the class", question, text=old)
+    return _as_known(text, [name for name in known if name != old]) if accepted else None
+
+
 def _as_known(text: str, known: list[str]) -> str | None:
     if not text.strip():
         return None

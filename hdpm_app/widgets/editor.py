@@ -15,6 +15,7 @@ from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.canvas import BoxCanvas
+from hdpm_app.widgets.click_tool import ClickTool
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, menu_text, row, tool
 from hdpm_app.widgets.zoom import ZOOM_STEP
 from hdpm_core.data.boxes import Box
@@ -22,8 +23,10 @@ from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Verdict, new_label_key
+from hdpm_core.features.weights import SAM
 
 _COPY_OFFSET = 10
+_ANSWER_FIRST = "Accept or dismiss the proposed boxes first, or training would take them for background."
 
 
 class BoxEditor(QWidget):
@@ -35,7 +38,8 @@ class BoxEditor(QWidget):
         self._verdict_keys = verdict_keys
         self._workspace, self._editing = workspace, workspace.editing
         self._work: Annotating | None = None
-        self.canvas = canvas = BoxCanvas(workspace.pictures)
+        self.canvas = canvas = BoxCanvas(workspace.pictures, workspace.class_colour)
+        self.clicks = clicks = ClickTool(canvas, workspace)
         self.title = ElidedLabel(role="heading")
         self.hint = ElidedLabel(role="muted")
 
@@ -45,8 +49,11 @@ class BoxEditor(QWidget):
         close_up = action(self, "Zoom to the box", self._toggle_close_up, "Z", glyph="magnify-scan")
         action(self, "Zoom in", lambda: canvas.zoom(ZOOM_STEP), "Ctrl++", "Ctrl+=")
         action(self, "Zoom out", lambda: canvas.zoom(1 / ZOOM_STEP), "Ctrl+-")
-        self._draw = action(self, "New box", self._toggle_drawing, "W", glyph="vector-square-plus")
+        tip = "Click objects, or drag boxes around them, until you press this again"
+        self._draw = action(self, "Draw", self._toggle_drawing, "W", glyph="vector-square-plus", tip=tip)
         self._draw.setCheckable(True)
+        self._step = action(self, "Another box for this spot", clicks.step, "Q")
+        snap = action(self, "Snap the box to its object", clicks.snap, "S", glyph="magnet")
         tip = "Mark the box difficult in the dataset: it stays, but is neither trained on nor scored"
         self._difficult = self._flag("Difficult", self._toggle_difficult, "X", "eye-off-outline", tip)
         tip = "Leave the box out of training, without changing the dataset. It never becomes background"
@@ -55,13 +62,13 @@ class BoxEditor(QWidget):
         delete = action(self, "Delete", remove, "Del", "Backspace", glyph="trash-can-outline")
         relabel = action(self, "Change the class", self._relabel, "Ctrl+E", glyph="tag-outline")
         duplicate = action(self, "Duplicate", self._duplicate, "Ctrl+D", glyph="content-copy")
-        self._need_a_box = (self._difficult, self._exclude, delete, relabel, duplicate, close_up)
+        self._need_a_box = (self._difficult, self._exclude, delete, relabel, duplicate, close_up, snap)
         tools = row(
             tool(previous),
             tool(following),
             self.title,
             tool(self._draw, text=True),
-            *map(tool, (relabel, duplicate, self._difficult, self._exclude, delete, close_up, fit)),
+            *map(tool, (snap, relabel, duplicate, self._difficult, self._exclude, delete, close_up, fit)),
             spacing=2,
             grow=self.title,
         )
@@ -72,6 +79,13 @@ class BoxEditor(QWidget):
         self.complete.clicked.connect(self._toggle_complete)
         self._mark_complete = action(
             self, "Complete", self._toggle_complete, "C", tip="Mark the image complete for the class"
+        )
+        tip = "Say that every object of each class in this image has its box, and go to the next"
+        self._finish = action(self, "Finish image", self._finish_image, "F", glyph="flag-checkered", tip=tip)
+        self._finish_tool = tool(self._finish, text=True)
+        tip = f"One download of {SAM.megabytes} MB. Then a click on an object gives its box"
+        self.get_network = tool(
+            action(self, "Get click-to-box…", clicks.get_network, glyph="download", tip=tip), text=True
         )
         accept, dismiss = Verdict.ACCEPT, Verdict.DISMISS
         self._answers = (
@@ -105,13 +119,18 @@ class BoxEditor(QWidget):
             for each in (*self._answers, *self._box_verdicts.values()):
                 each.setShortcuts([])
         self._answer_tools = holder(row(*(tool(each, text=True) for each in self._answers), spacing=2))
-        self._questions = holder(row(self._answer_tools, self.complete, STRETCH))
+        self._questions = holder(row(self._answer_tools, self.complete, STRETCH, self._finish_tool))
         self._questions.setFixedHeight(self._answer_tools.sizeHint().height())  # so the image never jumps
-        self.setLayout(column(tools, canvas, self._questions, self.hint, spacing=4, grow=canvas))
+        advice = holder(row(self.hint, self.get_network, grow=self.hint))
+        advice.setFixedHeight(self.get_network.sizeHint().height())
+        self.setLayout(column(tools, canvas, self._questions, advice, spacing=2, grow=canvas))
 
         canvas.selection_changed.connect(self._refresh)
         canvas.drawing_changed.connect(self._refresh)
         canvas.box_drawn.connect(lambda box: self._add(workspace.class_name, box))
+        clicks.box_taken.connect(lambda box: self._add(workspace.class_name, box))
+        clicks.box_replaced.connect(lambda name, box: self._change(name, box=box))
+        clicks.changed.connect(self._refresh)
         canvas.box_dragged.connect(lambda box: self._change("drag", box=box))
         canvas.box_nudged.connect(lambda box: self._change(NUDGE, box=box))
         workspace.pictures.arrived.connect(self._refresh)
@@ -124,11 +143,17 @@ class BoxEditor(QWidget):
     def image_name(self) -> str | None:
         return self._work.image if self._work else None
 
-    def show_image(self, name: str | None, proposals: Sequence[Proposal] = ()) -> None:
-        """Of the `proposals`, those that await an answer are shown, and the first is selected."""
+    def show_image(
+        self, name: str | None, proposals: Sequence[Proposal] = (), upcoming: Sequence[str] = ()
+    ) -> None:
+        """Of the `proposals`, those that await an answer are shown, and the first is selected.
+
+        The `upcoming` images are prepared for click-to-box ahead of time.
+        """
         self._work = None if name is None else Annotating(self._editing, name, proposals)
         self._questions.setVisible(self._verdict_keys and bool(proposals))
         self._reload()
+        self.clicks.look_at([] if name is None else [name, *upcoming])
         if self.canvas.proposals:
             self.canvas.select(next(iter(self.canvas.proposals)))
 
@@ -141,6 +166,9 @@ class BoxEditor(QWidget):
     def judge_selected(self, verdict: Verdict) -> None:
         """As the tool for DIFFICULT, EXCLUDE or DELETE does."""
         self._box_verdicts[verdict].trigger()
+
+    def relabel_selected(self, class_name: str) -> None:
+        self._change("change of class", class_name=class_name)
 
     def clear(self) -> None:
         self.show_image(None)
@@ -157,7 +185,7 @@ class BoxEditor(QWidget):
     def _reload(self) -> None:
         work, dataset = self._work, self._editing.dataset
         self.canvas.class_name = self._workspace.class_name
-        if work is None or dataset is None:
+        if work is None or dataset is None or work.image not in dataset:
             self.canvas.show_record(None, {})
         else:
             self.canvas.show_record(dataset.image(work.image), work.open_proposals())
@@ -170,7 +198,9 @@ class BoxEditor(QWidget):
             each.setEnabled(selected is not None)
         self._difficult.setChecked(selected is not None and selected.difficult)
         self._exclude.setChecked(selected is not None and selected.excluded)
-        self._draw.setEnabled(canvas.ready)
+        self._draw.setEnabled(canvas.record is not None)
+        self._step.setEnabled(self.clicks.choices > 1)
+        self.get_network.setVisible(canvas.drawing and not SAM.ready)
         self._draw.setChecked(canvas.drawing)
         for each in self._answers:
             each.setEnabled(canvas.ready and bool(canvas.proposals))
@@ -180,24 +210,56 @@ class BoxEditor(QWidget):
 
     def _advice(self, selected: Label | None) -> str:
         if self.canvas.drawing:
-            return "Drag from one corner of the object to the opposite one. Esc cancels."
+            return self._drawing_advice()
         if self._verdict_keys and (waiting := len(self.canvas.proposals)):
             return f"{count(waiting, 'box', 'boxes')} proposed. Space accepts, N dismisses, a drag adjusts."
         if selected is not None:
             size = f"{selected.box.width:.0f} × {selected.box.height:.0f} px"
-            return f"{size}. Drag the box or its edges; arrows nudge it, Tab goes to the next."
-        if self._mark_complete.isEnabled() and not self.complete.isChecked():
-            return "W draws a box. Press C once every object has its box, and D for the next image."
+            return f"{size}. Drag the box or its edges; S snaps it, and Tab goes to the next."
+        if self._finish.isEnabled() and self._unfinished():
+            return "Press W to draw boxes, and F once every object has one."
         if not self.canvas.labels:
-            return "Press W to draw a box. Scroll to zoom."
+            return "Press W to draw boxes. Scroll to zoom."
         return "Click a box to change it, or press W to draw one. Scroll to zoom."
+
+    def _drawing_advice(self) -> str:
+        preparing = self.clicks.preparing
+        if not preparing.awake:
+            return "Drag from corner to corner. Esc stops drawing."
+        if preparing.image is None:
+            return "Getting this image ready for clicks… You can drag a box meanwhile."
+        if self.clicks.choices > 1:
+            taken = (
+                "Not the right box? Q exchanges it."
+                if self.canvas.offer is None
+                else "Click to take this box, or press Q for another."
+            )
+            return f"{taken} Esc stops drawing."
+        return "Click the middle of an object, or drag a box around it. Esc stops drawing."
+
+    def _unfinished(self) -> bool:
+        record = self.canvas.record
+        return record is not None and not all(map(record.is_complete_for, self._workspace.classes.names))
+
+    def _finish_image(self) -> None:
+        if self.canvas.proposals:
+            self._workspace.told.emit(_ANSWER_FIRST)
+        elif (record := self.canvas.record) and self._editing.finish(
+            record.name, self._workspace.classes.names
+        ):
+            self.stepped.emit(1)
 
     def _offer_complete(self) -> None:
         """Only where the files do not already say that the class is fully labelled."""
         record, name = self.canvas.record, self._workspace.class_name
         matters = bool(record and name and (not record.labelled or name in record.started_classes))
-        if matters:
+        can_finish = bool(
+            self._verdict_keys and record and name and (not record.labelled or record.started_classes)
+        )
+        if matters or can_finish or (self._verdict_keys and record and not record.labelled):
             self._questions.show()
+        self._finish.setEnabled(can_finish and self.canvas.ready)
+        self._finish_tool.setVisible(can_finish and not self.canvas.proposals)
         self.complete.setVisible(matters and not self.canvas.proposals)
         self._mark_complete.setEnabled(matters)
         self.complete.setText(menu_text(f"Every “{name[:30]}” in this image has its box"))
@@ -208,9 +270,7 @@ class BoxEditor(QWidget):
             name, waiting = self._workspace.class_name, self.canvas.proposals.values()
             complete = not record.is_complete_for(name)
             if complete and any(class_key(each.class_name) == class_key(name) for each in waiting):
-                self._workspace.told.emit(
-                    "Accept or dismiss the proposed boxes first, or training would take them for background."
-                )
+                self._workspace.told.emit(_ANSWER_FIRST)
             else:
                 self._editing.set_complete(record.name, name, complete)
         self._refresh()
@@ -279,9 +339,9 @@ class BoxEditor(QWidget):
     def _relabel(self) -> None:
         if (selected := self.canvas.selected) is None:
             return
-        name = dialogs.ask_class(self, list(self._workspace.class_counts()), selected.class_name)
+        name = dialogs.ask_class(self, self._workspace.classes.names, selected.class_name)
         if name and self.canvas.selected == selected:  # background work may have moved on meanwhile
-            self._change("change of class", class_name=name)
+            self.relabel_selected(name)
 
     def _duplicate(self) -> None:
         if (label := self.canvas.selected) and (record := self.canvas.record):

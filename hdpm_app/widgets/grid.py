@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from PySide6.QtCore import (
     QEvent,
@@ -29,6 +29,7 @@ from hdpm_core.data.boxes import Box
 
 Index = QModelIndex | QPersistentModelIndex
 _CAPTION_HEIGHT = 18
+_BADGE_GAP = 2
 _SCROLL_BAR_ROOM = 12
 _FADED = 0.4
 _STATES_SHOWN = QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_MouseOver
@@ -44,6 +45,7 @@ class Thumbnail:
     proposed: Sequence[Box] = ()  # in the same pixels
     pen: float = 1.2
     faded: bool = False
+    inks: Sequence[str] = ()  # for each of `boxes`, if they are to have their classes' colours
 
 
 class ThumbnailGrid(QListView):
@@ -178,17 +180,36 @@ def _draw_thumbnail(
     elif state & QStyle.StateFlag.State_MouseOver:
         painting.draw_rounded(painter, frame, 7, colour("hover"))
     area = frame.adjusted(3, 3, -3, -3 - (_CAPTION_HEIGHT if caption else 0))
+    below = QRectF(area.left(), area.bottom() + 1, area.width(), _CAPTION_HEIGHT)
+    area.setBottom(_draw_badges(painter, area, thumbnail.badges))
     painter.setOpacity(_FADED if thumbnail.faded else 1)
     if (place := painting.draw_picture(painter, area, picture)) is not None:
         scale = place.width() / thumbnail.image_width
-        for boxes, ink in ((thumbnail.boxes, painting.CHOSEN), (thumbnail.proposed, painting.PROPOSED)):
-            for box in boxes:
-                outline = QRectF(box.x0 * scale, box.y0 * scale, box.width * scale, box.height * scale)
-                outline.translate(place.topLeft())
-                painting.draw_outline(painter, outline, ink, thumbnail.pen, dashed=ink == painting.PROPOSED)
+        outlines = [(*each, False) for each in zip_longest(thumbnail.boxes, thumbnail.inks)]
+        for box, ink, dashed in (
+            *outlines,
+            *((each, painting.PROPOSED, True) for each in thumbnail.proposed),
+        ):
+            outline = QRectF(box.x0 * scale, box.y0 * scale, box.width * scale, box.height * scale)
+            outline.translate(place.topLeft())
+            painting.draw_outline(painter, outline, ink or painting.CHOSEN, thumbnail.pen, dashed=dashed)
     painter.setOpacity(1)
-    for line, badge in enumerate(thumbnail.badges):
-        painting.draw_badge(painter, area.topLeft() + QPointF(1, 1 + 17 * line), badge)
-    below = QRectF(area.left(), area.bottom() + 1, area.width(), _CAPTION_HEIGHT)
     middle = Qt.TextElideMode.ElideMiddle  # the names of images differ at their ends
     painting.draw_text(painter, below, caption, font(11), "muted", painting.CENTRE, middle)
+
+
+def _draw_badges(painter: QPainter, area: QRectF, badges: Sequence[Badge]) -> float:
+    """In centred lines at the foot of `area`. Returns where the room for the picture ends."""
+    lines: list[list[tuple[Badge, float]]] = []
+    for badge in badges:
+        width = painting.badge_size(badge).width() + _BADGE_GAP
+        if not lines or width + sum(taken for _, taken in lines[-1]) > area.width() + _BADGE_GAP:
+            lines.append([])
+        lines[-1].append((badge, width))
+    top = area.bottom() - len(lines) * _CAPTION_HEIGHT
+    for number, line in enumerate(lines):
+        left = area.center().x() - (sum(width for _, width in line) - _BADGE_GAP) / 2
+        for badge, width in line:
+            painting.draw_badge(painter, QPointF(left, top + number * _CAPTION_HEIGHT + _BADGE_GAP), badge)
+            left += width
+    return top

@@ -9,6 +9,7 @@ from PySide6.QtGui import (
     QColor,
     QFont,
     QFontMetricsF,
+    QIcon,
     QPainter,
     QPen,
     QPixmap,
@@ -104,6 +105,29 @@ def draw_tag(painter: QPainter, corner: QPointF, text: str, fill: str, pixels: i
     painter.drawText(area, CENTRE, QFontMetricsF(face).elidedText(text, Qt.TextElideMode.ElideRight, 321))
 
 
+def draw_key(painter: QPainter, area: QRectF, text: str, fill: str) -> None:
+    draw_rounded(painter, area, 4, QColor(fill), QPen(QColor(0, 0, 0, 70), 1))
+    painter.setFont(font(11, bold=True))
+    painter.setPen(QColor(_INK))
+    painter.drawText(area, CENTRE, text)
+
+
+def swatch(fill: str) -> QIcon:
+    """A patch of a class's colour, for a list."""
+    patch = QPixmap(36, 36)
+    patch.fill(Qt.GlobalColor.transparent)
+    with QPainter(patch) as painter:
+        painter.setRenderHints(SMOOTH)
+        draw_rounded(painter, QRectF(2, 2, 32, 32), 8, QColor(fill), QPen(QColor(0, 0, 0, 70), 3))
+    result = QIcon(patch)
+    result.addPixmap(patch, QIcon.Mode.Selected)  # or Qt would tint it
+    return result
+
+
+def badge_size(badge: Badge) -> QSizeF:
+    return tag_size(badge.text, pixels=10)
+
+
 def draw_badge(painter: QPainter, corner: QPointF, badge: Badge) -> None:
     draw_tag(painter, corner, badge.text, getattr(DARK, badge.role), pixels=10)
 
@@ -111,9 +135,9 @@ def draw_badge(painter: QPainter, corner: QPointF, badge: Badge) -> None:
 def draw_outline(
     painter: QPainter, area: QRectF, ink: str, width: float = 2, *, dashed: bool = False
 ) -> None:
-    """A box with a dark rim, which shows on light and dark photos alike."""
+    """A box with a dark rim, which shows on light, dark and busy photos alike."""
     painter.setBrush(Qt.BrushStyle.NoBrush)
-    painter.setPen(QPen(QColor(0, 0, 0, 80), width + 1.5))
+    painter.setPen(QPen(QColor(0, 0, 0, 170), width + min(width, 2)))
     painter.drawRect(area)
     painter.setPen(QPen(QColor(ink), width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine))
     painter.drawRect(area)
@@ -129,7 +153,7 @@ def draw_proposed(painter: QPainter, area: QRectF, ink: str) -> None:
         for line in (QLineF(x, y, x + dx, y), QLineF(x, y, x, y + dy))
     ]
     painter.setBrush(Qt.BrushStyle.NoBrush)
-    for shade, extra in ((QColor(0, 0, 0, 110), 1.5), (QColor(ink), 0)):
+    for shade, extra in ((QColor(0, 0, 0, 160), 1.8), (QColor(ink), 0)):
         painter.setPen(QPen(shade, 1.8 + extra, Qt.PenStyle.SolidLine if extra else Qt.PenStyle.DotLine))
         painter.drawRect(area)
         painter.setPen(QPen(shade, 3.5 + extra))

@@ -63,7 +63,7 @@ def test_a_coco_problem_leads_to_its_image_or_else_to_the_file(user, pets, monke
 def test_part_two_spellings_and_join_them_again(user, tmp_path):
     user.open(write_pets(tmp_path / "pets", PETS | {"e": [("Cat", Box(9, 9, 99, 99))]}))
     bars, joined, parted = (
-        user.window.dataset.summary.bars,
+        user.window.dataset.summary.classes.bars,
         {"cat": 4, "dog": 2},
         {"cat": 3, "dog": 2, "Cat": 1},
     )

@@ -88,6 +88,7 @@ def test_draw_a_box_of_the_current_class(user, canvas):
 def test_a_drag_takes_the_selected_box_and_a_click_the_one_inside_it(user, canvas):
     user.press("W")
     user.drag(canvas, (5, 5), (200, 150))
+    user.press("Esc")
     user.drag(canvas, (70, 60), (90, 60))
     assert user.boxes("a")[0] == FIRST and user.boxes("a")[2].x0 == pytest.approx(25, abs=1)
     user.drag(canvas, (70, 60), (70, 60))
@@ -178,7 +179,7 @@ def test_type_a_new_class_for_a_box(user, canvas):
 
 def test_start_a_class_and_draw_its_first_box(user, canvas):
     with user.answering("owl"):
-        user.click(user.window.dataset.summary.new_class)
+        user.click(user.window.dataset.summary.classes.new)
     user.press("W")
     user.drag(canvas, (30, 130), (150, 220))
     assert canvas.selected.class_name == "owl" and user.window.dataset.browser.names == list(PETS)

@@ -114,7 +114,7 @@ def test_looking_up_the_keys(user, pets):
         listed[sheet.tabs.tabText(index)] = {
             key: row.text(1) for row in rows for key in row.text(0).split(", ")
         }
-    assert listed["Dataset"]["W"] == "New box" and "W" not in listed["Everywhere"]
+    assert listed["Dataset"]["W"].startswith("Draw") and "W" not in listed["Everywhere"]
     assert listed["Everywhere"]["Ctrl+S"].startswith("Save edits") and "Home" in listed["Train"]
     native = QKeySequence.SequenceFormat.NativeText
     working = {

@@ -25,7 +25,7 @@ def test_open_a_dataset_from_the_welcome_page(user, pets, monkeypatch):
     user.wait_until_idle()
     page = user.window.dataset
     assert user.window.page == Page.DATASET
-    assert page.summary.bars.counts == {"cat": 3, "dog": 2}
+    assert page.summary.classes.bars.counts == {"cat": 3, "dog": 2}
     assert page.browser.names == ["a", "b"]
     assert page.summary.problem_heading.text() == "No problems found"
 
@@ -117,7 +117,7 @@ def test_names_are_never_read_as_markup(user, tmp_path):
     user.go_to("Train")
     showing = [each for each in user.window.findChildren(QLabel) if "<b>cat" in each.text()]
     assert showing and all(each.textFormat() == Qt.TextFormat.PlainText for each in showing)
-    assert "&lt;b&gt;cat" in user.window.dataset.summary.bars.item(0).toolTip()
+    assert "&lt;b&gt;cat" in user.window.dataset.summary.classes.bars.item(0).toolTip()
 
 
 def test_every_page_fits_a_small_screen(reviewer):

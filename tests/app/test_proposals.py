@@ -107,9 +107,8 @@ def test_label_a_folder_of_images_from_nothing(user, tmp_path):
         user.drag(page.editor.canvas, (30, 30), (130, 120))
     user.press("C", "D")
     user.wait_for(lambda: page.editor.canvas.ready)
-    user.press("W")
     user.drag(page.editor.canvas, (50, 50), (150, 150))
-    assert page.summary.problems.item(0).text().endswith("never used as negatives: img10.png.")
+    assert page.summary.problem_heading.text() == "No problems found"
     user.press("Ctrl+S")
     user.wait_until_idle()
 

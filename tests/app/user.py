@@ -3,8 +3,8 @@
 from contextlib import contextmanager
 
 from PIL import Image
-from PySide6.QtCore import QMimeData, QPointF, Qt, QTimer, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
+from PySide6.QtCore import QEvent, QMimeData, QPointF, Qt, QTimer, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QMouseEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
@@ -134,6 +134,18 @@ class User:
 
     def drag(self, canvas, start, end):
         QTest.mouseRelease(canvas, LEFT, pos=self.hold(canvas, start, end))
+
+    def point_at(self, canvas, x, y):
+        """Move the pointer to a point of the image, and say where that is on screen."""
+        self.wait_for(lambda: canvas.ready)
+        at = canvas.to_view(QPointF(x, y))
+        no_button = Qt.MouseButton.NoButton
+        details = canvas.mapToGlobal(at), no_button, no_button, Qt.KeyboardModifier.NoModifier
+        QApplication.sendEvent(canvas, QMouseEvent(QEvent.Type.MouseMove, at, *details))
+        return at.toPoint()
+
+    def click_at(self, canvas, x, y):
+        self.click(canvas, self.point_at(canvas, x, y))
 
     def boxes(self, image):
         return [label.box for label in self.workspace.dataset.image(image).labels]

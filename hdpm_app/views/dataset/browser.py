@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import QSize, Signal
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from hdpm_app.state.pictures import Picture
@@ -10,10 +11,11 @@ from hdpm_app.state.proposing import Proposing
 from hdpm_app.state.wording import SPLIT_NAMES, count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.dataset.problems import images_with
-from hdpm_app.widgets.controls import chooser, column, label, row
+from hdpm_app.widgets.controls import chooser, column, label, row, tool
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.painting import Badge
 from hdpm_app.widgets.status import ContentOrAdvice
+from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
 
 _FILTERS = ("Current class", "All images", "Edited", "With problems", "No boxes", "Not labelled", "Proposals")
@@ -28,7 +30,13 @@ def being_labelled(workspace: Workspace) -> bool:
 class Browser(QWidget):
     chosen = Signal(object)  # an image's name, or None if no image passes the filters
 
-    def __init__(self, workspace: Workspace, proposing: Proposing, on_show: Callable[[], str | None]) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        proposing: Proposing,
+        add_photos: QAction,
+        on_show: Callable[[], str | None],
+    ) -> None:
         """The image `on_show` stays chosen for as long as it passes the filters."""
         super().__init__()
         self._workspace, self._proposing, self._on_show = workspace, proposing, on_show
@@ -44,14 +52,17 @@ class Browser(QWidget):
         self.search.setAccessibleName("Search by name")
         self.search.setToolTip("Show only the images whose names hold this text")
         self.shown_count = label(role="muted")
-        self.grid = ThumbnailGrid(workspace.pictures, self._describe, QSize(124, 112))
+        self.grid = ThumbnailGrid(workspace.pictures, self._describe, QSize(124, 126))
         self.grid.setAccessibleName("Images of the dataset")
         self._results = ContentOrAdvice(self.grid, "filter-off-outline")
-        filters = row(self.filter, self.split), row(self.search, self.shown_count)
+        filters = (
+            row(self.filter, self.split),
+            row(self.search, self.shown_count, tool(add_photos), spacing=4),
+        )
         self.setLayout(column(*filters, self._results, grow=self._results))
 
         for signal in (self.filter.activated, self.split.activated, self.search.textEdited):
-            signal.connect(self._apply_filters)
+            signal.connect(lambda: self._apply_filters())
         workspace.class_changed.connect(self._follow_class)
         workspace.editing.opened.connect(self.reset_filters)
         for signal in (workspace.class_changed, workspace.editing.changed):
@@ -63,6 +74,15 @@ class Browser(QWidget):
         if image not in self.names:
             self.reset_filters("All images")
         self.grid.choose(self.names.index(image))
+
+    def after(self, image: str, count: int) -> list[str]:
+        """The images that follow it in the grid."""
+        place = self.grid.chosen_row()
+        return (
+            self.names[place + 1 : place + 1 + count]
+            if place is not None and self.names[place] == image
+            else []
+        )
 
     def reset_filters(self, wanted: str = "") -> None:
         self.filter.setCurrentText(
@@ -78,9 +98,9 @@ class Browser(QWidget):
         if follows and being_labelled(self._workspace):
             self.filter.setCurrentText("All images")
         if follows or not self.names:
-            self._apply_filters()
+            self._apply_filters(keep_shown=True)
 
-    def _apply_filters(self) -> None:
+    def _apply_filters(self, *, keep_shown: bool = False) -> None:
         """Not called after an edit: an image must not leave the grid while it is being worked on."""
         dataset, shown = self._workspace.dataset, self._on_show()
         text, split = self.search.text().strip().casefold(), self.split.currentData()
@@ -93,7 +113,8 @@ class Browser(QWidget):
             images = [
                 image
                 for image in map(dataset.image, dataset.natural_order)
-                if passes(image) and split in (None, image.split) and text in image.name.casefold()
+                if (passes(image) and split in (None, image.split) and text in image.name.casefold())
+                or (keep_shown and image.name == shown)
             ]
             if self.filter.currentText() == "Proposals":
                 images = self._proposing.most_useful_first(images)
@@ -128,14 +149,23 @@ class Browser(QWidget):
         assert dataset is not None
         image = dataset.image(self.names[place])
         badges = [Badge("edited", "warning")] if image.name in dataset.edited_images else []
-        if waiting := len(self._proposing.waiting(image)):
-            badges.append(Badge(f"{waiting} proposed", "accent"))
-        elif self._workspace.class_name in image.complete_for:
-            badges.append(Badge("complete", "good"))
-        elif not image.labelled:
-            badges.append(Badge("partly labelled" if image.labels else "not labelled", "muted"))
+        badges += self._progress(image)
         facts = f"{count(len(image.labels), 'box', 'boxes')}, {SPLIT_NAMES.get(image.split, 'in no')} split"
-        boxes = [each.box for each in image.labels if each.class_name == self._workspace.class_name]
-        return Thumbnail(
-            Picture(image.path, image.upright), f"{image.name}\n{facts}", badges, boxes, image.width
-        )
+        if image.complete_for and (
+            lacking := [n for n in self._workspace.classes.names if not image.is_complete_for(n)]
+        ):
+            facts += f"\nNot complete for {some(lacking)}"
+        boxes = [each.box for each in image.labels]
+        inks = [self._workspace.class_colour(each.class_name) for each in image.labels]
+        picture = Picture(image.path, image.upright)
+        return Thumbnail(picture, f"{image.name}\n{facts}", badges, boxes, image.width, inks=inks)
+
+    def _progress(self, image: ImageRecord) -> list[Badge]:
+        if waiting := len(self._proposing.waiting(image)):
+            return [Badge(f"{waiting} proposed", "accent")]
+        names = self._workspace.classes.names
+        if image.complete_for and (done := sum(map(image.is_complete_for, names))):
+            return [
+                Badge("complete", "good") if done == len(names) else Badge(f"{done} of {len(names)}", "muted")
+            ]
+        return [] if image.labelled else [Badge("partial" if image.labels else "not labelled", "muted")]

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.commands import Commands
+from hdpm_app.state.preparing import AHEAD
 from hdpm_app.state.proposing import Proposing
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views import navigation
 from hdpm_app.views.dataset.browser import Browser
+from hdpm_app.views.dataset.number_keys import NumberKeys
 from hdpm_app.views.dataset.summary import Summary
 from hdpm_app.widgets.controls import PAGE_MARGIN, column, holder, panel, row, splitter
 from hdpm_app.widgets.editor import BoxEditor
@@ -22,17 +24,22 @@ if TYPE_CHECKING:
 
 
 class DatasetPage(QWidget):
+    KEYS = (
+        ("1, 2, 3…", "Give the selected box that class. While drawing, or with none selected, choose it"),
+        ("Alt+1, Alt+2…", "Give the selected box that class, also while drawing"),
+    )
+
     def __init__(self, workspace: Workspace, commands: Commands) -> None:
         super().__init__()
         self._workspace = workspace
         self.proposing = Proposing(self, workspace)
-        self.summary = Summary(workspace, self.proposing)
         # The editor comes first, to be cleared before the browser chooses an image of a new dataset.
         self.editor = BoxEditor(workspace)
-        self.browser = Browser(workspace, self.proposing, lambda: self.editor.image_name)
+        self.summary = Summary(workspace, self.proposing, self.editor.canvas)
+        self.browser = Browser(workspace, self.proposing, commands.add_photos, lambda: self.editor.image_name)
         sidebar = panel(self.summary)
         sidebar.setFixedWidth(250)
-        work = splitter(panel(self.browser, margin=10), panel(self.editor, margin=8), (300, 600))
+        work = splitter(panel(self.browser, margin=10), panel(self.editor, margin=8), (284, 616))
 
         self._open = navigation.open_dataset(commands)
         self._demo = navigation.try_demo(commands)
@@ -44,6 +51,12 @@ class DatasetPage(QWidget):
         )
         self.setLayout(column(self.stack, margin=PAGE_MARGIN))
 
+        canvas = self.editor.canvas
+        numbers = NumberKeys(
+            self, workspace, lambda: (self.editor.image_name, canvas.selected and canvas.selected.box)
+        )
+        numbers.typed.connect(self._take_class)
+        workspace.adding.added.connect(self._show_added)
         self.summary.problems.image_wanted.connect(self.reveal)
         self.browser.chosen.connect(self._show_image)
         self.editor.stepped.connect(self.browser.grid.step)
@@ -61,7 +74,24 @@ class DatasetPage(QWidget):
             self.editor.canvas.keep_selected_in_view()
 
     def _show_image(self, image: str | None) -> None:
-        self.editor.show_image(image, () if image is None else self.proposing.of(image))
+        if image is None:
+            self.editor.clear()
+        else:
+            self.editor.show_image(image, self.proposing.of(image), self.browser.after(image, AHEAD))
+
+    def _take_class(self, name: str, for_box: bool) -> None:
+        """While drawing, the selected box is the one just made, and the number is meant for the next."""
+        canvas = self.editor.canvas
+        if canvas.selected and canvas.ready and (for_box or not canvas.drawing):
+            self.editor.relabel_selected(name)
+        else:
+            self.summary.classes.choose(name)
+
+    def _show_added(self, names: list[str], detections: "Mapping[str, Sequence[Detection]]") -> None:
+        self.proposing.add(detections)
+        if first := next(iter([*names, *detections]), None):
+            self.browser.reset_filters("All images")
+            self.reveal(first)
 
     def _show_box(self, image: str, box: Box) -> None:
         """Select the label that is there, or else mark the place."""
@@ -90,7 +120,9 @@ class DatasetPage(QWidget):
 
     def _refresh(self) -> None:
         if self._workspace.dataset is None:
-            advice = "Open a folder of images, with VOC, COCO or YOLO labels or none, or drop one here."
+            advice = (
+                "Open a folder of photos, with labels in any common format or with none, or drop one here."
+            )
             self.stack.advise("No dataset is open", advice, self._open, self._demo)
         else:
             self.stack.show_content()

@@ -1,4 +1,4 @@
-"""Three ways to begin, and the way back to recent work."""
+"""Four ways to begin, and the way back to recent work."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +11,7 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, Glyph, column, holder, label, row, tooltip
 from hdpm_app.widgets.theme import app_icon
 
-_WIDTH = 780
+_WIDTH = 900
 _KIND_GLYPHS = {"dataset": "folder-image", "run": "file-tree-outline", "model": "cube-outline"}
 
 
@@ -24,7 +24,7 @@ class WelcomePage(QWidget):
         names = column(
             label("Hierarchical Deformable Part Models", "hero"),
             label(
-                "Train an object detector, see the sub-categories in your data, and find its wrong boxes.",
+                "Label photos, train an object detector, see your data's sub-categories and its wrong boxes.",
                 "muted",
             ),
             spacing=2,
@@ -32,10 +32,16 @@ class WelcomePage(QWidget):
 
         models = QMenu(self)
         models.addActions([commands.open_model, commands.open_run])
+        self.label_card = _card(
+            "cursor-default-click-outline",
+            "Label a folder of photos",
+            "No labels yet? One click on an object gives its box.",
+            commands.label_folder.trigger,
+        )
         self.dataset_card = _card(
             "folder-image",
             "Open dataset",
-            "A folder of images with VOC, COCO or YOLO labels. You can also drop it on this window.",
+            "Images with VOC, COCO, YOLO, LabelMe or other labels. Or drop the folder here.",
             commands.open_dataset.trigger,
         )
         self.model_card = _card(
@@ -57,7 +63,7 @@ class WelcomePage(QWidget):
         content = holder(
             column(
                 row(logo, names, STRETCH, spacing=16),
-                row(self.dataset_card, self.model_card, self.demo_card, spacing=14),
+                row(self.label_card, self.dataset_card, self.model_card, self.demo_card, spacing=14),
                 column(label("Recent work", "heading"), self._nothing_recent, self._recent),
                 spacing=26,
             )
@@ -108,7 +114,7 @@ def _card(glyph: str, title: str, text: str, on_click: Callable[[], object]) -> 
     card.setLayout(
         column(
             Glyph(glyph, 34),
-            label(title, "title"),
+            label(title, "title", wrap=True),
             label(text, "muted", wrap=True),
             STRETCH,
             margin=16,

@@ -1,0 +1,97 @@
+"""Adding photos and videos to the open dataset, one request after another."""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from PySide6.QtCore import QObject, Signal
+
+from hdpm_app.state.editing import Editing
+from hdpm_app.state.jobs import Job
+from hdpm_app.state.wording import count
+from hdpm_core.base.events import Event, Progress
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.editing.editor import DatasetEditor
+
+if TYPE_CHECKING:
+    from hdpm_core.data.editing.adding import Added
+    from hdpm_core.ops.detections import Detection
+
+
+class Request(NamedTuple):
+    paths: Sequence[Path]
+    detections: "Mapping[Path, Sequence[Detection]]"  # to be proposed on those photos
+    then: Callable[[], None]  # once the files are no longer needed, whatever has come of them
+
+
+class Adding(QObject):
+    changed = Signal()
+    added = Signal(object, object)  # the names of the new images, and lists of `Detection` by image name
+
+    def __init__(self, parent: QObject, editing: Editing) -> None:
+        super().__init__(parent)
+        self._editing = editing
+        self._waiting: deque[Request] = deque()
+        self._job: Job | None = None
+        self.progress: Progress | None = None  # None while idle
+        editing.changed.connect(self._go_on)
+
+    def add(self, request: Request) -> None:
+        self._waiting.append(request)
+        self._go_on()
+
+    def stop(self) -> None:
+        """What has been copied so far stays."""
+        if self._job is not None:
+            self._job.stop()
+
+    def _go_on(self) -> None:
+        editing = self._editing
+        if not self._waiting or self._job is not None or editing.saving:
+            return
+        request = self._waiting.popleft()
+
+        def work(editor: DatasetEditor, monitor: Monitor) -> "tuple[Added, DatasetEditor]":
+            from hdpm_core.data.editing.adding import add_photos
+
+            added = add_photos(editor.dataset, request.paths, monitor)
+            return added, editor.reopened(Monitor(monitor.listener)) if added.new else editor
+
+        def end(job: Job) -> None:
+            if job.succeeded:
+                editing.carry_on_with(job.result[1])
+                self._report(job.result[0], request)
+            self._job = self.progress = None
+            self.changed.emit()
+            request.then()
+
+        if editing.dataset is None:
+            editing.told.emit("Open a dataset first, or a folder of photos to label.")
+            request.then()
+        else:
+            self._job = editing.in_background(work, end, self._hear)
+            self._hear(Progress("Adding photos", 0, 0))
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Progress):
+            self.progress = event
+            self.changed.emit()
+
+    def _report(self, added: "Added", request: Request) -> None:
+        editing = self._editing
+        images = {image.path: image for image in editing.dataset.images} if editing.dataset else {}
+        detections = {
+            image.name: found
+            for photo, found in request.detections.items()
+            if found and (place := added.places.get(photo)) and (image := images.get(place)) and image.upright
+        }
+        self.added.emit([images[path].name for path in added.new if path in images], detections)
+        news = [f"Added {count(len(added.new), 'photo')} to {added.folder}."] if added.new else []
+        news += [f"The dataset had {count(added.known, 'photo')} already."] if added.known else []
+        news += ["The detections wait as proposals on the Dataset page."] if detections else []
+        if news or not added.faults:
+            editing.told.emit(" ".join(news) or "No photo was added.")
+        if faults := added.faults:
+            more = f" {count(len(faults) - 1, 'other file')} failed too." if faults[1:] else ""
+            editing.failed.emit(f"{faults[0]}{more}")

@@ -1,0 +1,148 @@
+"""Gets images ready for click-to-box in the background, and learns how the user boxes each class."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Signal
+
+from hdpm_app.state.jobs import Job
+from hdpm_app.state.workspace import Workspace
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.images import read_thumbnail
+from hdpm_core.features.weights import SAM
+from hdpm_core.labelling.class_style import ClassStyle, Margins
+
+if TYPE_CHECKING:
+    from hdpm_core.labelling.clicks import PreparedImage
+
+AHEAD = 2  # images
+_LONGEST_SIDE = 4096  # as on screen
+_STUDIED = 8  # the last boxes of a class in each image
+_REMEMBERED_MARGINS = 15  # the latest of a class, so that a change of habit soon shows
+_Step = tuple[Callable[[], object], Callable[..., None]]  # slow work, and what takes its result
+
+
+class Preparing(QObject):
+    """It does nothing until it is woken, so that someone who only looks at images pays nothing."""
+
+    changed = Signal()
+
+    def __init__(self, parent: QObject, workspace: Workspace) -> None:
+        super().__init__(parent)
+        self._workspace = workspace
+        self.awake = False
+        self._names: list[str] = []  # the image on show, and then those that come next
+        self._prepared: dict[Path, PreparedImage | None] = {}  # None for a file that cannot be read
+        self._wanted: Box | None = None
+        self._margins: dict[Path, dict[tuple[str, Box], Margins | None]] = {}
+        self._styles: dict[str, ClassStyle] = {}
+        self._job: Job | None = None
+        workspace.editing.opened.connect(self._forget)
+        workspace.editing.changed.connect(self._restyle)
+        workspace.class_changed.connect(self._go_on)
+
+    @property
+    def image(self) -> "PreparedImage | None":
+        """The one on show, once it is ready."""
+        return next((self._prepared.get(record.path) for record in self._records()), None)
+
+    def wake(self) -> None:
+        """It stays asleep without the weights, which are never downloaded unasked."""
+        self.awake = SAM.ready
+        self._go_on()
+
+    def look_at(self, names: Sequence[str]) -> None:
+        if names[:1] != self._names[:1]:
+            self._wanted = None
+        last, self._names = self._records()[:1], list(names[: 1 + AHEAD])
+        kept = {record.path for record in (*last, *self._records())}
+        self._prepared = {path: each for path, each in self._prepared.items() if path in kept}
+        self._go_on()
+
+    def want(self, view: Box | None) -> None:
+        """A crop of the image on show, to be prepared before anything else."""
+        self._wanted = view
+        self._go_on()
+
+    def style(self, name: str) -> ClassStyle:
+        if name not in self._styles and (dataset := self._workspace.dataset) is not None:
+            studied = (each for of_image in self._margins.values() for each in of_image.items())
+            margins = [found for (own, _), found in studied if own == name and found]
+            self._styles[name] = ClassStyle.in_images(dataset.images, name, margins[-_REMEMBERED_MARGINS:])
+        return self._styles.get(name, ClassStyle())
+
+    def _records(self) -> list[ImageRecord]:
+        dataset = self._workspace.dataset
+        return [dataset.image(name) for name in self._names if name in dataset] if dataset else []
+
+    def _steps(self) -> Iterator[_Step]:
+        """What is left to do, the most urgent first."""
+        name = self._workspace.class_name
+        for place, record in enumerate(self._records()):
+            if record.path not in self._prepared:
+                yield partial(_prepare, record), partial(self._keep, record)
+            if (image := self._prepared.get(record.path)) is None:
+                continue
+            if place == 0 and self._wanted and not image.has(self._wanted):
+                yield partial(image.prepare, self._wanted), _ignore
+            if place == 0:
+                yield from self._study(record, image, name)
+            for view in image.likely_views(self.style(name)) if place < AHEAD else ():
+                if not image.has(view):
+                    yield partial(image.prepare, view), _ignore
+
+    def _study(self, record: ImageRecord, image: "PreparedImage", name: str) -> Iterator[_Step]:
+        boxes = [(each.class_name, each.box) for each in record.labels if each.usable and not each.ignored]
+        known = self._margins.get(record.path, {})
+        known = self._margins[record.path] = {key: known[key] for key in boxes if key in known}
+
+        def take(found: dict[tuple[str, Box], Margins | None]) -> None:
+            known.update(found)
+            self._styles.clear()
+
+        if new := [key for key in [key for key in boxes if key[0] == name][-_STUDIED:] if key not in known]:
+            yield (lambda: {key: image.margins_of(key[1]) for key in new}), take
+
+    def _keep(self, record: ImageRecord, image: "PreparedImage | None") -> None:
+        self._prepared[record.path] = image
+
+    def _go_on(self) -> None:
+        if not self.awake or self._job is not None or (step := next(self._steps(), None)) is None:
+            return
+        work, take = step
+
+        def end() -> None:
+            self._job, self.awake = None, job.succeeded
+            if job.succeeded:
+                take(job.result)
+            self.changed.emit()
+            self._go_on()
+
+        job = self._job = self._workspace.jobs.start(lambda _: work(), on_end=end)
+
+    def _restyle(self) -> None:
+        self._styles.clear()
+        self._go_on()
+
+    def _forget(self) -> None:
+        if self._job is not None:
+            self._job.abandon()
+        self._job, self.awake, self._prepared, self._margins = None, False, {}, {}
+
+
+def _prepare(record: ImageRecord) -> "PreparedImage | None":
+    from hdpm_core.labelling.clicks import PreparedImage
+
+    try:
+        pixels = read_thumbnail(record.path, _LONGEST_SIDE, upright=record.upright)
+    except HdpmError:
+        return None  # the canvas says why
+    return PreparedImage(pixels, (record.width, record.height))
+
+
+def _ignore(_: object) -> None:
+    pass
