@@ -101,7 +101,7 @@ class Commands(QObject):
             self.open(path)
 
     def _add_photos(self) -> None:
-        if paths := dialogs.ask_images(self._window):
+        if paths := dialogs.ask_what_to_add(self._window):
             self._workspace.add_photos(paths)
 
     def _open_run(self) -> None:

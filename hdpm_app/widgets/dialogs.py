@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from hdpm_core.data.classes import class_key, tidy
 from hdpm_core.data.images import IMAGE_SUFFIXES
+from hdpm_core.data.video import VIDEO_SUFFIXES
 
 
 def ask_folder(parent: QWidget, title: str) -> Path | None:
@@ -50,6 +51,14 @@ def ask_class(parent: QWidget, known: list[str], current: str) -> str | None:
 def ask_new_class(parent: QWidget, known: list[str]) -> str | None:
     text, accepted = QInputDialog.getText(parent, "New class", "Name of the class:")
     return _as_known(text, known) if accepted else None
+
+
+def ask_what_to_add(parent: QWidget) -> list[Path]:
+    patterns = " ".join(
+        f"*{suffix} *{suffix.upper()}" for suffix in sorted({*IMAGE_SUFFIXES, *VIDEO_SUFFIXES})
+    )
+    kinds = f"Photos and videos ({patterns});;All files (*)"
+    return [Path(each) for each in QFileDialog.getOpenFileNames(parent, "Add to the dataset", "", kinds)[0]]
 
 
 def ask_new_name(parent: QWidget, known: list[str], old: str) -> str | None:

@@ -129,7 +129,7 @@ def test_finish_images_and_catch_up_on_a_class_started_late(user, page, pets):
 def test_add_photos_and_a_video_and_still_undo(user, page, pets, tmp_path, monkeypatch):
     video = write_video(tmp_path / "walk.mp4", [scene(0), scene(0), scene(1)], rate=2)
     monkeypatch.setattr(
-        dialogs, "ask_images", lambda *_: [photo(tmp_path / "new.jpg", 5), pets / "a.png", video]
+        dialogs, "ask_what_to_add", lambda *_: [photo(tmp_path / "new.jpg", 5), pets / "a.png", video]
     )
     user.press("Tab", "Del")
     user.choose_in_menu(user.window.commands.add_photos)

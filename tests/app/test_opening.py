@@ -34,7 +34,7 @@ def test_filter_the_images(user, pets):
     user.open(pets)
     page = user.window.dataset
     user.pick(user.window.toolbar.classes, "dog")
-    assert page.browser.names == ["b", "c"]
+    assert page.browser.names == ["a", "b", "c"] and page.editor.image_name == "a"  # it stays on show
     user.pick(page.browser.filter, "No boxes")
     assert page.browser.names == ["d"]
     user.pick(page.browser.filter, "All images")
