@@ -14,6 +14,7 @@ from hdpm_app.widgets.convert_dialog import ConvertDialog
 from hdpm_app.widgets.restore_dialog import RestoreDialog
 from hdpm_app.widgets.weights_dialog import WeightsDialog
 from hdpm_core.data.images import IMAGE_SUFFIXES
+from hdpm_core.data.video import is_video
 
 
 class Commands(QObject):
@@ -43,6 +44,8 @@ class Commands(QObject):
         self.open_image_folder = action(
             window, "Detect in a &folder…", self._open_folder, glyph="folder-outline"
         )
+        self.open_video = action(window, "Detect in a &video…", self._open_video, glyph="filmstrip")
+        self.open_camera = action(window, "Detect &live with the camera", self._open_camera, glyph="webcam")
         self.demo = action(window, "&Try the demo", self._try_demo, glyph="play-circle-outline")
         self.save_edits = action(
             window,
@@ -78,7 +81,7 @@ class Commands(QObject):
             self._workspace.open(path)
 
     def drop(self, paths: list[Path], page: Page) -> None:
-        """Images go to Detect, and so do folders that are dropped on that page. Anything else opens."""
+        """Images and videos go to Detect, and so do folders that are dropped on that page. Anything else opens."""
         images = [
             path
             for path in paths
@@ -86,7 +89,12 @@ class Commands(QObject):
         ]
         if images:
             self._detect_in(images)
-        if others := [path for path in paths if path not in images]:
+        if videos := [path for path in paths if is_video(path)]:
+            if images or videos[1:]:
+                self._workspace.told.emit("Detect shows images, or one video at a time.")
+            if not images:
+                self._play(videos[0])
+        if others := [path for path in paths if path not in images and path not in videos]:
             self.open(others[0])
 
     def _may_replace_training(self) -> bool:
@@ -123,6 +131,18 @@ class Commands(QObject):
     def _detect_in(self, paths: list[Path]) -> None:
         self._workspace.detecting.add_paths(paths)
         self._workspace.go_to(Page.DETECT)
+
+    def _open_video(self) -> None:
+        if path := dialogs.ask_video(self._window):
+            self._play(path)
+
+    def _play(self, path: Path) -> None:
+        self._workspace.detecting.playback.open(path)
+        self._workspace.go_to(Page.DETECT)
+
+    def _open_camera(self) -> None:
+        self._workspace.go_to(Page.DETECT)
+        self._workspace.detecting.playback.open_camera(0)
 
     def _try_demo(self) -> None:
         if self._may_replace_training():

@@ -27,7 +27,7 @@ def add_menus(window: "MainWindow") -> None:
     for group in (
         [commands.demo],
         [commands.add_photos],
-        [commands.open_images, commands.open_image_folder],
+        [commands.open_images, commands.open_image_folder, commands.open_video, commands.open_camera],
         [commands.save_edits, commands.restore, commands.save_model, commands.convert],
         [commands.cache],
     ):

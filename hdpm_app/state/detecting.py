@@ -1,7 +1,7 @@
 """The images on the Detect page, the model in use, and what it has found so far."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from hdpm_app.state.failures import explain
 from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.pictures import Pictures
+from hdpm_app.state.playback import Playback
 from hdpm_app.state.wording import count
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
@@ -57,6 +58,7 @@ class Detecting(QObject):
         self._all: Detections | None = None  # of all photos
         self.chosen_thresholds: dict[str, float] = {}  # other classes are at the model's own
         self.thresholds: dict[str, float] = {}
+        self.playback = Playback(self, jobs)
         self.search.changed.connect(self.changed)
         self.exporting.changed.connect(self.changed)
 
@@ -87,20 +89,19 @@ class Detecting(QObject):
         if model is not self.model:
             self.model = model
             self._choose_thresholds({})
-            self._forget(self.photos)
-            self.resume()
+            self._search_afresh()
         self.model_changed.emit()
 
     def set_zoom(self, zoom: float) -> None:
         """At 2, objects of half the size are found."""
         if zoom != self.zoom:
             self.zoom = zoom
-            self._forget(self.photos)
-            self.resume()
+            self._search_afresh()
 
     def watch(self, watched: bool) -> None:
         """Work starts only while someone looks, so that a new model does not take cores from training."""
         self._watched = watched
+        self.playback.watch(watched)
         if watched and self._due:
             self.resume()
 
@@ -114,7 +115,8 @@ class Detecting(QObject):
         self._jobs.start(lambda _: find_images(paths), take)
 
     def add(self, photos: Sequence[Photo]) -> None:
-        """New photos go first. One that is given again is read again."""
+        """New photos go first. One that is given again is read again. They take the place of a video."""
+        self.playback.close()
         self._pictures.forget({photo.path for photo in photos})
         self._forget(photos)
         self.photos = list(dict.fromkeys([*photos, *self.photos]))
@@ -161,18 +163,22 @@ class Detecting(QObject):
         prediction = self.predictions.get(photo)
         return prediction.detections.above(self.thresholds).to_list() if prediction else []
 
-    def count_shown(self) -> int:
+    def class_counts(self) -> dict[str, int]:
+        """Of what is shown in all photos, for each of the model's classes."""
         if self._all is None and self.predictions:
             self._all = Detections.merge([each.detections for each in self.predictions.values()])
-        return int(self._all.reach(self.thresholds).sum()) if self._all else 0
+        return self._all.above(self.thresholds).counts() if self._all else dict.fromkeys(self.thresholds, 0)
+
+    def count_shown(self) -> int:
+        return sum(self.class_counts().values())
 
     def results(self) -> Results:
         predictions = [self.predictions[photo] for photo in self.photos if photo in self.predictions]
         return Results(predictions, self.thresholds, self.model is None or self.model.calibrated)
 
-    def export(self, to: str, out: Path, *, overwrite: bool = False) -> None:
+    def export(self, to: str, out: Path, colours: Mapping[str, str], *, overwrite: bool = False) -> None:
         """What is shown, in a form that `EXPORTS` names."""
-        results = self.results()
+        results = replace(self.results(), colours=colours)
         report = f"Wrote {count(self.count_shown(), 'detection')} to {out}."
         if self.failures:
             report += f" It leaves out {count(len(self.failures), 'image')} that failed."
@@ -183,6 +189,11 @@ class Detecting(QObject):
             lambda monitor: tasks.export_detections(results, out, to, monitor, overwrite=overwrite),
             lambda remarks: self.wrote.emit(" ".join([report, *remarks]), out),
         )
+
+    def _search_afresh(self) -> None:
+        self._forget(self.photos)
+        self.playback.start_afresh()
+        self.resume()
 
     def _choose_thresholds(self, chosen: dict[str, float]) -> None:
         own = self.model.thresholds if self.model else {}

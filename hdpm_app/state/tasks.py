@@ -18,6 +18,7 @@ from hdpm_core.evaluation.learning_curve import learning_curves
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.evaluation.thresholds import keep_thresholds
 from hdpm_core.export.exporting import export_detections
+from hdpm_core.export.video import export_video
 from hdpm_core.hierarchy.similar_examples import SimilarExamples
 from hdpm_core.io.model_file import load_model, save_model
 from hdpm_core.io.run_folder import Run, is_run, load_run, read_header
@@ -37,6 +38,7 @@ __all__ = [
     "draw_demo",
     "evaluate",
     "export_detections",
+    "export_video",
     "filter_pictures",
     "gather_evidence",
     "is_older_than_edits",

@@ -29,6 +29,12 @@ def ask_images(parent: QWidget) -> list[Path]:
     return [Path(each) for each in chosen]
 
 
+def ask_video(parent: QWidget) -> Path | None:
+    patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in sorted(VIDEO_SUFFIXES))
+    chosen, _ = QFileDialog.getOpenFileName(parent, "Open a video", "", f"Videos ({patterns});;All files (*)")
+    return Path(chosen) if chosen else None
+
+
 def ask_where_to_save(parent: QWidget, title: str, name: str) -> Path | None:
     """The answer ends as `name` does, unless the user types another ending."""
     suffix = Path(name).suffix

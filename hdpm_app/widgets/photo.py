@@ -38,6 +38,14 @@ class PhotoView(ZoomView):
             self._collect()
         self.update()
 
+    def show_pixmap(self, pixmap: QPixmap | None) -> None:
+        """A picture with no file, such as a frame. The zoom stays while the size does."""
+        self._picture, self._loaded = None, pixmap
+        if pixmap is not None and QSizeF(pixmap.size()) != self.extent:
+            self.extent = QSizeF(pixmap.size())
+            self.fit()
+        self.update()
+
     def area_of(self, box: Box) -> QRectF:
         return QRectF(self.to_view(QPointF(box.x0, box.y0)), self.to_view(QPointF(box.x1, box.y1)))
 

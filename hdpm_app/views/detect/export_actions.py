@@ -1,26 +1,32 @@
-"""Where detections go: into files, or to the editor. Asks the user whatever that needs."""
+"""Where detections go: into files, to the editor, or into the dataset. Asks the user whatever that needs."""
 
 import itertools
 import os
+import tempfile
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from PIL import Image
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.folders import shared_start
-from hdpm_core.detector.inference import Prediction
-from hdpm_core.export.forms import EXPORTS, Occupied, check_place
+from hdpm_core.data.video import Video
+from hdpm_core.detector.inference import Photo, Prediction
+from hdpm_core.export.forms import EXPORTS, VIDEO_EXPORTS, Occupied, check_place
 from hdpm_core.export.results import Results
 
 if TYPE_CHECKING:
     from hdpm_core.ops.detections import Detection
 
+_JPEG_QUALITY = 95
 NEW_FOLDER, REPLACE, OPEN_FOLDER = (
     "Make a new folder in it",
     "Replace an earlier export",
@@ -31,30 +37,85 @@ NEW_FOLDER, REPLACE, OPEN_FOLDER = (
 def export(parent: QWidget, workspace: Workspace, to: str) -> None:
     """`to` is a key of EXPORTS."""
     form, detecting = EXPORTS[to], workspace.detecting
+    colours = _colours(workspace)
     if form.suffix:
         if file := dialogs.ask_where_to_save(parent, "Export the detections", f"detections{form.suffix}"):
-            detecting.export(to, file, overwrite=True)  # the dialog has asked
+            detecting.export(to, file, colours, overwrite=True)  # the dialog has asked
         return
     if (folder := dialogs.ask_folder(parent, f"{form.title}: choose a folder")) is None:
         return
     if form.holds_images and workspace.dataset and folder.resolve().is_relative_to(workspace.dataset.root):
         workspace.failed.emit(
             f"{folder} is in the open dataset, which would then hold these images too. Choose another "
-            "folder, or add the detections with “Send to editor”."
+            "folder, or add the detections with “Add to dataset”."
         )
         return
     try:
         check_place(folder, to)
-        detecting.export(to, folder)
+        detecting.export(to, folder, colours)
     except Occupied as error:
         details = "Only files that an export wrote are replaced, and never labels or photos of your own."
         if (answer := dialogs.ask_which(parent, str(error), details, NEW_FOLDER, REPLACE)) == REPLACE:
-            detecting.export(to, folder, overwrite=True)
+            detecting.export(to, folder, colours, overwrite=True)
         elif answer == NEW_FOLDER:
             names = (f"detections-{to}" + f"-{number}" * (number > 1) for number in itertools.count(1))
-            detecting.export(to, next(folder / name for name in names if not os.path.lexists(folder / name)))
+            detecting.export(
+                to, next(folder / name for name in names if not os.path.lexists(folder / name)), colours
+            )
     except HdpmError as error:
         workspace.failed.emit(str(error))
+
+
+def export_video(parent: QWidget, workspace: Workspace, to: str) -> None:
+    """`to` is a key of VIDEO_EXPORTS."""
+    playback = workspace.detecting.playback
+    is_file = isinstance(playback.source, Video)
+    stem = playback.source.path.stem if isinstance(playback.source, Video) else "camera"
+    name = f"{stem}-{'counts' if to == 'counts' else 'detections'}{VIDEO_EXPORTS[to].suffix}"
+    if file := dialogs.ask_where_to_save(parent, "Export the detections" if is_file else "Record", name):
+        playback.export(to, file, _colours(workspace))
+
+
+def _colours(workspace: Workspace) -> dict[str, str]:
+    return {name: workspace.class_colour(name) for name in workspace.detecting.thresholds}
+
+
+def add_to_dataset(workspace: Workspace, photos: Sequence[Photo]) -> None:
+    """Their detections go with them as proposals."""
+    if _has_dataset(workspace):
+        detecting = workspace.detecting
+        proposals = {
+            photo.path: detecting.shown(photo) for photo in photos if photo not in detecting.failures
+        }
+        workspace.add_photos(list(proposals), proposals)
+
+
+def add_frame(workspace: Workspace) -> None:
+    playback = workspace.detecting.playback
+    source, search, thresholds = playback.source, playback.search, workspace.detecting.thresholds
+    if playback.shown is None or search is None or not _has_dataset(workspace):
+        return
+    frame, _, found = playback.shown
+    dataset, folder = workspace.dataset, tempfile.TemporaryDirectory(prefix="hdpm-")
+    # A camera's numbers start again each time that it is switched on.
+    origin = source.path if isinstance(source, Video) else Path(f"camera-{datetime.now():%Y%m%d-%H%M%S}")
+    file = Path(folder.name, frame_name(origin, frame.number))
+
+    def write(monitor: Monitor) -> "list[Detection]":
+        Image.fromarray(frame.image).save(file, quality=_JPEG_QUALITY)
+        return (monitor.call(search, frame) if found is None else found).above(thresholds).to_list()
+
+    def add(detections: "list[Detection]") -> None:
+        if workspace.dataset is not None and dataset is not None and workspace.dataset.root == dataset.root:
+            workspace.add_photos([file], {file: detections}, folder.cleanup)
+
+    workspace.jobs.start(write, add)
+
+
+def _has_dataset(workspace: Workspace) -> bool:
+    if workspace.dataset is None:
+        workspace.told.emit("No dataset is open. Open the one that this should be added to.")
+    return workspace.dataset is not None
 
 
 def send_to_editor(parent: QWidget, workspace: Workspace) -> None:

@@ -1,10 +1,10 @@
-"""Images in, detections out, with a threshold that acts at once."""
+"""Images, a video or a camera in, detections out, with a threshold that acts at once."""
 
 from functools import partial
 
 from PySide6.QtCore import QSize, QSizeF
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QCheckBox, QMenu, QPushButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QMenu, QPushButton, QStackedWidget, QWidget
 
 from hdpm_app.commands import Commands
 from hdpm_app.state.pictures import Picture
@@ -12,8 +12,10 @@ from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views import navigation
 from hdpm_app.views.detect import export_actions
+from hdpm_app.views.detect.class_counts import ClassCounts
 from hdpm_app.views.detect.similar_examples import SimilarExamplesPanel
 from hdpm_app.views.detect.threshold import ThresholdBar
+from hdpm_app.views.detect.video_panel import VideoPanel
 from hdpm_app.views.detect.view import DetectionView
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
@@ -36,8 +38,9 @@ from hdpm_app.widgets.painting import Badge
 from hdpm_app.widgets.status import Activity, ContentOrAdvice
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.camera import Camera
 from hdpm_core.detector.inference import Photo
-from hdpm_core.export.forms import EXPORTS
+from hdpm_core.export.forms import EXPORTS, VIDEO_EXPORTS
 
 _ZOOMS = {"Usual sizes": 1.0, "Down to ½ size": 2.0, "Down to ¼ size": 4.0, "Down to ⅛ size": 8.0}
 
@@ -54,7 +57,13 @@ class DetectPage(QWidget):
         )
         self._try = self._test_button("Try the test images")
         self._fetch = navigation.get_network(workspace)
-        content = splitter(self._make_gallery(), self._make_viewer(), (290, 880))
+        self._photos, self.video = (
+            splitter(self._make_gallery(), self._make_viewer(), (290, 880)),
+            VideoPanel(workspace),
+        )
+        self._content = content = QStackedWidget()
+        content.addWidget(self._photos)
+        content.addWidget(self.video)
         self.stack = ContentOrAdvice(
             content, "image-search-outline", self._go, self._open, self._add, self._try, self._fetch
         )
@@ -66,6 +75,8 @@ class DetectPage(QWidget):
             self.view.chosen_changed,
             self._detecting.changed,
             self._detecting.model_changed,
+            self._detecting.playback.source_changed,
+            self._detecting.playback.opening.changed,
             workspace.editing.opened,
             workspace.training.begun,
         ):
@@ -82,6 +93,10 @@ class DetectPage(QWidget):
             "Add every image in a folder",
             commands.open_image_folder.trigger,
         )
+        video = button("Video…", "filmstrip", "Open a video, or drop it here", commands.open_video.trigger)
+        self.camera = button(
+            "Camera", "webcam", "Switch the camera on, and detect live", commands.open_camera.trigger
+        )
         self.test_images = self._test_button("Test images")
         self.models = model_chooser(workspace)
         self.models.setMaximumWidth(220)
@@ -92,20 +107,20 @@ class DetectPage(QWidget):
         for text, zoom in _ZOOMS.items():
             self.sizes.addItem(text, zoom)
         self.sizes.activated.connect(lambda place: self._detecting.set_zoom(self.sizes.itemData(place)))
-        self.send = button(
-            "Send to editor",
-            "square-edit-outline",
-            "Offer the detections above the threshold as boxes to accept or dismiss",
-            lambda: export_actions.send_to_editor(self, workspace),
-        )
         self.export = button("Export", "export-variant", "Write the detections above the threshold")
         self.export.setProperty("role", "menu")
-        forms = QMenu(self)
-        for to, form in EXPORTS.items():
-            forms.addAction(f"{form.title}…", partial(export_actions.export, self, workspace, to))
-        self.export.setMenu(forms)
+        self._image_forms, self._video_forms = QMenu(self), QMenu(self)
+        for menu, forms, export in (
+            (self._image_forms, EXPORTS, export_actions.export),
+            (self._video_forms, VIDEO_EXPORTS, export_actions.export_video),
+        ):
+            for to, form in forms.items():
+                menu.addAction(f"{form.title}…", partial(export, self, workspace, to))
+        self.export.setMenu(self._image_forms)
         settings = row(label("Model", "muted"), self.models, self.sizes)
-        return holder(row(images, folder, self.test_images, STRETCH, settings, self.send, self.export))
+        return holder(
+            row(images, folder, video, self.camera, self.test_images, STRETCH, settings, self.export)
+        )
 
     def _test_button(self, text: str) -> QPushButton:
         return button(text, "image-multiple-outline", "Add the dataset's test split", self._add_tests)
@@ -122,10 +137,33 @@ class DetectPage(QWidget):
         self._outcome = holder(row(self.summary, self.resume, clear, spacing=2, grow=self.summary))
         self.grid = ThumbnailGrid(self._workspace.pictures, self.describe, QSize(124, 116))
         self.grid.setAccessibleName("Images to detect in")
-        return panel(self.searching, self._outcome, self.exporting, self.grid, grow=self.grid, margin=10)
+        self.counts = ClassCounts(self._workspace.class_colour)
+        self.send = button(
+            "Send to editor",
+            "square-edit-outline",
+            "For images that the dataset has: offer their detections as boxes to accept or dismiss",
+            lambda: export_actions.send_to_editor(self, self._workspace),
+        )
+        self.add_all = button(
+            "Add to dataset",
+            "image-plus-outline",
+            "Copy these images into the open dataset, with their detections as boxes to accept or correct",
+            lambda: export_actions.add_to_dataset(self._workspace, detecting.photos),
+        )
+        outlets = row(self.send, self.add_all, spacing=4)
+        return panel(
+            self.searching,
+            self._outcome,
+            self.exporting,
+            self.counts,
+            self.grid,
+            outlets,
+            grow=self.grid,
+            margin=10,
+        )
 
     def _make_viewer(self) -> QWidget:
-        self.view = view = DetectionView(self._workspace.pictures)
+        self.view = view = DetectionView(self._workspace.pictures, self._workspace.class_colour)
         self.title = ElidedLabel(role="heading")
         steps = (
             action(view, "Previous image", lambda: self.grid.step(-1), "A", glyph="chevron-left"),
@@ -134,6 +172,13 @@ class DetectPage(QWidget):
         )
         self._next_box = action(view, "Next detection", lambda: view.step(1), "S", glyph="select-multiple")
         fit = action(view, "Fit the image", view.fit, "Ctrl+F", glyph="fit-to-screen-outline")
+        add = action(
+            view,
+            "Add this image to the dataset",
+            lambda: export_actions.add_to_dataset(self._workspace, [self._photo()]),
+            "F",
+            glyph="image-plus-outline",
+        )
         self.parts = QCheckBox("Show parts")
         self.parts.setChecked(True)
         self.parts.setToolTip("Outline where each part of the chosen detection settled")
@@ -145,6 +190,7 @@ class DetectPage(QWidget):
             self.title,
             self.parts,
             tool(self._next_box),
+            tool(add),
             tool(fit),
             spacing=4,
             grow=self.title,
@@ -167,9 +213,14 @@ class DetectPage(QWidget):
             return Thumbnail(picture, detecting.failures[photo], [Badge("failed", "bad")])
         if (prediction := detecting.predictions.get(photo)) is None:
             return Thumbnail(picture, str(photo.path), [Badge("waiting", "muted")])
-        boxes = [Box(*row) for row in prediction.detections.above(detecting.thresholds).xyxy.tolist()]
+        shown = prediction.detections.above(detecting.thresholds)
+        boxes = [Box(*row) for row in shown.xyxy.tolist()]
+        inks = list(map(self._workspace.class_colour, shown.class_name.tolist()))
         badges = [Badge(f"{len(boxes)} found", "good")] if boxes else []
-        return Thumbnail(picture, str(photo.path), badges, boxes, prediction.size[0])
+        return Thumbnail(picture, str(photo.path), badges, boxes, prediction.size[0], inks=inks)
+
+    def _photo(self) -> Photo:
+        return self._detecting.photos[self.grid.chosen_row() or 0]
 
     def _add_tests(self) -> None:
         if (dataset := self._workspace.dataset) is not None:
@@ -196,18 +247,28 @@ class DetectPage(QWidget):
         detecting, model = self._detecting, self._detecting.model
         self._header.setVisible(model is not None or self._workspace.training.live is not None)
         self.test_images.setVisible(self._workspace.dataset is not None)
-        settled = bool(detecting.predictions) and not detecting.search.running
-        self.export.setEnabled(settled and not detecting.exporting.running)
+        playback = detecting.playback
+        source, settled = playback.source, bool(detecting.predictions) and not detecting.search.running
+        self.camera.setEnabled(model is not None)
+        self.export.setText("Record" if isinstance(source, Camera) else "Export")
+        self.export.setMenu(self._image_forms if source is None else self._video_forms)
+        self.export.setEnabled((settled or playback.search is not None) and not detecting.exporting.running)
         self.send.setEnabled(settled)
-        if model is None or not detecting.photos:
+        self.add_all.setEnabled(settled)
+        if model is None or playback.opening.running or (source is None and not detecting.photos):
             self._advise()
             return
         self.stack.show_content()
+        self._content.setCurrentWidget(self._photos if source is None else self.video)
+        if source is not None:
+            self.video.threshold.refresh()
+            self.video.refresh()
+            return
         self.threshold.refresh()
         self.view.calibrated, self.view.with_parts = model.calibrated, self.parts.isChecked()
         self.similar.setVisible(model.calibrated)
         self._summarise()
-        self._show_photo(detecting.photos[self.grid.chosen_row() or 0])
+        self._show_photo(self._photo())
         self.grid.redraw()
 
     def _summarise(self) -> None:
@@ -222,6 +283,8 @@ class DetectPage(QWidget):
         detecting = self._detecting
         prediction, shown = detecting.predictions.get(photo), detecting.shown(photo)
         self.view.show_detections(shown)
+        here = prediction.detections.above(detecting.thresholds).counts() if prediction else {}
+        self.counts.show_counts(here, detecting.class_counts())
         self.view.show_picture(
             Picture.large(photo.path, photo.upright), QSizeF(*prediction.size) if prediction else None
         )
@@ -236,10 +299,14 @@ class DetectPage(QWidget):
 
     def _advise(self) -> None:
         waiting = f" {count(len(self._detecting.photos), 'image')} waiting." if self._detecting.photos else ""
-        if self._detecting.model is not None:
+        if self._detecting.playback.source is not None:
+            waiting = " The video or camera is waiting."
+        if (opening := self._detecting.playback.opening.progress) is not None:
+            self.stack.advise(f"{opening.task}…", "Its frames are being counted.")
+        elif self._detecting.model is not None:
             offers = [self._add] if self._workspace.dataset is None else [self._add, self._try]
             self.stack.advise(
-                "The model is ready", "Drop images or a folder here to detect in them.", *offers
+                "The model is ready", "Drop images, a folder or a video here to detect in them.", *offers
             )
         elif self._workspace.training.model is not None:
             self.stack.advise(*navigation.NETWORK_MISSING, self._fetch)

@@ -1,6 +1,6 @@
-"""A photo with its detections drawn over it, of which one is chosen."""
+"""A photo with its detections drawn over it, of which one may be chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPointF, QRectF, Signal
@@ -22,8 +22,11 @@ _CLICK_SLACK = 4  # pixels that the pointer may move
 class DetectionView(PhotoView):
     chosen_changed = Signal()
 
-    def __init__(self, pictures: Pictures) -> None:
+    def __init__(
+        self, pictures: Pictures, class_colour: Callable[[str], str], *, choosable: bool = True
+    ) -> None:
         super().__init__(pictures)
+        self._class_colour, self._choosable = class_colour, choosable
         self.detections: Sequence[Detection] = ()
         self.chosen: Detection | None = None
         self.calibrated = self.with_parts = True
@@ -51,19 +54,18 @@ class DetectionView(PhotoView):
         )
 
     def paint_overlay(self, painter: QPainter) -> None:
-        if (chosen := self.chosen) is None:
-            return
+        chosen, ink = self.chosen, self._class_colour
         others = [each for each in self.detections if each != chosen]
-        for rank, detection in enumerate(others):
+        for rank, each in enumerate(others):
             width = 2 if rank < _MOST_DETAILED else 1
-            painting.draw_outline(painter, self.area_of(detection.box), painting.MARKED, width)
-        photo = QRectF(self.origin, self.extent * self.scale)
-        for part in chosen.parts if self.with_parts else ():  # a part may hang over the photo's edge
-            painting.draw_outline(painter, self.area_of(part) & photo, painting.OTHER, 1)
-        painting.draw_outline(painter, self.area_of(chosen.box), painting.CHOSEN, 3)
-        self.draw_caption(painter, chosen.box, self.caption(chosen), painting.CHOSEN)
-        for detection in others[:_MOST_DETAILED]:
-            self.draw_caption(painter, detection.box, self.caption(detection), painting.MARKED)
+            painting.draw_outline(painter, self.area_of(each.box), ink(each.class_name), width)
+        if chosen is not None:
+            photo = QRectF(self.origin, self.extent * self.scale)
+            for part in chosen.parts if self.with_parts else ():  # a part may hang over the photo's edge
+                painting.draw_outline(painter, self.area_of(part) & photo, painting.OTHER, 1)
+            painting.draw_outline(painter, self.area_of(chosen.box), ink(chosen.class_name), 4)
+        for each in filter(None, [chosen, *others[:_MOST_DETAILED]]):
+            self.draw_caption(painter, each.box, self.caption(each), ink(each.class_name))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._pressed = event.position()
@@ -76,7 +78,7 @@ class DetectionView(PhotoView):
             self._choose(min(under, key=lambda each: each.box.area))
 
     def _choose(self, detection: "Detection | None") -> None:
-        if detection != self.chosen:
+        if detection != self.chosen and self._choosable:
             self.chosen = detection
             self.chosen_changed.emit()
         self.update()

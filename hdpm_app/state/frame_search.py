@@ -1,0 +1,113 @@
+"""What one model has found in one video so far. Jobs add to it while the window reads it."""
+
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hdpm_core.data.video import Frame, Video
+from hdpm_core.detector.model import DetectOptions
+from hdpm_core.ops.detections import Detections
+
+if TYPE_CHECKING:
+    from hdpm_core.detector.model import Model
+
+COLUMNS = 300
+UNSEARCHED = -1
+
+
+class Timeline:
+    """Each class's highest count in each of COLUMNS stretches of time, at any threshold, in fixed memory.
+
+    A column keeps, for each k, the highest k-th best score of its frames. Some frame has k detections above
+    a threshold exactly if that score reaches it.
+    """
+
+    def __init__(self, class_names: tuple[str, ...], seconds: float) -> None:
+        self._class_names, self._step = class_names, seconds / COLUMNS
+        self._scores = [np.empty((COLUMNS, 0)) for _ in class_names]
+        self._searched = np.zeros(COLUMNS, bool)
+        self._first = 0  # the columns that have scrolled out of a live view
+        self._lock = threading.Lock()
+
+    def add(self, start: float, end: float, detections: Detections) -> None:
+        """They are on screen from `start` to `end`. A time beyond the last column scrolls the others."""
+        first, last = int(start / self._step + 1e-6), int(end / self._step - 1e-6)
+        last = max(first, last)
+        with self._lock:
+            if (excess := last - self._first - COLUMNS + 1) > 0:
+                self._first += excess
+                for values, blank in ((self._searched, False), *((each, -np.inf) for each in self._scores)):
+                    values[:-excess] = values[excess:]
+                    values[-excess:] = blank
+            columns = slice(max(first - self._first, 0), last - self._first + 1)
+            self._searched[columns] = True
+            for class_id in np.unique(detections.class_id):
+                new, kept = (
+                    -np.sort(-detections.confidence[detections.class_id == class_id]),
+                    self._scores[class_id],
+                )
+                if (lacking := len(new) - kept.shape[1]) > 0:
+                    kept = self._scores[class_id] = np.pad(
+                        kept, ((0, 0), (0, lacking)), constant_values=-np.inf
+                    )
+                kept[columns, : len(new)] = np.maximum(kept[columns, : len(new)], new)
+
+    def counts(self, thresholds: Mapping[str, float]) -> dict[str, np.ndarray]:
+        """(COLUMNS,) for each class, with UNSEARCHED where no frame has been searched."""
+        with self._lock:
+            return {
+                name: np.where(self._searched, (scores >= thresholds[name]).sum(axis=1), UNSEARCHED)
+                for name, scores in zip(self._class_names, self._scores, strict=True)
+            }
+
+
+class FrameSearch:
+    """Searches each frame once, down to the slider's floor. A file's results wait in a temporary file."""
+
+    def __init__(self, model: "Model", zoom: float, source: Video | float) -> None:
+        """For a camera, `source` is the seconds that the timeline spans."""
+        self.model, self._options = model, DetectOptions(model.lowest_score, zoom)
+        self._video = source if isinstance(source, Video) else None
+        self.timeline = Timeline(model.class_names, source.duration if isinstance(source, Video) else source)
+        self.searched = 0
+        self._offsets = np.full(len(self._video or ()), UNSEARCHED)
+        self._last_time = 0.0
+        self._lock = threading.Lock()
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - jobs may use it for as long as they hold this
+        weakref.finalize(self, self._file.close)
+
+    def remaining(self) -> np.ndarray:
+        return np.flatnonzero(self._offsets == UNSEARCHED)
+
+    def known(self, frame: Frame) -> Detections | None:
+        with self._lock:
+            if self._video is None or self._offsets[frame.number] == UNSEARCHED:
+                return None
+            self._file.seek(self._offsets[frame.number])
+            return pickle.load(self._file)
+
+    def __call__(self, frame: Frame) -> Detections:
+        if (known := self.known(frame)) is not None:
+            return known
+        found = self.model.predict(frame.image, self._options)
+        found = replace(found, parts=found.parts[:, :0])  # most of the bytes, and not shown on a video
+        if (video := self._video) is None:
+            self.timeline.add(self._last_time, frame.time, found)
+            self._last_time = frame.time
+            return found
+        following = frame.number + 1
+        self.timeline.add(
+            frame.time, video.times[following] if following < len(video) else video.duration, found
+        )
+        with self._lock:
+            if self._offsets[frame.number] == UNSEARCHED:
+                offset = self._file.seek(0, 2)
+                pickle.dump(found, self._file)
+                self._offsets[frame.number], self.searched = offset, self.searched + 1
+        return found

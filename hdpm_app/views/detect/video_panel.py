@@ -1,0 +1,196 @@
+"""A video or a camera with its boxes, the player's controls, and the counts over time."""
+
+import math
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtGui import QPixmap
+from PySide6.QtWidgets import QScrollArea, QSlider, QWidget
+
+from hdpm_app.state.player import Shown
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.views.detect import export_actions
+from hdpm_app.views.detect.threshold import ThresholdBar
+from hdpm_app.views.detect.timeline import TimelineView
+from hdpm_app.views.detect.view import DetectionView
+from hdpm_app.widgets.controls import (
+    STRETCH,
+    ElidedLabel,
+    action,
+    chooser,
+    holder,
+    label,
+    panel,
+    row,
+    splitter,
+    tool,
+)
+from hdpm_app.widgets.status import Activity
+from hdpm_app.widgets.theme import set_icon
+from hdpm_core.data.video import Video, time_text
+
+_CAMERAS = 4
+_JUMP_SECONDS = 5
+
+
+class VideoPanel(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace, self._detecting = workspace, workspace.detecting
+        self._playback = playback = workspace.detecting.playback
+        self._shown: Shown | None = None
+        self.view = DetectionView(workspace.pictures, workspace.class_colour, choosable=False)
+        self.damage = label(role="warning", wrap=True)
+        self.timeline = TimelineView(workspace.class_colour)
+        lanes = QScrollArea()
+        lanes.setWidgetResizable(True)
+        lanes.setWidget(self.timeline)
+        lanes.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.timeline.setAutoFillBackground(False)
+        self.threshold = ThresholdBar(self._detecting)
+        self._span = label(role="heading")
+        self.scanning, self.exporting = Activity(playback.scan), Activity(self._detecting.exporting)
+        self.resume = tool(
+            action(self, "Go on", playback.resume_scan, glyph="play", tip="Search the remaining frames"),
+            text=True,
+        )
+        counts = (row(self._span, STRETCH, self.resume), self.scanning, self.exporting, lanes)
+        parts = (self._make_heading(), self.damage, self.view, self._make_controls(), self.threshold)
+        panes = splitter(
+            panel(*counts, grow=lanes, margin=10), panel(*parts, grow=self.view, margin=8), (312, 860)
+        )
+        self.setLayout(row(panes))
+
+        self.timeline.dragged.connect(self._go_to_share)
+        self.slider.valueChanged.connect(lambda value: self._go_to_share(value / self.slider.maximum()))
+        playback.source_changed.connect(self._take_source)
+        playback.changed.connect(self.refresh)
+
+    def _make_heading(self) -> QWidget:
+        playback = self._playback
+        self.title = ElidedLabel(role="heading")
+        self.cameras = chooser("Which of this computer's cameras to use")
+        self.cameras.addItems([f"Camera {index}" for index in range(_CAMERAS)])
+        self.cameras.activated.connect(playback.open_camera)
+        self.add_frame = action(
+            self,
+            "Add frame to dataset",
+            lambda: export_actions.add_frame(self._workspace),
+            "F",
+            glyph="image-plus-outline",
+            tip="Copy this frame into the open dataset, with its detections as boxes to accept or correct",
+        )
+        fit = action(self, "Fit the picture", self.view.fit, "Ctrl+F", glyph="fit-to-screen-outline")
+        self.leave = tool(action(self, "Close the video or camera", playback.close, "Ctrl+W", glyph="close"))
+        tools = (tool(self.add_frame, text=True), tool(fit), self.leave)
+        return holder(row(self.cameras, self.title, *tools, grow=self.title))
+
+    def _make_controls(self) -> QWidget:
+        playback = self._playback
+        self.play = action(
+            self, "Play or pause", lambda: playback.pause() if playback.playing else playback.play(), "Space"
+        )
+        set_icon(self.play, "play")
+        self._steps = (
+            action(
+                self,
+                "Previous frame",
+                lambda: playback.seek(playback.position - 1),
+                "A",
+                glyph="chevron-left",
+            ),
+            action(
+                self, "Next frame", lambda: playback.seek(playback.position + 1), "D", glyph="chevron-right"
+            ),
+            action(self, f"Back {_JUMP_SECONDS} seconds", lambda: self._jump(-_JUMP_SECONDS), "Shift+A"),
+            action(self, f"Forward {_JUMP_SECONDS} seconds", lambda: self._jump(_JUMP_SECONDS), "Shift+D"),
+        )
+        self.time = label(role="heading")
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider.setProperty("role", "time")
+        self.slider.setAccessibleName("Place in the video")
+        self._advice = ElidedLabel(role="muted")
+        buttons = row(*map(tool, (self.play, *self._steps[:2])), spacing=0)
+        controls = row(buttons, self.slider, self._advice, self.time, grow=self.slider)
+        controls.setStretchFactor(self._advice, 1)
+        return holder(controls)
+
+    def _take_source(self) -> None:
+        source = self._playback.source
+        is_file = isinstance(source, Video)
+        self.cameras.setVisible(not is_file)
+        self._advice.setVisible(not is_file)
+        self.slider.setVisible(is_file)
+        for step in self._steps:
+            step.setEnabled(is_file)
+        self._span.setText("Counts over time" if is_file else "Counts in the last minute")
+        if isinstance(source, Video):
+            with QSignalBlocker(
+                self.slider
+            ):  # in milliseconds, so that it moves evenly at a variable frame rate
+                self.slider.setRange(0, max(round(1000 * source.duration), 1))
+                self.slider.setSingleStep(1000)
+                self.slider.setPageStep(self.slider.maximum() // 10)
+        elif source is not None:
+            self.cameras.setCurrentIndex(source.index)
+        self.view.setFocus()
+        self.refresh()
+
+    def _go_to_share(self, share: float) -> None:
+        if isinstance(video := self._playback.source, Video):
+            self._playback.seek(video.number_at(share * video.duration))
+
+    def _jump(self, seconds: float) -> None:
+        if isinstance(video := self._playback.source, Video):
+            self._playback.seek(video.number_at(video.times[self._playback.position] + seconds))
+
+    def refresh(self) -> None:
+        playback = self._playback
+        source, search, shown, found = playback.source, playback.search, playback.shown, playback.detections
+        if shown is not self._shown:
+            self._shown = shown
+            self.view.show_pixmap(QPixmap.fromImage(shown.image) if shown else None)
+        if source is None or search is None:
+            return
+        self.view.calibrated = search.model.calibrated
+        self.view.show_detections([] if found is None else found.to_list())
+        self.add_frame.setEnabled(shown is not None)
+        self.damage.setText(source.damage or "")
+        self.damage.setVisible(source.damage is not None)
+        self.resume.setVisible(
+            isinstance(source, Video)
+            and not (playback.scanned or playback.scan.running or self._detecting.exporting.running)
+        )
+        if not self.play.property("glyph").startswith(glyph := "pause" if playback.playing else "play"):
+            set_icon(self.play, glyph)
+        outcome = "detecting…" if found is None else f"{len(found)} found"
+        playhead = (
+            self._place_in(source, outcome) if isinstance(source, Video) else self._describe_camera(outcome)
+        )
+        counts = search.timeline.counts(self._detecting.thresholds)
+        self.timeline.show_counts(counts, {} if found is None else found.counts(), playhead)
+
+    def _place_in(self, video: Video, outcome: str) -> float:
+        """Returns the share of the duration that has passed."""
+        playback = self._playback
+        time = float(video.times[playback.position])
+        self.time.setText(f"{time_text(time)} / {time_text(video.duration)}")
+        if not self.slider.isSliderDown():
+            with QSignalBlocker(self.slider):
+                self.slider.setValue(math.ceil(1000 * time))
+        frame = playback.shown.frame.number if playback.shown else 0
+        self.title.setText(f"{video.path.name}, frame {frame:,}: {outcome}")
+        return time / video.duration
+
+    def _describe_camera(self, outcome: str) -> None:
+        playback = self._playback
+        self.time.setText(time_text(playback.shown.frame.time) if playback.shown else "")
+        state = "Recording" if playback.recording else "Live" if playback.playing else "Switched off"
+        self.title.setText(
+            f"{state}: {outcome}" if playback.shown and playback.shown.detections is not None else state
+        )
+        advice = (
+            "Pause to end the recording and save it."
+            if playback.recording
+            else "Pause switches the camera off."
+        )
+        self._advice.setText(advice if playback.playing else "Play switches the camera on.")
