@@ -81,7 +81,7 @@ class Commands(QObject):
             self._workspace.open(path)
 
     def drop(self, paths: list[Path], page: Page) -> None:
-        """Images and videos go to Detect, and so do folders that are dropped on that page. Anything else opens."""
+        """Images and videos go to Detect, as do folders dropped on that page. Anything else opens."""
         images = [
             path
             for path in paths

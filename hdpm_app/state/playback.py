@@ -104,8 +104,14 @@ class Playback(QObject):
         if isinstance(source, Camera):
             self._go_live(source, lambda frames: deque(frames, maxlen=0))
         elif source is not None and player is not None and search is not None:
-            start = self.position if self.position < len(source) - 1 else 0
-            self._run(lambda monitor: player.play(start, search, monitor), playing=True)
+            last = len(source) - 1
+            start = self.position if self.position < last else 0
+
+            def finish(_: None) -> None:
+                if player is self._player and self._job is None:
+                    self.position = last  # even if the last frames are lost, so that it plays again
+
+            self._run(lambda monitor: player.play(start, search, monitor), finish, playing=True)
 
     def pause(self) -> None:
         """On the very frame that is on screen. A camera is switched off."""

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from hdpm_core.base.monitor import Monitor
 
 if TYPE_CHECKING:
     import av
+    from av.video.reformatter import VideoReformatter
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".mpeg"}
@@ -126,7 +127,10 @@ class VideoReader:
     """Reads frames in any order, on one thread. Going forwards is quickest. Close it after use."""
 
     def __init__(self, video: Video) -> None:
+        from av.video.reformatter import VideoReformatter
+
         self._video = video
+        self._reformatter = VideoReformatter()  # kept, since its tables for HDR take seconds to build
         self._open = ExitStack()
         self._pictures: Iterator[av.VideoFrame | None] = iter(())
         self._position: int | None = None  # the frame decoded last, or the one before a seek's target
@@ -142,7 +146,9 @@ class VideoReader:
         for found, picture in self._numbered():
             if found >= number:
                 video.damaged.update(range(number, found))
-                return Frame(found, float(video.times[found]), _upright(picture, video.size))
+                return Frame(
+                    found, float(video.times[found]), _upright(picture, video.size, self._reformatter)
+                )
         if len(video.stamps) and not video.cut_short:
             video.damaged.add(number)
         self._position = None
@@ -245,7 +251,9 @@ class _Index(NamedTuple):
     key_stamps: np.ndarray
     usable: bool  # whether the timestamps tell the frames apart
     cut_short: bool
-    before_holes: list[int]  # the last timestamp before each stretch that the demuxer passed over
+    before_holes: list[
+        int
+    ]  # the last timestamp before each stretch that the demuxer passed over or found broken
 
 
 def _index(stream: "av.VideoStream", monitor: Monitor) -> _Index:
@@ -263,6 +271,8 @@ def _index(stream: "av.VideoStream", monitor: Monitor) -> _Index:
             continue
         stamp, dts = packet.pts or 0, last_dts if packet.dts is None else packet.dts
         usable &= packet.pts is not None and dts >= last_dts
+        if broken_end and stamps:
+            before_holes.append(stamps[-1])
         last_dts, broken_end, end = dts, packet.is_corrupt, max(end, stamp + (packet.duration or 0))
         if packet.is_keyframe:
             key_stamps.append(stamp)
@@ -279,7 +289,7 @@ def _stated_end(stream: "av.VideoStream") -> float | None:
     tick = float(stream.time_base or 0)
     if stream.container.format.name == "avi":  # whose duration FFmpeg scales to the bytes that are there
         return stream.frames * tick
-    if stream.duration:
+    if stream.duration and "mov" in stream.container.format.name:  # elsewhere an estimate, or the sound's
         return ((stream.start_time or 0) + stream.duration) * tick
     with suppress(KeyError, ValueError):
         hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))  # Matroska's
@@ -302,12 +312,12 @@ def _shown_size(picture: "av.VideoFrame", pixel_aspect: float) -> tuple[int, int
     return (width, height) if _display_matrix(picture)[0, 0] else (height, width)
 
 
-def _upright(picture: "av.VideoFrame", size: tuple[int, int]) -> np.ndarray:
+def _upright(picture: "av.VideoFrame", size: tuple[int, int], reformatter: "VideoReformatter") -> np.ndarray:
     matrix = _display_matrix(picture)
     width, height = size if matrix[0, 0] else size[::-1]
     # Phones record in HDR by default, which looks washed out unless it is mapped to ordinary colours.
     hdr = picture.color_trc in _HDR_TRANSFERS
-    colours = {"dst_color_trc": _BT709, "dst_color_primaries": _BT709} if hdr else {}
-    image = picture.to_ndarray(format="rgb24", width=width, height=height, threads=1, **colours)
+    colours: dict[str, Any] = {"dst_color_trc": _BT709, "dst_color_primaries": _BT709} if hdr else {}
+    image = reformatter.reformat(picture, width, height, "rgb24", threads=1, **colours).to_ndarray()
     across, down = matrix.sum(axis=0).astype(int)
     return np.ascontiguousarray((image if matrix[0, 0] else image.swapaxes(0, 1))[::down, ::across])

@@ -83,6 +83,23 @@ def test_joined_recordings_whose_clocks_restart_play_in_turn(tmp_path):
     assert shown(open_video(tmp_path / "a.ts").frames()) == [(n, n) for n in range(40)]
 
 
+@pytest.mark.parametrize(
+    ("suffix", "codec", "sound"),
+    [("mp4", "libx264", "aac"), ("mkv", "libx264", "aac"), ("wmv", "wmv2", "wmav2")],
+)
+def test_sound_that_outlasts_the_pictures_is_no_damage(tmp_path, suffix, codec, sound):
+    with av.open(str(tmp_path / f"a.{suffix}"), "w") as container:
+        pictures = container.add_stream(codec, 25, width=128, height=64)
+        noise = container.add_stream(sound, 48000, bit_rate=128_000)
+        samples = av.AudioFrame.from_ndarray(np.random.default_rng(0).random((2, 96_000), "f"), "fltp")
+        samples.sample_rate, samples.pts = 48000, 0
+        for image in numbered(10):
+            container.mux(pictures.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+        container.mux([*pictures.encode(), *noise.encode(samples), *noise.encode()])
+    video = open_video(tmp_path / f"a.{suffix}")
+    assert len(list(video.frames())) == 10 and video.damage is None
+
+
 def flat_video(path, yuv, pix_fmt, **tags):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 25, width=32, height=32, pix_fmt=pix_fmt)

@@ -2,6 +2,7 @@ import csv
 import json
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -129,3 +130,12 @@ def test_a_recording_is_kept_when_the_camera_is_unplugged(monkeypatch, tmp_path)
     frames, _ = hdpm.export_video(predictions, tmp_path / "a.mp4")
     assert len(hdpm.open_video(tmp_path / "a.mp4")) == frames > 0
     assert "stopped giving pictures" in events[-1].message and not device.on
+
+
+def test_the_documented_example_runs(clip, monkeypatch, capsys):
+    manual = (Path(__file__).parents[2] / "docs/video.md").read_text("utf-8")
+    monkeypatch.chdir(clip.parent)
+    monkeypatch.setattr(hdpm, "load_model", lambda path: MODEL)
+    exec(manual.split("```python")[1].split("```")[0], {})
+    assert "\n18 2.52 {'low': 1, '=high': 1}" in capsys.readouterr().out
+    assert len(hdpm.open_video("boxes.mp4")) == 20
