@@ -23,7 +23,7 @@ def numbered(count):
 
 
 def number_shown(image):
-    return int((image[_SIDE, _SIDE // 2 :: _SIDE, 1] > 127) @ (1 << np.arange(_BITS)))
+    return int((image[_SIDE, _SIDE // 2 : _BITS * _SIDE : _SIDE, 1] > 127) @ (1 << np.arange(_BITS)))
 
 
 def write_video(path, images, times=None, *, codec="libx264", rate=25, adjust=None, options=None):
