@@ -44,7 +44,7 @@ class Listing:
         for each in frames:
             widths = _width("video", *sources), _width("class", *each.detections.class_names)
             for detection in each.detections.to_list():
-                row = _row(each.source, detection) | {
+                row: dict[str, Any] = _row(each.source, detection) | {
                     "frame": each.frame.number,
                     "time": round(each.frame.time, 4),
                 }

@@ -176,7 +176,9 @@ class Detecting(QObject):
         predictions = [self.predictions[photo] for photo in self.photos if photo in self.predictions]
         return Results(predictions, self.thresholds, self.model is None or self.model.calibrated)
 
-    def export(self, to: str, out: Path, colours: Mapping[str, str], *, overwrite: bool = False) -> None:
+    def export(
+        self, to: str, out: Path, colours: Mapping[str, str] | None = None, *, overwrite: bool = False
+    ) -> None:
         """What is shown, in a form that `EXPORTS` names."""
         results = replace(self.results(), colours=colours)
         report = f"Wrote {count(self.count_shown(), 'detection')} to {out}."

@@ -300,7 +300,7 @@ def _stated_end(stream: "av.VideoStream") -> float | None:
 
 def _display_matrix(picture: "av.VideoFrame") -> np.ndarray:
     """(2, 2) of -1, 0 and 1: a stored point (x, y) is shown at (x, y) @ matrix."""
-    if (stored := picture.side_data.get("DISPLAYMATRIX")) is None:  # type: ignore[call-overload]
+    if (stored := picture.side_data.get("DISPLAYMATRIX")) is None:
         return np.eye(2)
     matrix = np.frombuffer(bytes(stored), np.int32).reshape(3, 3)[:2, :2].astype(float)
     straight = abs(matrix[0, 0]) >= abs(matrix[0, 1])

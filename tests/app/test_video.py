@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from PySide6.QtCore import QPoint
 
 from hdpm_app.state.frame_search import COLUMNS, UNSEARCHED, Timeline
 from hdpm_app.state.workspace import Page
 from hdpm_app.widgets import dialogs
+from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import read_image
 from hdpm_core.data.video import open_video
 from hdpm_core.ops.detections import Detections
@@ -115,6 +117,33 @@ def test_one_key_adds_the_frame_to_the_dataset_with_proposals(user, playback, cl
     (added,) = (image for image in user.workspace.dataset.images if image.path.name == "clip-000003.jpg")
     assert number_shown(read_image(added.path)) == 3 and not added.labels
     assert user.window.page == Page.DETECT
+    user.go_to("Dataset")
+    user.window.dataset.reveal(added.name, "")
+    user.wait_for(lambda: user.window.dataset.editor.canvas.ready)
+    user.press("Space")
+    assert user.boxes(added.name)[0] in (Box(0, 0, 16, 32), Box(16, 0, 32, 32))
+
+
+def test_photos_are_counted_by_class_and_can_join_the_dataset(user, playback, pets, tmp_path):
+    images, page = list(numbered(20)), user.window.detect
+    for number in (3, 19):
+        Image.fromarray(images[number]).save(tmp_path / f"{number}.png")
+    user.open(pets)
+    user.go_to("Detect")
+    user.open(tmp_path / "3.png", tmp_path / "19.png")
+
+    def table():
+        return [[page.counts.topLevelItem(row).text(place) for place in range(3)] for row in range(2)]
+
+    assert table() == [["low", "2", "4"], ["=high", "0", "1"]]
+    page.threshold.slider.setValue(70)
+    assert table() == [["low", "2", "4"], ["=high", "0", "0"]]
+    user.press("F")
+    user.wait_until_idle()
+    assert len(user.workspace.dataset.images) == 5
+    user.click(page.add_all)
+    user.wait_until_idle()
+    assert len(user.workspace.dataset.images) == 6
 
 
 def test_a_damaged_video_says_so_and_what_is_none_is_refused(user, playback, tmp_path):

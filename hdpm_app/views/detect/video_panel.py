@@ -108,6 +108,7 @@ class VideoPanel(QWidget):
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self.slider.setProperty("role", "time")
         self.slider.setAccessibleName("Place in the video")
+        self.slider.setToolTip("Drag to go through the video")
         self._advice = ElidedLabel(role="muted")
         buttons = row(*map(tool, (self.play, *self._steps[:2])), spacing=0)
         controls = row(buttons, self.slider, self._advice, self.time, grow=self.slider)
@@ -163,9 +164,11 @@ class VideoPanel(QWidget):
         if not self.play.property("glyph").startswith(glyph := "pause" if playback.playing else "play"):
             set_icon(self.play, glyph)
         outcome = "detecting…" if found is None else f"{len(found)} found"
-        playhead = (
-            self._place_in(source, outcome) if isinstance(source, Video) else self._describe_camera(outcome)
-        )
+        if isinstance(source, Video):
+            playhead = self._place_in(source, outcome)
+        else:
+            playhead = None
+            self._describe_camera(outcome)
         counts = search.timeline.counts(self._detecting.thresholds)
         self.timeline.show_counts(counts, {} if found is None else found.counts(), playhead)
 
