@@ -45,7 +45,7 @@ class Commands(QObject):
             window, "Detect in a &folder…", self._open_folder, glyph="folder-outline"
         )
         self.open_video = action(window, "Detect in a &video…", self._open_video, glyph="filmstrip")
-        self.open_camera = action(window, "Detect &live with the camera", self._open_camera, glyph="webcam")
+        self.open_camera = action(window, "Detect &using the camera", self._open_camera, glyph="webcam")
         self.demo = action(window, "&Try the demo", self._try_demo, glyph="play-circle-outline")
         self.save_edits = action(
             window,

@@ -176,7 +176,7 @@ class Playback(QObject):
         if (model := self._detecting.model) is None:
             return
         search, screen = FrameSearch(model, self._detecting.zoom, LIVE_SECONDS), self._screen
-        self.search = search
+        self.search, self.shown = search, None  # an old picture must not pass for a live one
 
         def work(monitor: Monitor) -> object:
             with closing(watch(camera, search, screen, monitor)) as frames:

@@ -17,6 +17,7 @@ from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.editing.adding import frame_name
 from hdpm_core.data.folders import shared_start
 from hdpm_core.data.video import Video
 from hdpm_core.detector.inference import Photo, Prediction
