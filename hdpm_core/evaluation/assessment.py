@@ -130,8 +130,12 @@ class Contender:
         images = [image for image in truth.images if image.path not in self._found]
         searched = predictions(run_on_images(model, model.predict_by_node, images, options, monitor, task))
         for image, steps in zip(images, searched, strict=True):
+            # Classes may compete, so a class's last step is that with every class's nodes.
             self._found[image.path] = {
-                name: [_without_parts(step.of_class(name)) for step in steps[: len(model.node_ids(name))]]
+                name: [
+                    _without_parts(step.of_class(name))
+                    for step in (*steps[: len(model.node_ids(name)) - 1], steps[-1])
+                ]
                 for name in model.class_names
             }
 

@@ -13,6 +13,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.evaluation.outcomes import Cause, Outcomes
 from hdpm_core.metrics.average_precision import COCO_RECALLS
+from hdpm_core.metrics.calibration import score_text
 
 _MOST_EXAMPLES = 1000
 
@@ -27,13 +28,20 @@ class Example:
     detection: Box | None
     score: float | None
     cause: Cause | None  # None for an object that is found
-    caption: str
+    caption: str  # what became of it
 
     @property
     def box(self) -> Box:
         box = self.detection or self.label
         assert box is not None
         return box
+
+    def title(self, calibrated: bool) -> str:
+        return (
+            self.class_name
+            if self.score is None
+            else f"{score_text(self.score, calibrated)} {self.class_name}"
+        )
 
 
 @dataclass(frozen=True)
@@ -155,19 +163,16 @@ class Diagnosis:
             None,
             score if seen else None,
             None if found else Cause.MISSED,
-            f"{name}: {fate}",
+            fate,
         )
 
     def _detection(self, row: int) -> Example:
         class_id, number, box, score, cause, place, _ = self.outcomes.false_positives[row].tolist()
         name, image, cause = self.class_names[class_id], self.outcomes.images[number], Cause(cause)
         label = image.labels[place] if place >= 0 else None
-        if label is None:
-            caption = f"{name}: no label here"
-        else:
-            caption = (
-                f"{name} on {label.class_name}" if cause == Cause.WRONG_CLASS else f"{name}: {cause.words}"
-            )
+        caption = "no label here" if label is None else cause.words
+        if label is not None and cause == Cause.WRONG_CLASS:
+            caption = f"on {label.class_name}"
         return Example(image, name, label.box if label else None, Box(*box.tolist()), score, cause, caption)
 
     def _ids(self, class_name: str | None) -> np.ndarray:

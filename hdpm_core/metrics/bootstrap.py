@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -74,6 +75,7 @@ def ap_margin(matches: Matches) -> float:
     return float(high - low) / 2
 
 
+@lru_cache(maxsize=1)  # each class and node asks for the same
 def _draws(images: int, resamples: int, seed: int) -> np.ndarray:
     """How many times (resamples, images) each image is drawn."""
     random = np.random.default_rng(seed)

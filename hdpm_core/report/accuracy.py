@@ -9,7 +9,6 @@ from hdpm_core.evaluation.diagnosis import Diagnosis
 from hdpm_core.evaluation.recall_groups import Leaves, by_size, by_sub_category
 from hdpm_core.hierarchy.tree import node_title
 from hdpm_core.metrics.average_precision import PrecisionRecall
-from hdpm_core.metrics.calibration import score_text
 from hdpm_core.report.gallery import Crop, captioned
 from hdpm_core.report.markup import remark, table, tag
 
@@ -59,12 +58,7 @@ def mistakes(
         yield remark(f"{examples.count:,} at the threshold{'; the worst come first' * bool(shown)}.")
         yield captioned(
             [Crop(each.image.name, each.image.path, each.image.upright, each.box) for each in shown],
-            [
-                each.caption
-                if each.score is None
-                else f"{each.caption}, {score_text(each.score, calibrated)}"
-                for each in shown
-            ],
+            [f"{each.title(calibrated)}: {each.caption}" for each in shown],
             monitor,
         )
 

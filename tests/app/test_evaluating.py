@@ -179,7 +179,7 @@ def test_open_a_false_positive_with_the_keyboard(user, page):
     user.workspace.edit_wanted.connect(lambda *place: wanted.append(place))
     page.results.examples.grid.setFocus()
     user.press("Home", "Return")
-    assert wanted == [(worst.image.name, worst.box)] and worst.caption == "fish: no label here"
+    assert wanted == [(worst.image.name, worst.box)] and worst.caption == "no label here"
 
 
 def test_compare_with_a_model_that_sees_only_huge_objects(user, page, trained, tmp_path, monkeypatch):

@@ -17,19 +17,19 @@ SCENE = LABELS, [("dog", square(160), 0.9), *(("cat", square(left), score) for l
 def test_false_positives_come_most_confident_first_with_their_causes():
     examples = diagnosed([SCENE])[1].false_positives("cat").first
     assert [(each.box.x0, each.caption, each.label) for each in examples] == [
-        (1, "cat: duplicate", square(0)),
-        (46, "cat: loose box", square(40)),
-        (80, "cat on dog", square(80)),
-        (100, "cat: no label here", None),
+        (1, "duplicate", square(0)),
+        (46, "loose box", square(40)),
+        (80, "on dog", square(80)),
+        (100, "no label here", None),
     ]
 
 
 def test_false_negatives_leave_out_difficult_boxes():
     examples = diagnosed([SCENE])[1].false_negatives("cat").first
     assert [(each.label.x0, each.score, each.caption) for each in examples] == [
-        (40, 0.8, "cat: loose box"),
-        (140, None, "cat: not found"),
-        (20, 0.2, "cat: too weak"),
+        (40, 0.8, "loose box"),
+        (140, None, "not found"),
+        (20, 0.2, "too weak"),
     ]
 
 

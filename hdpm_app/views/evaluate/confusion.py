@@ -29,7 +29,7 @@ class ConfusionMatrix(QWidget):
         self.table.setTabKeyNavigation(False)
         self.table.setCornerButtonEnabled(False)
         self.table.setFont(font(12))
-        for header, least in ((self.table.horizontalHeader(), 30), (self.table.verticalHeader(), 17)):
+        for header, least in ((self.table.horizontalHeader(), 27), (self.table.verticalHeader(), 17)):
             header.setFont(font(12))
             header.setMinimumSectionSize(least)
             header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
@@ -55,6 +55,10 @@ class ConfusionMatrix(QWidget):
     def _name_columns(self) -> None:
         size = len(self.cells.counts)
         self.cells.numbered = self.width() - 100 < _WIDTH_FOR_NAMES * size
+        header = self.table.horizontalHeader()
+        header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        if self.cells.numbered:
+            header.setSectionResizeMode(size - 1, QHeaderView.ResizeMode.ResizeToContents)
         for way in (Qt.Orientation.Horizontal, Qt.Orientation.Vertical):
             self.cells.headerDataChanged.emit(way, 0, size - 1)
 
@@ -100,9 +104,9 @@ class _Cells(QAbstractTableModel):
             return tooltip(name)
         if role != Role.DisplayRole:
             return None
-        if not self.numbered:
+        if last or not self.numbered:
             return name
-        return ("Miss" if across else name) if last else f"{section + 1}" + f"  {name}" * (not across)
+        return f"{section + 1}" + f"  {name}" * (not across)
 
     def data(self, index: Index, role: int = Role.DisplayRole) -> object:
         labelled, detected = index.row(), index.column()

@@ -20,7 +20,6 @@ from hdpm_core.data.images import crop_frame
 from hdpm_core.data.labels import clipped
 from hdpm_core.evaluation.diagnosis import Example
 from hdpm_core.evaluation.outcomes import Cause
-from hdpm_core.metrics.calibration import score_text
 
 _CONTEXT = 0.12  # of the longer side, each way
 _USUAL = {
@@ -96,12 +95,11 @@ class ExampleGrid(QWidget):
         def framed(box: Box | None) -> list[Box]:
             return [clipped(box.moved(-frame.x0, -frame.y0), width, height)] if box else []
 
-        calibrated = self._findings is None or self._findings.evaluation.calibrated
-        badges = [] if example.score is None else [Badge(score_text(example.score, calibrated), "muted")]
+        title = example.title(self._findings is None or self._findings.evaluation.calibrated)
         return Thumbnail(
             Picture(image.path, image.upright, box=frame, margin=0),
-            f"{image.name}\n{example.caption}",
-            badges + [Badge("added", "accent")] * (place in self._added),
+            f"{image.name}\n{title}: {example.caption}",
+            [Badge(title, "muted")] + [Badge("added", "accent")] * (place in self._added),
             framed(example.label),
             width,
             framed(example.detection),

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtGui import QActionGroup
-from PySide6.QtWidgets import QStackedWidget, QToolButton, QWidget
+from PySide6.QtGui import QActionGroup, QResizeEvent
+from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QToolButton, QWidget
 
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.evaluate.advice import AdviceView
@@ -13,7 +13,7 @@ from hdpm_app.views.evaluate.confusion import ConfusionMatrix
 from hdpm_app.views.evaluate.curves import LearningCurves, PrecisionCurves
 from hdpm_app.views.evaluate.examples import ExampleGrid
 from hdpm_app.views.evaluate.findings import Findings
-from hdpm_app.views.evaluate.scores import ClassTable, Headline, ThresholdRow
+from hdpm_app.views.evaluate.scores import ClassTable, Headline, ThresholdRow, fit_rows
 from hdpm_app.widgets.controls import STRETCH, action, column, panel, row, splitter, tool
 from hdpm_app.widgets.theme import Theme
 
@@ -41,6 +41,7 @@ class Results(QWidget):
 
         self._view: View = self.advice
         self._stack, self._group = QStackedWidget(), QActionGroup(self)
+        self._stack.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
         self.tabs: dict[View, QToolButton] = {}
         self._add_tab(self.advice, "Advice", "What to label or check next")
         self._add_tab(self.confusion, "Confusion", "Which classes are taken for which")
@@ -81,6 +82,16 @@ class Results(QWidget):
             self.findings = findings
             self._redraw()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._share_height()
+
+    def _share_height(self) -> None:
+        """The table gets about a quarter of it, and less beside a confusion matrix that needs the room."""
+        rows, classes = self.height() // 100 + 1, self.table.topLevelItemCount()
+        if self._view is self.confusion and classes > 1.5 * rows:
+            rows = 2
+        fit_rows(self.table, rows)
+
     def _add_tab(self, view: View, title: str, tip: str) -> None:
         command = self._group.addAction(action(self, title, partial(self._open, view), tip=tip))
         command.setCheckable(True)
@@ -106,3 +117,4 @@ class Results(QWidget):
         if self.findings is not None:
             for part in (self.table, self._view, self.examples):
                 part.show_findings(self.findings)
+            self._share_height()

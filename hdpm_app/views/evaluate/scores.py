@@ -27,7 +27,6 @@ _MEANINGS = (
     f"The lowest confidence that is reported. {CONFIDENCE_TIP}",
 )
 _NAME = Qt.ItemDataRole.UserRole
-_MOST_ROWS_SHOWN = 6
 _STEPS = 100  # of the slider, per unit of score
 _HIGHEST_MARGIN = 2.0
 
@@ -111,7 +110,6 @@ class ClassTable(QTreeWidget):
                 if name == findings.class_name and item is not self.currentItem():
                     self.setCurrentItem(item)
         align_numbers(self.headerItem())
-        fit_rows(self, _MOST_ROWS_SHOWN)
 
     def _describe(self, item: QTreeWidgetItem, name: str | None, figures: Row, findings: Findings) -> None:
         texts = ["All classes" if name is None else name, *figures.texts(findings.evaluation.calibrated)]
