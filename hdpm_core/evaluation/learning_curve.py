@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
+from hdpm_core.base.settings import RetiredSettings, Settings
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.evaluation.scoring import ClassAccuracy, SplitTruth, evaluate
 from hdpm_core.features.cache_space import cache_limit
@@ -42,6 +43,10 @@ def learning_curves(
 
     Every share is trained afresh, the whole too: a run may have started from another, or on older labels.
     """
+    if isinstance(settings, RetiredSettings):
+        raise HdpmError(
+            "This run is of an earlier kind of model, which is no longer trained. Train anew first."
+        )
     quiet = Monitor(stop=monitor.stop)
     spellings = SplitTruth.of(dataset, "test", class_names, quiet).labelled_as  # fails before any training
     data = TrainingData.of(dataset.training_images(), list(spellings.values()), monitor)
