@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from PySide6.QtCore import QLineF, QRectF, QSignalBlocker, QSize, Signal
+from PySide6.QtCore import QLineF, QRectF, QSignalBlocker, QSize, Qt, Signal
 from PySide6.QtGui import QPainter, QPen
 from PySide6.QtWidgets import (
     QListWidget,
@@ -126,7 +126,7 @@ class _BarPainter(QStyledItemDelegate):
         self._owner = owner
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
-        return QSize(200, 30)
+        return QSize(200, 28)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         bar, area = self._owner.bars[index.row()], QRectF(option.rect)
@@ -135,8 +135,11 @@ class _BarPainter(QStyledItemDelegate):
         if option.state & (QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_MouseOver):
             chosen = option.state & QStyle.StateFlag.State_Selected
             painting.draw_rounded(painter, area, 6, colour("tint" if chosen else "hover"))
-        track = area.adjusted(0.28 * area.width(), 8, -130, -8)
-        painting.draw_text(painter, area.adjusted(6, 0, -0.73 * area.width(), 0), bar.title, font(13))
+        track, title = (
+            area.adjusted(0.4 * area.width(), 8, -130, -8),
+            area.adjusted(6, 0, -0.61 * area.width(), 0),
+        )
+        painting.draw_text(painter, title, bar.title, font(13), elide=Qt.TextElideMode.ElideLeft)
         painting.draw_text(painter, area.adjusted(0, 0, -6, 0), bar.figure, font(13), align=painting.RIGHT)
         painting.draw_rounded(painter, track, 3, colour("border"))
         filled = track.adjusted(0, 0, (bar.share - 1) * track.width(), 0)

@@ -51,7 +51,7 @@ class VerdictBar(QWidget):
         # Their words change from item to item, which must move neither the buttons nor the grid.
         accept, keep = self.buttons[Verdict.ACCEPT], self.buttons[Verdict.KEEP]
         accept.setMinimumWidth(180)
-        keep.setFixedWidth(self.buttons[Verdict.DIFFICULT].sizeHint().width() + 36)
+        keep.setFixedWidth(self.buttons[Verdict.DIFFICULT].sizeHint().width() + 52)
         self.setLayout(row(*self.buttons.values(), spacing=6, grow=accept))
 
     def offer(self, items: Sequence[Item]) -> None:

@@ -71,7 +71,7 @@ def _graded(ap: float, boxes: int, images: int, *, on_test: bool) -> tuple[str, 
     grade = Grade.of(ap, boxes, images)
     where = "test" if on_test else "held-out"
     detail = f"{grade.capitalize()}, on {count(boxes, 'box', 'boxes')} in {where} images."
-    return f"{'Test AP' if on_test else 'AP'} {ap:.1f}", *GRADE_ICONS[grade], detail
+    return f"{'Test AP' if on_test else 'Val AP'} {ap:.1f}", *GRADE_ICONS[grade], detail
 
 
 def _fill(item: QListWidgetItem, name: str, status: str, glyph: str, role: str, detail: str) -> None:
