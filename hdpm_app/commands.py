@@ -61,6 +61,7 @@ class Commands(QObject):
             window, "R&estore earlier files…", self.restore_dialog.ask, glyph="backup-restore"
         )
         self.save_model = action(window, "Save model &as…", self._save_model, glyph="cube-send")
+        self.export_model = action(window, "Export model as ONN&X…", self._export_model, glyph="export")
         self.convert_dialog = ConvertDialog(window, workspace.jobs)
         self.convert_dialog.open_wanted.connect(self.open)
         editing.copy_wanted.connect(lambda: self._convert(saving=True))
@@ -149,10 +150,17 @@ class Commands(QObject):
             self._workspace.open_demo()
 
     def _save_model(self) -> None:
-        model = self._workspace.training.model
-        name = f"{classes_name(model.class_names if model else ())}.hdpm"
-        if path := dialogs.ask_where_to_save(self._window, "Save the model", name):
+        if path := self._ask_for_model_file("Save the model", "hdpm"):
             self._workspace.training.save_model(path)
+
+    def _export_model(self) -> None:
+        if path := self._ask_for_model_file("Export the model", "onnx"):
+            self._workspace.training.export_onnx(path)
+
+    def _ask_for_model_file(self, title: str, suffix: str) -> Path | None:
+        model = self._workspace.training.model
+        name = f"{classes_name(model.class_names if model else ())}.{suffix}"
+        return dialogs.ask_where_to_save(self._window, title, name)
 
     def _convert(self, *, saving: bool = False) -> None:
         if self._workspace.dataset is not None:
@@ -174,3 +182,4 @@ class Commands(QObject):
         self.add_photos.setEnabled(editing.dataset is not None)
         self.convert.setEnabled(editing.dataset is not None)
         self.save_model.setEnabled(self._workspace.training.model is not None)
+        self.export_model.setEnabled(self.save_model.isEnabled())

@@ -28,7 +28,7 @@ def add_menus(window: "MainWindow") -> None:
         [commands.demo],
         [commands.add_photos],
         [commands.open_images, commands.open_image_folder, commands.open_video, commands.open_camera],
-        [commands.save_edits, commands.restore, commands.save_model, commands.convert],
+        [commands.save_edits, commands.restore, commands.save_model, commands.export_model, commands.convert],
         [commands.cache],
     ):
         file.addActions(group)

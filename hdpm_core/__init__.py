@@ -21,6 +21,7 @@ _HOMES = {
     "detect_video": "detector.video",
     "evaluate": "evaluation.scoring",
     "export_video": "export.video",
+    "export_onnx": "export.onnx_file",
     "gather_evidence": "review.gathering",
     "load_model": "io.model_file",
     "load_run": "io.run_folder",

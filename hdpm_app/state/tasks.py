@@ -18,6 +18,7 @@ from hdpm_core.evaluation.learning_curve import learning_curves
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.evaluation.thresholds import keep_thresholds
 from hdpm_core.export.exporting import export_detections
+from hdpm_core.export.onnx_file import export_onnx
 from hdpm_core.export.video import export_video
 from hdpm_core.hierarchy.similar_examples import SimilarExamples
 from hdpm_core.io.model_file import load_model, save_model
@@ -38,6 +39,7 @@ __all__ = [
     "draw_demo",
     "evaluate",
     "export_detections",
+    "export_onnx",
     "export_video",
     "filter_pictures",
     "gather_evidence",

@@ -12,9 +12,11 @@ from hdpm_core.detector.model import DetectOptions, Model
 from hdpm_core.detector.two_stage_graph import BoxHead, Decision, map_inputs
 from hdpm_core.dpm.roi_model import RoiTree, margins_graph, part_boxes
 from hdpm_core.features.backbones import TWO_STAGE_WEIGHTS
-from hdpm_core.features.feature_maps import WIDTHS, feature_maps, resize_to_grid, token_grid
+from hdpm_core.features.feature_maps import WIDTHS, backbone_graph, feature_maps, resize_to_grid, token_grid
 from hdpm_core.features.onnx_graph import Graph, Session, Value
 from hdpm_core.features.projection import Projection
+from hdpm_core.features.roi_grids import resampling_weights
+from hdpm_core.features.vit import PATCH
 from hdpm_core.features.weights import Weights
 from hdpm_core.ops.boxes import box_area, box_ioa
 from hdpm_core.ops.detections import Detections
@@ -79,7 +81,24 @@ class TwoStageModel(Model):
     def predict_by_node(self, image: np.ndarray, options: DetectOptions) -> list[Detections]:
         return self._predict(image, options, range(1, max(len(e.tree.node_ids) for e in self.classes) + 1))
 
-    def candidates_graph(self, tokens: Value, cells: Value) -> dict[str, Value]:
+    def graph(self, image: Value) -> tuple[Value, Value, Value]:
+        """The whole detector, from RGB bytes of any size to boxes, confidences and classes, best first."""
+        size = image.graph.shape(image.length(1), image.length(0)).cast(np.float32)
+        scale = (size.ReduceProd().Pow(-0.5) * self.scale.side).Min(float(MOST_ENLARGED))
+        grid = (size * scale / float(PATCH)).Round().Max(1.0)
+        pixels = image.cast(np.float32)
+        for axis in (1, 0):  # rows, and then columns; as `resize_to_grid` does it
+            count, length = grid.Gather(axis) * float(PATCH), size.Gather(axis)
+            centres = (image.graph.node("Range", 0.0, count, 1.0) + 0.5) * (length / count)
+            resized = resampling_weights(centres, length / count, length) @ pixels.Flatten(axis=1)
+            pixels = resized.Reshape([0, -1, 3]).Transpose(perm=[1, 0, 2])
+        boxes, logits, steadiness, margins, _ = self._candidates_graph(
+            *backbone_graph(pixels.Round())
+        ).values()
+        kept, classes, confidence = self.decision.graph(boxes, logits, steadiness, margins)
+        return boxes.Gather(kept, axis=0) * (size / grid / 2.0).Tile([2]), confidence, classes
+
+    def _candidates_graph(self, tokens: Value, cells: Value) -> dict[str, Value]:
         """From the backbone's maps to what `Decision.graph` takes, and the parts' moves."""
         tokens, cells = (
             projection.graph(maps).cast(np.float32)
@@ -99,7 +118,7 @@ class TwoStageModel(Model):
     def _sessions(self) -> tuple[Session, Session]:
         """The graph runs in pieces, so that all models share the backbone and its cache."""
         graph = Graph()
-        return Session(graph, self.candidates_graph(*map_inputs(graph, WIDTHS))), self.decision.session()
+        return Session(graph, self._candidates_graph(*map_inputs(graph, WIDTHS))), self.decision.session()
 
     def _predict(
         self, image: np.ndarray, options: DetectOptions, node_counts: Sequence[int | None]

@@ -56,20 +56,21 @@ def cell_centres(boxes: Value, size: int, axis: int) -> tuple[Value, Value]:
     return start + step * (np.arange(size) + 0.5), step
 
 
+def resampling_weights(centres: Value, step: Value, length: Value) -> Value:
+    """Along one axis: how much each of `length` map cells counts (..., length) in grid cells at `centres`."""
+    length = length.cast(np.float32)
+    middle, reach = centres.Max(0.5).Min(length - 0.5).Unsqueeze([-1]), (step.Max(1.0) / 2.0).Unsqueeze([-1])
+    starts = centres.graph.node("Range", 0.0, length, 1.0)
+    overlaps = ((middle + reach).Min(starts + 1.0) - (middle - reach).Max(starts)).Relu()
+    return overlaps / overlaps.ReduceSum([-1])
+
+
 def roi_grids_graph(source: Value, boxes: Value, size: int) -> Value:
     """As two matrix products, which for large boxes is far quicker than the RoiAlign operator."""
-    graph = source.graph
-
-    def shares(axis: int) -> Value:
-        centres, step = cell_centres(boxes, size, axis)
-        length = source.length(1 - axis).cast(np.float32)
-        middle = centres.Max(0.5).Min(length - 0.5).Unsqueeze([2])
-        reach = (step.Max(1.0) / 2.0).Unsqueeze([2])
-        starts = graph.node("Range", 0.0, length, 1.0)
-        overlaps = ((middle + reach).Min(starts + 1.0) - (middle - reach).Max(starts)).Relu()
-        return overlaps / overlaps.ReduceSum([2])
-
-    strips = shares(1) @ source.Flatten(axis=1)
-    return shares(0).Unsqueeze([1]) @ strips.Reshape(
-        graph.shape(-1, size, source.length(1), source.length(2))
+    across, down = (
+        resampling_weights(*cell_centres(boxes, size, axis), source.length(1 - axis)) for axis in (0, 1)
     )
+    strips = (down @ source.Flatten(axis=1)).Reshape(
+        source.graph.shape(-1, size, source.length(1), source.length(2))
+    )
+    return across.Unsqueeze([1]) @ strips

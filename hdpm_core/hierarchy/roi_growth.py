@@ -108,7 +108,10 @@ class ClassProblem:
                 yield train_child(parent, examples, own[seen], ~self._positive[seen], self._rng)
 
         margins, looks = out_of_fold(roots), _Looks(self._table.roots[self._truth])
-        nodes = [GrownNode(ROOT_ID, looks.typical_first(np.arange(self.box_count)), roots[-1], margins)]
+        everyone = np.concatenate(
+            [looks.typical_first(np.flatnonzero(m)) for m in (~self._ablated, self._ablated)]
+        )
+        nodes = [GrownNode(ROOT_ID, everyone, roots[-1], margins)]
         models = {ROOT_ID: roots}
         for node in nodes:
             if node.model is None or node.id.count(".") + 1 >= max_depth or len(nodes) >= _MOST_NODES:

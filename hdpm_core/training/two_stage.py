@@ -36,6 +36,7 @@ from hdpm_core.training.two_stage_trees import finished_tree, roi_tree, select_n
 
 # The steps of the proposal network for 100,000 tokens, and of the refiner for 1,000 boxes.
 _PROPOSAL_STEPS, _REFINER_STEPS = 600, 500
+_FEWEST_USUAL_STEPS, _FEWEST_STEPS = 350, 140
 _FOLD_EFFORT, _QUICK_EFFORT = 0.35, 0.4
 _TRAINERS: tuple[type[ProposalTrainer | RefinerTrainer], ...] = (ProposalTrainer, RefinerTrainer)
 _STEPS_AT_ONCE = 10  # so that a detection during training soon has its turn on the pool
@@ -113,10 +114,8 @@ def _train_heads(
 ) -> list[BoxHead]:
     """One on each share of the images. All their networks advance side by side."""
     counts = np.array([(image.classes != IGNORE).sum() for image in data.images])
-    steps = (
-        round(effort * np.clip(_PROPOSAL_STEPS * (data.tokens / 1e5) ** 0.7, 350, None)),
-        round(effort * np.clip(_REFINER_STEPS * (counts.sum() / 1e3) ** 0.3, 250, None)),
-    )
+    usual = _PROPOSAL_STEPS * (data.tokens / 1e5) ** 0.7, _REFINER_STEPS * (counts.sum() / 1e3) ** 0.3
+    steps = [round(max(effort * max(each, _FEWEST_USUAL_STEPS), _FEWEST_STEPS)) for each in usual]
     trainers: list[ProposalTrainer | RefinerTrainer] = [
         kind(images, data.gains, steps[index], [job.settings.seed, len(shares), number, index])
         for index, kind in enumerate(_TRAINERS)
@@ -134,8 +133,8 @@ def _train_heads(
     networks = [trainer.optimiser.parameters for trainer in trainers]
     if not all(np.isfinite(array).all() for network in networks for array in network.values()):
         raise HdpmError("Training the box head diverged. Try another seed.")
-    # Room for thrice the objects of a crowded image.
-    density = 3 * float(np.percentile(counts, 97)) * len(data.images) / data.tokens
+    # Room for four times the objects of a crowded image.
+    density = 4 * float(np.percentile(counts, 97)) * len(data.images) / data.tokens
     return [BoxHead(*pair, density) for pair in zip(networks, networks[len(shares) :], strict=False)]
 
 

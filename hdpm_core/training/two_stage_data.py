@@ -21,10 +21,10 @@ from hdpm_core.hierarchy.roi_growth import FOLDS
 from hdpm_core.training.progress import FEATURES
 from hdpm_core.training.state import FitJob
 
-# An image is resized until its smaller objects span this many pixels, which is two tokens...
-_WANTED_PIXELS, _SIDES = 28, (336, 896)
-# ...and beyond those sides only if they would otherwise be too small to find at all.
-_LEAST_PIXELS, _LARGEST_SIDE = 12, 1792
+# An image is resized until its smaller objects span so many pixels, but to no more than that side. The second
+# and third pairs give more of the network's time only to objects that need it more.
+_PIXELS_AND_SIDES = ((38, 475), (28, 896), (12, 1792))
+_SMALLEST_SIDE = 336
 # These bound the memory.
 _MOST_TOKENS, _MOST_BOXES = 1_800_000, 15_000
 # Up to so many tokens in all, each image gets so many views.
@@ -149,12 +149,12 @@ def _input_scale(records: Sequence[ImageRecord], names: Sequence[str]) -> InputS
     weights = np.bincount(classes.astype(int))[classes.astype(int)] ** -0.5
     small = max(float(np.quantile(shares, 0.2, weights=weights, method="inverted_cdf")), 1e-6)
     # In quarter octaves, so that a few more labels seldom cost the cache.
-    wanted = _SIDES[0] * 2 ** (max(0, math.ceil(4 * math.log2(_WANTED_PIXELS / small / _SIDES[0]))) / 4)
-    needed = _SIDES[1] * 2 ** (math.ceil(2 * math.log2(_LEAST_PIXELS / small / _SIDES[1])) / 2)
-    sides = [math.sqrt(record.width * record.height) for record in records]
-    return InputScale(
-        min(max(min(wanted, _SIDES[1]), needed), _LARGEST_SIDE), float(np.percentile(sides, 80))
-    )
+    sides = [
+        min(_SMALLEST_SIDE * 2 ** (math.ceil(4 * math.log2(pixels / small / _SMALLEST_SIDE)) / 4), most)
+        for pixels, most in _PIXELS_AND_SIDES
+    ]
+    own_sides = [math.sqrt(record.width * record.height) for record in records]
+    return InputScale(max(_SMALLEST_SIDE, *sides), float(np.percentile(own_sides, 80)))
 
 
 def _grid(record: ImageRecord, scale: InputScale, zoom: float = 1.0) -> tuple[int, int]:

@@ -80,7 +80,7 @@ class Scoring:
         return np.array(rows, JUDGED)
 
     def calibrated(self, decision: Decision, margins: np.ndarray) -> Decision:
-        """Slopes are shared and intercepts held together, so a rare class borrows from the rest."""
+        """Slopes are shared and intercepts held together, so rare classes borrow."""
         judged, count = self.judge(decision, margins), len(decision.intercepts)
         signs = self._signs(judged, margins[judged["candidate"], judged["class"]])
         unopposed = judged["confidence"] > 2 * OUTVOTED * self._confidence(decision, judged, signs)
@@ -94,7 +94,7 @@ class Scoring:
     def rescored_ap(
         self, decision: Decision, judged: np.ndarray, before: np.ndarray, after: np.ndarray
     ) -> float:
-        """The AP of one class's JUDGED rows if their margins (candidates, 2) were `after` and not `before`."""
+        """The AP of one class's JUDGED rows if their margins (candidates, 2) changed like this."""
         old, new = (
             self._confidence(decision, judged, self._signs(judged, each[judged["candidate"]]))
             for each in (before, after)

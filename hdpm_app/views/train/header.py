@@ -120,7 +120,7 @@ class RunBar(QWidget):
         self._menu.clear()
         if (folder := self._workspace.training.folder) is None:
             return
-        self._menu.addAction(self._commands.save_model)
+        self._menu.addActions([self._commands.save_model, self._commands.export_model])
         self._menu.addSeparator()
         self._menu.addAction(menu_text(f"Kept in {folder}")).setEnabled(False)
         self._menu.addAction("Show the folder", lambda: self._reveal(folder))

@@ -1,0 +1,42 @@
+"""A two-stage model as one ONNX file: pixels in, boxes out, with standard operators alone."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.files import atomic_write
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.detector.model import Model
+
+
+def export_onnx(model: Model, path: Path | str, monitor: Monitor | None = None) -> None:
+    """It replaces any file at `path`. The file holds the pretrained networks too, and so is some 100 MB."""
+    import onnx
+
+    from hdpm_core.detector.two_stage import TwoStageModel
+    from hdpm_core.features.onnx_graph import Graph
+
+    if not isinstance(model, TwoStageModel):
+        raise HdpmError(
+            "This model scans with sliding windows, and cannot be written as ONNX. "
+            "Train a new run with the default features (--features dinov2), and export that."
+        )
+    model.prepare(monitor)
+    graph = Graph()
+    boxes, scores, labels = model.graph(graph.input("image", np.uint8, ["rows", "columns", 3]))
+    content = onnx.load_from_string(graph.serialize({"boxes": boxes, "scores": scores, "labels": labels}))
+    del content.graph.output[:]
+    content.graph.output.extend(
+        [
+            onnx.helper.make_tensor_value_info("boxes", onnx.TensorProto.FLOAT, ["detections", 4]),
+            onnx.helper.make_tensor_value_info("scores", onnx.TensorProto.FLOAT, ["detections"]),
+            onnx.helper.make_tensor_value_info("labels", onnx.TensorProto.INT64, ["detections"]),
+        ]
+    )
+    content.producer_name = "HDPM"
+    lists = {"names": model.class_names, "thresholds": list(model.thresholds.values())}
+    onnx.helper.set_model_props(content, {key: json.dumps(value) for key, value in lists.items()})
+    with atomic_write(Path(path)) as stream:
+        stream.write(content.SerializeToString())
