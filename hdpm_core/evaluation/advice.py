@@ -145,7 +145,7 @@ def _weak_spots(name: str, diagnosis: Diagnosis, leaves: Leaves) -> Iterator[str
         (by_size(diagnosis, name), "Add more of the size “{}”"),
         (by_sub_category(diagnosis, name, leaves), "Add more that look like “{}”"),
     ):
-        if weakest := clearly_weakest(groups):
+        if weakest := clearly_weakest(groups, _FEWEST_BOXES):
             group, rest = weakest
             yield (
                 f"{words.format(group.title)}: it finds {group.found:,} of {group.boxes:,} "

@@ -63,14 +63,17 @@ def by_sub_category(diagnosis: Diagnosis, class_name: str, leaves: Leaves) -> li
     return [RecallGroup.of(node_title(each), nodes == each, diagnosis) for each in sorted(set(nodes) - {""})]
 
 
-def clearly_weakest(groups: Sequence[RecallGroup]) -> tuple[RecallGroup, RecallGroup] | None:
-    """The group whose interval lies furthest below that of the rest, and the rest; if any lies below."""
+def clearly_weakest(groups: Sequence[RecallGroup], fewest: int) -> tuple[RecallGroup, RecallGroup] | None:
+    """The group whose interval lies furthest below that of the rest, and the rest; if any lies below.
+
+    Among many groups of under `fewest` boxes, one would often do so by chance.
+    """
     boxes, found = sum(group.boxes for group in groups), sum(group.found for group in groups)
     everything = np.any([group.members for group in groups], axis=0)
     pairs = [
         (each, RecallGroup("The rest", everything & ~each.members, boxes - each.boxes, found - each.found))
         for each in groups
-        if each.boxes < boxes
+        if fewest <= each.boxes < boxes
     ]
     gaps = [rest.interval[0] - group.interval[1] for group, rest in pairs]
     return pairs[int(np.argmax(gaps))] if max(gaps, default=0) > 0 else None

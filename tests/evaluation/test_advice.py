@@ -24,8 +24,11 @@ def test_the_class_that_misses_its_small_objects_comes_first_and_is_told_so():
     assert advice["dog"].cause is None and "Add" not in words(advice["dog"])
 
 
-def test_a_difference_between_sizes_that_may_be_chance_is_not_advised_on():
-    scenes = [([BIG, SMALL], [(*BIG, 0.9)] * (n < 5) + [(*SMALL, 0.9)] * (n < 3)) for n in range(8)]
+@pytest.mark.parametrize(("images", "big", "small"), [(12, 8, 5), (8, 8, 0)])
+def test_a_difference_between_sizes_that_may_be_chance_is_not_advised_on(images, big, small):
+    scenes = [
+        ([BIG, SMALL], [(*BIG, 0.9)] * (n < big) + [(*SMALL, 0.9)] * (n < small)) for n in range(images)
+    ]
     assert "size" not in words(advice_on(scenes)["cat"])
 
 

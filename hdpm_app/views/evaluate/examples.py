@@ -52,7 +52,7 @@ class ExampleGrid(QWidget):
             command.setCheckable(True)
             self.views[selection.title] = tool(self._views.addAction(command), text=True)
         self.heading = ElidedLabel(role="heading")
-        self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(132, 145))
+        self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(132, 162))
         self.grid.setAccessibleName("Examples")
         self.grid.doubleClicked.connect(self._edit)
         self.grid.selection_changed.connect(self._offer)
