@@ -1,13 +1,15 @@
 """What the box networks learn from: each image in a few views, as projected feature maps with their boxes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hdpm_core.features.feature_maps import FeatureMaps
+from hdpm_core.features.roi_grids import with_context
 
 IGNORE = -1  # in place of a class: a region that is neither an object to learn nor background
+_DOUBT_MARGIN = 0.3  # of a box's sides
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,16 @@ class LabelledViews:
     views: tuple[View, ...]  # the first is as detection would see the image
     classes: np.ndarray  # (n,) of each box, or IGNORE
     complete: np.ndarray  # (classes,) bool: every such object has its box, so the rest is background
+
+    def ignoring(self, doubted: np.ndarray) -> "LabelledViews":
+        """With a mask of its boxes as regions to ignore. They grow: a wrong box may lie beside its object."""
+        views = (
+            replace(
+                view, boxes=np.where(doubted[:, None], view.boxes @ with_context(_DOUBT_MARGIN), view.boxes)
+            )
+            for view in self.views
+        )
+        return LabelledViews(tuple(views), np.where(doubted, IGNORE, self.classes), self.complete)
 
 
 class ObjectSampler:

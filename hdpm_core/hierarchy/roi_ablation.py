@@ -9,7 +9,7 @@ import numpy as np
 
 from hdpm_core.hierarchy.roi_table import Kind, RoiTable
 
-_LEAST_PRECISION = 0.7
+_LEAST_PRECISION = 0.8
 _HARD_SHARE = 0.01  # of right labels look wrong anyway, and must not be taken for a sign of many more
 _FEWEST_BOXES = 16  # of a class. With fewer, a fold's models may never have seen one
 _MOST_ABLATED = 0.4  # of a class

@@ -35,9 +35,9 @@ from hdpm_core.training.two_stage_scoring import USUAL_THRESHOLD, Scoring, usual
 from hdpm_core.training.two_stage_trees import finished_tree, roi_tree, select_nodes
 
 # The steps of the proposal network for 100,000 tokens, and of the refiner for 1,000 boxes.
-_PROPOSAL_STEPS, _REFINER_STEPS = 600, 500
+_PROPOSAL_STEPS, _REFINER_STEPS = 850, 500
 _FEWEST_USUAL_STEPS, _FEWEST_STEPS = 350, 140
-_FOLD_EFFORT, _QUICK_EFFORT = 0.35, 0.4
+_FOLD_EFFORT, _QUICK_EFFORT = 0.3, 0.4
 _TRAINERS: tuple[type[ProposalTrainer | RefinerTrainer], ...] = (ProposalTrainer, RefinerTrainer)
 _STEPS_AT_ONCE = 10  # so that a detection during training soon has its turn on the pool
 _MOST_CANDIDATES = 60_000  # of all images together, which bounds the memory

@@ -28,7 +28,7 @@ _SMALLEST_SIDE = 336
 # These bound the memory.
 _MOST_TOKENS, _MOST_BOXES = 1_800_000, 15_000
 # Up to so many tokens in all, each image gets so many views.
-_VIEWS = ((15_000, 5), (30_000, 4), (70_000, 3), (_MOST_TOKENS / 2, 2))
+_VIEWS = ((15_000, 5), (40_000, 4), (160_000, 3), (_MOST_TOKENS / 2, 2))
 _PCA_IMAGES, _PCA_ROWS = 40, 12_000
 _FEWEST_TO_VALIDATE = 8  # images with boxes
 
@@ -56,10 +56,7 @@ class TwoStageData:
     def without(self, ablated: np.ndarray) -> list[LabelledViews]:
         """The images, with these of their boxes, numbered through all, as regions to ignore."""
         masks = np.split(ablated, np.cumsum([len(image.classes) for image in self.images])[:-1])
-        return [
-            replace(i, classes=np.where(mask, IGNORE, i.classes))
-            for i, mask in zip(self.images, masks, strict=True)
-        ]
+        return [image.ignoring(mask) for image, mask in zip(self.images, masks, strict=True)]
 
 
 def labels_of(record: ImageRecord, names: Sequence[str]) -> list[Label]:
