@@ -8,18 +8,27 @@ from functools import cached_property
 import numpy as np
 
 from hdpm_core.base.monitor import check_stop
+from hdpm_core.base.onnx_graph import Graph, Session, Value
+from hdpm_core.detector.decision import Decision
 from hdpm_core.detector.model import DetectOptions, Model
-from hdpm_core.detector.two_stage_graph import BoxHead, Decision, map_inputs
 from hdpm_core.dpm.roi_model import RoiTree, margins_graph, part_boxes
 from hdpm_core.features.backbones import TWO_STAGE_WEIGHTS
-from hdpm_core.features.feature_maps import WIDTHS, backbone_graph, feature_maps, resize_to_grid, token_grid
-from hdpm_core.features.onnx_graph import Graph, Session, Value
+from hdpm_core.features.feature_maps import (
+    WIDTHS,
+    backbone_graph,
+    feature_maps,
+    map_inputs,
+    resize_to_grid,
+    room_for,
+    token_grid,
+)
 from hdpm_core.features.projection import Projection
-from hdpm_core.features.roi_grids import resampling_weights
 from hdpm_core.features.vit import PATCH
 from hdpm_core.features.weights import Weights
+from hdpm_core.head.box_head import BoxHead
 from hdpm_core.ops.boxes import box_area, box_ioa
 from hdpm_core.ops.detections import Detections
+from hdpm_core.ops.roi_align import resampling_weights
 
 MOST_ENLARGED = 4
 _MUCH_LARGER = 1.5  # than the training images, along a side
@@ -84,7 +93,7 @@ class TwoStageModel(Model):
     def graph(self, image: Value) -> tuple[Value, Value, Value]:
         """The whole detector, from RGB bytes of any size to boxes, confidences and classes, best first."""
         size = image.graph.shape(image.length(1), image.length(0)).cast(np.float32)
-        scale = (size.ReduceProd().Pow(-0.5) * self.scale.side).Min(float(MOST_ENLARGED))
+        scale = (size.ReduceProd().Pow(-0.5) * float(self.scale.side)).Min(float(MOST_ENLARGED))
         grid = (size * scale / float(PATCH)).Round().Max(1.0)
         pixels = image.cast(np.float32)
         for axis in (1, 0):  # rows, and then columns; as `resize_to_grid` does it
@@ -159,7 +168,8 @@ class TwoStageModel(Model):
         columns, rows = token_grid(width, height, scale)
         maps = feature_maps(resize_to_grid(image, columns, rows), options.store)
         candidates, decide = self._sessions
-        boxes, logits, steadiness, margins, moves = candidates(**maps._asdict())
+        with room_for(rows * columns):
+            boxes, logits, steadiness, margins, moves = candidates(**maps._asdict())
         pixels = boxes * np.tile([width / columns / 2, height / rows / 2], 2)
         results = []
         for count in node_counts:

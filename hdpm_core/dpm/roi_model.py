@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdpm_core.base.kernels import kernel
+from hdpm_core.base.onnx_graph import Value
 from hdpm_core.base.vectors import LANES, load, splat, total
 from hdpm_core.features.feature_maps import FeatureMaps
-from hdpm_core.features.onnx_graph import Value
 from hdpm_core.features.projection import CHANNELS
-from hdpm_core.features.roi_grids import roi_grids, roi_grids_graph, with_context
+from hdpm_core.ops.roi_align import roi_align, roi_align_graph, with_context
 
 # Of tokens: the cells along a side, their channels, and the context. The second is the box's middle.
 _ROOT_GRIDS = ((3, 192, 0.1), (1, CHANNELS[0], -0.1))
@@ -52,7 +52,7 @@ def describe(maps: FeatureMaps, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """For boxes (n, 4) in fine cells: the bytes that roots see (n, ROOT_LENGTH), and those that parts do."""
 
     def as_bytes(source: np.ndarray, frames: np.ndarray, side: int, channels: int) -> np.ndarray:
-        grids = roi_grids(source, frames, side, np.ones(channels, np.float32))
+        grids = roi_align(source, frames, side, np.ones(channels, np.float32))
         grids *= BYTE_SPREAD / np.sqrt(np.einsum("...c,...c", grids, grids) / channels + 1e-3)[..., None]
         return np.rint(grids, out=grids).clip(-127, 127).astype(np.int8)
 
@@ -96,7 +96,7 @@ def margins_graph(trees: Sequence[RoiTree], tokens: Value, cells: Value, boxes: 
     """
 
     def scaled(source: Value, frames: Value, side: int, channels: int) -> Value:
-        grids = roi_grids_graph(source.part(0, channels), frames, side)
+        grids = roi_align_graph(source.part(0, channels), frames, side)
         return (grids / ((grids * grids).ReduceMean([3]) + 1e-3).Sqrt() * float(BYTE_SPREAD)).Clip(
             -127.0, 127.0
         )

@@ -15,8 +15,8 @@ def export_onnx(model: Model, path: Path | str, monitor: Monitor | None = None) 
     """It replaces any file at `path`. The file holds the pretrained networks too, and so is some 100 MB."""
     import onnx
 
+    from hdpm_core.base.onnx_graph import Graph
     from hdpm_core.detector.two_stage import TwoStageModel
-    from hdpm_core.features.onnx_graph import Graph
 
     if not isinstance(model, TwoStageModel):
         raise HdpmError(

@@ -5,14 +5,15 @@ Both are frozen networks in one ONNX graph, so an image's maps serve every class
 
 import hashlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from hdpm_core.features.onnx_graph import Graph, Session, Value
+from hdpm_core.base.monitor import check_stop
+from hdpm_core.base.onnx_graph import Graph, Session, Value
 from hdpm_core.features.resnet import CELL_WIDTH, STRIDE, resnet_cells
 from hdpm_core.features.store import Store
 from hdpm_core.features.vit import PATCH, TOKEN_WIDTH, vit_tokens
@@ -63,7 +64,7 @@ def feature_maps(pixels: np.ndarray, store: Store | None = None) -> FeatureMaps:
             return FeatureMaps(tokens.reshape(rows, columns, -1), cells.reshape(2 * rows, 2 * columns, -1))
     with _loading:
         session = _session()
-    with _room_for(rows * columns):
+    with room_for(rows * columns):
         maps = FeatureMaps(*session(pixels=pixels))
     if store is not None:
         store.write(path, maps)
@@ -82,6 +83,14 @@ def backbone_graph(pixels: Value) -> tuple[Value, Value]:
     return tokens.QuantizeLinear(_STEPS[0], np.int8(0)), cells.QuantizeLinear(_STEPS[1], np.int8(0))
 
 
+def map_inputs(graph: Graph, widths: Sequence[int]) -> tuple[Value, Value]:
+    """Named as the fields of `FeatureMaps`."""
+    return (
+        graph.input("tokens", np.int8, ["rows", "columns", widths[0]]),
+        graph.input("cells", np.int8, ["fine_rows", "fine_columns", widths[1]]),
+    )
+
+
 @cache
 def _session() -> Session:
     graph = Graph()
@@ -90,12 +99,13 @@ def _session() -> Session:
 
 
 @contextmanager
-def _room_for(tokens: int) -> Iterator[None]:
-    """The networks take some 50 kB a token, so on many cores large images must take turns."""
+def room_for(tokens: int) -> Iterator[None]:
+    """A graph takes some 50 kB a token, so on many cores, large images must take turns."""
     with _room:
         _room.wait_for(lambda: not _tokens_in_work[0] or _tokens_in_work[0] + tokens <= 1.5 * MOST_TOKENS)
         _tokens_in_work[0] += tokens
     try:
+        check_stop()
         yield
     finally:
         with _room:

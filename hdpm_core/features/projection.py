@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.features.onnx_graph import Value
+from hdpm_core.base.onnx_graph import Value
 
 CHANNELS = (512, 96)  # of tokens and of cells
 _BYTES_PER_SPREAD = 20

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hdpm_core.features.onnx_graph import Value
+from hdpm_core.base.onnx_graph import Value
 
 STRIDE = 8  # pixels across a cell
 CELL_WIDTH = 4 * 64 + 128

@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from hdpm_core.base.monitor import check_stop
+from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.base.workers import parallel_map
-from hdpm_core.features.onnx_graph import Graph, Session
 from hdpm_core.features.store import Store
 from hdpm_core.features.vit import PATCH, TOKEN_WIDTH, vit_tokens
 from hdpm_core.features.weights import DINOV2

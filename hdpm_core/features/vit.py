@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hdpm_core.features.onnx_graph import Value
+from hdpm_core.base.onnx_graph import Value
 
 PATCH = 14  # pixels across a token
 TOKEN_WIDTH = 384

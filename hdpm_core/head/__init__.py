@@ -1,1 +1,1 @@
-"""The box head: a small network that refines boxes and predicts their IoU."""
+"""The networks that place boxes: `box_head.py` for the default detector, `window_head.py` for HOG's."""

@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from hdpm_core.base.kernels import kernel
+from hdpm_core.base.onnx_graph import Value
 from hdpm_core.base.vectors import LANES, load, splat, store, total
-from hdpm_core.features.onnx_graph import Value
 
 Parameters = dict[str, np.ndarray]
 # From the gradient at a block's output to that at its input. It adds those of the block's parameters.

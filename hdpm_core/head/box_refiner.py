@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdpm_core.features.onnx_graph import Value
+from hdpm_core.base.onnx_graph import Value
 from hdpm_core.features.projection import CHANNELS
-from hdpm_core.features.roi_grids import cell_centres, fill_grids, roi_grids_graph, with_context
 from hdpm_core.head.blocks import Parameters, block, block_graph, new_block, random_weights, rows_of
 from hdpm_core.head.optimiser import Optimiser
-from hdpm_core.head.proposal_network import clipped
 from hdpm_core.head.views import LabelledViews, ObjectSampler, View, with_dropout
+from hdpm_core.ops.boxes import clipped_graph
+from hdpm_core.ops.roi_align import cell_centres, fill_grids, roi_align_graph, with_context
 
 _GRID, _CONTEXT = 10, 0.25
 _MIDDLE = slice(3, 7)  # the cells that are surely on the object
@@ -97,8 +97,8 @@ def forward(parameters: Parameters, grids: Grids) -> tuple[np.ndarray, Callable[
 def refined_graph(parameters: Parameters, tokens: Value, cells: Value, boxes: Value) -> Value:
     """The boxes (n, 4), in fine cells, moved as `forward` says. Here the maps are pooled last."""
     frames = boxes @ with_context(_CONTEXT)
-    seen = roi_grids_graph(tokens.part(0, _CHANNELS[0]) @ parameters["tokens"], frames / 2.0, _GRID)
-    seen += roi_grids_graph(cells @ parameters["cells"], frames, _GRID)
+    seen = roi_align_graph(tokens.part(0, _CHANNELS[0]) @ parameters["tokens"], frames / 2.0, _GRID)
+    seen += roi_align_graph(cells @ parameters["cells"], frames, _GRID)
     middle = seen.Slice([_MIDDLE.start] * 2, [_MIDDLE.stop] * 2, [1, 2])
     gate = 1.0 + 0.5 * middle.ReduceMean([1, 2])
 
@@ -114,7 +114,7 @@ def refined_graph(parameters: Parameters, tokens: Value, cells: Value, boxes: Va
     weights = (outputs.part(0, 4) + parameters["prior"]).Softmax(axis=1)
     shifts = (weights * (_SHIFTS + _OFFSET_UNIT * outputs.part(4, 8))).ReduceSum([1], keepdims=0)
     sides = (boxes.part(2, 4) - boxes.part(0, 2)).Tile([1, 2])
-    return clipped(boxes + shifts * sides, boxes.graph.shape(cells.length(1), cells.length(0)))
+    return clipped_graph(boxes + shifts * sides, boxes.graph.shape(cells.length(1), cells.length(0)))
 
 
 def grids_of(views: Sequence[View], boxes: np.ndarray, gains: Sequence[np.ndarray]) -> Grids:

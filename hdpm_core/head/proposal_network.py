@@ -10,16 +10,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hdpm_core.features.onnx_graph import Value
+from hdpm_core.base.onnx_graph import Value
 from hdpm_core.features.projection import CHANNELS
 from hdpm_core.head.blocks import Parameters, block, block_graph, new_block, random_weights, rows_of
+from hdpm_core.ops.boxes import clipped_graph, iou_graph
+from hdpm_core.ops.nms import nms_graph
 
 BOX_OUTPUTS = 8
 LEAST_ERROR = 0.01  # added to the expected error, so that no cell outvotes all others
 _WIDTH, _FINE_WIDTH = 128, 64
 _DILATIONS = (1, 2, 3)
-_MOST_VOTERS = 6000
-_LOWEST_LOGIT = -4.6  # a cell below this casts no vote
+_MOST_VOTERS, _MOST_PROPOSALS = 12_000, 600
+_VOTING_LOGIT, _LIKELY_LOGIT = -4.6, -1.0
 _SAME_OBJECT = 0.6  # IoU
 
 
@@ -94,8 +96,8 @@ def outputs_graph(parameters: Parameters, tokens: Value, cells: Value) -> Value:
     return fine.Squeeze([0]) @ parameters["output"] + parameters["output_bias"]
 
 
-def proposals_graph(outputs: Value, most: Value) -> tuple[Value, Value]:
-    """At most so many boxes (n, 4) in fine cells, and at least one, with their class logits (n, classes).
+def proposals_graph(outputs: Value, quota: Value) -> tuple[Value, Value]:
+    """Boxes (n, 4) in fine cells, at least one and usually `quota`, with their class logits (n, classes).
 
     The best cells survive a class-agnostic NMS. Then all cells that saw the same object vote on each edge,
     by how sure they are of it: a cell near an edge knows it better than one in the middle.
@@ -103,36 +105,19 @@ def proposals_graph(outputs: Value, most: Value) -> tuple[Value, Value]:
     graph, rows, columns = outputs.graph, outputs.length(0), outputs.length(1)
     outputs = outputs.Flatten(axis=2)
     best = outputs.part(BOX_OUTPUTS, None).ReduceMax([1], keepdims=0)
-    voters = best.Greater(_LOWEST_LOGIT).cast(np.int64).ReduceSum().Max(1).Min(_MOST_VOTERS)
+    voters = best.Greater(_VOTING_LOGIT).cast(np.int64).ReduceSum().Max(1).Min(_MOST_VOTERS)
     best, cells = best.TopK(voters, outputs=2)
     outputs, cells = outputs.Gather(cells, axis=0), cells.Unsqueeze([1])
     x, y = cells.Mod(columns), cells / columns
     centres = x.Concat(y, x, y, axis=1).cast(np.float32) + 0.5
     distances = outputs.part(0, 4).Min(8.0).Exp() - 1.0
-    boxes = clipped(centres + distances * np.array([-1.0, -1, 1, 1]), graph.shape(columns, rows))
+    boxes = clipped_graph(centres + distances * np.array([-1.0, -1, 1, 1]), graph.shape(columns, rows))
 
-    kept = (
-        boxes.Unsqueeze([0]).NonMaxSuppression(best.Reshape([1, 1, -1]), most, _SAME_OBJECT).Gather(2, axis=1)
-    )
+    kept = nms_graph(boxes, best.Unsqueeze([0]), _SAME_OBJECT, _MOST_PROPOSALS)[0]
+    # Beyond the quota only if the image is more crowded than the network has been led to expect.
+    likely = best.Gather(kept).Greater(_LIKELY_LOGIT).cast(np.int64).ReduceSum()
+    kept = kept.Slice([0], (2 * likely).Max(quota))
     votes = iou_graph(boxes.Gather(kept, axis=0), boxes).Greater(_SAME_OBJECT).cast(np.float32)
-    weights = (outputs.part(4, BOX_OUTPUTS).Min(3.0).Exp() + LEAST_ERROR).Pow(
-        -3.0
-    ) * best.Sigmoid().Unsqueeze([1])
+    errors = outputs.part(4, BOX_OUTPUTS).Min(3.0).Exp() + LEAST_ERROR
+    weights = errors.Pow(-3.0) * best.Sigmoid().Unsqueeze([1])
     return votes @ (weights * boxes) / (votes @ weights), outputs.part(BOX_OUTPUTS, None).Gather(kept, axis=0)
-
-
-def clipped(boxes: Value, extent: Value) -> Value:
-    """Within a map of this width and height, and never empty."""
-    extent, least = extent.cast(np.float32), 0.25
-    starts = boxes.part(0, 2).Max(0.0).Min(extent - least)
-    return starts.Concat(boxes.part(2, 4).Max(starts + least).Min(extent), axis=1)
-
-
-def iou_graph(first: Value, second: Value) -> Value:
-    """`box_iou` in a graph."""
-    (x0, y0, x1, y1), (u0, v0, u1, v1) = (
-        boxes.Split(axis=axis, num_outputs=4, outputs=4)
-        for boxes, axis in ((first, 1), (second.Transpose(), 0))
-    )
-    shared = (x1.Min(u1) - x0.Max(u0)).Relu() * (y1.Min(v1) - y0.Max(v0)).Relu()
-    return shared / ((x1 - x0) * (y1 - y0) + (u1 - u0) * (v1 - v0) - shared)

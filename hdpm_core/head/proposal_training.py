@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from hdpm_core.base.kernels import kernel
-from hdpm_core.features.roi_grids import fill_grids
 from hdpm_core.head.optimiser import Optimiser
 from hdpm_core.head.proposal_network import BOX_OUTPUTS, LEAST_ERROR, forward, new_proposal_network
 from hdpm_core.head.views import IGNORE, LabelledViews, ObjectSampler, with_dropout
+from hdpm_core.ops.roi_align import fill_grids
 
 _CROPS, _CROP_SIDE = 4, 16  # of a step; tokens
 _ON_OBJECTS = 0.6  # the share of crops that are placed on an object
@@ -45,7 +45,7 @@ class ProposalTrainer:
         gradient = np.zeros_like(outputs)
         for own, slopes, (image, boxes, (columns, rows)) in zip(outputs, gradient, crops, strict=True):
             owners, priors = assign(boxes, image.classes, rows, columns)
-            loss_gradient(own, owners, priors, boxes, image.classes, image.complete, slopes)
+            loss_gradient(own, owners, priors, boxes, image.memberships, image.complete, slopes)
         self.optimiser.step(backward(gradient))
 
     def _crop(self, tokens: np.ndarray, cells: np.ndarray) -> tuple[LabelledViews, np.ndarray, np.ndarray]:
@@ -101,7 +101,7 @@ def loss_gradient(
     owners: np.ndarray,
     priors: np.ndarray,
     boxes: np.ndarray,
-    classes: np.ndarray,
+    memberships: np.ndarray,
     complete: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
@@ -112,9 +112,9 @@ def loss_gradient(
             owner, prior = owners[row, column], priors[row, column]
             if owner == _IGNORED:
                 continue
-            own, slopes, label, quality, weight = outputs[row, column], gradient[row, column], -1, 0.0, 1.0
+            own, slopes, quality, weight = outputs[row, column], gradient[row, column], 0.0, 1.0
             if owner != _BACKGROUND:
-                box, label = boxes[owner], classes[owner]
+                box = boxes[owner]
                 across, down = _half_sides(box)
                 weight = (4 / (across * down)) ** _SIZE_BALANCE
                 truth[0], truth[1] = column + 0.5 - box[0], row + 0.5 - box[1]
@@ -122,8 +122,9 @@ def loss_gradient(
                 quality = max(_edge_gradient(own, truth, weight * prior, slopes), 0.1) * min(1.0, 2 * prior)
             for index in range(len(complete)):
                 logit = own[BOX_OUTPUTS + index]
-                if index == label or (logit > -9 and (complete[index] or label >= 0)):
-                    error = 1 / (1 + math.exp(-logit)) - (quality if index == label else 0.0)
+                target = quality * memberships[owner, index] if owner >= 0 else 0.0
+                if target > 0 or (logit > -9 and (complete[index] or owner >= 0)):
+                    error = 1 / (1 + math.exp(-logit)) - target
                     slopes[BOX_OUTPUTS + index] = weight * error * (abs(error) + 0.02)
 
 

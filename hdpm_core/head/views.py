@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from hdpm_core.features.feature_maps import FeatureMaps
-from hdpm_core.features.roi_grids import with_context
+from hdpm_core.ops.boxes import box_iou
+from hdpm_core.ops.roi_align import with_context
 
 IGNORE = -1  # in place of a class: a region that is neither an object to learn nor background
+_SAME_OBJECT = 0.7  # IoU
 _DOUBT_MARGIN = 0.3  # of a box's sides
 
 
@@ -30,6 +33,15 @@ class LabelledViews:
     views: tuple[View, ...]  # the first is as detection would see the image
     classes: np.ndarray  # (n,) of each box, or IGNORE
     complete: np.ndarray  # (classes,) bool: every such object has its box, so the rest is background
+
+    @cached_property
+    def memberships(self) -> np.ndarray:
+        """(n, classes): how well each box fits an object of each class. One object may have several."""
+        boxes = self.views[0].boxes
+        ious, fits = box_iou(boxes, boxes), np.zeros((len(boxes), len(self.complete)), np.float32)
+        for class_id in np.unique(self.classes[self.classes != IGNORE]):
+            fits[:, class_id] = ious[:, self.classes == class_id].max(axis=1)
+        return fits * (fits > _SAME_OBJECT)
 
     def ignoring(self, doubted: np.ndarray) -> "LabelledViews":
         """With a mask of its boxes as regions to ignore. They grow: a wrong box may lie beside its object."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.features.scale import ScanScale
-from hdpm_core.head.box_head import BoxHead
+from hdpm_core.head.window_head import WindowHead
 from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.ops.detections import Detections
 
@@ -27,7 +27,7 @@ class ClassModel:
     threshold: float
     root_threshold: float  # for the root alone
     vote_calibration: Calibration | None = None  # if the nodes vote together; otherwise the surest decides
-    box_head: BoxHead | None = None
+    box_head: WindowHead | None = None
 
     @property
     def calibrated(self) -> bool:

@@ -16,8 +16,8 @@ from hdpm_core.dpm.training.recipe import adapt_dpm, follow_root, train_dpm
 from hdpm_core.dpm.training.scenes import Scene
 from hdpm_core.dpm.training.trainer import DpmJob, OnRound
 from hdpm_core.features.pyramid import Backbone
-from hdpm_core.head.box_head import BoxHead
-from hdpm_core.head.training import train_with_box_head
+from hdpm_core.head.window_head import WindowHead
+from hdpm_core.head.window_training import train_with_box_head
 from hdpm_core.hierarchy.node_config import dpm_settings, learnt_samples
 from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, Tree, WindowFit
@@ -75,7 +75,7 @@ class Fitter:
 
     def refit(
         self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound
-    ) -> tuple[Dpm, BoxHead | None]:
+    ) -> tuple[Dpm, WindowHead | None]:
         """Train on with the held-out examples too. `root` has been refitted, unless this node is the root."""
         earlier_root = tree.nodes[ROOT_ID].window_fit
         assert node.window_fit is not None and earlier_root is not None
@@ -90,7 +90,7 @@ class Fitter:
 
     def retrain(
         self, node: Node, tree: Tree, samples: Iterable[int], on_round: OnRound, root: Dpm | None = None
-    ) -> tuple[Dpm, BoxHead | None]:
+    ) -> tuple[Dpm, WindowHead | None]:
         """A quick model of the node's shape that can judge the held-out images, whatever the node has seen.
 
         The SVMs and the box head start empty. The node's own weights only choose the first round's examples.

@@ -10,7 +10,7 @@ from hdpm_core.base.settings import Settings
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.training.ablation import Stage
 from hdpm_core.dpm.training.trainer import OnRound
-from hdpm_core.head.box_head import BoxHead
+from hdpm_core.head.window_head import WindowHead
 from hdpm_core.hierarchy import events
 from hdpm_core.hierarchy.class_model import ClassModel, NodeModel
 from hdpm_core.hierarchy.fitting import Fitter
@@ -102,13 +102,13 @@ class Growth:
         if children:
             self._report(events.SplitMade, node.id)
 
-    def _refit(self, node_id: str, root: Dpm | None) -> tuple[Dpm, BoxHead | None]:
+    def _refit(self, node_id: str, root: Dpm | None) -> tuple[Dpm, WindowHead | None]:
         if not self._will_refit:
             return self._fit_of(node_id).dpm, self._fit_of(node_id).box_head
         node = self.tree.nodes[node_id]
         return self._fitter.refit(node, self.tree, root, self._round_reporter(node))
 
-    def _model(self, dpms: dict[str, Dpm], box_head: BoxHead | None) -> ClassModel:
+    def _model(self, dpms: dict[str, Dpm], box_head: WindowHead | None) -> ClassModel:
         nodes = tuple(
             NodeModel(node_id, dpm, self._fit_of(node_id).calibration) for node_id, dpm in dpms.items()
         )

@@ -7,30 +7,33 @@ half of the decoys tells how many are wrong, and λ is the lowest loss above whi
 
 import numpy as np
 
-from hdpm_core.hierarchy.roi_table import Kind, RoiTable
+from hdpm_core.hierarchy.roi_table import LOWEST_LOGIT, Kind, RoiTable
 
 _LEAST_PRECISION = 0.8
 _HARD_SHARE = 0.01  # of right labels look wrong anyway, and must not be taken for a sign of many more
-_FEWEST_BOXES = 16  # of a class. With fewer, a fold's models may never have seen one
-_MOST_ABLATED = 0.4  # of a class
+_FEWEST_BOXES = 8  # of its class in the other half of the images, or a box's judges hardly know the class
+# If more than this look wrong, it is likelier that the models cannot tell than that so many labels are wrong.
+_MOST_WRONG = 0.35
+_DECOY_IOUS = {Kind.SHIFTED: 0.6, Kind.STRAY: 0.25}  # at most, with any label: a large box may leave no room
 
 
 def ablate(
-    table: RoiTable, margins: np.ndarray, classes: np.ndarray, rivals: np.ndarray, seed: int
+    table: RoiTable,
+    margins: np.ndarray,
+    classes: np.ndarray,
+    folds: np.ndarray,
+    rivals: np.ndarray,
+    seed: int,
 ) -> np.ndarray:
-    """A mask of the objects, whose `classes` are given.
+    """A mask of the objects, whose `classes` are given. `folds` are by image.
 
     `margins` (rows, classes) are `ClassProblem.label_margins`, and `rivals` is `Decision.rivals`.
     """
-    truth, shifted, stray = (
-        np.flatnonzero(table.kinds == kind) for kind in (Kind.TRUTH, Kind.SHIFTED, Kind.STRAY)
-    )
-    labels, class_count = classes[table.objects[truth]], margins.shape[1]
-    known = np.bincount(labels)[labels] >= _FEWEST_BOXES
-    truth, shifted, stray, labels = truth[known], shifted[known], stray[known], labels[known]
-    ablated = np.zeros(len(classes), bool)
-    if not len(truth):
-        return ablated
+    truth, class_count = np.flatnonzero(table.kinds == Kind.TRUTH), margins.shape[1]
+    labels, halves = classes[table.objects[truth]], folds[table.images[truth]] % 2
+    counts = np.bincount(2 * labels + halves, minlength=2 * class_count)
+    known = counts[2 * labels + 1 - halves] >= _FEWEST_BOXES
+    truth, labels, ablated = truth[known], labels[known], np.zeros(len(classes), bool)
 
     def placement(rows: np.ndarray) -> np.ndarray:
         return np.column_stack(
@@ -39,26 +42,28 @@ def ablate(
 
     def naming(named: np.ndarray) -> np.ndarray:
         own, others = np.eye(class_count, dtype=bool)[named], rivals[named]
-        scores = ((margins[truth], -1.0), (table.logits[truth], -6.0))
+        scores = ((margins[truth], -1.0), (table.logits[truth], LOWEST_LOGIT))
         return np.column_stack(
             [each[own] for each, _ in scores]
             + [each.max(axis=1, where=others, initial=low) for each, low in scores]
         )
 
-    contests = [(placement(truth), placement(shifted)), (placement(truth), placement(stray))]
-    if rivals.any():
-        lots = np.random.default_rng(seed).random((len(labels), class_count)) * rivals[labels]
-        contests.append((naming(labels), naming(lots.argmax(axis=1))[lots.any(axis=1)]))
-    excess = np.max([_excess_loss(real, decoys) for real, decoys in contests if len(decoys)], axis=0)
-    for label in np.unique(labels):
-        own = np.flatnonzero(labels == label)
-        worst = own[np.argsort(-excess[own], kind="stable")[: int(_MOST_ABLATED * len(own))]]
-        ablated[table.objects[truth[worst]]] = excess[worst] >= 0
+    contests = []
+    for kind, most in _DECOY_IOUS.items():
+        decoys = np.flatnonzero(table.kinds == kind)[known]
+        contests.append((placement(truth), placement(decoys)[table.ious[decoys] <= most]))
+    lots = np.random.default_rng(seed).random((len(labels), class_count)) * rivals[labels]
+    contests.append((naming(labels), naming(lots.argmax(axis=1))[lots.any(axis=1)]))
+    for real, decoys in contests:
+        if len(decoys) >= _FEWEST_BOXES:
+            wrong = _exceeds_limit(real, decoys)
+            shares = np.bincount(labels, wrong)[labels] / np.bincount(labels)[labels]
+            ablated[table.objects[truth[wrong & (shares <= _MOST_WRONG)]]] = True
     return ablated
 
 
-def _excess_loss(real: np.ndarray, decoys: np.ndarray) -> np.ndarray:
-    """Each real label's loss less λ. The loss is the log odds of being a decoy, given signs (n, signs)."""
+def _exceeds_limit(real: np.ndarray, decoys: np.ndarray) -> np.ndarray:
+    """A mask of the real labels whose loss exceeds λ. It is the log odds of being a decoy, given the signs."""
     from sklearn.linear_model import LogisticRegression
 
     signs = np.vstack([real, decoys])
@@ -69,4 +74,4 @@ def _excess_loss(real: np.ndarray, decoys: np.ndarray) -> np.ndarray:
     limits = np.sort(real_losses)[::-1]
     wrong_above = wrong_share * len(real) * (1 - decoy_losses.searchsorted(limits) / len(decoys))
     passing = (wrong_above >= _LEAST_PRECISION * np.arange(1, len(real) + 1)) & (limits > 0)
-    return real_losses - limits[passing].min(initial=np.inf)
+    return (real_losses >= limits[passing].min(initial=np.inf)) & (wrong_share <= _MOST_WRONG)

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hdpm_core.dpm.training.roi_svm import RoiNode, train_child, train_root
-from hdpm_core.hierarchy.roi_table import POSITIVE_IOU, Kind, RoiTable
+from hdpm_core.hierarchy.roi_table import LOWEST_LOGIT, POSITIVE_IOU, Kind, RoiTable
 from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN
 from hdpm_core.hierarchy.tree import ROOT_ID, NodeKind
 from hdpm_core.vsn.network import SimilarityNetwork
 
 FOLDS = 4
 UNSCORED = -1.5  # the margin of a candidate that the head all but rules out for the class
-_LOWEST_LOGIT = -6.0  # below which it does so
 _MOST_POSITIVES, _MOST_NEGATIVES = 2400, 2000
 _MOST_NODES = 40
 _FOUND = -0.2  # the margin from which the root is said to find a box
@@ -68,7 +67,7 @@ class ClassProblem:
         self._folds = np.full(len(table.images), FOLDS + 1) if folds is None else folds[table.images]
         # The rows that nodes give margins for: the class's boxes, in their order, and then candidates.
         self.rows = np.append(
-            self._truth, np.flatnonzero((table.kinds == Kind.CANDIDATE) & (logits > _LOWEST_LOGIT))
+            self._truth, np.flatnonzero((table.kinds == Kind.CANDIDATE) & (logits > LOWEST_LOGIT))
         )
         self.box_count = len(self._truth)
 

@@ -9,12 +9,13 @@ import numpy as np
 from hdpm_core.dpm.roi_model import describe
 from hdpm_core.dpm.training.roi_svm import Described
 from hdpm_core.head.blocks import Parameters
+from hdpm_core.head.box_head import Candidates
 from hdpm_core.head.box_refiner import forward, grids_of
 from hdpm_core.head.views import IGNORE, LabelledViews
 from hdpm_core.ops.boxes import box_ioa, box_iou
 
 POSITIVE_IOU, NEGATIVE_IOU = 0.65, 0.45
-_LOWEST_LOGIT = -6.0
+LOWEST_LOGIT = -6.0  # below this the head all but rules a class out
 _DECOY_TRIES = 8
 _BOXES_AT_ONCE = 128
 
@@ -26,15 +27,6 @@ class Kind(IntEnum):
     # Decoys show what a wrong label looks like. Nothing learns from them.
     SHIFTED = 3
     STRAY = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """What a box head finds in one view."""
-
-    boxes: np.ndarray  # (n, 4) in fine cells, refined
-    logits: np.ndarray  # (n, classes)
-    steadiness: np.ndarray  # (n,) the IoU of each before and after it was refined
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +89,7 @@ class RoiTable:
         background = (np.transpose(by_class) < NEGATIVE_IOU) & known & ~ignored[:, None]
 
         on_found = box_iou(judged, found.boxes)
-        logits = [found.logits[near].max(axis=0, initial=_LOWEST_LOGIT) for near in on_found > 0.5]
+        logits = [found.logits[near].max(axis=0, initial=LOWEST_LOGIT) for near in on_found > 0.5]
         confidence = 1 / (1 + np.exp(-found.logits.max(axis=1)))
         columns = (
             objects + first_object,
@@ -125,7 +117,7 @@ def _decoys(
     def best(centres: np.ndarray, sides: np.ndarray, wanted_iou: float) -> np.ndarray:
         starts = (centres - sides / 2).clip(0, extent - 0.25)
         tries = np.concatenate([starts, (centres + sides / 2).clip(starts + 0.25, extent)], axis=2)
-        ious = box_iou(tries.reshape(-1, 4), all_boxes).max(axis=1, initial=0).reshape(shape[:2])
+        ious = np.transpose([box_iou(own, all_boxes).max(axis=1, initial=0) for own in tries.swapaxes(0, 1)])
         return tries[np.arange(len(truth)), np.abs(ious - wanted_iou).argmin(axis=1)]
 
     shifted = best(

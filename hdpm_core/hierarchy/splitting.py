@@ -9,7 +9,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.features.pyramid import Backbone
-from hdpm_core.features.roi_align import roi_align
+from hdpm_core.features.pyramid_grids import pyramid_grids
 from hdpm_core.hierarchy.node_config import SMALL_ROOT_SHARE
 from hdpm_core.hierarchy.training_set import FEWEST_BOXES, TrainingSet
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, NodeKind, Sample
@@ -75,7 +75,7 @@ def similarity_network(
 
     def describe(sample: int) -> np.ndarray:
         positive = data.positives[sample]
-        return roi_align(positive.scene.pyramid(), positive.box[None], GRID, data.backbone)
+        return pyramid_grids(positive.scene.pyramid(), positive.box[None], GRID, data.backbone)
 
     grids = np.concatenate(list(monitor.map(describe, samples, "Describing boxes")))
     return SimilarityNetwork(grid_affinity(grids, data.backbone.mirror, monitor), QUALITY_PER_CLUSTER)

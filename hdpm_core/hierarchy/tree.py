@@ -12,7 +12,7 @@ from hdpm_core.data.images import crop, read_image
 from hdpm_core.dpm.model import Dpm
 from hdpm_core.dpm.training.ablation import SampleStatus, ablation_counts
 from hdpm_core.features.scale import FULL_SIZE, ScanScale
-from hdpm_core.head.box_head import BoxHead
+from hdpm_core.head.window_head import WindowHead
 from hdpm_core.metrics.calibration import Calibration
 
 ROOT_ID = "root"
@@ -78,7 +78,7 @@ class WindowFit(NodeFit):
 
     dpm: Dpm
     detections: np.ndarray  # VALIDATION_RECORD rows
-    box_head: BoxHead | None = None  # the root's alone: it serves the whole class
+    box_head: WindowHead | None = None  # the root's alone: it serves the whole class
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from hdpm_core.dpm.detection import find_by_vote
 from hdpm_core.dpm.model import LOWEST_MARGIN, Dpm
 from hdpm_core.dpm.packing import pack
 from hdpm_core.features.pyramid import Backbone
-from hdpm_core.head.box_head import BoxHead
+from hdpm_core.head.window_head import WindowHead
 from hdpm_core.hierarchy.fusion import calibrate, fuse_by_max, fuse_by_vote
 from hdpm_core.hierarchy.training_set import TrainingImage
 from hdpm_core.hierarchy.tree import VALIDATION_RECORD, WindowFit
@@ -25,7 +25,7 @@ class Validation:
         self._detections: dict[WindowFit, list[Detections]] = {}  # selection asks for each node many times
         self.positives = np.array([image.truth.positives for image in images], np.int64)
 
-    def scan(self, dpm: Dpm, box_head: BoxHead | None, backbone: Backbone, monitor: Monitor) -> np.ndarray:
+    def scan(self, dpm: Dpm, box_head: WindowHead | None, backbone: Backbone, monitor: Monitor) -> np.ndarray:
         """VALIDATION_RECORD rows, image by image and best first."""
         packed = pack(dpm, backbone)
 

@@ -14,7 +14,7 @@ from hdpm_core.features.hog import Hog
 from hdpm_core.features.pyramid import Backbone
 from hdpm_core.features.weights import DINOV2
 from hdpm_core.features.whitening import PcaWhitening
-from hdpm_core.head.box_head import BoxHead
+from hdpm_core.head.window_head import WindowHead
 
 _COMPONENT_FIELDS = [field.name for field in fields(Component)]
 _WHITENING_FIELDS = [field.name for field in fields(PcaWhitening)]
@@ -40,16 +40,16 @@ def dpm_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels: int
     return dpm
 
 
-def box_head_to_arrays(box_head: BoxHead | None, prefix: str) -> dict[str, np.ndarray]:
+def box_head_to_arrays(box_head: WindowHead | None, prefix: str) -> dict[str, np.ndarray]:
     named = box_head._asdict() if box_head else {}
     return {f"{prefix}/refiner/{name}": array for name, array in named.items()}
 
 
-def box_head_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels: int) -> BoxHead | None:
-    names = [f"{prefix}/refiner/{name}" for name in BoxHead._fields]
+def box_head_from_arrays(arrays: Mapping[str, np.ndarray], prefix: str, channels: int) -> WindowHead | None:
+    names = [f"{prefix}/refiner/{name}" for name in WindowHead._fields]
     if names[0] not in arrays:
         return None
-    box_head = BoxHead(*(arrays[name] for name in names))
+    box_head = WindowHead(*(arrays[name] for name in names))
     if not box_head.is_consistent(channels):
         raise ValueError("its box head does not fit its features")
     return box_head

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from hdpm_core.detector.decision import Decision
 from hdpm_core.detector.two_stage import ClassEntry, InputScale, TwoStageModel
-from hdpm_core.detector.two_stage_graph import BoxHead, Decision
 from hdpm_core.dpm.roi_model import PART_SHAPE, PARTS, ROOT_LENGTH, RoiTree
 from hdpm_core.features.backbones import TWO_STAGE_WEIGHTS
 from hdpm_core.features.feature_maps import WIDTHS, FeatureMaps
 from hdpm_core.features.projection import CHANNELS, Projection
+from hdpm_core.head.box_head import BoxHead
 from hdpm_core.head.box_refiner import new_box_refiner
 from hdpm_core.head.proposal_network import new_proposal_network
 from hdpm_core.io.archive import finite_numbers

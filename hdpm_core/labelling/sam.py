@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from hdpm_core.base.onnx_graph import Session
 from hdpm_core.data.boxes import Box
-from hdpm_core.features.onnx_graph import Session
 from hdpm_core.features.weights import SAM
 from hdpm_core.labelling import sam_graph
 

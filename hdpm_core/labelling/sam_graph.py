@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from hdpm_core.features.onnx_graph import Graph, Session, Value
+from hdpm_core.base.onnx_graph import Graph, Session, Value
 
 SIDE = 512  # of the input: half of what the network was trained at, for a fifth of the time
 MASK_SIDE = SIDE // 4

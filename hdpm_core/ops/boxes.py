@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from hdpm_core.base.onnx_graph import Value
+
 NMS_THRESHOLD = 0.5  # the usual one; see `nms.py`
 
 
@@ -24,3 +26,20 @@ def box_ioa(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
     return sides.clip(min=0).prod(axis=2)
+
+
+def clipped_graph(boxes: Value, extent: Value) -> Value:
+    """Within a map of this width and height, and never empty."""
+    extent, least = extent.cast(np.float32), 0.25
+    starts = boxes.part(0, 2).Max(0.0).Min(extent - least)
+    return starts.Concat(boxes.part(2, 4).Max(starts + least).Min(extent), axis=1)
+
+
+def iou_graph(first: Value, second: Value) -> Value:
+    """`box_iou` in a graph."""
+    (x0, y0, x1, y1), (u0, v0, u1, v1) = (
+        boxes.Split(axis=axis, num_outputs=4, outputs=4)
+        for boxes, axis in ((first, 1), (second.Transpose(), 0))
+    )
+    shared = (x1.Min(u1) - x0.Max(u0)).Relu() * (y1.Min(v1) - y0.Max(v0)).Relu()
+    return shared / ((x1 - x0) * (y1 - y0) + (u1 - u0) * (v1 - v0) - shared)

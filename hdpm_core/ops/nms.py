@@ -5,11 +5,20 @@ from collections.abc import Iterable
 import numpy as np
 
 from hdpm_core.base.kernels import kernel
+from hdpm_core.base.onnx_graph import Value
 from hdpm_core.ops.boxes import NMS_THRESHOLD, box_ioa
 
 _SLACK = 0.05  # for the detector's own inexact boxes
 _MOST_TOLERATED = 0.8  # beyond this, one object would be found many times
 _ROUNDING = 1e-9  # a window half an octave smaller covers exactly half: rounding must not decide
+
+
+def nms_graph(
+    boxes: Value, scores: Value, iou: float, most: int, *lowest_score: float
+) -> tuple[Value, Value]:
+    """For boxes (n, 4) with scores (classes, n): the box and the class of each survivor, class by class."""
+    kept = boxes.Unsqueeze([0]).NonMaxSuppression(scores.Unsqueeze([0]), most, iou, *lowest_score)
+    return kept.Gather(2, axis=1), kept.Gather(1, axis=1)
 
 
 def nms(boxes: np.ndarray, scores: np.ndarray, nms_threshold: float) -> np.ndarray:

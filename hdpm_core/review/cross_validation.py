@@ -15,7 +15,7 @@ from hdpm_core.features.backbones import prepare_weights, weights_of
 from hdpm_core.features.cache import PyramidCache
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.store import Store
-from hdpm_core.head.box_head import BoxHead
+from hdpm_core.head.window_head import WindowHead
 from hdpm_core.hierarchy.fitting import Fitter, Place, window_margins
 from hdpm_core.hierarchy.training_set import TrainingImage, TrainingSet, compute_features
 from hdpm_core.hierarchy.tree import ROOT_ID
@@ -121,7 +121,7 @@ def deal_folds(
 
 
 def _score(
-    dpm: Dpm, box_head: BoxHead | None, places: Sequence[Place], data: TrainingSet, monitor: Monitor
+    dpm: Dpm, box_head: WindowHead | None, places: Sequence[Place], data: TrainingSet, monitor: Monitor
 ) -> tuple[np.ndarray, list[float]]:
     """Each box's margin, and its IoU with an object as the box head predicts it."""
 

@@ -27,6 +27,11 @@ def unseen_detections(run: Run, records: Sequence[ImageRecord], monitor: Monitor
     Training stored those of its own images. The run's model judges the rest: the test split, and what is new.
     """
     assert run.model is not None
+    if not any(tree.validation_images for tree in run.trees.values()):
+        raise HdpmError(
+            "This run had too few different images to hold any out, so it cannot check their labels. "
+            "Label at least eight, and train again."
+        )
     stored, digests = read_out_of_fold(run.folder), content_digests(records, monitor)
     found = {name: stored[digest] for name, digest in digests.items() if digest in stored}
     rest = [record for record in records if record.name in digests and record.name not in found]

@@ -16,7 +16,7 @@ from hdpm_core.base.settings import RetiredSettings
 from hdpm_core.hierarchy.events import NodeDone, SelectionMade, SplitMade, TreeStarted
 from hdpm_core.hierarchy.tree import ROOT_ID, NodeFit
 from hdpm_core.io.model_file import RUN_MODEL, load_model, save_model
-from hdpm_core.io.out_of_fold_file import OUT_OF_FOLD_FILE, read_out_of_fold, write_out_of_fold
+from hdpm_core.io.out_of_fold_file import OUT_OF_FOLD_FILE, write_out_of_fold
 from hdpm_core.io.run_folder import (
     BACKBONE_FILE,
     RUN_FILE,
@@ -158,8 +158,6 @@ def parent_state(header: RunHeader, data: TrainingData, resume: FitState, monito
         reason = "holds the pretrained detector of an earlier release, which today's cannot start from"
     elif earlier.settings != header.settings:
         reason = "has other settings"
-    elif not read_out_of_fold(parent).keys() <= set(data.digests.values()):  # they may be test images now
-        reason = "learnt from images that have since left training"
     else:
         return FitState(load_model(parent), origin=str(parent))
     monitor.report(Notice(f"Training afresh: {parent} {reason}."))

@@ -17,14 +17,15 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.detector.two_stage import ClassEntry, TwoStageModel
-from hdpm_core.detector.two_stage_graph import BoxHead
+from hdpm_core.features.feature_maps import room_for
+from hdpm_core.head.box_head import BoxHead, Candidates
 from hdpm_core.head.box_refiner import RefinerTrainer
 from hdpm_core.head.proposal_training import ProposalTrainer
 from hdpm_core.head.views import IGNORE, LabelledViews
 from hdpm_core.hierarchy.events import ClassSkipped, NodeDone, SelectionMade, SplitMade, TreeStarted
 from hdpm_core.hierarchy.roi_ablation import ablate
 from hdpm_core.hierarchy.roi_growth import UNSCORED, ClassProblem, GrownNode
-from hdpm_core.hierarchy.roi_table import Candidates, Kind, RoiTable
+from hdpm_core.hierarchy.roi_table import Kind, RoiTable
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, Sample, Tree
 from hdpm_core.ops.detections import Detections
 from hdpm_core.training import progress
@@ -40,7 +41,7 @@ _FEWEST_USUAL_STEPS, _FEWEST_STEPS = 350, 140
 _FOLD_EFFORT, _QUICK_EFFORT = 0.3, 0.4
 _TRAINERS: tuple[type[ProposalTrainer | RefinerTrainer], ...] = (ProposalTrainer, RefinerTrainer)
 _STEPS_AT_ONCE = 10  # so that a detection during training soon has its turn on the pool
-_MOST_CANDIDATES = 60_000  # of all images together, which bounds the memory
+_MOST_CANDIDATES = 40_000  # of all images together, which bounds the memory
 
 
 def fit_two_stage(job: FitJob) -> FitState:
@@ -146,7 +147,9 @@ def _describe(job: FitJob, data: TwoStageData, heads: Sequence[BoxHead]) -> tupl
     def describe(number: int) -> tuple[Candidates, RoiTable]:
         image, half = data.images[number], data.folds[number] % len(heads)
         room = max(most, 2 * len(image.classes))
-        found = Candidates(*(each[:room] for each in sessions[half](**image.views[0].maps._asdict())))
+        maps = image.views[0].maps
+        with room_for(maps.tokens[..., 0].size):
+            found = Candidates(*(each[:room] for each in sessions[half](**maps._asdict())))
         rng = np.random.default_rng([job.settings.seed, number])
         return found, RoiTable.of(image, number, firsts[number], found, heads[half].refiner, data.gains, rng)
 
@@ -171,7 +174,7 @@ def _grow_trees(
     if settings.ablation and data.validates:
         judged_labels = list(monitor.map(lambda c: problem(c).label_margins(), class_ids, "Finding outliers"))
         (ablated,) = monitor.map(
-            lambda each: ablate(table, each, classes, decision.rivals, settings.seed),
+            lambda each: ablate(table, each, classes, data.folds, decision.rivals, settings.seed),
             [np.column_stack(judged_labels)],
         )
 

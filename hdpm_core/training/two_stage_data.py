@@ -4,18 +4,26 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
+from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.digests import content_digest
 from hdpm_core.detector.two_stage import InputScale, TwoStageModel
-from hdpm_core.detector.two_stage_graph import map_inputs
-from hdpm_core.features.feature_maps import WIDTHS, FeatureMaps, feature_maps, resize_to_grid, token_grid
-from hdpm_core.features.onnx_graph import Graph, Session
+from hdpm_core.features.feature_maps import (
+    WIDTHS,
+    FeatureMaps,
+    feature_maps,
+    map_inputs,
+    resize_to_grid,
+    token_grid,
+)
 from hdpm_core.features.projection import CHANNELS, Projection
+from hdpm_core.head.mirroring import changed_by_mirroring
 from hdpm_core.head.views import IGNORE, LabelledViews, View
 from hdpm_core.hierarchy.roi_growth import FOLDS
 from hdpm_core.training.progress import FEATURES
@@ -113,10 +121,10 @@ def prepare(job: FitJob, records: list[ImageRecord], names: Sequence[str], scale
         graph, {f"projected_{name}": projection.graph(maps) for name, projection, maps in inputs}
     )
 
-    def load(record: ImageRecord) -> LabelledViews | HdpmError:
+    def load(record: ImageRecord, mirroring: bool) -> LabelledViews | HdpmError:
         if isinstance(image := _read(job, record), HdpmError):
             return image
-        views = [_view(job, record, image, names, scale, number) for number in range(view_count)]
+        views = [_view(job, record, image, names, scale, number, mirroring) for number in range(view_count)]
         return LabelledViews(
             tuple(replace(view, maps=FeatureMaps(*project(**view.maps._asdict()))) for view in views),
             class_ids(record, names),
@@ -124,12 +132,21 @@ def prepare(job: FitJob, records: list[ImageRecord], names: Sequence[str], scale
         )
 
     kept, images = [], []
-    for record, loaded in zip(records, job.monitor.map(load, records, FEATURES), strict=True):
+    outcomes = job.monitor.map(partial(load, mirroring=True), records, FEATURES)
+    for record, loaded in zip(records, outcomes, strict=True):
         if isinstance(loaded, HdpmError):
             job.monitor.report(Notice(f"{loaded} Training goes on without it."))
         else:
             kept.append(record)
             images.append(loaded)
+    if view_count > 1 and (changed := next(job.monitor.map(changed_by_mirroring, [images]))):
+        job.monitor.report(
+            Notice(f"Mirroring changes what {names[changed[0]]!r} is, so no image is mirrored.")
+        )
+        for index, loaded in enumerate(job.monitor.map(partial(load, mirroring=False), kept, FEATURES)):
+            if isinstance(loaded, HdpmError):
+                raise loaded
+            images[index] = loaded
     return TwoStageData(kept, images, _deal_folds(job, kept, images), scale, projections)
 
 
@@ -177,19 +194,25 @@ def _read(job: FitJob, record: ImageRecord) -> np.ndarray | HdpmError:
 
 
 def _view(
-    job: FitJob, record: ImageRecord, image: np.ndarray, names: Sequence[str], scale: InputScale, number: int
+    job: FitJob,
+    record: ImageRecord,
+    image: np.ndarray,
+    names: Sequence[str],
+    scale: InputScale,
+    number: int,
+    mirroring: bool,
 ) -> View:
-    """The first is as it is. Then smaller mirrored views take turns with larger ones."""
-    mirrored = number % 2 == 1
+    """The first is as it is. Then smaller views, which may be mirrored, take turns with larger ones."""
+    smaller = number % 2 == 1
     zoom = (
-        _rng(job, record, 1, number).uniform(*((0.7, 0.95) if mirrored else (1.05, 1.25))) if number else 1.0
+        _rng(job, record, 1, number).uniform(*((0.7, 0.95) if smaller else (1.05, 1.25))) if number else 1.0
     )
     columns, rows = _grid(record, scale, zoom)
     pixels = resize_to_grid(image, columns, rows)
     boxes = np.reshape([label.box for label in labels_of(record, names)], (-1, 4)) / np.tile(
         [record.width, record.height], 2
     )
-    if mirrored:
+    if smaller and mirroring:
         pixels, boxes[:, [0, 2]] = pixels[:, ::-1], 1 - boxes[:, [2, 0]]
     return View(
         feature_maps(pixels, job.store), (boxes * np.tile([2 * columns, 2 * rows], 2)).astype(np.float32)
@@ -206,7 +229,7 @@ def _fit_projections(
         if isinstance(image := _read(job, record), HdpmError):
             return image
         view, rng, count = (
-            _view(job, record, image, names, scale, 0),
+            _view(job, record, image, names, scale, 0, False),
             _rng(job, record, 2),
             _PCA_ROWS // len(drawn),
         )
@@ -235,9 +258,9 @@ def _deal_folds(job: FitJob, records: Sequence[ImageRecord], images: Sequence[La
     if len(with_boxes) < _FEWEST_TO_VALIDATE or len(set(with_boxes)) < 2:
         return np.zeros(len(records), int)
 
-    def turn(index: int) -> tuple[float, bytes]:
+    def turn(index: int) -> tuple[tuple[float, int], bytes]:
         lot = hashlib.sha256(f"{job.settings.seed} {groups[index]}".encode()).digest()
-        return min(showing[shown[index]].tolist(), default=math.inf), lot
+        return min(((float(showing[each]), each) for each in shown[index]), default=(math.inf, 0)), lot
 
     ordered = dict.fromkeys(groups[index] for index in sorted(range(len(records)), key=turn))
     folds = {group: number % FOLDS for number, group in enumerate(ordered)}

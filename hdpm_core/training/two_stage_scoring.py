@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdpm_core.detector.two_stage_graph import OUTVOTED, Decision
+from hdpm_core.base.monitor import check_stop
+from hdpm_core.detector.decision import OUTVOTED, Decision
+from hdpm_core.head.box_head import Candidates
 from hdpm_core.head.views import IGNORE, LabelledViews
-from hdpm_core.hierarchy.roi_table import Candidates
 from hdpm_core.metrics.average_precision import PrecisionRecall
 from hdpm_core.metrics.calibration import logistic_regression
 from hdpm_core.metrics.matching import IGNORED, GroundTruth, match
@@ -62,6 +63,7 @@ class Scoring:
         """For each image, its detections in fine cells, and which candidate each is."""
         decide, results = decision.session(), []
         for start, own in zip(self._starts, self._found, strict=False):
+            check_stop()
             kept, classes, confidence = decide(**vars(own), margins=margins[start : start + len(own.boxes)])
             results.append((start + kept, Detections.of(own.boxes[kept], confidence, classes)))
         return results

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdpm_core.detector.two_stage_graph import Decision
+from hdpm_core.detector.decision import Decision
 from hdpm_core.dpm.roi_model import RoiTree
 from hdpm_core.dpm.training.ablation import SAMPLE_LOG_RECORD, SampleStatus, Stage
 from hdpm_core.hierarchy.roi_growth import GrownNode

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.dpm.roi_model import (
     PART_SHAPE,
     PARTS,
@@ -14,12 +15,11 @@ from hdpm_core.dpm.roi_model import (
     placed_parts,
 )
 from hdpm_core.features.feature_maps import FeatureMaps
-from hdpm_core.features.onnx_graph import Graph, Session
 from hdpm_core.features.projection import CHANNELS
-from hdpm_core.features.roi_grids import roi_grids, roi_grids_graph
 from hdpm_core.head import box_refiner, proposal_network
 from hdpm_core.head.proposal_training import assign, loss_gradient
 from hdpm_core.head.views import IGNORE, View
+from hdpm_core.ops.roi_align import roi_align, roi_align_graph
 
 BOXES = np.array([[1.3, 2.2, 9.7, 8.1], [0, 0, 14, 10], [12.5, 0.2, 13.4, 1.9]], np.float32)
 GAINS = [np.full(channels, 0.05, np.float32) for channels in CHANNELS]
@@ -61,15 +61,15 @@ def assert_gradients_agree(forward, parameters, rng):
 
 
 def test_a_grid_cell_is_the_mean_of_the_map_under_it(maps):
-    grid = roi_grids(maps.cells, np.array([[2, 1, 8, 10]]), 3, GAINS[1])[0]
+    grid = roi_align(maps.cells, np.array([[2, 1, 8, 10]]), 3, GAINS[1])[0]
     expected = maps.cells[1:10, 2:8].reshape(3, 3, 3, 2, -1).mean(axis=(1, 3)) * GAINS[1]
     np.testing.assert_allclose(grid, expected, atol=1e-5)
 
 
 def test_the_graph_pools_as_the_kernel_does_also_beyond_the_map(maps):
     boxes = np.vstack([BOXES, [-3, -2, 18, 13]])
-    (grids,) = run(lambda cells, boxes: roi_grids_graph(cells, boxes, 4), maps.cells * GAINS[1], boxes)
-    np.testing.assert_allclose(grids, roi_grids(maps.cells, boxes, 4, GAINS[1]), atol=1e-4)
+    (grids,) = run(lambda cells, boxes: roi_align_graph(cells, boxes, 4), maps.cells * GAINS[1], boxes)
+    np.testing.assert_allclose(grids, roi_align(maps.cells, boxes, 4, GAINS[1]), atol=1e-4)
 
 
 def test_the_proposal_network_backpropagates_and_exports(maps, rng):
@@ -136,7 +136,9 @@ def test_an_image_gives_background_only_for_the_classes_that_it_is_complete_for(
     boxes, classes = np.array([[0, 0, 2, 2]], np.float32), np.array([1])
     outputs = np.zeros((6, 6, proposal_network.BOX_OUTPUTS + 2), np.float32)
     gradient = np.zeros_like(outputs)
-    loss_gradient(outputs, *assign(boxes, classes, 6, 6), boxes, classes, np.array([True, False]), gradient)
+    loss_gradient(
+        outputs, *assign(boxes, classes, 6, 6), boxes, np.eye(2)[classes], np.array([True, False]), gradient
+    )
     assert gradient[5, 5, -2] > 0
     assert gradient[5, 5, -1] == 0
     assert gradient[0, 0, :4].any()

@@ -114,6 +114,8 @@ def test_three_images_train_a_model_without_validation(dataset, tmp_path):
     few = replace(dataset, images=dataset.training_images()[:3])
     run = hdpm.train(few, CLASSES, tmp_path / "run", SETTINGS)
     assert not run.trees["disc"].validation_images
+    with pytest.raises(hdpm.HdpmError, match="too few different images"):
+        hdpm.gather_evidence(run, few)
     assert min(each.ap for each in hdpm.evaluate(run.model, dataset).values()) > 70
 
 

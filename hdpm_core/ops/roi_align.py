@@ -7,8 +7,8 @@ and one beyond the map repeats its edge. Boxes are in the map's cells.
 import numpy as np
 
 from hdpm_core.base.kernels import kernel
+from hdpm_core.base.onnx_graph import Value
 from hdpm_core.base.vectors import LANES, load, splat, store
-from hdpm_core.features.onnx_graph import Value
 
 
 def with_context(margin: float) -> np.ndarray:
@@ -42,7 +42,7 @@ def fill_grids(source: np.ndarray, boxes: np.ndarray, gains: np.ndarray, out: np
                         earlier = splat(1)
 
 
-def roi_grids(source: np.ndarray, boxes: np.ndarray, size: int, gains: np.ndarray) -> np.ndarray:
+def roi_align(source: np.ndarray, boxes: np.ndarray, size: int, gains: np.ndarray) -> np.ndarray:
     """Grids (boxes, size, size, len(gains)) of float32. The channels are a multiple of 16."""
     out = np.zeros((len(boxes), size, size, len(gains)), np.float32)
     fill_grids(source, np.ascontiguousarray(boxes, np.float32), gains, out)
@@ -65,7 +65,7 @@ def resampling_weights(centres: Value, step: Value, length: Value) -> Value:
     return overlaps / overlaps.ReduceSum([-1])
 
 
-def roi_grids_graph(source: Value, boxes: Value, size: int) -> Value:
+def roi_align_graph(source: Value, boxes: Value, size: int) -> Value:
     """As two matrix products, which for large boxes is far quicker than the RoiAlign operator."""
     across, down = (
         resampling_weights(*cell_centres(boxes, size, axis), source.length(1 - axis)) for axis in (0, 1)

@@ -11,17 +11,17 @@ from hdpm_core.dpm.training.initialisation import blank_component
 from hdpm_core.dpm.training.scenes import Positive, Scene
 from hdpm_core.dpm.training.trainer import DpmJob
 from hdpm_core.features.hog import Hog
-from hdpm_core.features.roi_align import roi_align
-from hdpm_core.head.box_head import GRID, BoxHead
-from hdpm_core.head.targets import ExampleSource
-from hdpm_core.head.training import gradient, train_box_head
+from hdpm_core.features.pyramid_grids import pyramid_grids
+from hdpm_core.head.window_head import GRID, WindowHead
+from hdpm_core.head.window_targets import ExampleSource
+from hdpm_core.head.window_training import gradient, train_box_head
 from hdpm_core.ops.boxes import box_iou
 
 HOG = Hog()
 
 
 def random_box_head(rng):
-    return BoxHead(*(rng.normal(0, 0.05, shape) for shape in BoxHead.shapes(32)))
+    return WindowHead(*(rng.normal(0, 0.05, shape) for shape in WindowHead.shapes(32)))
 
 
 def block(number):
@@ -50,7 +50,7 @@ def test_grids_are_interpolated_from_the_nearest_level(exact):
     pyramid = HOG.pyramid(
         np.random.default_rng(0).integers(0, 256, (120, 160, 3), np.uint8), 1, 2, exact=exact
     )
-    grid = roi_align(pyramid, np.array([[21.0, 30.0, 57.0, 58.0]]), 4, HOG)[0]
+    grid = pyramid_grids(pyramid, np.array([[21.0, 30.0, 57.0, 58.0]]), 4, HOG)[0]
     rows, columns = np.meshgrid(30 + 7 * np.arange(0.5, 4), 21 + 9 * np.arange(0.5, 4), indexing="ij")
     level = pyramid.level(2) * (1 if exact else HOG.byte_steps) - HOG.typical
     places = np.stack([rows, columns]) / 8 - pyramid.border - 0.5
@@ -59,7 +59,7 @@ def test_grids_are_interpolated_from_the_nearest_level(exact):
 
 
 def test_beyond_the_image_there_is_only_the_padding_flag():
-    grid = roi_align(block(0).scene.pyramid(), np.array([[-15.0, 0.0, 25.0, 40.0]]), 4, HOG)[0]
+    grid = pyramid_grids(block(0).scene.pyramid(), np.array([[-15.0, 0.0, 25.0, 40.0]]), 4, HOG)[0]
     np.testing.assert_allclose(grid[0, :, -1], [1, 0.5, 0, 0])
     assert not grid[:, 0, :-1].any()
 
@@ -79,7 +79,7 @@ def test_the_gradient_is_the_slope_of_the_loss():
 
     def loss(index, change):
         errors = np.abs(
-            box_head._replace(**{BoxHead._fields[index]: box_head[index] + change}).layers(grids)[-1]
+            box_head._replace(**{WindowHead._fields[index]: box_head[index] + change}).layers(grids)[-1]
             - targets
         )
         return (counts * np.where(errors < 0.08, errors**2 / 0.16, errors - 0.04)).sum() / 4

@@ -12,8 +12,8 @@ from hdpm_core.dpm.packing import pack
 from hdpm_core.dpm.training.latent import FOUND_IOU
 from hdpm_core.dpm.training.scenes import NEGATIVE_IOU, Scene
 from hdpm_core.dpm.training.trainer import DpmJob
-from hdpm_core.features.roi_align import roi_align
-from hdpm_core.head.box_head import GRID, OUTWARDS, box_sizes, with_surround
+from hdpm_core.features.pyramid_grids import pyramid_grids
+from hdpm_core.head.window_head import GRID, OUTWARDS, box_sizes, with_surround
 from hdpm_core.ops.boxes import box_ioa, box_iou
 
 _FOUND_SHARE = 0.27  # of the examples
@@ -80,7 +80,7 @@ class ExampleSource:
         known = (targets[:, 4] >= FOUND_IOU) | (~in_crowd & (scene in self._complete))
         doubted = box_iou(boxes, scene.objects[~scene.trusted]).max(axis=1, initial=0)
         known &= doubted <= np.maximum(targets[:, 4], NEGATIVE_IOU)
-        grids = roi_align(pyramid, with_surround(boxes[known]), GRID, backbone)
+        grids = pyramid_grids(pyramid, with_surround(boxes[known]), GRID, backbone)
         grids /= backbone.byte_steps
         return BoxHeadExamples(np.rint(grids, out=grids).astype(np.int8), targets[known])
 

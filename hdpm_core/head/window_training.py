@@ -12,8 +12,8 @@ from hdpm_core.dpm.training.ablation import Stage
 from hdpm_core.dpm.training.recipe import TrainedDpm
 from hdpm_core.dpm.training.trainer import DpmJob
 from hdpm_core.features.pyramid import Backbone
-from hdpm_core.head.box_head import HIDDEN_UNITS, BoxHead
-from hdpm_core.head.targets import BoxHeadExamples, ExampleSource
+from hdpm_core.head.window_head import HIDDEN_UNITS, WindowHead
+from hdpm_core.head.window_targets import BoxHeadExamples, ExampleSource
 
 _FEWEST_ROUNDS, _BOXES_PER_ROUND = 3, 12  # few boxes soon have nothing more to teach
 _BATCH, _BATCHES = 88, 64  # of a round; each is seen as it is and mirrored
@@ -25,8 +25,8 @@ _CLOSE = 0.08  # the loss is quadratic within this, and linear beyond
 
 
 def train_with_box_head(
-    job: DpmJob, train_dpm: Callable[[DpmJob], TrainedDpm], start: BoxHead | None = None
-) -> tuple[TrainedDpm, BoxHead | None]:
+    job: DpmJob, train_dpm: Callable[[DpmJob], TrainedDpm], start: WindowHead | None = None
+) -> tuple[TrainedDpm, WindowHead | None]:
     """A DPM and, if it is a class's root, the box head of its class. Their rounds are counted together."""
     rounds = min(job.settings.box_head_rounds, _FEWEST_ROUNDS + len(job.positives) // _BOXES_PER_ROUND)
     rounds = 0 if job.root else math.ceil(rounds / 2) if start else rounds
@@ -49,8 +49,8 @@ def train_with_box_head(
 
 
 def train_box_head(
-    job: DpmJob, dpm: Dpm, start: BoxHead | None, rounds: int, on_round: Callable[[float], None]
-) -> BoxHead:
+    job: DpmJob, dpm: Dpm, start: WindowHead | None, rounds: int, on_round: Callable[[float], None]
+) -> WindowHead:
     """It goes on from `start`, if there is one. `on_round` is told the mean error in the predicted IoU."""
     rng = np.random.default_rng([*job.seed, rounds])
     source = ExampleSource(job, dpm, rng)
@@ -67,7 +67,7 @@ def train_box_head(
     return optimiser.box_head
 
 
-def gradient(box_head: BoxHead, grids: np.ndarray, targets: np.ndarray) -> BoxHead:
+def gradient(box_head: WindowHead, grids: np.ndarray, targets: np.ndarray) -> WindowHead:
     """Of the mean Huber loss. Edges count only for boxes that overlap their object enough to see it."""
     cells, hidden, outputs = box_head.layers(grids)
     at_outputs = ((outputs - targets) / _CLOSE).clip(-1, 1) / len(grids)
@@ -76,7 +76,7 @@ def gradient(box_head: BoxHead, grids: np.ndarray, targets: np.ndarray) -> BoxHe
     at_hidden = at_outputs @ box_head.output_weights.T * (hidden > 0)
     at_cells = at_hidden @ box_head.hidden_weights.reshape(-1, HIDDEN_UNITS).T * (cells > 0)
     at_cells = at_cells.reshape(-1, len(box_head.cell_bias))
-    return BoxHead(
+    return WindowHead(
         (at_cells.T @ grids.reshape(len(at_cells), -1)).T,
         at_cells.sum(axis=0),
         (cells.T @ at_hidden).reshape(box_head.hidden_weights.shape),
@@ -87,8 +87,8 @@ def gradient(box_head: BoxHead, grids: np.ndarray, targets: np.ndarray) -> BoxHe
 
 
 def _noisy_gradient(
-    box_head: BoxHead, batch: BoxHeadExamples, backbone: Backbone, mirrored: bool, rng: np.random.Generator
-) -> BoxHead:
+    box_head: WindowHead, batch: BoxHeadExamples, backbone: Backbone, mirrored: bool, rng: np.random.Generator
+) -> WindowHead:
     """Dropping channels, restoring their units and mirroring are all far cheaper done to the weights."""
     kept = np.append((rng.random(backbone.channels - 1) > _DROPPED) / (1 - _DROPPED), 1)
     gains = (kept * backbone.byte_steps).astype(np.float32)[:, None]
@@ -99,7 +99,7 @@ def _noisy_gradient(
     return slopes.mirrored(backbone.mirror) if mirrored else slopes
 
 
-def _error(box_head: BoxHead, examples: BoxHeadExamples, backbone: Backbone) -> float:
+def _error(box_head: WindowHead, examples: BoxHeadExamples, backbone: Backbone) -> float:
     some = slice(None, None, _BATCHES // 4)
     if len(examples.grids) == 0:
         return 0.0
@@ -107,22 +107,22 @@ def _error(box_head: BoxHead, examples: BoxHeadExamples, backbone: Backbone) -> 
     return float(np.abs(outputs - examples.targets[some])[:, 4].mean())
 
 
-def _random_head(channels: int, rng: np.random.Generator) -> BoxHead:
-    shapes = BoxHead.shapes(channels)
+def _random_head(channels: int, rng: np.random.Generator) -> WindowHead:
+    shapes = WindowHead.shapes(channels)
     spreads = (0.7, 0, 1 / math.sqrt(math.prod(shapes[2][:-1])), 0, 0.02, 0)
     arrays = (rng.normal(0, spread, shape) for spread, shape in zip(spreads, shapes, strict=True))
-    return BoxHead(*(array.astype(np.float32) for array in arrays))
+    return WindowHead(*(array.astype(np.float32) for array in arrays))
 
 
 class _Adam:
     """Its rates fall to zero over `steps`."""
 
-    def __init__(self, start: BoxHead, steps: int) -> None:
-        self.box_head = BoxHead(*(array.copy() for array in start))
+    def __init__(self, start: WindowHead, steps: int) -> None:
+        self.box_head = WindowHead(*(array.copy() for array in start))
         self._moments = [(np.zeros_like(array), np.zeros_like(array)) for array in start]
         self._taken, self._steps = 0, steps
 
-    def step(self, slopes: BoxHead) -> None:
+    def step(self, slopes: WindowHead) -> None:
         self._taken += 1
         pace = min(self._taken / _WARM_UP, 1) * (1 - self._taken / (self._steps + 1))
         self.box_head.cell_weights[:] *= 1 - pace * _RATES[0] * _DECAY

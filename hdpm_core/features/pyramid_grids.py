@@ -9,7 +9,7 @@ from hdpm_core.base.vectors import LANES, load, splat, store
 from hdpm_core.features.pyramid import Backbone, Pyramid
 
 
-def roi_align(pyramid: Pyramid, boxes: np.ndarray, side: int, backbone: Backbone) -> np.ndarray:
+def pyramid_grids(pyramid: Pyramid, boxes: np.ndarray, side: int, backbone: Backbone) -> np.ndarray:
     """Features (n, side, side, channels) less the typical one, interpolated over boxes (n, 4).
 
     Beyond the image's edge they fade to zero, as the padding flag rises to 1.

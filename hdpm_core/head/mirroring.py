@@ -1,0 +1,42 @@
+"""Whether mirrored views may be learnt from. They may not if classes are left and right, or letters."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hdpm_core.dpm.roi_model import describe
+from hdpm_core.head.views import IGNORE, LabelledViews
+
+_MOST_BOXES = 1200
+_FEWEST_LOST, _LEAST_SHARE_LOST = 4, 0.4  # of a class's boxes
+
+
+def changed_by_mirroring(images: Sequence[LabelledViews]) -> list[int]:
+    """The classes whose boxes a ridge classifier knows as they are, but not in their mirrored second view."""
+    from sklearn.linear_model import RidgeClassifier
+
+    labelled = [image for image in images if (image.classes != IGNORE).any()]
+    most = max(4, _MOST_BOXES // max(len(labelled), 1))
+    drawn = [
+        (image, np.flatnonzero(image.classes != IGNORE)[:most]) for image in labelled[: _MOST_BOXES // 4]
+    ]
+    if len(drawn) < 2:
+        return []
+
+    def described(number: int) -> np.ndarray:
+        pairs = (describe(image.views[number].maps, image.views[number].boxes[own]) for image, own in drawn)
+        return np.vstack(
+            [np.hstack([roots, fine.reshape(len(fine), -1)]) for roots, fine in pairs]
+        ) / np.float32(1000)
+
+    plain, mirrored = described(0), described(1)
+    classes = np.concatenate([image.classes[own] for image, own in drawn])
+    halves = np.repeat(np.arange(len(drawn)) % 2 == 1, [len(own) for _, own in drawn])
+    lost = np.zeros(len(classes))
+    for unseen in (halves, ~halves):
+        if len(set(classes[~unseen])) > 1:
+            probe = RidgeClassifier().fit(plain[~unseen], classes[~unseen])
+            for views, sign in ((plain, 1), (mirrored, -1)):
+                lost[unseen] += sign * (probe.predict(views[unseen]) == classes[unseen])
+    limits = np.maximum(_FEWEST_LOST, _LEAST_SHARE_LOST * np.bincount(classes))
+    return np.flatnonzero(np.bincount(classes, lost) >= limits).tolist()

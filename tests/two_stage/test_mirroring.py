@@ -1,0 +1,25 @@
+import numpy as np
+from PIL import Image, ImageDraw
+
+from hdpm_core.features.feature_maps import feature_maps
+from hdpm_core.head.mirroring import changed_by_mirroring
+from hdpm_core.head.views import LabelledViews, View
+
+LEFT, RIGHT, UP = [(0, 1), (2, 0), (2, 2)], [(2, 1), (0, 0), (0, 2)], [(1, 0), (0, 2), (2, 2)]
+
+
+def triangles(kinds, seed):
+    rng, image = np.random.default_rng(seed), Image.new("RGB", (140, 70), "grey")
+    corners = np.array([[8, 8], [78, 8]]) + rng.integers(0, 14, (2, 2))
+    order = rng.permutation(2)
+    for kind, corner in zip(order, corners, strict=True):
+        ImageDraw.Draw(image).polygon((corner + 20 * np.array(kinds[kind])).ravel().tolist(), "white")
+    pixels, boxes = np.asarray(image), np.hstack([corners, corners + 40]).astype(np.float32) / 7
+    mirrored = boxes[:, [2, 1, 0, 3]] * np.float32([-1, 1, -1, 1]) + np.float32([20, 0, 20, 0])
+    views = View(feature_maps(pixels), boxes), View(feature_maps(pixels[:, ::-1]), mirrored)
+    return LabelledViews(views, order, np.ones(2, bool))
+
+
+def test_mirroring_is_refused_only_where_it_turns_one_class_into_another(weights):
+    assert changed_by_mirroring([triangles([LEFT, RIGHT], seed) for seed in range(10)]) == [0, 1]
+    assert changed_by_mirroring([triangles([LEFT, UP], seed) for seed in range(10)]) == []
