@@ -9,6 +9,8 @@ import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.images import crop
 from hdpm_core.dpm.model import LOWEST_MARGIN
 from hdpm_core.features.backbones import WINDOW_WEIGHTS, prepare_weights
 from hdpm_core.features.store import Store
@@ -105,6 +107,12 @@ class Model(ABC):
     def prepare(self, monitor: Monitor | None = None) -> None:
         """Download pretrained weights if needed. `predict` would, but with no progress or stop."""
         prepare_weights(self.weights, monitor)
+
+    def embed(self, image: np.ndarray, boxes: np.ndarray, options: DetectOptions) -> np.ndarray:
+        """A vector (n, d) for the look of each box (n, 4). Those of one sub-category lie close together."""
+        from hdpm_core.vsn.descriptors import dense_sift, layout  # they load Numba
+
+        return np.array([layout(dense_sift(crop(image, Box(*box)))) for box in boxes.tolist()])
 
     def detect(self, image: np.ndarray, **options: Any) -> list[Detection]:
         """`predict` for the public API. The keywords are those of `DetectOptions`."""

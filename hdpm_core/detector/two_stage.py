@@ -1,7 +1,7 @@
 """The default detector: one box head says where objects are, and each class's tree what they are."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,10 +11,11 @@ from hdpm_core.base.monitor import check_stop
 from hdpm_core.base.onnx_graph import Graph, Session, Value
 from hdpm_core.detector.decision import Decision
 from hdpm_core.detector.model import DetectOptions, Model
-from hdpm_core.dpm.roi_model import RoiTree, margins_graph, part_boxes
+from hdpm_core.dpm.roi_model import RoiTree, describe, margins_graph, part_boxes
 from hdpm_core.features.backbones import TWO_STAGE_WEIGHTS
 from hdpm_core.features.feature_maps import (
     WIDTHS,
+    FeatureMaps,
     backbone_graph,
     feature_maps,
     map_inputs,
@@ -22,7 +23,7 @@ from hdpm_core.features.feature_maps import (
     room_for,
     token_grid,
 )
-from hdpm_core.features.projection import Projection
+from hdpm_core.features.projection import Projection, projector
 from hdpm_core.features.vit import PATCH
 from hdpm_core.features.weights import Weights
 from hdpm_core.head.box_head import BoxHead
@@ -106,6 +107,18 @@ class TwoStageModel(Model):
         ).values()
         kept, classes, confidence = self.decision.graph(boxes, logits, steadiness, margins)
         return boxes.Gather(kept, axis=0) * (size / grid / 2.0).Tile([2]), confidence, classes
+
+    def embed(self, image: np.ndarray, boxes: np.ndarray, options: DetectOptions) -> np.ndarray:
+        """What the root filters see, by which the trees were grown."""
+        height, width = image.shape[:2]
+        columns, rows = token_grid(width, height, self.scale.of(width, height))
+        maps = feature_maps(resize_to_grid(image, columns, rows), options.store)
+        in_cells = boxes * np.tile([2 * columns / width, 2 * rows / height], 2)
+        return describe(self._project(maps), in_cells)[0].astype(np.float32)
+
+    @cached_property
+    def _project(self) -> Callable[[FeatureMaps], FeatureMaps]:
+        return projector(self.projections)
 
     def _candidates_graph(self, tokens: Value, cells: Value) -> dict[str, Value]:
         """From the backbone's maps to what `Decision.graph` takes, and the parts' moves."""

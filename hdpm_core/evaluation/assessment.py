@@ -103,7 +103,7 @@ class Contender:
     _assessed: dict[str, tuple[Hashable, Assessment]] = field(default_factory=dict)  # with its labels
 
     def __post_init__(self) -> None:
-        self.leaves = LeafFinder(self.trees)
+        self.leaves = LeafFinder(self.model, self.trees)
 
     @staticmethod
     def load(path: Path) -> "Contender":

@@ -1,49 +1,104 @@
 """Which sub-category each labelled object of a split belongs to, whether or not the model finds it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.images import crop
+from hdpm_core.data.images import read_image
+from hdpm_core.detector.inference import Photo
+from hdpm_core.detector.model import DetectOptions, Model
 from hdpm_core.evaluation.outcomes import Outcomes
 from hdpm_core.evaluation.recall_groups import Leaves
-from hdpm_core.hierarchy.similar_examples import SimilarExamples
-from hdpm_core.hierarchy.tree import ROOT_ID, Sample, Tree
+from hdpm_core.features.cache_space import cache_limit
+from hdpm_core.features.store import Store
+from hdpm_core.hierarchy.tree import Tree
+
+Place = tuple[Photo, Box]
+_TYPICAL = 16  # members that stand for a leaf
+_TASK = "Finding each box's sub-category"
+
+
+@dataclass(frozen=True, eq=False)
+class _Centroids:
+    """Of one class's leaves. Looks are compared by their cosine, less the class's mean."""
+
+    node_ids: list[str]
+    mean: np.ndarray  # (d,)
+    directions: np.ndarray  # (leaves, d), of unit length
+
+    @staticmethod
+    def of(looks: Mapping[str, np.ndarray]) -> "_Centroids":
+        mean = np.concatenate(list(looks.values())).mean(axis=0)
+        directions = _unit(np.array([_unit(own - mean).mean(axis=0) for own in looks.values()]))
+        return _Centroids(list(looks), mean, directions)
+
+    def nearest(self, look: np.ndarray) -> str:
+        return self.node_ids[int((self.directions @ (look - self.mean)).argmax())]
 
 
 class LeafFinder:
-    """Gives an object the deepest node of the training example that looks most like it, once."""
+    """Gives an object the leaf whose typical members look most like it to the model, once."""
 
-    def __init__(self, trees: Mapping[str, Tree]) -> None:
+    def __init__(self, model: Model, trees: Mapping[str, Tree]) -> None:
+        self._model = model
         self._trees = {name: tree for name, tree in trees.items() if len(tree.nodes) > 1}
-        self._examples: dict[str, tuple[SimilarExamples, dict[Sample, str]]] = {}
+        self._centroids: dict[str, _Centroids] | None = None
         self._leaves: dict[tuple[str, Path, Box], str] = {}
 
     def place(self, outcomes: Outcomes, monitor: Monitor) -> Leaves:
         """A class without sub-categories, or whose training images are gone, is passed over."""
-        waiting = defaultdict(list)
-        for class_id, image, box, *_ in outcomes.objects.tolist():
-            key = outcomes.class_names[class_id], outcomes.images[image].path, Box(*box.tolist())
-            if key not in self._leaves and key[0] in self._trees and self._known(key[0], monitor):
-                waiting[image].append(key)
-
-        def place_in(image: int) -> dict[tuple[str, Path, Box], str]:
-            pixels, leaves = outcomes.images[image].read(), {}
-            for name, path, box in waiting[image]:
-                examples, nodes = self._examples[name]
-                leaves[name, path, box] = nodes[examples.nearest(crop(pixels, box), 1)[0]]
-            return leaves
-
-        for leaves in monitor.map(place_in, list(waiting), "Finding each box's sub-category"):
-            self._leaves.update(leaves)
+        if self._centroids is None:
+            self._centroids = self._find_centroids(monitor)
+        waiting: dict[Place, list[str]] = defaultdict(list)
+        for class_id, number, corners, *_ in outcomes.objects.tolist():
+            name, image, box = outcomes.class_names[class_id], outcomes.images[number], Box(*corners.tolist())
+            if name in self._centroids and (name, image.path, box) not in self._leaves:
+                waiting[Photo(image.path, image.upright), box].append(name)
+        for (photo, box), look in self._looks(waiting, monitor):
+            for name in waiting[photo, box]:
+                self._leaves[name, photo.path, box] = self._centroids[name].nearest(look)
         return dict(self._leaves)
 
-    def _known(self, name: str, monitor: Monitor) -> bool:
-        if name not in self._examples:
-            tree = self._trees[name]
-            # Parents come before their children, so the deepest node stays.
-            nodes = {tree.samples[index]: node.id for node in tree.nodes.values() for index in node.members}
-            self._examples[name] = SimilarExamples.of(tree, ROOT_ID, monitor), nodes
-        return bool(self._examples[name][0].samples)
+    def _find_centroids(self, monitor: Monitor) -> dict[str, _Centroids]:
+        typical = {
+            (name, node.id): [
+                (Photo(sample.path, sample.upright), sample.box)
+                for sample in (tree.samples[index] for index in node.members[:_TYPICAL])
+            ]
+            for name, tree in self._trees.items()
+            for node in tree.nodes.values()
+            if not tree.children(node.id)
+        }
+        looks = dict(self._looks((place for places in typical.values() for place in places), monitor))
+        by_class: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+        for (name, node_id), places in typical.items():
+            if own := [looks[place] for place in places if place in looks]:
+                by_class[name][node_id] = np.array(own)
+        return {name: _Centroids.of(own) for name, own in by_class.items() if len(own) > 1}
+
+    def _looks(self, places: Iterable[Place], monitor: Monitor) -> Iterator[tuple[Place, np.ndarray]]:
+        """Of those whose images can be read."""
+        by_photo, options = defaultdict(list), DetectOptions(store=Store(cache_limit()))
+        for photo, box in places:
+            by_photo[photo].append(box)
+
+        def embed(photo: Photo) -> list[tuple[Place, np.ndarray]]:
+            try:
+                image = read_image(photo.path, upright=photo.upright)
+            except HdpmError:
+                return []
+            looks = self._model.embed(image, np.array(by_photo[photo], float), options)
+            return [((photo, box), look) for box, look in zip(by_photo[photo], looks, strict=True)]
+
+        for pairs in monitor.map(embed, list(by_photo), _TASK):
+            yield from pairs
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)

@@ -1,10 +1,12 @@
 """Reducing a backbone's maps to the few channels that matter in one dataset, by PCA."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.base.onnx_graph import Value
+from hdpm_core.base.onnx_graph import Graph, Session, Value
+from hdpm_core.features.feature_maps import WIDTHS, FeatureMaps, map_inputs
 
 CHANNELS = (512, 96)  # of tokens and of cells
 _BYTES_PER_SPREAD = 20
@@ -38,3 +40,11 @@ class Projection:
     def graph(self, maps: Value) -> Value:
         """From the backbone's bytes to the projection's."""
         return (maps.cast(np.float32) @ self.basis + self.offset).QuantizeLinear(1.0, np.int8(0))
+
+
+def projector(projections: Sequence[Projection]) -> Callable[[FeatureMaps], FeatureMaps]:
+    """Applies the projections of tokens and of cells to an image's maps."""
+    graph = Graph()
+    inputs = zip(FeatureMaps._fields, projections, map_inputs(graph, WIDTHS), strict=True)
+    session = Session(graph, {f"projected_{name}": each.graph(maps) for name, each, maps in inputs})
+    return lambda maps: FeatureMaps(*session(**maps._asdict()))

@@ -10,6 +10,8 @@ import numpy as np
 from hdpm_core.hierarchy.roi_table import LOWEST_LOGIT, Kind, RoiTable
 
 _LEAST_PRECISION = 0.8
+# Of the decoys. Where right labels reach into the wider tail, the narrower one gives the truer count.
+_TAILS = (0.5, 0.2)
 _HARD_SHARE = 0.01  # of right labels look wrong anyway, and must not be taken for a sign of many more
 _FEWEST_BOXES = 8  # of its class in the other half of the images, or a box's judges hardly know the class
 # If more than this look wrong, it is likelier that the models cannot tell than that so many labels are wrong.
@@ -63,15 +65,16 @@ def ablate(
 
 
 def _exceeds_limit(real: np.ndarray, decoys: np.ndarray) -> np.ndarray:
-    """A mask of the real labels whose loss exceeds λ. It is the log odds of being a decoy, given the signs."""
+    """A mask of the labels whose loss exceeds λ. It is the log odds of being a decoy, given the signs."""
     from sklearn.linear_model import LogisticRegression
 
     signs = np.vstack([real, decoys])
     signs = (signs - signs.mean(axis=0)) / (signs.std(axis=0) + 1e-6)
     losses = LogisticRegression().fit(signs, np.arange(len(signs)) >= len(real)).decision_function(signs)
     real_losses, decoy_losses = losses[: len(real)], np.sort(losses[len(real) :])
-    wrong_share = 2 * np.mean(real_losses > np.median(decoy_losses)) - _HARD_SHARE
+    shares = [np.mean(real_losses > np.quantile(decoy_losses, 1 - tail)) / tail for tail in _TAILS]
+    wrong_share = min(shares) - _HARD_SHARE
     limits = np.sort(real_losses)[::-1]
     wrong_above = wrong_share * len(real) * (1 - decoy_losses.searchsorted(limits) / len(decoys))
     passing = (wrong_above >= _LEAST_PRECISION * np.arange(1, len(real) + 1)) & (limits > 0)
-    return (real_losses >= limits[passing].min(initial=np.inf)) & (wrong_share <= _MOST_WRONG)
+    return (real_losses >= limits[passing].min(initial=np.inf)) & (max(shares) <= _MOST_WRONG)

@@ -1,4 +1,7 @@
-"""Non-maximum suppression (NMS). As in voc-release5, it goes by intersection over area, not by IoU."""
+"""Non-maximum suppression (NMS).
+
+The default detector's graph goes by IoU. Sliding windows go by intersection over area, as in voc-release5.
+"""
 
 from collections.abc import Iterable
 

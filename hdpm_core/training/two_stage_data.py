@@ -10,19 +10,15 @@ import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
-from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.digests import content_digest
 from hdpm_core.detector.two_stage import InputScale, TwoStageModel
 from hdpm_core.features.feature_maps import (
-    WIDTHS,
-    FeatureMaps,
     feature_maps,
-    map_inputs,
     resize_to_grid,
     token_grid,
 )
-from hdpm_core.features.projection import CHANNELS, Projection
+from hdpm_core.features.projection import CHANNELS, Projection, projector
 from hdpm_core.head.mirroring import changed_by_mirroring
 from hdpm_core.head.views import IGNORE, LabelledViews, View
 from hdpm_core.hierarchy.roi_growth import FOLDS
@@ -115,18 +111,14 @@ def prepare(job: FitJob, records: list[ImageRecord], names: Sequence[str], scale
     view_count = next((count for most, count in _VIEWS if tokens <= most), 1)
     view_count = min(view_count, 2) if job.settings.preset == "quick" else view_count
     projections = _fit_projections(job, records, names, scale)
-    graph = Graph()
-    inputs = zip(FeatureMaps._fields, projections, map_inputs(graph, WIDTHS), strict=True)
-    project = Session(
-        graph, {f"projected_{name}": projection.graph(maps) for name, projection, maps in inputs}
-    )
+    project = projector(projections)
 
     def load(record: ImageRecord, mirroring: bool) -> LabelledViews | HdpmError:
         if isinstance(image := _read(job, record), HdpmError):
             return image
         views = [_view(job, record, image, names, scale, number, mirroring) for number in range(view_count)]
         return LabelledViews(
-            tuple(replace(view, maps=FeatureMaps(*project(**view.maps._asdict()))) for view in views),
+            tuple(replace(view, maps=project(view.maps)) for view in views),
             class_ids(record, names),
             np.array([record.is_complete_for(name) for name in names]),
         )

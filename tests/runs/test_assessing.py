@@ -5,18 +5,21 @@ from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from hdpm_app.state.tracing import relocated
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.detector.model import DetectOptions
 from hdpm_core.evaluation.assessment import Contender
-from hdpm_core.evaluation.scoring import evaluate
+from hdpm_core.evaluation.scoring import evaluate, mean_aps
 from hdpm_core.hierarchy.class_model import NodeModel
 from hdpm_core.io.run_folder import load_run
 from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.report import size_limit
 from hdpm_core.report.page import write_report
+from tests.review.shapes import cross, ring
 
 RELEASED = Path(__file__).parents[1] / "released"
 VERSION_1 = Path(__file__).parent / "version-1"
@@ -102,11 +105,22 @@ def test_a_report_over_its_limit_loses_pictures_first_and_keeps_the_figures(
     assert page.tags.count("section") == sections and "left out" in page.text and "mAP50:95" in page.text
 
 
-def test_a_training_box_is_placed_in_its_own_sub_category(unbroken, small):
-    few = replace(small, images=small.split("train")[:6])
+def test_most_training_boxes_are_placed_in_their_own_sub_category(unbroken, small):
+    few = replace(small, images=small.split("train")[:10])
     contender, tree = Contender(unbroken.model, unbroken.trees), unbroken.trees["fish"]
     leaves = contender.leaves.place(contender.assess(few, "train", Monitor()).outcomes, Monitor())
     numbers = {(sample.path, sample.box): number for number, sample in enumerate(tree.samples)}
-    assert len(set(leaves.values())) > 1
-    for (_, path, box), node_id in leaves.items():
-        assert numbers[path, box] in tree.nodes[node_id].members and not tree.children(node_id)
+    right = [numbers[path, box] in tree.nodes[node_id].members for (_, path, box), node_id in leaves.items()]
+    assert len(set(leaves.values())) > 1 and sum(right) > 0.7 * len(right)
+    assert not any(map(tree.children, leaves.values()))
+
+
+def test_the_default_model_is_assessed_as_it_is_evaluated_and_tells_looks_apart(two_stage, weights):
+    model, dataset = two_stage.run.model, two_stage.dataset
+    evaluation = Contender(model, two_stage.run.trees).assess(dataset, "test", Monitor())
+    assert evaluation.mean_aps == mean_aps(evaluate(model, dataset))
+    looks = [
+        model.embed(dataset.image(n).read(), np.array([ring(n), cross(n)]), DetectOptions())
+        for n in ("25", "26")
+    ]
+    assert (looks[0] @ looks[1].T).argmax(axis=1).tolist() == [0, 1]

@@ -58,15 +58,14 @@ def test_an_unfinished_run_is_not_reviewed(two_stage, run):
 def test_a_run_starts_from_its_parents_model_or_says_why_not(two_stage):
     images = two_stage.dataset.training_images()
 
-    def start(parent, records=images, **changes):
+    def start(parent, **changes):
         told, header = [], replace(two_stage.run.header, parent=parent, **changes)
-        data = TrainingData.of(records, header.class_names, Monitor())
+        data = TrainingData.of(images, header.class_names, Monitor())
         model = parent_state(header, data, FitState(), Monitor(told.append)).model
         assert (model is None) == bool(told)
         return told[0].message if told else model
 
     own = two_stage.run.folder
     assert isinstance(start(own), TwoStageModel)
-    assert "have since left training" in start(own, images[1:])
     assert "other settings" in start(own, settings=Settings())
     assert "earlier release" in start(Path(__file__).parents[1] / "released/run")

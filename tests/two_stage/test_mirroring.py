@@ -5,7 +5,8 @@ from hdpm_core.features.feature_maps import feature_maps
 from hdpm_core.head.mirroring import changed_by_mirroring
 from hdpm_core.head.views import LabelledViews, View
 
-LEFT, RIGHT, UP = [(0, 1), (2, 0), (2, 2)], [(2, 1), (0, 0), (0, 2)], [(1, 0), (0, 2), (2, 2)]
+LEFT, RIGHT = [(0, 1), (2, 0), (2, 2)], [(2, 1), (0, 0), (0, 2)]
+UP, DOWN = [(1, 0), (0, 2), (2, 2)], [(1, 2), (0, 0), (2, 0)]
 
 
 def triangles(kinds, seed):
@@ -22,4 +23,4 @@ def triangles(kinds, seed):
 
 def test_mirroring_is_refused_only_where_it_turns_one_class_into_another(weights):
     assert changed_by_mirroring([triangles([LEFT, RIGHT], seed) for seed in range(10)]) == [0, 1]
-    assert changed_by_mirroring([triangles([LEFT, UP], seed) for seed in range(10)]) == []
+    assert changed_by_mirroring([triangles([UP, DOWN], seed) for seed in range(10)]) == []
