@@ -9,9 +9,9 @@ import numpy as np
 
 from hdpm_core.hierarchy.roi_table import LOWEST_LOGIT, Kind, RoiTable
 
-_LEAST_PRECISION = 0.8
+_LEAST_PRECISION = 0.7
 # Of the decoys. Where right labels reach into the wider tail, the narrower one gives the truer count.
-_TAILS = (0.5, 0.2)
+_TAILS = (0.5, 0.3)
 _HARD_SHARE = 0.01  # of right labels look wrong anyway, and must not be taken for a sign of many more
 _FEWEST_BOXES = 8  # of its class in the other half of the images, or a box's judges hardly know the class
 # If more than this look wrong, it is likelier that the models cannot tell than that so many labels are wrong.
