@@ -1,8 +1,7 @@
-"""The tables of docs/accuracy.md: python -m benchmarks.accuracy TABLE --keep FOLDER
+"""The HOG tables of docs/accuracy.md: python -m benchmarks.accuracy TABLE --keep FOLDER
 
-hog, dinov2  the default run on each dataset, against its root
+hog          the default run on each dataset, against its root
 presets      the other presets, on raccoon
-few          pretrained features on 20 images of raccoon
 ablation     the five models of the sample-sharing paper, on clean and on wrong boxes
 parts        what earns the hierarchy's gain
 trainval     against the released models, on the complete VOC 2007 trainval (--voc)
@@ -94,10 +93,10 @@ def report_seeds(title: str, tested: Sequence[Tested], baselines: Sequence[Teste
         say(f"{title}, {name}: {after:.1f} against {before:.1f}, {gain} ({gain.interval})")
 
 
-def default_run(name: str, features: str, keep: Path) -> tuple[Dataset, Run]:
+def default_run(name: str, keep: Path) -> tuple[Dataset, Run]:
     dataset = open_dataset(SHARED / "data" / name)
-    settings = Settings.from_preset(features=features)
-    return dataset, train(dataset, CLASSES[name], keep / f"{name}-{features}", settings)
+    settings = Settings.from_preset(features="hog")
+    return dataset, train(dataset, CLASSES[name], keep / f"{name}-hog", settings)
 
 
 def against_root(title: str, run: Run, dataset: Dataset) -> tuple[Tested, Tested]:
@@ -108,9 +107,9 @@ def against_root(title: str, run: Run, dataset: Dataset) -> tuple[Tested, Tested
     return tested, root
 
 
-def defaults(names: Sequence[str], features: str, keep: Path) -> None:
+def defaults(names: Sequence[str], keep: Path) -> None:
     for name in names:
-        dataset, run = default_run(name, features, keep)
+        dataset, run = default_run(name, keep)
         report_tail(run.model, *against_root(name, run, dataset))
 
 
@@ -122,17 +121,6 @@ def presets(keep: Path) -> None:
             train(dataset, ["raccoon"], keep / name, Settings.from_preset(name, features="hog")),
             dataset,
         )
-
-
-def few(keep: Path) -> None:
-    dataset, aps = open_dataset(SHARED / "data/raccoon"), []
-    for draw in range(3):
-        images = dataset.training_images()
-        drawn = [images[i] for i in sorted(np.random.default_rng(draw).permutation(len(images))[:20])]
-        settings = Settings.from_preset(features="dinov2")
-        run = train(replace(dataset, images=tuple(drawn)), ["raccoon"], keep / f"few-{draw}", settings)
-        aps.append(matches_by_class(run.model, dataset)["raccoon"].curve.ap)
-    say(f"20 images: {np.round(aps, 1)}, mean {np.mean(aps):.1f}")
 
 
 def ablation(keep: Path) -> None:
@@ -163,7 +151,7 @@ def ablation(keep: Path) -> None:
 
 
 def parts(keep: Path) -> None:
-    dataset, run = default_run("voc-mini", "hog", keep)
+    dataset, run = default_run("voc-mini", keep)
     root = matches_by_class(run.model.root_only(), dataset)
     for grouping in ("aspect", "random"):
         report(f"{grouping} groups", matches_by_class(regrouped(run, dataset, grouping, keep), dataset), root)
@@ -204,17 +192,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    tables = {table.__name__: table for table in (presets, few, ablation, parts)}
-    parser.add_argument("table", choices=["hog", "dinov2", *tables, "trainval"])
+    tables = {table.__name__: table for table in (presets, ablation, parts)}
+    parser.add_argument("table", choices=["hog", *tables, "trainval"])
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the runs")
     parser.add_argument(
-        "--data", nargs="+", choices=CLASSES, default=list(CLASSES), help="for hog and dinov2"
+        "--data", nargs="+", choices=CLASSES, default=list(CLASSES), help="for hog"
     )
     parser.add_argument("--voc", type=Path, help="the folder VOC2007")
     arguments = parser.parse_args()
     set_thread_count(THREADS)
-    if arguments.table in ("hog", "dinov2"):
-        defaults(arguments.data, arguments.table, arguments.keep)
+    if arguments.table == "hog":
+        defaults(arguments.data, arguments.keep)
     elif arguments.table == "trainval":
         trainval(arguments.voc or parser.error("trainval needs --voc"), arguments.keep)
     else:
