@@ -195,9 +195,7 @@ def main() -> None:
     tables = {table.__name__: table for table in (presets, ablation, parts)}
     parser.add_argument("table", choices=["hog", *tables, "trainval"])
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the runs")
-    parser.add_argument(
-        "--data", nargs="+", choices=CLASSES, default=list(CLASSES), help="for hog"
-    )
+    parser.add_argument("--data", nargs="+", choices=CLASSES, default=list(CLASSES), help="for hog")
     parser.add_argument("--voc", type=Path, help="the folder VOC2007")
     arguments = parser.parse_args()
     set_thread_count(THREADS)

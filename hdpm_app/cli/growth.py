@@ -31,15 +31,25 @@ def train_and_show(
     settings: Settings,
     *,
     overwrite: bool,
+    remarks: Sequence[str] = (),
     **options: Any,
 ) -> Run:
-    """`options` are those of `train`."""
+    """`options` are those of `train`. The `remarks` wait until it begins, so that a refusal is one line."""
     # A preset may have changed since, and the same options must still start from a run, or resume it.
     for folder in (options.get("start_from"), None if overwrite else out):
         if folder and (earlier := run_header(folder)) and earlier.settings.choices == settings.choices:
             settings = earlier.settings
+    waiting = [Notice(remark) for remark in remarks]
+
+    def translate(event: Event) -> list[Event]:
+        shown = _by_class(event) if settings.features == "hog" else _by_stage(event)
+        if isinstance(event, Notice | TreeEvent):
+            shown = [*waiting, *shown]
+            waiting.clear()
+        return shown
+
     try:
-        with monitored(_by_class if settings.features == "hog" else _by_stage) as monitor:
+        with monitored(translate) as monitor:
             run = train(dataset, class_names, out, settings, monitor, overwrite=overwrite, **options)
     except Stopped:
         again = "the same command, without --overwrite," if overwrite else "the same command"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hdpm_app.cli.output import note, show
+from hdpm_app.cli.output import show
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.settings import PRESETS, Settings
@@ -69,10 +69,8 @@ def train(
     class_names = list(dict.fromkeys(map(dataset.resolve_class, wanted)))
     if not class_names:
         raise HdpmError(f"{folder} has no boxes to train on.")
-    if dataset.problems:
-        note(f"Problems in {folder}: {len(dataset.problems)}. 'hdpm inspect' lists them.")
-    for remark in dataset.split_remarks():
-        note(remark)
+    problems = f"Problems in {folder}: {len(dataset.problems)}. 'hdpm inspect' lists them."
+    remarks = [problems] * bool(dataset.problems) + dataset.split_remarks()
 
     from hdpm_app.cli.growth import train_and_show
 
@@ -82,6 +80,7 @@ def train(
         out,
         settings,
         overwrite=overwrite,
+        remarks=remarks,
         start_from=start_from,
         skip_untrainable=not classes,
         scheduler=scheduler,

@@ -74,7 +74,7 @@ def test_train_takes_classes_either_way_and_prints_each_tree(hdpm, shapes, train
     result = hdpm(
         "train", *(shapes if word == "DATA" else word for word in words.split()), "--out", trained, *SMALL
     )
-    assert result.status == 0
+    assert result.status == 0 and result.err.count("have a near-copy in training") == 1
     trees = load_run(trained).trees
     assert list(trees) == ["ring", "cross"]
     for name, tree in trees.items():

@@ -75,7 +75,7 @@ def test_a_handful_of_boxes_trains_and_fewer_are_refused(small, tmp_path):
     assert run.model.detect(single[0].read(), min_score=0.05)
     with pytest.raises(HdpmError, match=r"at least 3 boxes.*It has 2"):
         train(replace(small, images=single[:2]), ["fish"], tmp_path / "two", SETTINGS)
-    assert not (tmp_path / "two", SETTINGS).exists()
+    assert not (tmp_path / "two").exists()
 
 
 def with_only(small, box):

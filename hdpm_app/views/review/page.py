@@ -165,6 +165,8 @@ class ReviewPage(QWidget):
         elif listing.shows_queue and self._reviewing.can_check:
             advice = "Check them to get a queue of the boxes that may be wrong or missing."
             advise("The labels are not checked yet", advice, self.check)
+        elif training.folder is not None and not training.finished:
+            advise("The run is not finished", "Resume it on the Train page to get a queue.", self._go)
         else:
             advice = "A trained model can tell which boxes may be wrong or missing. Train first."
             advise("Nothing to review yet", advice, self._go)

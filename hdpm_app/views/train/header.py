@@ -104,11 +104,13 @@ class RunBar(QWidget):
         if training.finished:
             status, detail = f"Finished: {trained} trained{selected}", "Next: Review the labels, or Detect."
         else:
-            status = f"Stopped: {trained}"
-            users = "Detect" if training.in_stages else "Review and Detect"
-            detail = f"{users} can use it." if training.model else "Resume to get a first model."
+            status, detail = f"Stopped: {trained}", "Review and Detect can use it."
+            if training.in_stages:
+                status, detail = "Stopped", "Detect has a rough first model."
+            if training.model is None:
+                detail = "Resume to get a first model."
             if isinstance(training.settings, RetiredSettings):
-                detail = "A pretrained run of an earlier release cannot be resumed. “Train anew” keeps it."
+                detail = "Cannot be resumed: an earlier release began it. “Train anew” keeps it."
         if (result := training.test_results.get(self._workspace.class_name)) is not None:
             detail = " ".join(reversed(training.test_remarks)) or status  # a leak first, since it is elided
             return f"Test AP {result.ap:.1f} of 100 (11-point: {result.ap11:.1f})", detail
