@@ -38,9 +38,10 @@ def install(folder: Path) -> Path:
 
 def use(site: Path) -> None:
     """Runs in a second Python, which finds the installed wheel first."""
+    import hdpm_resources
+
     import hdpm_app.launch
     import hdpm_core.demo.dataset
-    import hdpm_resources
 
     assert all(site in Path(package.__file__).parents for package in (hdpm_app, hdpm_core, hdpm_resources))
     demo = hdpm_core.demo.dataset.draw_demo(Path("reef"))
