@@ -31,12 +31,12 @@ def tree(
 
 
 def show_tree(tree: "Tree") -> None:
-    from hdpm_core.hierarchy.tree import ROOT_ID, short_title
+    from hdpm_core.hierarchy.tree import ROOT_ID
 
     selected = tree.selection.node_ids if tree.selection else ()
     rows = [
         (
-            "  " * (node.depth - 1) + short_title(node.id),
+            "  " * (node.depth - 1) + tree.short_title(node.id),
             str(len(node.members)),
             validation_ap(tree, node),
             "selected" if node.id in selected else "" if node.trainable else "too few to train",
@@ -66,6 +66,7 @@ def _entries(tree: "Tree") -> Iterator[dict[str, Any]]:
         yield {
             "id": node.id,
             "parent": node.parent_id,
+            "name": tree.names.get(node.id),
             "selected": tree.selection is not None and node.id in tree.selection.node_ids,
             "members": [
                 {

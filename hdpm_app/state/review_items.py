@@ -12,7 +12,7 @@ from hdpm_core.data.dataset import SAME_SUGGESTION, Dataset, ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 from hdpm_core.dpm.training.ablation import ablation_counts
-from hdpm_core.hierarchy.tree import Node, Sample, Tree, node_title
+from hdpm_core.hierarchy.tree import Node, Sample, Tree
 from hdpm_core.review.label_checks import Kind, Suspect
 from hdpm_core.review.outliers import rank_outliers
 
@@ -193,7 +193,7 @@ def _ablations(tree: Tree, node: Node) -> Iterable[Ablation]:
     typical = tuple(tree.samples[e] for e in node.members if e not in fit.ablated)[:_TYPICAL_SHOWN]
     for index in (outlier.index for outlier in rank_outliers(tree) if outlier.index in fit.ablated):
         reason = (
-            f"“{node_title(node.id)}” left it out of {dropped[index]} of {rounds[index]} rounds. "
+            f"“{tree.title(node.id)}” left it out of {dropped[index]} of {rounds[index]} rounds. "
             "Training always drops its weakest examples, so the box may well be right."
             if node.window_fit
             else "Training left it out, since models that had not seen this box scored it very low."

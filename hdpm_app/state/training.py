@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -196,6 +196,14 @@ class Training(QObject):
     def use_model(self, model: "Model") -> None:
         """The run's model with other thresholds."""
         self._set_model(model)
+
+    def name_node(self, class_name: str, node_id: str, name: str) -> None:
+        """Of the stored run on show. An empty name brings back the usual one."""
+        if self.run is not None:
+            names = tasks.name_node(self.run.folder, class_name, node_id, name)
+            # In place, since the other pages take another `Run` for other training, and start afresh.
+            self.trees[class_name] = self.run.trees[class_name] = replace(self.trees[class_name], names=names)
+            self.changed.emit()
 
     def save_model(self, path: Path) -> None:
         if (model := self.model) is not None:

@@ -33,24 +33,15 @@ class ZoomView(QWidget):
     def paint_content(self, painter: QPainter) -> None:
         raise NotImplementedError
 
-    def scale_across(self) -> float:
-        """The horizontal scale, for content that may be stretched."""
-        return self.scale
-
     def to_view(self, point: QPointF) -> QPointF:
         return self.origin + self._scaled(point)
 
     def to_content(self, point: QPointF) -> QPointF:
-        offset = point - self.origin
-        return QPointF(offset.x() / self.scale_across(), offset.y() / self.scale)
-
-    def scale_to_fit_width(self) -> float:
-        return (self.width() - 2 * _MARGIN) / self.extent.width()
+        return (point - self.origin) / self.scale
 
     def fitting_scale(self) -> float:
-        return min(
-            self.scale_to_fit_width(), (self.height() - 2 * _MARGIN) / self.extent.height(), self.largest_fit
-        )
+        across = (self.width() - 2 * _MARGIN) / self.extent.width()
+        return min(across, (self.height() - 2 * _MARGIN) / self.extent.height(), self.largest_fit)
 
     def fit(self) -> None:
         self.look_at(QRectF(QPointF(), self.extent).center(), self.fitting_scale())
@@ -67,7 +58,7 @@ class ZoomView(QWidget):
         self._place(about - self._scaled(anchor))
 
     def _scaled(self, point: QPointF) -> QPointF:
-        return QPointF(point.x() * self.scale_across(), point.y() * self.scale)
+        return point * self.scale
 
     def _place(self, origin: QPointF) -> None:
         size = self._scaled(QPointF(self.extent.width(), self.extent.height()))

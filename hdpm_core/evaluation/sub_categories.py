@@ -25,7 +25,7 @@ _TASK = "Finding each box's sub-category"
 
 
 @dataclass(frozen=True, eq=False)
-class _Centroids:
+class Centroids:
     """Of one class's leaves. Looks are compared by their cosine, less the class's mean."""
 
     node_ids: list[str]
@@ -33,13 +33,16 @@ class _Centroids:
     directions: np.ndarray  # (leaves, d), of unit length
 
     @staticmethod
-    def of(looks: Mapping[str, np.ndarray]) -> "_Centroids":
+    def of(looks: Mapping[str, np.ndarray]) -> "Centroids":
         mean = np.concatenate(list(looks.values())).mean(axis=0)
         directions = _unit(np.array([_unit(own - mean).mean(axis=0) for own in looks.values()]))
-        return _Centroids(list(looks), mean, directions)
+        return Centroids(list(looks), mean, directions)
+
+    def cosines(self, look: np.ndarray) -> np.ndarray:
+        return self.directions @ _unit((look - self.mean)[None])[0]
 
     def nearest(self, look: np.ndarray) -> str:
-        return self.node_ids[int((self.directions @ (look - self.mean)).argmax())]
+        return self.node_ids[int(self.cosines(look).argmax())]
 
 
 class LeafFinder:
@@ -48,24 +51,24 @@ class LeafFinder:
     def __init__(self, model: Model, trees: Mapping[str, Tree]) -> None:
         self._model = model
         self._trees = {name: tree for name, tree in trees.items() if len(tree.nodes) > 1}
-        self._centroids: dict[str, _Centroids] | None = None
+        self._centroids: dict[str, Centroids] | None = None
         self._leaves: dict[tuple[str, Path, Box], str] = {}
 
     def place(self, outcomes: Outcomes, monitor: Monitor) -> Leaves:
         """A class without sub-categories, or whose training images are gone, is passed over."""
         if self._centroids is None:
-            self._centroids = self._find_centroids(monitor)
+            self._centroids = self.centroids(monitor)
         waiting: dict[Place, list[str]] = defaultdict(list)
         for class_id, number, corners, *_ in outcomes.objects.tolist():
             name, image, box = outcomes.class_names[class_id], outcomes.images[number], Box(*corners.tolist())
             if name in self._centroids and (name, image.path, box) not in self._leaves:
                 waiting[Photo(image.path, image.upright), box].append(name)
-        for (photo, box), look in self._looks(waiting, monitor):
+        for (photo, box), look in self.looks(waiting, monitor):
             for name in waiting[photo, box]:
                 self._leaves[name, photo.path, box] = self._centroids[name].nearest(look)
         return dict(self._leaves)
 
-    def _find_centroids(self, monitor: Monitor) -> dict[str, _Centroids]:
+    def centroids(self, monitor: Monitor) -> dict[str, Centroids]:
         typical = {
             (name, node.id): [
                 (Photo(sample.path, sample.upright), sample.box)
@@ -75,14 +78,14 @@ class LeafFinder:
             for node in tree.nodes.values()
             if not tree.children(node.id)
         }
-        looks = dict(self._looks((place for places in typical.values() for place in places), monitor))
+        looks = dict(self.looks((place for places in typical.values() for place in places), monitor))
         by_class: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
         for (name, node_id), places in typical.items():
             if own := [looks[place] for place in places if place in looks]:
                 by_class[name][node_id] = np.array(own)
-        return {name: _Centroids.of(own) for name, own in by_class.items() if len(own) > 1}
+        return {name: Centroids.of(own) for name, own in by_class.items() if len(own) > 1}
 
-    def _looks(self, places: Iterable[Place], monitor: Monitor) -> Iterator[tuple[Place, np.ndarray]]:
+    def looks(self, places: Iterable[Place], monitor: Monitor) -> Iterator[tuple[Place, np.ndarray]]:
         """Of those whose images can be read."""
         by_photo, options = defaultdict(list), DetectOptions(store=Store(cache_limit()))
         for photo, box in places:

@@ -11,7 +11,8 @@ import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeKind, Selection, Tree
+from hdpm_core.hierarchy.selection_rules import MOST_PER_SIDE, in_tail, top_voters
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Selection, Tree
 from hdpm_core.hierarchy.validation import Validation
 from hdpm_core.metrics.bootstrap import resampled_aps
 
@@ -19,9 +20,6 @@ _RESAMPLES = 200
 # The share of resampled validation sets on which adding a node must help, or dropping one must.
 _CONFIDENCE_TO_ADD, _CONFIDENCE_TO_DROP = 0.7, 0.975
 _LEAST_GAIN = 0.1  # points of AP
-# These bound the time at detection.
-_MOST_PER_SIDE = 4
-_MOST_VOTERS = 10
 
 # The AP of some nodes together: on the validation images as they are, and then on each resampling.
 Measure = Callable[[tuple[str, ...]], np.ndarray]
@@ -50,8 +48,7 @@ def _prune(candidates: list[Node], aps: Measure) -> tuple[str, ...]:
 
     Each voter adds less than a validation set can measure, so asking for proof would leave too few.
     """
-    top = sorted(candidates, key=lambda node: (node.depth, node.kind != NodeKind.SMALL, -len(node.members)))
-    chosen = (ROOT_ID, *(node.id for node in top[: _MOST_VOTERS - 1]))
+    chosen = (ROOT_ID, *top_voters(candidates))
     while len(chosen) > 1:
         fewer = [(*chosen[:index], *chosen[index + 1 :]) for index in range(1, len(chosen))]
         if not (better := _best([*fewer, chosen[:1]], chosen, aps, _CONFIDENCE_TO_DROP)):
@@ -64,8 +61,8 @@ def _add_greedily(candidates: list[Node], aps: Measure) -> tuple[str, ...]:
     """From the root, add nodes greedily while AP rises: first the head's side, then the tail's."""
     chosen: tuple[str, ...] = (ROOT_ID,)
     for of_tail in (False, True):
-        side = [node.id for node in candidates if node.id.startswith(f"{ROOT_ID}.{NodeKind.TAIL}") == of_tail]
-        for _ in range(_MOST_PER_SIDE):
+        side = [node.id for node in candidates if in_tail(node.id) == of_tail]
+        for _ in range(MOST_PER_SIDE):
             more = [(*chosen, node_id) for node_id in side if node_id not in chosen]
             if not (better := _best(more, chosen, aps, _CONFIDENCE_TO_ADD)):
                 break

@@ -1,6 +1,7 @@
 """The tree of sub-categories, as immutable values that any thread may read."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -112,15 +113,15 @@ class Node:
         return NodeKind.CLUSTER if step.isdigit() else NodeKind(step)
 
 
+def is_within(node_id: str, branch: str) -> bool:
+    """Whether the node is that branch, or lies below it."""
+    return f"{node_id}.".startswith(f"{branch}.")
+
+
 def node_title(node_id: str) -> str:
     """The name that users see, such as "Tail › group 2"."""
     steps = [f"group {step}" if step.isdigit() else step for step in node_id.split(".")[1:]]
     return " › ".join(steps).capitalize() or "All examples"
-
-
-def short_title(node_id: str) -> str:
-    """Its last step, for where the parents are in sight."""
-    return node_title(node_id).rpartition(" › ")[2].capitalize()
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,14 @@ class Tree:
     scale: ScanScale = FULL_SIZE  # at which the nodes were trained
     validation_images: tuple[str, ...] = ()  # digests of the held-out image files
     other_images: tuple[str, ...] = ()  # names of those that it learns from and that have no sample
+    names: Mapping[str, str] = field(default_factory=dict)  # that the user has given, by node
+
+    def title(self, node_id: str) -> str:
+        return self.names.get(node_id) or node_title(node_id)
+
+    def short_title(self, node_id: str) -> str:
+        """Only the last step of the title, for where the parents are in sight."""
+        return self.names.get(node_id) or node_title(node_id).rpartition(" › ")[2].capitalize()
 
     def children(self, node_id: str) -> list[Node]:
         return [node for node in self.nodes.values() if node.parent_id == node_id]

@@ -16,7 +16,7 @@ from hdpm_core.io.archive import check_format, explaining, read_archive
 from hdpm_core.io.migrations import stored_settings
 from hdpm_core.io.model_arrays import backbone_from_archive
 from hdpm_core.io.model_file import RUN_MODEL, load_model
-from hdpm_core.io.tree_files import TREE_FILE, read_tree
+from hdpm_core.io.tree_files import TREE_FILE, read_tree, write_name
 
 RUN_FILE = "run.json"
 BACKBONE_FILE = "projection.zip"
@@ -82,6 +82,12 @@ def read_trees(folder: Path, header: RunHeader, names: Sequence[str]) -> dict[st
             raise HdpmError(f"Cannot open the run in {folder}: its {BACKBONE_FILE} is missing.")
         channels = backbone.channels
     return {name: read_tree(own, header.dataset_path, channels) for name, own in begun.items()}
+
+
+def name_node(folder: Path, class_name: str, node_id: str, name: str) -> dict[str, str]:
+    """Keep the user's name for a node with the run, on one line. Returns all the names of that tree."""
+    own = class_folder(folder, read_header(folder).class_names.index(class_name))
+    return write_name(own, node_id, " ".join(name.split()))
 
 
 def read_backbone(folder: Path) -> Backbone:

@@ -27,6 +27,7 @@ from hdpm_core.io.model_arrays import box_head_from_arrays, box_head_to_arrays, 
 from hdpm_core.metrics.calibration import Calibration
 
 TREE_FILE = "tree.json"
+_NAMES_FILE = "names.json"  # apart from the tree, which training rewrites
 # An id becomes a file name, so nothing else may pass.
 _NODE_ID = re.compile(r"root(\.(head|tail|small|[0-9]+))*")
 _FIT_ARRAYS: dict[str, Any] = {
@@ -81,6 +82,23 @@ def write_tree(folder: Path, tree: Tree, dataset_root: Path) -> None:
         stream.write(json.dumps(content).encode())
 
 
+def write_name(folder: Path, node_id: str, name: str) -> dict[str, str]:
+    """An empty name takes the node's away. Returns all the tree's names."""
+    names = {key: text for key, text in (_read_names(folder) | {node_id: name}).items() if text}
+    with atomic_write(folder / _NAMES_FILE) as stream:
+        stream.write(json.dumps(names, indent=1).encode())
+    return names
+
+
+def _read_names(folder: Path) -> dict[str, str]:
+    path = folder / _NAMES_FILE
+    with explaining(path, "run file"):
+        names = json.loads(path.read_bytes()) if path.exists() else {}
+        if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
+            raise ValueError("it must give a name for each node")
+        return names
+
+
 def read_tree(folder: Path, dataset_root: Path, channels: int | None) -> Tree:
     """`channels` are those of a sliding-window tree's filters, and None for a tree that keeps no filters."""
     with explaining(folder / TREE_FILE, "run file"):
@@ -116,6 +134,7 @@ def read_tree(folder: Path, dataset_root: Path, channels: int | None) -> Tree:
             ScanScale(**content["scale"]),
             tuple(content["validation_images"]),
             tuple(content.get("other_images", ())),
+            _read_names(folder),
         )
 
 

@@ -4,8 +4,19 @@ import numpy as np
 from PIL import Image
 
 from hdpm_core.data.boxes import Box
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, short_title
-from hdpm_core.pictures.sheet import ACCENT, CARD, EDGE, GAP, HEADER_HEIGHT, MARGIN, MUTED, Sheet, text_width
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree
+from hdpm_core.pictures.sheet import (
+    ACCENT,
+    CARD,
+    EDGE,
+    GAP,
+    HEADER_HEIGHT,
+    MARGIN,
+    MUTED,
+    Sheet,
+    shortened,
+    text_width,
+)
 
 _THUMBNAILS = 4
 _THUMBNAIL_SIDE = 62
@@ -71,7 +82,7 @@ def _branch(parent: Box, child: Box) -> np.ndarray:
 def _draw_card(sheet: Sheet, tree: Tree, node: Node, card: Box, *, selected: bool) -> None:
     sheet.rectangle(card, CARD, ACCENT if selected else EDGE, width=2.5 if selected else 1, radius=10)
     left, right = card.x0 + _PADDING, card.x1 - _PADDING
-    sheet.text(left, card.y0 + 18, short_title(node.id), 16)
+    sheet.text(left, card.y0 + 18, shortened(tree.short_title(node.id), 16, right - left - 80 * selected), 16)
     if selected:
         tag = Box(right - text_width("selected", 12) - 16, card.y0 + 9, right, card.y0 + 28)
         sheet.rectangle(tag, ACCENT, radius=9)

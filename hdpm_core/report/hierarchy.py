@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Sample, Tree, node_title, short_title
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Sample, Tree
 from hdpm_core.report.gallery import Crop, captioned, thumbnails
 from hdpm_core.report.markup import remark, tag
 from hdpm_core.review.label_checks import Suspect
@@ -21,7 +21,7 @@ def sub_categories(tree: Tree, anchor: str, most: int, monitor: Monitor) -> Iter
     selected = tree.selection.node_ids if tree.selection else ()
 
     def branch(node: Node) -> Element:
-        title = ("✓ " if node.id in selected else "") + short_title(node.id)
+        title = ("✓ " if node.id in selected else "") + tree.short_title(node.id)
         card = tag(
             "a",
             *map(copy, members[node.id][:1]),
@@ -42,7 +42,7 @@ def sub_categories(tree: Tree, anchor: str, most: int, monitor: Monitor) -> Iter
     yield tag("h3", "Clusters")
     yield remark("The most typical examples of each sub-category.")
     for node in sorted(tree.nodes.values(), key=lambda node: node.id):
-        heading = tag("h4", node_title(node.id), " ", tag("span", _facts(tree, node), class_="muted"))
+        heading = tag("h4", tree.title(node.id), " ", tag("span", _facts(tree, node), class_="muted"))
         yield tag("div", heading, tag("div", *members[node.id], class_="strip"), id=f"{anchor}-{node.id}")
 
 

@@ -9,11 +9,11 @@ from hdpm_core.detector.decision import Decision
 from hdpm_core.dpm.roi_model import RoiTree
 from hdpm_core.dpm.training.ablation import SAMPLE_LOG_RECORD, SampleStatus, Stage
 from hdpm_core.hierarchy.roi_growth import GrownNode
+from hdpm_core.hierarchy.selection_rules import MOST_ROI_NODES
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, Selection, Tree
 from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.training.two_stage_scoring import Scoring
 
-_MOST_SELECTED = 16
 _TOLERATED_LOSS = 0.02  # points of AP. A node adds less than can be measured, so it need only do no harm
 _MARGIN_CALIBRATION = Calibration(slope=3.0, intercept=1.0)
 
@@ -39,7 +39,7 @@ def select_nodes(
         own = root_margins.copy()
         own[scored] = node.margins[len(nodes[0].members) :, None]
         alone[node.id] = scoring.rescored_ap(decision, judged, root_margins, own)
-        if node.id != ROOT_ID and len(chosen) < _MOST_SELECTED:
+        if node.id != ROOT_ID and len(chosen) < MOST_ROI_NODES:
             joined = np.column_stack([margins[:, 0], np.maximum(margins[:, 1], own[:, 1])])
             if (ap := scoring.rescored_ap(decision, judged, root_margins, joined)) >= max(
                 aps

@@ -3,9 +3,12 @@ from dataclasses import replace
 
 import pytest
 from PySide6.QtCore import QRectF
+from PySide6.QtTest import QTest
 
-from hdpm_app.views.train.layout import branches, card_rows, is_below
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Selection
+from hdpm_app.views.train.layout import Treemap, divide
+from hdpm_app.views.train.mosaic import cells
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Selection, is_within
+from tests.app.user import LEFT
 
 SELECTED = "root.tail.3.tail.1"
 
@@ -34,64 +37,62 @@ def view(user, trained, large):
     return user.window.train.tree_view
 
 
-def all_in_sight(view):
-    return all(QRectF(view.rect()).contains(view.centre_of(name)) for name in view.areas)
+def size(area):
+    return area.width() * area.height()
 
 
-def test_cards_and_the_tags_of_folded_ones_never_overlap(large):
-    assert card_rows(large).keys() == large.nodes.keys()
-    for folded in (set(), *({*sorted(branches(large))[start::3]} for start in (1, 2))):
-        rows = card_rows(large, folded)
-        places = [(large.nodes[name].depth, row) for name, row in rows.items()]
-        places += [(large.nodes[name].depth + 1, rows[name]) for name in folded & rows.keys()]
-        assert min(rows.values()) == 0
-        for (column, row), (other_column, other_row) in itertools.combinations(places, 2):
-            assert column != other_column or abs(row - other_row) >= 1
+def test_area_follows_the_count_but_a_tiny_group_stays_readable():
+    whole, counts = QRectF(0, 0, 900, 600), (400, 250, 200, 150)
+    shares = [size(area) / size(whole) for area in divide(whole, counts)]
+    assert shares == pytest.approx([0.4, 0.25, 0.2, 0.15], abs=0.01)
+    assert all(area.width() >= 100 and area.height() >= 60 for area in divide(whole, (5000, 2, 1)))
 
 
-def test_a_large_tree_opens_readable_with_its_selected_nodes_in_sight(view):
-    assert view.folded and SELECTED in view.areas and all_in_sight(view)
-    assert view.areas[ROOT_ID].height() * view.scale >= 28  # room for two lines
+@pytest.mark.parametrize("whole", [QRectF(0, 0, 240, 160), QRectF(0, 0, 600, 480), QRectF(0, 0, 3000, 1800)])
+def test_cards_lie_in_their_parents_and_beside_their_siblings(large, whole):
+    treemap = Treemap.of(large, ROOT_ID, whole)
+    assert ROOT_ID in treemap.opened
+    for parent in treemap.opened:
+        areas = [treemap.areas[child.id] for child in large.children(parent)]
+        assert all(map(treemap.areas[parent].contains, areas))
+        assert not any(one.intersects(other) for one, other in itertools.combinations(areas, 2))
 
 
-def test_open_and_fold_a_branch_with_the_mouse(user, view, large):
-    branch = min(view.folded & view.areas.keys())
-    children = {child.id for child in large.children(branch)}
-    before = set(view.areas)
-    user.click(view, view.handle_of(branch).center().toPoint())
-    assert set(view.areas) == before | children and all_in_sight(view)
-    user.click(view, view.centre_of(min(children)).toPoint())
-    user.click(view, view.handle_of(branch).center().toPoint())
-    assert set(view.areas) == before and view.chosen == branch
-    assert user.window.train.node_panel.examples.grid.count() == len(large.nodes[branch].members)
+@pytest.mark.parametrize("count", [1, 3, 17, 5000])
+def test_a_mosaic_fills_its_card_with_no_more_cells_than_examples(count):
+    area = QRectF(10, 10, 400, 230)
+    places = cells(area, count, 0.5)
+    assert len(places) <= min(count, 160) and sum(map(size, places)) == pytest.approx(size(area))
 
 
-def test_fold_walk_and_zoom_with_the_keyboard(user, view, large):
-    user.press("Space")
-    assert list(view.areas) == [ROOT_ID]
-    user.press("Right")
-    assert view.chosen == "root.head"
-    user.press("Ctrl+Right")
-    assert view.areas.keys() == large.nodes.keys() and all_in_sight(view)
+def test_a_large_tree_opens_readable_and_a_double_click_zooms_in(user, view, large):
+    assert 3 < len(view.areas) < len(large.nodes)
+    assert all(area.width() >= 84 and area.height() >= 50 for area in view.areas.values())
+    closed = next(name for name in view.areas if large.children(name)[0].id not in view.areas)
+    point = view.centre_of(closed).toPoint()
+    user.click(view, point)
+    QTest.mouseDClick(view, LEFT, pos=point)
+    assert {child.id for child in large.children(closed)} <= view.areas.keys()
+    assert all(is_within(name, closed) for name in view.areas)
+    assert user.window.train.node_panel.examples.grid.count() == len(large.nodes[closed].members)
 
-    fitted, place = view.scale, view.centre_of(view.chosen)
-    user.press(*["Ctrl+="] * 8)
-    assert view.scale == pytest.approx(fitted * 1.25**8)
-    assert (view.centre_of(view.chosen) - place).manhattanLength() < 1
-    for key in ("Down", "Right", "Right", "Right", "Down", "Home"):
+
+def test_the_keyboard_reaches_every_level_and_the_view_follows(user, view):
+    for key in ("Right", "Down", *["Right"] * 4, "Up", "Left", "Space", "Ctrl+-", "Ctrl+F", "Ctrl+="):
         user.press(key)
-        assert QRectF(view.rect()).contains(view.centre_of(view.chosen))
-    user.press("Ctrl+F")
-    assert view.scale == fitted and all_in_sight(view)
+        assert view.chosen in view.areas
+    assert view.top == view.chosen != ROOT_ID
+    view.choose(SELECTED)
+    assert SELECTED in view.areas
+    user.press("Home")
+    assert view.top == view.chosen == ROOT_ID
 
-    user.press("Ctrl+Left")
-    assert SELECTED in view.areas and not any(is_below(name, "root.head") for name in view.areas)
 
-
-def test_the_users_folds_outlast_the_growth_of_the_tree(user, view, trained, large):
-    user.press("Ctrl+Right", "Right", "Space")
+def test_the_zoom_outlasts_the_growth_of_the_tree(user, view, trained, large):
+    view.choose(SELECTED)
+    user.press("Space")
     grown = Node(f"{SELECTED}.head", large.nodes[SELECTED].members, True)
     user.workspace.training.show(
         replace(trained, trees={"fish": replace(large, nodes=large.nodes | {grown.id: grown})})
     )
-    assert view.folded == {"root.head"} and grown.id in view.areas
+    assert list(view.areas) == [SELECTED, grown.id]

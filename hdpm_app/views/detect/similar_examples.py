@@ -62,8 +62,8 @@ class SimilarExamplesPanel(QWidget):
         photo, detection = self._subject
         key = class_name, node_id = detection.class_name, detection.node_id
         self.heading.setText(f"{class_name} {score_text(detection.score, calibrated=True)}")
-        self.node.setText(f"Found by “{node_title(node_id)}”")
         tree = self._workspace.detector_tree(class_name)
+        self.node.setText(f"Found by “{tree.title(node_id) if tree else node_title(node_id)}”")
         if tree is None or node_id not in tree.nodes:
             self._show([], "A model file holds no training examples. Open its run folder to see them.")
             return

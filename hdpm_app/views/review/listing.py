@@ -151,7 +151,8 @@ class ItemList(QWidget):
             return self._reviewing.queue
         tree = self._workspace.tree
         fits = {node.id: node.fit for node in tree.nodes.values() if node.fit} if tree else {}
-        _offer(self.nodes, {key: f"{node_title(key)} ({len(fit.ablated):,})" for key, fit in fits.items()})
+        title = tree.title if tree else node_title
+        _offer(self.nodes, {key: f"{title(key)} ({len(fit.ablated):,})" for key, fit in fits.items()})
         return (
             self._reviewing.ablated_by(tree, tree.nodes[self.nodes.currentData()]) if tree and fits else None
         )

@@ -1,18 +1,19 @@
 """What a node's card says, and how it is drawn."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QFontMetricsF, QPainter, QPen, QPixmap
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QFontMetricsF, QPainter, QPen
 
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.training import TrainingProgress
 from hdpm_app.state.wording import count
+from hdpm_app.views.train.layout import HEADER, RIM
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour, font, icon
 from hdpm_core.hierarchy.tree import Node, NodeKind, Tree
 
-CARD = QSizeF(216, 76)
 TOO_FEW = "Too few to train"
 
 MEANINGS = {
@@ -41,36 +42,34 @@ _ROLES = {
 class Card:
     node: Node
     picture: Picture | None
-    status: str
+    title: str
+    outliers: tuple[int, ...]  # the members that training ablated
+    status: str = "Trained"
     progress: float | None = None  # while it trains
     selected: bool = False
     ap: float | None = None  # on the held-out images, if there are any
 
     @staticmethod
     def of(node: Node, tree: Tree, live: TrainingProgress | None) -> "Card":
-        picture = Picture.of(tree.samples[node.members[0]]) if node.members else None
+        ablated, ap = tree.ablated_in(node), _held_out_ap(node, tree)
+        card = Card(
+            node,
+            Picture.of(tree.samples[node.members[0]]) if node.members else None,
+            tree.names.get(node.id) or _TITLES.get(node.kind) or tree.short_title(node.id),
+            tuple(index for index in node.members if index in ablated) if ablated else (),
+        )
         if live is not None and node.id == live.node_id:
-            return Card(node, picture, "Training", live.node_share, ap=_held_out_ap(node, tree))
+            return replace(card, status="Training", progress=live.node_share, ap=ap)
         if not node.trainable:
-            return Card(node, picture, TOO_FEW)
+            return replace(card, status=TOO_FEW)
         if node.fit is None or node.needs_training:
-            return Card(node, picture, "Waiting" if live else "Not trained")
-        ap = _held_out_ap(node, tree)
+            return replace(card, status="Waiting" if live else "Not trained")
         status = "Trained" if ap is None else f"AP {ap:.0f}"
         if tree.selection is None:
-            return Card(node, picture, status, ap=ap)
+            return replace(card, status=status, ap=ap)
         selected = node.id in tree.selection.node_ids
-        return Card(
-            node,
-            picture,
-            f"{status} · {'selected' if selected else 'not selected'}",
-            selected=selected,
-            ap=ap,
-        )
-
-    @property
-    def title(self) -> str:
-        return _TITLES.get(self.node.kind) or f"Group {self.node.id.rpartition('.')[2]}: alike"
+        status += " · selected" if selected else " · not selected"
+        return replace(card, status=status, selected=selected, ap=ap)
 
     @property
     def brief_status(self) -> str:
@@ -88,77 +87,41 @@ def _held_out_ap(node: Node, tree: Tree) -> float | None:
 
 
 def draw_card(
-    painter: QPainter, place: QRectF, card: Card, picture: QPixmap | str | None, *, chosen: bool
+    painter: QPainter, area: QRectF, card: Card, title: str, hidden: Sequence[Card], *, chosen: bool
 ) -> None:
-    painter.save()
-    painter.translate(place.topLeft())
-    painter.scale(place.width() / CARD.width(), place.height() / CARD.height())
-    _draw_frame(painter, QRectF(QPointF(), CARD), card, 9, chosen)
-    painting.draw_picture(painter, QRectF(6, 6, 64, 64), picture)
-    left, width = 77, CARD.width() - 81
-    painting.draw_text(
-        painter, QRectF(left, 7, width, 20), card.title, font(14, bold=True), _ROLES[card.node.kind]
-    )
-    painting.draw_text(painter, QRectF(left, 28, width, 18), card.size, font(13))
-    painting.draw_text(
-        painter, QRectF(left, 49, width, 18), card.status, font(12), "good" if card.selected else "muted"
-    )
-    _draw_progress(painter, QRectF(left + 60, 55, width - 68, 6), card)
-    if card.selected:
-        _draw_tick(painter, QRectF(CARD.width() - 15, -5, 20, 20))
-    painter.restore()
-
-
-def draw_flat_card(
-    painter: QPainter, place: QRectF, card: Card, picture: QPixmap | str | None, *, chosen: bool
-) -> None:
-    """The card with fewer words, on two lines or on one, for when there is little room."""
-    _draw_frame(painter, place, card, min(6, place.height() / 4), chosen)
-    side = min(place.height(), 0.32 * place.width())
-    square = QRectF(place.left(), place.center().y() - side / 2, side, side)
-    painting.draw_picture(painter, square.adjusted(side / 12, side / 12, -side / 12, -side / 12), picture)
-    words = place.adjusted(side + 2, 0, -4, 0)
-    name = "All" if card.node.kind == NodeKind.ROOT else card.title.partition(":")[0]
-    size, role = str(len(card.node.members)), _ROLES[card.node.kind]
-    if place.height() >= 28:
-        if QFontMetricsF(font(11, bold=True)).horizontalAdvance(card.title) <= words.width():
-            name = card.title  # "Head" and "Tail" alone read as parts of an animal
-        upper = QRectF(words.left(), words.center().y() - 14, words.width(), 14)
-        painting.draw_text(painter, upper, name, font(11, bold=True), role)
-        facts = f"{size} · {card.brief_status}"
-        painting.draw_text(painter, upper.translated(0, 14), facts, font(10))
-    else:
-        pixels = max(5, min(11, round(place.height()) - 2))
-        painting.draw_text(painter, words, name, font(pixels, bold=True), role)
-        before_tick = words.adjusted(0, 0, -10 if card.selected else -4, 0)
-        painting.draw_text(painter, before_tick, size, font(pixels), "text", painting.RIGHT)
-    _draw_progress(painter, QRectF(words.left(), place.bottom() - 3, words.width(), 3), card)
-    if card.selected:
-        _draw_tick(painter, QRectF(place.right() - 13, place.top() - 3, 15, 15))
-
-
-def draw_handle(painter: QPainter, area: QRectF, hidden: list[Card]) -> None:
-    """A minus beside an open branch, or the number of cards that a folded one hides."""
-    role = "good" if any(card.selected for card in hidden) else "accent" if hidden else "muted"
-    painting.draw_rounded(painter, area, area.height() / 2, colour("surface"), QPen(colour(role), 1))
-    text = f"+{len(hidden)}" if hidden else "−"
-    painting.draw_text(painter, area, text, font(11, bold=True), role, painting.CENTRE)
-
-
-def _draw_frame(painter: QPainter, area: QRectF, card: Card, radius: float, chosen: bool) -> None:
-    edge = QPen(colour("accent" if chosen else "good" if card.selected else "outline"), 2 if chosen else 1.2)
+    """Its frame and its heading, which says as much as fits. It stands in for the `hidden` cards below it."""
+    edge = QPen(colour("accent" if chosen else "outline"), 2.5 if chosen else 1)
     if not card.node.trainable:
         edge.setStyle(Qt.PenStyle.DashLine)
-    painting.draw_rounded(painter, area, radius, colour("tint" if chosen else "surface"), edge)
+    ground = "tint" if chosen else "surface" if card.node.depth % 2 == 0 else "well"
+    painting.draw_rounded(painter, area, 6, colour(ground), edge)
+    words = QRectF(area.left() + 5, area.top() + 1, area.width() - 10, HEADER - 1)
+    if card.selected:
+        icon("check-circle", "good").paint(
+            painter, QRectF(words.left() - 1, words.top() + 2, 15, 15).toRect()
+        )
+        words.setLeft(words.left() + 16)
+    if hidden:
+        tag = painting.Badge(f"+{len(hidden)}", "good" if any(each.selected for each in hidden) else "muted")
+        words.setRight(words.right() - painting.badge_size(tag).width())
+        painting.draw_badge(painter, words.adjusted(0, 1, 2, 0).topRight(), tag)
+    bold, plain, size = font(12, bold=True), font(11), f"{len(card.node.members):,}"
+    spare = words.width() - QFontMetricsF(bold).horizontalAdvance(title) - 6
+    wordings = (f"{card.size} · {card.brief_status}", f"{size} · {card.brief_status}", size)
+    facts = next((each for each in wordings if QFontMetricsF(plain).horizontalAdvance(each) <= spare), "")
+    painting.draw_text(painter, words, title, bold, _ROLES[card.node.kind])
+    painting.draw_text(painter, words.adjusted(words.width() - spare, 0, 0, 0), facts, plain, "muted")
+    for share in (each.progress for each in (card, *hidden) if each.progress is not None):
+        bar = QRectF(area.left() + RIM, area.top() + HEADER - 3, max(6, share * (area.width() - 2 * RIM)), 3)
+        painting.draw_rounded(painter, bar, 1.5, colour("accent"))
 
 
-def _draw_progress(painter: QPainter, bar: QRectF, card: Card) -> None:
-    if card.progress is not None:
-        painting.draw_rounded(painter, bar, bar.height() / 2, colour("outline"))
-        bar.setWidth(max(6.0, bar.width() * card.progress))
-        painting.draw_rounded(painter, bar, bar.height() / 2, colour("accent"))
-
-
-def _draw_tick(painter: QPainter, area: QRectF) -> None:
-    painting.draw_rounded(painter, area, area.width() / 2, colour("surface"))
-    icon("check-circle", "good").paint(painter, area.toRect())
+def draw_outliers_card(painter: QPainter, area: QRectF, number: int) -> QRectF:
+    """Returns the room that is left for their pictures."""
+    painting.draw_rounded(painter, area, 5, colour("surface"), QPen(colour("bad"), 1.2))
+    face, words = font(11, bold=True), QRectF(area.left() + 4, area.top() + 1, area.width() - 6, 15)
+    text = f"{number:,} ablated"
+    if QFontMetricsF(face).horizontalAdvance(text) > words.width():
+        text = f"{number:,} out"
+    painting.draw_text(painter, words, text, face, "bad")
+    return area.adjusted(RIM, 16, -RIM, -RIM)

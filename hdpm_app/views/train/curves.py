@@ -8,9 +8,9 @@ import pyqtgraph as pg
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
-from hdpm_app.widgets.controls import ElidedLabel, column, row, tooltip
+from hdpm_app.widgets.controls import ElidedLabel, column, tooltip
 from hdpm_app.widgets.theme import Theme, colour, font
-from hdpm_core.hierarchy.tree import ROOT_ID, Tree, node_title
+from hdpm_core.hierarchy.tree import ROOT_ID, Tree
 
 Points = list[tuple[int, float]]
 
@@ -18,9 +18,10 @@ Points = list[tuple[int, float]]
 class Plot(QWidget):
     """Lines of points over a count."""
 
-    def __init__(self, theme: Theme, tip: str, role: str, ceiling: float = math.inf) -> None:
+    def __init__(self, theme: Theme, quantity: str, tip: str, role: str, ceiling: float = math.inf) -> None:
         super().__init__()
         self._role, self._ceiling = role, ceiling
+        self.axis_titles = {"left": quantity, "bottom": ""}
         self.lines: list[Points] = []
         self.heading = ElidedLabel(role="muted")
         self._plot = pg.PlotWidget(self, background=None, enableMenu=False)
@@ -35,10 +36,10 @@ class Plot(QWidget):
         theme.changed.connect(self._restyle)
         self._restyle()
 
-    def show_lines(self, heading: str, lines: list[Points]) -> None:
+    def show_lines(self, heading: str, counted: str, lines: list[Points]) -> None:
         self.heading.setText(heading)
-        if lines != self.lines:
-            self.lines = lines
+        if (lines, counted) != (self.lines, self.axis_titles["bottom"]):
+            self.lines, self.axis_titles["bottom"] = lines, counted
             self._draw()
 
     def _restyle(self) -> None:
@@ -50,6 +51,10 @@ class Plot(QWidget):
         self._draw()
 
     def _draw(self) -> None:
+        for side, title in self.axis_titles.items():
+            axis = self._plot.getAxis(side)
+            axis.enableAutoSIPrefix(False)
+            axis.setLabel(title, **{"color": colour("muted").name(), "font-size": "11px"})
         points = [point for line in self.lines for point in (*line, (line[-1][0], math.nan))]
         last = max((x for x, _ in points), default=0)
         self._curve.setData(
@@ -65,7 +70,7 @@ class Plot(QWidget):
         )
         self._plot.setXRange(0.5, max(last, 5) + 0.5, padding=0)
         self._plot.getAxis("bottom").setTicks(
-            [[(x, str(x)) for x in range(1, max(last, 5) + 1, 1 + last // 12)]]
+            [[(x, str(x)) for x in range(1, max(last, 5) + 1, 1 + last // 9)]]
         )
         self._plot.getAxis("left").setStyle(showValues=bool(points))
         values = [y for line in self.lines for _, y in line] or [0.0]
@@ -90,28 +95,37 @@ class Curves(QWidget):
         super().__init__()
         self.loss = Plot(
             theme,
+            "SVM loss",
             "The training loss after each round. The line breaks between stages, whose values are not "
             "comparable. It rises when a round finds harder background, and levels off at the end.",
             "accent",
         )
         self.precision = Plot(
-            theme, "Average precision on the held-out images, in percent. Higher is better.", "good", 100
+            theme,
+            "AP (%)",
+            "Average precision on the held-out images, in percent. Higher is better.",
+            "good",
+            100,
         )
-        self.setLayout(row(self.loss, self.precision, spacing=16))
+        self.setLayout(column(self.loss, self.precision, margin=4))
 
     def show_run(self, tree: Tree | None, node_id: str, objectives: Sequence[tuple[str, float]]) -> None:
         stages = itertools.groupby(enumerate(objectives, start=1), key=lambda entry: entry[1][0])
         lines = [[(number, value) for number, (_, value) in rounds] for _, rounds in stages]
-        subject = node_title(node_id) if lines else "drawn while a node trains"
-        self.loss.show_lines(f"Loss by round: {subject}", lines)
+        subject = tree.title(node_id) if tree and lines else "drawn while a node trains"
+        self.loss.show_lines(f"Loss: {subject}", "Round of training", lines)
 
         if tree is not None and not tree.validation_images and tree.nodes[ROOT_ID].fit:
-            self.precision.show_lines("No AP: too few images to hold any out", [])
+            self.precision.show_lines("No AP: too few images to hold any out", "", [])
         elif tree is not None and tree.selection is not None and len(tree.selection.node_ids) > 1:
             steps = list(enumerate(tree.selection.validation_aps, start=1))
-            self.precision.show_lines("Held-out AP as selected nodes are added", [steps])
+            self.precision.show_lines(
+                "Held-out AP as selected nodes are added", "Nodes in the detector", [steps]
+            )
         else:
             aps = [node.fit.validation_ap for node in tree.nodes.values() if node.fit] if tree else []
             self.precision.show_lines(
-                "Held-out AP of each node alone", [[point] for point in enumerate(aps, start=1)]
+                "Held-out AP of each node alone",
+                "Node, in the order of training",
+                [[point] for point in enumerate(aps, start=1)],
             )

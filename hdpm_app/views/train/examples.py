@@ -9,6 +9,7 @@ from hdpm_app.state.pictures import Picture
 from hdpm_app.state.tracing import Tracer
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
+from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, action, column, holder, row, tool
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.painting import Badge
@@ -42,6 +43,7 @@ class ExamplesPanel(QWidget):
         self._tree: Tree | None = None
         self._tracer: Tracer | None = None
         self._ablated: frozenset[int] = frozenset()
+        self._members: tuple[int, ...] = ()  # those on show
         self.heading = ElidedLabel(role="heading")
         self.grid = grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(82, 74))
         grid.setAccessibleName("Examples of the chosen sub-category")
@@ -54,11 +56,19 @@ class ExamplesPanel(QWidget):
         self.edit = tool(
             action(self, "Open in the editor", self._edit, "Return", "Enter", glyph="pencil-outline")
         )
+        tip = "Give these boxes another class"
+        self.relabel = tool(action(self, "Change class…", self._relabel, "C", glyph="tag-outline", tip=tip))
+        self._on_selection = self.actions()
+        tip = "Show only the examples that training ablated"
+        self.only_outliers = tool(
+            action(self, "Outliers", self._list, "O", glyph="filter-outline", tip=tip), text=True
+        )
+        self.only_outliers.defaultAction().setCheckable(True)
         for command in self.actions():  # the tree beside it has uses for the same keys
             command.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self._buttons = holder(row(*self.verdicts.values(), spacing=0))
-        top = row(self.heading, self.edit, grow=self.heading)
+        top = row(self.heading, self.only_outliers, self.relabel, self.edit, spacing=2, grow=self.heading)
         self.setLayout(column(top, grid, self._buttons, spacing=2, grow=grid))
 
         grid.selection_changed.connect(self._refresh)
@@ -71,18 +81,33 @@ class ExamplesPanel(QWidget):
         self._tree, self._ablated = tree, tree.ablated_in(node) if tree and node else frozenset()
         if not same_samples:
             self._tracer = Tracer(tree) if tree else None
-        if not same_samples or node is None or before is None or node.members != before.members:
-            self.grid.set_captions([""] * len(node.members) if node else [])
-            self.grid.scrollToTop()
+            self._members = ()
+            self.grid.set_captions([])
+        if not self._ablated or node is None or before is None or node.id != before.id:
+            self.only_outliers.defaultAction().setChecked(False)
         if node is not before or not same_samples:
-            self._refresh()
+            self._list()
+
+    def show_outliers(self, only: bool) -> None:
+        self.only_outliers.defaultAction().setChecked(only)
+        self._list()
+
+    def _list(self) -> None:
+        members = self._node.members if self._node else ()
+        if self.only_outliers.isChecked():
+            members = tuple(index for index in members if index in self._ablated)
+        if members != self._members:
+            self._members = members
+            self.grid.set_captions([""] * len(members))
+            self.grid.scrollToTop()
+        self._refresh()
 
     def shows(self, image: str) -> bool:
         return any(self._sample(place).image == image for place in range(self.grid.count()))
 
     def describe(self, place: int) -> Thumbnail:
         assert self._node is not None
-        index, fit, sample = self._node.members[place], self._node.fit, self._sample(place)
+        index, fit, sample = self._members[place], self._node.fit, self._sample(place)
         marks = [
             *self._changes(sample),
             *["held out"] * sample.held_out,
@@ -96,8 +121,8 @@ class ExamplesPanel(QWidget):
         )
 
     def _sample(self, place: int) -> Sample:
-        assert self._node is not None and self._tree is not None
-        return self._tree.samples[self._node.members[place]]
+        assert self._tree is not None
+        return self._tree.samples[self._members[place]]
 
     def _label_of(self, sample: Sample) -> Label | None:
         dataset = self._workspace.dataset
@@ -117,11 +142,19 @@ class ExamplesPanel(QWidget):
         }
         return [mark for mark, applies in marks.items() if applies][:1]
 
-    def _judge(self, verdict: Verdict) -> None:
+    def _subjects(self, class_name: str | None = None) -> list[Subject]:
         samples = map(self._sample, self.grid.selected_rows())
-        self._workspace.editing.judge(
-            verdict, [Subject(each.image, label.key) for each in samples if (label := self._label_of(each))]
-        )
+        return [Subject(each.image, own.key, class_name) for each in samples if (own := self._label_of(each))]
+
+    def _judge(self, verdict: Verdict) -> None:
+        self._workspace.editing.judge(verdict, self._subjects())
+
+    def _relabel(self) -> None:
+        workspace = self._workspace
+        if name := dialogs.ask_class(self, workspace.classes.names, workspace.class_name):
+            workspace.editing.judge_each(
+                "change of class", ((Verdict.ACCEPT, each) for each in self._subjects(name))
+            )
 
     def _edit(self) -> None:
         if (place := self.grid.chosen_row()) is None or (dataset := self._workspace.dataset) is None:
@@ -134,14 +167,20 @@ class ExamplesPanel(QWidget):
 
     def _refresh(self) -> None:
         node, selected = self._node, len(self.grid.selected_rows())
-        size = count(self.grid.count(), "example")
+        size = count(self.grid.count(), "outlier" if self.only_outliers.isChecked() else "example")
         if selected:
             self.heading.setText(f"{selected:,} of {size} selected")
         else:
             ordered = node is not None and (node.fit is not None or node.parent_id is not None)
             self.heading.setText(size + ", typical first" * ordered if node else "")
         can_judge = bool(selected) and self._workspace.dataset is not None
-        for command in self.actions():
+        for command in self._on_selection:
             command.setEnabled(can_judge)
+        self.only_outliers.defaultAction().setEnabled(bool(self._ablated))
+        self.only_outliers.setVisible(
+            bool(self._ablated) and (self.only_outliers.isChecked() or not selected)
+        )
+        for each in (self.relabel, self.edit):
+            each.setVisible(can_judge)
         self._buttons.setVisible(can_judge)
         self.grid.redraw()

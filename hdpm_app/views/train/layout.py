@@ -1,59 +1,75 @@
-"""Places the tree's cards: a column per level, each subtree packed as close to the one above as it fits."""
+"""Places the tree as a treemap: each node's area follows its count, and its children lie inside it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
 
-from hdpm_core.hierarchy.tree import ROOT_ID, Tree
+from PySide6.QtCore import QRectF, QSizeF
 
+from hdpm_core.hierarchy.tree import Tree
 
-def card_rows(tree: Tree, folded: Collection[str] = ()) -> dict[str, float]:
-    """The row, from 0, of each node on show. Cards in one column are at least a row apart.
-
-    A folded node hides all below it, and keeps the place to its right free for the tag that says so.
-    """
-
-    def place(node_id: str) -> tuple[dict[str, float], dict[int, tuple[float, float]]]:
-        """Also gives the first and the last row that the subtree takes up, by depth."""
-        rows: dict[str, float] = {}
-        depth = tree.nodes[node_id].depth
-        spans = {depth + 1: (0.0, 0.0)} if node_id in folded else {}
-        children = [] if node_id in folded else tree.children(node_id)
-        for child in children:
-            own_rows, own_spans = place(child.id)
-            shift = max(
-                (spans[level][1] + 1 if level in spans else 0) - first
-                for level, (first, _) in own_spans.items()
-            )
-            rows |= {name: row + shift for name, row in own_rows.items()}
-            for level, (first, last) in own_spans.items():
-                spans[level] = spans[level][0] if level in spans else first + shift, last + shift
-        middle = (rows[children[0].id] + rows[children[-1].id]) / 2 if children else 0.0
-        return rows | {node_id: middle}, spans | {depth: (middle, middle)}
-
-    return place(ROOT_ID)[0]
+HEADER, RIM = 20, 3  # of a card, in pixels
+_GAP = 4
+_LEAST = QSizeF(104, 64)  # that a card is given, however few its boxes, if there is room
+_READABLE = QSizeF(84, 50)  # a branch stays closed if a card in it would be smaller
 
 
-def branches(tree: Tree) -> set[str]:
-    """The nodes that have children."""
-    return {node.parent_id for node in tree.nodes.values() if node.parent_id is not None}
+@dataclass
+class Treemap:
+    areas: dict[str, QRectF] = field(default_factory=dict)  # of the cards on show, parents first
+    opened: set[str] = field(default_factory=set)  # those that show their children
+    outliers: dict[str, QRectF] = field(default_factory=dict)  # of an open node's `left_behind`
+
+    @staticmethod
+    def of(tree: Tree, top: str, area: QRectF) -> "Treemap":
+        """The `top` node fills the area, and always shows its children."""
+        result, waiting = Treemap(), [(top, area)]
+        for node_id, own in waiting:
+            result.areas[node_id] = own
+            if not (children := tree.children(node_id)):
+                continue
+            counts = [len(child.members) for child in children]
+            if behind := left_behind(tree, node_id):
+                counts.append(len(behind))
+            places = divide(inside(own), counts)
+            if node_id == top or all(each.size().expandedTo(_READABLE) == each.size() for each in places):
+                result.opened.add(node_id)
+                waiting += zip((child.id for child in children), places, strict=False)
+                if behind:
+                    result.outliers[node_id] = places[-1]
+        return result
 
 
-def is_below(node_id: str, other: str) -> bool:
-    return node_id.startswith(f"{other}.")
+def inside(card: QRectF) -> QRectF:
+    return card.adjusted(RIM, HEADER, -RIM, -RIM)
 
 
-def folded_to_show(tree: Tree, shown: Iterable[str]) -> set[str]:
-    """Every branch that can be folded without hiding one of `shown`."""
-    shown = list(shown)
-    return {branch for branch in branches(tree) if not any(is_below(name, branch) for name in shown)}
+def left_behind(tree: Tree, node_id: str) -> list[int]:
+    """The node's outliers that went to none of its children."""
+    node = tree.nodes[node_id]
+    behind = tree.ablated_in(node).difference(*(child.members for child in tree.children(node_id)))
+    return [index for index in node.members if index in behind]
 
 
-def folded_to_fit(tree: Tree, shown: Iterable[str], most_rows: int) -> set[str]:
-    """Starts from `folded_to_show`, and opens the branches with most examples while there is room."""
-    if max(card_rows(tree).values()) + 1 <= most_rows:
-        return set()
-    folded = folded_to_show(tree, shown) - {ROOT_ID}
-    for branch in sorted(folded, key=lambda name: (-len(tree.nodes[name].members), name)):
-        rows = card_rows(tree, folded - {branch})
-        if branch in rows and max(rows.values()) + 1 <= most_rows:
-            folded.remove(branch)
-    return folded
+def divide(area: QRectF, counts: Sequence[int]) -> list[QRectF]:
+    """A rectangle for each count, in order: halves the counts, cuts across the longer side, and repeats."""
+    if len(counts) == 1:
+        return [area]
+    sums = list(accumulate(counts))
+    first = min(range(1, len(counts)), key=lambda number: abs(2 * sums[number - 1] - sums[-1]))
+    wide = area.width() / _LEAST.width() >= area.height() / _LEAST.height()
+    size, least = (area.size(), _LEAST) if wide else (area.size().transposed(), _LEAST.transposed())
+    length, abreast = max(0.0, size.width() - _GAP), max(1, size.height() // least.height())
+    before, after = (-(-cards // abreast) * least.width() for cards in (first, len(counts) - first))
+    if before + after <= length:
+        cut = min(max(length * sums[first - 1] / sums[-1], before), length - after)
+    else:
+        cut = length * first / len(counts)
+    one, other, cut = QRectF(area), QRectF(area), round(cut)
+    if wide:
+        one.setWidth(cut)
+        other.setLeft(min(one.right() + _GAP, area.right()))
+    else:
+        one.setHeight(cut)
+        other.setTop(min(one.bottom() + _GAP, area.bottom()))
+    return divide(one, counts[:first]) + divide(other, counts[first:])

@@ -1,7 +1,7 @@
-"""The chosen node: its examples, typical first, and the filters that it learnt."""
+"""The chosen node: why it was selected or not, what can be done with it, and its examples and filters."""
 
 import numpy as np
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QTabWidget, QWidget
 
 from hdpm_app.state.jobs import CancellableTask
 from hdpm_app.state.loading import tasks
@@ -9,41 +9,60 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.cards import MEANINGS, Card
 from hdpm_app.views.train.examples import ExamplesPanel
 from hdpm_app.views.train.filters import FilterStrip
-from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, label, row, tool
-from hdpm_core.hierarchy.tree import Node, Tree, node_title
+from hdpm_app.views.train.group_actions import GroupActions
+from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, label, row, tool
+from hdpm_core.hierarchy.selection_rules import selection_reason
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, node_title
 
 
 class NodePanel(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, curves: QWidget) -> None:
         super().__init__()
         self._workspace = workspace
         self._node: Node | None = None
         self._drawing = CancellableTask(self, workspace.jobs)
         self.title, self.meaning = ElidedLabel(role="title"), label(role="muted", wrap=True)
-        self.examples = ExamplesPanel(workspace)
-        self.filters = FilterStrip()
-        self.filters.setFixedHeight(140)
+        self.reason, self.group = label(wrap=True), GroupActions(workspace)
+        self.examples, self.filters = ExamplesPanel(workspace), FilterStrip()
+        self.filters.setMaximumHeight(220)
         self._enlarge = action(self, "Enlarge what it looks for", self.filters.enlarge, glyph="arrow-expand")
-        self._looks = QWidget()
         heading = row(label("What it looks for", "heading"), STRETCH, tool(self._enlarge))
-        self._looks.setLayout(column(heading, self.filters, spacing=6))
+        looks = column(heading, self.filters, spacing=6, grow=self.filters)
+        looks.addStretch(0)
+        self._looks = holder(looks)
+        self.tabs = QTabWidget(documentMode=True)
+        self.tabs.tabBar().setAccessibleName("What to show of the sub-category")
+        self.tabs.tabBar().setProperty("role", "flat")
+        self.tabs.tabBar().setDrawBase(False)
+        for page, text in ((self.examples, "Examples"), (curves, "Plots"), (self._looks, "Filters")):
+            self.tabs.addTab(page, text)
         self.setLayout(
-            column(self.title, self.meaning, self.examples, self._looks, spacing=6, grow=self.examples)
+            column(self.title, self.meaning, self.reason, self.group, self.tabs, spacing=4, grow=self.tabs)
         )
 
     def show_card(self, card: Card | None, tree: Tree | None) -> None:
         node, before = card.node if card else None, self._node
         self._node = node
-        self.title.setText(node_title(node.id) if node else "")
-        self.meaning.setText(f"{MEANINGS[node.kind]} {_verdict(card)}" if card and node else "")
+        if card is not None and tree is not None:
+            self.title.setText(tree.title(card.node.id))
+            place = f"{node_title(card.node.id)}. " * (card.node.id in tree.names)
+            self.meaning.setText(f"{place}{MEANINGS[card.node.kind]} {_accuracy(card)}")
+            self.reason.setText(selection_reason(tree, card.node, self._workspace.training.settings))
+        self.reason.setVisible(bool(self.reason.text()))
+        self.group.show_node(tree, node.id if node else ROOT_ID)
         self.examples.show_node(node, tree)
         if node is not before:
             self._draw_filters(node, tree)
 
+    def show_outliers(self, only: bool) -> None:
+        self.examples.show_outliers(only)
+        if only:
+            self.tabs.setCurrentWidget(self.examples)
+
     def _draw_filters(self, node: Node | None, tree: Tree | None) -> None:
         self._drawing.cancel()
         self._enlarge.setEnabled(False)
-        self._looks.setVisible(self._workspace.training.settings.strategy == "sliding_window")
+        self.tabs.setTabVisible(self.tabs.indexOf(self._looks), not self._workspace.training.in_stages)
         if tree is None or node is None or node.window_fit is None:
             self.filters.show_pairs(
                 [], "None: it is not trained" if node and not node.trainable else "Not trained yet"
@@ -63,16 +82,11 @@ class NodePanel(QWidget):
         self._enlarge.setEnabled(bool(pairs))
 
 
-def _verdict(card: Card) -> str:
-    if not card.node.trainable:
-        return "It has too few examples to learn from."
+def _accuracy(card: Card) -> str:
     if card.node.fit is None:
         return ""
     if card.node.needs_training:
         return "Its detector is from the earlier run, and has yet to learn the corrections."
-    alone = (
-        "No images were held out to measure it on."
-        if card.ap is None
-        else f"Alone it reaches AP {card.ap:.1f} on the held-out images."
-    )
-    return alone + " It is part of the final detector." * card.selected
+    if card.ap is None:
+        return "No images were held out to measure it on."
+    return f"Alone it reaches AP {card.ap:.1f} on the held-out images."

@@ -1,4 +1,4 @@
-"""The run's controls, its tree and curves, and the chosen node."""
+"""The run's controls, its tree, and the chosen node."""
 
 from PySide6.QtGui import QAction, QShowEvent
 from PySide6.QtWidgets import QWidget
@@ -29,9 +29,8 @@ from hdpm_app.widgets.controls import (
 )
 from hdpm_app.widgets.status import ContentOrAdvice
 from hdpm_app.widgets.theme import Theme
-from hdpm_app.widgets.zoom import ZOOM_STEP
 
-_HINT = "Click a card to see its examples."
+_HINT = "Click one to see its examples."
 _MOST_NOTES = 10
 _SELECTED_HINT = "Those ticked make the model."
 
@@ -43,7 +42,8 @@ class TrainPage(QWidget):
         self._last_begun: tuple[TrainingProgress, str] | None = None
         self.header = RunBar(workspace, commands)
         self.tree_view = view = TreeView(workspace.pictures)
-        self.node_panel, self.curves = NodePanel(workspace), Curves(theme)
+        self.curves = Curves(theme)
+        self.node_panel = NodePanel(workspace, self.curves)
         self.notes = ElidedLabel(role="muted")
         self._read_notes = action(
             self, "Notes", self._tell_notes, glyph="information-outline", tip="What training remarked on"
@@ -57,10 +57,7 @@ class TrainPage(QWidget):
             spacing=2,
             grow=self.notes,
         )
-        growth = splitter(
-            panel(top, view, grow=view, margin=8), panel(self.curves, margin=8), (520, 125), vertical=True
-        )
-        content = splitter(growth, panel(self.node_panel), (800, 370))
+        content = splitter(panel(top, view, grow=view, margin=8), panel(self.node_panel), (780, 390))
 
         self._open = navigation.open_dataset(commands)
         self._demo = navigation.try_demo(commands)
@@ -84,6 +81,7 @@ class TrainPage(QWidget):
             self.header.choices.changed,
         ):
             signal.connect(self._refresh)
+        view.outliers_chosen.connect(self.node_panel.show_outliers)
         training.begun.connect(self._follow_training)
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -170,28 +168,9 @@ class TrainPage(QWidget):
 
 def _tree_actions(view: TreeView) -> list[QAction]:
     return [
+        action(view, "Zoom out a level", view.zoom_out, "Ctrl+-", glyph="magnify-minus-outline"),
         action(
-            view,
-            "Fold the branches that have no selected node",
-            view.fold_all,
-            "Ctrl+Left",
-            glyph="collapse-all-outline",
+            view, "Zoom in on the chosen node", view.zoom_in, "Ctrl++", "Ctrl+=", glyph="magnify-plus-outline"
         ),
-        action(view, "Open every branch", view.unfold_all, "Ctrl+Right", glyph="expand-all-outline"),
-        action(
-            view,
-            "Zoom out",
-            lambda: view.zoom_on_chosen(1 / ZOOM_STEP),
-            "Ctrl+-",
-            glyph="magnify-minus-outline",
-        ),
-        action(
-            view,
-            "Zoom in",
-            lambda: view.zoom_on_chosen(ZOOM_STEP),
-            "Ctrl++",
-            "Ctrl+=",
-            glyph="magnify-plus-outline",
-        ),
-        action(view, "Fit the whole tree", view.fit, "Ctrl+F", glyph="fit-to-screen-outline"),
+        action(view, "Show the whole tree", view.show_all, "Ctrl+F", glyph="fit-to-screen-outline"),
     ]

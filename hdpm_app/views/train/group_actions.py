@@ -1,0 +1,172 @@
+"""What the user can do with a whole sub-category: name it, make it a class, and look for more of it."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QInputDialog, QWidget
+
+from hdpm_app.state.jobs import CancellableTask
+from hdpm_app.state.loading import tasks
+from hdpm_app.state.regrouping import sort_labels, splitting_off
+from hdpm_app.state.wording import count
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.views.train.picker import Picker
+from hdpm_app.widgets import dialogs
+from hdpm_app.widgets.controls import STRETCH, action, column, row, tool
+from hdpm_app.widgets.status import Activity
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Event, Notice
+from hdpm_core.data.classes import class_key
+from hdpm_core.features.weights import missing
+from hdpm_core.hierarchy.tree import ROOT_ID, Tree
+
+if TYPE_CHECKING:
+    from hdpm_core.detector.model import Model
+    from hdpm_core.evaluation.look_alikes import LookAlike
+
+_COMPARING = "Comparing looks"
+
+
+class GroupActions(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._tree: Tree | None = None
+        self._node_id = ROOT_ID
+        self._task = CancellableTask(self, workspace.jobs)
+        commands = (
+            ("Name", self._name, "F2", "rename-box", "Give this sub-category a name of your own"),
+            ("Make class", self._make_class, "M", "call-split", "Give its boxes a class of their own"),
+            ("Find more", self._find, "F", "image-search-outline", "Look for it in the unlabelled images"),
+        )
+        self.name, self.make_class, self.find_more = buttons = [
+            tool(action(self, text, act, key, glyph=glyph, tip=tip), text=True)
+            for text, act, key, glyph, tip in commands
+        ]
+        self.setLayout(column(row(*buttons, STRETCH, spacing=0), Activity(self._task), spacing=2))
+        workspace.editing.opened.connect(self._task.cancel)
+        workspace.training.model_changed.connect(self._task.cancel)
+
+    def show_node(self, tree: Tree | None, node_id: str) -> None:
+        self._tree, self._node_id = tree, node_id
+        training = self._workspace.training
+        is_group = tree is not None and node_id != ROOT_ID
+        self.setVisible(is_group or self._task.running)
+        self.name.defaultAction().setEnabled(is_group and training.live is None)
+        detects = tree is not None and training.model and tree.class_name in training.model.class_names
+        for each in (self.make_class, self.find_more):
+            each.defaultAction().setEnabled(
+                is_group and bool(detects) and training.live is None and self._workspace.dataset is not None
+            )
+
+    def _name(self) -> None:
+        if (tree := self._tree) is None:
+            return
+        node_id, question = self._node_id, "Its name, or nothing for the usual one:"
+        text, accepted = QInputDialog.getText(
+            self, "Name the sub-category", question, text=tree.names.get(node_id, "")
+        )
+        if accepted:
+            try:
+                self._workspace.training.name_node(tree.class_name, node_id, text)
+            except HdpmError as error:
+                self._workspace.failed.emit(str(error))
+
+    def _make_class(self) -> None:
+        """The class's boxes that training never placed are sorted too, or the test split would be wrong."""
+        workspace, tree, node_id = self._workspace, self._tree, self._node_id
+        if tree is None or workspace.dataset is None or (model := self._model()) is None:
+            return
+        old, (members, unplaced) = tree.class_name, sort_labels(workspace.dataset, tree, node_id)
+        if not members:
+            workspace.told.emit(f"None of this sub-category's boxes is a “{old}” any longer.")
+            return
+        known, own = workspace.classes.names, tree.names.get(node_id, "")
+        offered = "" if class_key(own) in map(class_key, known) else own
+        if not (new := dialogs.ask_class(self, [offered, *known], offered)):
+            return
+        if new == old:
+            workspace.told.emit(f"These boxes are “{old}” already. Choose another name.")
+            return
+
+        def move(picked: "Sequence[LookAlike]") -> None:
+            moved = members | {(each.image.name, each.label.key) for each in picked if each.label}
+            dataset = workspace.dataset
+            if dataset and workspace.editing.apply("new class", splitting_off(dataset, old, new, moved)):
+                workspace.told.emit(
+                    f"Moved {count(len(moved), 'box', 'boxes')} to “{new}”. A new run can learn it."
+                )
+
+        if not unplaced:
+            move([])
+            return
+        question = (
+            f"“{new}” gets this sub-category's {count(len(members), 'box', 'boxes')}. These “{old}” boxes "
+            f"are in no sub-category, such as those of the test split. Pick those that are “{new}” too. "
+            "The most alike come first."
+        )
+        self._task.start(
+            _COMPARING,
+            lambda monitor: tasks.LookAlikeFinder(model, tree, node_id).among_labels(unplaced, monitor),
+            lambda found: self._offer(found, question, "Make the class", move),
+        )
+
+    def _find(self) -> None:
+        workspace, tree, node_id = self._workspace, self._tree, self._node_id
+        if tree is None or workspace.dataset is None or (model := self._model()) is None:
+            return
+        images = [each for each in workspace.dataset.images if not each.is_complete_for(tree.class_name)]
+        if not images:
+            workspace.told.emit(
+                f"Each image is labelled for “{tree.class_name}”. Add photos on the Dataset page, "
+                "and then look again."
+            )
+            return
+        title, searched = tree.title(node_id), count(len(images), "unlabelled image")
+        unread: list[str] = []
+
+        def hear(event: Event) -> None:
+            if isinstance(event, Notice):
+                unread.append(event.message)
+
+        def propose(picked: "Sequence[LookAlike]") -> None:
+            if picked:
+                workspace.proposals_sent.emit({each.image.name: [each.detection] for each in picked})
+
+        def take(found: "Sequence[LookAlike]") -> None:
+            if unread:
+                workspace.told.emit(f"{count(len(unread), 'image')} could not be searched. {unread[0]}")
+            if not found:
+                workspace.told.emit(f"Nothing in {searched} looks like “{title}”.")
+                return
+            question = (
+                f"Something like “{title}” is in {len(found):,} of {searched}. The most alike come first. "
+                "Those that you pick become proposals, and no box is added until you accept it."
+            )
+            self._offer(found, question, "Label these", propose)
+
+        self._task.start(
+            _COMPARING,
+            lambda monitor: tasks.LookAlikeFinder(model, tree, node_id).in_images(images, monitor),
+            take,
+            on_event=hear,
+        )
+
+    def _model(self) -> "Model | None":
+        """The run's, unless its pretrained networks have yet to be fetched, which is then offered."""
+        model = self._workspace.training.model
+        if model is not None and missing(model.weights):
+            self._workspace.offer_model()
+            return None
+        return model
+
+    def _offer(
+        self,
+        found: "Sequence[LookAlike]",
+        question: str,
+        answer: str,
+        then: "Callable[[Sequence[LookAlike]], None]",
+    ) -> None:
+        picker = Picker(self.window(), self._workspace.pictures, found, question, answer)
+        picker.accepted.connect(lambda: then(picker.picked))
+        picker.open()
