@@ -129,6 +129,7 @@ def _wrong_class(
         beside = max((iou(label.box, other.box) for other in matches.labels), default=0)
         log_odds = PRIOR + of_class - np.interp(beside, (0.3, 0.6), (0, 8))
         if own:
+            log_odds -= np.log(len(by_class) - 1)  # all the other classes share the prior
             log_odds += 2 + np.clip(own.scores.background[own.scored[label.key]], -6, 6)
             log_odds += matches.scores.of_size(label.box.area) - own.scores.of_size(label.box.area)
         reason = f"It is labelled “{label.class_name}”, but the model finds {_found(matches, of_class)}."

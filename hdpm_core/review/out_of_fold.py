@@ -26,7 +26,7 @@ LABEL = np.dtype(
         ("decoy_margin", np.float32),  # the same two for a box of its size on the background
         ("decoy_fit", np.float32),
         ("node_probability", np.float32),  # under the sub-category that scores it best
-        ("ablated", np.float32),  # the share of the selective rounds that dropped it
+        ("ablated", np.float32),  # the share of the selective rounds that dropped it, times their weight
         ("isolation", np.float32),  # the share of boxes with closer neighbours in the VSN
     ]
 )

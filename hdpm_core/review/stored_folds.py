@@ -20,6 +20,9 @@ from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.detections import Detections
 from hdpm_core.review.out_of_fold import OutOfFoldPredictions
 
+# Against HOG's ablation, which drops a fixed share: this one drops only what looks like a wrong label.
+_ABLATED_WEIGHT = 3
+
 
 def unseen_detections(run: Run, records: Sequence[ImageRecord], monitor: Monitor) -> dict[str, Detections]:
     """By image name, each by a model that did not learn from the image. Damaged images are left out.
@@ -63,10 +66,14 @@ def predictions_of(
             if len(on_box := np.flatnonzero(box_iou(row["box"][None], own.xyxy)[0] >= MIN_IOU)):
                 row["node"] = numbers.get(own.node[on_box[0]], 0)
     homes = {  # children come after their parents, so the deepest node stays
-        (tree.samples[member].image, tree.samples[member].box): numbers[node.id]
-        for node in tree.nodes.values()
-        for member in node.members
+        member: numbers[node.id] for node in tree.nodes.values() for member in node.members
     }
+    members = {(sample.image, sample.box): member for member, sample in enumerate(tree.samples)}
+    # The trees can score any box, which tells one that is merely hard to detect from one that is wrong.
+    fits = [node.fit for node in tree.nodes.values() if node.fit is not None]
+    best = np.max([fit.margin_calibration.probability(fit.fitted_margins) for fit in fits], axis=0)
     for row in predictions.labels:
-        row["node"] = homes.get((records[row["image"]].name, Box(*row["box"])), row["node"])
+        if (member := members.get((records[row["image"]].name, Box(*row["box"])))) is not None:
+            row["node"], row["ablated"] = homes[member], _ABLATED_WEIGHT * (member in fits[0].ablated)
+            row["node_probability"] = best[member]
     return predictions
