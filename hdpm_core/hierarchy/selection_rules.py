@@ -41,7 +41,9 @@ def selection_reason(tree: Tree, node: Node, settings: Settings) -> str:
     if node.id not in chosen:
         return f"Not selected: {reason}."
     place = chosen.index(node.id)
-    change = f" Adding it took the class from {aps[place - 1]:.1f} to {aps[place]:.1f}."
+    before, after = f"{aps[place - 1]:.1f}", f"{aps[place]:.1f}"
+    moved = f"stayed at {after}" if before == after else f"went from {before} to {after}"
+    change = f" When it was added, the class's AP {moved}."
     return f"Selected: {reason}.{change if tree.validation_images else ''}"
 
 

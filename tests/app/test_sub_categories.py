@@ -6,15 +6,18 @@ from dataclasses import replace
 
 import pytest
 
+from hdpm_app.cli.tree import tree as tree_command
 from hdpm_app.state.regrouping import splitting_off
 from hdpm_app.state.workspace import Page
 from hdpm_app.views.train.picker import Picker
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import iou
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, node_title
-from hdpm_core.io.run_folder import load_run
+from hdpm_core.io.run_folder import load_run, name_node
+from hdpm_core.report.hierarchy import sub_categories
 from tests.app.user import write_pets
 
 NAME = "<b>eels</b> & “co”"
@@ -60,6 +63,17 @@ def test_a_name_is_kept_with_the_run_as_text_and_can_be_taken_away(user, folder,
     assert (folder / "model.hdpm").read_bytes() == before
 
 
+def test_a_name_reaches_the_tree_command_and_the_report_as_text(folder, leaf, capsys):
+    name_node(folder, "fish", leaf.id, NAME)
+    tree_command(folder)
+    assert NAME in capsys.readouterr().out
+    tree_command(folder, as_json=True)
+    names = {node["id"]: node["name"] for node in json.loads(capsys.readouterr().out)["fish"]}
+    assert (names[leaf.id], names[ROOT_ID]) == (NAME, None)
+    parts = list(sub_categories(load_run(folder).trees["fish"], "fish", 1, Monitor()))
+    assert any(NAME in "".join(part.itertext()) for part in parts)
+
+
 def test_damaged_names_are_refused_in_words(folder):
     (folder / "class-1" / "names.json").write_text('{"root.1": 3}')
     with pytest.raises(HdpmError, match=r"names\.json"):
@@ -81,6 +95,7 @@ def test_a_group_becomes_a_class_with_its_like_in_the_test_split(user, trained, 
     assert boxes_of(after, "snapper") == members | picked
     assert boxes_of(after, "fish") == boxes_of(before, "fish") - members - picked
     assert all(image.is_complete_for("snapper") and image.is_complete_for("fish") for image in after.images)
+    assert user.window.train.header.choices.class_names == ("fish", "snapper")
     editing.undo()
     assert editing.dataset.class_counts() == before.class_counts()
     editing.redo()
@@ -157,6 +172,7 @@ def test_a_click_on_the_outliers_lists_them_alone(user, trained, left_at_the_roo
     view, examples = user.window.train.tree_view, user.window.train.node_panel.examples
     user.click(view, view.outlier_areas[ROOT_ID].center().toPoint())
     shown = [examples.describe(row).picture.box for row in range(examples.grid.count())]
-    assert ablated and shown == [tree.samples[index].box for index in root.members if index in ablated]
+    worst_first = sorted(sorted(ablated), key=root.fit.fitted_margins.__getitem__)
+    assert ablated and shown == [tree.samples[index].box for index in worst_first]
     user.click(examples.only_outliers)
     assert examples.grid.count() == len(root.members)

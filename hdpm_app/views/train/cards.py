@@ -9,7 +9,7 @@ from PySide6.QtGui import QFontMetricsF, QPainter, QPen
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.training import TrainingProgress
 from hdpm_app.state.wording import count
-from hdpm_app.views.train.layout import HEADER, RIM
+from hdpm_app.views.train.layout import HEADER, RIM, outliers_of
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour, font, icon
 from hdpm_core.hierarchy.tree import Node, NodeKind, Tree
@@ -51,12 +51,12 @@ class Card:
 
     @staticmethod
     def of(node: Node, tree: Tree, live: TrainingProgress | None) -> "Card":
-        ablated, ap = tree.ablated_in(node), _held_out_ap(node, tree)
+        ap = _held_out_ap(node, tree)
         card = Card(
             node,
             Picture.of(tree.samples[node.members[0]]) if node.members else None,
             tree.names.get(node.id) or _TITLES.get(node.kind) or tree.short_title(node.id),
-            tuple(index for index in node.members if index in ablated) if ablated else (),
+            outliers_of(tree, node),
         )
         if live is not None and node.id == live.node_id:
             return replace(card, status="Training", progress=live.node_share, ap=ap)

@@ -72,6 +72,9 @@ class Choices(QWidget):
         settings = Settings.from_preset(self.preset.currentData(), features=self.features.currentData())
         self._workspace.train(settings, class_names=self.class_names)
 
+    def include(self, class_name: str) -> None:
+        self._tick(tuple(dict.fromkeys((*self.class_names, class_name))))
+
     def _follow_features(self) -> None:
         if (self.features.currentData(), self.preset.currentData()) == (_PRETRAINED, "paper"):
             self._show_settings(Settings())

@@ -9,6 +9,7 @@ from hdpm_app.state.pictures import Picture
 from hdpm_app.state.tracing import Tracer
 from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
+from hdpm_app.views.train.layout import outliers_of
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, action, column, holder, row, tool
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
@@ -94,8 +95,8 @@ class ExamplesPanel(QWidget):
 
     def _list(self) -> None:
         members = self._node.members if self._node else ()
-        if self.only_outliers.isChecked():
-            members = tuple(index for index in members if index in self._ablated)
+        if self.only_outliers.isChecked() and self._tree and self._node:
+            members = outliers_of(self._tree, self._node)
         if members != self._members:
             self._members = members
             self.grid.set_captions([""] * len(members))
@@ -172,7 +173,8 @@ class ExamplesPanel(QWidget):
             self.heading.setText(f"{selected:,} of {size} selected")
         else:
             ordered = node is not None and (node.fit is not None or node.parent_id is not None)
-            self.heading.setText(size + ", typical first" * ordered if node else "")
+            order = ", worst first" if self.only_outliers.isChecked() else ", typical first"
+            self.heading.setText(size + order * ordered if node else "")
         can_judge = bool(selected) and self._workspace.dataset is not None
         for command in self._on_selection:
             command.setEnabled(can_judge)

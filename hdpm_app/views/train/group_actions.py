@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QInputDialog, QWidget
 
 from hdpm_app.state.jobs import CancellableTask
@@ -28,6 +29,8 @@ _COMPARING = "Comparing looks"
 
 
 class GroupActions(QWidget):
+    class_made = Signal(str)
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
@@ -93,8 +96,9 @@ class GroupActions(QWidget):
             moved = members | {(each.image.name, each.label.key) for each in picked if each.label}
             dataset = workspace.dataset
             if dataset and workspace.editing.apply("new class", splitting_off(dataset, old, new, moved)):
+                self.class_made.emit(new)
                 workspace.told.emit(
-                    f"Moved {count(len(moved), 'box', 'boxes')} to “{new}”. A new run can learn it."
+                    f"Moved {count(len(moved), 'box', 'boxes')} to “{new}”. “Train anew” learns it."
                 )
 
         if not unplaced:

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from PySide6.QtCore import QRectF, QSizeF
 
-from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree
 
 HEADER, RIM = 20, 3  # of a card, in pixels
 _GAP = 4
@@ -44,11 +44,16 @@ def inside(card: QRectF) -> QRectF:
     return card.adjusted(RIM, HEADER, -RIM, -RIM)
 
 
+def outliers_of(tree: Tree, node: Node) -> tuple[int, ...]:
+    """The members that training ablated, the lowest score first."""
+    fit = node.fit or tree.nodes[ROOT_ID].fit
+    return tuple(sorted(tree.ablated_in(node), key=lambda i: (fit.fitted_margins[i], i))) if fit else ()
+
+
 def left_behind(tree: Tree, node_id: str) -> list[int]:
     """The node's outliers that went to none of its children."""
-    node = tree.nodes[node_id]
-    behind = tree.ablated_in(node).difference(*(child.members for child in tree.children(node_id)))
-    return [index for index in node.members if index in behind]
+    placed = {index for child in tree.children(node_id) for index in child.members}
+    return [index for index in outliers_of(tree, tree.nodes[node_id]) if index not in placed]
 
 
 def divide(area: QRectF, counts: Sequence[int]) -> list[QRectF]:

@@ -82,6 +82,7 @@ class TrainPage(QWidget):
         ):
             signal.connect(self._refresh)
         view.outliers_chosen.connect(self.node_panel.show_outliers)
+        self.node_panel.group.class_made.connect(self.header.choices.include)
         training.begun.connect(self._follow_training)
 
     def showEvent(self, event: QShowEvent) -> None:

@@ -14,8 +14,7 @@ from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import tooltip
 from hdpm_core.hierarchy.tree import ROOT_ID, Tree, is_within
 
-_STRIP = 46  # pixels across the outliers beside a mosaic
-_ROOM_FOR_STRIP = 130
+_STRIP_WIDTH, _STRIP_HEIGHT = 76, 56  # of the outliers beside a mosaic, or below it
 
 
 class TreeView(QWidget):
@@ -192,11 +191,11 @@ class TreeView(QWidget):
 def _cut_strip(mosaic: QRectF) -> QRectF | None:
     """Takes room for the outliers off the mosaic's longer side, if it can spare that."""
     strip = QRectF(mosaic)
-    if mosaic.width() >= max(mosaic.height(), _ROOM_FOR_STRIP):
-        strip.setLeft(mosaic.right() - _STRIP - 2 * RIM)
+    if mosaic.width() >= max(mosaic.height(), 2 * _STRIP_WIDTH):
+        strip.setLeft(mosaic.right() - _STRIP_WIDTH)
         mosaic.setRight(strip.left() - RIM)
-    elif mosaic.height() >= _ROOM_FOR_STRIP:
-        strip.setTop(mosaic.bottom() - _STRIP - HEADER / 2)
+    elif mosaic.height() >= 2 * _STRIP_HEIGHT:
+        strip.setTop(mosaic.bottom() - _STRIP_HEIGHT)
         mosaic.setBottom(strip.top() - RIM)
     else:
         return None
