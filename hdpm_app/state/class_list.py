@@ -1,6 +1,6 @@
 """The open dataset's classes in a fixed order, each with its colour."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from hdpm_core.data.colours import class_colours
 
@@ -8,8 +8,8 @@ from hdpm_core.data.colours import class_colours
 class ClassList:
     """A class keeps its place, and so its number key, however many boxes come and go."""
 
-    def __init__(self, order: Iterable[str] = (), present: Collection[str] = ()) -> None:
-        self.names = [name for name in dict.fromkeys((*order, *present)) if name in present]
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names = list(dict.fromkeys(names))
         self._places = list(self.names)  # with removed classes, for undo to put back
         self._colours = class_colours(self.names)
 

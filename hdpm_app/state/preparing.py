@@ -55,6 +55,9 @@ class Preparing(QObject):
         self.awake = SAM.ready
         self._go_on()
 
+    def sleep(self) -> None:
+        self.awake = False
+
     def look_at(self, names: Sequence[str]) -> None:
         if names[:1] != self._names[:1]:
             self._wanted = None
@@ -81,17 +84,16 @@ class Preparing(QObject):
 
     def _steps(self) -> Iterator[_Step]:
         """What is left to do, the most urgent first."""
-        name = self._workspace.class_name
-        for place, record in enumerate(self._records()):
+        name, records = self._workspace.class_name, self._records()
+        for record in records:
             if record.path not in self._prepared:
                 yield partial(_prepare, record), partial(self._keep, record)
-            if (image := self._prepared.get(record.path)) is None:
-                continue
-            if place == 0 and self._wanted and not image.has(self._wanted):
-                yield partial(image.prepare, self._wanted), _ignore
-            if place == 0:
+            elif record is records[0] and (image := self.image) is not None:
+                if self._wanted and not image.has(self._wanted):
+                    yield partial(image.prepare, self._wanted), _ignore
                 yield from self._study(record, image, name)
-            for view in image.likely_views(self.style(name)) if place < AHEAD else ():
+        for image in filter(None, (self._prepared[record.path] for record in records[:AHEAD])):
+            for view in image.likely_views(self.style(name)):
                 if not image.has(view):
                     yield partial(image.prepare, view), _ignore
 
@@ -116,7 +118,7 @@ class Preparing(QObject):
         work, take = step
 
         def end() -> None:
-            self._job, self.awake = None, job.succeeded
+            self._job, self.awake = None, self.awake and job.succeeded
             if job.succeeded:
                 take(job.result)
             self.changed.emit()

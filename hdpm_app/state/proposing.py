@@ -1,7 +1,7 @@
 """The boxes that a model proposes for the open dataset, found here or sent from Detect."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
@@ -110,6 +110,16 @@ class Proposing(QObject):
         """`add`, and lead the user to them."""
         self.add(detections)
         self._announce("Each of those detections has its box already, or was dismissed.", awaited=True)
+
+    def rename(self, old: str, new: str) -> None:
+        """Or accepting a proposal would bring the old name back."""
+        if old and new:
+            self._by_image = {
+                image: tuple(
+                    replace(each, class_name=new) if each.class_name == old else each for each in found
+                )
+                for image, found in self._by_image.items()
+            }
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, _Proposed):

@@ -270,12 +270,13 @@ class Workspace(QObject):
         return opened.demo_class or (last if last in names else next(iter(names), ""))
 
     def _classes_of(self, opened: Opened) -> ClassList:
-        """In the order that they had last time, or that the files declare, or else commonest first."""
+        """As last time, also those with no box yet. New ones go as the files declare, or commonest first."""
         if opened.editor is None:
             return ClassList()
         dataset = opened.editor.dataset
-        order = (*self.preferences.class_order(dataset.root), *dataset.class_list)
-        return ClassList(order, dataset.class_counts())
+        counts = dataset.class_counts()
+        declared = [name for name in dataset.class_list if name in counts]
+        return ClassList([*self.preferences.class_order(dataset.root), *declared, *counts])
 
     def _list_classes(self, names: Iterable[str]) -> None:
         if self.dataset is not None:

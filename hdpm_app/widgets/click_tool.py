@@ -47,7 +47,7 @@ class ClickTool(QObject):
         self._spot: _Spot | None = None
         self._early_clicks: deque[QPointF] = deque()  # made before the image was ready
         self._to_snap: Label | None = None
-        self._has_asked = False
+        self._has_asked = self._has_snapped = False
         self._timer = QTimer(self, singleShot=True, interval=_HOVER_MILLISECONDS)
         self._timer.timeout.connect(self._hover)
         canvas.pointer_moved.connect(self._follow_pointer)
@@ -61,6 +61,10 @@ class ClickTool(QObject):
         """How many boxes `step` goes through."""
         spot, selected = self._spot, self._canvas.selected
         return len(spot.boxes) if spot and (not spot.taken or (selected and selected.box == spot.box)) else 0
+
+    @property
+    def has_taken(self) -> bool:
+        return self._spot is not None and self._spot.taken
 
     def look_at(self, names: Sequence[str]) -> None:
         """The image on show, and then those that come next."""
@@ -87,7 +91,7 @@ class ClickTool(QObject):
             self._show(spot)
 
     def snap(self) -> None:
-        self._to_snap = self._canvas.selected
+        self._to_snap, self._has_snapped = self._canvas.selected, True
         self.preparing.wake()
         if SAM.ready:
             self._snap_if_ready()
@@ -99,6 +103,9 @@ class ClickTool(QObject):
         self._offer_anew()
         if drawing:
             self.preparing.wake()
+        elif not self._has_snapped:
+            self.preparing.sleep()
+        self.changed.emit()
 
     def _offer_anew(self) -> None:
         self._show(None)

@@ -30,6 +30,7 @@ _ANSWER_FIRST = "Accept or dismiss the proposed boxes first, or training would t
 
 
 class BoxEditor(QWidget):
+    finished = Signal()  # the user is done with the image
     stepped = Signal(int)  # the user asks for the previous item (-1) or the next (1)
 
     def __init__(self, workspace: Workspace, *, verdict_keys: bool = True) -> None:
@@ -228,13 +229,10 @@ class BoxEditor(QWidget):
             return "Drag from corner to corner. Esc stops drawing."
         if preparing.image is None:
             return "Getting this image ready for clicks… You can drag a box meanwhile."
-        if self.clicks.choices > 1:
-            taken = (
-                "Not the right box? Q exchanges it."
-                if self.canvas.offer is None
-                else "Click to take this box, or press Q for another."
-            )
-            return f"{taken} Esc stops drawing."
+        if self.clicks.choices > 1 and self.clicks.has_taken:
+            return "Not the right box? Q exchanges it, and its handles adjust it."
+        if self.clicks.choices > 1 and self.canvas.offer is not None:
+            return "Click to take this box, or press Q for another. Esc stops drawing."
         return "Click the middle of an object, or drag a box around it. Esc stops drawing."
 
     def _unfinished(self) -> bool:
@@ -247,7 +245,7 @@ class BoxEditor(QWidget):
         elif (record := self.canvas.record) and self._editing.finish(
             record.name, self._workspace.classes.names
         ):
-            self.stepped.emit(1)
+            self.finished.emit()
 
     def _offer_complete(self) -> None:
         """Only where the files do not already say that the class is fully labelled."""

@@ -46,10 +46,12 @@ def test_draw_several_classes_by_number_and_the_list_keeps_its_order(start, user
     assert user.boxes("a")[-1] == pytest.approx((200, 10, 270, 80), abs=1)
     assert listed(page) == [("cat", 3), ("dog", 6)]
 
+    with user.answering("owl"):
+        user.press("Ctrl+N")
     user.quit()
     later = start()
     later.open(pets)
-    assert listed(later.window.dataset) == [("cat", 3), ("dog", 6)]
+    assert listed(later.window.dataset) == [("cat", 3), ("dog", 6), ("owl", 0)]
 
 
 def test_two_digits_reach_the_twelfth_class(user, tmp_path):
@@ -148,6 +150,9 @@ def test_photos_from_detect_come_with_proposals_and_no_labels(user, page, tmp_pa
     user.wait_until_idle()
     assert len(done) == 2 and user.boxes("one") == user.boxes("two") == []
     assert [each.box for each in page.editor.canvas.proposals.values()] == [found.box]
+    with user.answering("lynx"):
+        user.press("F2")
+    assert [each.class_name for each in page.editor.canvas.proposals.values()] == ["lynx"]
 
 
 def test_badges_leave_the_thumbnail_free(user, page, pets):

@@ -84,6 +84,8 @@ def test_an_early_click_never_lands_on_another_image(weights, user, editor):
     user.press("D")
     user.wait_until_idle()
     assert user.boxes("b") == []
+    user.press("Esc")
+    assert not editor.clicks.preparing.awake
 
 
 def test_the_network_is_offered_once_and_drawing_works_without_it(user, editor, monkeypatch):

@@ -14,7 +14,7 @@ class BoxList(QListWidget):
         self._rows: list[tuple[str, str, str]] = []  # key, text and colour
         self.setUniformItemSizes(True)
         self.setIconSize(QSize(12, 12))
-        self.setMinimumHeight(50)
+        self.setStyleSheet("QListWidget::item { padding: 1px 2px; }")
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # Tab in the image serves the keyboard

@@ -60,6 +60,8 @@ class DatasetPage(QWidget):
         self.summary.problems.image_wanted.connect(self.reveal)
         self.browser.chosen.connect(self._show_image)
         self.editor.stepped.connect(self.browser.grid.step)
+        self.editor.finished.connect(self._go_on)
+        workspace.editing.class_replaced.connect(self._follow_renaming)
         workspace.editing.opened.connect(self._refresh)
         workspace.proposals_sent.connect(self._take_proposals)
         workspace.edit_wanted.connect(self._show_box)
@@ -78,6 +80,16 @@ class DatasetPage(QWidget):
             self.editor.clear()
         else:
             self.editor.show_image(image, self.proposing.of(image), self.browser.after(image, AHEAD))
+
+    def _go_on(self) -> None:
+        if self.browser.after(self.editor.image_name or "", 1):
+            self.browser.grid.step(1)
+        else:
+            self._workspace.told.emit("That was the last image. Save your edits, or go on to Train.")
+
+    def _follow_renaming(self, old: str, new: str) -> None:
+        self.proposing.rename(old, new)
+        self.editor.propose(self.proposing.of(self.editor.image_name or ""))
 
     def _take_class(self, name: str, for_box: bool) -> None:
         """While drawing, the selected box is the one just made, and the number is meant for the next."""

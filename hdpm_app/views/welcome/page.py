@@ -41,7 +41,7 @@ class WelcomePage(QWidget):
         self.dataset_card = _card(
             "folder-image",
             "Open dataset",
-            "Images with VOC, COCO, YOLO, LabelMe or other labels. Or drop the folder here.",
+            "Images with labels in VOC, COCO, YOLO and other formats.",
             commands.open_dataset.trigger,
         )
         self.model_card = _card(
