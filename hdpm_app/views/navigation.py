@@ -23,9 +23,19 @@ def open_model(commands: Commands) -> QPushButton:
 
 
 def go_to_train(workspace: Workspace) -> QPushButton:
-    return button(
-        "Go to Train", "arrow-left", "Train a detector", lambda: workspace.go_to(Page.TRAIN), primary=True
+    """With no box to train on, it leads to the editor."""
+
+    def has_no_boxes() -> bool:
+        return workspace.dataset is not None and not workspace.dataset.class_counts()
+
+    def go() -> None:
+        workspace.go_to(Page.DATASET if has_no_boxes() else Page.TRAIN)
+
+    result = button("Go to Train", "arrow-left", "Take the next step towards a detector", go, primary=True)
+    workspace.editing.changed.connect(
+        lambda: result.setText("Label some photos first" if has_no_boxes() else "Go to Train")
     )
+    return result
 
 
 def train_again(workspace: Workspace) -> QPushButton:

@@ -5,8 +5,10 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QPushButton
 
 from hdpm_app.state import editing
+from hdpm_app.state.workspace import Page
 from hdpm_app.widgets import dialogs
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.opening import open_dataset
@@ -109,6 +111,9 @@ def test_finish_images_and_catch_up_on_a_class_started_late(user, page, pets):
     canvas, summary = page.editor.canvas, page.summary
     assert summary.problem_heading.text() == "No problems found" and not summary.next_step.isEnabled()
     assert summary.splits.text() == "4 images: 4 not labelled"
+    user.go_to("Review")
+    user.click(next(each for each in user.window.review.findChildren(QPushButton) if each.isVisible()))
+    assert user.window.page == Page.DATASET
     user.wait_for(lambda: canvas.ready)
     user.press("W")
     with user.answering("owl"):
