@@ -231,7 +231,8 @@ class BoxCanvas(PhotoView):
         if event.button() != Qt.MouseButton.LeftButton or not self.ready:
             super().mousePressEvent(event)
         elif self.drawing:
-            self._drag = _Drag(*(self._under(event.position()) or (None, WHOLE)), start)
+            label, grip = self._under(event.position()) or (None, WHOLE)
+            self._drag = _Drag(label, grip, start)
         elif (hit := self._under(event.position())) is not None:
             again = hit[0] is self.selected
             self.select(hit[0].key)

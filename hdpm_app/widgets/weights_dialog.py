@@ -60,7 +60,11 @@ class WeightsDialog(QDialog):
         return " and ".join(weights.name for weights in missing(self._wanted))
 
     def _download(self) -> None:
-        self._start("Connecting…", lambda monitor: [weights.fetch(monitor) for weights in self._wanted])
+        def fetch(monitor: Monitor) -> None:
+            for weights in self._wanted:
+                weights.fetch(monitor)
+
+        self._start("Connecting…", fetch)
 
     def _browse(self) -> None:
         def take(folder: Path) -> None:

@@ -104,10 +104,10 @@ def test_merge_and_delete_classes_and_undo_both(user, page, pets):
     assert listed(page) == [("cat", 3), ("dog", 2)] and user.workspace.dataset.edited_images == ()
 
 
-def test_finish_images_and_catch_up_on_a_class_started_late(user, page, pets):
-    for file in pets.glob("*.xml"):
+def test_finish_images_and_catch_up_on_a_class_started_late(user, page, tmp_path):
+    for file in write_pets(tmp_path / "photos").glob("*.xml"):
         file.unlink()
-    user.open(pets)
+    user.open(tmp_path / "photos")
     canvas, summary = page.editor.canvas, page.summary
     assert summary.problem_heading.text() == "No problems found" and not summary.next_step.isEnabled()
     assert summary.splits.text() == "4 images: 4 not labelled"
