@@ -9,9 +9,8 @@ class ClassList:
     """A class keeps its place, and so its number key, however many boxes come and go."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
-        self.names = list(dict.fromkeys(names))
-        self._places = list(self.names)  # with removed classes, for undo to put back
-        self._colours = class_colours(self.names)
+        self._places = list(dict.fromkeys(names))  # with removed classes, for undo to put back
+        self._list(list(self._places))
 
     def colour(self, name: str, among: Iterable[str] = ()) -> str:
         if name not in self._colours:
@@ -22,12 +21,15 @@ class ClassList:
         listed = set(self.names)
         if new := [name for name in names if name not in listed]:
             self._places = list(dict.fromkeys((*self._places, *new)))
-            self.names = [name for name in self._places if name in listed or name in new]
+            self._list([name for name in self._places if name in listed or name in new])
 
     def remove(self, name: str, heir: str = "") -> None:
-        """An `heir` that is new to the list takes the class's place and its colour."""
+        """An `heir` that is new to the list takes the class's place."""
         if heir and heir not in self.names and name in self._places:
             self._places = [each for each in self._places if each != heir]
             self._places.insert(self._places.index(name), heir)
-            self._colours[heir] = self.colour(name)
-        self.names = [each for each in self.names if each != name]
+        self._list([each for each in self.names if each != name])
+
+    def _list(self, names: list[str]) -> None:
+        """Colours are dealt afresh, so that they are those of exported pictures and of the next sitting."""
+        self.names, self._colours = names, class_colours(names)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPainterPath, QPen, QWheelEvent
+from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPainterPath, QPen, QRegion, QWheelEvent
 
 from hdpm_app.state.geometry import WHOLE, Grip, dragged, spanned
 from hdpm_app.state.pictures import Picture, Pictures
@@ -15,6 +15,7 @@ from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal
 
 _REACH = 7  # how near an edge, on screen, the pointer takes hold of it
+_HANDLE = 8  # its side on screen
 _CLICK_SLACK = 5  # a hand that moves less than this on screen has only clicked
 _MOST_CAPTIONS = 60
 _MOST_CAPTIONS_DRAWING = 6  # more would hide the objects that are still to be boxed
@@ -78,7 +79,7 @@ class BoxCanvas(PhotoView):
         """The point of the image that a click would ask about now."""
         if self._pointer is None or not (self.drawing and self.ready) or (self._drag and self._drag.box):
             return None
-        return self._in_image(self._pointer)
+        return None if self._under(self._pointer) else self._in_image(self._pointer)
 
     def show_record(self, record: ImageRecord | None, proposals: Mapping[str, Proposal]) -> None:
         """Show another image, or the same one with new labels. Either abandons a drag."""
@@ -188,15 +189,18 @@ class BoxCanvas(PhotoView):
     def _paint_handles(self, painter: QPainter, area: QRectF) -> None:
         painter.setPen(QPen(QColor("black"), 1))
         painter.setBrush(QColor("white"))
-        for at in _handles(area).values():
-            painter.drawRect(QRectF(at.x() - 3, at.y() - 3, 6, 6))
+        painter.drawRects([each.adjusted(1, 1, -1, -1) for each in _handles(area).values()])
 
     def _paint_crosshair(self, painter: QPainter, at: QPointF) -> None:
         """A corner of a box lies off the object, so it has to be lined up with the object's ends."""
         lines = [QLineF(at.x(), 0, at.x(), self.height()), QLineF(0, at.y(), self.width(), at.y())]
+        painter.save()
+        if self.offer is not None:
+            painter.setClipRegion(QRegion(self.rect()) - QRegion(self.area_of(self.offer).toRect()))
         for pen in (QPen(QColor(0, 0, 0, 140), 1), QPen(QColor("white"), 1, Qt.PenStyle.DashLine)):
             painter.setPen(pen)
             painter.drawLines(lines)
+        painter.restore()
 
     def _near(self, point: QPointF) -> list[Label]:
         """The boxes at a point of the view, smallest first, so that nested ones can be reached."""
@@ -213,8 +217,7 @@ class BoxCanvas(PhotoView):
             if (selected := self.selected) is None:
                 return None
             handles = _handles(self.area_of(selected.box)).items()
-            distance, grip = min(((at - point).manhattanLength(), grip) for grip, at in handles)
-            return (selected, grip) if distance <= _REACH else None
+            return next(((selected, grip) for grip, area in handles if area.contains(point)), None)
         if not (near := self._near(point)):
             return None
         label = self.selected if self.selected in near else near[0]
@@ -272,7 +275,7 @@ class BoxCanvas(PhotoView):
                 self.box_drawn.emit(drag.box)
                 self._drag = None
         elif self.drawing:
-            if (at := self._in_image(self.to_view(drag.start))) is not None:
+            if drag.label is None and (at := self._in_image(self.to_view(drag.start))) is not None:
                 self.clicked_at.emit(at)
         elif drag.again and drag.grip == WHOLE and drag.label in (near := self._near(event.position())):
             self.select(near[(near.index(drag.label) + 1) % len(near)].key)  # each click goes one box down
@@ -331,10 +334,15 @@ class BoxCanvas(PhotoView):
         return True
 
 
-def _handles(area: QRectF) -> dict[Grip, QPointF]:
-    grips = (Grip(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y)
+def _handles(area: QRectF) -> dict[Grip, QRectF]:
+    """A short side has none in its middle, since they would hide a small object."""
+    across, down = ((-1, 0, 1) if side > 5 * _HANDLE else (-1, 1) for side in (area.width(), area.height()))
+    middle = QRectF(area.center(), QSizeF(_HANDLE, _HANDLE)).translated(-_HANDLE / 2, -_HANDLE / 2)
     return {
-        grip: area.center() + QPointF(grip.x * area.width(), grip.y * area.height()) / 2 for grip in grips
+        Grip(x, y): middle.translated(x * area.width() / 2, y * area.height() / 2)
+        for x in across
+        for y in down
+        if x or y
     }
 
 

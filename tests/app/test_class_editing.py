@@ -11,6 +11,7 @@ from hdpm_app.state import editing
 from hdpm_app.state.workspace import Page
 from hdpm_app.widgets import dialogs
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.colours import class_colours
 from hdpm_core.data.opening import open_dataset
 from tests.app.user import PETS, write_pets
 from tests.data.test_adding import photo, scene
@@ -56,6 +57,24 @@ def test_draw_several_classes_by_number_and_the_list_keeps_its_order(start, user
     assert listed(later.window.dataset) == [("cat", 3), ("dog", 6), ("owl", 0)]
 
 
+def test_colours_are_those_of_exported_pictures_whatever_the_order_of_the_classes(user, page):
+    for name in ("shark", "puffin"):  # both prefer one colour
+        with user.answering(name):
+            user.press("Ctrl+N")
+    names = user.workspace.classes.names
+    assert {name: user.workspace.class_colour(name) for name in names} == class_colours(names)
+
+
+def test_a_box_can_be_drawn_from_just_beside_the_last_ones_handle(user, page):
+    canvas = page.editor.canvas
+    user.press("W")
+    user.drag(canvas, (20, 130), (80, 190))
+    user.point_at(canvas, 80, 190)
+    assert canvas.pointer is None  # no crosshair, since a drag would resize
+    user.drag(canvas, (80 + 6 / canvas.scale, 190), (140, 230))
+    assert len(user.boxes("a")) == 4
+
+
 def test_two_digits_reach_the_twelfth_class(user, tmp_path):
     boxes = [(f"kind {letter}", Box(20 * n, 10, 20 * n + 15, 50)) for n, letter in enumerate("abcdefghijkl")]
     user.open(write_pets(tmp_path / "many", {"a": boxes}))
@@ -83,13 +102,11 @@ def test_the_list_of_boxes_selects_and_follows_in_the_classs_colour(user, page):
 @pytest.mark.parametrize("at_once", [40, 0], ids=["few images", "in the background"])
 def test_rename_a_class_undo_and_redo(user, page, at_once, monkeypatch):
     monkeypatch.setattr(editing, "_MOST_AT_ONCE", at_once)
-    colour = user.workspace.class_colour("cat")
     with user.answering("lynx"):
         user.press("F2")
     for key, name in (("Ctrl+Z", "lynx"), ("Ctrl+Y", "cat"), ("Ctrl+Y", "lynx")):
         user.wait_until_idle()
         assert listed(page) == [(name, 3), ("dog", 2)] and user.workspace.class_name == name
-        assert user.workspace.class_colour(name) == colour
         assert all(image.is_complete_for(name) for image in user.workspace.dataset.images)
         user.press(key)
 
