@@ -10,7 +10,7 @@ class ClassList:
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._places = list(dict.fromkeys(names))  # with removed classes, for undo to put back
-        self._list(list(self._places))
+        self.names, self._colours = list(self._places), class_colours(self._places)
 
     def colour(self, name: str, among: Iterable[str] = ()) -> str:
         if name not in self._colours:
