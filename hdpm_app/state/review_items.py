@@ -114,7 +114,7 @@ class Item:
 
 
 class Items:
-    """Items that close and open again as the labels change. None is ever taken out."""
+    """Items that close and open again as the labels change. One is taken out only with its image."""
 
     def __init__(self, dataset: Dataset, items: Iterable[Item]) -> None:
         self._dataset = dataset
@@ -130,7 +130,9 @@ class Items:
         if dataset is before:
             return
         self.turned = []
-        for old, record in zip(before.images, dataset.images, strict=True):
+        self.all = [item for item in self.all if item.case.image in dataset]
+        for record in dataset.images:
+            old = before.image(record.name) if record.name in before else record  # a photo just added
             if old is not record and Labelling.of(old) != Labelling.of(record):
                 were_open = {item for item in self._by_image[record.name] if item.is_open}
                 self._update(record)

@@ -89,7 +89,8 @@ def button(
     result.setIconSize(QSize(18, 18))
     result.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     result.setAutoDefault(True)  # Enter presses it too
-    set_icon(result, glyph, "white" if primary else "muted")
+    if glyph:
+        set_icon(result, glyph, "white" if primary else "muted")
     if on_click is not None:
         result.clicked.connect(lambda: on_click())
     return result

@@ -1,12 +1,14 @@
 from dataclasses import replace
 
 import pytest
+from PIL import Image
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from hdpm_app.state.workspace import Page
+from hdpm_app.views.review.thumbnails import caption
 from hdpm_core.data.boxes import iou
 from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.io.run_folder import load_run, read_header
@@ -361,3 +363,26 @@ def test_training_again_is_offered_once_there_is_a_correction(reviewer, page):
     assert not page.train_again.isEnabled()
     judge(reviewer, "Space")
     assert page.train_again.isEnabled()
+
+
+def test_the_queue_outlives_photos_that_are_added_or_gone(reviewer, page, tmp_path):
+    workspace, before = reviewer.workspace, waiting(page)
+    workspace.dataset.image(STRAY).path.unlink()
+    Image.effect_noise((160, 120), 60).save(new := tmp_path / "a new one.png")  # sorts before the others
+    workspace.add_photos([new])
+    reviewer.wait_until_idle()
+    assert "a new one" in workspace.dataset and STRAY not in workspace.dataset
+    assert waiting(page) == [image for image in before if image != STRAY]
+
+
+def test_every_verdict_fits_its_button_and_a_test_image_is_pointed_out(reviewer, page):
+    for image in PLANTED:
+        look_at(reviewer, image)
+        for each in page.bench.verdicts.buttons.values():
+            assert each.sizeHint().width() <= each.width(), each.text()
+        assert ("test image" in page.bench.explanation.reason.text()) == (image == DROPPED_IN_TEST)
+    item = item_of(page, RELABELLED)
+    item = replace(item, case=replace(item.case, class_name="no-helmet", proposed_class="WIDE HELMET" * 2))
+    page.bench.verdicts.offer([item])
+    accept = page.bench.verdicts.buttons[Verdict.ACCEPT]
+    assert accept.sizeHint().width() <= accept.width() and caption(item).startswith("→ WIDE")

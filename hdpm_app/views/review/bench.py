@@ -17,6 +17,7 @@ from hdpm_core.hierarchy.tree import Sample, node_title
 from hdpm_core.review.label_checks import Suspect
 
 _TYPICAL_SHOWN, _SIDE = 4, 74
+_TEST_IMAGE = "A test image: agreeing with the model flatters its AP."
 _OUTCOMES = {
     Outcome.KEPT: "You have kept this box as it is.",
     Outcome.DISMISSED: "You have dismissed this proposal.",
@@ -108,7 +109,8 @@ class Explanation(QWidget):
         else:
             self.heading.setText(f"Ablated · {case.class_name}")
         done = "" if item.is_open else f"\n{_OUTCOMES[item.outcome_in(record)]}"
-        self.reason.setText(f"{case.reason}{done}")
+        caution = f"\n{_TEST_IMAGE}" if item.is_open and record.split == "test" else ""
+        self.reason.setText(f"{case.reason}{done}{caution}")
         name = case.proposed_class or case.class_name
         self.typical_heading.setText(f"Typical {name}: {node_title(case.node_id)}")
         if (samples := case.typical[:_TYPICAL_SHOWN]) != self._samples:

@@ -10,6 +10,7 @@ from hdpm_core.data.images import crop_frame
 from hdpm_core.review.label_checks import Kind
 
 _SURROUNDINGS = 0.18  # of the longer side, each way
+_LONGEST_CAPTION = 16  # the grid would cut the arrow out of a longer one
 _ROLES = {
     Outcome.KEPT: "good",
     Outcome.DISMISSED: "good",
@@ -31,7 +32,8 @@ def extent(item: Item) -> Box:
 def caption(item: Item) -> str:
     case = item.case
     if case.kind == Kind.WRONG_CLASS:
-        return f"{case.class_name} → {case.proposed_class}"
+        change = f"{case.class_name} → {case.proposed_class}"
+        return change if len(change) <= _LONGEST_CAPTION else f"→ {case.proposed_class}"
     return f"missing {case.class_name}" if case.kind == Kind.MISSING else case.kind or case.image
 
 

@@ -6,24 +6,24 @@ Space gives whichever of Accept and Keep is likelier to be right, and that butto
 from collections.abc import Sequence
 from functools import partial
 
-from PySide6.QtCore import Signal
-from PySide6.QtGui import QKeySequence
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QFontMetrics, QKeySequence
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from hdpm_app.state.review_items import Item
 from hdpm_app.widgets.controls import action, button, menu_text, row
-from hdpm_app.widgets.theme import set_icon
+from hdpm_app.widgets.theme import font, set_icon
 from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.review.label_checks import Kind
 
-_VERDICTS = {  # the button's text, icon and tooltip, and its keys
+_VERDICTS = {  # the button's text, icon and tooltip, and its keys. Five icons would not fit a small screen
     Verdict.ACCEPT: ("Accept", "check", "Do what is proposed, and go to the next", ("Y",)),
     Verdict.KEEP: ("Keep", "thumb-up-outline", "The labels are right: do not raise this again", ("K", "N")),
-    Verdict.DIFFICULT: ("Difficult", "eye-off-outline", "Neither train on it nor score it", ("X",)),
-    Verdict.EXCLUDE: ("Exclude", "cancel", "Leave it out of training, and in the dataset", ("E",)),
-    Verdict.DELETE: ("Delete", "trash-can-outline", "There is no such object", ("Del", "Backspace")),
+    Verdict.DIFFICULT: ("Difficult", "", "Neither train on it nor score it", ("X",)),
+    Verdict.EXCLUDE: ("Exclude", "", "Leave it out of training, and in the dataset", ("E",)),
+    Verdict.DELETE: ("Delete", "", "There is no such object", ("Del", "Backspace")),
 }
-_LONGEST_NAME = 10
+_WIDEST_NAME = 76  # pixels
 
 
 class VerdictBar(QWidget):
@@ -51,7 +51,7 @@ class VerdictBar(QWidget):
         # Their words change from item to item, which must move neither the buttons nor the grid.
         accept, keep = self.buttons[Verdict.ACCEPT], self.buttons[Verdict.KEEP]
         accept.setMinimumWidth(180)
-        keep.setFixedWidth(self.buttons[Verdict.DIFFICULT].sizeHint().width() + 52)
+        keep.setFixedWidth(self.buttons[Verdict.DIFFICULT].sizeHint().width() + 80)
         self.setLayout(row(*self.buttons.values(), spacing=6, grow=accept))
 
     def offer(self, items: Sequence[Item]) -> None:
@@ -84,5 +84,6 @@ def _proposal(items: Sequence[Item]) -> tuple[str, str]:
     if items[0].proposes_deleting:
         return "Delete the box", "trash-can-outline"
     if name := case.proposed_class:
-        return f"Make it {name[:_LONGEST_NAME]}{'…' * (len(name) > _LONGEST_NAME)}", "tag-outline"
+        short = QFontMetrics(font(13, bold=True)).elidedText(name, Qt.TextElideMode.ElideRight, _WIDEST_NAME)
+        return f"Make it {short}", "tag-outline"
     return ("Add the box", "plus") if case.kind == Kind.MISSING else ("Move the box", "arrow-all")
