@@ -120,6 +120,7 @@ class BoxCanvas(PhotoView):
         selected, drag = self.selected, self._drag
         others = [label for label in self.labels if label is not selected]
         box = selected and (drag.box if drag and drag.box and drag.label else selected.box)
+        self.keep_clear(label.box for label in self.labels)
         if selected and box and selected.key in self.proposals:
             self._paint_shade(painter, box)
         elif self.spotlight is not None:

@@ -1,5 +1,7 @@
 """One image, zoomable, for other widgets to draw over in the image's own pixels."""
 
+from collections.abc import Iterable
+
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QPainter, QPixmap, QResizeEvent
 
@@ -12,6 +14,7 @@ from hdpm_core.data.boxes import Box
 _CLOSE_UP_SHARE = 0.55  # of the view, so that the object's surroundings show too
 _CLOSEST = 8.0
 _RIM = 24  # left beyond the image's edge in a close-up, for a box's tag and handles
+_HIDDEN_SHARE = 0.25  # of a box, from which a tag hides its object
 
 
 class PhotoView(ZoomView):
@@ -23,6 +26,7 @@ class PhotoView(ZoomView):
         self._loaded: QPixmap | str | None = None
         self._close_up: tuple[Box, float, QPointF] | None = None  # with the scale and origin that show it
         self._tags: list[QRectF] = []  # drawn so far in this painting
+        self._objects: list[QRectF] = []
         pictures.arrived.connect(self._collect)
 
     @property
@@ -73,18 +77,33 @@ class PhotoView(ZoomView):
             super().resizeEvent(event)
 
     def draw_caption(self, painter: QPainter, box: Box, text: str, ink: str) -> None:
-        """Words at a corner of a box, inside the view. They are left out if earlier ones took each corner."""
+        """Words at a corner of a box, inside the view. They are left out if earlier ones took each corner.
+
+        A corner where they would hide another object, such as a person's helmet, is the last choice.
+        """
         area, size = self.area_of(box), painting.tag_size(text)
         if not area.intersects(QRectF(self.rect())):
             return
+        last_choice = None
         for y in (area.top() - size.height() - 3, area.top() + 2, area.bottom() - size.height() - 2):
             for x in (area.left() - 1, area.right() + 1 - size.width()):
                 left = max(0.0, min(x, self.width() - size.width()))
                 tag = QRectF(QPointF(left, max(0.0, min(y, self.height() - size.height()))), size)
-                if not any(map(tag.intersects, self._tags)):
-                    self._tags.append(tag)
-                    painting.draw_tag(painter, tag.topLeft(), text, ink)
-                    return
+                if any(map(tag.intersects, self._tags)):
+                    continue
+                if not any(_hides(tag, each) for each in filter(tag.intersects, self._objects)):
+                    return self._draw_tag(painter, tag, text, ink)
+                last_choice = last_choice or tag
+        if last_choice is not None:
+            self._draw_tag(painter, last_choice, text, ink)
+
+    def keep_clear(self, boxes: Iterable[Box]) -> None:
+        """Name the objects that the captions of this painting should not hide."""
+        self._objects = [self.area_of(box) for box in boxes]
+
+    def _draw_tag(self, painter: QPainter, tag: QRectF, text: str, ink: str) -> None:
+        self._tags.append(tag)
+        painting.draw_tag(painter, tag.topLeft(), text, ink)
 
     def paint_overlay(self, painter: QPainter) -> None:
         raise NotImplementedError
@@ -120,6 +139,11 @@ class PhotoView(ZoomView):
             if close_up is not None:
                 self.zoom_to(close_up)
         self.update()
+
+
+def _hides(tag: QRectF, area: QRectF) -> bool:
+    covered = tag & area
+    return covered.width() * covered.height() > _HIDDEN_SHARE * area.width() * area.height()
 
 
 def _covering(start: float, length: float, room: float) -> float:

@@ -219,6 +219,18 @@ def test_tags_of_crowded_boxes_never_overlap(user, tmp_path, monkeypatch):
     assert len(tags) > 5 and not any(first.intersects(second) for first, second in combinations(tags, 2))
 
 
+def test_a_tag_keeps_off_a_small_object(user, tmp_path, monkeypatch):
+    helmet = Box(104, 60, 122, 72)
+    user.open(write_pets(tmp_path / "site", {"a": [("helmet", helmet), ("person", Box(100, 59, 135, 200))]}))
+    canvas, tags = user.window.dataset.editor.canvas, []
+    user.wait_for(lambda: canvas.ready)
+    monkeypatch.setattr(
+        painting, "draw_tag", lambda _, at, text, ink: tags.append(QRectF(at, painting.tag_size(text)))
+    )
+    canvas.grab()
+    assert len(tags) == 2 and not any(tag.intersects(canvas.area_of(helmet)) for tag in tags)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_any_run_of_keys_and_drags_undoes_to_the_start_and_redoes_to_the_end(user, canvas, pets, seed):
     def state():

@@ -64,7 +64,9 @@ class DetectionView(PhotoView):
             for part in chosen.parts if self.with_parts else ():  # a part may hang over the photo's edge
                 painting.draw_outline(painter, self.area_of(part) & photo, painting.OTHER, 1)
             painting.draw_outline(painter, self.area_of(chosen.box), ink(chosen.class_name), 4)
-        for each in filter(None, [chosen, *others[:_MOST_DETAILED]]):
+        detailed = list(filter(None, [chosen, *others[:_MOST_DETAILED]]))
+        self.keep_clear(each.box for each in detailed)
+        for each in detailed:
             self.draw_caption(painter, each.box, self.caption(each), ink(each.class_name))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
