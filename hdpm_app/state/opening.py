@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from hdpm_core.io.run_folder import Run
 
 _RUN_FILE = "run.json"  # as in runs.folder, which is slow to import
+_OTHER_MODELS = {".onnx", ".pt", ".pth"}
+_LABEL_FILES = {".yaml", ".yml", ".json", ".xml", ".csv", ".txt"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,12 @@ def open_path(path: Path, homes: Mapping[Path, Path], monitor: Monitor) -> Opene
     if path.name == _RUN_FILE:
         path = path.parent
     if path.is_file():
+        if path.suffix.lower() in _OTHER_MODELS:
+            raise HdpmError(
+                f"{path.name} is a model for other programs. Open a .hdpm file or a run's folder."
+            )
+        if path.suffix.lower() in _LABEL_FILES:
+            raise HdpmError(f"{path.name} is not a model. To open a dataset, choose its whole folder.")
         return Opened(path, model=tasks.load_model(path))
     if not (path / _RUN_FILE).is_file():
         return Opened(path, _open_dataset(path, monitor))

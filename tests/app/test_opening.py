@@ -185,3 +185,10 @@ def test_the_dataset_page_says_what_is_doubtful_about_a_split(user, tmp_path):
         user.open(tmp_path / name)
         remarks = user.window.dataset.summary.split_remarks
         assert remarks.isVisible() and words in remarks.text()
+
+
+@pytest.mark.parametrize(("name", "words"), [("best.onnx", "other programs"), ("data.yaml", "whole folder")])
+def test_a_sound_file_of_another_kind_is_not_called_damaged(user, tmp_path, name, words):
+    (tmp_path / name).write_text("names: [cat]")
+    user.open(tmp_path / name)
+    assert words in user.read_error()
