@@ -1,6 +1,7 @@
 """The commands that menus, the toolbar and the pages share, with their keys."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
@@ -15,6 +16,9 @@ from hdpm_app.widgets.restore_dialog import RestoreDialog
 from hdpm_app.widgets.weights_dialog import WeightsDialog
 from hdpm_core.data.images import IMAGE_SUFFIXES
 from hdpm_core.data.video import is_video
+
+if TYPE_CHECKING:
+    from hdpm_core.detector.model import Model
 
 
 class Commands(QObject):
@@ -61,7 +65,14 @@ class Commands(QObject):
             window, "R&estore earlier files…", self.restore_dialog.ask, glyph="backup-restore"
         )
         self.save_model = action(window, "Save model &as…", self._save_model, glyph="cube-send")
-        self.export_model = action(window, "Export model as ONN&X…", self._export_model, glyph="export")
+        # The first takes the model that Detect and Evaluate show, which may be an opened file.
+        self.export_model, self.export_run = (
+            action(window, "Export model as ONN&X…", export, glyph="export")
+            for export in (
+                lambda: self._export(workspace.detecting.model or workspace.training.model),
+                lambda: self._export(workspace.training.model),
+            )
+        )
         self.convert_dialog = ConvertDialog(window, workspace.jobs)
         self.convert_dialog.open_wanted.connect(self.open)
         editing.copy_wanted.connect(lambda: self._convert(saving=True))
@@ -74,6 +85,7 @@ class Commands(QObject):
         self.redo = action(window, "&Redo", editing.redo, "Ctrl+Shift+Z", "Ctrl+Y", glyph="redo")
         editing.changed.connect(self._refresh)
         workspace.training.model_changed.connect(self._refresh)
+        workspace.detecting.model_changed.connect(self._refresh)
         self._refresh()
 
     def open(self, path: Path) -> None:
@@ -111,6 +123,7 @@ class Commands(QObject):
 
     def _add_photos(self) -> None:
         if paths := dialogs.ask_what_to_add(self._window):
+            self._workspace.go_to(Page.DATASET)
             self._workspace.add_photos(paths)
 
     def _open_run(self) -> None:
@@ -150,15 +163,21 @@ class Commands(QObject):
             self._workspace.open_demo()
 
     def _save_model(self) -> None:
-        if path := self._ask_for_model_file("Save the model", "hdpm"):
+        if path := self._ask_for_model_file("Save the model", self._workspace.training.model, "hdpm"):
             self._workspace.training.save_model(path)
 
-    def _export_model(self) -> None:
-        if path := self._ask_for_model_file("Export the model", "onnx"):
-            self._workspace.training.export_onnx(path)
+    def _export(self, model: "Model | None") -> None:
+        from hdpm_core.detector.two_stage import TwoStageModel
 
-    def _ask_for_model_file(self, title: str, suffix: str) -> Path | None:
-        model = self._workspace.training.model
+        if not isinstance(model, TwoStageModel):
+            self._workspace.failed.emit(
+                "This model scans with sliding windows, and cannot be written as ONNX. "
+                "On Train, choose “Pretrained” and train anew."
+            )
+        elif path := self._ask_for_model_file("Export the model", model, "onnx"):
+            self._workspace.export_onnx(model, path)
+
+    def _ask_for_model_file(self, title: str, model: "Model | None", suffix: str) -> Path | None:
         name = f"{classes_name(model.class_names if model else ())}.{suffix}"
         return dialogs.ask_where_to_save(self._window, title, name)
 
@@ -182,4 +201,5 @@ class Commands(QObject):
         self.add_photos.setEnabled(editing.dataset is not None)
         self.convert.setEnabled(editing.dataset is not None)
         self.save_model.setEnabled(self._workspace.training.model is not None)
-        self.export_model.setEnabled(self.save_model.isEnabled())
+        self.export_run.setEnabled(self.save_model.isEnabled())
+        self.export_model.setEnabled(self.save_model.isEnabled() or bool(self._workspace.detecting.model))

@@ -88,6 +88,7 @@ class Adding(QObject):
         }
         self.added.emit([images[path].name for path in added.new if path in images], detections)
         news = [f"Added {count(len(added.new), 'photo')} to {added.folder}."] if added.new else []
+        news += ["Label them next: no label file is copied."] if added.new and not detections else []
         news += [f"The dataset had {count(added.known, 'photo')} already."] if added.known else []
         news += ["The detections wait as proposals on the Dataset page."] if detections else []
         if news or not added.faults:

@@ -212,13 +212,6 @@ class Training(QObject):
                 lambda _: self.told.emit(f"Saved the model as {path}."),
             )
 
-    def export_onnx(self, path: Path) -> None:
-        if (model := self.model) is not None:
-            self._jobs.start(
-                lambda monitor: tasks.export_onnx(model, path, monitor),
-                lambda _: self.told.emit(f"Exported the model as {path}."),
-            )
-
     def _hear(self, event: Event) -> None:
         if (live := self.live) is None:
             return

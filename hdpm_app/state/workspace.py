@@ -15,6 +15,7 @@ from hdpm_app.state.editing import Editing
 from hdpm_app.state.evaluating import Evaluating
 from hdpm_app.state.folders import new_run_folder
 from hdpm_app.state.jobs import Job, Jobs
+from hdpm_app.state.loading import tasks
 from hdpm_app.state.opening import Opened, open_demo, open_path
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.preferences import Preferences
@@ -32,6 +33,7 @@ from hdpm_core.features.weights import Weights, missing
 from hdpm_core.hierarchy.tree import Tree
 
 if TYPE_CHECKING:
+    from hdpm_core.detector.model import Model
     from hdpm_core.ops.detections import Detection
 
 _TO_TRAIN = "Pretrained features are not on this computer yet."
@@ -193,6 +195,15 @@ class Workspace(QObject):
         if self.dataset is not None and not self._asks_for_weights(weights, _TO_USE_RUN, self.test):
             self.offer_model()
             self.training.test(self.dataset)
+
+    def export_onnx(self, model: "Model", path: Path) -> None:
+        if self._asks_for_weights(model.weights, _TO_USE_RUN, lambda: self.export_onnx(model, path)):
+            return
+        self.told.emit(f"Exporting the model as {path}…")
+        self.jobs.start(
+            lambda monitor: tasks.export_onnx(model, path, monitor),
+            lambda _: self.told.emit(f"Exported the model as {path}."),
+        )
 
     def check_labels(self) -> None:
         if not self._asks_for_weights(weights_of(self.training.settings), _TO_USE_RUN, self.check_labels):

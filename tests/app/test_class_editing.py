@@ -156,8 +156,10 @@ def test_add_photos_and_a_video_and_still_undo(user, page, pets, tmp_path, monke
         dialogs, "ask_what_to_add", lambda *_: [photo(tmp_path / "new.jpg", 5), pets / "a.png", video]
     )
     user.press("Tab", "Del")
+    user.go_to("Evaluate")
     user.choose_in_menu(user.window.commands.add_photos)
     user.wait_until_idle()
+    assert page.isVisible() and "no label file is copied" in user.window.messages.texts()[-1]
     assert page.browser.names == [*PETS, "new", "walk-000000", "walk-000002"]
     assert page.editor.image_name == "new" and "had 1 photo already" in user.window.messages.texts()[-1]
     user.press("Ctrl+Z")

@@ -2,15 +2,18 @@ from dataclasses import replace
 
 import pytest
 from PIL import Image
-from PySide6.QtCore import QPoint
+from PySide6.QtCore import QPoint, QUrl
 
 from hdpm_app.state import tasks
 from hdpm_app.state.workspace import Page
+from hdpm_app.views.evaluate import advice
 from hdpm_app.widgets import dialogs
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Label
 from hdpm_core.detector.sliding_window import SlidingWindowModel
+from hdpm_core.evaluation.advice import Advice, Grade
 from hdpm_core.evaluation.learning_curve import LearningCurve, Point
+from hdpm_core.evaluation.outcomes import Cause
 from hdpm_core.evaluation.scoring import evaluate, mean_aps
 from hdpm_core.io.model_file import load_model, save_model
 from hdpm_core.metrics.bootstrap import Gain
@@ -89,6 +92,17 @@ def test_a_cell_opens_an_unlabelled_object_and_one_key_labels_it(user, both, mon
     (label,) = (e for e in user.workspace.dataset.image(DROPPED_IN_TEST).labels if e.class_name == "cross")
     assert iou(label.box, cross(DROPPED_IN_TEST)) > 0.7 and user.window.page == Page.EVALUATE
     assert both.findings.evaluation.mean_aps[0] == 100 and not both.examples.examples
+
+
+def test_advice_to_label_more_leads_to_adding_photos(user, both, monkeypatch):
+    asked = []
+    monkeypatch.setattr(dialogs, "ask_what_to_add", asked.append)
+    for cause in (Cause.LOOSE_BOX, Cause.MISSED):
+        monkeypatch.setattr(advice, "advise", lambda *_, own=cause: [Advice("ring", Grade.FAIR, (), own)])
+        both.advice.show_findings(both.findings)
+        assert ('href="photos"' in both.advice.toHtml()) == (cause == Cause.MISSED)
+    both.advice.anchorClicked.emit(QUrl("photos"))
+    assert len(asked) == 1
 
 
 def test_the_key_adds_no_second_label_to_an_object_that_is_found(user, both):

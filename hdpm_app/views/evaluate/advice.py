@@ -10,11 +10,13 @@ from hdpm_app.views.evaluate.findings import Findings
 from hdpm_app.widgets.grades import GRADE_ICONS
 from hdpm_app.widgets.theme import colour
 from hdpm_core.evaluation.advice import Advice, advise
+from hdpm_core.evaluation.outcomes import Cause
 
 
 class AdviceView(QTextBrowser):
     picked = Signal(object)  # a `Selection`
     curve_wanted = Signal()
+    photos_wanted = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,6 +33,8 @@ class AdviceView(QTextBrowser):
             ink = colour(GRADE_ICONS[each.grade][1]).name()
             title = f'<b>{escape(each.class_name)}: <span style="color: {ink}">{each.grade}</span></b>'
             link = "" if each.cause is None else " " + _link(str(number), "See the examples")
+            if each.cause == Cause.MISSED:
+                link += " · " + _link("photos", "Add photos")
             paragraphs.append(f"{title}<br>{escape(' '.join(each.sentences))}{link}")
         if not findings.curves:
             paragraphs.append(f"Would more labels help? {_link('curve', 'The learning curve')} can tell.")
@@ -41,6 +45,8 @@ class AdviceView(QTextBrowser):
     def _follow(self, link: QUrl) -> None:
         if link.toString() == "curve":
             self.curve_wanted.emit()
+        elif link.toString() == "photos":
+            self.photos_wanted.emit()
         elif (advice := self._advice[int(link.toString())]).cause is not None:
             self.picked.emit(examples_of(advice.class_name, advice.cause))
 

@@ -37,6 +37,7 @@ class EvaluatePage(QWidget):
         self._split = ""  # the user's choice
         self._header = self._make_header()
         self.results = Results(workspace, theme)
+        self.results.advice.photos_wanted.connect(commands.add_photos.trigger)
         self._train = navigation.go_to_train(workspace)
         self._open = navigation.open_dataset(commands)
         self._model = navigation.open_model(commands)

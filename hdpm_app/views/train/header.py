@@ -78,7 +78,7 @@ class RunBar(QWidget):
 
         step = live.task if live else training.testing.progress
         self.bar.setVisible(step is not None or live is not None)
-        if live is not None and (training.share_done or step is None):  # the node's own share is on its card
+        if live is not None:  # the whole run's share, which never goes back; a node's own is on its card
             show_progress(self.bar, round(100 * training.share_done), 100)
         elif step is not None:
             show_progress(self.bar, step.done, step.total)
@@ -102,7 +102,7 @@ class RunBar(QWidget):
         if len(training.class_names) > 1:
             trained, selected = f"{training.classes_done:,} of {len(training.class_names):,} classes", ""
         if training.finished:
-            status, detail = f"Finished: {trained} trained{selected}", "Next: Review the labels, or Detect."
+            status, detail = f"Finished: {trained} trained{selected}", "Next: Evaluate, Review or Detect."
         else:
             status, detail = f"Stopped: {trained}", "Review and Detect can use it."
             if training.in_stages:
@@ -122,7 +122,7 @@ class RunBar(QWidget):
         self._menu.clear()
         if (folder := self._workspace.training.folder) is None:
             return
-        self._menu.addActions([self._commands.save_model, self._commands.export_model])
+        self._menu.addActions([self._commands.save_model, self._commands.export_run])
         self._menu.addSeparator()
         self._menu.addAction(menu_text(f"Kept in {folder}")).setEnabled(False)
         self._menu.addAction("Show the folder", lambda: self._reveal(folder))
