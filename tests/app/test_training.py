@@ -5,7 +5,7 @@ import pytest
 
 from hdpm_app.state import tasks
 from hdpm_app.state.workspace import Page
-from hdpm_app.views.train.cards import Card
+from hdpm_app.views.train.cards import Card, group_title
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.events import Notice
 from hdpm_core.base.files import data_folder
@@ -157,6 +157,11 @@ def test_measure_the_model_and_save_it(user, trained, tmp_path, monkeypatch):
     user.window.commands.save_model.trigger()
     user.wait_until_idle()
     assert evaluate(load_model(tmp_path / "fish.hdpm"), dataset)["fish"].ap == expected
+
+
+def test_nested_groups_have_titles_that_tell_them_apart():
+    ids = ("root.1", "root.1.2", "root.2.2", "root.tail.2")
+    assert list(map(group_title, ids)) == ["Group 1", "Group 1.2", "Group 2.2", "Group 2"]
 
 
 def test_a_card_says_why_it_has_no_figure(trained):

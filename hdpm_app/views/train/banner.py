@@ -62,6 +62,8 @@ class CorrectionsBanner(QFrame):
         # The verdict comes before the counts, since the end of the line may be cut off.
         where = "Test" if change.on_test else "Held-out"
         words = f"{where} AP {change.before:.1f} before your corrections, {change.after:.1f} after"
+        if len(self._workspace.training.class_names) > 1:
+            words = f"{self._workspace.class_name}: {words}"
         amount = f"{count(change.boxes, 'box', 'boxes')} in {count(change.images, 'image')}"
         if Grade.of(change.after, change.boxes, change.images) == Grade.UNKNOWN:
             return f"{words}: this may be chance, with only {amount}."

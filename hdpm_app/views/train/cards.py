@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QFontMetricsF, QPainter, QPen
@@ -55,7 +56,7 @@ class Card:
         card = Card(
             node,
             Picture.of(tree.samples[node.members[0]]) if node.members else None,
-            tree.names.get(node.id) or _TITLES.get(node.kind) or tree.short_title(node.id),
+            tree.names.get(node.id) or _TITLES.get(node.kind) or group_title(node.id),
             outliers_of(tree, node),
         )
         if live is not None and node.id == live.node_id:
@@ -80,6 +81,12 @@ class Card:
     @property
     def size(self) -> str:
         return count(len(self.node.members), "example")
+
+
+def group_title(node_id: str) -> str:
+    """Such as "Group 2.1", since a "Group 1" inside a "Group 2" beside a "Group 1" tells nothing."""
+    numbers = list(takewhile(str.isdigit, reversed(node_id.split(".")[1:])))
+    return f"Group {'.'.join(reversed(numbers))}"
 
 
 def _held_out_ap(node: Node, tree: Tree) -> float | None:
