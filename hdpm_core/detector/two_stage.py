@@ -94,7 +94,7 @@ class TwoStageModel(Model):
     def graph(self, image: Value) -> tuple[Value, Value, Value]:
         """The whole detector, from RGB bytes of any size to boxes, confidences and classes, best first."""
         size = image.graph.shape(image.length(1), image.length(0)).cast(np.float32)
-        scale = (size.ReduceProd().Pow(-0.5) * float(self.scale.side)).Min(float(MOST_ENLARGED))
+        scale = (size.ReduceProd().Pow(-0.5) * self.scale.side).Min(float(MOST_ENLARGED))
         grid = (size * scale / float(PATCH)).Round().Max(1.0)
         pixels = image.cast(np.float32)
         for axis in (1, 0):  # rows, and then columns; as `resize_to_grid` does it

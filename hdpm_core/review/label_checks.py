@@ -132,6 +132,11 @@ def _wrong_class(
             log_odds -= np.log(len(by_class) - 1)  # all the other classes share the prior
             log_odds += 2 + np.clip(own.scores.background[own.scored[label.key]], -6, 6)
             log_odds += matches.scores.of_size(label.box.area) - own.scores.of_size(label.box.area)
+            # Classes may nest, so finding another one here does not undo finding the label's own.
+            if (partner := own.matched.get(label.key)) is not None:
+                found = Box(*own.predictions.detections["box"][partner].tolist())
+                if iou(label.box, found) >= MIN_IOU:
+                    log_odds = min(log_odds, -own.scores.detection_log_odds[partner])
         reason = f"It is labelled “{label.class_name}”, but the model finds {_found(matches, of_class)}."
         node_id = matches.node_ids[matches.predictions.others["node"][row]]
         yield _about(record, label, Kind.WRONG_CLASS, log_odds, reason, node_id, proposed_class=name)

@@ -160,7 +160,7 @@ def _input_scale(records: Sequence[ImageRecord], names: Sequence[str]) -> InputS
         for pixels, most in _PIXELS_AND_SIDES
     ]
     own_sides = [math.sqrt(record.width * record.height) for record in records]
-    return InputScale(max(_SMALLEST_SIDE, *sides), float(np.percentile(own_sides, 80)))
+    return InputScale(float(max(_SMALLEST_SIDE, *sides)), float(np.percentile(own_sides, 80)))
 
 
 def _grid(record: ImageRecord, scale: InputScale, zoom: float = 1.0) -> tuple[int, int]:

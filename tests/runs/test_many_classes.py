@@ -1,5 +1,6 @@
 """Several classes in one run: here, and on a real Dask cluster on the loopback interface."""
 
+import filecmp
 import json
 import shutil
 import socket
@@ -165,7 +166,7 @@ def test_one_worker_trains_all_classes_of_the_default_detector(two_stage, weight
     assert sum(isinstance(event, Notice) and "on the worker" in event.message for event in told) == 1
     assert run.header == local.header and run.trees["ring"].selection == local.trees["ring"].selection
     for name in ("model.hdpm", "out-of-fold.zip"):
-        assert (tmp_path / name).read_bytes() == (local.folder / name).read_bytes()
+        assert filecmp.cmp(tmp_path / name, local.folder / name, shallow=False)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_model(mixed, local, dask, tmp_path):

@@ -1,5 +1,6 @@
 """The default detector from end to end, on drawn shapes."""
 
+import filecmp
 import json
 import subprocess
 import sys
@@ -90,7 +91,7 @@ def test_a_stopped_run_resumes_to_the_same_model_on_another_number_of_threads(ru
         assert hdpm.train(dataset, CLASSES, tmp_path / "run", SETTINGS).finished
     finally:
         set_thread_count(threads)
-    assert (tmp_path / "run/model.hdpm").read_bytes() == (run.folder / "model.hdpm").read_bytes()
+    assert filecmp.cmp(tmp_path / "run/model.hdpm", run.folder / "model.hdpm", shallow=False)
 
 
 def test_a_mosaic_is_searched_at_its_own_size_and_a_sharper_photo_is_not(run):
