@@ -1,4 +1,4 @@
-"""The default detector beside others: python -m benchmarks.six_sets --keep FOLDER [--data NAME ...] [--tree]
+"""The default detector beside others: python -m benchmarks.six_sets --keep FOLDER
 
 Each folder in FOLDER is one system, with a NAME.json for each dataset: its processor "seconds" of training,
 and its test "detections" as `hdpm detect --json` prints them. Ours go into FOLDER/hdpm, and are kept.
@@ -10,12 +10,14 @@ import io
 import json
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -27,6 +29,7 @@ from hdpm_core.data.opening import open_dataset
 from hdpm_core.detector.inference import detect_images
 from hdpm_core.detector.model import DetectOptions
 from hdpm_core.evaluation.scoring import ClassAccuracy, predictions
+from hdpm_core.export.onnx_file import export_onnx
 from hdpm_core.io.model_file import load_model
 from hdpm_core.metrics.bootstrap import paired_gain
 from hdpm_core.metrics.matching import GroundTruth
@@ -147,6 +150,19 @@ def report_tree(run: Path, images: list[ImageRecord]) -> None:
         )
 
 
+def report_export(run: Path, images: list[ImageRecord]) -> None:
+    model, found = load_model(run), []
+    with tempfile.TemporaryDirectory() as folder:
+        export_onnx(model, f"{folder}/model.onnx")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(f"{folder}/model.onnx", options)
+    for image in images:
+        outputs = session.run(["boxes", "scores", "labels"], {"image": image.read()})
+        found.append(Detections.of(*outputs, class_names=model.class_names))
+    say("    exported: {:.1f} / {:.1f}".format(*maps(measure(found, images))))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -154,6 +170,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, required=True)
     parser.add_argument("--data", nargs="+", default=[*SIX_SETS, *_CLASSES])
     parser.add_argument("--tree", action="store_true", help="also measure what the trees add")
+    parser.add_argument("--export", action="store_true", help="also measure the exported ONNX file")
     arguments, by_system = parser.parse_args(), defaultdict(list)
     (arguments.keep / _OURS).mkdir(parents=True, exist_ok=True)
     for name in arguments.data:
@@ -181,6 +198,8 @@ def main() -> None:
                 say(f"    {result['gigabytes']:.1f} GB to train, {result['detection']:.2f} s an image")
                 if arguments.tree:
                     report_tree(ours.with_suffix(""), images)
+                if arguments.export:
+                    report_export(ours.with_suffix(""), images)
     for system, rows in by_system.items():
         say(
             "mean of {} sets, {}: {:.1f} / {:.1f}, {:.0f} s".format(len(rows), system, *np.mean(rows, axis=0))
