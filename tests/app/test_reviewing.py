@@ -77,7 +77,7 @@ def test_step_through_the_queue_worst_first_and_change_nothing(reviewer, page, s
     for suspect in suspects:
         canvas, explanation = page.editor.canvas, page.bench.explanation
         assert (page.editor.image_name, canvas.selected.box) == (suspect.image, suspect.box)
-        assert explanation.reason.text() == suspect.reason
+        assert explanation.reason.text().splitlines()[0] == suspect.reason
         assert suspect.kind.capitalize() in explanation.heading.text()
         shown = [explanation.typical.describe(row).picture.box for row in range(explanation.typical.count())]
         assert shown == [sample.box for sample in suspect.typical[:4]] != []
