@@ -109,9 +109,7 @@ def f1s(classes: dict[str, ClassAccuracy], thresholds: dict[str, float]) -> np.n
     """The mean over classes at their thresholds, and at the best ones for these very images."""
     pairs = []
     for name, curve in classes.items():
-        f1 = np.append(
-            0, 2 * curve.precision * curve.recall / np.maximum(curve.precision + curve.recall, 1e-12)
-        )
+        f1 = np.append(0, curve.f1)
         pairs.append((f1[(curve.scores >= thresholds[name]).sum()], f1.max()))
     return 100 * np.mean(pairs, axis=0)
 

@@ -167,10 +167,9 @@ class TwoStageModel(Model):
         middle = image[top : top + side, left : left + side]
         close = self._scan(middle, options.zoom * self.scale.side / side, options, [None])[0].moved(left, top)
         sure, known = close.xyxy[close.confidence >= _SURE], found.xyxy[found.confidence >= _SURE]
-        explained = (box_ioa(sure, known) > 0.5) & (
-            box_area(known) > _WHOLE_AND_PART * box_area(sure)[:, None]
-        )
-        seen = (box_ioa(sure, known) > 0.5).any(axis=1)
+        within = box_ioa(sure, known) > 0.5
+        explained = within & (box_area(known) > _WHOLE_AND_PART * box_area(sure)[:, None])
+        seen = within.any(axis=1)
         return bool((~seen).sum() > explained.any(axis=1).sum() + seen.sum() / 10)
 
     def _scan(

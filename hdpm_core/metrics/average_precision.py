@@ -47,11 +47,16 @@ class PrecisionRecall:
         return 100 * float(np.append(self._best_precision_from_here(), 0)[first_reached].mean())
 
     @property
+    def f1(self) -> np.ndarray:
+        """At each point."""
+        return 2 * self.precision * self.recall / np.maximum(self.precision + self.recall, 1e-12)
+
+    @property
     def best_f1_score(self) -> float:
         """The threshold (keep scores at or above it) with the best F1; 0 if there are no detections."""
         if len(self.scores) == 0:
             return 0.0
-        f1 = 2 * self.precision * self.recall / np.maximum(self.precision + self.recall, 1e-12)
+        f1 = self.f1
         f1[:-1][self.scores[:-1] == self.scores[1:]] = -1  # no threshold cuts between equal scores
         return float(self.scores[f1.argmax()])
 

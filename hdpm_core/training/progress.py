@@ -6,17 +6,20 @@ from itertools import takewhile
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.settings import Settings
 
+STUDY = "Studying the images"
 FEATURES = "Computing features"
 FOLDS = "Cross-validating the box head"
 BOX_HEAD = "Training the box head"
+BOXES = "Describing boxes"
+OUTLIERS = "Finding outliers"
 TREES = "Growing the trees"
 # All the stages in order, with their usual shares of the time when no features are cached.
 _SHARES = {
-    "Studying the images": 0.1,
+    STUDY: 0.1,
     FEATURES: 0.45,
     FOLDS: 0.15,
-    "Describing boxes": 0.03,
-    "Finding outliers": 0.02,
+    BOXES: 0.03,
+    OUTLIERS: 0.02,
     TREES: 0.05,
     BOX_HEAD: 0.2,
 }

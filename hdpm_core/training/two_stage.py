@@ -153,7 +153,7 @@ def _describe(job: FitJob, data: TwoStageData, heads: Sequence[BoxHead]) -> tupl
         rng = np.random.default_rng([job.settings.seed, number])
         return found, RoiTable.of(image, number, firsts[number], found, heads[half].refiner, data.gains, rng)
 
-    found, tables = zip(*job.monitor.map(describe, range(len(data.images)), "Describing boxes"), strict=True)
+    found, tables = zip(*job.monitor.map(describe, range(len(data.images)), progress.BOXES), strict=True)
     return list(found), RoiTable.join(tables)
 
 
@@ -172,7 +172,7 @@ def _grow_trees(
         return ClassProblem(table, class_id, classes, ablated, folds, settings.seed)
 
     if settings.ablation and data.validates:
-        judged_labels = list(monitor.map(lambda c: problem(c).label_margins(), class_ids, "Finding outliers"))
+        judged_labels = list(monitor.map(lambda c: problem(c).label_margins(), class_ids, progress.OUTLIERS))
         (ablated,) = monitor.map(
             lambda each: ablate(table, each, classes, data.folds, decision.rivals, settings.seed),
             [np.column_stack(judged_labels)],

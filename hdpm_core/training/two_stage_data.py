@@ -22,7 +22,7 @@ from hdpm_core.features.projection import CHANNELS, Projection, projector
 from hdpm_core.head.mirroring import changed_by_mirroring
 from hdpm_core.head.views import IGNORE, LabelledViews, View
 from hdpm_core.hierarchy.roi_growth import FOLDS
-from hdpm_core.training.progress import FEATURES
+from hdpm_core.training.progress import FEATURES, STUDY
 from hdpm_core.training.state import FitJob
 
 # An image is resized until its smaller objects span so many pixels, but to no more than that side. The second
@@ -232,7 +232,7 @@ def _fit_projections(
         x, y = points.clip(0, view.extent - 1).astype(int).T
         return [view.maps.tokens[y // 2, x // 2], view.maps.cells[y, x]]
 
-    results = list(job.monitor.map(sample, drawn, "Studying the images"))
+    results = list(job.monitor.map(sample, drawn, STUDY))
     if not (samples := [each for each in results if not isinstance(each, HdpmError)]):
         raise HdpmError(f"None of the images can be read. {results[0]}")
     # On the pool, where BLAS keeps to one thread and so gives the same sums on any number of cores.

@@ -113,9 +113,8 @@ class Scoring:
     def threshold(self, judged: np.ndarray) -> float:
         """For calibrated scores, F1 peaks at half its best value. That is steadier than the measured peak."""
         curve = self.curve(judged)
-        f1 = 2 * curve.precision * curve.recall / np.maximum(curve.precision + curve.recall, 1e-12)
         trust = curve.positives / (curve.positives + _USUAL_THRESHOLD_BOXES)
-        return float(max(trust * f1.max(initial=0) / 2 + (1 - trust) * USUAL_THRESHOLD, 2 * OUTVOTED))
+        return float(max(trust * curve.f1.max(initial=0) / 2 + (1 - trust) * USUAL_THRESHOLD, 2 * OUTVOTED))
 
     def _signs(self, judged: np.ndarray, margins: np.ndarray) -> np.ndarray:
         logits = self._logits[judged["candidate"], judged["class"]]
