@@ -24,17 +24,12 @@ from hdpm_core.head.views import IGNORE, LabelledViews, View
 from hdpm_core.hierarchy.roi_growth import FOLDS
 from hdpm_core.training.progress import FEATURES
 from hdpm_core.training.state import FitJob
+from hdpm_core.training.two_stage.plan import Plan, plan_of
 from hdpm_core.training.two_stage.projections import study
 
-# An image is resized until its smaller objects span so many pixels, but to no more than that side. The second
-# and third pairs give more of the network's time only to objects that need it more.
-_PIXELS_AND_SIDES = ((38, 476), (32, 1066), (14, 1792))
-_LIVE_PIXELS_AND_SIDES = ((38, 476), (20, 672), (9, 1792))  # someone waits for each update
 _SMALLEST_SIDE = 336
 # These bound the memory.
 _MOST_TOKENS, _MOST_BOXES = 1_500_000, 15_000
-# Up to so many tokens in all, the backbone sees each image at so many scales.
-_SCALES = ((15_000, 4), (40_000, 3), (160_000, 2))
 _SETTLED_IMAGES = 8  # a live model keeps the scale that so many have given it
 _FEWEST_TO_VALIDATE = 8  # images with boxes
 
@@ -93,7 +88,7 @@ def choose_images(job: FitJob, names: Sequence[str]) -> tuple[list[ImageRecord],
         r for r in job.data.records if len(ids[r.name]) or r.dismissed or any(map(r.is_complete_for, names))
     ]
     earlier = job.warm_start.model  # its scale finds the features cached, though corrections moved the sizes
-    scale = _input_scale(records, names, live=job.settings.live)
+    scale = _input_scale(records, names, plan_of(job.settings))
     history = job.warm_start.history  # live updates see a changing few of the images, whose sizes wobble
     slack = 1.8 if job.settings.live and history and history.studied >= _SETTLED_IMAGES else 1.25
     if isinstance(earlier, TwoStageModel) and 1 / slack < earlier.scale.side / scale.side < slack:
@@ -179,12 +174,10 @@ def _tokens(records: Sequence[ImageRecord], scale: InputScale) -> int:
 
 
 def _scale_count(job: FitJob, tokens: int) -> int:
-    if job.settings.live or job.settings.preset == "quick":
-        return 1
-    return next((count for most, count in _SCALES if tokens <= most), 1)
+    return next((count for most, count in plan_of(job.settings).scales if tokens <= most), 1)
 
 
-def _input_scale(records: Sequence[ImageRecord], names: Sequence[str], *, live: bool = False) -> InputScale:
+def _input_scale(records: Sequence[ImageRecord], names: Sequence[str], plan: Plan) -> InputScale:
     """One for all classes. A rare class of small objects counts for more than its share."""
     shares, classes = np.array(
         [
@@ -199,7 +192,7 @@ def _input_scale(records: Sequence[ImageRecord], names: Sequence[str], *, live: 
     # In quarter octaves, so that a few more labels seldom cost the cache.
     sides = [
         min(_SMALLEST_SIDE * 2 ** (math.ceil(4 * math.log2(pixels / small / _SMALLEST_SIDE)) / 4), most)
-        for pixels, most in (_LIVE_PIXELS_AND_SIDES if live else _PIXELS_AND_SIDES)
+        for pixels, most in plan.pixels_and_sides
     ]
     own_sides = [math.sqrt(record.width * record.height) for record in records]
     return InputScale(float(max(_SMALLEST_SIDE, *sides)), float(np.percentile(own_sides, 80)))

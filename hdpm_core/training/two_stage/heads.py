@@ -20,13 +20,13 @@ from hdpm_core.head.warm_start import HeadHistory, carried_over
 from hdpm_core.training import progress
 from hdpm_core.training.state import FitJob
 from hdpm_core.training.two_stage.data import TwoStageData, labels_digest
+from hdpm_core.training.two_stage.plan import plan_of
 
 # Pairs are for the proposal network and the refiner.
 _USUAL_STEPS = (750, 900)  # for 100,000 tokens, and for 1,000 boxes
 _FEWEST_USUAL_STEPS = (350, 450)
 _FEWEST_STEPS, _FEWEST_FURTHER_STEPS = 120, 25  # from random weights, and from trained ones
-_LIVE_STEPS = (60, 70)
-_FOLD_EFFORT, _QUICK_EFFORT = 0.25, 0.4
+_FOLD_EFFORT = 0.25
 _FURTHER_EFFORT = 0.08  # of training again; the share of the images that are new or changed is added
 _FURTHER_PACE = 0.4  # of the learning rates, since a few steps could not settle from the full ones
 _STEPS_AT_ONCE = 10  # so that a detection during training soon has its turn on the pool
@@ -46,7 +46,8 @@ class HeadTraining:
         self._folds = dict(
             zip((job.data.digests[r.name] for r in data.records), data.folds.tolist(), strict=True)
         )
-        self._effort = _QUICK_EFFORT if job.settings.preset == "quick" else 1.0
+        self._plan = plan_of(job.settings)
+        self._effort = self._plan.effort
         self._earlier: TwoStageModel | None = None
         self._earlier_folds: Sequence[BoxHead | None] = (None, None)
         model, history = job.warm_start.model, job.warm_start.history
@@ -92,8 +93,8 @@ class HeadTraining:
 
     def _steps(self, box_count: int, effort: float) -> list[int]:
         fewest = _FEWEST_FURTHER_STEPS if self._earlier else _FEWEST_STEPS
-        if self._job.settings.live:
-            return list(_LIVE_STEPS)
+        if self._plan.steps:
+            return list(self._plan.steps)
         growth = (self._data.tokens / 1e5) ** 0.7, (box_count / 1e3) ** 0.3
         usual = np.maximum(np.multiply(_USUAL_STEPS, growth), _FEWEST_USUAL_STEPS)
         return [max(round(effort * each), fewest) for each in usual]
