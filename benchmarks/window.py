@@ -1,8 +1,9 @@
-"""How the real window keeps up: python benchmarks/window.py DATASET CLASS [--features F] [--seconds N]
+"""How the real window keeps up: python -m benchmarks.window DATASET CLASS [--label | --scroll]
 
 It runs in a new process, with an empty feature cache and data folder, and is worked by mouse clicks. It needs
-a display, such as Xvfb. Train once beforehand, or compiling the kernels is timed too. With --scroll it trains
-nothing, but opens DATASET and scrolls through it; open_dataset.write_dataset makes a large one.
+a display, such as Xvfb. Run it once beforehand, or compiling the kernels is timed too. It trains, detects
+meanwhile, reviews, evaluates, and stops and resumes. With --label it labels a few of DATASET's photos from
+nothing instead. With --scroll it only scrolls through DATASET; open_dataset.write_dataset makes a large one.
 """
 
 import argparse
@@ -12,29 +13,34 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, QPoint, QPointF, Qt, QTimer
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QWidget
+from PySide6.QtWidgets import QApplication, QTabWidget, QWidget
 
+import hdpm_core
+from benchmarks.stalls import STALL, StallWatch
 from hdpm_app.launch import create_window, favour_the_window
 from hdpm_app.state.workspace import Page
 from hdpm_app.widgets.grid import ThumbnailGrid
+from hdpm_core.base.files import data_folder
 from hdpm_core.base.settings import FEATURES, Settings
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.detector.inference import Photo
 from hdpm_core.features.weights import DINOV2
 
 LAUNCHED = "HDPM_BENCHMARK_LAUNCHED"
-STALL = 0.1  # seconds
-STOP_AFTER = (0.5, 3, 8, 15)  # seconds from pressing Resume
+STOP_AFTER = (0.5, 3, 8)  # seconds from pressing Resume
 WHEEL_STEPS = 300
+LABELLED_IMAGES, FOLDER_IMAGES, CLICKS = 3, 8, 5
 
 
 class Bench:
-    def __init__(self) -> None:
+    def __init__(self, explain_from: float) -> None:
         self.window = create_window()
         self.workspace = self.window.workspace
         self.workspace.failed.connect(lambda message: say(f"The window reports: {message}"))
@@ -42,11 +48,8 @@ class Bench:
         favour_the_window()
         QTest.qWaitForWindowExposed(self.window)
         self.window.repaint()
-        self._gaps: list[tuple[float, str]] = []
-        self._last_tick = time.monotonic()
-        self._ticker = QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer)
-        self._ticker.timeout.connect(self._tick)
-        self._ticker.start()
+        self.window.activateWindow()  # for the keys, where there is no window manager
+        self._stalls = StallWatch(self._doing, explain_from)
 
     def wait(self, condition: Callable[[], object] = lambda: False, most: float = 900) -> float:
         """Run the event loop until `condition` holds, and return the seconds that took."""
@@ -78,20 +81,22 @@ class Bench:
         pictures = [self.workspace.pictures.get(grid.describe(row).picture) for row in rows]
         return bool(pictures) and all(each is not None for each in pictures)
 
-    def report_gaps(self, during: str) -> None:
-        self._tick()
-        gaps, self._gaps = sorted(self._gaps, reverse=True), []
-        stalls = [gap for gap in gaps if gap[0] > STALL]
-        say(f"Event loop {during}: longest gap {1000 * gaps[0][0]:.0f} ms, {len(stalls)} over 100 ms")
-        for seconds, doing in stalls[:5]:
-            say(f"    {1000 * seconds:.0f} ms: {doing}")
+    def settle(self) -> None:
+        """Wait until nothing goes on in the background."""
+        self.wait(lambda: not self.workspace.jobs.busy)
 
-    def _tick(self) -> None:
-        now, live = time.monotonic(), self.workspace.training.live
+    def press(self, key: Qt.Key, modifier: Qt.KeyboardModifier = Qt.KeyboardModifier.NoModifier) -> None:
+        QTest.keyClick(self.window.windowHandle(), key, modifier)
+        self.wait(most=0.1)
+
+    def report_gaps(self, during: str) -> None:
+        say("\n".join(self._stalls.report(during)))
+
+    def _doing(self) -> str:
+        live = self.workspace.training.live
         task = live.task if live else self.workspace.opening
         doing = task.task if task else (live.node_id or "between nodes") if live else "no task"
-        self._gaps.append((now - self._last_tick, f"{self.window.page.name.title()} page, {doing}"))
-        self._last_tick = now
+        return f"{self.window.page.name.title()} page, {doing}"
 
 
 def say(line: str) -> None:
@@ -105,7 +110,8 @@ def open_dataset(bench: Bench, path: Path, class_name: str) -> None:
     if workspace.dataset is None:
         sys.exit(2)
     say(f"Opened {len(workspace.dataset.images):,} images: {time.monotonic() - start:.2f} s")
-    workspace.choose_class(workspace.dataset.resolve_class(class_name))
+    known = workspace.dataset.class_counts()
+    workspace.choose_class(workspace.dataset.resolve_class(class_name) if known else class_name)
     bench.wait(lambda: bench.is_loaded(bench.window.dataset.browser.grid))
     bench.report_gaps("while opening")
 
@@ -124,6 +130,45 @@ def scroll(bench: Bench) -> None:
         waits.append(bench.wait(lambda: bench.is_loaded(grid)))
     say(f"Thumbnails in view after scrolling or a jump: {max(waits):.2f} s at worst")
     bench.report_gaps("while scrolling")
+
+
+def label(bench: Bench, images: Sequence[ImageRecord], class_name: str) -> None:
+    """Copies of the `images` are open without their labels, which say where to click."""
+    page, truth = bench.window.dataset, {image.path.name: image.labels for image in images}
+    canvas, buttons = page.editor.canvas, Qt.MouseButton
+
+    def point_at(box: Box) -> QPoint:
+        centre = canvas.area_of(box).center().toPoint()
+        for step in range(6, -1, -1):
+            QTest.mouseMove(canvas, centre - QPoint(10 * step, 6 * step))
+            bench.wait(most=0.03)
+        return centre
+
+    bench.wait(lambda: canvas.ready)
+    canvas.setFocus()
+    bench.press(Qt.Key.Key_W)
+    assert canvas.drawing
+    for number in range(1, LABELLED_IMAGES + 1):
+        bench.wait(lambda: canvas.ready and page.editor.clicks.preparing.image)
+        for proposal in list(canvas.proposals.values())[:1]:
+            QTest.mouseClick(canvas, buttons.RightButton, pos=point_at(proposal.box))
+        for each in [each for each in truth[canvas.record.path.name] if each.class_name == class_name][
+            :CLICKS
+        ]:
+            QTest.mouseClick(canvas, buttons.LeftButton, pos=point_at(each.box))
+        bench.press(Qt.Key.Key_S)
+        if number == 1:
+            bench.press(Qt.Key.Key_M)
+            bench.wait(lambda: not page.proposing.finding.task.running)
+        say(f"Image {number}: {len(canvas.record.labels)} boxes, {len(canvas.proposals)} proposals")
+        bench.wait(most=0.6)  # F is refused just after proposals have appeared
+        bench.press(Qt.Key.Key_F)
+        if number == 1:  # the later updates run while the pointer moves
+            bench.settle()
+        bench.report_gaps(f"while labelling image {number}")
+    bench.press(Qt.Key.Key_G)
+    bench.settle()
+    bench.report_gaps("in the grid of proposals")
 
 
 def train(bench: Bench, features: str, seconds: float) -> None:
@@ -152,6 +197,7 @@ def train(bench: Bench, features: str, seconds: float) -> None:
     bench.report_gaps(f"in the rest of {seconds:g} s of training")
     if training.finished:
         say("Training had finished by then.")
+        review_and_evaluate(bench)
         bench.click(page.header.anew, lambda: workspace.tree)
     stop_and_resume(bench)
 
@@ -167,11 +213,29 @@ def detect(bench: Bench) -> None:
     bench.go_to(Page.TRAIN)
 
 
+def review_and_evaluate(bench: Bench) -> None:
+    bench.go_to(Page.REVIEW)
+    bench.wait(lambda: bench.workspace.reviewing.queue or not bench.workspace.jobs.busy)
+    for _ in range(5):
+        bench.wait(lambda: bench.window.review.editor.canvas.ready, 1)
+        bench.press(Qt.Key.Key_Space)
+    bench.settle()
+    bench.report_gaps("while reviewing")
+    bench.go_to(Page.EVALUATE)
+    bench.settle()
+    for tabs in bench.window.evaluate.findChildren(QTabWidget):
+        for place in range(tabs.count()):
+            tabs.setCurrentIndex(place)
+            bench.wait(most=0.3)
+    bench.report_gaps("while evaluating")
+    bench.go_to(Page.TRAIN)
+
+
 def stop_and_resume(bench: Bench) -> None:
     header, training = bench.window.train.header, bench.workspace.training
     for delay in (0, *STOP_AFTER):
         if delay:
-            bench.wait(lambda: not bench.workspace.jobs.busy)
+            bench.settle()
             bench.click(header.anew if training.finished else header.resume, lambda: True)
             bench.wait(lambda: not training.live, delay)
         if training.live:
@@ -180,29 +244,45 @@ def stop_and_resume(bench: Bench) -> None:
     bench.report_gaps("while stopping and resuming")
 
 
+def to_label(options: argparse.Namespace) -> list[ImageRecord]:
+    images = hdpm_core.open_dataset(options.dataset).images
+    having = [image for image in images if any(e.class_name == options.class_name for e in image.labels)]
+    return having[:FOLDER_IMAGES] or sys.exit(f"No image has a box of the class {options.class_name}.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path)
     parser.add_argument("class_name", metavar="class")
     parser.add_argument("--features", choices=FEATURES, default=Settings().features)
     parser.add_argument("--seconds", type=float, default=90, help="how long to train before the first Stop")
-    parser.add_argument("--scroll", action="store_true", help="open and scroll, instead of training")
+    parser.add_argument("--explain", type=float, default=STALL, help="give the causes of gaps this long")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--label", action="store_true", help="label photos, instead of training")
+    instead.add_argument("--scroll", action="store_true", help="open and scroll, instead of training")
     options = parser.parse_args()
     if LAUNCHED not in os.environ:
         with tempfile.TemporaryDirectory() as folder:
             if (weights := DINOV2.file.parent).is_dir():
                 shutil.copytree(weights, Path(folder, "data", weights.name))
+            if options.label:
+                Path(folder, "data", "photos").mkdir(parents=True)
+                for image in to_label(options):
+                    shutil.copyfile(image.path, Path(folder, "data", "photos", image.path.name))
             fresh = {"HDPM_DATA_DIR": f"{folder}/data", "HDPM_CACHE_DIR": f"{folder}/cache"}
             environment = os.environ | fresh | {LAUNCHED: str(time.time())}
-            sys.exit(subprocess.call([sys.executable, *sys.argv], env=environment))
+            sys.exit(subprocess.call([sys.executable, *sys.orig_argv[1:]], env=environment))
 
+    images = to_label(options) if options.label else ()
     application = QApplication(["hdpm"])
-    bench = Bench()
+    bench = Bench(options.explain)
     sys.excepthook = sys.__excepthook__
     say(f"Window shown ({application.platformName()}): {time.time() - float(os.environ[LAUNCHED]):.2f} s")
     try:
-        open_dataset(bench, options.dataset, options.class_name)
-        if options.scroll:
+        open_dataset(bench, data_folder() / "photos" if images else options.dataset, options.class_name)
+        if images:
+            label(bench, images, options.class_name)
+        elif options.scroll:
             scroll(bench)
         else:
             train(bench, options.features, options.seconds)
