@@ -1,7 +1,9 @@
 """Starts the window."""
 
+import gc
 import signal
 import sys
+import time
 from pathlib import Path
 
 from PySide6.QtCore import QTimer
@@ -14,6 +16,7 @@ from hdpm_app.window import MainWindow
 from hdpm_core.base.workers import give_way
 
 _SMALLEST_FONT_PIXELS = 13
+_SLOW_COLLECTION = 0.02  # seconds
 
 
 def run_window(path: Path | None = None, *, demo: bool = False, demo_folder: Path | None = None) -> int:
@@ -39,6 +42,22 @@ def favour_the_window() -> None:
     """A repaint takes the GIL many times, and waits this long for it each time that training holds it."""
     sys.setswitchinterval(0.001)
     give_way()
+    gc.callbacks.append(_ShortCollections())
+
+
+class _ShortCollections:
+    """A garbage collection halts every thread. What has survived a slow one is left out of all later ones.
+
+    Such objects are mostly those of libraries and of Numba's compiler. Any without a cycle is still freed.
+    """
+
+    _began = 0.0
+
+    def __call__(self, phase: str, _facts: object) -> None:
+        if phase == "start":
+            self._began = time.thread_time()
+        elif time.thread_time() - self._began > _SLOW_COLLECTION:
+            gc.freeze()
 
 
 def create_window() -> MainWindow:

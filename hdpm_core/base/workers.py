@@ -22,7 +22,8 @@ THREAD_NAME = "hdpm-worker"
 # Each caller queues only this many tasks per thread, so a detection during training soon has its turn.
 _TASKS_AHEAD = 4
 _SECONDS_BETWEEN_WAKINGS = 0.2
-_THREAD_PRIORITY_BELOW_NORMAL = -1
+# Only a little lower: a worker that is kept off the cores while it holds the GIL halts the window too.
+_NICENESS, _THREAD_PRIORITY_BELOW_NORMAL = 4, -1
 _QOS_CLASS_UTILITY = 0x11  # the class below it would keep to Apple's slow efficiency cores
 
 _lock = threading.Lock()
@@ -99,7 +100,7 @@ def _lower_priority() -> None:
         ctypes.CDLL(None).pthread_set_qos_class_self_np(_QOS_CLASS_UTILITY, 0)
     elif sys.platform == "linux":
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+            os.nice(_NICENESS)
 
 
 def _hold_libraries_to_one_thread() -> None:

@@ -1,3 +1,4 @@
+import gc
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLabel
 
+from hdpm_app import launch
 from hdpm_app.launch import create_window
 from hdpm_app.state.failures import log_file
 from hdpm_app.state.workspace import Page
@@ -192,3 +194,15 @@ def test_a_sound_file_of_another_kind_is_not_called_damaged(user, tmp_path, name
     (tmp_path / name).write_text("names: [cat]")
     user.open(tmp_path / name)
     assert words in user.read_error()
+
+
+@pytest.mark.parametrize(("slow", "left_out"), [(1000, False), (-1, True)])
+def test_what_survives_a_slow_garbage_collection_is_left_out_of_later_ones(monkeypatch, slow, left_out):
+    monkeypatch.setattr(launch, "_SLOW_COLLECTION", slow)
+    survivor = [[]]
+    gc.callbacks.append(launch._ShortCollections())
+    try:
+        gc.collect(0)
+    finally:
+        gc.callbacks.pop()
+    assert any(each is survivor for each in gc.get_objects()) != left_out
