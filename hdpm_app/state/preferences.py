@@ -88,11 +88,11 @@ class Preferences(QObject):
 
     def recognise(self, dataset: Dataset) -> None:
         """Note how to know the dataset again, and give it the runs that it had in another place."""
-        here, fingerprints = str(dataset.root), {image.fingerprint for image in dataset.images}
+        here = str(dataset.root)
 
         def change(contents: _Contents) -> None:
             for place, landmarks in list(contents.landmarks.items()):
-                if place != here and has_moved(landmarks, fingerprints):
+                if place != here and has_moved(landmarks, dataset.fingerprints):
                     contents.hand_on(place, here)
             contents.landmarks[here] = landmarks_of(dataset)
 

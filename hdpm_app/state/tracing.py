@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -25,7 +25,7 @@ def landmarks_of(dataset: Dataset) -> Landmarks:
     return {image.fingerprint: str(image.path) for image in dataset.images[::step]}
 
 
-def has_moved(landmarks: Landmarks, fingerprints: set[str]) -> bool:
+def has_moved(landmarks: Landmarks, fingerprints: Container[str]) -> bool:
     """Whether most of the images are among `fingerprints` and gone from their old places, unlike a copy's."""
     found = [path for fingerprint, path in landmarks.items() if fingerprint in fingerprints]
     gone = sum(not os.path.exists(path) for path in found)  # noqa: PTH110 (unlike Path.exists, it never raises)

@@ -11,6 +11,7 @@ import numpy as np
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.wording import some
 from hdpm_core.data.boxes import Box, iou
+from hdpm_core.data.census import Census, ImageState
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.images import read_image
 
@@ -119,9 +120,24 @@ class Dataset:
     def _by_name(self) -> dict[str, ImageRecord]:
         return {image.name: image for image in self.images}
 
+    @cached_property
+    def census(self) -> Census:
+        return Census.of(self.images)
+
+    @cached_property
+    def fingerprints(self) -> frozenset[str]:
+        return frozenset(image.fingerprint for image in self.images)
+
     def build_indexes(self) -> None:
         """Do now what the first look-up and the first counts would do, such as on another thread."""
-        _ = self._by_name, self._class_counts, self._split_counts
+        _ = self._by_name, self.census, self.fingerprints
+
+    def inherit_indexes(self, earlier: "Dataset", edited: Sequence[ImageRecord]) -> None:
+        """From a dataset that differs only in what these images are labelled with."""
+        if "census" in vars(earlier):
+            old = [earlier.image(image.name) for image in edited]
+            by_name = earlier._by_name | {image.name: image for image in edited}
+            vars(self).update(_by_name=by_name, census=earlier.census.after(old, edited))
 
     def __contains__(self, image_name: str) -> bool:
         return image_name in self._by_name
@@ -137,16 +153,13 @@ class Dataset:
 
     @cached_property
     def _class_counts(self) -> dict[str, int]:
-        counts = Counter(label.class_name for image in self.images for label in image.labels)
-        return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+        return dict(sorted(self.census.boxes.items(), key=lambda item: (-item[1], item[0])))
 
     def split_counts(self) -> dict[str, int]:
         """The number of checked images in each split that has any."""
-        return dict(self._split_counts)
-
-    @cached_property
-    def _split_counts(self) -> dict[str, int]:
-        counts = Counter(image.split for image in self.images if image.checked)
+        counts: Counter[str] = Counter()
+        for state, images in self.census.states.items():
+            counts[state.split] += images * state.checked
         return {name: counts[name] for name in SPLITS if counts[name]}
 
     def split(self, name: str) -> tuple[ImageRecord, ...]:
@@ -160,15 +173,11 @@ class Dataset:
 
     def fairest_split(self) -> str:
         """The one to measure a model on: test, or else the next best."""
-        return next((name for name in ("test", "val") if name in self._split_counts), "train")
+        return next((name for name in ("test", "val") if name in self.split_counts()), "train")
 
     def training_images(self) -> tuple[ImageRecord, ...]:
         """The images of train and val that are labelled, have boxes or are complete for some class."""
-        return tuple(
-            image
-            for image in self.images
-            if (image.checked or image.labels) and image.split in ("train", "val")
-        )
+        return tuple(image for image in self.images if ImageState.of(image).is_trained_on)
 
     def near_copies(self) -> list[list[ImageRecord]]:
         """Each group that has more than one image."""
@@ -186,18 +195,21 @@ class Dataset:
 
     @cached_property
     def _trained_groups(self) -> set[str]:
-        return {image.group for image in self.training_images() if image.group}
+        """Of those that reach into the test split."""
+        images = map(self.image, self.census.straddling)
+        return {image.group for image in images if ImageState.of(image).is_trained_on}
 
     def split_remarks(self, images: Sequence[ImageRecord] | None = None) -> list[str]:
         """Sentences to show beside an AP on `images`, or without them on opening. Often there are none."""
-        images = self.images if images is None else images
-        tested = [image for image in images if image.checked and image.split == "test"]
+        states = self.census.states if images is None else Counter(map(ImageState.of, images))
+        images = list(map(self.image, self.census.straddling)) if images is None else images
+        tested = sum(number for state, number in states.items() if state.checked and state.split == "test")
         remarks = []
-        if any(image.split_is_automatic for image in images):
+        if any(state.split_is_automatic for state in states):
             remarks.append(AUTOMATIC_SPLIT)
-        if leaked := len(self.leaked(tested)):
+        if leaked := len(self.leaked(images)):
             remarks.append(
-                f"{leaked:,} of {len(tested):,} test images {'has' if leaked == 1 else 'have'} "
+                f"{leaked:,} of {tested:,} test images {'has' if leaked == 1 else 'have'} "
                 "a near-copy in training, so AP on them is likely to be higher than on new photos."
             )
         return remarks

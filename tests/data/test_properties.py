@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.census import Census
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.editing.verdicts import new_label_key
@@ -108,6 +109,8 @@ def test_any_edits_save_convert_and_undo_without_moving_a_box(root, seed):
         wanted = meaning(editor.dataset)
         if rng.random() < 0.4:
             assert (editor.save().failed, open_dataset(root).edited_images) == ((), ())
+        assert editor.dataset.census == Census.of(editor.dataset.images)
+        assert all(editor.dataset.image(image.name) is image for image in editor.dataset.images)
         assert meaning(open_dataset(root)) == meaning(editor.dataset) == wanted
     for name in FORMAT_NAMES:
         assert meaning(open_dataset(in_format(root, name))) == wanted

@@ -32,6 +32,7 @@ class EditOverlay:
         self._shown: dict[str, ImageRecord] = {}
         self._unusable: dict[str, tuple[Problem, ...]] = {}
         self._stale: set[str] = set()
+        self._latest = files.dataset
         self._shown_with: tuple[frozenset[str], frozenset[str]] | None = None
         self._bare: dict[Path, dict[str, str]] = defaultdict(dict)  # file names, by folder and image
         any_labelled = any(image.labelled for image in files.dataset.images)  # or they are photos to label
@@ -117,7 +118,8 @@ class EditOverlay:
         self.spellings.parted = frozenset(key for name in self.marked() for key in self.marks(name).parted)
         started = self._started()
         unchanged = self._shown_with == (started, self.spellings.parted)
-        for name in self._stale if unchanged else self.in_files:
+        renewed = self._stale if unchanged else self.in_files
+        for name in renewed:
             self._shown[name] = self._as_shown(self.in_files[name], started)
             self._unusable[name] = tuple(unusable_problems(self._shown[name]))
         self._stale, self._shown_with = set(), (started, self.spellings.parted)
@@ -127,7 +129,7 @@ class EditOverlay:
         variants = self.spellings.variants()
         joined = {name: names for name, names in variants.items() if self.spellings.shown(names[1]) == name}
         opened = self.files.dataset
-        return replace(
+        dataset = replace(
             opened,
             images=images,
             problems=(*self._problems, *self._bare_problems(), *self._spelling_problems(), *unusable),
@@ -135,6 +137,10 @@ class EditOverlay:
             joined_spellings=joined,
             parted_spellings={name: names for name, names in variants.items() if name not in joined},
         )
+        if unchanged:
+            dataset.inherit_indexes(self._latest, [self._shown[name] for name in renewed])
+        self._latest = dataset
+        return dataset
 
     def _as_shown(self, image: ImageRecord, started: frozenset[str]) -> ImageRecord:
         shown, edit = self.spellings.shown, self._edits.get(image.name)
