@@ -29,7 +29,7 @@ class Corrections(QObject):
         self.comparing = CancellableTask(self, jobs)
         self.comparing.changed.connect(self.changed)
         self.outdated = False
-        self.gains: dict[str, BeforeAndAfter] | None = None  # by class, once compared
+        self.gains: dict[str | None, BeforeAndAfter] | None = None  # as `compare_runs` gives them
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MILLISECONDS)
         self._pause.timeout.connect(self._check)
         editing.opened.connect(lambda: setattr(self, "_watched", False))
@@ -54,11 +54,11 @@ class Corrections(QObject):
         if run is None or dataset is None or not self.can_compare or self.comparing.running:
             return
 
-        def work(monitor: Monitor) -> "dict[str, BeforeAndAfter]":
+        def work(monitor: Monitor) -> "dict[str | None, BeforeAndAfter]":
             before = tasks.parent_run(run)
             return tasks.compare_runs(before, run, dataset, monitor) if before else {}
 
-        def take(gains: "dict[str, BeforeAndAfter]") -> None:
+        def take(gains: "dict[str | None, BeforeAndAfter]") -> None:
             self.gains = gains
 
         self.comparing.start("Comparing", work, take)

@@ -1,6 +1,6 @@
 """What training again with corrections has gained, and whether it is due."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,17 +9,16 @@ import numpy as np
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import content_digests, data_digest
-from hdpm_core.evaluation.scoring import NothingToFind, SplitTruth, evaluate
+from hdpm_core.evaluation.scoring import ClassAccuracy, NothingToFind, SplitTruth, evaluate
 from hdpm_core.io.out_of_fold_file import OUT_OF_FOLD_FILE, read_out_of_fold
 from hdpm_core.io.run_folder import Run, is_run, load_run, read_header
-from hdpm_core.metrics.average_precision import Matches
 from hdpm_core.metrics.bootstrap import Gain, paired_gain
 from hdpm_core.ops.detections import Detections
 
 
 @dataclass(frozen=True)
 class BeforeAndAfter:
-    """All-point AP in percent, on the same images and against their labels as they are now."""
+    """AP50 in percent, on the same images and against their labels as they are now."""
 
     before: float
     after: float
@@ -29,10 +28,12 @@ class BeforeAndAfter:
     on_test: bool  # or else on training images, by out-of-fold detections
 
     @staticmethod
-    def of(before: Matches, after: Matches, *, on_test: bool) -> "BeforeAndAfter":
-        images, boxes = int(np.count_nonzero(after.positives)), int(after.positives.sum())
-        gain = paired_gain([(before, after)])
-        return BeforeAndAfter(before.curve.ap, after.curve.ap, gain, images, boxes, on_test)
+    def of(pairs: Sequence[tuple[ClassAccuracy, ClassAccuracy]], *, on_test: bool) -> "BeforeAndAfter":
+        """The mean over classes, from each one's accuracy before and after."""
+        before, after = np.mean([(old.ap50, new.ap50) for old, new in pairs], axis=0).tolist()
+        gain = paired_gain([(old.matches, new.matches) for old, new in pairs])
+        boxes = sum(new.matches.positives for _, new in pairs)  # by image
+        return BeforeAndAfter(before, after, gain, int(np.count_nonzero(boxes)), int(np.sum(boxes)), on_test)
 
 
 def is_older_than_edits(run: Run, dataset: Dataset, monitor: Monitor | None = None) -> bool:
@@ -55,10 +56,11 @@ def parent_run(run: Run) -> Run | None:
 
 def compare_runs(
     before: Run, after: Run, dataset: Dataset, monitor: Monitor | None = None
-) -> dict[str, BeforeAndAfter]:
-    """By class, for those that both finished runs have. Their models are measured on the test split.
+) -> dict[str | None, BeforeAndAfter]:
+    """By class, for those that both finished runs have, and under None their mean.
 
-    Where that shows none of the classes, out-of-fold detections serve, if both runs keep them.
+    The models are measured on the test split. Where that shows none of the classes, out-of-fold detections
+    serve, if both runs keep them.
     """
     monitor = monitor or Monitor()
     if not (before.model and after.model and before.finished and after.finished):
@@ -66,11 +68,7 @@ def compare_runs(
     if "test" in dataset.split_counts():
         with suppress(NothingToFind):
             old, new = (evaluate(model, dataset, "test", monitor) for model in (before.model, after.model))
-            return {
-                name: BeforeAndAfter.of(old[name].matches, new[name].matches, on_test=True)
-                for name in new
-                if name in old
-            }
+            return _changes({name: (old[name], new[name]) for name in new if name in old}, on_test=True)
     if not all((run.folder / OUT_OF_FOLD_FILE).exists() for run in (before, after)):
         return {}
     names = [name for name in after.model.class_names if name in before.model.class_names]
@@ -84,11 +82,16 @@ def compare_runs(
     except NothingToFind:
         return {}
 
-    def matches(found: Mapping[str, Detections], name: str) -> Matches:
+    def measure(found: Mapping[str, Detections], name: str) -> ClassAccuracy:
         own = [found[digests[image.name]].of_class(name) for image in truth.images]
-        return Matches.of(truth.scored(name, own), truth.boxes[name])
+        return ClassAccuracy.measure(truth.scored(name, own), truth.boxes[name])
 
-    return {
-        name: BeforeAndAfter.of(matches(stored[0], name), matches(stored[1], name), on_test=False)
-        for name in truth.boxes
-    }
+    pairs = {name: (measure(stored[0], name), measure(stored[1], name)) for name in truth.boxes}
+    return _changes(pairs, on_test=False)
+
+
+def _changes(
+    pairs: Mapping[str, tuple[ClassAccuracy, ClassAccuracy]], *, on_test: bool
+) -> dict[str | None, BeforeAndAfter]:
+    groups = {None: list(pairs.values())} | {name: [pair] for name, pair in pairs.items()}
+    return {name: BeforeAndAfter.of(own, on_test=on_test) for name, own in groups.items() if own}

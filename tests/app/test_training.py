@@ -12,7 +12,7 @@ from hdpm_core.base.files import data_folder
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.hierarchy.events import NodeDone
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, node_title
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree
 from hdpm_core.io.model_file import load_model
 from hdpm_core.io.run_folder import load_run
 
@@ -133,7 +133,7 @@ def test_look_into_a_node(user, trained):
     user.click(page.tree_view, page.tree_view.centre_of(node.id).toPoint())
     user.wait_until_idle()
     tiles = [page.node_panel.examples.describe(row) for row in range(page.node_panel.examples.grid.count())]
-    assert page.node_panel.title.text() == node_title(node.id)
+    assert page.node_panel.title.text() == tree.title(node.id)
     assert [tile.picture.box for tile in tiles] == [tree.samples[index].box for index in node.members]
     for text, marked in (
         ("ablated", node.fit.ablated),
@@ -150,13 +150,13 @@ def test_measure_the_model_and_save_it(user, trained, tmp_path, monkeypatch):
     user.click(user.window.train.header.test)
     user.wait_until_idle()
     dataset = open_dataset(trained.dataset_path)
-    expected = evaluate(trained.model, dataset)["fish"].ap
-    assert f"AP {expected:.1f}" in user.window.train.header.status.text()
+    expected = evaluate(trained.model, dataset)["fish"].ap50
+    assert f"AP50 {expected:.1f}" in user.window.train.header.status.text()
 
     monkeypatch.setattr(dialogs, "ask_where_to_save", lambda _parent, _title, name: tmp_path / name)
     user.window.commands.save_model.trigger()
     user.wait_until_idle()
-    assert evaluate(load_model(tmp_path / "fish.hdpm"), dataset)["fish"].ap == expected
+    assert evaluate(load_model(tmp_path / "fish.hdpm"), dataset)["fish"].ap50 == expected
 
 
 def test_nested_groups_have_titles_that_tell_them_apart():

@@ -34,9 +34,9 @@ def test_train_again_and_read_the_ap_before_and_after(user, trained, monkeypatch
     user.click(banner.compare)
     user.wait_until_idle()
     run, dataset = user.workspace.training.run, user.workspace.dataset
-    before, after = (evaluate(each.model, dataset)["fish"].ap for each in (trained, run))
-    assert f"Test AP {before:.1f} before your corrections, {after:.1f} after" in banner.words.text()
-    assert user.window.train.queue.list.item(0).text() == f"fish\nTest AP {after:.1f}"
+    before, after = (evaluate(each.model, dataset)["fish"].ap50 for each in (trained, run))
+    assert f"Test AP50 {before:.1f} before your corrections, {after:.1f} after" in banner.words.text()
+    assert user.window.train.queue.list.item(0).text() == f"fish\nTest AP50 {after:.1f}\nwas {before:.1f}"
     assert not banner.again.isVisible() and not user.window.toolbar.outdated.isVisible()
 
     icons = set()
@@ -45,7 +45,7 @@ def test_train_again_and_read_the_ap_before_and_after(user, trained, monkeypatch
         (BeforeAndAfter(60, 83, Gain(23, 9, 30), 20, 40, True), "a clear gain"),
         (BeforeAndAfter(50, 100, Gain(50, 50, 50), 1, 2, True), "may be chance, with only 2 boxes"),
     ):
-        user.workspace.corrections.gains = {"fish": change}
+        user.workspace.corrections.gains = {"fish": change, None: change}
         user.workspace.corrections.changed.emit()
         icons.add(user.window.train.queue.list.item(0).icon().cacheKey())
         assert words in banner.words.text()

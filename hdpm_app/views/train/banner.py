@@ -29,8 +29,7 @@ class CorrectionsBanner(QFrame):
         )
         parts = (Glyph("history", 20), self.words, self._bar, self.skip, self.compare, self.again)
         self.setLayout(row(*parts, margin=6, grow=self.words))
-        for signal in (corrections.changed, workspace.class_changed):
-            signal.connect(self._refresh)
+        corrections.changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -55,15 +54,12 @@ class CorrectionsBanner(QFrame):
             return "Measuring AP before and after your corrections. The new model is ready to use."
         if corrections.gains is None:
             return "This run started from an earlier one. Compare gives the AP of both."
-        if (change := corrections.gains.get(self._workspace.class_name)) is None:
-            return (
-                "No AP before and after: that needs the finished earlier run, and test images of this class."
-            )
+        if (change := corrections.gains.get(None)) is None:
+            return "No AP before and after: that needs the finished earlier run, and test images."
         # The verdict comes before the counts, since the end of the line may be cut off.
         where = "Test" if change.on_test else "Held-out"
-        words = f"{where} AP {change.before:.1f} before your corrections, {change.after:.1f} after"
-        if len(self._workspace.training.class_names) > 1:
-            words = f"{self._workspace.class_name}: {words}"
+        figure = "mAP50" if len(corrections.gains.keys() - {None}) > 1 else "AP50"
+        words = f"{where} {figure} {change.before:.1f} before your corrections, {change.after:.1f} after"
         amount = f"{count(change.boxes, 'box', 'boxes')} in {count(change.images, 'image')}"
         if Grade.of(change.after, change.boxes, change.images) == Grade.UNKNOWN:
             return f"{words}: this may be chance, with only {amount}."

@@ -1,6 +1,7 @@
 """The controls of a run, and its state in words."""
 
 from pathlib import Path
+from statistics import fmean
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QMenu, QWidget
@@ -13,7 +14,6 @@ from hdpm_app.views.train.choices import Choices
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, button, column, menu_text, progress_bar, row, show_progress
 from hdpm_core.base.settings import RetiredSettings
-from hdpm_core.hierarchy.tree import node_title
 from hdpm_core.training.progress import kept_on_stopping
 
 _MOST_EARLIER_RUNS = 8
@@ -91,7 +91,7 @@ class RunBar(QWidget):
         self.status.setText(status)
         if step is not None:
             seconds = live.task_pace.seconds_left() if live else None
-            detail = f"{step.task}: {time_left(seconds)}" if seconds else f"{step.task}…"
+            detail = f"{step.task}: {time_left(seconds)} in this step" if seconds else f"{step.task}…"
         self.detail.setText(detail)
 
     def _describe_stored(self) -> tuple[str, str]:
@@ -102,7 +102,10 @@ class RunBar(QWidget):
         if len(training.class_names) > 1:
             trained, selected = f"{training.classes_done:,} of {len(training.class_names):,} classes", ""
         if training.finished:
-            status, detail = f"Finished: {trained} trained{selected}", "Next: Evaluate, Review or Detect."
+            status, detail = (
+                f"Finished: {trained} trained{selected}",
+                "Next, Review lists the labels that look wrong.",
+            )
         else:
             status, detail = f"Stopped: {trained}", "Review and Detect can use it."
             if training.in_stages:
@@ -111,9 +114,13 @@ class RunBar(QWidget):
                 detail = "Resume to get a first model."
             if isinstance(training.settings, RetiredSettings):
                 detail = "Cannot be resumed: an earlier release began it. “Train anew” keeps it."
-        if (result := training.test_results.get(self._workspace.class_name)) is not None:
+        if results := training.test_results.values():
             detail = " ".join(reversed(training.test_remarks)) or status  # a leak first, since it is elided
-            return f"Test AP {result.ap:.1f} of 100 (11-point: {result.ap11:.1f})", detail
+            ap50, ap50_95, ap11 = (
+                fmean(each) for each in zip(*((e.ap50, e.ap50_95, e.ap11) for e in results), strict=True)
+            )
+            kind = "mAP" if len(results) > 1 else "AP"
+            return f"Test {kind}50 {ap50:.1f}, {kind}50:95 {ap50_95:.1f} (11-point: {ap11:.1f})", detail
         if self.choices.features.currentData() != training.settings.features:
             detail = "“Train anew” uses the chosen features."
         return status, detail
@@ -153,4 +160,4 @@ def _describe_live(live: TrainingProgress, training: Training) -> tuple[str, str
     if live.node_id is None:
         return status, "Working…"
     rounds = f": {last.stage}, round {last.round} of {last.rounds}" if (last := live.last_round) else ""
-    return status, node_title(live.node_id) + rounds
+    return status, training.trees[live.class_name].title(live.node_id) + rounds

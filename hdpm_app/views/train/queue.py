@@ -21,7 +21,7 @@ class ClassQueue(QWidget):
         self.list.setAccessibleName("Classes of this run")
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setLayout(column(panel(self.heading, self.list, margin=8)))
-        self.setFixedWidth(150)
+        self.setFixedWidth(166)
         self.list.currentRowChanged.connect(lambda place: workspace.choose_class(self._names[place]))
         theme.changed.connect(self._restyle)
         workspace.corrections.changed.connect(self.refresh)
@@ -39,7 +39,10 @@ class ClassQueue(QWidget):
                     self._states[name] = state
                     _fill(self.list.item(place), name, *state)
             self.list.setCurrentRow(self._names.index(current) if current in self._names else -1)
-        self.heading.setText(f"{training.classes_done:,} of {len(training.class_names):,} trained")
+        total, together = len(training.class_names), training.in_stages and not training.finished
+        self.heading.setText(
+            f"{total:,} classes" if together else f"{training.classes_done:,} of {total:,} trained"
+        )
 
     def _restyle(self) -> None:
         self._states.clear()
@@ -58,8 +61,19 @@ def _state(workspace: Workspace, name: str) -> tuple[str, str, str, str]:
         return f"Training {live.done:.0%}", "play-circle-outline", "accent", ""
     if name in training.classes_left:
         return "Stopped" if tree and not live else "Waiting", "clock-outline", "muted", ""
-    if change := (workspace.corrections.gains or {}).get(name):  # the banner's figure
-        return _graded(change.after, change.boxes, change.images, on_test=change.on_test)
+    if change := (workspace.corrections.gains or {}).get(name):  # the banner gives their mean
+        status, glyph, role, detail = _graded(
+            change.after, change.boxes, change.images, on_test=change.on_test
+        )
+        return (
+            f"{status}\nwas {change.before:.1f}",
+            glyph,
+            role,
+            f"{detail} The 95% interval of the change is {change.gain.interval}.",
+        )
+    if result := training.test_results.get(name):
+        boxes = result.matches.positives  # by image
+        return _graded(result.ap50, int(boxes.sum()), int((boxes > 0).sum()), on_test=True)
     if tree and tree.selection and tree.validation_images:
         judged = [sample for sample in tree.samples if sample.held_out] or tree.samples  # all, if by folds
         images = len({sample.image for sample in judged})
@@ -71,7 +85,7 @@ def _graded(ap: float, boxes: int, images: int, *, on_test: bool) -> tuple[str, 
     grade = Grade.of(ap, boxes, images)
     where = "test" if on_test else "held-out"
     detail = f"{grade.capitalize()}, on {count(boxes, 'box', 'boxes')} in {where} images."
-    return f"{'Test AP' if on_test else 'Val AP'} {ap:.1f}", *GRADE_ICONS[grade], detail
+    return f"{'Test AP50' if on_test else 'Val AP'} {ap:.1f}", *GRADE_ICONS[grade], detail
 
 
 def _fill(item: QListWidgetItem, name: str, status: str, glyph: str, role: str, detail: str) -> None:
