@@ -30,7 +30,7 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.detector.inference import Photo
 from hdpm_core.features.backbones import weights_of
 from hdpm_core.features.weights import Weights, missing
-from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.hierarchy.tree import Tree, node_title
 
 if TYPE_CHECKING:
     from hdpm_core.detector.model import Model
@@ -100,6 +100,11 @@ class Workspace(QObject):
     def detector_tree(self, class_name: str) -> Tree | None:
         """The tree behind the model in use. A model file has none."""
         return self.training.trees.get(class_name) if self.detecting.model is self.training.model else None
+
+    def node_title(self, class_name: str, node_id: str) -> str:
+        """Of a node of the model in use."""
+        tree = self.detector_tree(class_name)
+        return tree.title(node_id) if tree else node_title(node_id)
 
     def class_counts(self) -> dict[str, int]:
         """The classes on offer. The current one stays even when its last box is deleted."""
@@ -258,11 +263,11 @@ class Workspace(QObject):
         self.class_changed.emit()
         self.preferences.remember_recent("run" if opened.run else "dataset", opened.path)
         if opened.run is not None:
+            self.go_to(Page.TRAIN)  # first, or the page on show would set to work on the run's model
             self.training.show(opened.run)
             self.detecting.prefer_opened(False)
             for class_name in opened.run.trees:
                 self._remember_run(class_name)
-            self.go_to(Page.TRAIN)
         elif opened.demo_class is not None:
             self.detecting.add([Photo(path) for path in opened.photos])
             self.train(Settings(features="hog"))

@@ -37,6 +37,7 @@ _BADGE_GAP = 2
 _SCROLL_BAR_ROOM = 12
 _SURROUNDINGS = 0.18  # of the longer side, each way
 _FADED = 0.4
+_GROWTH = (2.0, 1.75, 1.5, 1.25, 1.0)
 _STATES_SHOWN = QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_MouseOver
 
 
@@ -80,8 +81,17 @@ class ThumbnailGrid(QListView):
     chosen = Signal(int)  # the row that has become current
     selection_changed = Signal()  # see `selected_rows`; Ctrl, Shift and Ctrl+A select several
 
-    def __init__(self, pictures: Pictures, describe: Callable[[int], Thumbnail], thumbnail: QSize) -> None:
+    def __init__(
+        self,
+        pictures: Pictures,
+        describe: Callable[[int], Thumbnail],
+        thumbnail: QSize,
+        *,
+        grows: bool = False,
+    ) -> None:
+        """If it `grows`, a few thumbnails are enlarged into the room that they would leave empty."""
         super().__init__()
+        self._scales = _GROWTH if grows else (1.0,)
         self.pictures, self.describe, self._least_thumbnail = pictures, describe, thumbnail
         self._captions = QStringListModel(self)
         self.setModel(self._captions)
@@ -102,6 +112,11 @@ class ThumbnailGrid(QListView):
 
     def set_captions(self, captions: list[str]) -> None:
         self._captions.setStringList(captions)
+        self._size_tiles()
+
+    def set_thumbnail_size(self, least: QSize) -> None:
+        self._least_thumbnail = least
+        self._size_tiles()
 
     def count(self) -> int:
         return self._captions.rowCount()
@@ -146,10 +161,17 @@ class ThumbnailGrid(QListView):
         self.viewport().update()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        room = self.width() - _SCROLL_BAR_ROOM
-        columns = max(1, room // self._least_thumbnail.width())
-        self.setGridSize(QSize(room // columns, self._least_thumbnail.height()))
+        self._size_tiles()
         super().resizeEvent(event)
+
+    def _size_tiles(self) -> None:
+        room = self.width() - _SCROLL_BAR_ROOM
+        for scale in self._scales:
+            tile = self._least_thumbnail * scale
+            if self.count() <= (room // tile.width()) * (self.height() // tile.height()):
+                break
+        if (pitch := QSize(room // max(1, room // tile.width()), tile.height())) != self.gridSize():
+            self.setGridSize(pitch)
 
     def viewportEvent(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and (index := self.indexAt(event.pos())).isValid():

@@ -25,7 +25,8 @@ CENTRE = Qt.AlignmentFlag.AlignCenter
 SMOOTH = QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform
 
 # Marks on photos are the same in both looks, since the photos are.
-CHOSEN, OTHER, PROPOSED = "#ffd23f", "#e8ecf5", "#ff8ae2"
+CHOSEN, OTHER = "#ffd23f", "#e8ecf5"
+PROPOSED = "#ffffff"  # what a model would put in a label's place. Any hue would be near some class's
 _INK = "#10131a"
 
 

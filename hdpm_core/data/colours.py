@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from hdpm_core.data.classes import class_key
 
-# All are bright, so that they show inside a dark rim on any photo and take dark text. None is a leaf's green.
+# All are bright, so that they show inside a dark rim on any photo and take dark text. None is a leaf's green,
+# or the white of a proposed correction.
 PALETTE = (
     "#ff6259",
     "#3fe0ff",
@@ -19,7 +20,7 @@ PALETTE = (
     "#c58aff",
     "#d2ff7a",
     "#d9ab7d",
-    "#dfe8ff",
+    "#93aab8",
 )
 
 

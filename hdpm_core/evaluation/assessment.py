@@ -17,7 +17,7 @@ from hdpm_core.detector.model import DetectOptions, Model
 from hdpm_core.evaluation.outcomes import Outcomes
 from hdpm_core.evaluation.scoring import ClassAccuracy, SplitTruth, mean_aps, predictions
 from hdpm_core.evaluation.sub_categories import LeafFinder
-from hdpm_core.hierarchy.tree import Sample, Tree
+from hdpm_core.hierarchy.tree import Sample, Tree, node_title
 from hdpm_core.io.model_file import load_model
 from hdpm_core.io.run_folder import is_run, load_run
 from hdpm_core.metrics.average_precision import Matches, PrecisionRecall, coco_matches
@@ -30,6 +30,7 @@ class NodeGain:
     """The detector up to and including one node."""
 
     node_id: str
+    title: str
     curve: PrecisionRecall
     gain: Gain | None  # over the step before
 
@@ -157,11 +158,12 @@ class Contender:
         accuracy = ClassAccuracy.measure(by_step[-1], truths)
         matches = [*(Matches.of(step, truths) for step in by_step[:-1]), accuracy.matches]
         gains = [None, *(paired_gain([pair]) for pair in pairwise(matches))]
+        titles = map(self.trees[name].title if name in self.trees else node_title, node_ids)
         assessment = Assessment(
             accuracy,
             ap_margin(accuracy.matches),
             coco_matches(by_step[-1], truths),
-            tuple(map(NodeGain, node_ids, (each.curve for each in matches), gains)),
+            tuple(map(NodeGain, node_ids, titles, (each.curve for each in matches), gains)),
             paired_gain([(matches[0], matches[-1])]) if len(matches) > 1 else None,
             len(self.trees[name].samples) if name in self.trees else None,
         )

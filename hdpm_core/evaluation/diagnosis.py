@@ -25,6 +25,7 @@ class Example:
     image: ImageRecord
     class_name: str  # the detection's, if there is one
     label: Box | None
+    label_class: str  # empty without a label
     detection: Box | None
     score: float | None
     cause: Cause | None  # None for an object that is found
@@ -160,6 +161,7 @@ class Diagnosis:
             self.outcomes.images[image],
             name,
             Box(*box.tolist()),
+            name,
             None,
             score if seen else None,
             None if found else Cause.MISSED,
@@ -173,7 +175,8 @@ class Diagnosis:
         caption = "no label here" if label is None else cause.words
         if label is not None and cause == Cause.WRONG_CLASS:
             caption = f"on {label.class_name}"
-        return Example(image, name, label.box if label else None, Box(*box.tolist()), score, cause, caption)
+        label_box, label_class = (label.box, label.class_name) if label else (None, "")
+        return Example(image, name, label_box, label_class, Box(*box.tolist()), score, cause, caption)
 
     def _ids(self, class_name: str | None) -> np.ndarray:
         ids = np.arange(len(self.class_names))

@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.folders import natural_key
 from hdpm_core.evaluation.diagnosis import Diagnosis
-from hdpm_core.hierarchy.tree import node_title
 from hdpm_core.ops.boxes import box_area
 
-Leaves = Mapping[tuple[str, Path, Box], str]  # the node of each labelled object, by class, image and box
+Leaves = Mapping[
+    tuple[str, Path, Box], str
+]  # the title of each labelled object's leaf, by class, image and box
 _Z = 1.96  # for 95%
 
 
@@ -60,7 +62,8 @@ def by_sub_category(diagnosis: Diagnosis, class_name: str, leaves: Leaves) -> li
     own, nodes = diagnosis.objects_of(class_name), np.full(len(objects), "", object)
     places = zip(objects["image"][own].tolist(), objects["box"][own].tolist(), strict=True)
     nodes[own] = [leaves.get((class_name, images[image].path, Box(*box)), "") for image, box in places]
-    return [RecallGroup.of(node_title(each), nodes == each, diagnosis) for each in sorted(set(nodes) - {""})]
+    titles = sorted(set(nodes) - {""}, key=natural_key)
+    return [RecallGroup.of(each, nodes == each, diagnosis) for each in titles]
 
 
 def clearly_weakest(groups: Sequence[RecallGroup], fewest: int) -> tuple[RecallGroup, RecallGroup] | None:

@@ -66,7 +66,9 @@ class LeafFinder:
                 waiting[Photo(image.path, image.upright), box].append(name)
         for (photo, box), look in self.looks(waiting, monitor):
             for name in waiting[photo, box]:
-                self._leaves[name, photo.path, box] = self._centroids[name].nearest(look)
+                self._leaves[name, photo.path, box] = self._trees[name].title(
+                    self._centroids[name].nearest(look)
+                )
         return dict(self._leaves)
 
     def centroids(self, monitor: Monitor) -> dict[str, Centroids]:

@@ -7,7 +7,6 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.evaluation.assessment import Assessment, Evaluation
 from hdpm_core.evaluation.diagnosis import Diagnosis
 from hdpm_core.evaluation.recall_groups import Leaves, by_size, by_sub_category
-from hdpm_core.hierarchy.tree import node_title
 from hdpm_core.metrics.average_precision import PrecisionRecall
 from hdpm_core.report.gallery import Crop, captioned
 from hdpm_core.report.markup import remark, table, tag
@@ -23,7 +22,7 @@ def accuracy(name: str, evaluation: Evaluation, diagnosis: Diagnosis, leaves: Le
     )
     steps: list[list[Element | str]] = [
         [
-            f"+ {node_title(step.node_id)}" if step.gain else "Root DPM",
+            f"+ {step.title}" if step.gain else "Root DPM",
             f"{step.curve.ap:.1f}",
             str(step.gain or ""),
             step.gain.interval if step.gain else "",

@@ -254,3 +254,9 @@ def test_the_page_says_what_it_lacks(user, trained, pets, tmp_path):
         user.go_to("Evaluate")
         user.wait_until_idle()
         assert words in advice.advice.text()
+
+
+def test_opening_a_run_from_here_starts_no_evaluation(user, trained):
+    user.go_to("Evaluate")
+    user.open(trained.folder)
+    assert user.window.train.isVisible() and user.workspace.evaluating.question is None

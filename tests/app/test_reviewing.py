@@ -93,6 +93,8 @@ def test_accepting_does_what_the_button_says_and_goes_on(reviewer, page):
     promised = {}
     while (item := page.listing.current) is not None:
         promised[item.case.image] = page.bench.verdicts.buttons[Verdict.ACCEPT].text().split("  ")[0]
+        shown = [each.text() for each in page.bench.verdicts.buttons.values() if each.isVisible()]
+        assert sum(text.startswith("Delete") for text in shown) == 1
         judge(reviewer, "Y" if item.case.image in PLANTED else "K")
     assert {image: promised[image] for image in PLANTED} == {
         STRAY: "Delete the box",

@@ -16,7 +16,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import iou
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.dpm.training.ablation import SampleStatus
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit, node_title
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit
 from hdpm_core.io.run_folder import load_run, name_node
 from hdpm_core.report.hierarchy import sub_categories
 from tests.app.user import write_pets
@@ -60,7 +60,10 @@ def test_a_name_is_kept_with_the_run_as_text_and_can_be_taken_away(user, folder,
     assert load_run(folder).trees["fish"].names == {leaf.id: NAME}
     with user.answering(" "):
         user.click(panel.group.name)
-    assert panel.title.text() == node_title(leaf.id) and not load_run(folder).trees["fish"].names
+    assert (
+        panel.title.text() == load_run(folder).trees["fish"].title(leaf.id)
+        and not load_run(folder).trees["fish"].names
+    )
     assert (folder / "model.hdpm").read_bytes() == before
 
 

@@ -35,7 +35,7 @@ def test_a_difference_between_sizes_that_may_be_chance_is_not_advised_on(images,
 def test_a_sub_category_that_is_missed_is_named():
     scenes = [([BIG], [(*BIG, 0.9)] * (n < 10)) for n in range(20)]
     images = diagnosed(scenes)[0].truth.images
-    leaves = {("cat", image.path, BIG[1]): f"root.{1 + n // 10}" for n, image in enumerate(images)}
+    leaves = {("cat", image.path, BIG[1]): f"Group {1 + n // 10}" for n, image in enumerate(images)}
     assert "look like “Group 2”: it finds 0 of 10" in words(advice_on(scenes, leaves)["cat"])
 
 

@@ -166,7 +166,7 @@ class DetectPage(QWidget):
         )
 
     def _make_viewer(self) -> QWidget:
-        self.view = view = DetectionView(self._workspace.pictures, self._workspace.class_colour)
+        self.view = view = DetectionView(self._workspace)
         self.title = ElidedLabel(role="heading")
         steps = (
             action(view, "Previous image", lambda: self.grid.step(-1), "A", glyph="chevron-left"),

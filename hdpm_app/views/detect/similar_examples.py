@@ -15,7 +15,7 @@ from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.images import crop, read_image
 from hdpm_core.detector.inference import Photo
-from hdpm_core.hierarchy.tree import Sample, Tree, node_title
+from hdpm_core.hierarchy.tree import Sample, Tree
 from hdpm_core.metrics.calibration import score_text
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class SimilarExamplesPanel(QWidget):
         key = class_name, node_id = detection.class_name, detection.node_id
         self.heading.setText(f"{class_name} {score_text(detection.score, calibrated=True)}")
         tree = self._workspace.detector_tree(class_name)
-        self.node.setText(f"Found by “{tree.title(node_id) if tree else node_title(node_id)}”")
+        self.node.setText(f"Found by “{self._workspace.node_title(class_name, node_id)}”")
         if tree is None or node_id not in tree.nodes:
             self._show([], "A model file holds no training examples. Open its run folder to see them.")
             return

@@ -38,7 +38,7 @@ class VideoPanel(QWidget):
         self._workspace, self._detecting = workspace, workspace.detecting
         self._playback = playback = workspace.detecting.playback
         self._shown: Shown | None = None
-        self.view = DetectionView(workspace.pictures, workspace.class_colour, choosable=False)
+        self.view = DetectionView(workspace, choosable=False)
         self.damage = label(role="warning", wrap=True)
         self.timeline = TimelineView(workspace.class_colour)
         lanes = QScrollArea()

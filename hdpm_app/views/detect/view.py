@@ -1,15 +1,15 @@
 """A photo with its detections drawn over it, of which one may be chosen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPointF, QRectF, Signal
 from PySide6.QtGui import QMouseEvent, QPainter
 
-from hdpm_app.state.pictures import Pictures
+from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.photo import PhotoView
-from hdpm_core.hierarchy.tree import ROOT_ID, node_title
+from hdpm_core.hierarchy.tree import ROOT_ID
 from hdpm_core.metrics.calibration import score_text
 
 if TYPE_CHECKING:
@@ -22,11 +22,9 @@ _CLICK_SLACK = 4  # pixels that the pointer may move
 class DetectionView(PhotoView):
     chosen_changed = Signal()
 
-    def __init__(
-        self, pictures: Pictures, class_colour: Callable[[str], str], *, choosable: bool = True
-    ) -> None:
-        super().__init__(pictures)
-        self._class_colour, self._choosable = class_colour, choosable
+    def __init__(self, workspace: Workspace, *, choosable: bool = True) -> None:
+        super().__init__(workspace.pictures)
+        self._workspace, self._choosable = workspace, choosable
         self.detections: Sequence[Detection] = ()
         self.chosen: Detection | None = None
         self.calibrated = self.with_parts = True
@@ -46,15 +44,12 @@ class DetectionView(PhotoView):
 
     def caption(self, detection: "Detection") -> str:
         text = f"{detection.class_name} {score_text(detection.score, self.calibrated)}"
-        has_subcategory = self.calibrated and detection.node_id != ROOT_ID
-        return (
-            f"{text} · {node_title(detection.node_id)}"
-            if has_subcategory and detection == self.chosen
-            else text
-        )
+        if self.calibrated and detection.node_id != ROOT_ID and detection == self.chosen:
+            text += f" · {self._workspace.node_title(detection.class_name, detection.node_id)}"
+        return text
 
     def paint_overlay(self, painter: QPainter) -> None:
-        chosen, ink = self.chosen, self._class_colour
+        chosen, ink = self.chosen, self._workspace.class_colour
         others = [each for each in self.detections if each != chosen]
         for rank, each in enumerate(others):
             width = 2 if rank < _MOST_DETAILED else 1

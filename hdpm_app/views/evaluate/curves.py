@@ -18,7 +18,6 @@ from hdpm_app.widgets.controls import button, column, holder, label, row, toolti
 from hdpm_app.widgets.status import Activity
 from hdpm_app.widgets.theme import colour, font, is_dark
 from hdpm_core.evaluation.advice import would_more_help
-from hdpm_core.hierarchy.tree import node_title
 
 Ticks = Sequence[tuple[float, str]]
 _SHARES = [(share, f"{share:.0%}") for share in (0, 0.25, 0.5, 0.75, 1)]
@@ -122,7 +121,7 @@ class PrecisionCurves(QWidget):
 
         self.steps.clear()
         for step in () if name is None else classes[name].steps:
-            title = f"+ {node_title(step.node_id)}" if step.gain else "Root DPM"
+            title = f"+ {step.title}" if step.gain else "Root DPM"
             gain = [str(step.gain), step.gain.interval] if step.gain else []
             align_numbers(QTreeWidgetItem(self.steps, [title, f"{step.curve.ap:.1f}", *gain]))
         fit_rows(self.steps, 2)

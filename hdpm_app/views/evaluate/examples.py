@@ -52,7 +52,7 @@ class ExampleGrid(QWidget):
             command.setCheckable(True)
             self.views[selection.title] = tool(self._views.addAction(command), text=True)
         self.heading = ElidedLabel(role="heading")
-        self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(132, 162))
+        self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(132, 162), grows=True)
         self.grid.setAccessibleName("Examples")
         self.grid.doubleClicked.connect(self._edit)
         self.grid.selection_changed.connect(self._offer)
@@ -64,7 +64,7 @@ class ExampleGrid(QWidget):
         action(self, "Add as a label", self._add, "L", tip=tip).setAutoRepeat(False)
         self.add = button("Add as a label  [L]", "plus", f"{tip}  (L)", self._add)
         self.edit = button("Edit", "pencil-outline", "Open its image in the editor  (Enter)", self._edit)
-        key = ElidedLabel("Dashed: detection. Solid: label.", "muted")
+        key = ElidedLabel("White dashes: detection. Colour: label.", "muted")
         below = row(key, self.edit, self.add, grow=key)
         above = row(*self.views.values(), STRETCH, spacing=2)
         self.setLayout(column(above, self.heading, self._stack, below, spacing=6, grow=self._stack))
@@ -104,6 +104,7 @@ class ExampleGrid(QWidget):
             width,
             framed(example.detection),
             pen=2,
+            inks=[self._workspace.class_colour(example.label_class)] if example.label else [],
         )
 
     def _list(self, *, afresh: bool) -> None:

@@ -3,7 +3,7 @@
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QWidget
 
-from hdpm_app.state.pictures import Picture, Pictures
+from hdpm_app.state.pictures import Picture
 from hdpm_app.state.review_items import Item, Outcome
 from hdpm_app.state.wording import CONFIDENCE_TIP, IOU_TIP
 from hdpm_app.state.workspace import Workspace
@@ -13,7 +13,7 @@ from hdpm_app.widgets.controls import ElidedLabel, column, label, panel, row, to
 from hdpm_app.widgets.editor import BoxEditor
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.hierarchy.tree import Sample, node_title
+from hdpm_core.hierarchy.tree import ROOT_ID, Sample
 from hdpm_core.review.suspects import Suspect
 
 _TYPICAL_SHOWN, _SIDE = 4, 74
@@ -37,7 +37,7 @@ class Bench(QWidget):
         self.editor = BoxEditor(workspace, verdict_keys=False)
         self.editor.canvas.selection_changed.connect(self._light)
         self.editor.canvas.drawing_changed.connect(self._light)
-        self.explanation = Explanation(workspace.pictures)
+        self.explanation = Explanation(workspace)
         self.verdicts = VerdictBar()
         picture = panel(self.editor, margin=8)
         below = panel(self.explanation, self.verdicts, margin=10)
@@ -86,14 +86,15 @@ class Bench(QWidget):
 
 
 class Explanation(QWidget):
-    def __init__(self, pictures: Pictures) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
+        self._training = workspace.training
         self._samples: tuple[Sample, ...] = ()
         self.heading, self.reason = ElidedLabel(role="heading"), label(wrap=True)
         self.reason.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.reason.setToolTip(tooltip(f"{CONFIDENCE_TIP}\n{IOU_TIP}"))
         self.typical_heading = ElidedLabel(role="muted")
-        self.typical = ThumbnailGrid(pictures, self._describe, QSize(_SIDE, _SIDE))
+        self.typical = ThumbnailGrid(workspace.pictures, self._describe, QSize(_SIDE, _SIDE))
         self.typical.setFixedSize(_SIDE * _TYPICAL_SHOWN + 12, _SIDE + 2)
         self.typical.setSelectionMode(ThumbnailGrid.SelectionMode.NoSelection)
         self.typical.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -112,7 +113,9 @@ class Explanation(QWidget):
         caution = f"\n{_TEST_IMAGE}" if item.is_open and record.split == "test" else ""
         self.reason.setText(f"{case.reason}{done}{caution}")
         name = case.proposed_class or case.class_name
-        self.typical_heading.setText(f"Typical {name}: {node_title(case.node_id)}")
+        tree = self._training.trees.get(name)
+        group = f": {tree.title(case.node_id)}" if tree and case.node_id != ROOT_ID else ""
+        self.typical_heading.setText(f"Typical {name}{group}")
         if (samples := case.typical[:_TYPICAL_SHOWN]) != self._samples:
             self._samples = samples
             self.typical.set_captions([""] * len(samples))

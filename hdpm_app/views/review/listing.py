@@ -105,7 +105,7 @@ class ItemList(QWidget):
     def describe(self, place: int) -> Thumbnail:
         item, dataset = self.items[place], self._workspace.dataset
         assert dataset is not None
-        return thumbnails.thumbnail(item, dataset.image(item.case.image))
+        return thumbnails.thumbnail(item, dataset.image(item.case.image), self._workspace.class_colour)
 
     def refresh(self) -> None:
         self._list(set(self.items))

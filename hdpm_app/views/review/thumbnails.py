@@ -1,5 +1,7 @@
 """An item as a thumbnail: enough to judge a plain case without opening it."""
 
+from collections.abc import Callable
+
 from hdpm_app.state.review_items import Item, Outcome
 from hdpm_app.widgets.grid import Thumbnail, square_crop
 from hdpm_app.widgets.painting import Badge
@@ -34,7 +36,7 @@ def caption(item: Item) -> str:
     return f"missing {case.class_name}" if case.kind == Kind.MISSING else case.kind or case.image
 
 
-def thumbnail(item: Item, record: ImageRecord) -> Thumbnail:
+def thumbnail(item: Item, record: ImageRecord, class_colour: Callable[[str], str]) -> Thumbnail:
     crop = square_crop(record, extent(item))
     label, proposal = item.label_in(record), item.proposal_in(record)
     outcome = None if item.is_open else item.outcome_in(record)
@@ -46,5 +48,6 @@ def thumbnail(item: Item, record: ImageRecord) -> Thumbnail:
         image_width=crop.width,
         proposed=[crop.inside(proposal.box)] if proposal and item.case.kind != Kind.WRONG_CLASS else [],
         pen=2,
+        inks=[class_colour(label.class_name)] if label else [],
         faded=not item.is_open,
     )

@@ -52,6 +52,9 @@ class VerdictBar(QWidget):
         accept, keep = self.buttons[Verdict.ACCEPT], self.buttons[Verdict.KEEP]
         accept.setMinimumWidth(180)
         keep.setFixedWidth(self.buttons[Verdict.DIFFICULT].sizeHint().width() + 80)
+        policy = (delete := self.buttons[Verdict.DELETE]).sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        delete.setSizePolicy(policy)
         self.setLayout(row(*self.buttons.values(), spacing=6, grow=accept))
 
     def offer(self, items: Sequence[Item]) -> None:
@@ -69,6 +72,8 @@ class VerdictBar(QWidget):
         for verdict, each in self.buttons.items():
             each.setEnabled(bool(items) or verdict == Verdict.ACCEPT)
         self.buttons[Verdict.DELETE].setEnabled(bool(items) and not unlabelled)
+        # Where accepting deletes, one button says so. Del still works.
+        self.buttons[Verdict.DELETE].setVisible(not items or not all(e.proposes_deleting for e in items))
 
 
 def _key_hint(verdict: Verdict) -> str:
@@ -78,11 +83,11 @@ def _key_hint(verdict: Verdict) -> str:
 def _proposal(items: Sequence[Item]) -> tuple[str, str]:
     if not items or items[0].case.kind is None:
         return "Next", "chevron-right"
+    if all(item.proposes_deleting for item in items):
+        return f"Delete all {len(items):,}" if len(items) > 1 else "Delete the box", "trash-can-outline"
     if len(items) > 1:
         return f"Accept all {len(items):,}", "check-all"
     case = items[0].case
-    if items[0].proposes_deleting:
-        return "Delete the box", "trash-can-outline"
     if name := case.proposed_class:
         short = QFontMetrics(font(13, bold=True)).elidedText(name, Qt.TextElideMode.ElideRight, _WIDEST_NAME)
         return f"Make it {short}", "tag-outline"

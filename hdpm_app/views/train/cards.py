@@ -116,10 +116,10 @@ def draw_card(
         words.setRight(words.right() - painting.badge_size(tag).width())
         painting.draw_badge(painter, words.adjusted(0, 1, 2, 0).topRight(), tag)
     bold, plain, size = font(12, bold=True), font(11), f"{len(card.node.members):,}"
-    if re.fullmatch(r"Group [\d.]+", title) and QFontMetricsF(bold).horizontalAdvance(title) > words.width():
+    if re.fullmatch(r"Group \d+", title) and QFontMetricsF(bold).horizontalAdvance(title) > words.width():
         title = title.removeprefix("Group ")  # its number is what tells it from its neighbours
     spare = words.width() - QFontMetricsF(bold).horizontalAdvance(title) - 6
-    wordings = (f"{card.size} · {card.brief_status}", f"{size} · {card.brief_status}", size)
+    wordings = (f"{card.size} · {card.brief_status}", f"({size}) {card.brief_status}", f"({size})")
     facts = next((each for each in wordings if QFontMetricsF(plain).horizontalAdvance(each) <= spare), "")
     painting.draw_text(painter, words, title, bold, _ROLES[card.node.kind])
     painting.draw_text(painter, words.adjusted(words.width() - spare, 0, 0, 0), facts, plain, "muted")

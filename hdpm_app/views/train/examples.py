@@ -1,6 +1,9 @@
 """A node's examples, typical first, and the user's verdicts on those that are selected."""
 
+import math
+from collections.abc import Sequence
 from functools import partial
+from statistics import median
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QWidget
@@ -18,6 +21,7 @@ from hdpm_core.data.dataset import Label
 from hdpm_core.data.editing.verdicts import Subject, Verdict
 from hdpm_core.hierarchy.tree import Node, Sample, Tree
 
+_TILE_SIDE, _MOST_ASPECT = 84, 1.8
 _MARKS = {  # a badge's colour and meaning, by its text
     "held out": ("muted", "Held out: kept aside to measure and select the nodes."),
     "ablated": ("bad", "Ablated: it scored so low that training left it out."),
@@ -46,7 +50,7 @@ class ExamplesPanel(QWidget):
         self._ablated: frozenset[int] = frozenset()
         self._members: tuple[int, ...] = ()  # those on show
         self.heading = ElidedLabel(role="heading")
-        self.grid = grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(82, 74))
+        self.grid = grid = ThumbnailGrid(workspace.pictures, self.describe, _tile([]), grows=True)
         grid.setAccessibleName("Examples of the chosen sub-category")
         self.verdicts = {
             verdict: tool(
@@ -82,6 +86,7 @@ class ExamplesPanel(QWidget):
         self._tree, self._ablated = tree, tree.ablated_in(node) if tree and node else frozenset()
         if not same_samples:
             self._tracer = Tracer(tree) if tree else None
+            self.grid.set_thumbnail_size(_tile(tree.samples if tree else []))
             self._members = ()
             self.grid.set_captions([])
         if not self._ablated or node is None or before is None or node.id != before.id:
@@ -186,3 +191,10 @@ class ExamplesPanel(QWidget):
             each.setVisible(can_judge)
         self._buttons.setVisible(can_judge)
         self.grid.redraw()
+
+
+def _tile(samples: Sequence[Sample]) -> QSize:
+    """Of about the class's own shape. In a square, a standing person would be a sliver."""
+    aspect = median([each.box.width / max(each.box.height, 1) for each in samples] or [1])
+    stretch = math.sqrt(min(max(aspect, 1 / _MOST_ASPECT), _MOST_ASPECT))
+    return QSize(round(_TILE_SIDE * stretch), round(_TILE_SIDE / stretch))

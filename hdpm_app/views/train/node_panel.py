@@ -12,7 +12,7 @@ from hdpm_app.views.train.filters import FilterStrip
 from hdpm_app.views.train.group_actions import GroupActions
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, label, row, tool
 from hdpm_core.hierarchy.selection_rules import selection_reason
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree, node_title
+from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeKind, Tree, node_title
 
 
 class NodePanel(QWidget):
@@ -45,8 +45,7 @@ class NodePanel(QWidget):
         self._node = node
         if card is not None and tree is not None:
             self.title.setText(tree.title(card.node.id))
-            place = f"{node_title(card.node.id)}. " * (card.node.id in tree.names)
-            self.meaning.setText(f"{place}{MEANINGS[card.node.kind]} {_accuracy(card)}")
+            self.meaning.setText(" ".join(filter(None, [_meaning(card.node, tree), _accuracy(card)])))
             self.reason.setText(selection_reason(tree, card.node, self._workspace.training.settings))
         self.reason.setVisible(bool(self.reason.text()))
         self.group.show_node(tree, node.id if node else ROOT_ID)
@@ -80,6 +79,19 @@ class NodePanel(QWidget):
     def _show_filters(self, pairs: list[tuple[np.ndarray, np.ndarray]]) -> None:
         self.filters.show_pairs(pairs, "This needs the images and the pretrained network")
         self._enlarge.setEnabled(bool(pairs))
+
+
+def _meaning(node: Node, tree: Tree) -> str:
+    """With what the mosaic cannot show: the boxes' size, and where the node lies."""
+    sentences = [MEANINGS[node.kind]]
+    if node.kind == NodeKind.CLUSTER and node.parent_id and node.parent_id != ROOT_ID:
+        sentences = [f"Examples of “{tree.short_title(node.parent_id)}” that look alike."]
+    if boxes := [tree.samples[index].box for index in node.members]:
+        width, height = np.median([(box.width, box.height) for box in boxes], axis=0)
+        sentences.append(f"The usual box is {width:,.0f} × {height:,.0f} px.")
+    if node_title(node.id) != tree.title(node.id):
+        sentences.append(f"Exports call it “{node_title(node.id)}”.")
+    return " ".join(sentences)
 
 
 def _accuracy(card: Card) -> str:
