@@ -109,14 +109,11 @@ class Browser(QWidget):
             return  # opening asks twice, and a pass over a large dataset is slow
         self._filtered, self.names = wanted, []
         if dataset is not None:
-            passes = self._test(dataset)
-            images = [
-                image
-                for image in map(dataset.image, dataset.natural_order)
-                if (passes(image) and split in (None, image.split) and text in image.name.casefold())
-                or (keep_shown and image.name == shown)
-            ]
-            self.names = [image.name for image in images]
+            names = filter(self._test(dataset), dataset.natural_order)
+            names = filter(lambda name: text in name.casefold(), names) if text else names
+            self.names = [name for name in names if dataset.image(name).split == split] if split else [*names]
+            if keep_shown and shown and shown in dataset and shown not in self.names:
+                self.names = list(filter({shown, *self.names}.__contains__, dataset.natural_order))
         self.grid.set_captions(self.names)
         self.shown_count.setText(count(len(self.names), "image"))
         if self.names:
@@ -126,19 +123,21 @@ class Browser(QWidget):
             self._results.advise("No image matches", "Change the filters above.")
             self.chosen.emit(None)
 
-    def _test(self, dataset: Dataset) -> Callable[[ImageRecord], bool]:
-        class_name, edited = self._workspace.class_name, set(dataset.edited_images)
+    def _test(self, dataset: Dataset) -> Callable[[str], bool]:
+        """On an image's name. The usual filters never look at the image, and so are quick."""
+        class_name, image = self._workspace.class_name, dataset.image
         troubled = (
             images_with(dataset, dataset.problems) if self.filter.currentText() == "With problems" else ()
         )
-        tests: dict[str, Callable[[ImageRecord], bool]] = {
-            "Current class": lambda image: class_name in [each.class_name for each in image.labels],
-            "All images": lambda image: True,
-            "Edited": lambda image: image.name in edited,
-            "With problems": lambda image: image.name in troubled,
-            "No boxes": lambda image: image.labelled and not image.labels,
-            "Not labelled": lambda image: not image.labelled and class_name not in image.complete_for,
-            "Proposals": lambda image: bool(self._proposing.waiting(image)),
+        proposed = set(self._proposing.images())
+        tests: dict[str, Callable[[str], bool]] = {
+            "Current class": dataset.census.images_of.get(class_name, frozenset()).__contains__,
+            "All images": lambda name: True,
+            "Edited": set(dataset.edited_images).__contains__,
+            "With problems": troubled.__contains__,
+            "No boxes": lambda name: image(name).labelled and not image(name).labels,
+            "Not labelled": lambda name: not (image(name).labelled or class_name in image(name).complete_for),
+            "Proposals": lambda name: name in proposed and bool(self._proposing.waiting(image(name))),
         }
         return tests[self.filter.currentText()]
 

@@ -64,7 +64,7 @@ class Summary(QWidget):
         self.splits.setText(_splits_text(dataset))
         remarks = dataset.split_remarks() if dataset.split_counts() else []
         self.splits.setToolTip(tooltip(" ".join(remarks)))
-        if not all(image.checked for image in dataset.images):  # labelling needs the room, a leak apart
+        if _unchecked(dataset):  # labelling needs the room, a leak apart
             remarks = remarks[dataset.images[0].split_is_automatic :]
         self.split_remarks.setText(" ".join(remarks))
         self.split_remarks.setVisible(bool(remarks))
@@ -73,10 +73,14 @@ class Summary(QWidget):
         self.problems.show_problems(dataset)
 
 
+def _unchecked(dataset: Dataset) -> int:
+    return sum(images for state, images in dataset.census.states.items() if not state.checked)
+
+
 def _advice(dataset: Dataset) -> str:
     """For someone who has yet to begin on the images that lack labels."""
     if dataset.split_counts():
-        left = sum(not image.checked for image in dataset.images)
+        left = _unchecked(dataset)
         if not left or dataset.images[0].started_classes:  # then the grid shows all images already
             return ""
         return (
@@ -89,17 +93,19 @@ def _advice(dataset: Dataset) -> str:
 
 def _splits_text(dataset: Dataset) -> str:
     """Training also learns from the boxes of images that are not complete, so those count."""
-    partly = Counter(image.split for image in dataset.training_images() if not image.checked)
+    partly, rest = Counter[str](), Counter[str]()
+    for state, images in dataset.census.states.items():
+        if not state.split:
+            rest["left out"] += images
+        elif not state.checked and state.is_trained_on:
+            partly[state.split] += images
+        elif not state.checked:
+            rest["to finish for testing" if state.has_boxes else "not labelled"] += images
     used = partly + Counter(dataset.split_counts())
     parts = [
         f"{used[name]:,} {SPLIT_NAMES[name]}" + (f" ({partly[name]:,} partly labelled)" * bool(partly[name]))
         for name in SPLITS
         if used[name]
     ]
-    rest = Counter(
-        "left out" if not image.split else "to finish for testing" if image.labels else "not labelled"
-        for image in dataset.images
-        if not image.split or not (image.checked or (image.labels and image.split != "test"))
-    )
-    parts += [f"{images:,} {state}" for state, images in sorted(rest.items(), reverse=True)]
+    parts += [f"{images:,} {words}" for words, images in sorted(rest.items(), reverse=True)]
     return f"{count(len(dataset.images), 'image')}: {', '.join(parts)}"
