@@ -255,7 +255,7 @@ def main() -> None:
     parser.add_argument("dataset", type=Path)
     parser.add_argument("class_name", metavar="class")
     parser.add_argument("--features", choices=FEATURES, default=Settings().features)
-    parser.add_argument("--seconds", type=float, default=90, help="how long to train before the first Stop")
+    parser.add_argument("--seconds", type=float, default=180, help="how long to train before the first Stop")
     parser.add_argument("--explain", type=float, default=STALL, help="give the causes of gaps this long")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--label", action="store_true", help="label photos, instead of training")
