@@ -66,9 +66,13 @@ class Weights:
         return content
 
     def tensors(self) -> dict[str, np.ndarray]:
-        from safetensors.numpy import load
+        from safetensors import safe_open
 
-        return load(self.read())
+        self.read()
+        with safe_open(
+            self.file, "np"
+        ) as stored:  # one by one, since all at once would hold the GIL for long
+            return {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
 
     def keep_if_genuine(self, path: Path) -> bool:
         if (content := self._genuine_content(path)) is not None:
