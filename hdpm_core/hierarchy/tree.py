@@ -1,6 +1,7 @@
 """The tree of sub-categories, as immutable values that any thread may read."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -121,7 +122,7 @@ def is_within(node_id: str, branch: str) -> bool:
 
 
 def node_title(node_id: str) -> str:
-    """The name that users see, such as "Tail › group 2.1"."""
+    """The node's path in words, such as "Tail › group 2.1". `Tree.title` is shorter, but needs the tree."""
     runs = re.findall(r"\d+(?:\.\d+)*|[^.]+", node_id)[1:]
     steps = [f"group {run}" if run[0].isdigit() else run for run in runs]
     return " › ".join(steps).capitalize() or "All examples"
@@ -147,11 +148,29 @@ class Tree:
     names: Mapping[str, str] = field(default_factory=dict)  # that the user has given, by node
 
     def title(self, node_id: str) -> str:
-        return self.names.get(node_id) or node_title(node_id)
+        """The user's name for the node, or else such as "Tail › group 7"."""
+        return self.names.get(node_id) or self._usual_title(node_id)
 
     def short_title(self, node_id: str) -> str:
         """Only the last step of the title, for where the parents are in sight."""
-        return self.names.get(node_id) or node_title(node_id).rpartition(" › ")[2].capitalize()
+        return self.names.get(node_id) or self._usual_title(node_id).rpartition(" › ")[2].capitalize()
+
+    def _usual_title(self, node_id: str) -> str:
+        return node_title(self._flat_ids.get(node_id, node_id))
+
+    @cached_property
+    def _flat_ids(self) -> dict[str, str]:
+        """Groups within groups are numbered on from their branch's own, in the order in which they grew."""
+        flat, last = {ROOT_ID: ROOT_ID}, Counter[str]()
+        for node_id in self.nodes:
+            parent, _, step = node_id.rpartition(".")
+            if step.isdigit():
+                branch = re.sub(r"\.\d+$", "", flat[parent])
+                last[branch] += 1
+                flat[node_id] = f"{branch}.{last[branch]}"
+            elif parent:
+                flat[node_id] = f"{flat[parent]}.{step}"
+        return flat
 
     def children(self, node_id: str) -> list[Node]:
         return [node for node in self.nodes.values() if node.parent_id == node_id]

@@ -160,13 +160,20 @@ def test_measure_the_model_and_save_it(user, trained, tmp_path, monkeypatch):
 
 
 def test_nested_groups_have_titles_that_tell_them_apart():
-    ids = ("root.1", "root.1.2", "root.2.2", "root.tail.2")
-    assert [Tree("fish", (), {}).short_title(each) for each in ids] == [
-        "Group 1",
-        "Group 1.2",
-        "Group 2.2",
-        "Group 2",
-    ]
+    titles = {
+        "root": "All examples",
+        "root.head": "Head",
+        "root.tail": "Tail",
+        "root.head.1": "Head › group 1",
+        "root.head.2": "Head › group 2",
+        "root.tail.1": "Tail › group 1",
+        "root.head.2.1": "Head › group 3",
+        "root.head.2.1.1": "Head › group 4",
+        "root.head.2.1.1.tail": "Head › group 4 › tail",
+    }
+    tree = Tree("fish", (), {each: Node(each, (), True) for each in titles})
+    assert {each: tree.title(each) for each in titles} == titles
+    assert tree.short_title("root.head.2.1.1") == "Group 4"
 
 
 def test_a_card_says_why_it_has_no_figure(trained):
