@@ -15,7 +15,6 @@ from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.hierarchy.events import NodeDone, TreeEvent
-from hdpm_core.hierarchy.tree import node_title
 from hdpm_core.io.run_folder import Run
 from hdpm_core.training.checkpoints import OtherRun
 from hdpm_core.training.progress import RunProgress, kept_on_stopping
@@ -77,6 +76,6 @@ def _by_class(event: Event) -> list[Event]:
     shown: list[Event] = [Progress(f"Training {tree.class_name}", int(event.done * _STEPS), _STEPS)]
     if isinstance(event, NodeDone):
         node = tree.nodes[event.node_id]
-        title = f"{tree.class_name}, {node_title(node.id)}"
+        title = f"{tree.class_name}, {tree.title(node.id)}"
         shown.append(Notice(f"{title}: {len(node.members)} boxes, validation AP {validation_ap(tree, node)}"))
     return shown
