@@ -25,7 +25,7 @@ class Learning(QObject):
         self.updating = False
         self._watched = self._whole_folder = False
         self._order: Sequence[str] = ()
-        self._on_show: str | None = None
+        self._on_show: Sequence[str] = ()
         self._adopted: Model | None = None
         self._job: Job | None = None
         workspace.editing.opened.connect(self._forget)
@@ -40,14 +40,12 @@ class Learning(QObject):
     @property
     def wanted(self) -> bool:
         """Someone who only looks at finished images pays nothing."""
-        dataset, name = self._workspace.dataset, self._on_show
-        unfinished = (
-            dataset and name and name in dataset and not self.learner.is_finished(dataset.image(name))
-        )
-        return self._whole_folder or bool(unfinished)
+        dataset, names = self._workspace.dataset, self._on_show
+        images = (dataset.image(name) for name in names if name in dataset) if dataset else ()
+        return self._whole_folder or not all(map(self.learner.is_finished, images))
 
-    def look_at(self, order: Sequence[str], image: str | None, *, whole_folder: bool = False) -> None:
-        self._order, self._on_show, self._whole_folder = order, image, whole_folder
+    def look_at(self, order: Sequence[str], images: Sequence[str], *, whole_folder: bool = False) -> None:
+        self._order, self._on_show, self._whole_folder = order, images, whole_folder
         self.go_on()
 
     def set_watched(self, watched: bool) -> None:
@@ -67,7 +65,7 @@ class Learning(QObject):
         workspace, learner = self._workspace, self.learner
         if (dataset := workspace.dataset) is None:
             return
-        on_show = self._on_show if self._on_show and self._on_show in dataset else None
+        on_show = [name for name in self._on_show if name in dataset]
         learner.see(dataset, workspace.classes.names, self._order, on_show)
         learner.searches_all = self._whole_folder
         if self._job or not (self.enabled and self._watched and self.wanted) or workspace.training.live:
@@ -99,4 +97,4 @@ class Learning(QObject):
         if self._job is not None:
             self._job.abandon()
         self.learner, self._job, self._adopted, self.updating = Learner(), None, None, False
-        self._order, self._on_show, self._whole_folder = (), None, False
+        self._order, self._on_show, self._whole_folder = (), (), False

@@ -12,7 +12,6 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.images import read_thumbnail
 from hdpm_core.features.weights import SAM
 from hdpm_core.labelling.class_style import ClassStyle, Margins
 
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 AHEAD = 2  # images
 _MOST_KEPT = AHEAD + 3  # with the latest others, to which the user may go back
-_LONGEST_SIDE = 4096  # as on screen
 _STUDIED = 8  # the last boxes of a class in each image
 _REMEMBERED_MARGINS = 15  # the latest of a class, so that a change of habit soon shows
 _Step = tuple[Callable[[], object], Callable[..., None]]  # slow work, and what takes its result
@@ -142,10 +140,9 @@ def _prepare(record: ImageRecord) -> "PreparedImage | None":
     from hdpm_core.labelling.clicks import PreparedImage
 
     try:
-        pixels = read_thumbnail(record.path, _LONGEST_SIDE, upright=record.upright)
+        return PreparedImage.of(record)
     except HdpmError:
         return None  # the canvas says why
-    return PreparedImage(pixels, (record.width, record.height))
 
 
 def _ignore(_: object) -> None:

@@ -54,6 +54,8 @@ class BoxCanvas(PhotoView):
         self.record: ImageRecord | None = None
         self.proposals: Mapping[str, Proposal] = {}
         self.class_name = ""  # of the boxes to be drawn
+        self.guess_class: Callable[[Box], str | None] = lambda _: None  # which goes before that
+        self.picture_side: int | None = None  # if less than the usual will do
         self.offer: Box | None = None  # what a click would add
         self.former_box: Box | None = None
         self.spot: Box | None = None  # a place that another page points at, where there is no label
@@ -81,6 +83,19 @@ class BoxCanvas(PhotoView):
         return self._drag is not None
 
     @property
+    def pointed_proposal(self) -> Label | None:
+        """Unless the pointer is on a handle of the selected box, or in that box and it is the smaller."""
+        at, selected = self._pointer, self.selected
+        if at is None or (proposal := self._proposal_at(at)) is None:
+            return None
+        if selected not in self._near(at) or selected is None:
+            return proposal
+        return None if self._grip_at(selected, at) or selected.box.area < proposal.box.area else proposal
+
+    def class_for(self, box: Box) -> str:
+        return self.guess_class(box) or self.class_name
+
+    @property
     def pointer(self) -> QPointF | None:
         """The point of the image that a click would ask about now."""
         if self._pointer is None or not (self.drawing and self.ready) or (self._drag and self._drag.box):
@@ -100,7 +115,9 @@ class BoxCanvas(PhotoView):
             self.show_picture(None)
         else:
             self.boxes |= {label.key: label for label in record.labels}
-            self.show_picture(Picture.large(record.path, record.upright), QSizeF(record.width, record.height))
+            picture = Picture.large(record.path, record.upright)
+            picture = picture._replace(side=self.picture_side or picture.side)
+            self.show_picture(picture, QSizeF(record.width, record.height))
         self.selection_changed.emit()
 
     def keep_selected_in_view(self) -> None:
@@ -136,14 +153,12 @@ class BoxCanvas(PhotoView):
             painting.draw_outline(painter, self.area_of(guide), painting.OTHER, 1, dashed=True)
         for label in others:
             self._paint_box(painter, label, label.box, self.ink(label), 1.8)
-        ink = self._class_colour(self.class_name) if self.class_name else painting.CHOSEN
         if drag and drag.box and drag.label is None:
-            painting.draw_outline(painter, self.area_of(drag.box), ink)
+            self._paint_new_box(painter, drag.box, is_offer=False)
         elif self.pointer is not None and self._pointer is not None:
             self._paint_crosshair(painter, self._pointer)
             if self.offer is not None:
-                painting.draw_outline(painter, self.area_of(self.offer), ink, 1.5, dashed=True)
-                self.draw_caption(painter, self.offer, f"+ {self.class_name or 'new class'}", ink)
+                self._paint_new_box(painter, self.offer, is_offer=True)
 
         # Tags that find no room are left out, so the most telling go first.
         if selected and box:
@@ -185,6 +200,12 @@ class BoxCanvas(PhotoView):
             painting.draw_proposed(painter, self.area_of(box), ink)
         else:
             painting.draw_outline(painter, self.area_of(box), ink, width, dashed=label.ignored)
+
+    def _paint_new_box(self, painter: QPainter, box: Box, *, is_offer: bool) -> None:
+        name = self.class_for(box)
+        ink = self._class_colour(name) if name else painting.CHOSEN
+        painting.draw_outline(painter, self.area_of(box), ink, 1.5 if is_offer else 2, dashed=is_offer)
+        self.draw_caption(painter, box, f"+ {name or 'new class'}", ink)
 
     def _paint_shade(self, painter: QPainter, box: Box) -> None:
         """Dim the rest of the picture, to show at a glance what Space would accept."""

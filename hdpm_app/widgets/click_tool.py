@@ -13,6 +13,7 @@ from hdpm_app.widgets.canvas import BoxCanvas
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Label
 from hdpm_core.features.weights import ALL_WEIGHTS, SAM
+from hdpm_core.labelling.class_style import ClassStyle
 
 _HOVER_MILLISECONDS = 25
 _STILL = 8  # a pointer that moves less than this on screen still means the same spot
@@ -152,10 +153,14 @@ class ClickTool(QObject):
             self._show(spot)
 
     def _catch_up(self) -> None:
-        while self._early_clicks and self.preparing.image is not None:
+        """One thing to an event, since each runs SAM's decoder on the window's thread."""
+        if self._early_clicks and self.preparing.image is not None:
             self._click(self._early_clicks.popleft())
-        self._snap_if_ready()
-        self._hover(again=True)
+            QTimer.singleShot(0, self, self._catch_up)
+        elif self._to_snap is not None:
+            self._snap_if_ready()
+        else:
+            self._hover(again=True)
 
     def _snap_if_ready(self) -> None:
         label, image = self._to_snap, self.preparing.image
@@ -175,7 +180,11 @@ class ClickTool(QObject):
     def _spot_at(self, at: QPointF) -> _Spot | None:
         if (image := self.preparing.image) is None:
             return None
-        canvas, style = self._canvas, self.preparing.style(self._workspace.class_name)
+        canvas = self._canvas
+
+        def style(box: Box) -> ClassStyle:
+            return self.preparing.style(canvas.class_for(box))
+
         # Someone who has zoomed in is after something small.
         longest = math.inf if canvas.fitted else max(canvas.width(), canvas.height()) / canvas.scale / 4
         boxes, better_view = image.offers(at.x(), at.y(), style, longest)
@@ -186,8 +195,10 @@ class ClickTool(QObject):
         return _Spot(at, boxes)
 
     def _label_at(self, box: Box, *, own_class: bool) -> Label | None:
-        record, name = self._canvas.record, self._workspace.class_name
-        labels = [each for each in record.labels if (each.class_name == name) == own_class] if record else []
+        """A guess must not give an object a second class, so then every class counts as the box's own."""
+        canvas, guessed = self._canvas, self._canvas.guess_class(box) is not None
+        labels = canvas.record.labels if canvas.record else ()
+        labels = tuple(e for e in labels if (guessed or e.class_name == canvas.class_name) == own_class)
         return next((each for each in labels if iou(each.box, box) >= _BOXED), None)
 
     def _is_at(self, spot: _Spot, at: QPointF) -> bool:

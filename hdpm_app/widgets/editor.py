@@ -1,6 +1,6 @@
 """The box editor: a canvas with its tools and keys."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.canvas import BoxCanvas
 from hdpm_app.widgets.click_tool import ClickTool
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, menu_text, row, tool
+from hdpm_app.widgets.sheet import Sheet
 from hdpm_app.widgets.zoom import ZOOM_STEP
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import class_key
@@ -24,6 +25,7 @@ from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Verdict, new_label_key
 from hdpm_core.features.weights import ALL_WEIGHTS, missing
 from hdpm_core.labelling.annotating import Annotating
+from hdpm_core.labelling.sheets import SheetShape
 
 _COPY_OFFSET = 10
 _ANSWER_FIRST = "Accept or dismiss the proposed boxes first, or training would take them for background."
@@ -41,12 +43,14 @@ class BoxEditor(QWidget):
         self._verdict_keys = verdict_keys
         self._workspace, self._editing = workspace, workspace.editing
         self._work: Annotating | None = None
-        self._glance = QTimer(self, singleShot=True, interval=_GLANCE_MILLISECONDS)
+        self._glance = QTimer(self, singleShot=True)
         self._held_back: Sequence[Proposal] = ()  # until a drag ends
         self._retry = QTimer(self, singleShot=True, interval=_RETRY_MILLISECONDS)
         self._retry.timeout.connect(lambda: self.propose(self._held_back))
         self.canvas = canvas = BoxCanvas(workspace.pictures, workspace.class_colour)
         self.clicks = clicks = ClickTool(canvas, workspace)
+        self.sheet = Sheet(canvas, workspace)
+        self.suggestion = ""  # the page's, in place of the usual advice on proposals
         self.title = ElidedLabel(role="heading")
         self.hint = ElidedLabel(role="muted")
 
@@ -131,12 +135,12 @@ class BoxEditor(QWidget):
         self._questions.setFixedHeight(self._answer_tools.sizeHint().height())  # so the image never jumps
         advice = holder(row(self.hint, self.get_networks, grow=self.hint))
         advice.setFixedHeight(self.get_networks.sizeHint().height())
-        self.setLayout(column(tools, canvas, self._questions, advice, spacing=2, grow=canvas))
+        self.setLayout(column(tools, self.sheet, self._questions, advice, spacing=2, grow=self.sheet))
 
         canvas.selection_changed.connect(self._refresh)
         canvas.drawing_changed.connect(self._refresh)
-        canvas.box_drawn.connect(lambda box: self._add(workspace.class_name, box))
-        clicks.box_taken.connect(lambda box: self._add(workspace.class_name, box))
+        canvas.box_drawn.connect(lambda box: self._add(canvas.class_for(box), box))
+        clicks.box_taken.connect(lambda box: self._add(canvas.class_for(box), box))
         clicks.box_replaced.connect(lambda name, box: self._change(name, box=box))
         clicks.changed.connect(self._refresh)
         canvas.box_dragged.connect(lambda box: self._change("drag", box=box))
@@ -156,11 +160,19 @@ class BoxEditor(QWidget):
     def show_image(self, name: str | None, proposals: Sequence[Proposal] = ()) -> None:
         """Of the `proposals`, those that await an answer are shown."""
         self._retry.stop()
-        self._glance.stop()
+        if name not in self.sheet.works:
+            self._glance.stop()
+            self.sheet.show_images({})
+        self.sheet.activate(name)
         self._work = None if name is None else Annotating(self._editing, name, proposals)
         self._questions.setVisible(self._verdict_keys and bool(proposals))
         self._reload()
         self.expect([])
+
+    def show_sheet(self, proposals: Mapping[str, Sequence[Proposal]], shape: SheetShape) -> None:
+        """Several images side by side. `show_image` then says which of them the tools work on."""
+        if self.sheet.show_images(proposals, shape):
+            self._glance.start(_GLANCE_MILLISECONDS * max(len(proposals) // 3, 1))
 
     def expect(self, upcoming: Sequence[str]) -> None:
         """Have the images that may come next prepared for click-to-box."""
@@ -176,7 +188,7 @@ class BoxEditor(QWidget):
             self._work.propose(proposals)
             if (waiting := self._work.open_proposals()) != self.canvas.proposals:
                 if waiting.keys() - self.canvas.proposals.keys():
-                    self._glance.start()
+                    self._glance.start(max(_GLANCE_MILLISECONDS, self._glance.remainingTime()))
                 self._reload()
 
     def judge_selected(self, verdict: Verdict) -> None:
@@ -185,6 +197,12 @@ class BoxEditor(QWidget):
 
     def relabel_selected(self, class_name: str) -> None:
         self._change("change of class", class_name=class_name)
+
+    def relabel_pointed(self, class_name: str) -> None:
+        """The proposal under the pointer, which that accepts, or else the selected box."""
+        if pointed := self.canvas.pointed_proposal:
+            self.canvas.select(pointed.key)
+        self.relabel_selected(class_name)
 
     def clear(self) -> None:
         self.show_image(None)
@@ -233,7 +251,12 @@ class BoxEditor(QWidget):
             waiting = f"{count(len(canvas.proposals), 'box', 'boxes')} proposed."
             if selected and selected.key in canvas.proposals:
                 return f"{waiting} Space accepts this one, N dismisses it, and a drag adjusts it."
-            return f"{waiting} Right-click the wrong ones, add what is missing, and press F."
+            if canvas.record and canvas.record.split == "test":
+                return (
+                    f"{waiting} This image will test the model, so check each, and look for what it missed."
+                )
+            usual = "Right-click the wrong ones, add what is missing, and press F."
+            return f"{waiting} {self.suggestion or usual}"
         if canvas.drawing:
             return self._drawing_advice()
         if selected is not None:
@@ -262,7 +285,8 @@ class BoxEditor(QWidget):
         return record is not None and not all(map(record.is_complete_for, self._workspace.classes.names))
 
     def _finish_image(self) -> None:
-        if self._is_seen() and self._work and self._work.finish(self._workspace.classes.names):
+        names = self._workspace.classes.names
+        if self._is_seen() and self._work and self._work.finish(names, self.sheet.others_on_screen()):
             self.finished.emit()
 
     def _is_seen(self) -> bool:
@@ -277,11 +301,13 @@ class BoxEditor(QWidget):
         matters = bool(record and name and (not record.labelled or name in record.started_classes))
         waiting = bool(self.canvas.proposals)
         is_open = bool(record and name and (not record.labelled or record.started_classes))
-        can_finish = self._verdict_keys and (is_open or waiting)
+        tiles = len(self.sheet.works)
+        can_finish = self._verdict_keys and (is_open or waiting or bool(tiles))
         if matters or can_finish or (self._verdict_keys and record and not record.labelled):
             self._questions.show()
         self._finish.setEnabled(can_finish and self.canvas.ready)
-        self._finish.setText("Accept and finish" if waiting else "Finish image")
+        alone = "Accept and finish" if waiting else "Finish image"
+        self._finish.setText(f"Accept and finish all {tiles}" if tiles else alone)
         self._finish_tool.setVisible(can_finish)
         self.complete.setVisible(matters and not waiting)
         self._mark_complete.setEnabled(matters)

@@ -51,17 +51,13 @@ class Annotating:
                 wanted = wanted.judged(Verdict.DISMISS, each.subject(self.image))
         return self._apply("new box", wanted)
 
-    def finish(self, class_names: Iterable[str]) -> bool:
-        """Accept the open proposals, and mark the image complete for their classes and for these."""
-        dataset, wanted = self._editing.dataset, self._editing.labelling(self.image)
-        assert dataset is not None
-        record, waiting = dataset.image(self.image), self.open_proposals().values()
-        for each in waiting:
-            wanted = wanted.judged(Verdict.ACCEPT, each.subject(self.image))
-        marks = {name for name in class_names if not record.is_complete_for(name)}
-        marks |= {each.class_name for each in waiting}
-        wanted = replace(wanted, complete_for=wanted.complete_for | marks)
-        return self._editing.apply("finishing of an image", {self.image: wanted})
+    def finish(self, class_names: Sequence[str], beside: Iterable["Annotating"] = ()) -> bool:
+        """Accept the open proposals, and mark the image complete for their classes and for these.
+
+        The images `beside` it are finished too, in the same step.
+        """
+        wanted = {each.image: each._finished(class_names) for each in (self, *beside)}
+        return self._editing.apply(f"finishing of {'a sheet' if len(wanted) > 1 else 'an image'}", wanted)
 
     def judge(self, verdict: Verdict, keys: Sequence[str]) -> bool:
         """To delete a proposed correction only turns it down. Its label stays."""
@@ -73,6 +69,16 @@ class Annotating:
             subject = proposal.subject(self.image) if proposal else Subject(self.image, key)
             wanted = wanted.judged(verdict, subject)
         return self._apply(verdict, wanted)
+
+    def _finished(self, class_names: Iterable[str]) -> Labelling:
+        dataset, wanted = self._editing.dataset, self._editing.labelling(self.image)
+        assert dataset is not None
+        record, waiting = dataset.image(self.image), self.open_proposals().values()
+        for each in waiting:
+            wanted = wanted.judged(Verdict.ACCEPT, each.subject(self.image))
+        marks = {name for name in class_names if not record.is_complete_for(name)}
+        marks |= {each.class_name for each in waiting}
+        return replace(wanted, complete_for=wanted.complete_for | marks)
 
     def _open_in(self, labelling: Labelling) -> dict[str, Proposal]:
         return {key: each for key, each in self._proposals.items() if each.is_open(labelling)}

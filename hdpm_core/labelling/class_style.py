@@ -31,9 +31,7 @@ class ClassStyle:
         if (count := len(shapes)) < _FEWEST_BOXES:
             return ClassStyle()
         spread = np.sqrt((count * shapes.var(axis=0) + 2 * _PRIOR_SPREAD**2) / (count + 1))
-        # Two votes for no change keep one odd box from deciding.
-        usual_margins = np.median([*margins, *2 * [ClassStyle.margins]], axis=0)
-        return ClassStyle(np.median(shapes, axis=0), spread, tuple(usual_margins.tolist()))
+        return ClassStyle(np.median(shapes, axis=0), spread, usual_margins(margins))
 
     @staticmethod
     def like(box: Box, size: Size) -> "ClassStyle":
@@ -69,6 +67,11 @@ class ClassStyle:
 
 def margins_between(found: Box, wanted: Box) -> Margins:
     return tuple((np.subtract(wanted, found) / (2 * [found.width, found.height])).tolist())
+
+
+def usual_margins(margins: Iterable[Margins]) -> Margins:
+    """Two votes for no change keep one odd box from deciding."""
+    return tuple(np.median([*margins, *2 * [ClassStyle.margins]], axis=0).tolist())
 
 
 def _shape(box: Box, size: Size) -> np.ndarray:

@@ -1,14 +1,15 @@
 """From a click to the boxes that it may mean, likeliest first. docs/labelling.md gives the method."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box, iou
-from hdpm_core.data.images import crop
+from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.images import crop, read_thumbnail
 from hdpm_core.labelling.class_style import ClassStyle, Margins, margins_between
 from hdpm_core.labelling.sam import Embedding, Mask
 
@@ -24,6 +25,7 @@ _MARGIN, _LEAST_MARGIN = 0.025, 1 / 640
 # Shares of a view's longer side. The first earns an object a crop, and the second a closer one.
 _SMALL, _TINY = 0.2, 0.1
 _SHORTEST_CROP = 128  # pixels; enlarging more shows nothing new
+_LONGEST_SIDE = 4096  # as on screen
 _MOST_CROPS = 20  # kept for one image, at 4 MB each
 
 # The terms of a candidate's rank.
@@ -46,6 +48,11 @@ class PreparedImage:
         self._whole = Embedding(pixels, Box(0, 0, *self.size))
         self._crops: dict[Box, Embedding] = {}
 
+    @staticmethod
+    def of(image: ImageRecord) -> "PreparedImage":
+        pixels = read_thumbnail(image.path, _LONGEST_SIDE, upright=image.upright)
+        return PreparedImage(pixels, (image.width, image.height))
+
     def has(self, view: Box) -> bool:
         return view in self._crops
 
@@ -63,14 +70,24 @@ class PreparedImage:
         return [Box(x0, y0, x1, y1) for y0, y1 in down for x0, x1 in across]
 
     def offers(
-        self, x: float, y: float, style: ClassStyle = _UNKNOWN_CLASS, longest: float = math.inf
+        self,
+        x: float,
+        y: float,
+        style: ClassStyle | Callable[[Box], ClassStyle] = _UNKNOWN_CLASS,
+        longest: float = math.inf,
     ) -> Offers:
-        """From the views that are prepared. `longest` is a length that the object is known not to exceed."""
-        ranked = sorted(self._candidates(self._whole, x, y, style), reverse=True)
-        lengths = [max(box.width, box.height) for _, box in ranked[:1]]
-        view = self._view_at(x, y, min(longest, 2 * style.usual_length(self.size), *lengths))
+        """From the views that are prepared. `longest` is a length that the object is known not to exceed.
+
+        If the class is yet to be guessed, `style` gives that of each box.
+        """
+        style_of = style if callable(style) else lambda _: style
+        ranked = sorted(self._candidates(self._whole, x, y, style_of), reverse=True)
+        best = ranked[0][1] if ranked else self._whole.view
+        view = self._view_at(
+            x, y, min(longest, 2 * style_of(best).usual_length(self.size), max(best.width, best.height))
+        )
         if view and (closer := self._crops.get(view)):
-            ranked, view = sorted([*ranked, *self._candidates(closer, x, y, style)], reverse=True), None
+            ranked, view = sorted([*ranked, *self._candidates(closer, x, y, style_of)], reverse=True), None
         boxes: list[Box] = []
         for _, box in ranked:
             if all(iou(box, other) < _SAME_OFFER for other in boxes):
@@ -97,22 +114,31 @@ class PreparedImage:
         ]
         return Offers([max(ranked)[1]] if ranked else [], None if closer else view)
 
+    def readings(self, box: Box) -> list[Mask | None]:
+        """In the whole image, and with margins: the four masks for this box, then the three for its centre."""
+        masks = (*self._whole.masks_in(box), *self._whole.masks_at(*_centre(box)))
+        return [mask and mask._replace(box=self._finished(mask, _UNKNOWN_CLASS)) for mask in masks]
+
     def margins_of(self, box: Box) -> Margins | None:
         """How a user's box differs from the nearest that a click at its centre gives, if one is near."""
         x, y = _centre(box)
         view = self._view_at(x, y, max(box.width, box.height))
         embeddings = filter(None, (self._whole, self._crops.get(view) if view else None))
-        found = [each for view in embeddings for _, each in self._candidates(view, x, y, _UNKNOWN_CLASS)]
+        found = [each for view in embeddings for _, each in self._candidates(view, x, y)]
         nearest = max(found, key=lambda each: iou(each, box), default=None)
         return margins_between(nearest, box) if nearest and iou(nearest, box) >= _SAME_OBJECT else None
 
     def _candidates(
-        self, embedding: Embedding, x: float, y: float, style: ClassStyle
+        self,
+        embedding: Embedding,
+        x: float,
+        y: float,
+        style_of: Callable[[Box], ClassStyle] = lambda _: _UNKNOWN_CLASS,
     ) -> Iterator[tuple[float, Box]]:
         for mask, prior in zip(embedding.masks_at(x, y), _BY_READING, strict=True):
             if mask is None or self._is_cut(mask, embedding.view):
                 continue
-            box = self._finished(mask, style)
+            box = self._finished(mask, style := style_of(mask.box))
             if self._is_backdrop(box, style):
                 continue
             middle_x, middle_y = _centre(box)

@@ -4,8 +4,9 @@ It starts no thread. Its driver tells it what the user sees, asks for the `next_
 `work` wherever it likes, and hands the result to `take`. docs/labelling.md gives the method.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from heapq import nlargest
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,29 +14,29 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import LIVE
 from hdpm_core.base.workers import thread_count
+from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.data.editing.proposals import Proposal, renamed
 from hdpm_core.data.editing.verdicts import Labelling
-from hdpm_core.detector.inference import detect_images
-from hdpm_core.detector.model import DetectOptions, Model
+from hdpm_core.detector.model import Model
 from hdpm_core.features.backbones import TWO_STAGE_WEIGHTS
 from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.store import Store
-from hdpm_core.features.weights import missing
+from hdpm_core.features.weights import SAM, missing
 from hdpm_core.labelling import active_learning as choices
+from hdpm_core.labelling.searching import Found, Searcher
 
 if TYPE_CHECKING:
     from hdpm_core.training.state import FitState
 
-LOWEST_CONFIDENCE = 0.1
-_MOST_PROPOSALS = 300  # in one image
 _NEARBY = 40  # unfinished images, from which the next is chosen
 _MOST_SEARCHED = 500  # of the nearest unfinished images, when all are wanted
-_SEARCHED_AGAIN = 4  # images after each update, so that the processor rests while the user works
+_SEARCHED_AGAIN = 4  # after an update, for each image on show, so that the processor soon rests
 _USUAL_TOKENS = 1200  # of an image, until a model has chosen its scale
 _EASY_IMAGES = 3  # so many are finished before the doubtful ones come
 _SUPERIOR_IMAGES = 200  # a model that was trained on so many is used as it is
+_RECENT_LESSONS = 100
 _JUDGED_IMAGES = 8  # the latest, by which the threshold is set
 
 
@@ -48,6 +49,7 @@ class Step(NamedTuple):
 class _Search(NamedTuple):
     version: int  # of the model
     proposals: tuple[Proposal, ...]
+    is_close: bool  # its boxes are tightened, and new ones can be given a class
 
 
 class Learner:
@@ -63,7 +65,7 @@ class Learner:
         self.chosen_threshold: float | None = None
         self._own_threshold = choices.USUAL_THRESHOLD
         self._state: FitState | None = None
-        self._version = self._allowance = 0
+        self._version = self._searched_again = 0
         self._spelt: dict[str, str] = {}  # the dataset's name for each class that the model may propose
         self._searches: dict[str, _Search] = {}
         self._taught: dict[str, ImageRecord] = {}  # as at the last update, in the order of their changes
@@ -71,7 +73,8 @@ class Learner:
         self._dataset: Dataset | None = None
         self._class_names: Sequence[str] = ()
         self._order: Sequence[str] = ()
-        self._on_show: ImageRecord | None = None  # as the user found it
+        self._searcher = Searcher()
+        self._on_show: dict[str, ImageRecord] = {}  # as the user found them
         self._last_shown = ""
         self._passed_over: set[str] = set()  # visited, or unreadable
         self._changed: list[ImageRecord] | None = None
@@ -89,21 +92,25 @@ class Learner:
     def threshold(self) -> float:
         return self._own_threshold if self.chosen_threshold is None else self.chosen_threshold
 
+    @property
+    def recent_lessons(self) -> list[ImageRecord]:
+        return list(islice(reversed(self._taught.values()), _RECENT_LESSONS))
+
     def see(
-        self, dataset: Dataset, class_names: Sequence[str], order: Sequence[str], on_show: str | None
+        self, dataset: Dataset, class_names: Sequence[str], order: Sequence[str], on_show: Sequence[str]
     ) -> None:
-        """`order` has the images that the user is going through."""
-        moved = on_show != (self._on_show and self._on_show.name)
+        """`order` has the images that the user is going through, and `on_show` one or a sheet of them."""
+        moved = list(on_show) != list(self._on_show)
         reopened = self._dataset is None or dataset.natural_order is not self._dataset.natural_order
         if moved or order is not self._order or class_names != self._class_names or reopened:
             self._nearby = None
         if moved or dataset is not self._dataset:
             self._changed = None
         if moved:
-            self._on_show = dataset.image(on_show) if on_show else None
+            self._on_show = {name: dataset.image(name) for name in on_show}
         if on_show:
-            self._last_shown = on_show
-            self._passed_over.add(on_show)
+            self._last_shown = on_show[0]
+            self._passed_over.update(on_show)
         self._dataset, self._class_names, self._order = dataset, list(class_names), order
 
     def adopt(self, model: Model, images_seen: int = 0) -> bool:
@@ -138,6 +145,11 @@ class Learner:
             and not (image.is_complete_for(each.class_name) or each.is_contradicted(image.labels))
         ]
 
+    def guess_class(self, image: str, box: Box) -> str | None:
+        """Of a new box in an image on show, if the model has looked at that and knows several classes."""
+        guesser = self._searcher.guessers.get(image)
+        return guesser.guess(box, self._spelt) if guesser and len(self._spelt) > 1 else None
+
     @property
     def searched(self) -> list[str]:
         return list(self._searches)
@@ -147,10 +159,10 @@ class Learner:
             return True
         return bool(self._class_names) and all(map(image.is_complete_for, self._class_names))
 
-    def next_image(self) -> str | None:
-        """After a few easy ones, that which will teach most. Without a model, it is simply the next."""
+    def next_images(self, count: int = 1) -> list[str]:
+        """After a few easy ones, those which will teach most. Without a model, they are simply the next."""
         if (dataset := self._dataset) is None:
-            return None
+            return []
         counts, finished = dataset.class_counts(), [each for each in self._taught.values() if each.checked]
         finished_groups = {image.group for image in finished}
 
@@ -166,22 +178,24 @@ class Learner:
             waits = image.name in self._passed_over or image.checked
             return not waits, not (image.group and image.group in finished_groups), search is not None, value
 
-        best = max(self._candidates(), key=worth, default=None)
-        return best.name if best else None
+        return [image.name for image in nlargest(count, self._candidates(), key=worth)]
 
     def next_step(self) -> Step | None:
         """The most urgent. It is to be taken before another is asked for."""
         if self._dataset is None:
             return None
-        if self._wants_search_on_show():
-            assert self._on_show is not None
-            return self._search([self._on_show])
-        if self._is_behind():
-            return self._update()
+        shown = list(filter(self._wants_search_on_show, self._on_show))
+        if self._is_behind():  # the update would spoil a search, which is worth it only to fill the wait
+            unsearched = [name for name in shown if name not in self._searches]
+            return self._search(unsearched, closely=True) if unsearched else self._update()
+        if shown:
+            return self._search(shown, closely=True)
         if self.model is None:
             return None
-        images = list(islice(self._to_search(), thread_count()))
-        return self._search(images) if images else None
+        for images, closely in self._to_search():
+            if names := list(islice(images, thread_count())):
+                return self._search(names, closely=closely)
+        return None
 
     def store(self) -> Store:
         """The feature cache. Opening it is slow, so ask from a step's `work`."""
@@ -212,15 +226,14 @@ class Learner:
         return self._changed
 
     def _is_behind(self) -> bool:
-        """The image on show counts once it is complete, so that not every box sets off an update.
+        """An image on show counts once it is complete, so that not every box sets off an update.
 
         The very first box does, though. That gives the scale at which the next images' features are wanted.
         """
         if self.is_trained and self._is_superior and self._knows_every_class():
             return False
-        shown = self._on_show
         is_due = any(
-            not (shown and image.name == shown.name)
+            (shown := self._on_show.get(image.name)) is None
             or (self.model is None and not self._taught)
             or image.complete_for != self._taught.get(image.name, shown).complete_for
             for image in self._changed_lessons()
@@ -274,19 +287,19 @@ class Learner:
         if not self.can_propose:
             self._searches.clear()  # they only filled the cache
         self.model, self._spelt = model, spelt
-        self._version, self._allowance = self._version + 1, _SEARCHED_AGAIN
+        self._version, self._searched_again = self._version + 1, 0
 
     # Searching
 
     def _unfinished(self) -> Iterator[ImageRecord]:
         """Those after the image on show come first, and then those before it."""
-        dataset, order, shown = self._dataset, self._order, self._on_show and self._on_show.name
+        dataset, order, shown = self._dataset, self._order, self._on_show
         assert dataset is not None
         start = order.index(self._last_shown) if self._last_shown in order else 0
         names = (
             name
             for name in chain(islice(order, start, None), islice(order, start))
-            if name != shown and name in dataset
+            if name not in shown and name in dataset
         )
         return (image for image in map(dataset.image, names) if not self.is_finished(image))
 
@@ -299,58 +312,70 @@ class Learner:
         self._nearby = [image.name for image in islice(self._unfinished(), _NEARBY)]
         return list(map(self._dataset.image, self._nearby))
 
-    def _is_current(self, name: str) -> bool:
-        return name in self._searches and self._searches[name].version == self._version
+    def _is_current(self, name: str, *, closely: bool = False) -> bool:
+        search = self._searches.get(name)
+        return search is not None and search.version == self._version and search.is_close >= closely
 
-    def _wants_search_on_show(self) -> bool:
-        """Once the user has begun on an image, the proposals that they are answering stay."""
-        if (shown := self._on_show) is None or self._dataset is None or not self.can_propose:
+    def _wants_search_on_show(self, name: str) -> bool:
+        assert self._dataset is not None
+        image = self._dataset.image(name)
+        if not self.can_propose or self.is_finished(image) or self._is_current(name, closely=True):
             return False
-        image = self._dataset.image(shown.name)
-        if self.is_finished(image) or self._is_current(image.name):
-            return False
-        return image.name not in self._searches or Labelling.of(image) == Labelling.of(shown)
+        return not self._is_being_answered(name)
 
-    def _to_search(self) -> Iterator[ImageRecord]:
+    def _is_being_answered(self, name: str) -> bool:
+        """Once the user has begun on what is on show, its proposals stay."""
+        dataset = self._dataset
+        return (
+            dataset is not None
+            and name in self._on_show
+            and name in self._searches
+            and any(Labelling.of(dataset.image(e.name)) != Labelling.of(e) for e in self._on_show.values())
+        )
+
+    def _to_search(self) -> Iterator[tuple[Iterable[str], bool]]:
+        """Groups of images, the most urgent first, each with whether to look closely."""
         if self.searches_all:
-            yield from (e for e in islice(self._unfinished(), _MOST_SEARCHED) if not self._is_current(e.name))
+            every = (image.name for image in islice(self._unfinished(), _MOST_SEARCHED))
+            yield (name for name in every if not self._is_current(name, closely=True)), True
             return
-        nearby = self._candidates()
-        yield from (image for image in nearby if image.name not in self._searches)
-        following = self.next_image()
-        stale = [each for each in nearby if each.name in self._searches and not self._is_current(each.name)]
-        stale.sort(key=lambda image: (image.name != following, self._searches[image.name].version))
-        yield from stale[: max(self._allowance, 0)]
+        nearby = [image.name for image in self._candidates()]
+        yield (name for name in nearby if name not in self._searches), False
+        stale = [name for name in nearby if not self._is_current(name)]
+        allowance = max(_SEARCHED_AGAIN * len(self._on_show) - self._searched_again, 0)
+        yield sorted(stale, key=lambda name: self._searches[name].version)[:allowance], False
+        if self.can_propose:  # last, since each search may change which images come next
+            following = self.next_images(len(self._on_show))
+            yield (name for name in following if not self._is_current(name, closely=True)), True
 
-    def _search(self, images: Sequence[ImageRecord]) -> Step:
+    def _search(self, names: Sequence[str], *, closely: bool) -> Step:
         model, version = self.model, self._version
-        assert model is not None
+        assert model is not None and self._dataset is not None
+        images = list(map(self._dataset.image, names))
+        guesses = closely and len(self._spelt) > 1 and not self.searches_all
+        tightens = closely and self.can_propose and not self.is_trained and SAM.ready
 
-        def work(monitor: Monitor) -> list[Any]:
-            options = DetectOptions(LOWEST_CONFIDENCE if model.calibrated else None, store=self.store())
-            search = partial(detect_images, model, options=options, monitor=monitor)
-            outcomes = list(monitor.map(lambda image: next(search([image])), images))
-            for each in outcomes:
-                if isinstance(each, Exception) and not isinstance(each, HdpmError):
-                    raise each
-            return outcomes
+        def work(monitor: Monitor) -> list[Found]:
+            found = self._searcher.search(model, images, self.store(), monitor)
+            if guesses:
+                self._searcher.prepare_guesses(model, images, self.store(), monitor)
+            return self._searcher.tightened(images, found, monitor) if tightens else found
 
-        def take(outcomes: list[Any]) -> None:
+        def take(found: list[Found]) -> None:
             if version != self._version:
                 return
-            for image, outcome in zip(images, outcomes, strict=True):
-                if isinstance(outcome, HdpmError):
-                    self._passed_over.add(image.name)  # the canvas says why
-                found = (
-                    [] if isinstance(outcome, Exception) else outcome.detections[:_MOST_PROPOSALS].to_list()
-                )
-                proposals = (
-                    Proposal(self._spelt[each.class_name], each.box, each.score if model.calibrated else None)
-                    for each in found
+            for name, proposals in zip(names, found, strict=True):
+                if self._is_being_answered(name):
+                    continue
+                if proposals is None:
+                    self._passed_over.add(name)  # the canvas says why
+                respelt = (
+                    replace(each, class_name=self._spelt[each.class_name])
+                    for each in proposals or ()
                     if each.class_name in self._spelt
                 )
-                self._allowance -= image.name in self._searches
-                self._searches[image.name] = _Search(version, tuple(proposals))
+                self._searched_again += name in self._searches and not closely
+                self._searches[name] = _Search(version, tuple(respelt), closely)
 
         return Step(work, take)
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -18,6 +18,7 @@ from hdpm_core.labelling import sam_graph
 # SAM cuts at 0, which loses faint parts such as fins and fur. A box has to hold those too.
 _MASK_LOGIT = -1.5
 _SMALLEST_ISLAND = 0.1  # of the largest piece of a mask; smaller specks would stretch its box
+_MOST_REMEMBERED = 24  # views, at 5 MB each: clicks and proposals look at the same images
 
 _loading = threading.Lock()
 
@@ -35,8 +36,7 @@ class Embedding:
         """`pixels` are those of the view, at any resolution."""
         self.view = view
         square = Image.fromarray(pixels).resize((sam_graph.SIDE, sam_graph.SIDE), Image.Resampling.BILINEAR)
-        encoder, self._decoder = sessions()
-        self._maps = dict(zip(("fine", "middle", "coarse"), encoder(pixels=np.asarray(square)), strict=True))
+        self._maps, self._decoder = _encoded(square.tobytes()), sessions()[1]
 
     def masks_at(self, x: float, y: float) -> list[Mask | None]:
         """Three readings of a click: as a rule a whole, a detail and a part. None is an empty mask."""
@@ -66,6 +66,12 @@ class Embedding:
         shares = np.r_[pieces[:, :2].min(axis=0), (pieces[:, :2] + pieces[:, 2:4]).max(axis=0)] / len(inside)
         box = Box(*(shares * (2 * [view.width, view.height])).tolist()).moved(view.x0, view.y0)
         return Mask(box, float(predicted_iou), float((logits > 1).sum() / max((logits > -1).sum(), 1)))
+
+
+@lru_cache(_MOST_REMEMBERED)
+def _encoded(square: bytes) -> dict[str, np.ndarray]:
+    pixels = np.frombuffer(square, np.uint8).reshape(sam_graph.SIDE, sam_graph.SIDE, 3)
+    return dict(zip(("fine", "middle", "coarse"), sessions()[0](pixels=pixels), strict=True))
 
 
 def sessions() -> tuple[Session, Session]:

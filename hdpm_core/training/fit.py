@@ -49,7 +49,7 @@ def fit(
         if two_stage and (progress := run_progress(event)):
             monitor.report(progress)
 
-    prepare_weights(weights_of(settings), monitor, verify=True)
+    prepare_weights(weights_of(settings), monitor, verify=not settings.live)
     listening, store, warm_start = (
         replace(monitor, listener=listen),
         store or MemoryStore(),

@@ -93,9 +93,9 @@ def test_the_slider_decides_what_is_accepted_and_the_switches_work(user, page):
     assert proposed(page) == []
 
 
-def test_boxes_that_have_only_just_appeared_are_not_accepted_and_spoil_no_drag(user, page):
+def test_boxes_that_have_only_just_appeared_are_not_accepted_and_spoil_no_drag(user, page, monkeypatch):
     canvas = page.editor.canvas
-    page.editor._glance.setInterval(60_000)
+    monkeypatch.setattr(editor_module, "_GLANCE_MILLISECONDS", 60_000)
     end = user.hold(canvas, (20, 150), (80, 220))
     user.press(*"[[[[[")
     assert len(proposed(page)) == 2

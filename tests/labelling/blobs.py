@@ -65,4 +65,5 @@ def stand_in(monkeypatch):
 
     monkeypatch.setattr(learner, "_fit", fit)
     monkeypatch.setattr(learner.Learner, "can_learn", True)
+    monkeypatch.setattr(learner.Searcher, "tightened", lambda _, images, found, monitor: found)
     return fits

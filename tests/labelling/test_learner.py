@@ -3,11 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import labelling as benchmark
+from benchmarks.scripted_user import Action, Folder, Photo, Task, User
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.labelling import learner as learner_module
 from hdpm_core.labelling.active_learning import break_even, choose_lessons
@@ -23,14 +24,14 @@ class Sitting:
         photos = {name: [(RED, LEFT, sure), (GREEN, RIGHT, 0.9)] for name, sure in SURENESS.items()}
         self.images = open_dataset(write_photos(tmp_path / "photos", photos)).images
         self.folder, self.learner, self.names = (
-            benchmark.Folder(tmp_path / "copy", self.images),
+            Folder(tmp_path / "copy", self.images),
             Learner(),
             names,
         )
 
     def show(self, name):
         dataset = self.folder.dataset
-        self.learner.see(dataset, self.names, dataset.natural_order, name)
+        self.learner.see(dataset, self.names, dataset.natural_order, [name])
         while step := self.learner.next_step():
             step.take(step.work(Monitor()))
         return Annotating(self.folder, name, self.learner.proposals(dataset.image(name)))
@@ -69,14 +70,14 @@ def test_easy_images_come_first_then_doubtful_ones_and_last_one_passed_over(sitt
     while name:
         order.append(name)
         sitting.show(name).finish(["rose"])
-        name = sitting.learner.next_image()
+        name = next(iter(sitting.learner.next_images()), None)
     assert order == list("bgcdef")
 
 
 def test_a_dismissal_and_a_correction_reach_the_next_update(sitting, fits):
     sitting.finish_first()
     work = sitting.show("b")
-    work.judge(benchmark.Verdict.DISMISS, list(work.open_proposals()))
+    work.judge(Verdict.DISMISS, list(work.open_proposals()))
     sitting.show("a").change("1", "drag", box=LEFT.moved(3, 0))
     sitting.show("c")
     lessons = {image.name: image for image in fits[-1]}
@@ -99,7 +100,7 @@ def test_a_failed_update_is_named_and_not_repeated_and_a_broken_image_stops_noth
     sitting.folder.dataset.image("c").path.write_text("no picture")
     sitting.finish_first()
     work = sitting.show("b")
-    assert sitting.learner.next_image() == "g"
+    assert sitting.learner.next_images() == ["g"]
     monkeypatch.setattr(learner_module, "_fit", fail)
     work.finish(["rose"])
     assert sitting.show("g").open_proposals() and sitting.learner.problem == "Too small."
@@ -139,11 +140,14 @@ def test_the_scripted_user_counts_each_action(sitting):
     truth = (Label("1", "rose", LEFT), Label("2", "rose", MIDDLE), Label("3", "leaf", RIGHT))
     loose = MIDDLE._replace(x1=MIDDLE.x1 + 50)
     proposals = [Proposal("rose", box) for box in (LEFT, loose, RIGHT, LEFT.moved(0, 120))]
-    counted = []
-    for image, offered in zip(sitting.images, ((), proposals), strict=False):
-        user = benchmark.User(sitting.folder, ["rose", "leaf"], clicks=False)
-        user.label(
-            benchmark.Photo(replace(image, labels=truth)), Annotating(sitting.folder, image.name, offered)
-        )
-        counted.append(user.actions)
-    assert counted == [Counter(drags=3, keys=3), Counter(drags=2, keys=3, clicks=1)]
+    photos = [Photo(replace(image, labels=truth)) for image in sitting.images]
+
+    def count(photos, offered=(), **options):
+        user = User(sitting.folder, ["rose", "leaf"], clicks=False, **options)
+        user.label([Task(sitting.folder, photo, offered) for photo in photos])
+        return user.actions - Counter([Action.OTHER, Action.FINISH])
+
+    assert count(photos[:1]) == {Action.DRAG: 3, Action.CLASS: 1}
+    assert count(photos[1:3], proposals) == {Action.MEND: 2, Action.CLASS: 2, Action.DISMISSAL: 2}
+    # It takes a key to stop the guessing, also for the class that is current.
+    assert count(photos[3:4], guess=lambda *_: "leaf") == {Action.DRAG: 3, Action.CLASS: 2}

@@ -78,11 +78,9 @@ class Browser(QWidget):
     def after(self, image: str, count: int) -> list[str]:
         """The images that follow it in the grid."""
         place = self.grid.chosen_row()
-        return (
-            self.names[place + 1 : place + 1 + count]
-            if place is not None and self.names[place] == image
-            else []
-        )
+        if place is None or self.names[place] != image:  # the look-up is slow in a large dataset
+            place = self.names.index(image) if image in self.names else len(self.names)
+        return self.names[place + 1 : place + 1 + count]
 
     def reset_filters(self, wanted: str = "") -> None:
         self.filter.setCurrentText(

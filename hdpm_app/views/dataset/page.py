@@ -22,6 +22,7 @@ from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.features.weights import ALL_WEIGHTS, missing
+from hdpm_core.labelling.sheets import SheetShape, sheet_shape, suits_sheets
 
 if TYPE_CHECKING:
     from hdpm_core.ops.detections import Detection
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 class DatasetPage(QWidget):
     KEYS = (
         ("1, 2, 3…", "Give the selected box that class. While drawing, or with none selected, choose it"),
-        ("Alt+1, Alt+2…", "Give the selected box that class, also while drawing"),
+        ("Alt+1, Alt+2…", "Give that class to the proposal under the pointer, or else to the selected box"),
         ("Right click", "Dismiss the proposed box under the pointer"),
     )
 
@@ -38,7 +39,10 @@ class DatasetPage(QWidget):
         super().__init__()
         self._workspace = workspace
         self._alike_in: str | None = None  # the image that shows what “Find more like this” has found
-        self._came_from: dict[str, str] = {}  # the image that was finished just before each
+        self._on_show: list[str] = []  # one image, or a sheet of them
+        self._came_from: dict[str, list[str]] = {}  # what was finished just before each
+        self._shape = SheetShape()
+        self._class_is_chosen = True  # and not left to the model, as it is after finishing
         # These come first, to be cleared before the browser chooses an image of a new dataset.
         self.proposing = Proposing(self, workspace)
         self.editor = BoxEditor(workspace)
@@ -49,7 +53,8 @@ class DatasetPage(QWidget):
         sidebar = panel(self.summary)
         sidebar.setFixedWidth(250)
         self._work = work = QStackedWidget()
-        work.addWidget(splitter(panel(self.browser, margin=10), panel(self.editor, margin=8), (284, 616)))
+        self._browser_panel = panel(self.browser, margin=10)
+        work.addWidget(splitter(self._browser_panel, panel(self.editor, margin=8), (284, 616)))
         work.addWidget(panel(self.proposal_grid, margin=10))
 
         self._open = navigation.open_dataset(commands)
@@ -74,7 +79,12 @@ class DatasetPage(QWidget):
         self.summary.proposals.grid_wanted.connect(self._show_grid)
         self.proposal_grid.closed.connect(lambda: self._show_grid(False))
         self.proposal_grid.image_wanted.connect(self._show_proposal)
+        self.summary.proposals.sheet.triggered.connect(self._follow_sheet_switch)
         self.browser.chosen.connect(self._show_image)
+        self.editor.sheet.entered.connect(self._show_image)
+        canvas.guess_class = self._guess_class
+        for signal in (workspace.class_changed, self.summary.classes.bars.itemClicked):
+            signal.connect(self._keep_class)
         self.editor.stepped.connect(self._step)
         self.editor.finished.connect(self._go_on)
         self.editor.clicks.networks_came.connect(self.proposing.learning.go_on)
@@ -106,6 +116,9 @@ class DatasetPage(QWidget):
 
     def _begin(self) -> None:
         self._came_from.clear()
+        self._on_show, self._shape = [], SheetShape()
+        self.summary.proposals.sheet.setChecked(False)
+        self._browser_panel.show()
         self._show_grid(False)
         self._offer_more()
         if self._workspace.dataset is None:
@@ -119,55 +132,113 @@ class DatasetPage(QWidget):
     # Going from image to image
 
     def _show_image(self, image: str | None) -> None:
-        if image != self._alike_in:
+        """Within a sheet, the tools just move to it."""
+        if image not in self._on_show:
+            others = self._following(self._shape.tiles - 1, [image]) if image else []
+            self._on_show = [image, *others] if image else []
+        if self._alike_in not in self._on_show:
             self._alike_in = None
+        self._show_sheet()
         self.editor.show_image(image, self._proposals_of(image))
         self._inform_learner()
         self._expect()
 
+    def _show_sheet(self) -> None:
+        names = self._on_show if len(self._on_show) > 1 else ()
+        self.editor.show_sheet({name: self._proposals_of(name) for name in names}, self._shape)
+
+    def _follow_sheet_switch(self) -> None:
+        wanted, lessons = (
+            self.summary.proposals.sheet.isChecked(),
+            self.proposing.learning.learner.recent_lessons,
+        )
+        self._shape = sheet_shape(lessons, *self._sheet_room()) if wanted else SheetShape()
+        self._browser_panel.setVisible(not wanted)
+        self._on_show, self.editor.suggestion = [], ""
+        if image := self.editor.image_name:
+            self.reveal(image)
+            self.editor.canvas.setFocus()
+
+    def _sheet_room(self) -> tuple[int, int]:
+        """It gets the browser's too."""
+        return self._work.width(), self.editor.sheet.height()
+
     def _inform_learner(self) -> None:
-        on_show = None if self._in_grid else self.editor.image_name
+        on_show = () if self._in_grid else self._on_show
         self.proposing.learning.look_at(self.browser.names, on_show, whole_folder=self._in_grid)
         self.summary.proposals.refresh()
 
-    def _following(self) -> str | None:
-        """The image to go to when this one is finished."""
+    def _following(self, count: int, shown: Sequence[str]) -> list[str]:
+        """The images to go to when those that are `shown` are finished."""
         learning = self.proposing.learning
+        if not (count and shown):
+            return []
         if learning.enabled and self.summary.proposals.useful_first.isChecked():
-            return learning.learner.next_image()
-        return next(iter(self.browser.after(self.editor.image_name or "", 1)), None)
+            return [name for name in learning.learner.next_images(count + 1) if name not in shown][:count]
+        return self.browser.after(shown[-1], count)
 
     def _expect(self) -> None:
         """While the learner is at work, its choice may change many times."""
         learning = self.proposing.learning
-        chosen = self._following() if learning.wanted and not learning.busy else None
+        if len(self._on_show) > 1:
+            self.editor.expect([])  # the pointer may go to any, and the learner has them ready
+            return
+        chosen = self._following(1, self._on_show) if learning.wanted and not learning.busy else []
         in_order = self.browser.after(self.editor.image_name or "", AHEAD)
         if chosen or not learning.learner.can_propose or not learning.wanted:
-            self.editor.expect(list(dict.fromkeys(filter(None, (chosen, *in_order)))))
+            self.editor.expect(list(dict.fromkeys((*chosen, *in_order))))
 
     def _go_on(self) -> None:
-        if (following := self._following()) and (finished := self.editor.image_name):
-            self._came_from[following] = finished
-            self.browser.choose(following)
-        else:
+        self._class_is_chosen, lessons = False, self.proposing.learning.learner.recent_lessons
+        suggests = self._shape.tiles == 1 and suits_sheets(lessons, *self._sheet_room())
+        self.editor.suggestion = "Mend them and press F, or press V for several images at once." * suggests
+        if not self._move_on():
             self._workspace.told.emit("That was the last image. Save your edits, or go on to Train.")
+
+    def _move_on(self) -> bool:
+        if following := self._following(self._shape.tiles, self._on_show):
+            self._came_from[following[0]] = self._on_show
+            self._open_images(following)
+        return bool(following)
+
+    def _open_images(self, names: list[str]) -> None:
+        self._on_show = names
+        self.reveal(names[0])
 
     def _step(self, rows: int) -> None:
         """Going back retraces the way that finishing has taken."""
-        if rows < 0 and (earlier := self._came_from.pop(self.editor.image_name or "", None)):
-            self.browser.choose(earlier)
+        if rows < 0 and self._on_show and (earlier := self._came_from.pop(self._on_show[0], None)):
+            self._open_images(earlier[: self._shape.tiles])
+        elif rows > 0 and self._shape.tiles > 1:
+            self._move_on()
         else:
             self.browser.grid.step(rows)
+
+    # Classes
 
     def _take_class(self, name: str, for_box: bool) -> None:
         """While drawing, the selected box is the one just made, and the number is meant for the next."""
         canvas = self.editor.canvas
         if self._in_grid:
             self.proposal_grid.hold_selection()
-        elif canvas.selected and canvas.ready and (for_box or not canvas.drawing):
+        elif for_box and canvas.ready and (canvas.selected or canvas.pointed_proposal):
+            self.editor.relabel_pointed(name)
+        elif canvas.selected and canvas.ready and not canvas.drawing:
             self.editor.relabel_selected(name)
         else:
             self.summary.classes.choose(name)
+            self._keep_class()
+
+    def _keep_class(self) -> None:
+        self._class_is_chosen = True
+        self.editor.canvas.update()
+
+    def _guess_class(self, box: Box) -> str | None:
+        learning, image = self.proposing.learning, self.editor.image_name
+        wanted = (
+            learning.enabled and self.summary.proposals.guessing.isChecked() and not self._class_is_chosen
+        )
+        return learning.learner.guess_class(image, box) if wanted and image else None
 
     # Proposals
 
@@ -175,6 +246,7 @@ class DatasetPage(QWidget):
         return self.proposing.of(image or "", with_alike=image == self._alike_in)
 
     def _follow_proposals(self) -> None:
+        self._show_sheet()
         self.editor.propose(self._proposals_of(self.editor.image_name))
         self.browser.grid.redraw()
         self._expect()

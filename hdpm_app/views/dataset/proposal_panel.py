@@ -9,7 +9,7 @@ from hdpm_app.state.proposing import Proposing
 from hdpm_app.state.wording import count
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, label, row, tool, tooltip
 from hdpm_app.widgets.status import Activity
-from hdpm_core.labelling.learner import LOWEST_CONFIDENCE
+from hdpm_core.labelling.searching import LOWEST_CONFIDENCE
 
 _STEP = 5  # percent, for a key
 
@@ -36,6 +36,21 @@ class ProposalPanel(QWidget):
             glyph="view-grid-outline",
             tip="Accept or dismiss the proposals of all images in a grid",
         )
+        self.sheet = action(
+            self,
+            "Several images at once",
+            lambda: None,
+            "V",
+            glyph="view-module-outline",
+            tip="Show a sheet of images side by side, and finish them all with one F",
+        )
+        self.guessing = action(
+            self,
+            "Guess the class",
+            learning.changed.emit,
+            glyph="tag-search-outline",
+            tip="After you finish an image, the model gives each new box its class, until you choose one",
+        )
         self.useful_first = action(
             self,
             "Most useful image next",
@@ -50,10 +65,11 @@ class ProposalPanel(QWidget):
             glyph="auto-fix",
             tip="Learn from each finished image, and propose the boxes of the next",
         )
-        for each in (self.grid, self.useful_first, self.enabled):
+        for each in (self.grid, self.sheet, self.guessing, self.useful_first, self.enabled):
             each.setCheckable(True)
         self.useful_first.setChecked(True)
-        tools = map(tool, (self.more_here, self.more_anywhere, self.grid))
+        self.guessing.setChecked(True)
+        tools = map(tool, (self.more_here, self.more_anywhere, self.grid, self.sheet))
 
         self.status, self.value = ElidedLabel(role="muted"), label(role="heading")
         self.value.setMinimumWidth(32)  # so that the slider keeps its length in a drag
@@ -73,7 +89,12 @@ class ProposalPanel(QWidget):
         parts = label("Confidence", "muted"), self.slider, self.value, tool(self.automatic)
         self._confidence = holder(row(*parts, spacing=4, grow=self.slider))
         heading = row(label("Proposals", "heading"), STRETCH, *tools, spacing=0)
-        switches = row(self.status, tool(self.useful_first), tool(self.enabled), spacing=0, grow=self.status)
+        switches = row(
+            self.status,
+            *map(tool, (self.guessing, self.useful_first, self.enabled)),
+            spacing=0,
+            grow=self.status,
+        )
         self.setLayout(column(heading, switches, self._confidence, Activity(finding.task), spacing=2))
 
         self.slider.valueChanged.connect(lambda percent: learning.set_threshold(percent / 100))

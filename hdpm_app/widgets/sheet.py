@@ -1,0 +1,100 @@
+"""The room of the editor's canvas: it has all of it, or the place of one among several images."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from PySide6.QtCore import QRect, Signal
+from PySide6.QtGui import QMouseEvent, QResizeEvent
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from hdpm_app.state.workspace import Workspace
+from hdpm_app.widgets.canvas import BoxCanvas
+from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.labelling.annotating import Annotating
+from hdpm_core.labelling.sheets import SheetShape
+
+_GAP = 4
+_PICTURE_SIDE = 2048  # so that those of a sheet all stay in memory
+_ALONE = SheetShape()
+
+
+class _Tile(BoxCanvas):
+    """It only shows. The canvas takes its place as soon as the pointer moves on it."""
+
+    entered = Signal()
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if not event.buttons():
+            self.entered.emit()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.entered.emit()
+
+
+class Sheet(QWidget):
+    entered = Signal(str)  # the pointer has come to another of its images
+
+    def __init__(self, canvas: BoxCanvas, workspace: Workspace) -> None:
+        super().__init__()
+        self._canvas, self._workspace = canvas, workspace
+        self.works: dict[str, Annotating] = {}  # by image; none while the canvas is alone
+        self.tiles: dict[str, _Tile] = {}
+        self._shape, self._active = _ALONE, ""
+        canvas.setParent(self)
+        self.setMinimumSize(canvas.minimumSize())
+        canvas.setMinimumSize(0, 0)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        workspace.editing.changed.connect(self._reload)
+
+    def show_images(self, proposals: Mapping[str, Sequence[Proposal]], shape: SheetShape = _ALONE) -> bool:
+        """Returns whether an image or a proposal has appeared that was not on show."""
+        before = self._on_show()
+        self.works = {name: Annotating(self._workspace.editing, name, own) for name, own in proposals.items()}
+        self._shape = shape if proposals else _ALONE
+        self._canvas.picture_side = _PICTURE_SIDE if proposals else None
+        for name in self.tiles.keys() - proposals.keys():
+            self.tiles[name].hide()
+            self.tiles[name].deleteLater()
+        self.tiles = {name: self.tiles.get(name) or self._new_tile(name) for name in proposals}
+        self._reload()
+        self._arrange()
+        return bool(self._on_show() - before)
+
+    def activate(self, image: str | None) -> None:
+        self._active = image or ""
+        self._arrange()
+
+    def others_on_screen(self) -> list[Annotating]:
+        """An image that is still loading, or is damaged, has not been seen."""
+        return [work for name, work in self.works.items() if name != self._active and self.tiles[name].ready]
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
+
+    def _on_show(self) -> set[tuple[str, str]]:
+        return {(name, key) for name, tile in self.tiles.items() for key in ("", *tile.proposals)}
+
+    def _new_tile(self, name: str) -> _Tile:
+        tile = _Tile(self._workspace.pictures, self._workspace.class_colour)
+        tile.picture_side = _PICTURE_SIDE
+        tile.setParent(self)
+        tile.setMinimumSize(0, 0)
+        tile.setFocusProxy(self._canvas)
+        tile.entered.connect(partial(self.entered.emit, name))
+        return tile
+
+    def _reload(self) -> None:
+        dataset = self._workspace.dataset
+        for name, work in self.works.items():
+            record = dataset.image(name) if dataset and name in dataset else None
+            self.tiles[name].show_record(record, work.open_proposals() if record else {})
+
+    def _arrange(self) -> None:
+        columns, rows = self._shape
+        width, height = (self.width() + _GAP) // columns, (self.height() + _GAP) // rows
+        for place, (name, tile) in enumerate(self.tiles.items()):
+            row, column = divmod(place, columns)
+            tile.setGeometry(QRect(column * width, row * height, width - _GAP, height - _GAP))
+            tile.setVisible(name != self._active)
+        active = self.tiles.get(self._active)
+        self._canvas.setGeometry(active.geometry() if active else self.rect())

@@ -1,0 +1,40 @@
+"""The class that a model takes a new box for, so that the user need not choose one."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.detector.model import DetectOptions
+from hdpm_core.detector.two_stage import TwoStageModel
+from hdpm_core.features.store import Store
+from hdpm_core.head.box_refiner import CLASSES, forward, grids_of
+from hdpm_core.head.views import View
+
+
+class ClassGuesser:
+    """For one image. Making it is slow, and a guess takes about a millisecond.
+
+    It asks the refiner, whose logits presume that the box holds an object. The detections would not do, since
+    the boxes that the user draws are those that the model has missed.
+    """
+
+    def __init__(self, model: TwoStageModel, image: ImageRecord, store: Store) -> None:
+        self._model, self._maps = model, model.maps_of(image.read(), DetectOptions(store=store))
+        self._to_cells = np.tile(np.divide(self._maps.cells.shape[1::-1], (image.width, image.height)), 2)
+        self._logits = lru_cache(32)(self._compute_logits)  # every repaint asks
+        self._logits(Box(0, 0, image.width, image.height))  # the first call may load a kernel
+
+    def guess(self, box: Box, names: Mapping[str, str]) -> str | None:
+        """`names` has the dataset's name for each of the model's classes that may be guessed."""
+        logits = zip(self._logits(box), self._model.class_names, strict=True)
+        return max(((logit, names[own]) for logit, own in logits if own in names), default=(0, None))[1]
+
+    def _compute_logits(self, box: Box) -> list[float]:
+        boxes = (self._to_cells * [box]).astype(np.float32)
+        boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + 0.25)  # a drag begins with no area
+        gains = [projection.steps for projection in self._model.projections]
+        grids = grids_of([View(self._maps, boxes)], boxes, gains)
+        return forward(self._model.head.refiner, grids)[0][0, CLASSES].tolist()

@@ -1,0 +1,76 @@
+"""The slow part of proposing: a model's boxes in some images, and a closer look at those to be shown."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.detector.inference import detect_images
+from hdpm_core.detector.model import DetectOptions, Model
+from hdpm_core.features.store import Store
+
+if TYPE_CHECKING:
+    from hdpm_core.labelling.class_guess import ClassGuesser
+    from hdpm_core.labelling.tightening import Tightener
+
+LOWEST_CONFIDENCE = 0.1
+_MOST_PROPOSALS = 300  # in one image
+_MOST_GUESSERS = 30  # each holds its image's maps
+Found = list[Proposal] | None  # the likeliest first, under the model's class names. None: it cannot be read
+
+
+class Searcher:
+    """One thread at a time may search, while another reads the `guessers`."""
+
+    def __init__(self) -> None:
+        self.guessers: dict[str, ClassGuesser] = {}  # by image
+        self._tightener: Tightener | None = None
+
+    def search(
+        self, model: Model, images: Sequence[ImageRecord], store: Store, monitor: Monitor
+    ) -> list[Found]:
+        options = DetectOptions(LOWEST_CONFIDENCE if model.calibrated else None, store=store)
+
+        def search(image: ImageRecord) -> Found:
+            if isinstance(outcome := next(detect_images(model, [image], options, monitor)), HdpmError):
+                return None
+            if isinstance(outcome, Exception):
+                raise outcome
+            return [
+                Proposal(each.class_name, each.box, each.score if model.calibrated else None)
+                for each in outcome.detections[:_MOST_PROPOSALS].to_list()
+            ]
+
+        return list(monitor.map(search, images))
+
+    def prepare_guesses(
+        self, model: Model, images: Sequence[ImageRecord], store: Store, monitor: Monitor
+    ) -> None:
+        from hdpm_core.detector.two_stage import TwoStageModel
+        from hdpm_core.labelling.class_guess import ClassGuesser
+
+        def prepare(image: ImageRecord) -> ClassGuesser | None:
+            with suppress(HdpmError):
+                return ClassGuesser(model, image, store) if isinstance(model, TwoStageModel) else None
+            return None
+
+        fresh = dict(zip((image.name for image in images), monitor.map(prepare, images), strict=True))
+        kept = [*((name, each) for name, each in self.guessers.items() if name not in fresh), *fresh.items()]
+        self.guessers = {name: each for name, each in kept[-_MOST_GUESSERS:] if each}
+
+    def tightened(
+        self, images: Sequence[ImageRecord], found: Sequence[Found], monitor: Monitor
+    ) -> list[Found]:
+        from hdpm_core.labelling.clicks import PreparedImage
+        from hdpm_core.labelling.tightening import Tightener
+
+        self._tightener = tightener = self._tightener or Tightener()
+        pairs = list(zip(images, found, strict=True))
+        prepared = list(monitor.map(lambda pair: PreparedImage.of(pair[0]) if pair[1] else None, pairs))
+        return [
+            tightener.tighten(proposals, image, monitor) if proposals and image else proposals
+            for image, proposals in zip(prepared, found, strict=True)
+        ]
