@@ -138,7 +138,9 @@ class Preparing(QObject):
 
 def _prepare(record: ImageRecord) -> "PreparedImage | None":
     from hdpm_core.labelling.clicks import PreparedImage
+    from hdpm_core.labelling.sam import sessions
 
+    sessions()  # first, so that damaged weights are not taken for a damaged image
     try:
         return PreparedImage.of(record)
     except HdpmError:

@@ -115,7 +115,7 @@ class PreparedImage:
         return Offers([max(ranked)[1]] if ranked else [], None if closer else view)
 
     def readings(self, box: Box) -> list[Mask | None]:
-        """In the whole image, and with margins: the four masks for this box, then the three for its centre."""
+        """In the whole image, with margins: the four masks for this box, then the three for its centre."""
         masks = (*self._whole.masks_in(box), *self._whole.masks_at(*_centre(box)))
         return [mask and mask._replace(box=self._finished(mask, _UNKNOWN_CLASS)) for mask in masks]
 

@@ -104,7 +104,8 @@ def test_the_network_is_offered_once_and_drawing_works_without_it(user, editor, 
     assert user.boxes("a") == [pytest.approx(PLATE, abs=1)]
 
     prepared = []
-    monkeypatch.setattr(clicks, "PreparedImage", lambda _, size: prepared.append(size))
+    monkeypatch.setattr(sam, "sessions", lambda: None)
+    monkeypatch.setattr(clicks.PreparedImage, "of", prepared.append)
     user.click(editor.get_networks)
     user.click(offer.download)
     user.wait_until_idle()
@@ -116,7 +117,8 @@ def test_the_click_that_leads_to_the_download_gets_its_box(user, editor, monkeyp
     prepared = SimpleNamespace(
         offers=lambda *_: clicks.Offers([YOLK]), likely_views=lambda _: [], margins_of=lambda _: None
     )
-    monkeypatch.setattr(clicks, "PreparedImage", lambda *_: prepared)
+    monkeypatch.setattr(sam, "sessions", lambda: None)
+    monkeypatch.setattr(clicks.PreparedImage, "of", lambda _: prepared)
     user.press("W")
     user.click_at(editor.canvas, 120, 120)
     user.click(user.window.commands.weights_dialog.download)

@@ -8,6 +8,7 @@ from hdpm_app.state import editing
 from hdpm_app.widgets import editor as editor_module
 from hdpm_core.data.boxes import iou
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.labelling.learner import Learner
 from tests.labelling.blobs import GREEN, LEFT, MIDDLE, RED, RIGHT, stand_in, write_photos
 from tests.review.shapes import cross, draw_shapes, ring
 
@@ -149,6 +150,77 @@ def test_a_number_that_may_go_on_is_for_what_was_selected_when_it_was_typed(user
     assert (user.boxes("d"), user.boxes("b")) == ([RIGHT], [])
 
 
+def test_one_key_finishes_a_sheet_whose_images_are_mended_where_they_stand(user, page, monkeypatch):
+    monkeypatch.setattr("hdpm_core.labelling.sheets._MOST_TILES", 2)
+    editor, canvas = page.editor, page.editor.canvas
+    user.press("V")
+    settle(user)
+    first, second = editor.sheet.tiles
+    assert (first, second) == ("b", "d") and not page.browser.isVisible()
+    user.point_at(editor.sheet.tiles["d"], 100, 100)
+    assert editor.image_name == "d" and canvas.geometry() == editor.sheet.tiles["d"].geometry()
+    user.drag(canvas, LEFT[:2], LEFT[2:])
+    user.point_at(editor.sheet.tiles["b"], 150, 170)
+    QTest.mouseClick(canvas, Qt.MouseButton.RightButton, pos=user.point_at(canvas, 150, 170))
+    assert len(editor.sheet.tiles["d"].labels) == 2 and user.boxes("b") == []
+
+    user.press("F")
+    assert user.boxes("b") == [LEFT] and user.boxes("d") == [pytest.approx(LEFT, abs=1), RIGHT]
+    assert [image.checked for image in user.workspace.dataset.images] == [True, True, False, True]
+    assert editor.image_name == "c" and not editor.sheet.tiles and canvas.size() == editor.sheet.size()
+
+    monkeypatch.setattr(editor_module, "_GLANCE_MILLISECONDS", 60_000)
+    user.press("A", "Ctrl+Z", "F")  # no sheet is finished by a key that comes with it
+    assert list(editor.sheet.tiles) == ["b", "d"] and user.boxes("b") == [] and len(user.boxes("d")) == 1
+    user.press("V")
+    assert page.browser.isVisible() and not editor.sheet.tiles
+
+
+def test_a_damaged_image_in_a_sheet_is_not_finished(user, page):
+    user.workspace.dataset.image("d").path.write_text("no picture")
+    user.press("V")
+    settle(user)
+    assert "d" in page.editor.sheet.tiles
+    user.press("F")
+    assert user.workspace.dataset.image("b").checked and not user.workspace.dataset.image("d").checked
+
+
+def test_the_class_is_guessed_after_finishing_until_one_is_chosen(user, page, monkeypatch):
+    monkeypatch.setattr(Learner, "guess_class", lambda *_: "rose")
+    canvas = page.editor.canvas
+
+    def class_of_a_new_box(top):
+        user.drag(canvas, (5, top), (60, top + 25))
+        return canvas.selected.class_name
+
+    with user.answering("leaf"):
+        user.press("Ctrl+N")
+    assert class_of_a_new_box(130) == "leaf"
+    user.press("F")
+    settle(user)
+    assert class_of_a_new_box(130) == "rose"
+    user.press("2")  # which is the current class already
+    assert class_of_a_new_box(170) == "leaf"
+    page.summary.proposals.guessing.trigger()
+    user.press("F")
+    settle(user)
+    assert class_of_a_new_box(130) == "leaf"
+
+
+def test_alt_and_a_number_accept_the_proposal_under_the_pointer_as_that_class(user, page):
+    canvas = page.editor.canvas
+    with user.answering("leaf"):
+        user.press("Ctrl+N")
+    user.drag(canvas, (40, 50), (60, 70))
+    user.point_at(canvas, 50, 60)
+    user.press("Alt+1")  # the new box, and not the proposal around it
+    user.point_at(canvas, 150, 170)
+    user.press("Alt+2")
+    labels = user.workspace.dataset.image("b").labels
+    assert [label.class_name for label in labels] == ["rose", "leaf"] and labels[1].box == MIDDLE
+    assert proposed(page) == [LEFT]
+
+
 def test_from_one_box_to_proposals_on_the_real_networks(weights, user, tmp_path):
     folder = draw_shapes(tmp_path / "shapes") / "test"
     for file in folder.glob("*.xml"):
@@ -160,11 +232,17 @@ def test_from_one_box_to_proposals_on_the_real_networks(weights, user, tmp_path)
     user.wait_for(lambda: {"25", "26"} <= {image for image, _ in sheet.items})
     assert all(iou(each.box, ring(image)) > 0.6 for image, each in sheet.items[:2])
 
-    user.press("Esc", "F")
+    with user.answering("cross"):
+        user.press("Esc", "Ctrl+N")
+    user.drag(page.editor.canvas, cross(24)[:2], cross(24)[2:])
+    user.press("F")
     settle(user)
     name = page.editor.image_name
-    assert iou(proposed(page)[0], ring(name)) > 0.6 and all(iou(b, cross(name)) < 0.3 for b in proposed(page))
-    assert open_dataset(folder).class_counts() == {"ring": 1}
+    canvas = page.editor.canvas
+    rings = [each.box for each in canvas.proposals.values() if each.class_name == "ring"]
+    assert iou(rings[0], ring(name)) > 0.6 and all(iou(box, cross(name)) < 0.3 for box in rings)
+    assert [canvas.class_for(shape(name)) for shape in (ring, cross)] == ["ring", "cross"]
+    assert open_dataset(folder).class_counts() == {"ring": 1, "cross": 1}
 
 
 def test_find_more_in_the_image_leaves_out_what_is_unlike(weights, user, tmp_path, monkeypatch):

@@ -1,11 +1,13 @@
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from benchmarks.scripted_user import Action, Folder, Photo, Task, User
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Verdict
@@ -14,6 +16,9 @@ from hdpm_core.labelling import learner as learner_module
 from hdpm_core.labelling.active_learning import break_even, choose_lessons
 from hdpm_core.labelling.annotating import Annotating
 from hdpm_core.labelling.learner import Learner
+from hdpm_core.labelling.sam import Mask
+from hdpm_core.labelling.sheets import sheet_shape, suits_sheets
+from hdpm_core.labelling.tightening import Tightener
 from tests.labelling.blobs import GREEN, LEFT, MIDDLE, RED, RIGHT, ColourModel, stand_in, write_photos
 
 SURENESS = dict(zip("abcdefg", (1.0, 0.8, 0.97, 0.52, 0.9, 0.7, 0.99), strict=True))
@@ -134,6 +139,46 @@ def test_a_large_dataset_teaches_by_its_newest_images_and_its_rare_classes(sitti
     first, second = ({int(e.name) for e in choose_lessons(images, 1000, seed)} for seed in (1, 2))
     assert len(first) == len(second) == 24 and {0, *range(496, 500)} <= first & second != first
     assert len(choose_lessons(images, 5000, 1)) == 14 and choose_lessons(images[:9], 1000, 1) == images[:9]
+
+
+def test_proposals_stay_once_the_user_has_begun_on_any_image_of_a_sheet(sitting):
+    sitting.finish_first()
+    sitting.show("b").finish(["rose"])
+    learner, order = sitting.learner, sitting.folder.dataset.natural_order
+    learner.see(sitting.folder.dataset, sitting.names, order, ["c", "d"])
+    update = learner.next_step()
+    update.take(update.work(Monitor()))
+    search = learner.next_step()
+    Annotating(sitting.folder, "c").add(Label("1", "rose", MIDDLE))
+    learner.see(sitting.folder.dataset, sitting.names, order, ["c", "d"])
+    search.take([[Proposal("rose", RIGHT, 0.9)]] * 2)
+    assert update.is_update and [e.box for e in learner.proposals(sitting.folder.dataset.image("d"))] == [
+        LEFT
+    ]
+
+
+def test_tightening_mends_an_odd_box_and_keeps_the_room_that_the_others_leave():
+    outlines = [Box(x, 20, x + 40, 60) for x in range(20, 920, 100)]
+    roomy = [Box(x0 - 6, y0 - 6, x1 + 6, y1 + 6) for x0, y0, x1, y1 in outlines]
+    boxes = [roomy[0].moved(12, 0), *roomy[1:], Box(0, 200, 50, 250)]
+    proposals = [*(Proposal("rose", box, 0.9) for box in boxes), Proposal("rose", boxes[0], 0.1)]
+    image = SimpleNamespace(
+        size=(1000, 300), readings=lambda box: 7 * [Mask(max(outlines, key=lambda e: iou(e, box)), 0.9, 0.9)]
+    )
+    tightened = Tightener().tighten(proposals, image, Monitor())
+    assert iou(boxes[0], roomy[0]) < 0.65 and iou(tightened[0].box, roomy[0]) > 0.85
+    assert all(iou(each.box, box) > 0.99 for each, box in zip(tightened[1:], roomy[1:], strict=False))
+    assert tightened[-2:] == proposals[-2:]  # one has no object, and the other is too unlikely
+
+
+def test_a_sheet_holds_as_many_images_as_leave_the_objects_large(sitting):
+    def lessons(side):
+        return 8 * [
+            replace(sitting.images[0], labels=(Label("1", "rose", Box(0, 0, side, side)),), labelled=True)
+        ]
+
+    assert [sheet_shape(lessons(side), 1500, 850) for side in (150, 25, 8)] == [(3, 3), (2, 2), (2, 1)]
+    assert [suits_sheets(e, 1500, 850) for e in (lessons(25), lessons(25)[1:], lessons(8))] == [1, 0, 0]
 
 
 def test_the_scripted_user_counts_each_action(sitting):
