@@ -274,6 +274,8 @@ class BoxEditor(QWidget):
             return "Drag from corner to corner. Esc stops drawing."
         if preparing.image is None:
             return "Getting this image ready for clicks… You can drag a box meanwhile."
+        if (offer := self.canvas.offer) and self.canvas.guess_class(offer):
+            return "Click to take this box. Its class is a guess: type a number first to choose one."
         if self.clicks.choices > 1 and self.clicks.has_taken:
             return "Not the right box? Q exchanges it, and its handles adjust it."
         if self.clicks.choices > 1 and self.canvas.offer is not None:

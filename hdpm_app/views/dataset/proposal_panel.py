@@ -41,7 +41,7 @@ class ProposalPanel(QWidget):
             "Several images at once",
             lambda: None,
             "V",
-            glyph="view-module-outline",
+            glyph="image-multiple-outline",
             tip="Show a sheet of images side by side, and finish them all with one F",
         )
         self.guessing = action(
@@ -117,13 +117,13 @@ class ProposalPanel(QWidget):
         if learning.updating:
             return "Learning…"
         if learner.is_trained:
-            return "From the trained model"
+            return "Trained model"
         if learner.problem:
             return learner.problem
         if learner.can_propose:
-            return f"Learnt from {count(learner.lesson_count, 'image')}"
+            return f"From {count(learner.lesson_count, 'image')}"
         if not learning.wanted:
-            return "For unfinished images"
+            return "When unfinished"
         if not learner.can_learn:
-            return "They need a download"
-        return "Finish an image first"
+            return "Download needed"
+        return "Finish an image"
