@@ -5,7 +5,6 @@
 
 import argparse
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +15,6 @@ from benchmarks import review_rankings as rankings
 from benchmarks.common import SHARED, THREADS, say
 from benchmarks.review_planting import Mistake, draw_mistakes, kinds_for, with_mistakes
 from benchmarks.review_scoring import Claim, best_first, judge
-from hdpm_core.base.errors import Stopped
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.settings import Settings
 from hdpm_core.base.workers import set_thread_count
@@ -24,12 +22,10 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.detector.model import Model
 from hdpm_core.evaluation.scoring import evaluate
-from hdpm_core.io.audit_file import AUDIT_FILE
-from hdpm_core.io.run_folder import Run, load_run
+from hdpm_core.io.run_folder import Run
 from hdpm_core.review.auditing import gather_findings
 from hdpm_core.review.gathering import gather_evidence
 from hdpm_core.review.queue import LEAST_SUSPICION, Evidence
-from hdpm_core.training.progress import ModelSaved
 from hdpm_core.training.runs import train
 
 
@@ -46,15 +42,6 @@ ROWS = {name: Row(name, "dinov2") for name in _SIX_SETS} | {
     "bicycle": Row("voc-mini", "hog", ("bicycle",), ("bicycle", "cat", "diningtable"))
 }
 QUEUE = "queue"
-
-
-def until_audited(dataset: Dataset, out: Path) -> Run:
-    """The default detector has judged the labels by its first model, so the final box head is not trained."""
-    monitor = Monitor(lambda event: isinstance(event, ModelSaved) and monitor.stop.set())
-    if not (out / AUDIT_FILE).exists():
-        with suppress(Stopped):
-            train(dataset, None, out, monitor=monitor)
-    return load_run(out)
 
 
 def evidence_of(run: Run, dataset: Dataset) -> Evidence:
@@ -86,8 +73,6 @@ def measure(name: str, seed: int, keep: Path, *, baselines: bool, with_ap: bool)
     # With HOG only the roots are trained, to save time. Later runs start from the first, and share its luck.
     settings = Settings(features="hog", max_depth=1) if row.features == "hog" else Settings()
     fit = partial(train, class_names=row.classes or None, settings=settings)
-    if row.features != "hog" and not with_ap:
-        fit = until_audited
     runs = {"corrupted": fit(corrupted, out=keep / f"{name}-corrupted-{seed}")}
     if row.features == "hog":
         fit = partial(fit, start_from=runs["corrupted"].folder)

@@ -1,9 +1,10 @@
 """How likely each label is to be wrong, and each unlabelled candidate to lack a label.
 
-The default detector asks that once, as it trains. Its ablation and the review both read the answer.
+The default detector asks that as it trains. Its ablation and the review both read the `findings`.
 
-`decoys` copies labels and makes them wrong on purpose. `signs` measures labels and decoys alike, from a box
-head and a `probe` that did not see the image; `evidence` and `examples` feed them. `mixture` learns to tell
-them apart, and how many labels are like the decoys. `auditor` puts these together for one image, `fitting`
-fits them to a dataset, and `ablation` decides what training leaves out.
+`decoys` copies labels and makes them wrong on purpose. `evidence` is what the networks make of both, and the
+`probe` says what each box shows. Three checks then measure their signs, each building on the one before:
+which candidates are `objects`, which `labels` are wrong, and which objects are `missing` their label.
+`mixture` learns to tell real cases from decoys, and how many are like them. `auditor` fits all this to a
+dataset, and `ablation` decides what training leaves out.
 """

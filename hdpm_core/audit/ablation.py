@@ -16,7 +16,7 @@ _CROWD = 4  # boxes of one class in one image
 
 
 def ablate(images: Sequence[LabelledViews], findings: Sequence[np.ndarray], groups: np.ndarray) -> np.ndarray:
-    """A mask of the boxes, numbered through all images. `findings` and `groups` are as in `audit`.
+    """A mask of the boxes, numbered through all images. `findings` and `groups` are the first look's.
 
     Mistakes are made one by one. Where most of a class or of a crowd looks wrong, it is likelier that the
     models have not met that look before.
@@ -25,7 +25,7 @@ def ablate(images: Sequence[LabelledViews], findings: Sequence[np.ndarray], grou
     classes, starts = np.concatenate([image.classes for image in images]), np.cumsum([0, *counts])
     wrong = np.zeros(len(classes), bool)
     for start, rows in zip(starts, findings, strict=False):
-        wrong[start + rows["label"][(rows["label"] >= 0) & (rows["log_odds"] > 0)]] = True
+        wrong[start + rows["label"][rows["log_odds"] > 0]] = True
 
     def alike(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each box: how many of its class share its image's place, and what share of them look wrong."""

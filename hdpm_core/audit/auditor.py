@@ -1,42 +1,33 @@
-"""The chance of each mistake in one image's labels."""
+"""Fitting the three checks to a dataset, in two looks.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+The first judges the labels by models that did not see their image, which is what ablation needs. The second
+comes when the final box head is trained, and adds its candidates. That head finds far more objects. It was
+told that an unlabelled one is background, but seldom learns that by heart; where it does, the candidates of
+the first look are still there.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
 
-from hdpm_core.audit.decoys import Mistake, other_classes
+from hdpm_core.audit.decoys import draw_decoys
 from hdpm_core.audit.evidence import Evidence
-from hdpm_core.audit.mixture import log_odds, posterior
-from hdpm_core.audit.signs import BACKGROUND, RULED_OUT, Shapes, Signs
-from hdpm_core.head.views import IGNORE
-from hdpm_core.metrics.matching import MIN_IOU
-from hdpm_core.ops.boxes import box_iou
+from hdpm_core.audit.findings import Mistake
+from hdpm_core.audit.labels import LabelCheck
+from hdpm_core.audit.missing import MissingCheck
+from hdpm_core.audit.mixture import Cases, Tail, fit_mixture, regression
+from hdpm_core.audit.objects import ObjectCheck
+from hdpm_core.audit.probe import fit_probes
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.head.box_head import Candidates
+from hdpm_core.head.views import LabelledViews
 
-PASSES = 2  # the second does without the suspects of the first
-_NEAR_IOU = 0.2
-_DELETING_COST = np.log(3)  # to delete a box that should be moved or renamed loses its object
-_LIKE_ITS_CLASS = 0.5  # the probe's score
-_CLASS_SHARPNESS = 8  # turns the probe's scores into rough log odds
-LIKELY_OBJECT = 0.1  # the confidence from which a candidate is proposed for a shifted box
-_FAINTEST = -7.5  # log odds of a candidate that could be a missing box
-
-# A label with its likeliest mistake, or a detection that has no label.
-FINDING = np.dtype(
-    [
-        ("label", np.int32),  # among the image's boxes; -1 for a missing box
-        ("box", np.float64, 4),
-        ("class", np.int32),
-        ("mistake", np.int8),
-        ("log_odds", np.float32),  # of any mistake
-        # What the model finds in its place, and how sure it is of that.
-        ("proposed_box", np.float32, 4),
-        ("proposed_class", np.int32),
-        ("confidence", np.float32),
-    ]
-)
+_GROUPS = 20  # of images, which the probe leaves out in turn
+# Mistakes that repeat look a little less wrong than decoys, since the probe learns them.
+_WRONG_TAIL = Tail(least=0.005, deviations=3, most=0.5)
+_MISSING_TAIL = Tail(least=0.025)
+_WORTH_KEEPING = -3.0  # the log odds of a candidate, from the first look to the second
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,23 +35,21 @@ class Auditor:
     """The fitted models. They can judge an image that they have not learnt from."""
 
     probe: np.ndarray
-    shapes: Shapes
+    counts: np.ndarray  # of each class's labels
     rivals: np.ndarray  # as in `Decision`
-    objects: np.ndarray  # these three are weights for `mixture.log_odds`
+    objects: np.ndarray  # these three are the weights of the checks
     labels: np.ndarray
-    missing: np.ndarray
+    missing: np.ndarray  # empty until the second look
+
+    def check(self, evidence: Evidence) -> tuple[np.ndarray, MissingCheck]:
+        """The labels' FINDING rows, in fine cells, and the cases of the last check."""
+        objects = ObjectCheck(evidence, self.probe)
+        labels = LabelCheck(evidence, self.probe, objects.log_odds(self.objects), self.counts)
+        return labels.findings(self.labels), MissingCheck(labels, self.labels, objects.scores, self.rivals)
 
     def findings(self, evidence: Evidence) -> np.ndarray:
-        """FINDING rows, in fine cells."""
-        beliefs = Beliefs(evidence, self.rivals)
-        beliefs.measure_objects(Signs(evidence, self.probe, self.shapes))
-        beliefs.judge_objects(self.objects)
-        for _ in range(PASSES):
-            beliefs.measure_labels()
-            beliefs.judge_labels(self.labels)
-        beliefs.measure_detections()
-        beliefs.judge_detections(self.missing)
-        return beliefs.findings()
+        rows, missing = self.check(evidence)
+        return np.concatenate([rows, missing.findings(self.missing)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,134 +61,71 @@ class LabelAudit:
     findings: Mapping[tuple[str, str], np.ndarray]  # by an image's name and digest: FINDING rows, in pixels
 
 
-class Cases(NamedTuple):
-    """The rows of a regression."""
+@dataclass(frozen=True, eq=False)
+class FirstLook:
+    auditor: Auditor
+    # For each image:
+    probes: Sequence[np.ndarray]  # that did not learn from it
+    evidence: Sequence[Evidence]
+    findings: Sequence[np.ndarray]  # of its labels
 
-    signs: np.ndarray
-    kinds: np.ndarray
-    costs: np.ndarray
+
+def first_look(
+    images: Sequence[LabelledViews],
+    examine: Callable[[int, np.ndarray], Evidence],
+    groups: np.ndarray,
+    rivals: np.ndarray,
+    seed: int,
+    monitor: Monitor,
+    task: str,
+) -> FirstLook:
+    """`examine` takes an image's number and its decoys. Near-copies must have the same number in `groups`."""
+    rng = np.random.default_rng(seed)
+    decoys = draw_decoys(images, rng)
+    evidence = list(monitor.map(lambda number: examine(number, decoys[number]), range(len(images)), task))
+    # On the pool, where BLAS keeps to one thread and so gives the same sums on any number of cores.
+    return next(monitor.map(lambda each: _fit(each, groups % _GROUPS, rivals, rng), [evidence]))
 
 
-class Beliefs:
-    """What is so far believed of one image.
+def second_look(
+    first: FirstLook, search: Callable[[int], tuple[Candidates, np.ndarray]], monitor: Monitor, task: str
+) -> tuple[Auditor, list[np.ndarray]]:
+    """The finished auditor, and each image's FINDING rows. `search` gives candidates and their vectors."""
 
-    A pass goes through the methods in their order. Between each `measure` and its `judge`, training fits the
-    weights to all images.
-    """
+    def check(number: int) -> tuple[np.ndarray, MissingCheck]:
+        auditor = replace(first.auditor, probe=first.probes[number])
+        return auditor.check(first.evidence[number].widened(*search(number)))
 
-    def __init__(self, evidence: Evidence, rivals: np.ndarray) -> None:
-        self._evidence, self._image, self._rivals = evidence, evidence.image, rivals
-        self._real = evidence.claims["mistake"] == Mistake.NONE
-        self._labels = evidence.claims[self._real]
-        self._trust = np.ones(len(self._image.classes))  # the chance that each box is right
-        self._unlabelled = np.zeros(len(evidence.found.boxes))  # that each candidate lacks its label
+    def fit(cases: Cases) -> np.ndarray:
+        return fit_mixture(cases, 1, first.auditor.counts.sum(), _MISSING_TAIL)
 
-    def suspects(self, label: int, candidate: int) -> bool:
-        """Whether that box is likely wrong, or that candidate likely an object. Either may be -1."""
-        return (label >= 0 and self._trust[label] < 0.5) or (
-            candidate >= 0 and self._unlabelled[candidate] > 0.5
-        )
+    checked = list(monitor.map(check, range(len(first.evidence)), task))
+    (weights,) = monitor.map(fit, [Cases.join(missing.cases for _, missing in checked)])
+    findings = [np.concatenate([rows, missing.findings(weights)]) for rows, missing in checked]
+    return replace(first.auditor, missing=weights), findings
 
-    def measure_objects(self, signs: Signs) -> Cases:
-        """Whether a candidate is on a label of a class. Near a suspect, that counts for little."""
-        (rows, classes), ious, image = signs.pairs, self._evidence.ious, self._image
-        hits = ((ious[:, rows] > MIN_IOU) & (image.classes[:, None] == classes)).any(axis=0)
-        doubts = np.where(image.classes == IGNORE, 1, 1 - self._trust)[:, None] * (ious > _NEAR_IOU)
-        costs = ((1 - doubts.max(axis=0, initial=0)) * (1 - self._unlabelled))[rows]
-        self._signs = signs
-        self._cases = Cases(signs.of_candidates(), 1 * hits, costs * (hits | image.complete[classes]))
-        return self._cases
 
-    def judge_objects(self, weights: np.ndarray) -> None:
-        self._objects = np.full(self._evidence.found.logits.shape, RULED_OUT)
-        self._objects[self._signs.pairs] = log_odds(weights, self._cases.signs)[:, 1].clip(min=RULED_OUT)
+def _fit(
+    evidence: Sequence[Evidence], groups: np.ndarray, rivals: np.ndarray, rng: np.random.Generator
+) -> FirstLook:
+    counts = np.bincount(np.concatenate([each.labels["class"] for each in evidence]))
+    *by_group, of_all = fit_probes(evidence, groups, counts, rng)
+    probes = [by_group[group] for group in groups]
 
-    def measure_labels(self) -> Cases:
-        """The decoy of a wrong label may be right, and so counts for little."""
-        claims, (signs, partners) = self._evidence.claims, self._signs.of_claims(self._objects, self._trust)
-        costs = np.where(self._real, 1, np.append(self._trust, 1)[claims["label"]])
-        self._partners, self._cases = partners[self._real], Cases(signs, claims["mistake"], costs)
-        return self._cases
+    candidates = list(map(ObjectCheck, evidence, probes))
+    signs, hits, costs = Cases.join(each.cases for each in candidates)
+    objects = regression(signs, np.eye(2)[hits], costs, precision=3)
 
-    def judge_labels(self, weights: np.ndarray) -> None:
-        """A label like others of its class may be a rare look, and is never likelier wrong than right."""
-        labels, odds = self._labels, log_odds(weights, self._cases.signs[self._real])
-        vouched = (
-            self._signs.claim_scores[self._real][np.arange(len(labels)), labels["class"]] > _LIKE_ITS_CLASS
-        )
-        odds[vouched, 0] = (logsumexp(odds[vouched, 1:], axis=1) + 0.1).clip(min=0)
-        self._label_odds, self._trust[labels["label"]] = odds - odds[:, :1], softmax(odds, axis=1)[:, 0]
-
-    def measure_detections(self) -> Cases:
-        """A detection on a label is a decoy for one that lacks its label."""
-        rows = self._detections = self._suppressed()
-        signs, owners = self._signs.of_detections(rows, self._objects, self._trust, self._rivals)
-        classes, ious = self._objects[rows].argmax(axis=1), self._evidence.claim_ious[self._real][:, rows]
-        # The object of a shifted or misnamed label does not lack one.
-        near = (ious > _NEAR_IOU) & (self._labels["class"][:, None] == classes) | (
-            self._partners[:, None] == rows
-        )
-        chances = softmax(self._label_odds, axis=1)
-        meant = chances[:, [Mistake.SHIFTED]] * near + chances[:, [Mistake.MISNAMED]] * (ious > MIN_IOU)
-        as_decoy = np.append(self._trust, 0)[owners] * (
-            np.append(self._image.classes, IGNORE)[owners] == classes
-        )
-        costs = np.where(owners >= 0, as_decoy, 1 - meant.max(axis=0, initial=0)).clip(min=0)
-        self._cases = Cases(signs, 1 * (owners >= 0), costs * self._image.complete[classes])
-        return self._cases
-
-    def judge_detections(self, weights: np.ndarray) -> None:
-        signs, labelled, costs = self._cases
-        self._unlabelled[:] = 0
-        self._unlabelled[self._detections] = posterior(weights, signs)[:, 1] * costs * (1 - labelled)
-
-    def findings(self) -> np.ndarray:
-        labels, found, scores = (
-            self._labels,
-            self._evidence.found.boxes,
-            self._signs.claim_scores[self._real],
-        )
-        rows = np.zeros(len(labels), FINDING)
-        for name in ("label", "box", "class"):
-            rows[name] = labels[name]
-        rows["proposed_box"], rows["proposed_class"] = labels["box"], labels["class"]
-        rows["log_odds"] = logsumexp(self._label_odds[:, 1:], axis=1)
-        others, odds = other_classes(self._image, labels), self._label_odds.copy()
-        odds[~others.any(axis=1), Mistake.MISNAMED] = -np.inf
-        odds[:, Mistake.STRAY] -= _DELETING_COST
-        rows["mistake"] = 1 + odds[:, 1:].argmax(axis=1)
-
-        # Where no candidate is likely enough to be the object, the refiner still knows the way to it.
-        own = rows["mistake"] == Mistake.SHIFTED
-        confidence = expit(self._objects[self._partners, labels["class"]]) * (self._partners >= 0)
-        boxes = np.where(
-            confidence[:, None] > LIKELY_OBJECT, found[self._partners], self._evidence.refined[self._real]
-        )
-        rows["proposed_box"][own], rows["confidence"][own] = boxes[own], confidence[own]
-
-        own = rows["mistake"] == Mistake.MISNAMED
-        chances = softmax(np.where(others, _CLASS_SHARPNESS * scores[:, :BACKGROUND], -1e3)[own], axis=1)
-        rows["proposed_class"][own], rows["confidence"][own] = chances.argmax(axis=1), chances.max(axis=1)
-
-        candidates = np.flatnonzero(self._unlabelled)
-        missing, chances = np.zeros(len(candidates), FINDING), self._unlabelled[candidates].clip(max=1 - 1e-6)
-        missing["label"], missing["mistake"] = -1, Mistake.MISSING
-        missing["log_odds"] = np.log(chances) - np.log1p(-chances)
-        missing["box"] = missing["proposed_box"] = found[candidates]
-        missing["class"] = missing["proposed_class"] = self._objects[candidates].argmax(axis=1)
-        missing["confidence"] = expit(self._objects[candidates].max(axis=1))
-        return np.concatenate([rows, missing])
-
-    def _suppressed(self) -> np.ndarray:
-        """The candidates that NMS leaves, within each one's likeliest class and its rivals."""
-        odds, boxes = self._objects.max(axis=1), self._evidence.found.boxes
-        rows = np.argsort(-odds, kind="stable")[: (odds > _FAINTEST).sum()]
-        classes = self._objects[rows].argmax(axis=1)
-        competing = self._rivals[np.ix_(classes, classes)] | (classes[:, None] == classes)
-        beats, alive = (
-            np.triu((box_iou(boxes[rows], boxes[rows]) > MIN_IOU) & competing, 1),
-            np.ones(len(rows), bool),
-        )
-        for row in np.flatnonzero(beats.any(axis=1)):
-            alive &= ~(alive[row] & beats[row])
-        return rows[alive]
+    claims = [
+        LabelCheck(each.evidence, probe, each.log_odds(objects), counts)
+        for each, probe in zip(candidates, probes, strict=True)
+    ]
+    labels = fit_mixture(
+        Cases.join(each.cases for each in claims), Mistake.MISNAMED, counts.sum(), _WRONG_TAIL
+    )
+    return FirstLook(
+        Auditor(of_all, counts, rivals, objects, labels, missing=np.zeros(0)),
+        probes,
+        [each.evidence.narrowed(each.objects.max(axis=1) > _WORTH_KEEPING) for each in claims],
+        [each.findings(labels) for each in claims],
+    )

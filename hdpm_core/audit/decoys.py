@@ -1,10 +1,10 @@
 """Decoys: copies of labels made wrong on purpose, which show what each kind of mistake looks like."""
 
 from collections.abc import Sequence
-from enum import IntEnum
 
 import numpy as np
 
+from hdpm_core.audit.findings import Mistake
 from hdpm_core.head.views import IGNORE, LabelledViews
 from hdpm_core.ops.boxes import box_iou
 
@@ -13,15 +13,6 @@ _TRIES = 8
 _SHIFTED_IOUS = (0.25, 0.55)  # with the label
 _STRAY_IOU = 0.3  # at most, with any label
 _SAME_BOX_IOU = 0.5
-
-
-class Mistake(IntEnum):
-    NONE = 0
-    SHIFTED = 1
-    STRAY = 2
-    MISNAMED = 3
-    MISSING = 4
-
 
 # That a box holds an object of a class: a label, or a decoy.
 CLAIM = np.dtype(

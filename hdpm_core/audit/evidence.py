@@ -1,15 +1,16 @@
 """What the networks make of an image, its labels and its decoys. It is computed once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from hdpm_core.audit.decoys import label_claims
+from hdpm_core.audit.findings import Mistake
 from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.dpm.roi_model import describe
-from hdpm_core.features.feature_maps import FeatureMaps, map_inputs
+from hdpm_core.features.feature_maps import FeatureMaps, map_inputs, room_for
 from hdpm_core.features.projection import CHANNELS
 from hdpm_core.head.box_head import BoxHead, Candidates
 from hdpm_core.head.box_refiner import refined_graph
@@ -17,6 +18,8 @@ from hdpm_core.head.views import LabelledViews
 from hdpm_core.ops.boxes import box_iou
 
 _FINE_CHANNELS = 24
+_ALIKE, _SHARPNESS = 0.5, 10  # a label's vote is 1 at this cosine, and its logarithm rises so steeply
+LEAST_VOTES = 0.5  # added before taking their logarithm
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,30 @@ class Evidence:
     @cached_property
     def claim_ious(self) -> np.ndarray:
         return box_iou(self.claims["box"], self.found.boxes)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.claims[self.claims["mistake"] == Mistake.NONE]
+
+    def votes(self, vectors: np.ndarray, voters: np.ndarray) -> np.ndarray:
+        """(boxes, classes): how many of the image's labels look like each, weighted by (boxes, labels).
+
+        One fish of a school is best known by the others, which a model that never saw the image cannot use.
+        """
+        cosines = _unit(vectors) @ _unit(self.vectors[: len(self.labels)]).T
+        classes = self.labels["class"][:, None] == np.arange(len(self.image.complete))
+        return (voters * np.exp(_SHARPNESS * (cosines - _ALIKE))) @ classes
+
+    def narrowed(self, candidates: np.ndarray) -> "Evidence":
+        """Without the decoys, and with only a mask of the candidates."""
+        found = Candidates(*(each[candidates] for each in vars(self.found).values()))
+        by_claim = self.claims, self.vectors, self.refined, self.errors, self.logits
+        by_label = (each[: len(self.labels)].copy() for each in by_claim)
+        return Evidence(self.image, found, self.found_vectors[candidates], *by_label)
+
+    def widened(self, more: Candidates, vectors: np.ndarray) -> "Evidence":
+        found = map(np.concatenate, zip(vars(more).values(), vars(self.found).values(), strict=True))
+        return replace(self, found=Candidates(*found), found_vectors=np.vstack([vectors, self.found_vectors]))
 
 
 class Examiner:
@@ -66,6 +93,13 @@ class Examiner:
         )
 
 
+def search(head: Session, maps: FeatureMaps) -> tuple[Candidates, np.ndarray]:
+    """A box head's candidates, and their vectors."""
+    with room_for(maps.tokens[..., 0].size):
+        found = Candidates(*head(**maps._asdict()))
+    return found, box_vectors(maps, found.boxes)
+
+
 def vectors_of(roots: np.ndarray, fine: np.ndarray) -> np.ndarray:
     """What the probe reads of described boxes."""
     fine = fine[..., :_FINE_CHANNELS]
@@ -74,3 +108,14 @@ def vectors_of(roots: np.ndarray, fine: np.ndarray) -> np.ndarray:
 
 def box_vectors(maps: FeatureMaps, boxes: np.ndarray) -> np.ndarray:
     return vectors_of(*describe(maps, boxes))
+
+
+def vote_signs(votes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """(boxes, 2): the logarithms of the votes for each one's class, and for all others."""
+    own = votes[np.arange(len(votes)), classes]
+    return np.log(np.column_stack([own, votes.sum(axis=1) - own]) + LEAST_VOTES)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = vectors.astype(np.float32)
+    return vectors / np.sqrt(np.vecdot(vectors, vectors)).clip(min=1)[:, None]

@@ -6,6 +6,7 @@ over to the decoys, and fits again. The likelihood alone could not tell that num
 if it takes the wrong cases for odd ones that are right.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +19,23 @@ _RIGHT_ODDS = 7  # against each kind, for ranking a tail: to look wrong matters 
 _MOST_RAISED = 1.5  # log odds, to meet the count. More would spread a wrong count over right cases
 
 
+class Cases(NamedTuple):
+    """The rows of a regression."""
+
+    signs: np.ndarray
+    kinds: np.ndarray  # 0 for a real case, and from 1 for the kinds of decoy
+    costs: np.ndarray
+
+    @staticmethod
+    def join(parts: Iterable["Cases"]) -> "Cases":
+        return Cases(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 class Tail(NamedTuple):
     """The worse half of the decoys, where mistakes are counted, and the bounds of that count."""
 
     least: float  # of the labels, for each kind: a count of zero must not hide a plain mistake
-    deviations: float = (
-        np.inf
-    )  # it also holds all that lies so many standard deviations beyond the real cases
+    deviations: float = np.inf  # it also holds all that is so many standard deviations beyond the real cases
     most: float = np.inf  # of the labels: if more are counted, it is likelier that the signs cannot tell
 
 
@@ -70,13 +81,9 @@ def regression(
     return weights
 
 
-def fit_mixture(
-    signs: np.ndarray, kinds: np.ndarray, costs: np.ndarray, count: int, labels: int, tail: Tail
-) -> np.ndarray:
-    """Weights for `log_odds`. `kinds` are 0 for a real case, and 1 to `count` for a decoy.
-
-    Shares of mistakes are of so many `labels`.
-    """
+def fit_mixture(cases: Cases, count: int, labels: int, tail: Tail) -> np.ndarray:
+    """Weights for `log_odds`, for `count` kinds. Shares of mistakes are of so many `labels`."""
+    signs, kinds, costs = cases
     targets, real = np.eye(count + 1)[kinds], kinds == 0
     weights, members = None, targets * costs[:, None]
     decoys = members[:, 1:].sum(axis=0)

@@ -4,46 +4,83 @@ Leaving a group of images out has a closed form. So a box is judged by a model o
 for the price of one. That tells classes apart far better than a box head that was trained on half of them.
 """
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 from scipy.linalg import lapack
 
+from hdpm_core.audit.evidence import Evidence
+from hdpm_core.audit.findings import Mistake
 from hdpm_core.base.monitor import check_stop
 
-_RIDGE = 0.3  # for examples of length 1
+BACKGROUND, BADLY_PLACED = -2, -1  # its outputs after the classes
+_RIDGE = 1.0  # for examples of length 1
+# Its time grows with the cube of their number.
+_MOST_LABELS, _MOST_CANDIDATES, _MOST_DECOYS = 2500, 500, 300
+_BACKGROUND_IOU = 0.3
 
 
-class Probe:
-    def __init__(self, examples: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> None:
-        """`targets` (examples, outputs) are one-hot, and `groups` say which are left out together."""
-        self._examples = examples.astype(np.float32)
-        self._mean = self._examples.mean(axis=0)
-        self._examples -= self._mean
-        self._gram = self._examples @ self._examples.T
-        self._length = max(
-            float(self._gram.diagonal().mean()), 1
-        )  # squared; a constant input as long is the bias
-        self._gram += self._length
-        self._targets, self._groups = targets.astype(np.float32), groups
-
-    def weights(self, kept: np.ndarray, group_count: int) -> np.ndarray:
-        """From a mask of the examples: the weights for `scores` without each group, and last with all."""
-        check_stop()
-        rows = np.flatnonzero(kept)
-        gram = self._gram[np.ix_(rows, rows)]
-        gram[np.diag_indices(len(rows))] += _RIDGE * self._length
-        half = lapack.spotri(lapack.spotrf(gram.T, overwrite_a=True)[0], overwrite_c=True)[0]
-        inverse = half + np.triu(half, 1).T
-        alphas = inverse @ self._targets[rows]
-        duals = np.zeros((len(kept), group_count + 1, alphas.shape[1]), np.float32)
-        duals[rows] = alphas[:, None]
-        for group in np.unique(self._groups[rows]):
-            own = np.flatnonzero(self._groups[rows] == group)
-            duals[rows, group] -= inverse[own].T @ np.linalg.solve(inverse[np.ix_(own, own)], alphas[own])
-        slopes = (duals.reshape(len(kept), -1).T @ self._examples).reshape(*duals.shape[1:], -1)
-        biases = self._length * duals.sum(axis=0) - slopes @ self._mean
-        return np.concatenate([slopes, biases[..., None]], axis=2)
+def fit_probes(
+    evidence: Sequence[Evidence], groups: np.ndarray, counts: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Weights for `scores`: without each group of images, and last with all. `counts` are by class."""
+    images, vectors, targets = zip(*_examples(evidence, counts, rng), strict=True)
+    own_groups = np.repeat(groups[list(images)], list(map(len, targets)))
+    one_hot = np.eye(len(counts) + 2, dtype=np.float32)[np.concatenate(targets)]
+    return ridge_regressions(np.vstack(vectors), one_hot, own_groups, groups.max() + 1)
 
 
-def scores(weights: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+def scores(weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """(boxes, outputs), near 1 for what a box shows and near 0 for the rest."""
-    return boxes.astype(np.float32) @ weights[:, :-1].T + weights[:, -1]
+    return vectors.astype(np.float32) @ weights[:, :-1].T + weights[:, -1]
+
+
+def ridge_regressions(vectors: np.ndarray, targets: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """(count + 1, outputs, inputs + 1): without each of `count` groups, and last with all."""
+    vectors = vectors.astype(np.float32)
+    mean = vectors.mean(axis=0)
+    vectors -= mean
+    gram = vectors @ vectors.T
+    length = max(float(gram.diagonal().mean()), 1)  # squared; a constant input as long is the bias
+    gram += length
+    gram[np.diag_indices(len(gram))] += _RIDGE * length
+    check_stop()
+    half = lapack.spotri(lapack.spotrf(gram.T, overwrite_a=True)[0], overwrite_c=True)[0]
+    inverse = half + np.triu(half, 1).T
+    alphas = inverse @ targets
+    duals = np.repeat(alphas[:, None], count + 1, axis=1)
+    for group in np.unique(groups):
+        own = np.flatnonzero(groups == group)
+        duals[:, group] -= inverse[own].T @ np.linalg.solve(inverse[np.ix_(own, own)], alphas[own])
+    slopes = (duals.reshape(len(duals), -1).T @ vectors).reshape(*duals.shape[1:], -1)
+    biases = length * duals.sum(axis=0) - slopes @ mean
+    return np.concatenate([slopes, biases[..., None]], axis=2)
+
+
+def _examples(
+    evidence: Sequence[Evidence], counts: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """An image, vectors and their outputs: labels of all classes evenly, decoys, and hard negatives."""
+    for image, rows in _draw([-np.log(counts[e.labels["class"]]) for e in evidence], _MOST_LABELS, rng):
+        yield image, evidence[image].vectors[rows], evidence[image].labels["class"][rows]
+    for kind, output in ((Mistake.SHIFTED, BADLY_PLACED), (Mistake.STRAY, BACKGROUND)):
+        of_kind = [np.where(each.claims["mistake"] == kind, 0, -np.inf) for each in evidence]
+        for image, rows in _draw(of_kind, _MOST_DECOYS, rng):
+            yield image, evidence[image].vectors[rows], np.full(len(rows), output)
+    for image, rows in _draw(list(map(_hardness, evidence)), min(_MOST_CANDIDATES, 2 * counts.sum()), rng):
+        yield image, evidence[image].found_vectors[rows], np.full(len(rows), BACKGROUND)
+
+
+def _hardness(evidence: Evidence) -> np.ndarray:
+    """The logit of each candidate that is on the background."""
+    logits, clear = evidence.found.logits, (evidence.ious < _BACKGROUND_IOU).all(axis=0)
+    return np.where(clear & evidence.image.complete[logits.argmax(axis=1)], logits.max(axis=1), -np.inf)
+
+
+def _draw(
+    priorities: Sequence[np.ndarray], most: int, rng: np.random.Generator
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Rows of each image, drawn from all images in proportion to the exponentials of their priorities."""
+    keys = [own + rng.gumbel(size=len(own)) for own in priorities]
+    best_left = np.append(np.sort(np.concatenate(keys))[::-1][most:], -np.inf)[0]
+    return ((image, np.flatnonzero(own > best_left)) for image, own in enumerate(keys))

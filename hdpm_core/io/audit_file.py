@@ -4,9 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hdpm_core.audit.auditor import FINDING, Auditor, LabelAudit
-from hdpm_core.audit.decoys import Mistake
-from hdpm_core.audit.signs import Shapes
+from hdpm_core.audit.auditor import Auditor, LabelAudit
+from hdpm_core.audit.findings import FINDING, Mistake
 from hdpm_core.io.archive import check_format, explaining, read_archive, write_archive
 
 AUDIT_FILE, LATER_AUDIT_FILE = "audit.zip", "audit-later.zip"
@@ -21,7 +20,6 @@ def write_audit(path: Path, audit: LabelAudit) -> None:
         "images": list(audit.findings),
     }
     arrays = vars(audit.auditor).copy()
-    arrays |= arrays.pop("shapes")._asdict()
     arrays["findings"] = np.concatenate([np.zeros(0, FINDING), *audit.findings.values()])
     arrays["lengths"] = np.array(list(map(len, audit.findings.values())), np.int32)
     write_archive(path, header, arrays)
@@ -43,5 +41,4 @@ def read_audit(path: Path) -> LabelAudit:
             (str(name), str(digest)): rows[end - length : end]
             for (name, digest), length, end in zip(header["images"], lengths, lengths.cumsum(), strict=True)
         }
-        shapes = Shapes(*map(arrays.pop, Shapes._fields))
-        return LabelAudit(names, Auditor(shapes=shapes, **arrays), findings)
+        return LabelAudit(names, Auditor(**arrays), findings)

@@ -24,8 +24,11 @@ def box_ioa(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    return sides.clip(min=0).prod(axis=2)
+    width, height = (
+        np.minimum(first[:, None, i + 2], second[:, i + 2]) - np.maximum(first[:, None, i], second[:, i])
+        for i in (0, 1)
+    )
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def clipped_graph(boxes: Value, extent: Value) -> Value:

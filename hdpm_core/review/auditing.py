@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from hdpm_core.audit.auditor import LabelAudit
-from hdpm_core.audit.evidence import Examiner, box_vectors
+from hdpm_core.audit.evidence import Examiner, search
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
@@ -16,7 +16,7 @@ from hdpm_core.data.digests import content_digests
 from hdpm_core.detector.inference import run_on_images
 from hdpm_core.detector.model import DetectOptions
 from hdpm_core.detector.two_stage import TwoStageModel
-from hdpm_core.features.feature_maps import FeatureMaps, room_for
+from hdpm_core.features.feature_maps import FeatureMaps
 from hdpm_core.head.box_head import Candidates
 from hdpm_core.head.views import LabelledViews, View
 from hdpm_core.io.audit_file import AUDIT_FILE, LATER_AUDIT_FILE, read_audit, write_audit
@@ -81,13 +81,11 @@ def _examine(
     model, names = run.model, audit.class_names
     assert isinstance(model, TwoStageModel)
     gains = [projection.steps for projection in model.projections]
-    find, examiner = model.head.session(gains), Examiner(model.head, gains)
+    session, examiner = model.head.session(gains), Examiner(model.head, gains)
 
     def look(pixels: np.ndarray, options: DetectOptions) -> tuple[FeatureMaps, Candidates, np.ndarray]:
         maps = model.maps_of(pixels, options)
-        with room_for(maps.tokens[..., 0].size):
-            found = Candidates(*find(**maps._asdict()))
-        return maps, found, box_vectors(maps, found.boxes)
+        return maps, *search(session, maps)
 
     findings, task = {}, "Checking the images outside training"
     for record, outcome in zip(

@@ -12,6 +12,7 @@ FOLDS = "Cross-validating the box head"
 BOX_HEAD = "Training the box head"
 BOXES = "Describing boxes"
 OUTLIERS = "Finding outliers"
+MISSING = "Looking for missing boxes"
 TREES = "Growing the trees"
 # All the stages in order, with their usual shares of the time when no features are cached.
 _SHARES = {
@@ -21,7 +22,8 @@ _SHARES = {
     BOXES: 0.03,
     OUTLIERS: 0.02,
     TREES: 0.05,
-    BOX_HEAD: 0.2,
+    BOX_HEAD: 0.19,
+    MISSING: 0.01,
 }
 
 

@@ -8,11 +8,11 @@ import pytest
 
 from hdpm_core.audit import probe
 from hdpm_core.audit.ablation import ablate
-from hdpm_core.audit.auditor import FINDING, LabelAudit
-from hdpm_core.audit.decoys import Mistake, label_claims
+from hdpm_core.audit.auditor import LabelAudit, first_look, second_look
+from hdpm_core.audit.decoys import label_claims
 from hdpm_core.audit.evidence import Evidence
-from hdpm_core.audit.fitting import audit
-from hdpm_core.audit.mixture import Tail, fit_mixture, posterior
+from hdpm_core.audit.findings import FINDING, Mistake
+from hdpm_core.audit.mixture import Cases, Tail, fit_mixture, posterior
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.features.feature_maps import FeatureMaps
@@ -27,6 +27,8 @@ MAPS = FeatureMaps(np.zeros((20, 30, 1)), np.zeros((40, 60, 1)), np.zeros((280, 
 OBJECTS = np.float32([[4, 4, 14, 14], [24, 4, 34, 14], [44, 4, 54, 14]])
 CLASSES = np.array([0, 1, 2])
 RARE = range(50, 56)  # the images whose first object has another look, which the head misses
+# Images that lack their first label, on whose object the folds' heads have no candidate, or the final one.
+OVERLOOKED, LEARNT_BY_HEART = (3, 7), (11, 15)
 PLANTED = {
     Mistake.SHIFTED: ([[8, 6, 18, 16], *OBJECTS[1:]], CLASSES),
     Mistake.STRAY: ([[20, 26, 30, 36], *OBJECTS], [0, *CLASSES]),
@@ -40,8 +42,8 @@ def labelled(boxes=OBJECTS, classes=CLASSES):
     return LabelledViews((view,), np.array(classes, int), np.ones(3, bool))
 
 
-def examine(image, number, *decoys, signal=1.0):
-    rng = np.random.default_rng(number)
+def examine(image, number, *decoys, signal=1.0, final=False):
+    rng = np.random.default_rng([number, final])
     looks = 6 * signal * np.eye(WIDTH)[[3 if number in RARE else 0, 1, 2]]
 
     def vectors(boxes):
@@ -49,6 +51,8 @@ def examine(image, number, *decoys, signal=1.0):
 
     corners = rng.random((12, 2)) * (50, 30)
     boxes = np.vstack([OBJECTS + rng.normal(0, 0.4, (3, 4)), np.hstack([corners, corners + 10])])
+    if number in (LEARNT_BY_HEART if final else OVERLOOKED):
+        boxes = boxes[1:]
     logits = 6 * signal * box_iou(boxes, OBJECTS) ** 2 * [number not in RARE, 1, 1]
     found = Candidates(boxes, logits - 4 + rng.standard_normal(logits.shape), np.ones(len(boxes)))
     claims = np.concatenate([label_claims(image), *decoys])
@@ -66,8 +70,12 @@ def audited(planted=0, signal=1.0):
     def evidence(number, decoys):
         return examine(images[number], number, decoys, signal=signal)
 
-    auditor, findings = audit(images, evidence, np.arange(IMAGES), ~np.eye(3, dtype=bool), 0, Monitor(), "")
-    return auditor, findings, ablate(images, findings, np.arange(IMAGES))
+    def search(number):
+        again = examine(images[number], number, signal=signal, final=True)
+        return again.found, again.found_vectors
+
+    first = first_look(images, evidence, np.arange(IMAGES), ~np.eye(3, dtype=bool), 0, Monitor(), "")
+    return *second_look(first, search, Monitor(), ""), ablate(images, first.findings, np.arange(IMAGES))
 
 
 def worst(findings):
@@ -132,18 +140,18 @@ def test_leaving_a_group_out_equals_training_without_it():
     rng = np.random.default_rng(0)
     examples, targets = rng.standard_normal((40, 60)), np.eye(3)[rng.integers(3, size=40)]
     groups = np.arange(40) % 4
-    fitted = probe.Probe(examples, targets, groups)
-    left_out, retrained = fitted.weights(groups >= 0, 4)[1], fitted.weights(groups != 1, 4)[-1]
-    assert left_out == pytest.approx(retrained, abs=1e-4)
-    assert (
-        probe.scores(retrained, examples[groups != 1]).argmax(axis=1).tolist()
-        == targets[groups != 1].argmax(axis=1).tolist()
-    )
+    left_out = probe.ridge_regressions(examples, targets, groups, 4)[1]
+    centred, kept = examples - examples.mean(axis=0), groups != 1
+    length = (centred**2).sum(axis=1).mean()
+    design = np.column_stack([centred, np.full(40, length**0.5)])
+    penalty = probe._RIDGE * length * np.eye(61)
+    retrained = np.linalg.solve(design[kept].T @ design[kept] + penalty, design[kept].T @ targets[kept])
+    assert probe.scores(left_out, examples) == pytest.approx(design @ retrained, abs=1e-4)
 
 
 def test_mistakes_are_counted_when_they_outnumber_the_decoys():
     rng = np.random.default_rng(0)
     wrong, kinds = np.arange(8200) >= 7200, 1 * (np.arange(8200) >= 8000)
     signs = rng.standard_normal((8200, 2)) + 3 * wrong[:, None]
-    weights = fit_mixture(signs, kinds, np.ones(8200), 1, 8000, Tail(0.005, 3, 0.5))
+    weights = fit_mixture(Cases(signs, kinds, np.ones(8200)), 1, 8000, Tail(0.005, 3, 0.5))
     assert posterior(weights, signs[:8000])[:, 1].sum() == pytest.approx(800, rel=0.15)

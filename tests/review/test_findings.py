@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from hdpm_core.audit.auditor import FINDING
-from hdpm_core.audit.decoys import Mistake
+from hdpm_core.audit.findings import FINDING, Mistake
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 from hdpm_core.hierarchy.tree import Node, Tree

@@ -1,13 +1,13 @@
 """The audit of the training labels: what is ablated, and what the review will raise."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from hdpm_core.audit.ablation import ablate
-from hdpm_core.audit.auditor import LabelAudit
-from hdpm_core.audit.evidence import Evidence, Examiner, vectors_of
-from hdpm_core.audit.fitting import audit
+from hdpm_core.audit.auditor import LabelAudit, first_look, second_look
+from hdpm_core.audit.evidence import Evidence, Examiner, search, vectors_of
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.head.box_head import BoxHead, Candidates
 from hdpm_core.head.views import LabelledViews
@@ -17,38 +17,53 @@ from hdpm_core.training.state import FitJob
 from hdpm_core.training.two_stage.data import TwoStageData, labels_of
 
 
-def audit_labels(
-    job: FitJob,
-    data: TwoStageData,
-    names: Sequence[str],
-    heads: Sequence[BoxHead],
-    found: Sequence[Candidates],
-    table: RoiTable,
-    rivals: np.ndarray,
-) -> tuple[LabelAudit | None, np.ndarray]:
-    """Also returns a mask of the ablated boxes. Without folds nothing can be judged."""
-    none = np.zeros(sum(len(image.classes) for image in data.images), bool)
-    if not data.validates:
-        return None, none
-    examiners = [Examiner(head, data.gains) for head in heads]
+class TrainingAudit:
+    """It takes the first look at once, and the second in `finish`. Without folds nothing can be judged."""
 
-    def examine(number: int, decoys: np.ndarray) -> Evidence:
-        start = table.images.searchsorted(number)
-        rows = slice(start, start + len(found[number].boxes))
-        vectors = vectors_of(table.roots[rows], table.fine[rows])
-        return examiners[data.folds[number] % len(heads)](data.images[number], found[number], vectors, decoys)
+    def __init__(
+        self,
+        job: FitJob,
+        data: TwoStageData,
+        names: Sequence[str],
+        heads: Sequence[BoxHead],
+        found: Sequence[Candidates],
+        table: RoiTable,
+        rivals: np.ndarray,
+    ) -> None:
+        self._job, self._data, self._names = job, data, tuple(names)
+        self.ablated = np.zeros(sum(len(image.classes) for image in data.images), bool)  # through all images
+        if not data.validates:
+            return
+        examiners = [Examiner(head, data.gains) for head in heads]
 
-    keys = [record.group or job.data.digests[record.name] for record in data.records]
-    groups = np.unique(keys, return_inverse=True)[1]
-    auditor, findings = audit(
-        data.images, examine, groups, rivals, job.settings.seed, job.monitor, progress.OUTLIERS
-    )
-    by_image = {
-        (record.name, job.data.digests[record.name]): in_pixels(rows, record, image, names)
-        for record, image, rows in zip(data.records, data.images, findings, strict=True)
-    }
-    ablated = ablate(data.images, findings, groups) if job.settings.ablation else none
-    return LabelAudit(tuple(names), auditor, by_image), ablated
+        def examine(number: int, decoys: np.ndarray) -> Evidence:
+            start, examiner = table.images.searchsorted(number), examiners[data.folds[number] % len(heads)]
+            rows = slice(start, start + len(found[number].boxes))
+            vectors = vectors_of(table.roots[rows], table.fine[rows])
+            return examiner(data.images[number], found[number], vectors, decoys)
+
+        keys = [record.group or job.data.digests[record.name] for record in data.records]
+        groups = np.unique(keys, return_inverse=True)[1]
+        self._first = first_look(
+            data.images, examine, groups, rivals, job.settings.seed, job.monitor, progress.OUTLIERS
+        )
+        if job.settings.ablation:
+            self.ablated = ablate(data.images, self._first.findings, groups)
+
+    def finish(self, head: BoxHead) -> LabelAudit:
+        """With the final head. It knows these images, so its likeliest few candidates are enough."""
+        job, data, session = self._job, self._data, replace(head, density=0.0).session(self._data.gains)
+        auditor, findings = second_look(
+            self._first,
+            lambda number: search(session, data.images[number].views[0].maps),
+            job.monitor,
+            progress.MISSING,
+        )
+        by_image = {
+            (record.name, job.data.digests[record.name]): in_pixels(rows, record, image, self._names)
+            for record, image, rows in zip(data.records, data.images, findings, strict=True)
+        }
+        return LabelAudit(self._names, auditor, by_image)
 
 
 def in_pixels(

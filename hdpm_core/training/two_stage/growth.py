@@ -15,7 +15,7 @@ from hdpm_core.hierarchy.tree import ROOT_ID, Node, Sample, Tree
 from hdpm_core.ops.detections import Detections
 from hdpm_core.training import progress
 from hdpm_core.training.state import FitJob, FitState
-from hdpm_core.training.two_stage.audit import audit_labels
+from hdpm_core.training.two_stage.audit import TrainingAudit
 from hdpm_core.training.two_stage.data import TwoStageData, labels_of
 from hdpm_core.training.two_stage.scoring import (
     NOTHING_JUDGED,
@@ -67,12 +67,12 @@ def _describe(job: FitJob, data: TwoStageData, heads: Sequence[BoxHead]) -> tupl
 
 def grow_trees(
     job: FitJob, data: TwoStageData, names: Sequence[str], heads: Sequence[BoxHead]
-) -> tuple[FitState, np.ndarray]:
-    """A state whose model has the first of these heads, and a mask of the ablated boxes."""
+) -> tuple[FitState, TrainingAudit]:
+    """A state whose model has the first of these heads, and the audit that has ablated boxes."""
     monitor, settings, class_ids = job.monitor, job.settings, range(len(names))
     found, table = _describe(job, data, heads)
     decision = usual_decision(data.images)
-    audit, ablated = audit_labels(job, data, names, heads, found, table, decision.rivals)
+    audit = TrainingAudit(job, data, names, heads, found, table, decision.rivals)
     folds = data.folds if data.validates else None
     classes = np.concatenate([image.classes for image in data.images])
     looks = np.vstack(
@@ -82,10 +82,10 @@ def grow_trees(
     def plant(class_id: int) -> Sapling:
         tree = seedling(job, names[class_id], data.records, validates=data.validates)
         own = Looks(looks[classes == class_id])
-        problem = ClassProblem(table, class_id, classes, ablated, folds, settings.seed)
+        problem = ClassProblem(table, class_id, classes, audit.ablated, folds, settings.seed)
         return Sapling(tree, problem, own, problem.root(own))
 
-    saplings, scoring = list(monitor.map(plant, class_ids)), Scoring(data.without(ablated), found)
+    saplings, scoring = list(monitor.map(plant, class_ids)), Scoring(data.without(audit.ablated), found)
     roots = [scoring.margins(each.problem.candidates, [each.root.margins]) for each in saplings]
 
     def calibrate(usual: Decision) -> tuple[Decision, list[Judged]]:
@@ -117,4 +117,4 @@ def grow_trees(
     )
     model = TwoStageModel(data.scale, data.projections, heads[0], tuple(entries), decision)
     trees = {each.tree.class_name: each.tree for each in grown}
-    return FitState(model, trees, out_of_fold=out_of_fold, audit=audit), ablated
+    return FitState(model, trees, out_of_fold=out_of_fold), audit

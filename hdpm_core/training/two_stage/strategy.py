@@ -3,7 +3,7 @@
 1. A small box head is trained on each half of the images, and finds candidates in the other half.
 2. The audit judges every label by models that did not see it, and the outliers are ablated.
 3. Each class grows its tree on the candidates. Out-of-fold scores select its nodes and calibrate them.
-4. The box head that the model keeps is trained on all that is left.
+4. The box head that the model keeps is trained on all that is left. With it, the audit looks again.
 
 It writes nothing but features on its way, so a fit that resumes begins again from those.
 """
@@ -42,13 +42,13 @@ def fit_two_stage(job: FitJob) -> FitState:
 
     training = HeadTraining(job, data, names)
     heads = training.on_halves() if data.validates else [training.on_all(data.images)]
-    state, ablated = grow_trees(job, data, names, heads)
+    state, audit = grow_trees(job, data, names, heads)
     state = replace(state, skipped=skipped)
     if data.validates:
         monitor.report(Checkpoint(state))
-        head = training.on_all(data.without(ablated))
+        head = training.on_all(data.without(audit.ablated))
         assert isinstance(state.model, TwoStageModel)
-        state = replace(state, model=replace(state.model, head=head))
+        state = replace(state, model=replace(state.model, head=head), audit=audit.finish(head))
     state = replace(state, finished=names, history=training.history(heads if data.validates else ()))
     monitor.report(Checkpoint(state))
     return state

@@ -1,0 +1,120 @@
+"""The second check of an image: whether each label is shifted, stray or misnamed."""
+
+import numpy as np
+from scipy.special import expit, logsumexp, softmax
+
+from hdpm_core.audit.decoys import other_classes
+from hdpm_core.audit.evidence import LEAST_VOTES, Evidence, vote_signs
+from hdpm_core.audit.findings import FINDING, LIKELY_OBJECT, Mistake
+from hdpm_core.audit.mixture import Cases, log_odds
+from hdpm_core.audit.objects import RULED_OUT
+from hdpm_core.audit.probe import BACKGROUND, scores
+from hdpm_core.metrics.matching import MIN_IOU
+from hdpm_core.ops.boxes import box_ioa, box_iou
+
+_DUPLICATE_IOU = 0.65  # from it, two boxes both fit a candidate. The review has its own check for that
+# By a box's IoU with an object: the log likelihood, were it the object's right box, and a shifted one.
+_IF_RIGHT = (0.3, 0.5, 0.7, 0.85), (RULED_OUT, -3, -0.5, 0)
+_IF_SHIFTED = (0.1, 0.25, 0.5, 0.75), (RULED_OUT, 0, 0, RULED_OUT)
+_FAINTEST_PARTNER = -6.0  # log odds
+_LIKE_ITS_CLASS = 0.5  # the probe's score
+_CLASS_SHARPNESS = 10  # turns the probe's scores into rough log odds
+_DELETING_COST = np.log(3)  # to delete a box that should be moved or renamed loses its object
+
+
+class LabelCheck:
+    """Its cases are the claims. `objects` are the log odds of `ObjectCheck`, and `counts` are by class."""
+
+    def __init__(
+        self, evidence: Evidence, probe: np.ndarray, objects: np.ndarray, counts: np.ndarray
+    ) -> None:
+        claims, labels = evidence.claims, evidence.labels
+        boxes, classes, own = claims["box"], claims["class"], (np.arange(len(claims)), claims["class"])
+        others, by_probe = other_classes(evidence.image, claims), scores(probe, evidence.vectors)
+        by_head, partners = _by_the_head(evidence, objects)
+        moves = (evidence.refined - boxes) / np.tile(boxes[:, 2:] - boxes[:, :2], 2).clip(min=1e-3)
+        company = (claims["label"][:, None] != labels["label"]) & (box_iou(boxes, labels["box"]) < MIN_IOU)
+        votes, peers = (
+            evidence.votes(evidence.vectors, company),
+            company & (classes[:, None] == labels["class"]),
+        )
+        signs = [
+            *by_head,
+            by_probe[own],
+            by_probe[:, :BACKGROUND].max(axis=1, where=others, initial=0),
+            by_probe[:, BACKGROUND:],
+            # By the refiner: how far it would move the box, and how much of that is a shift.
+            np.log(np.abs(moves).mean(axis=1) + 0.02),
+            np.log(np.hypot(*(moves[:, :2] + moves[:, 2:]).T) + 0.05),
+            np.log(evidence.errors + 0.02),
+            evidence.logits[own].clip(-6, 6),
+            evidence.logits.max(axis=1, where=others, initial=-6).clip(max=6),
+            # By the other labels.
+            vote_signs(votes, classes),
+            np.log1p(peers.sum(axis=1)),
+            (box_ioa(boxes, labels["box"]) * peers).max(axis=1, initial=0),
+            np.log(counts[classes]),
+        ]
+        self.cases = Cases(np.column_stack(signs), claims["mistake"], np.ones(len(claims)))
+
+        real = slice(len(labels))
+        self.evidence, self.objects, self.partners = evidence, objects, partners[real]
+        self._vouched = by_probe[own][real] > _LIKE_ITS_CLASS
+        names = _CLASS_SHARPNESS * by_probe[:, :BACKGROUND] + np.log(votes + LEAST_VOTES)
+        self._other_names = np.where(others, names, -np.inf)[real]
+
+    def log_odds(self, weights: np.ndarray) -> np.ndarray:
+        """(labels, mistakes), each against the label's being right.
+
+        A label like others of its class may be a rare look, and is never likelier wrong than right.
+        """
+        odds, vouched = log_odds(weights, self.cases.signs[: len(self._vouched)]), self._vouched
+        odds[vouched, 0] = (logsumexp(odds[vouched, 1:], axis=1) + 0.1).clip(min=0)
+        return odds - odds[:, :1]
+
+    def findings(self, weights: np.ndarray) -> np.ndarray:
+        evidence, labels, odds = self.evidence, self.evidence.labels, self.log_odds(weights)
+        rows = np.zeros(len(labels), FINDING)
+        for name in ("label", "box", "class"):
+            rows[name] = labels[name]
+        rows["proposed_box"], rows["proposed_class"] = labels["box"], labels["class"]
+        rows["log_odds"] = logsumexp(odds[:, 1:], axis=1)
+        odds[np.isinf(self._other_names).all(axis=1), Mistake.MISNAMED] = -np.inf
+        odds[:, Mistake.STRAY] -= _DELETING_COST
+        rows["mistake"] = 1 + odds[:, 1:].argmax(axis=1)
+
+        # Where no candidate is likely enough to be the object, the refiner still knows the way to it.
+        own = np.flatnonzero(rows["mistake"] == Mistake.SHIFTED)
+        partners = self.partners[own]
+        confidence = expit(self.objects[partners, labels["class"][own]]) * (partners >= 0)
+        rows["confidence"][own], rows["proposed_box"][own] = (
+            confidence,
+            np.where(
+                confidence[:, None] > LIKELY_OBJECT, evidence.found.boxes[partners], evidence.refined[own]
+            ),
+        )
+
+        own = rows["mistake"] == Mistake.MISNAMED
+        chances = softmax(self._other_names[own], axis=1)
+        rows["proposed_class"][own], rows["confidence"][own] = chances.argmax(axis=1), chances.max(axis=1)
+        return rows
+
+
+def _by_the_head(evidence: Evidence, objects: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """Signs for each claim, and its partner: the candidate that it would be a shifted box of, or -1."""
+    claims, ious, odds = evidence.claims, evidence.claim_ious, objects.T[evidence.claims["class"]]
+    # A candidate is taken if a box other than the claim's own fits it better.
+    second, first = np.sort(np.pad(evidence.ious, ((2, 0), (0, 0))), axis=0)[-2:]
+    own = np.pad(evidence.ious, ((0, 1), (0, 0)))[claims["label"]]
+    taken = (np.where(own == first, second, first) > ious.clip(min=MIN_IOU)) & (ious < _DUPLICATE_IOU)
+
+    if_right = odds + np.interp(ious, *_IF_RIGHT) - 3 * taken
+    if_shifted = odds + np.interp(ious, *_IF_SHIFTED) - 6 * taken
+    displaced, votes = if_shifted.max(axis=1).clip(min=_FAINTEST_PARTNER), expit(odds) * ious * ~taken
+    signs = [
+        if_right.max(axis=1).clip(min=-8),
+        displaced,
+        expit(displaced),
+        ((votes * ious).sum(axis=1) + 0.01) / (votes.sum(axis=1) + 0.02),  # its IoU with its object
+    ]
+    return signs, np.where(displaced > _FAINTEST_PARTNER, if_shifted.argmax(axis=1), -1)
