@@ -43,6 +43,13 @@ class Bytes(Floats):
         return rows.MatMulInteger(values).cast(np.float32) * (steps * value_step) + mean
 
 
+def byte_product(x: Value, weights: np.ndarray) -> Value:
+    """`x @ weights` for int8 `x`. It is made unsigned, since x86 has no quick product of signed bytes."""
+    zero, (factor, steps) = np.uint8(128), quantised_columns(weights)
+    unsigned = x.DequantizeLinear(1.0).QuantizeLinear(1.0, zero)
+    return unsigned.MatMulInteger(factor, zero).cast(np.float32) * steps
+
+
 def quantised_columns(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As int8, and the step of each output, which is their last axis."""
     steps = np.abs(weights).reshape(-1, weights.shape[-1]).max(axis=0).clip(min=1e-5) / _LIMIT

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdpm_core.base.onnx_graph import Graph, Session, Value
+from hdpm_core.features.arithmetic import byte_product, quantised_columns
 from hdpm_core.features.feature_maps import WIDTHS, FeatureMaps, map_inputs
 
 CHANNELS = (384, 96)  # of tokens and of cells
@@ -37,7 +38,9 @@ class Projection:
         basis = pca.components_.T * _BYTES_PER_SPREAD / np.sqrt(variances)
         # Half-way whitening: weak components are learnt sooner, and the strong ones still lead.
         steps = variances**0.25 / np.sqrt(np.sqrt(variances).mean()) / _BYTES_PER_SPREAD
-        basis, offset = (basis / spread[:, None]).astype(np.float32), (-pca.mean_ @ basis).astype(np.float32)
+        # Rounded now as `graph` will round it, so that the offset and the mirror suit what is applied.
+        basis = np.multiply(*quantised_columns(basis / spread[:, None]), dtype=np.float32)
+        offset = (-(pca.mean_ * spread) @ basis).astype(np.float32)
         # The best rotation (Procrustes). Least squares would shrink the features, and so give them away.
         products = (plain @ basis + offset).T @ (mirrored @ basis + offset)
         left, _, right = np.linalg.svd(
@@ -55,7 +58,7 @@ class Projection:
 
     def graph(self, maps: Value) -> Value:
         """From the backbone's bytes to the projection's."""
-        return (maps.cast(np.float32) @ self.basis + self.offset).QuantizeLinear(1.0, np.int8(0))
+        return (byte_product(maps, self.basis) + self.offset).QuantizeLinear(1.0, np.int8(0))
 
 
 def projector(projections: Sequence[Projection]) -> Callable[[FeatureMaps], FeatureMaps]:

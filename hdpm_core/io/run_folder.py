@@ -86,7 +86,10 @@ def read_trees(folder: Path, header: RunHeader, names: Sequence[str]) -> dict[st
 
 def name_node(folder: Path, class_name: str, node_id: str, name: str) -> dict[str, str]:
     """Keep the user's name for a node with the run, on one line. Returns all the names of that tree."""
-    own = class_folder(folder, read_header(folder).class_names.index(class_name))
+    header = read_header(folder)
+    if header.settings.strategy == "two_stage" and header.classes_left:
+        raise HdpmError("The groups may still change. Let training finish before you name them.")
+    own = class_folder(folder, header.class_names.index(class_name))
     return write_name(own, node_id, " ".join(name.split()))
 
 

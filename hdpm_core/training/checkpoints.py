@@ -149,11 +149,11 @@ class Recorder:
 
     def record_tree(self, event: Event) -> None:
         """Only to the class's own folder, which a worker on another machine may write as well."""
-        # A two-stage tree grows in a second and is never resumed from, so only its ends are worth writing.
-        resumable = self.header.settings.strategy == "sliding_window" and isinstance(
-            event, NodeDone | SplitMade
-        )
-        if isinstance(event, TreeEvent) and (resumable or isinstance(event, TreeStarted | SelectionMade)):
+        # A two-stage tree grows in a second and is never resumed from, so its splits are not worth writing.
+        resumable = self.header.settings.strategy == "sliding_window" and isinstance(event, SplitMade)
+        if isinstance(event, TreeEvent) and (
+            resumable or isinstance(event, TreeStarted | NodeDone | SelectionMade)
+        ):
             folder = class_folder(self.folder, self.header.class_names.index(event.tree.class_name))
             for node in event.tree.nodes.values():
                 if node.fit and node.fit not in self._fits:

@@ -1,9 +1,12 @@
 """From a box head's out-of-fold candidates to the trees, the outliers and the decision."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from hdpm_core.base.events import Event, Progress
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.detector.decision import Decision
 from hdpm_core.detector.two_stage import ClassEntry, TwoStageModel
@@ -29,6 +32,7 @@ from hdpm_core.training.two_stage.trees import ClassDetector, Sapling
 from hdpm_core.vsn.looks import Looks, describe_looks
 
 _MOST_CANDIDATES = 40_000  # of all images together, which bounds the memory
+_FIRST_SEARCHED_TOKENS = 20_000
 
 
 def seedling(job: FitJob, name: str, records: Sequence[ImageRecord], *, validates: bool) -> Tree:
@@ -48,29 +52,57 @@ def seedling(job: FitJob, name: str, records: Sequence[ImageRecord], *, validate
     )
 
 
-def _describe(job: FitJob, data: TwoStageData, heads: Sequence[BoxHead]) -> tuple[list[Candidates], RoiTable]:
+def _describe(
+    job: FitJob, data: TwoStageData, heads: Sequence[BoxHead], searched_tokens: float
+) -> tuple[list[Candidates], RoiTable]:
     sessions = [head.session(data.gains) for head in heads]
     firsts = np.cumsum([0, *(len(image.classes) for image in data.images)])
     most = max(_MOST_CANDIDATES // len(data.images), 1)
+    turns = [(not record.dismissed, job.data.digests[record.name]) for record in data.records]
+    share = min(searched_tokens / data.tokens, 1)
+    last_turn = sorted(turns)[math.ceil(share * len(turns)) - 1]
+    nothing = Candidates(
+        *(np.zeros((0, *shape), np.float32) for shape in ([4], data.images[0].complete.shape, []))
+    )
 
     def describe(number: int) -> tuple[Candidates, RoiTable]:
         image, half = data.images[number], data.folds[number] % len(heads)
         room = max(most, 2 * len(image.classes))
-        maps = image.views[0].maps
-        with room_for(maps.tokens[..., 0].size):
-            found = Candidates(*(each[:room] for each in sessions[half](**maps._asdict())))
+        maps, found = image.views[0].maps, nothing
+        if turns[number] <= last_turn:
+            with room_for(maps.tokens[..., 0].size):
+                found = Candidates(*(each[:room] for each in sessions[half](**maps._asdict())))
         return found, RoiTable.of(image, number, firsts[number], found)
 
     found, tables = zip(*job.monitor.map(describe, range(len(data.images)), progress.BOXES), strict=True)
     return list(found), RoiTable.join(tables)
 
 
+def first_trees(job: FitJob, data: TwoStageData, names: Sequence[str], head: BoxHead) -> FitState:
+    """Something to look at and to detect with meanwhile. With nothing held out, it is ready in a moment."""
+
+    def listen(event: Event) -> None:
+        if not isinstance(event, Progress):
+            job.monitor.report(event)
+
+    aside = replace(job, monitor=replace(job.monitor, listener=listen))
+    unfolded = replace(data, folds=np.zeros_like(data.folds))
+    return grow_trees(aside, unfolded, names, [head], _FIRST_SEARCHED_TOKENS)[0]
+
+
 def grow_trees(
-    job: FitJob, data: TwoStageData, names: Sequence[str], heads: Sequence[BoxHead]
+    job: FitJob,
+    data: TwoStageData,
+    names: Sequence[str],
+    heads: Sequence[BoxHead],
+    searched_tokens: float,
 ) -> tuple[FitState, TrainingAudit]:
-    """A state whose model has the first of these heads, and the audit that has ablated boxes."""
+    """A state whose model has the first of these heads, and the audit that has ablated boxes.
+
+    Only so many tokens' worth of images is searched for candidates. Validation needs all of them.
+    """
     monitor, settings, class_ids = job.monitor, job.settings, range(len(names))
-    found, table = _describe(job, data, heads)
+    found, table = _describe(job, data, heads, searched_tokens)
     decision = usual_decision(data.images)
     audit = TrainingAudit(job, data, names, heads, found, table, decision.rivals)
     folds = data.folds if data.validates else None

@@ -1,12 +1,14 @@
 """Training box heads: for how many steps, from which weights, and side by side on the pool."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice, Progress
+from hdpm_core.base.workers import thread_count
 from hdpm_core.detector.two_stage import TwoStageModel
 from hdpm_core.head.box_head import BoxHead
 from hdpm_core.head.box_refiner import new_box_refiner
@@ -24,17 +26,21 @@ from hdpm_core.training.two_stage.plan import plan_of
 
 # Pairs are for the proposal network and the refiner.
 _USUAL_STEPS = (750, 900)  # for 100,000 tokens, and for 1,000 boxes
+_USUAL_TOKENS = 24**2  # of an image
 _FEWEST_USUAL_STEPS = (350, 450)
 _FEWEST_STEPS, _FEWEST_FURTHER_STEPS = 120, 25  # from random weights, and from trained ones
 _FOLD_EFFORT = 0.25
+_LONG_WAIT = 300  # steps of both networks, or some three seconds
 _FURTHER_EFFORT = 0.08  # of training again; the share of the images that are new or changed is added
 _FURTHER_PACE = 0.4  # of the learning rates, since a few steps could not settle from the full ones
+_ROOM, _FOLD_ROOM = 4, 2  # candidates, for each object of a crowded image
 _STEPS_AT_ONCE = 10  # so that a detection during training soon has its turn on the pool
 
 
 class _Lesson(NamedTuple):
     images: Sequence[LabelledViews]
     start: BoxHead | None
+    half: int | None = None  # that it is to judge
 
 
 class HeadTraining:
@@ -46,6 +52,7 @@ class HeadTraining:
         self._folds = dict(
             zip((job.data.digests[r.name] for r in data.records), data.folds.tolist(), strict=True)
         )
+        self._box_counts = np.array([(image.classes != IGNORE).sum() for image in data.images])
         self._plan = plan_of(job.settings)
         self._effort = self._plan.effort
         self._earlier: TwoStageModel | None = None
@@ -73,37 +80,46 @@ class HeadTraining:
             return "the images must be held out in other groups"
         return None
 
-    def on_halves(self) -> list[BoxHead]:
-        """Each is to judge the images whose fold is its number, modulo 2."""
+    def on_halves(self, meanwhile: Callable[[BoxHead], None]) -> list[BoxHead]:
+        """Each is to judge the images whose fold is its number, modulo 2.
+
+        Where the second must wait long for a free core, the first goes to `meanwhile`.
+        """
         images = list(zip(self._data.images, self._data.folds, strict=True))
         lessons = [
-            _Lesson([image for image, fold in images if fold % 2 != half], start)
+            _Lesson([image for image, fold in images if fold % 2 != half], start, half)
             for half, start in enumerate(self._earlier_folds)
         ]
-        return self._train(lessons, self._effort * _FOLD_EFFORT, progress.FOLDS)
+        steps = self._steps(self._effort * _FOLD_EFFORT)
+        if thread_count() >= 4 or sum(steps) < _LONG_WAIT:
+            return self._train(lessons, steps, Progress(progress.FOLDS, 0, 1))
+        (first,) = self._train(lessons[:1], steps, Progress(progress.FOLDS, 0, 2))
+        meanwhile(first)
+        return [first, *self._train(lessons[1:], steps, Progress(progress.FOLDS, 1, 2))]
 
     def on_all(self, images: Sequence[LabelledViews]) -> BoxHead:
         lesson = _Lesson(images, self._earlier.head if self._earlier else None)
-        return self._train([lesson], self._effort, progress.BOX_HEAD)[0]
+        return self._train([lesson], self._steps(self._effort), Progress(progress.BOX_HEAD, 0, 1))[0]
 
     def history(self, fold_heads: Sequence[BoxHead]) -> HeadHistory:
         return HeadHistory(
             self._data.studied, self._labels, self._folds if fold_heads else {}, tuple(fold_heads)
         )
 
-    def _steps(self, box_count: int, effort: float) -> list[int]:
+    def _steps(self, effort: float) -> list[int]:
         fewest = _FEWEST_FURTHER_STEPS if self._earlier else _FEWEST_STEPS
         if self._plan.steps:
             return list(self._plan.steps)
-        growth = (self._data.tokens / 1e5) ** 0.7, (box_count / 1e3) ** 0.3
+        # What a larger image adds is mostly background, of which a crop here and there tells enough.
+        tokens = math.sqrt(self._data.tokens * len(self._data.images) * _USUAL_TOKENS)
+        growth = (tokens / 1e5) ** 0.7, (self._box_counts.sum() / 1e3) ** 0.3
         usual = np.maximum(np.multiply(_USUAL_STEPS, growth), _FEWEST_USUAL_STEPS)
         return [max(round(effort * each), fewest) for each in usual]
 
-    def _train(self, lessons: Sequence[_Lesson], effort: float, task: str) -> list[BoxHead]:
+    def _train(self, lessons: Sequence[_Lesson], steps: Sequence[int], part: Progress) -> list[BoxHead]:
+        """`part` says which part of which task this is."""
         job, data = self._job, self._data
-        counts = np.array([(image.classes != IGNORE).sum() for image in data.images])
-        steps = self._steps(int(counts.sum()), effort)
-        trainers = [self._trainers(lesson, steps, [len(lessons), n]) for n, lesson in enumerate(lessons)]
+        trainers = [self._trainers(lesson, steps) for lesson in lessons]
         rounds = -(-steps[0] // _STEPS_AT_ONCE)
         for done in range(1, rounds + 1):
 
@@ -112,19 +128,17 @@ class HeadTraining:
                     trainer.step()
 
             list(job.monitor.map(advance, [each for pair in trainers for each in pair]))
-            job.monitor.report(Progress(task, done, rounds))
+            job.monitor.report(Progress(part.task, part.done * rounds + done, part.total * rounds))
         pairs = [(first.optimiser.parameters, second.optimiser.parameters) for first, second in trainers]
         if not all(np.isfinite(array).all() for pair in pairs for own in pair for array in own.values()):
             raise HdpmError("Training the box head diverged. Try another seed.")
-        # Room for four times the objects of a crowded image.
-        density = 4 * float(np.percentile(counts, 97)) * len(data.images) / data.tokens
+        crowded = float(np.percentile(self._box_counts, 97)) * len(data.images) / data.tokens
+        density = crowded * (_ROOM if lessons[0].half is None else _FOLD_ROOM)
         return [BoxHead(*pair, density) for pair in pairs]
 
-    def _trainers(
-        self, lesson: _Lesson, steps: Sequence[int], purpose: Sequence[int]
-    ) -> tuple[Trainer, Trainer]:
+    def _trainers(self, lesson: _Lesson, steps: Sequence[int]) -> tuple[Trainer, Trainer]:
         # The number of images is in the seed, or every update while labelling would make the same draws.
-        seed, gains = [self._job.settings.seed, len(lesson.images), *purpose], self._data.gains
+        seed, gains = [self._job.settings.seed, len(lesson.images), lesson.half or 0], self._data.gains
         first, second = np.random.default_rng(seed).spawn(2)
         networks = [new_proposal_network(len(self._names), first), new_box_refiner(len(self._names), second)]
         pace = 1.0

@@ -1,5 +1,6 @@
 """How much work each kind of fit does: at what input size, on how many views, and for how many steps."""
 
+import math
 from dataclasses import dataclass
 
 from hdpm_core.base.settings import Settings
@@ -14,6 +15,7 @@ class Plan:
     scales: tuple[tuple[int, int], ...] = ((15_000, 4), (40_000, 3), (160_000, 2))
     effort: float = 1.0  # the share of the steps that the data call for
     steps: tuple[int, int] | None = None  # of the proposal network and the refiner, whatever the data
+    searched_tokens: float = math.inf  # in which the trees look for their negatives
 
 
 _STANDARD = Plan()

@@ -1,6 +1,7 @@
 """The default training strategy: one box head and a tree for each class, all from one pass over the images.
 
 1. A small box head is trained on each half of the images, and finds candidates in the other half.
+   The first of them also gives a first model and first trees, which later ones replace.
 2. The audit judges every label by models that did not see it, and the outliers are ablated.
 3. Each class grows its tree on the candidates. Out-of-fold scores select its nodes and calibrate them.
 4. The box head that the model keeps is trained on all that is left. With it, the audit looks again.
@@ -14,12 +15,14 @@ from dataclasses import replace
 from hdpm_core.base.events import Notice
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.detector.two_stage import TwoStageModel
+from hdpm_core.head.box_head import BoxHead
 from hdpm_core.hierarchy.events import ClassSkipped, TreeStarted
 from hdpm_core.hierarchy.training_set import why_too_few_boxes
 from hdpm_core.training.state import Checkpoint, FitJob, FitState, Untrainable
 from hdpm_core.training.two_stage.data import cache_views, choose_images, labels_of, prepare
-from hdpm_core.training.two_stage.growth import grow_trees, seedling
+from hdpm_core.training.two_stage.growth import first_trees, grow_trees, seedling
 from hdpm_core.training.two_stage.heads import HeadTraining
+from hdpm_core.training.two_stage.plan import plan_of
 
 
 def fit_two_stage(job: FitJob) -> FitState:
@@ -40,9 +43,12 @@ def fit_two_stage(job: FitJob) -> FitState:
             Notice("Too few different images have boxes to hold any out, so there is no validation AP.")
         )
 
+    def show_first(head: BoxHead) -> None:
+        monitor.report(Checkpoint(replace(first_trees(job, data, names, head), skipped=skipped)))
+
     training = HeadTraining(job, data, names)
-    heads = training.on_halves() if data.validates else [training.on_all(data.images)]
-    state, audit = grow_trees(job, data, names, heads)
+    heads = training.on_halves(show_first) if data.validates else [training.on_all(data.images)]
+    state, audit = grow_trees(job, data, names, heads, plan_of(job.settings).searched_tokens)
     state = replace(state, skipped=skipped)
     if data.validates:
         monitor.report(Checkpoint(state))
