@@ -17,8 +17,10 @@ from hdpm_app.cli import run as run_command
 from hdpm_core.base.workers import set_thread_count, thread_count
 from hdpm_core.detector.model import DetectOptions
 from hdpm_core.io.archive import read_archive, write_archive
+from hdpm_core.io.run_folder import name_node
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.training import progress
+from hdpm_core.training.two_stage import heads
 from tests.two_stage.shapes import CLASSES, SIZE, STRAY, draw, write_shapes
 
 SETTINGS = hdpm.Settings.from_preset("quick")
@@ -55,16 +57,25 @@ def test_the_stray_box_is_the_worst_outlier_and_leads_the_review(run, dataset):
     assert hdpm.Queue(run, hdpm.gather_evidence(run, dataset)).ranked(dataset)[0].image == worst.image
 
 
-def test_a_stopped_run_resumes_to_the_same_model_on_another_number_of_threads(run, dataset, tmp_path):
+def test_a_run_that_is_stopped_at_its_first_model_resumes_to_the_same_one_on_more_threads(
+    run, dataset, tmp_path, monkeypatch
+):
     def listen(event):
-        if isinstance(event, hdpm.Progress) and event.task == progress.FOLDS:
+        if isinstance(event, progress.ModelSaved):
             monitor.stop.set()
 
+    monkeypatch.setattr(heads, "_LONG_WAIT", 0)
     monitor, threads = hdpm.Monitor(listen), thread_count()
-    with pytest.raises(hdpm.Stopped):
-        hdpm.train(dataset, CLASSES, tmp_path / "run", SETTINGS, monitor)
-    set_thread_count(threads + 1)
     try:
+        set_thread_count(2)
+        with pytest.raises(hdpm.Stopped):
+            hdpm.train(dataset, CLASSES, tmp_path / "run", SETTINGS, monitor)
+        first = hdpm.load_run(tmp_path / "run")
+        assert all(tree.selection and not tree.validation_images for tree in first.trees.values())
+        assert min(each.ap50 for each in hdpm.evaluate(first.model, dataset).values()) > 80
+        with pytest.raises(hdpm.HdpmError, match="may still change"):
+            name_node(first.folder, "disc", "root", "round")
+        set_thread_count(4)
         assert hdpm.train(dataset, CLASSES, tmp_path / "run", SETTINGS).finished
     finally:
         set_thread_count(threads)

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -119,19 +119,18 @@ def prepare(job: FitJob, records: list[ImageRecord], names: Sequence[str], scale
     count, mirroring = _scale_count(job, tokens), 2 * tokens <= _MOST_TOKENS
 
     def first_view(record: ImageRecord) -> View | HdpmError:
-        image = read_unchanged(record, job.data.digests[record.name])
-        return image if isinstance(image, HdpmError) else _view(job, record, image, names, scale, 0)
+        seen = _views(job, record, names, scale, 1)
+        return seen if isinstance(seen, HdpmError) else next(seen)
 
     projections, studied, conversions = study(job, records, scale, first_view)
     project, mirror = projector(projections), mirrorer(projections)
 
     def load(record: ImageRecord) -> LabelledViews | HdpmError:
-        if isinstance(image := read_unchanged(record, job.data.digests[record.name]), HdpmError):
-            return image
+        if isinstance(seen := _views(job, record, names, scale, count), HdpmError):
+            return seen
         views = []
-        for number in range(count):
-            view = _view(job, record, image, names, scale, number)
-            view = replace(view, maps=project(view.maps))
+        for unprojected in seen:
+            view = replace(unprojected, maps=project(unprojected.maps))
             views += [view, view.mirrored(mirror)] if mirroring else [view]
         in_cells = np.tile(views[0].extent / [record.width, record.height], 2)
         return LabelledViews(
@@ -162,9 +161,8 @@ def cache_views(job: FitJob, names: Sequence[str], part: slice) -> None:
     count = _scale_count(job, _tokens(records, scale))
 
     def compute(record: ImageRecord) -> None:
-        if not isinstance(image := read_unchanged(record, job.data.digests[record.name]), HdpmError):
-            for number in range(count):
-                _view(job, record, image, names, scale, number)
+        if not isinstance(seen := _views(job, record, names, scale, count), HdpmError):
+            list(seen)
 
     list(job.monitor.map(compute, records[part]))
 
@@ -209,20 +207,22 @@ def _rng(job: FitJob, record: ImageRecord, *purpose: int) -> np.random.Generator
     )
 
 
-def _view(
-    job: FitJob,
-    record: ImageRecord,
-    image: np.ndarray,
-    names: Sequence[str],
-    scale: InputScale,
-    number: int,
-) -> View:
+def _views(
+    job: FitJob, record: ImageRecord, names: Sequence[str], scale: InputScale, count: int
+) -> Iterator[View] | HdpmError:
     """The first is as detection sees it. Then smaller views take turns with larger ones."""
-    zooms = (0.7, 0.95) if number % 2 else (1.05, 1.25)
-    columns, rows = _grid(record, scale, _rng(job, record, 1, number).uniform(*zooms) if number else 1.0)
+    if isinstance(image := read_unchanged(record, job.data.digests[record.name]), HdpmError):
+        return image
     boxes = np.reshape([label.box for label in labels_of(record, names)], (-1, 4))
-    in_cells = boxes * np.tile([2 * columns / record.width, 2 * rows / record.height], 2)
-    return View(feature_maps(resize_to_grid(image, columns, rows), job.store), in_cells.astype(np.float32))
+
+    def view(number: int) -> View:
+        zooms = (0.7, 0.95) if number % 2 else (1.05, 1.25)
+        columns, rows = _grid(record, scale, _rng(job, record, 1, number).uniform(*zooms) if number else 1.0)
+        in_cells = boxes * np.tile([2 * columns / record.width, 2 * rows / record.height], 2)
+        maps = feature_maps(resize_to_grid(image, columns, rows), job.store)
+        return View(maps, in_cells.astype(np.float32))
+
+    return map(view, range(count))
 
 
 def _folds(job: FitJob, records: Sequence[ImageRecord], images: Sequence[LabelledViews]) -> np.ndarray:

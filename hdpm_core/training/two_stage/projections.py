@@ -37,6 +37,8 @@ def study(
         earlier = None
     elif history and earlier.scale.side == scale.side and len(drawn) < 2 * history.studied:
         return Study(earlier.projections, history.studied)
+    if not job.settings.live:  # any other fit starts afresh on new projections
+        earlier = None
     mirrored_count = int(np.ceil(_MIRRORED_TOKENS / scale.tokens))
 
     def sample(number: int) -> list[list[np.ndarray]] | HdpmError:
