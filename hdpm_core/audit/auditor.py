@@ -114,7 +114,7 @@ def _fit(
 
     candidates = list(map(ObjectCheck, evidence, probes))
     signs, hits, costs = Cases.join(each.cases for each in candidates)
-    objects = regression(signs, np.eye(2)[hits], costs, precision=3)
+    objects = regression(signs, np.eye(2)[hits], costs)
 
     claims = [
         LabelCheck(each.evidence, probe, each.log_odds(objects), counts)

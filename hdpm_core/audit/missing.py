@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from hdpm_core.audit.evidence import vote_signs
+from hdpm_core.audit.evidence import LEAST_VOTES, vote_signs
 from hdpm_core.audit.findings import FINDING, Mistake
 from hdpm_core.audit.labels import LabelCheck
 from hdpm_core.audit.mixture import Cases, posterior
@@ -24,18 +24,29 @@ class MissingCheck:
     ) -> None:
         """`weights` are for the `labels`, and `scores` are the probe's for the candidates."""
         evidence, image, checked = labels.evidence, labels.evidence.image, labels.evidence.labels["label"]
-        rows = _suppress(evidence.found.boxes, labels.objects, rivals)
-        boxes, ious, truth = evidence.found.boxes[rows], evidence.ious[:, rows], image.views[0].boxes
-        classes, odds = labels.objects[rows].argmax(axis=1), labels.objects[rows].max(axis=1)
+        truth = image.views[0].boxes
         chances = np.eye(Mistake.MISSING)[np.full(len(truth), Mistake.NONE)]
         chances[checked] = softmax(labels.log_odds(weights), axis=1)
+        trust = chances[:, [Mistake.NONE]]
+
+        # The labels that it looks like have a say in each candidate's class.
+        votes = evidence.votes(evidence.found_vectors, (trust * (evidence.ious < MIN_IOU))[checked].T)
+        classes = (labels.objects + np.log(votes + LEAST_VOTES)).argmax(axis=1)
+        odds = labels.objects.max(axis=1)
+        rows = _suppress(evidence.found.boxes, classes, odds, rivals)
+        boxes, ious, classes, odds = (
+            evidence.found.boxes[rows],
+            evidence.ious[:, rows],
+            classes[rows],
+            odds[rows],
+        )
 
         # The box that each lies on, or -1. That may have a rival class, or be ignored and stand for a crowd.
         alike, inside = image.classes[:, None] == classes, box_ioa(boxes, truth).T
         on = (ious >= MIN_IOU) & (alike | rivals[image.classes][:, classes])
         on |= (image.classes[:, None] == IGNORE) & (inside > 0.5)
         owners = np.vstack([np.zeros(len(rows)), on * (ious + alike)]).argmax(axis=0) - 1
-        owned, trust = np.arange(len(truth))[:, None] == owners, chances[:, [Mistake.NONE]]
+        owned = np.arange(len(truth))[:, None] == owners
 
         rest = trust * ~owned
         beaten_by = (odds[:, None] > odds) * (classes[:, None] == classes) * expit(odds)[:, None]
@@ -47,14 +58,13 @@ class MissingCheck:
             inside * rest * ~alike,
             beaten_by * box_iou(boxes, boxes),
         )
-        votes = evidence.votes(evidence.found_vectors[rows], (rest * (ious < MIN_IOU))[checked].T)
         signs = [
             odds,
             expit(odds),
             scores[rows, classes],
             scores[rows, BACKGROUND:],
             np.log1p((rest * alike).sum(axis=0)),
-            vote_signs(votes, classes),
+            vote_signs(votes[rows], classes),
             *(each.max(axis=0, initial=0) for each in overlaps),
         ]
 
@@ -79,11 +89,10 @@ class MissingCheck:
         return rows[chances > 0]
 
 
-def _suppress(boxes: np.ndarray, objects: np.ndarray, rivals: np.ndarray) -> np.ndarray:
-    """The candidates that NMS leaves, within each one's likeliest class and its rivals."""
-    odds = objects.max(axis=1)
+def _suppress(boxes: np.ndarray, classes: np.ndarray, odds: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    """The candidates that NMS leaves, within each one's class and its rivals."""
     rows = np.argsort(-odds, kind="stable")[: (odds > _FAINTEST).sum()]
-    classes, alive = objects[rows].argmax(axis=1), np.ones(len(rows), bool)
+    classes, alive = classes[rows], np.ones(len(rows), bool)
     competing = rivals[np.ix_(classes, classes)] | (classes[:, None] == classes)
     beats = np.triu((box_iou(boxes[rows], boxes[rows]) > MIN_IOU) & competing, 1)
     for row in np.flatnonzero(beats.any(axis=1)):

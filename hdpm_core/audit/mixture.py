@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import log_softmax, logit, softmax
 
-_PRECISION = 1.0  # of the weights of standardised signs
+_PRECISION = 3.0  # of the weights of standardised signs
 _NEWTON_STEPS, _LATER_STEPS, _EM_ROUNDS, _SCALING_STEPS = 7, 3, 3, 30
 _RIGHT_ODDS = 7  # against each kind, for ranking a tail: to look wrong matters more than in which way
 _MOST_RAISED = 1.5  # log odds, to meet the count. More would spread a wrong count over right cases
@@ -49,11 +49,7 @@ def posterior(weights: np.ndarray, signs: np.ndarray) -> np.ndarray:
 
 
 def regression(
-    signs: np.ndarray,
-    targets: np.ndarray,
-    costs: np.ndarray,
-    start: np.ndarray | None = None,
-    precision: float = _PRECISION,
+    signs: np.ndarray, targets: np.ndarray, costs: np.ndarray, start: np.ndarray | None = None
 ) -> np.ndarray:
     """Weights for `log_odds`, by Newton's method. `targets` (cases, 1 + kinds) are probabilities."""
     design = np.column_stack([signs, np.ones(len(signs))])
@@ -61,7 +57,7 @@ def regression(
     # The prior is on the weights of standardised signs, and weakly on the log odds of the mean case.
     mean = design.sum(axis=0) / max(len(design), 1)
     variance = ((design - mean) ** 2).sum(axis=0) / max(len(design), 1)
-    prior = np.diag(precision * variance + 1e-3) + 0.01 * np.outer(mean, mean)
+    prior = np.diag(_PRECISION * variance + 1e-3) + 0.01 * np.outer(mean, mean)
 
     def loss(weights: np.ndarray) -> float:
         misfits = -(targets * log_softmax(log_odds(weights, signs), axis=1)).sum(axis=1)

@@ -14,7 +14,7 @@ from hdpm_core.audit.findings import Mistake
 from hdpm_core.base.monitor import check_stop
 
 BACKGROUND, BADLY_PLACED = -2, -1  # its outputs after the classes
-_RIDGE = 1.0  # for examples of length 1
+_RIDGE = 2.0  # for examples of length 1
 # Its time grows with the cube of their number.
 _MOST_LABELS, _MOST_CANDIDATES, _MOST_DECOYS = 2500, 500, 300
 _BACKGROUND_IOU = 0.3

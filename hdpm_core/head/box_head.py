@@ -34,22 +34,25 @@ class BoxHead:
     density: float  # how many candidates to keep for each token of an image
 
     def graph(
-        self, tokens: Value, cells: Value, pixels: Value, gains: Sequence[np.ndarray]
+        self, tokens: Value, cells: Value, pixels: Value, gains: Sequence[np.ndarray], share: float = 1.0
     ) -> tuple[Value, Value, Value]:
-        """From projected maps (bytes, as floats) to the fields of `Candidates`."""
+        """From projected maps (bytes, as floats) to the fields of `Candidates`, or their best `share`."""
         count = (tokens.length(0) * tokens.length(1)).cast(np.float32) * self.density
         quota = count.Max(float(_FEWEST_CANDIDATES)).cast(np.int64)
         tokens, cells = tokens * gains[0], cells * gains[1]
         proposed, logits = proposals_graph(outputs_graph(self.proposals, tokens, cells), quota)
+        if share < 1:
+            best = (proposed.Shape(end=1).cast(np.float32) * share).Ceil().cast(np.int64)
+            proposed, logits = proposed.Slice([0], best), logits.Slice([0], best)
         refined = refined_graph(self.refiner, tokens, cells, pixels, proposed)
         ious = iou_graph(refined.boxes, proposed)
         doubt = ((refined.errors + _LEAST_ERROR) / _USUAL_ERROR).Log()
         steadiness = (ious * ious.EyeLike()).ReduceSum([1], keepdims=0) - _ERROR_WEIGHT * doubt
         return refined.boxes, logits - _SECOND_OPINION * refined.logits.Neg().Softplus(), steadiness
 
-    def session(self, gains: Sequence[np.ndarray]) -> Session:
+    def session(self, gains: Sequence[np.ndarray], share: float = 1.0) -> Session:
         """From the fields of projected `FeatureMaps` to those of `Candidates`."""
         graph = Graph()
         tokens, cells, pixels = map_inputs(graph, CHANNELS)
-        outputs = self.graph(tokens.cast(np.float32), cells.cast(np.float32), pixels, gains)
+        outputs = self.graph(tokens.cast(np.float32), cells.cast(np.float32), pixels, gains, share)
         return Session(graph, dict(zip(("boxes", "logits", "steadiness"), outputs, strict=True)))

@@ -52,7 +52,8 @@ class TrainingAudit:
 
     def finish(self, head: BoxHead) -> LabelAudit:
         """With the final head. It knows these images, so its likeliest few candidates are enough."""
-        job, data, session = self._job, self._data, replace(head, density=0.0).session(self._data.gains)
+        job, data = self._job, self._data
+        session = replace(head, density=0.0).session(data.gains, share=0.5)
         auditor, findings = second_look(
             self._first,
             lambda number: search(session, data.images[number].views[0].maps),
