@@ -8,7 +8,7 @@ from hdpm_core.audit.findings import Mistake
 from hdpm_core.head.views import IGNORE, LabelledViews
 from hdpm_core.ops.boxes import box_iou
 
-_MOST_OF_A_KIND = 600
+_MOST_OF_A_KIND = 400
 _TRIES = 8
 _SHIFTED_IOUS = (0.25, 0.55)  # with the label
 _STRAY_IOU = 0.3  # at most, with any label
