@@ -24,6 +24,7 @@ CELL = PATCH // 2  # pixels across a fine cell
 MOST_TOKENS = 128**2  # of one image; it bounds the memory and the wait
 # The last layer alone has lost what tells look-alike classes apart.
 _LAYERS = (5, 8, 10, 12)
+_MOST_SEEN_WHOLE = 1300  # tokens
 WIDTHS = (len(_LAYERS) * TOKEN_WIDTH, CELL_WIDTH)
 _STEPS = (1 / 16, 1 / 8)  # of the bytes; they clip about one value in ten thousand
 _IMAGENET_MEAN, _IMAGENET_SPREAD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -60,9 +61,9 @@ def feature_maps(pixels: np.ndarray, store: Store | None = None) -> FeatureMaps:
     rows, columns = pixels.shape[0] // PATCH, pixels.shape[1] // PATCH
     if store is not None:
         content = hashlib.sha256(pixels.data).hexdigest()
-        path = store.claim(
-            f"maps {DINOV2.digest} {RESNET18.digest} {_LAYERS} {gpu_provider()} {rows} {content}", costly=True
-        )
+        network = f"{DINOV2.digest} {RESNET18.digest} {_LAYERS} {gpu_provider()}"
+        windows = " in windows" * (rows * columns > _MOST_SEEN_WHOLE)
+        path = store.claim(f"maps {network} {rows} {content}{windows}", costly=True)
         if (data := store.read(path)) is not None:
             tokens, cells = np.split(data.view(np.int8), [rows * columns * WIDTHS[0]])
             return FeatureMaps(
@@ -80,7 +81,7 @@ def feature_maps(pixels: np.ndarray, store: Store | None = None) -> FeatureMaps:
 def backbone_graph(pixels: Value, arithmetic: Floats) -> tuple[Value, Value, Value]:
     """`feature_maps` in a graph."""
     normalised = (pixels.cast(np.float32) - 255 * _IMAGENET_MEAN) / (255 * _IMAGENET_SPREAD)
-    tokens = vit_tokens(DINOV2.tensors(), normalised, _LAYERS, arithmetic)
+    tokens = vit_tokens(DINOV2.tensors(), normalised, _LAYERS, arithmetic, _MOST_SEEN_WHOLE)
     # Enlarged a little, so that exactly two of ResNet's cells span a token.
     sides = (pixels.length(axis) / CELL * STRIDE for axis in (0, 1))
     planes = normalised.Transpose(perm=[2, 0, 1]).Unsqueeze([0])

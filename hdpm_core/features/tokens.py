@@ -79,7 +79,7 @@ def _network() -> Session:
         graph.input("image", np.uint8, ["rows", "columns", 3]).cast(np.float32) - _PIXEL_MEAN
     ) / _PIXEL_SPREAD
     tokens = (
-        vit_tokens(tensors, pixels, [_LAST_LAYER], Floats()) * tensors["layernorm.weight"]
+        vit_tokens(tensors, pixels, [_LAST_LAYER], Floats(), _MOST_TOKENS) * tensors["layernorm.weight"]
         + tensors["layernorm.bias"]
     )
     return Session(graph, {"tokens": tokens})

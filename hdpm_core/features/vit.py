@@ -12,23 +12,25 @@ PATCH = 14  # pixels across a token
 TOKEN_WIDTH = 384
 _HEADS = 6
 _HEAD_WIDTH = TOKEN_WIDTH // _HEADS
-# Attention costs the square of the tokens, so a larger image is seen through overlapping windows.
-_MOST_TOKENS = 2500
-_WINDOW, _CONTEXT = 40, 2  # tokens
+# Tokens. Each window is an image of its own, which does far better than windows within the attention.
+_WINDOW, _CONTEXT = 28, 2
 
 Tensors = Mapping[str, np.ndarray]
 
 
-def vit_tokens(tensors: Tensors, pixels: Value, layers: Sequence[int], arithmetic: Floats) -> Value:
+def vit_tokens(
+    tensors: Tensors, pixels: Value, layers: Sequence[int], arithmetic: Floats, most_tokens: int
+) -> Value:
     """The tokens after each of `layers` (counted from 1), side by side: (rows, columns, channels).
 
     `pixels` is ImageNet-normalised (height, width, 3), with sides that are multiples of PATCH.
     Each layer's token has a mean of 0 and a variance of 1.
+    Attention costs the square of the tokens, so an image of over `most_tokens` is cut into windows.
     """
     graph = pixels.graph
     rows, columns = pixels.length(0) / PATCH, pixels.length(1) / PATCH
     patches = pixels.Reshape(graph.shape(rows, PATCH, columns, -1)).Transpose(perm=[0, 2, 1, 3])
-    large = (rows * columns).Greater(_MOST_TOKENS)
+    large = (rows * columns).Greater(most_tokens)
     (down, down_back), (across, across_back) = _windows(rows, large), _windows(columns, large)
     windows = (
         patches.Reshape([0, 0, -1])
@@ -52,14 +54,14 @@ def _windows(length: Value, split: Value) -> tuple[Value, Value]:
     """Along one axis: each window's tokens (windows, size), and where among those each token is central."""
     graph = length.graph
     count = split.Where((length + (_WINDOW - 1)) / _WINDOW, 1)
-    core = (length + count - 1) / count
-    size = (core + 2 * _CONTEXT).Min(length)
-    starts = (graph.node("Range", 0, count, 1) * core - _CONTEXT).Max(0).Min(length - size)
+    size = (length + (count - 1) * (2 * _CONTEXT + 1)) / count
+    starts = graph.node("Range", 0, count, 1) * (length - size) / (count - 1).Max(1)
     tokens = graph.node("Range", 0, length, 1)
-    owners = tokens / core
-    return starts.Unsqueeze([1]) + graph.node("Range", 0, size, 1), owners * size + tokens - starts.Gather(
-        owners
+    owners = (
+        (2 * (tokens.Unsqueeze([1]) - starts) + 1 - size).Abs().cast(np.float32).ArgMin(axis=1, keepdims=0)
     )
+    windows = starts.Unsqueeze([1]) + graph.node("Range", 0, size, 1)
+    return windows, owners * size + tokens - starts.Gather(owners)
 
 
 def _embed(tensors: Tensors, patches: Value) -> Value:

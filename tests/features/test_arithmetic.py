@@ -9,6 +9,8 @@ from hdpm_core.base.onnx_graph import Graph, Session, gpu_provider
 from hdpm_core.features.arithmetic import Bytes, Floats, quantised_columns
 from hdpm_core.features.feature_maps import backbone_graph, feature_maps
 from hdpm_core.features.projection import CHANNELS, Projection, mirrorer, projector
+from hdpm_core.features.vit import PATCH, vit_tokens
+from hdpm_core.features.weights import DINOV2
 
 
 def relative_error(actual, expected):
@@ -46,6 +48,20 @@ def test_the_tokens_in_bytes_are_close_to_those_in_floats(weights, pixels):
     cosines = np.vecdot(exact, actual) / np.linalg.norm(exact, axis=2) / np.linalg.norm(actual, axis=2)
     assert cosines.mean() > 0.97
     assert cosines.min() > 0.8
+
+
+def test_each_token_of_a_large_image_comes_from_the_window_in_which_it_is_most_central(weights):
+    def tokens(pixels, most_tokens):
+        graph = Graph()
+        given = graph.input("pixels", np.float32, ["height", "width", 3])
+        found = vit_tokens(DINOV2.tensors(), given, [1], Floats(), most_tokens)
+        return Session(graph, {"tokens": found})(pixels=pixels)[0]
+
+    pixels = np.random.default_rng(0).standard_normal((30 * PATCH, 61 * PATCH, 3), np.float32)
+    joined = tokens(pixels, 1300)  # two windows of 17 rows, and three of 23 columns
+    middle = tokens(pixels[13 * PATCH :, 19 * PATCH : 42 * PATCH].copy(), 1300)
+    assert joined.shape[:2] == (30, 61)
+    np.testing.assert_allclose(joined[15:, 21:40], middle[2:, 2:21], atol=1e-3)
 
 
 def test_mirrored_maps_are_nearer_to_a_mirrored_pass_than_flipping_alone_is(weights):
