@@ -14,11 +14,13 @@ from hdpm_core.data.digests import read_unchanged
 from hdpm_core.data.folds import deal_folds
 from hdpm_core.detector.two_stage import InputScale, TwoStageModel
 from hdpm_core.features.feature_maps import (
+    CELL,
     feature_maps,
     resize_to_grid,
     token_grid,
 )
 from hdpm_core.features.projection import Projection, mirrorer, projector
+from hdpm_core.features.vit import PATCH
 from hdpm_core.head.mirroring import changed_by_mirroring
 from hdpm_core.head.views import IGNORE, LabelledViews, View
 from hdpm_core.hierarchy.roi_growth import FOLDS
@@ -26,10 +28,12 @@ from hdpm_core.training.progress import FEATURES
 from hdpm_core.training.state import FitJob
 from hdpm_core.training.two_stage.plan import Plan, plan_of
 from hdpm_core.training.two_stage.projections import study
+from hdpm_core.training.two_stage.zoom_out import is_close_up, zoomed_out
 
 _SMALLEST_SIDE = 336
 # These bound the memory.
 _MOST_TOKENS, _MOST_BOXES = 1_500_000, 15_000
+_ALWAYS_ZOOMED_OUT = 40_000  # up to so many tokens in all, also if the plan has one view of each image
 _SETTLED_IMAGES = 8  # a live model keeps the scale that so many have given it
 _FEWEST_TO_VALIDATE = 8  # images with boxes
 
@@ -116,17 +120,17 @@ def choose_images(job: FitJob, names: Sequence[str]) -> tuple[list[ImageRecord],
 def prepare(job: FitJob, records: list[ImageRecord], names: Sequence[str], scale: InputScale) -> TwoStageData:
     """Images that turn out to be damaged are left out."""
     tokens = _tokens(records, scale)
-    count, mirroring = _scale_count(job, tokens), 2 * tokens <= _MOST_TOKENS
+    mirroring = 2 * tokens <= _MOST_TOKENS
 
     def first_view(record: ImageRecord) -> View | HdpmError:
-        seen = _views(job, record, names, scale, 1)
+        seen = _views(job, record, names, scale, tokens)
         return seen if isinstance(seen, HdpmError) else next(seen)
 
     projections, studied, conversions = study(job, records, scale, first_view)
     project, mirror = projector(projections), mirrorer(projections)
 
     def load(record: ImageRecord) -> LabelledViews | HdpmError:
-        if isinstance(seen := _views(job, record, names, scale, count), HdpmError):
+        if isinstance(seen := _views(job, record, names, scale, tokens), HdpmError):
             return seen
         views = []
         for unprojected in seen:
@@ -158,10 +162,10 @@ def prepare(job: FitJob, records: list[ImageRecord], names: Sequence[str], scale
 def cache_views(job: FitJob, names: Sequence[str], part: slice) -> None:
     """Put into the store the feature maps that `prepare` will want for a part of the chosen images."""
     records, scale = choose_images(job, names)
-    count = _scale_count(job, _tokens(records, scale))
+    tokens = _tokens(records, scale)
 
     def compute(record: ImageRecord) -> None:
-        if not isinstance(seen := _views(job, record, names, scale, count), HdpmError):
+        if not isinstance(seen := _views(job, record, names, scale, tokens), HdpmError):
             list(seen)
 
     list(job.monitor.map(compute, records[part]))
@@ -169,10 +173,6 @@ def cache_views(job: FitJob, names: Sequence[str], part: slice) -> None:
 
 def _tokens(records: Sequence[ImageRecord], scale: InputScale) -> int:
     return sum(math.prod(_grid(record, scale)) for record in records)
-
-
-def _scale_count(job: FitJob, tokens: int) -> int:
-    return next((count for most, count in plan_of(job.settings).scales if tokens <= most), 1)
 
 
 def _input_scale(records: Sequence[ImageRecord], names: Sequence[str], plan: Plan) -> InputScale:
@@ -208,19 +208,29 @@ def _rng(job: FitJob, record: ImageRecord, *purpose: int) -> np.random.Generator
 
 
 def _views(
-    job: FitJob, record: ImageRecord, names: Sequence[str], scale: InputScale, count: int
+    job: FitJob, record: ImageRecord, names: Sequence[str], scale: InputScale, tokens: int
 ) -> Iterator[View] | HdpmError:
-    """The first is as detection sees it. Then smaller views take turns with larger ones."""
+    """The first is as detection sees it. Then smaller views take turns with larger ones.
+
+    How many there are depends on the `tokens` of all images. A close-up is zoomed out, and not just smaller.
+    """
     if isinstance(image := read_unchanged(record, job.data.digests[record.name]), HdpmError):
         return image
-    boxes = np.reshape([label.box for label in labels_of(record, names)], (-1, 4))
+    shares = np.reshape([label.box for label in labels_of(record, names)], (-1, 4)) / (
+        2 * [record.width, record.height]
+    )
+    count = next((count for most, count in plan_of(job.settings).scales if tokens <= most), 1)
+    if is_close := is_close_up(shares * np.tile(_grid(record, scale), 2) * PATCH):
+        count = max(count, 1 + (tokens <= _ALWAYS_ZOOMED_OUT))
 
     def view(number: int) -> View:
+        rng, zooms_out = _rng(job, record, 1, number), is_close and number % 2
         zooms = (0.7, 0.95) if number % 2 else (1.05, 1.25)
-        columns, rows = _grid(record, scale, _rng(job, record, 1, number).uniform(*zooms) if number else 1.0)
-        in_cells = boxes * np.tile([2 * columns / record.width, 2 * rows / record.height], 2)
-        maps = feature_maps(resize_to_grid(image, columns, rows), job.store)
-        return View(maps, in_cells.astype(np.float32))
+        grid = _grid(record, scale, rng.uniform(*zooms) if number and not zooms_out else 1.0)
+        pixels, boxes = resize_to_grid(image, *grid), shares * np.tile(grid, 2) * PATCH
+        if zooms_out:
+            pixels, boxes = zoomed_out(pixels, boxes, rng)
+        return View(feature_maps(pixels, job.store), (boxes / CELL).astype(np.float32))
 
     return map(view, range(count))
 
