@@ -3,6 +3,7 @@
 hog          the default run on each dataset, against its root
 presets      the other presets, on raccoon
 ablation     the five models of the sample-sharing paper, on clean and on wrong boxes
+loss         the default ablation, by a loss, on two classes that are easy enough for it
 parts        what earns the hierarchy's gain
 trainval     against the released models, on the complete VOC 2007 trainval (--voc)
 
@@ -13,6 +14,7 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +29,7 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.detector.model import Model
 from hdpm_core.evaluation.scoring import evaluate
+from hdpm_core.hierarchy.tree import ROOT_ID
 from hdpm_core.io.model_file import load_model
 from hdpm_core.io.run_folder import Run
 from hdpm_core.metrics.average_precision import Matches
@@ -150,6 +153,31 @@ def ablation(keep: Path) -> None:
         report_seeds(f"{name} against {baseline}, {boxes} boxes", ours, theirs)
 
 
+def loss(keep: Path) -> None:
+    """The default root with and without ablation. Of BCCD's many red cells, 50 images' are enough."""
+    for data, name, images in (("chess", "black-pawn", 100), ("bccd", "RBC", 50)):
+        whole = open_dataset(SHARED / "data" / data)
+        clean = replace(whole, images=tuple(whole.training_images()[:images]))
+        for boxes, seeds in (("clean", 1), ("wrong", 2)):
+            tested = {True: [], False: []}
+            for seed, ablating in product(range(seeds), tested):
+                share = 0.1 if boxes == "wrong" else 0
+                mistakes = draw_mistakes(clean, [name], [], seed, ("shifted", "stray"), share)
+                settings = Settings(features="hog", max_depth=1, seed=seed, ablation=ablating)
+                out = keep / f"loss-{data}-{boxes}-{seed}-{'on' if ablating else 'off'}"
+                run = train(with_mistakes(clean, mistakes), [name], out, settings)
+                tree, accuracy = run.trees[name], evaluate(run.model, whole)[name]
+                planted = {(mistake.image, mistake.wrong.key) for mistake in mistakes}
+                ablated = [tree.samples[i] for i in tree.nodes[ROOT_ID].fit.ablated]
+                say(
+                    f"  {out.name}: AP {accuracy.ap:.1f}, AP50:95 {accuracy.ap50_95:.1f}; "
+                    f"{len(ablated)} of {sum(not each.held_out for each in tree.samples)} boxes ablated, "
+                    f"{sum((each.image, each.label_key) in planted for each in ablated)} of them planted"
+                )
+                tested[ablating].append({name: accuracy.matches})
+            report_seeds(f"With ablation, {boxes} boxes", tested[True], tested[False])
+
+
 def parts(keep: Path) -> None:
     dataset, run = default_run("voc-mini", keep)
     root = matches_by_class(run.model.root_only(), dataset)
@@ -192,13 +220,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    tables = {table.__name__: table for table in (presets, ablation, parts)}
+    tables = {table.__name__: table for table in (presets, ablation, loss, parts)}
     parser.add_argument("table", choices=["hog", *tables, "trainval"])
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the runs")
     parser.add_argument("--data", nargs="+", choices=CLASSES, default=list(CLASSES), help="for hog")
     parser.add_argument("--voc", type=Path, help="the folder VOC2007")
+    parser.add_argument("--threads", type=int, default=THREADS)
     arguments = parser.parse_args()
-    set_thread_count(THREADS)
+    set_thread_count(arguments.threads)
     if arguments.table == "hog":
         defaults(arguments.data, arguments.keep)
     elif arguments.table == "trainval":

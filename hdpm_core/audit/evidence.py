@@ -65,6 +65,7 @@ class Evidence:
         return Evidence(self.image, found, self.found_vectors[candidates], *by_label)
 
     def widened(self, more: Candidates, vectors: np.ndarray) -> "Evidence":
+        """With another head's candidates as well."""
         found = map(np.concatenate, zip(vars(more).values(), vars(self.found).values(), strict=True))
         return replace(self, found=Candidates(*found), found_vectors=np.vstack([vectors, self.found_vectors]))
 
@@ -84,13 +85,8 @@ class Examiner:
         boxes, rows = np.unique(claims["box"], axis=0, return_inverse=True)
         # The graph cannot run on no boxes.
         refined = self._refine(claims=np.vstack([boxes, found.boxes[:1]]), **maps._asdict())
-        return Evidence(
-            image,
-            found,
-            found_vectors,
-            claims,
-            *(each[rows] for each in (box_vectors(maps, boxes), *refined)),
-        )
+        by_claim = (each[rows] for each in (box_vectors(maps, boxes), *refined))
+        return Evidence(image, found, found_vectors, claims, *by_claim)
 
 
 def search(head: Session, maps: FeatureMaps) -> tuple[Candidates, np.ndarray]:

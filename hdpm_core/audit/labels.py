@@ -28,38 +28,22 @@ class LabelCheck:
     def __init__(
         self, evidence: Evidence, probe: np.ndarray, objects: np.ndarray, counts: np.ndarray
     ) -> None:
-        claims, labels = evidence.claims, evidence.labels
-        boxes, classes, own = claims["box"], claims["class"], (np.arange(len(claims)), claims["class"])
+        claims, real = evidence.claims, slice(len(evidence.labels))
         others, by_probe = other_classes(evidence.image, claims), scores(probe, evidence.vectors)
-        by_head, partners = _by_the_head(evidence, objects)
-        moves = (evidence.refined - boxes) / np.tile(boxes[:, 2:] - boxes[:, :2], 2).clip(min=1e-3)
-        company = (claims["label"][:, None] != labels["label"]) & (box_iou(boxes, labels["box"]) < MIN_IOU)
-        votes, peers = (
-            evidence.votes(evidence.vectors, company),
-            company & (classes[:, None] == labels["class"]),
-        )
+        as_claimed = by_probe[np.arange(len(claims)), claims["class"]]
+        (by_head, partners), (by_company, votes) = _by_the_head(evidence, objects), _by_company(evidence)
         signs = [
             *by_head,
-            by_probe[own],
+            *by_company,
+            *_by_the_refiner(evidence, others),
+            as_claimed,
             by_probe[:, :BACKGROUND].max(axis=1, where=others, initial=0),
             by_probe[:, BACKGROUND:],
-            # By the refiner: how far it would move the box, and how much of that is a shift.
-            np.log(np.abs(moves).mean(axis=1) + 0.02),
-            np.log(np.hypot(*(moves[:, :2] + moves[:, 2:]).T) + 0.05),
-            np.log(evidence.errors + 0.02),
-            evidence.logits[own].clip(-6, 6),
-            evidence.logits.max(axis=1, where=others, initial=-6).clip(max=6),
-            # By the other labels.
-            vote_signs(votes, classes),
-            np.log1p(peers.sum(axis=1)),
-            (box_ioa(boxes, labels["box"]) * peers).max(axis=1, initial=0),
-            np.log(counts[classes]),
+            np.log(counts[claims["class"]]),
         ]
         self.cases = Cases(np.column_stack(signs), claims["mistake"], np.ones(len(claims)))
-
-        real = slice(len(labels))
         self.evidence, self.objects, self.partners = evidence, objects, partners[real]
-        self._vouched = by_probe[own][real] > _LIKE_ITS_CLASS
+        self._vouched = as_claimed[real] > _LIKE_ITS_CLASS
         names = _CLASS_SHARPNESS * by_probe[:, :BACKGROUND] + np.log(votes + LEAST_VOTES)
         self._other_names = np.where(others, names, -np.inf)[real]
 
@@ -87,12 +71,9 @@ class LabelCheck:
         own = np.flatnonzero(rows["mistake"] == Mistake.SHIFTED)
         partners = self.partners[own]
         confidence = expit(self.objects[partners, labels["class"][own]]) * (partners >= 0)
-        rows["confidence"][own], rows["proposed_box"][own] = (
-            confidence,
-            np.where(
-                confidence[:, None] > LIKELY_OBJECT, evidence.found.boxes[partners], evidence.refined[own]
-            ),
-        )
+        likely = confidence[:, None] > LIKELY_OBJECT
+        rows["proposed_box"][own] = np.where(likely, evidence.found.boxes[partners], evidence.refined[own])
+        rows["confidence"][own] = confidence
 
         own = rows["mistake"] == Mistake.MISNAMED
         chances = softmax(self._other_names[own], axis=1)
@@ -110,11 +91,34 @@ def _by_the_head(evidence: Evidence, objects: np.ndarray) -> tuple[list[np.ndarr
 
     if_right = odds + np.interp(ious, *_IF_RIGHT) - 3 * taken
     if_shifted = odds + np.interp(ious, *_IF_SHIFTED) - 6 * taken
-    displaced, votes = if_shifted.max(axis=1).clip(min=_FAINTEST_PARTNER), expit(odds) * ious * ~taken
+    displaced, fits = if_shifted.max(axis=1).clip(min=_FAINTEST_PARTNER), expit(odds) * ious * ~taken
     signs = [
         if_right.max(axis=1).clip(min=-8),
         displaced,
         expit(displaced),
-        ((votes * ious).sum(axis=1) + 0.01) / (votes.sum(axis=1) + 0.02),  # its IoU with its object
+        ((fits * ious).sum(axis=1) + 0.01) / (fits.sum(axis=1) + 0.02),  # its IoU with its object
     ]
     return signs, np.where(displaced > _FAINTEST_PARTNER, if_shifted.argmax(axis=1), -1)
+
+
+def _by_company(evidence: Evidence) -> tuple[list[np.ndarray], np.ndarray]:
+    """Signs for each claim from the other labels of its image, and their votes."""
+    claims, labels = evidence.claims, evidence.labels
+    company = claims["label"][:, None] != labels["label"]
+    company &= box_iou(claims["box"], labels["box"]) < MIN_IOU
+    votes = evidence.votes(evidence.vectors, company)
+    peers = company & (claims["class"][:, None] == labels["class"])
+    covered = (box_ioa(claims["box"], labels["box"]) * peers).max(axis=1, initial=0)
+    return [vote_signs(votes, claims["class"]), np.log1p(peers.sum(axis=1)), covered], votes
+
+
+def _by_the_refiner(evidence: Evidence, others: np.ndarray) -> list[np.ndarray]:
+    boxes, classes = evidence.claims["box"], evidence.claims["class"]
+    moves = (evidence.refined - boxes) / np.tile(boxes[:, 2:] - boxes[:, :2], 2).clip(min=1e-3)
+    return [
+        np.log(np.abs(moves).mean(axis=1) + 0.02),
+        np.log(np.hypot(*(moves[:, :2] + moves[:, 2:]).T) + 0.05),  # how much of that is a shift
+        np.log(evidence.errors + 0.02),
+        evidence.logits[np.arange(len(boxes)), classes].clip(-6, 6),
+        evidence.logits.max(axis=1, where=others, initial=-6).clip(max=6),
+    ]

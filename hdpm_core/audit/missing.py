@@ -34,12 +34,8 @@ class MissingCheck:
         classes = (labels.objects + np.log(votes + LEAST_VOTES)).argmax(axis=1)
         odds = labels.objects.max(axis=1)
         rows = _suppress(evidence.found.boxes, classes, odds, rivals)
-        boxes, ious, classes, odds = (
-            evidence.found.boxes[rows],
-            evidence.ious[:, rows],
-            classes[rows],
-            odds[rows],
-        )
+        boxes, classes, odds, votes = (each[rows] for each in (evidence.found.boxes, classes, odds, votes))
+        ious = evidence.ious[:, rows]
 
         # The box that each lies on, or -1. That may have a rival class, or be ignored and stand for a crowd.
         alike, inside = image.classes[:, None] == classes, box_ioa(boxes, truth).T
@@ -64,18 +60,17 @@ class MissingCheck:
             scores[rows, classes],
             scores[rows, BACKGROUND:],
             np.log1p((rest * alike).sum(axis=0)),
-            vote_signs(votes[rows], classes),
+            vote_signs(votes, classes),
             *(each.max(axis=0, initial=0) for each in overlaps),
         ]
 
-        # The object of a shifted or misnamed label does not lack one.
+        # A decoy counts if its label is right. The object of a shifted or misnamed label does not lack one.
         near = (ious > NEAR_IOU) & alike
         near[checked] |= labels.partners[:, None] == rows
         meant = chances[:, [Mistake.SHIFTED]] * near + chances[:, [Mistake.MISNAMED]] * (ious > MIN_IOU)
         costs = np.where(owners >= 0, (trust * owned * alike).sum(axis=0), 1 - meant.max(axis=0, initial=0))
-        self.cases = Cases(
-            np.column_stack(signs), 1 * (owners >= 0), costs.clip(min=0) * image.complete[classes]
-        )
+        costs = costs.clip(min=0) * image.complete[classes]
+        self.cases = Cases(np.column_stack(signs), 1 * (owners >= 0), costs)
         self._boxes, self._classes, self._odds = boxes, classes, odds
 
     def findings(self, weights: np.ndarray) -> np.ndarray:

@@ -136,6 +136,12 @@ def test_a_class_or_a_crowd_that_the_models_hardly_know_is_not_ablated(images, c
     assert ablate([image] * images, np.split(rows, images), np.arange(images)).sum() == ablated
 
 
+def test_the_labels_that_a_box_looks_like_vote_for_their_class():
+    evidence = examine(labelled(), 0)
+    votes = evidence.votes(evidence.found_vectors[:3], 1 - np.eye(3)[[1, 2, 2]])
+    assert (votes > 1).tolist() == np.diag([True, True, False]).tolist()
+
+
 def test_leaving_a_group_out_equals_training_without_it():
     rng = np.random.default_rng(0)
     examples, targets = rng.standard_normal((40, 60)), np.eye(3)[rng.integers(3, size=40)]
