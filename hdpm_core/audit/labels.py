@@ -17,7 +17,6 @@ _DUPLICATE_IOU = 0.65  # from it, two boxes both fit a candidate. The review has
 _IF_RIGHT = (0.3, 0.5, 0.7, 0.85), (RULED_OUT, -3, -0.5, 0)
 _IF_SHIFTED = (0.1, 0.25, 0.5, 0.75), (RULED_OUT, 0, 0, RULED_OUT)
 _FAINTEST_PARTNER = -6.0  # log odds
-_LIKE_ITS_CLASS = 0.5  # the probe's score
 _CLASS_SHARPNESS = 10  # turns the probe's scores into rough log odds
 _DELETING_COST = np.log(3)  # to delete a box that should be moved or renamed loses its object
 
@@ -30,31 +29,24 @@ class LabelCheck:
     ) -> None:
         claims, real = evidence.claims, slice(len(evidence.labels))
         others, by_probe = other_classes(evidence.image, claims), scores(probe, evidence.vectors)
-        as_claimed = by_probe[np.arange(len(claims)), claims["class"]]
         (by_head, partners), (by_company, votes) = _by_the_head(evidence, objects), _by_company(evidence)
         signs = [
             *by_head,
             *by_company,
             *_by_the_refiner(evidence, others),
-            as_claimed,
+            by_probe[np.arange(len(claims)), claims["class"]],
             by_probe[:, :BACKGROUND].max(axis=1, where=others, initial=0),
             by_probe[:, BACKGROUND:],
             np.log(counts[claims["class"]]),
         ]
         self.cases = Cases(np.column_stack(signs), claims["mistake"], np.ones(len(claims)))
         self.evidence, self.objects, self.partners = evidence, objects, partners[real]
-        self._vouched = as_claimed[real] > _LIKE_ITS_CLASS
         names = _CLASS_SHARPNESS * by_probe[:, :BACKGROUND] + np.log(votes + LEAST_VOTES)
         self._other_names = np.where(others, names, -np.inf)[real]
 
     def log_odds(self, weights: np.ndarray) -> np.ndarray:
-        """(labels, mistakes), each against the label's being right.
-
-        A label like others of its class may be a rare look, and is never likelier wrong than right.
-        """
-        odds, vouched = log_odds(weights, self.cases.signs[: len(self._vouched)]), self._vouched
-        odds[vouched, 0] = (logsumexp(odds[vouched, 1:], axis=1) + 0.1).clip(min=0)
-        return odds - odds[:, :1]
+        """(labels, mistakes), each against the label's being right."""
+        return log_odds(weights, self.cases.signs[: len(self.evidence.labels)])
 
     def findings(self, weights: np.ndarray) -> np.ndarray:
         evidence, labels, odds = self.evidence, self.evidence.labels, self.log_odds(weights)

@@ -70,7 +70,7 @@ class FindingChecks:
             name = self._findings.class_names[row["proposed_class"]]
             return wrong_class(record, label, name, confidence, log_odds, ROOT_ID)
         if row["mistake"] == Mistake.STRAY:
-            reason = f"A model that never saw this image finds no “{self._name}” here."
+            reason = f"The model finds no “{self._name}” here."
             return about(record, label, Kind.NO_OBJECT, log_odds, reason, home)
         box = Box(*row["proposed_box"].tolist())
         if confidence > LIKELY_OBJECT:

@@ -96,6 +96,7 @@ def test_each_kind_of_mistake_is_found_and_named_and_only_wrong_labels_are_ablat
 def test_clean_labels_stay_and_so_does_a_rare_look():
     _, findings, ablated = audited()
     assert not ablated.any() and max(worst(rows)["log_odds"] for rows in findings) < 0
+    assert all(audited(planted=8)[1][number]["log_odds"][0] < 0 for number in RARE)  # also among mistakes
 
 
 @pytest.mark.parametrize("signal", [0, 0.1])
