@@ -20,6 +20,7 @@ class HeadHistory:
     labels: Mapping[str, str]  # a digest of each image's, to tell how many have changed
     folds: Mapping[str, int]  # each image must stay in its own, or a fold's head would have seen it
     fold_heads: tuple[BoxHead, ...]  # none if nothing was held out
+    stale: float  # the share of the images that have changed since those learnt
 
 
 def carried_over(

@@ -17,6 +17,7 @@ def write_head_history(folder: Path, history: HeadHistory) -> None:
         "studied": history.studied,
         "labels": history.labels,
         "folds": history.folds,
+        "stale": history.stale,
         "densities": [head.density for head in history.fold_heads],
     }
     arrays = (head_arrays(head, f"{number}/") for number, head in enumerate(history.fold_heads))
@@ -35,4 +36,6 @@ def read_head_history(folder: Path, class_count: int) -> HeadHistory:
             for number, density in enumerate(header["densities"])
         )
         folds = {digest: int(fold) for digest, fold in header["folds"].items()}
-        return HeadHistory(int(header["studied"]), dict(header["labels"]), folds, tuple(heads))
+        return HeadHistory(
+            int(header["studied"]), dict(header["labels"]), folds, tuple(heads), float(header["stale"])
+        )

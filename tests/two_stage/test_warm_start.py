@@ -9,7 +9,7 @@ import hdpm_core as hdpm
 from hdpm_core.base.settings import LIVE
 from hdpm_core.detector.model import DetectOptions
 from hdpm_core.features.store import MemoryStore
-from hdpm_core.head.box_head import Candidates
+from hdpm_core.head.box_head import BoxHead, Candidates
 from hdpm_core.head.proposal_network import BOX_OUTPUTS, new_proposal_network
 from hdpm_core.head.views import LabelledViews, View
 from hdpm_core.head.warm_start import carried_over
@@ -17,7 +17,10 @@ from hdpm_core.hierarchy.roi_table import RoiTable
 from hdpm_core.io.head_history_file import read_head_history
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.training.fit import fit
-from hdpm_core.training.state import TrainingData
+from hdpm_core.training.state import FitJob, FitState, TrainingData
+from hdpm_core.training.two_stage import heads
+from hdpm_core.training.two_stage.candidates import find_candidates
+from hdpm_core.training.two_stage.data import prepare
 from tests.two_stage.shapes import CLASSES, draw, write_shapes
 
 
@@ -46,19 +49,48 @@ def test_live_updates_learn_from_one_box_on_and_take_in_a_new_class(weights, tmp
         assert box_iou(found.of_class(name).xyxy[:1], box[None]) > 0.7
 
 
-def test_training_again_keeps_the_folds_and_goes_on_from_the_heads(two_stage, weights, tmp_path):
-    run, dataset = two_stage.run, two_stage.dataset
-    first = dataset.training_images()[0]
-    corrected = replace(first, labels=first.labels[:-1])
-    changed = replace(dataset, images=tuple(corrected if each is first else each for each in dataset.images))
-    names = run.model.class_names
-    again = hdpm.train(changed, names, tmp_path / "again", run.header.settings, start_from=run.folder)
-    before, after = (read_head_history(each.folder, len(names)) for each in (run, again))
-    assert after.folds == before.folds and len(after.labels.items() - before.labels.items()) == 1
-    heads = zip((run.model.head, *before.fold_heads), (again.model.head, *after.fold_heads), strict=True)
-    for old, new in heads:
-        likeness = np.corrcoef(old.proposals["tokens"].ravel(), new.proposals["tokens"].ravel())[0, 1]
-        assert 0.9 < likeness < 1
+def test_training_again_goes_on_from_the_heads_and_spares_the_folds_until_enough_has_changed(
+    two_stage, weights, tmp_path, monkeypatch
+):
+    def train_again(run, corrections):
+        corrected = {each.name for each in two_stage.dataset.training_images()[:corrections]}
+        images = (
+            replace(each, labels=each.labels[:-1]) if each.name in corrected else each
+            for each in two_stage.dataset.images
+        )
+        changed, out = replace(two_stage.dataset, images=tuple(images)), tmp_path / str(corrections)
+        again = hdpm.train(changed, names, out, run.header.settings, start_from=run.folder)
+        return again, read_head_history(out, len(names))
+
+    def likeness(old, new):
+        return np.corrcoef(old.proposals["tokens"].ravel(), new.proposals["tokens"].ravel())[0, 1]
+
+    names = two_stage.run.model.class_names
+    before = read_head_history(two_stage.run.folder, len(names))
+    monkeypatch.setattr(heads, "_MOST_STALE", 1.5 / len(before.labels))
+    second, kept = train_again(two_stage.run, 1)
+    assert kept.folds == before.folds and len(kept.labels.items() - before.labels.items()) == 1
+    assert 0.9 < likeness(two_stage.run.model.head, second.model.head) < 0.9999
+    assert min(map(likeness, before.fold_heads, kept.fold_heads)) == pytest.approx(1)
+
+    _, renewed = train_again(second, 2)
+    assert renewed.folds == before.folds and renewed.stale == 0
+    assert all(0.9 < each < 0.99999 for each in map(likeness, before.fold_heads, renewed.fold_heads))
+
+
+def test_the_candidates_of_the_same_heads_are_found_once(two_stage, weights, monkeypatch):
+    run, monitor = two_stage.run, hdpm.Monitor()
+    names, fold_heads = run.model.class_names, read_head_history(run.folder, 2).fold_heads
+    given = TrainingData.of(two_stage.dataset.training_images()[:8], names, monitor)
+    job = FitJob(given, run.header.settings, monitor, MemoryStore(), FitState(), FitState(), False, None)
+    data = prepare(job, list(given.records), names, replace(run.model.scale, side=112))
+    first = find_candidates(job, data, fold_heads, np.inf)
+    monkeypatch.setattr(BoxHead, "session", None)
+    again = find_candidates(job, data, fold_heads, np.inf)
+    assert all(len(each.boxes) for each in first)
+    np.testing.assert_equal([*map(vars, again)], [*map(vars, first)])
+    with pytest.raises(TypeError):
+        find_candidates(job, data, fold_heads[::-1], np.inf)
 
 
 @pytest.mark.parametrize("dismissed", [False, True])

@@ -1,6 +1,5 @@
 """From a box head's out-of-fold candidates to the trees, the outliers and the decision."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +9,6 @@ from hdpm_core.base.events import Event, Progress
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.detector.decision import Decision
 from hdpm_core.detector.two_stage import ClassEntry, TwoStageModel
-from hdpm_core.features.feature_maps import room_for
 from hdpm_core.head.box_head import BoxHead, Candidates
 from hdpm_core.hierarchy.roi_growth import ClassProblem
 from hdpm_core.hierarchy.roi_table import RoiTable
@@ -19,6 +17,7 @@ from hdpm_core.ops.detections import Detections
 from hdpm_core.training import progress
 from hdpm_core.training.state import FitJob, FitState
 from hdpm_core.training.two_stage.audit import TrainingAudit
+from hdpm_core.training.two_stage.candidates import find_candidates
 from hdpm_core.training.two_stage.data import TwoStageData, labels_of
 from hdpm_core.training.two_stage.scoring import (
     NOTHING_JUDGED,
@@ -31,7 +30,6 @@ from hdpm_core.training.two_stage.scoring import (
 from hdpm_core.training.two_stage.trees import ClassDetector, Sapling
 from hdpm_core.vsn.looks import Looks, describe_looks
 
-_MOST_CANDIDATES = 40_000  # of all images together, which bounds the memory
 _FIRST_SEARCHED_TOKENS = 20_000
 
 
@@ -52,30 +50,13 @@ def seedling(job: FitJob, name: str, records: Sequence[ImageRecord], *, validate
     )
 
 
-def _describe(
-    job: FitJob, data: TwoStageData, heads: Sequence[BoxHead], searched_tokens: float
-) -> tuple[list[Candidates], RoiTable]:
-    sessions = [head.session(data.gains) for head in heads]
+def _describe(job: FitJob, data: TwoStageData, found: Sequence[Candidates]) -> RoiTable:
     firsts = np.cumsum([0, *(len(image.classes) for image in data.images)])
-    most = max(_MOST_CANDIDATES // len(data.images), 1)
-    turns = [(not record.dismissed, job.data.digests[record.name]) for record in data.records]
-    share = min(searched_tokens / data.tokens, 1)
-    last_turn = sorted(turns)[math.ceil(share * len(turns)) - 1]
-    nothing = Candidates(
-        *(np.zeros((0, *shape), np.float32) for shape in ([4], data.images[0].complete.shape, []))
-    )
 
-    def describe(number: int) -> tuple[Candidates, RoiTable]:
-        image, half = data.images[number], data.folds[number] % len(heads)
-        room = max(most, 2 * len(image.classes))
-        maps, found = image.views[0].maps, nothing
-        if turns[number] <= last_turn:
-            with room_for(maps.tokens[..., 0].size):
-                found = Candidates(*(each[:room] for each in sessions[half](**maps._asdict())))
-        return found, RoiTable.of(image, number, firsts[number], found)
+    def describe(number: int) -> RoiTable:
+        return RoiTable.of(data.images[number], number, firsts[number], found[number])
 
-    found, tables = zip(*job.monitor.map(describe, range(len(data.images)), progress.BOXES), strict=True)
-    return list(found), RoiTable.join(tables)
+    return RoiTable.join(list(job.monitor.map(describe, range(len(found)))))
 
 
 def first_trees(job: FitJob, data: TwoStageData, names: Sequence[str], head: BoxHead) -> FitState:
@@ -102,8 +83,8 @@ def grow_trees(
     Only so many tokens' worth of images is searched for candidates. Validation needs all of them.
     """
     monitor, settings, class_ids = job.monitor, job.settings, range(len(names))
-    found, table = _describe(job, data, heads, searched_tokens)
-    decision = usual_decision(data.images)
+    found = find_candidates(job, data, heads, searched_tokens)
+    table, decision = _describe(job, data, found), usual_decision(data.images)
     audit = TrainingAudit(job, data, names, heads, found, table, decision.rivals)
     folds = data.folds if data.validates else None
     classes = np.concatenate([image.classes for image in data.images])

@@ -25,13 +25,14 @@ from hdpm_core.training.two_stage.data import TwoStageData, labels_digest
 from hdpm_core.training.two_stage.plan import plan_of
 
 # Pairs are for the proposal network and the refiner.
-_USUAL_STEPS = (750, 900)  # for 100,000 tokens, and for 1,000 boxes
+_USUAL_STEPS = (750, 780)  # for 100,000 tokens, and for 1,000 boxes
 _USUAL_TOKENS = 24**2  # of an image
 _FEWEST_USUAL_STEPS = (350, 450)
 _FEWEST_STEPS, _FEWEST_FURTHER_STEPS = 120, 25  # from random weights, and from trained ones
 _FOLD_EFFORT = 0.25
 _LONG_WAIT = 300  # steps of both networks, or some three seconds
 _FURTHER_EFFORT = 0.08  # of training again; the share of the images that are new or changed is added
+_MOST_STALE = 0.15  # of the images may change before the folds' heads must learn again
 _FURTHER_PACE = 0.4  # of the learning rates, since a few steps could not settle from the full ones
 _ROOM, _FOLD_ROOM = 4, 2  # candidates, for each object of a crowded image
 _STEPS_AT_ONCE = 10  # so that a detection during training soon has its turn on the pool
@@ -54,7 +55,8 @@ class HeadTraining:
         )
         self._box_counts = np.array([(image.classes != IGNORE).sum() for image in data.images])
         self._plan = plan_of(job.settings)
-        self._effort = self._plan.effort
+        # The shares of the images that are new or changed, since the final head and the folds' last learnt.
+        self._changed = self._stale = 1.0
         self._earlier: TwoStageModel | None = None
         self._earlier_folds: Sequence[BoxHead | None] = (None, None)
         model, history = job.warm_start.model, job.warm_start.history
@@ -67,7 +69,7 @@ class HeadTraining:
         elif history:
             self._earlier, self._earlier_folds = model, history.fold_heads
             changed = len(self._labels.items() - history.labels.items()) / len(self._labels)
-            self._effort *= min(_FURTHER_EFFORT + changed, 1)
+            self._changed, self._stale = changed, history.stale + changed
             # The heads still know an image that this fit passes over, and a later one may take it up again.
             self._folds = {**history.folds, **self._folds}
 
@@ -80,17 +82,27 @@ class HeadTraining:
             return "the images must be held out in other groups"
         return None
 
+    @property
+    def _keeps_folds(self) -> bool:
+        same_classes = self._earlier is not None and self._earlier.class_names == tuple(self._names)
+        return same_classes and self._stale <= _MOST_STALE
+
+    def _effort(self, changed: float) -> float:
+        return self._plan.effort * min(_FURTHER_EFFORT + changed, 1)
+
     def on_halves(self, meanwhile: Callable[[BoxHead], None]) -> list[BoxHead]:
         """Each is to judge the images whose fold is its number, modulo 2.
 
         Where the second must wait long for a free core, the first goes to `meanwhile`.
         """
+        if self._keeps_folds:
+            return [head for head in self._earlier_folds if head]
         images = list(zip(self._data.images, self._data.folds, strict=True))
         lessons = [
             _Lesson([image for image, fold in images if fold % 2 != half], start, half)
             for half, start in enumerate(self._earlier_folds)
         ]
-        steps = self._steps(self._effort * _FOLD_EFFORT)
+        steps = self._steps(self._effort(self._stale) * _FOLD_EFFORT)
         if thread_count() >= 4 or sum(steps) < _LONG_WAIT:
             return self._train(lessons, steps, Progress(progress.FOLDS, 0, 1))
         (first,) = self._train(lessons[:1], steps, Progress(progress.FOLDS, 0, 2))
@@ -99,12 +111,13 @@ class HeadTraining:
 
     def on_all(self, images: Sequence[LabelledViews]) -> BoxHead:
         lesson = _Lesson(images, self._earlier.head if self._earlier else None)
-        return self._train([lesson], self._steps(self._effort), Progress(progress.BOX_HEAD, 0, 1))[0]
+        return self._train(
+            [lesson], self._steps(self._effort(self._changed)), Progress(progress.BOX_HEAD, 0, 1)
+        )[0]
 
     def history(self, fold_heads: Sequence[BoxHead]) -> HeadHistory:
-        return HeadHistory(
-            self._data.studied, self._labels, self._folds if fold_heads else {}, tuple(fold_heads)
-        )
+        folds, stale = self._folds if fold_heads else {}, self._stale if self._keeps_folds else 0.0
+        return HeadHistory(self._data.studied, self._labels, folds, tuple(fold_heads), stale)
 
     def _steps(self, effort: float) -> list[int]:
         fewest = _FEWEST_FURTHER_STEPS if self._earlier else _FEWEST_STEPS
@@ -147,7 +160,7 @@ class HeadTraining:
                 carried_over(own, fresh, self._earlier.class_names, self._names, self._data.conversions)
                 for own, fresh in zip((lesson.start.proposals, lesson.start.refiner), networks, strict=True)
             ]
-            pace = 1.0 if self._job.settings.live else max(_FURTHER_PACE, self._effort)
+            pace = 1.0 if self._job.settings.live else max(_FURTHER_PACE, self._effort(self._changed))
         return (
             ProposalTrainer(Optimiser(networks[0], steps[0], pace), lesson.images, gains, first),
             RefinerTrainer(Optimiser(networks[1], steps[1], pace), lesson.images, gains, second),
