@@ -17,10 +17,12 @@ from benchmarks.common import SHARED, THREADS, Stopwatch, cold_cache, say
 from benchmarks.scripted_user import Action, Folder, Photo, Task, User
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.workers import set_thread_count
-from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.data.editing.proposals import Proposal, merged
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.features.backbones import prepare_weights
 from hdpm_core.features.weights import ALL_WEIGHTS
+from hdpm_core.labelling.exemplar import Exemplar
 from hdpm_core.labelling.learner import Learner
 from hdpm_core.labelling.sheets import sheet_shape, suits_sheets
 
@@ -44,7 +46,14 @@ def label_set(images: Sequence[ImageRecord], scratch: Path, seconds: list[tuple[
     names, truth = [name for name, _ in counts.most_common()], {image.name: image for image in images}
     unaided = [User(Folder(scratch / way, images), names, clicks=way != WAYS[0]) for way in WAYS[:2]]
     folder, learner, tiles = Folder(scratch / WAYS[2], images), Learner(), 1
-    user, order = User(folder, names, clicks=True, guess=learner.guess_class), folder.dataset.natural_order
+
+    def find_more(name: str, label: Label) -> list[Proposal]:
+        image = folder.dataset.image(name)
+        found = Exemplar(image, label, learner.store(), learner.model).find(image)
+        return merged(learner.worth_showing(found, image), learner.proposals(image))
+
+    user = User(folder, names, clicks=True, guess=learner.guess_class, find_more=find_more)
+    order = folder.dataset.natural_order
     shown = list(order[:1])
     while shown:
         learner.see(folder.dataset, names, order, shown)

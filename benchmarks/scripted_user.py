@@ -24,7 +24,9 @@ from hdpm_core.labelling.class_style import ClassStyle
 from hdpm_core.labelling.clicks import PreparedImage
 
 GOOD_IOU = 0.75
+_CROWD = 12  # objects of one class that nothing is proposed for
 Guess = Callable[[str, Box], str | None]  # as `Learner.guess_class`
+FindMore = Callable[[str, Label], list[Proposal]]  # all that is proposed in an image after M on that box
 
 
 class Action(StrEnum):
@@ -34,7 +36,7 @@ class Action(StrEnum):
     DISMISSAL = "dismissals"
     CLASS = "class keys"
     FINISH = "F"
-    OTHER = "W, V"
+    OTHER = "W, V, M"
 
 
 class Folder:
@@ -74,6 +76,7 @@ class Task:
 
     def __init__(self, folder: Folder, photo: Photo, proposals: Sequence[Proposal] = ()) -> None:
         self._folder, self.photo, self.work = folder, photo, Annotating(folder, photo.name, proposals)
+        self.has_searched = False  # for more like a box
 
     def faults(self) -> tuple[list[Label], dict[str, Proposal]]:
         """The objects that have no good box, and the proposals that are no object's good box."""
@@ -95,43 +98,58 @@ class Task:
 
 class User:
     def __init__(
-        self, folder: Folder, class_names: Sequence[str], *, clicks: bool, guess: Guess = lambda *_: None
+        self,
+        folder: Folder,
+        class_names: Sequence[str],
+        *,
+        clicks: bool,
+        guess: Guess = lambda *_: None,
+        find_more: FindMore | None = None,
     ) -> None:
         self.folder, self._names, self._clicks, self._guess = folder, class_names, clicks, guess
-        self._class_name = class_names[0]
+        self._find_more, self._class_name = find_more, class_names[0]
         self.actions = Counter({Action.OTHER: 1})  # W
+        self._is_guessing = False
         self.accepted = 0  # proposals, as they were
 
     def label(self, tasks: Sequence[Task]) -> None:
         """One image or a sheet. Until a class is chosen, the model guesses."""
-        for task in tasks:
-            while self._mend_proposal(task):
-                pass
-            self._box_well_guessed(task)
-        is_guessing = any(self._guess(task.photo.name, Box(0, 0, 1, 1)) for task in tasks)
-        while lacking := [(task, own) for task in tasks for own in task.faults()[0]]:
-            task, own = min(lacking, key=lambda pair: self._turn(pair[1].class_name))
-            if is_guessing or own.class_name != self._class_name:
-                self._class_name, is_guessing = own.class_name, False
-                self._type(own.class_name)
-            self._add(task, own, self._offer(task, own, lambda _: self._class_name))
-        for task in tasks:
-            if wrong := list(task.faults()[1]):
-                everything = len(wrong) == len(task.work.open_proposals())
-                self.actions[Action.DISMISSAL] += 1 if everything else len(wrong)  # Shift+N, or right clicks
-                task.work.judge(Verdict.DISMISS, wrong)
-            self.accepted += len(task.work.open_proposals())
+        self._is_guessing = any(self._guess(task.photo.name, Box(0, 0, 1, 1)) for task in tasks)
+        while any(task.faults() != ([], {}) for task in tasks):  # a dismissal may close a good neighbour
+            self._box_all(tasks)
+            for task in tasks:
+                if wrong := list(task.faults()[1]):
+                    everything = len(wrong) == len(task.work.open_proposals())  # then Shift+N will do
+                    self.actions[Action.DISMISSAL] += 1 if everything else len(wrong)
+                    task.work.judge(Verdict.DISMISS, wrong)
+        self.accepted += sum(len(task.work.open_proposals()) for task in tasks)
         self.actions[Action.FINISH] += 1
         tasks[0].work.finish(self._names, [task.work for task in tasks[1:]])
         for task in tasks:
             assert task.faults() == ([], {})
             assert len(self.folder.labelling(task.photo.name).labels) == len(task.photo.objects)
 
+    def _box_all(self, tasks: Sequence[Task]) -> None:
+        for task in tasks:
+            self._mend_proposals(task)
+            if self._is_guessing:
+                self._box_well_guessed(task)
+        while lacking := [(task, own) for task in tasks for own in task.faults()[0]]:
+            task, own = min(lacking, key=lambda pair: self._turn(pair[1].class_name))
+            if self._is_guessing or own.class_name != self._class_name:
+                self._class_name, self._is_guessing = own.class_name, False
+                self._type(own.class_name)
+            self._add(task, own, self._offer(task, own, lambda _: self._class_name))
+
     def _turn(self, class_name: str) -> tuple[bool, int]:
         return class_name != self._class_name, self._names.index(class_name)
 
     def _type(self, class_name: str) -> None:
         self.actions[Action.CLASS] += 1 if self._names.index(class_name) < 10 else 2
+
+    def _mend_proposals(self, task: Task) -> None:
+        while self._mend_proposal(task):
+            pass
 
     def _mend_proposal(self, task: Task) -> bool:
         """One that a drag of a handle, or Alt and a class's number, makes right."""
@@ -152,7 +170,7 @@ class User:
             return self._guess(task.photo.name, box) or ""
 
         for own in task.faults()[0]:
-            offer = self._offer(task, own, guess) if guess(own.box) else None
+            offer = self._offer(task, own, guess) if guess(own.box) and own in task.faults()[0] else None
             if offer and guess(offer) == own.class_name:
                 box = self._add(task, own, offer)
                 if guess(box) != own.class_name:
@@ -162,7 +180,13 @@ class User:
         """Asking for the second offer would cost more than a drag."""
         box = offer if offer and iou(offer, own.box) >= GOOD_IOU else own.box
         self.actions[Action.CLICK if box is offer else Action.DRAG] += 1
-        task.work.add(Label(new_label_key(), own.class_name, box))
+        task.work.add(label := Label(new_label_key(), own.class_name, box))
+        crowd = sum(each.class_name == own.class_name for each in task.faults()[0])
+        if self._find_more and crowd >= _CROWD and not task.has_searched:
+            self.actions[Action.OTHER] += 1  # M
+            task.has_searched = True
+            task.work.propose(self._find_more(task.photo.name, label))
+            self._mend_proposals(task)
         return box
 
     def _offer(self, task: Task, own: Label, class_for: Callable[[Box], str]) -> Box | None:

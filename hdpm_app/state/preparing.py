@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 AHEAD = 2  # images
 _MOST_KEPT = AHEAD + 3  # with the latest others, to which the user may go back
-_STUDIED = 8  # the last boxes of a class in each image
+_STUDIED = 8  # the last boxes of the current class in each image. The newest counts whatever its class
 _REMEMBERED_MARGINS = 15  # the latest of a class, so that a change of habit soon shows
 _Step = tuple[Callable[[], object], Callable[..., None]]  # slow work, and what takes its result
 
@@ -106,7 +106,8 @@ class Preparing(QObject):
             known.update(found)
             self._styles.clear()
 
-        if new := [key for key in [key for key in boxes if key[0] == name][-_STUDIED:] if key not in known]:
+        latest = {*[key for key in boxes if key[0] == name][-_STUDIED:], *boxes[-1:]}
+        if new := [key for key in boxes if key in latest and key not in known]:
             yield (lambda: {key: image.margins_of(key[1]) for key in new}), take
 
     def _keep(self, record: ImageRecord, image: "PreparedImage | None") -> None:

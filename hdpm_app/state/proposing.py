@@ -56,8 +56,7 @@ class Proposing(QObject):
         self.changed.emit()
 
     def _alike(self, image: ImageRecord) -> list[Proposal]:
-        found, threshold = self.finding.found.get(image.name, ()), self.learning.learner.threshold
-        return [each for each in found if each.reaches(threshold) and not each.is_contradicted(image.labels)]
+        return self.learning.learner.worth_showing(self.finding.found.get(image.name, ()), image)
 
     def _rename(self, old: str, new: str) -> None:
         self._sent = {image: renamed(found, old, new) for image, found in self._sent.items()}

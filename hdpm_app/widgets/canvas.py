@@ -205,7 +205,7 @@ class BoxCanvas(PhotoView):
         name = self.class_for(box)
         ink = self._class_colour(name) if name else painting.CHOSEN
         painting.draw_outline(painter, self.area_of(box), ink, 1.5 if is_offer else 2, dashed=is_offer)
-        self.draw_caption(painter, box, f"+ {name or 'new class'}", ink)
+        self.draw_caption(painter, box, f"+ {name or 'new class'}{'?' * bool(self.guess_class(box))}", ink)
 
     def _paint_shade(self, painter: QPainter, box: Box) -> None:
         """Dim the rest of the picture, to show at a glance what Space would accept."""

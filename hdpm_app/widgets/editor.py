@@ -247,16 +247,9 @@ class BoxEditor(QWidget):
 
     def _advice(self, selected: Label | None) -> str:
         canvas = self.canvas
-        if self._verdict_keys and canvas.proposals and not (canvas.drawing and self.clicks.has_taken):
-            waiting = f"{count(len(canvas.proposals), 'box', 'boxes')} proposed."
-            if selected and selected.key in canvas.proposals:
-                return f"{waiting} Space accepts this one, N dismisses it, and a drag adjusts it."
-            if canvas.record and canvas.record.split == "test":
-                return (
-                    f"{waiting} This image will test the model, so check each, and look for what it missed."
-                )
-            usual = "Right-click the wrong ones, add what is missing, and press F."
-            return f"{waiting} {self.suggestion or usual}"
+        has_just_clicked = canvas.drawing and self.clicks.has_taken
+        if self._verdict_keys and (canvas.proposals or self.sheet.works) and not has_just_clicked:
+            return self._proposal_advice(selected)
         if canvas.drawing:
             return self._drawing_advice()
         if selected is not None:
@@ -268,6 +261,21 @@ class BoxEditor(QWidget):
             return "Press W to draw boxes. Scroll to zoom."
         return "Click a box to change it, or press W to draw one. Scroll to zoom."
 
+    def _proposal_advice(self, selected: Label | None) -> str:
+        canvas, tiles = self.canvas, len(self.sheet.works)
+        where = " in the framed image" if tiles else ""
+        waiting = f"{count(len(canvas.proposals), 'box', 'boxes')} proposed{where}."
+        waiting = f"{count(len(canvas.proposals), 'box', 'boxes')} proposed{where}."
+        if selected and selected.key in canvas.proposals:
+            return f"{waiting} Space accepts this one, N dismisses it, and a drag adjusts it."
+        if canvas.record and canvas.record.split == "test":
+            return f"{waiting} This is a test image: check each box, and look for what was missed."
+        if tiles:
+            return f"{waiting} Mend each image. F then finishes all {tiles}, and V shows this one alone."
+        return (
+            f"{waiting} {self.suggestion or 'Right-click the wrong ones, add what is missing, and press F.'}"
+        )
+
     def _drawing_advice(self) -> str:
         preparing = self.clicks.preparing
         if not preparing.awake:
@@ -275,7 +283,7 @@ class BoxEditor(QWidget):
         if preparing.image is None:
             return "Getting this image ready for clicks… You can drag a box meanwhile."
         if (offer := self.canvas.offer) and self.canvas.guess_class(offer):
-            return "Click to take this box. Its class is a guess: type a number first to choose one."
+            return "Click to take this box. Its class is a guess; a number chooses one until you press F."
         if self.clicks.choices > 1 and self.clicks.has_taken:
             return "Not the right box? Q exchanges it, and its handles adjust it."
         if self.clicks.choices > 1 and self.canvas.offer is not None:

@@ -3,17 +3,19 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from PySide6.QtCore import QRect, Signal
-from PySide6.QtGui import QMouseEvent, QResizeEvent
+from PySide6.QtCore import QPointF, QRect, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from hdpm_app.state.workspace import Workspace
+from hdpm_app.widgets import painting
 from hdpm_app.widgets.canvas import BoxCanvas
+from hdpm_app.widgets.theme import colour
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.labelling.annotating import Annotating
 from hdpm_core.labelling.sheets import SheetShape
 
-_GAP = 4
+_GAP = 4  # between tiles, and half of it around them
 _PICTURE_SIDE = 2048  # so that those of a sheet all stay in memory
 _ALONE = SheetShape()
 
@@ -22,6 +24,11 @@ class _Tile(BoxCanvas):
     """It only shows. The canvas takes its place as soon as the pointer moves on it."""
 
     entered = Signal()
+
+    def paint_overlay(self, painter: QPainter) -> None:
+        super().paint_overlay(painter)
+        if not self.labels:  # among others, an image in which all was missed is easily overlooked
+            painting.draw_tag(painter, self.origin + QPointF(4, 4), "Nothing here?", painting.CHOSEN, 13)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if not event.buttons():
@@ -71,6 +78,15 @@ class Sheet(QWidget):
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._arrange()
 
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self._active in self.tiles:
+            with QPainter(self) as painter:
+                painter.setRenderHints(painting.SMOOTH)
+                frame = QRectF(self._canvas.geometry()).adjusted(-1, -1, 1, 1)
+                painting.draw_rounded(
+                    painter, frame, 9, QColor(Qt.GlobalColor.transparent), QPen(colour("accent"), 2)
+                )
+
     def _on_show(self) -> set[tuple[str, str]]:
         return {(name, key) for name, tile in self.tiles.items() for key in ("", *tile.proposals)}
 
@@ -91,10 +107,13 @@ class Sheet(QWidget):
 
     def _arrange(self) -> None:
         columns, rows = self._shape
-        width, height = (self.width() + _GAP) // columns, (self.height() + _GAP) // rows
+        width, height = self.width() // columns, self.height() // rows
         for place, (name, tile) in enumerate(self.tiles.items()):
             row, column = divmod(place, columns)
-            tile.setGeometry(QRect(column * width, row * height, width - _GAP, height - _GAP))
+            tile.setGeometry(
+                QRect(column * width + _GAP // 2, row * height + _GAP // 2, width - _GAP, height - _GAP)
+            )
             tile.setVisible(name != self._active)
         active = self.tiles.get(self._active)
         self._canvas.setGeometry(active.geometry() if active else self.rect())
+        self.update()

@@ -139,10 +139,12 @@ class Learner:
         """The likeliest first. Answered ones are among them, since undo may open them again."""
         found = self._searches[image.name].proposals if image.name in self._searches else ()
         return [
-            each
-            for each in found
-            if each.reaches(self.threshold)
-            and not (image.is_complete_for(each.class_name) or each.is_contradicted(image.labels))
+            each for each in self.worth_showing(found, image) if not image.is_complete_for(each.class_name)
+        ]
+
+    def worth_showing(self, found: Iterable[Proposal], image: ImageRecord) -> list[Proposal]:
+        return [
+            each for each in found if each.reaches(self.threshold) and not each.is_contradicted(image.labels)
         ]
 
     def guess_class(self, image: str, box: Box) -> str | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box, iou
+from hdpm_core.data.dataset import SAME_SUGGESTION
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.labels import clipped
 from hdpm_core.labelling.class_style import ClassStyle, Margins, margins_between, usual_margins
@@ -47,9 +48,14 @@ class Tightener:
             way = np.subtract(styles[each.class_name].adjusted(outline), each.box)
             return replace(each, box=clipped(Box(*(each.box + _PULL * way).tolist()), *image.size))
 
-        return [
-            pulled(each, outline) if outline else each for each, outline in zip_longest(proposals, outlines)
-        ]
+        # Two boxes on one object have now met, and the answer to one would close both.
+        kept: list[Proposal] = []
+        for each, outline in zip_longest(proposals, outlines):
+            moved = pulled(each, outline) if outline else each
+            rivals = (other.box for other in kept[: len(likely)] if other.class_name == each.class_name)
+            if all(iou(moved.box, box) < SAME_SUGGESTION for box in rivals):
+                kept.append(moved)
+        return kept
 
 
 def _outline(image: PreparedImage, proposed: Box) -> Box | None:

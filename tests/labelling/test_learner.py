@@ -161,7 +161,8 @@ def test_tightening_mends_an_odd_box_and_keeps_the_room_that_the_others_leave():
     outlines = [Box(x, 20, x + 40, 60) for x in range(20, 920, 100)]
     roomy = [Box(x0 - 6, y0 - 6, x1 + 6, y1 + 6) for x0, y0, x1, y1 in outlines]
     boxes = [roomy[0].moved(12, 0), *roomy[1:], Box(0, 200, 50, 250)]
-    proposals = [*(Proposal("rose", box, 0.9) for box in boxes), Proposal("rose", boxes[0], 0.1)]
+    proposals = [*(Proposal("rose", box, 0.9) for box in boxes), Proposal("leaf", boxes[0], 0.1)]
+    proposals.insert(-2, Proposal("rose", roomy[3].moved(-12, 8), 0.5))
     image = SimpleNamespace(
         size=(1000, 300), readings=lambda box: 7 * [Mask(max(outlines, key=lambda e: iou(e, box)), 0.9, 0.9)]
     )
@@ -169,6 +170,7 @@ def test_tightening_mends_an_odd_box_and_keeps_the_room_that_the_others_leave():
     assert iou(boxes[0], roomy[0]) < 0.65 and iou(tightened[0].box, roomy[0]) > 0.85
     assert all(iou(each.box, box) > 0.99 for each, box in zip(tightened[1:], roomy[1:], strict=False))
     assert tightened[-2:] == proposals[-2:]  # one has no object, and the other is too unlikely
+    assert len(tightened) == len(proposals) - 1  # the second box on an object is gone
 
 
 def test_a_sheet_holds_as_many_images_as_leave_the_objects_large(sitting):

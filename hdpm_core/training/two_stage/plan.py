@@ -20,7 +20,8 @@ class Plan:
 
 _STANDARD = Plan()
 _QUICK = Plan(scales=(), effort=0.4)
-_LIVE = Plan(((38, 476), (20, 672), (9, 1792)), scales=(), steps=(60, 70))  # someone waits for each update
+# Someone waits for each update. Three times the steps, or a larger input, saved them next to no actions.
+_LIVE = Plan(((38, 476), (20, 672), (9, 1792)), scales=(), steps=(60, 70), searched_tokens=12_000)
 
 
 def plan_of(settings: Settings) -> Plan:
