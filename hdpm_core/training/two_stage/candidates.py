@@ -24,9 +24,10 @@ def find_candidates(
     last_turn = sorted(turns)[math.ceil(min(searched_tokens / data.tokens, 1) * len(turns)) - 1]
     searched = [number for number, turn in enumerate(turns) if turn <= last_turn]
     rows = (_remembered if data.validates else _search)(job, data, heads, searched)
+    starts = rows[:, 0].searchsorted(np.arange(len(turns) + 1))
     most, found = max(_MOST_CANDIDATES // len(turns), 1), []
     for number, image in enumerate(data.images):
-        own = rows[slice(*rows[:, 0].searchsorted(np.float32([number, number + 1])))]
+        own = rows[starts[number] : starts[number + 1]]
         own = own[: max(most, 2 * len(image.classes))]
         found.append(Candidates(own[:, 1:5].copy(), own[:, 5:-1].copy(), own[:, -1].copy()))
     return found
