@@ -6,7 +6,7 @@ hand, with click-to-box, and with the learner's proposals too.
 
 import argparse
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -27,20 +27,26 @@ from hdpm_core.labelling.learner import Learner
 from hdpm_core.labelling.sheets import sheet_shape, suits_sheets
 
 WAYS = ("by hand", "click-to-box", "learning")
-SHEET_ROOM = 1560, 850  # in a window of 1920×1080
+SHEET_ROOM = 1552, 854  # in a window of 1920×1080
+Seconds = dict[str, list[float]]
 
 
-def catch_up(learner: Learner, seconds: list[tuple[float, float]]) -> None:
-    """Each update's processor time and wall time are added to `seconds`."""
+def catch_up(learner: Learner, seconds: Seconds) -> None:
+    """Updates are timed, and so is the search that follows each, which is of what is on show."""
+    after_update = False
     while step := learner.next_step():
         start = time.process_time()
         with Stopwatch() as watch:
             step.take(step.work(Monitor()))
-        seconds += [(time.process_time() - start, watch.seconds)] * step.is_update
+        if step.is_update or after_update:
+            kind = "An update" if step.is_update else "The search after it"
+            seconds[f"{kind}, processor time"].append(time.process_time() - start)
+            seconds[f"{kind}, wall time"].append(watch.seconds)
+        after_update = step.is_update
     assert not learner.problem, learner.problem
 
 
-def label_set(images: Sequence[ImageRecord], scratch: Path, seconds: list[tuple[float, float]]) -> list[User]:
+def label_set(images: Sequence[ImageRecord], scratch: Path, seconds: Seconds) -> list[User]:
     """One for each of WAYS, when all is labelled."""
     counts = Counter(label.class_name for image in images for label in objects(image))
     names, truth = [name for name, _ in counts.most_common()], {image.name: image for image in images}
@@ -86,7 +92,7 @@ def main() -> None:
     files = [weights.file for weights in ALL_WEIGHTS]
     columns = "set", "way", "right proposals", *Action, "all", "share of by hand", "the same, without F"
     say(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    seconds: list[tuple[float, float]] = []
+    seconds: Seconds = defaultdict(list)
     shares = []
     for name in arguments.sets:
         images = shuffled(open_dataset(SHARED / "data" / name).split("trainval"))
@@ -101,9 +107,9 @@ def main() -> None:
             say(f"| {' | '.join(cells)} |")
         shares.append(totals[-1] / totals[0])
     say("Learning's mean share: {:.2f}, and without F {:.2f}".format(*np.mean(shares, axis=0)))
-    for kind, times in zip(("processor", "wall"), np.transpose(seconds), strict=True):
+    for kind, times in seconds.items():
         median, slow = np.percentile(times, [50, 90])
-        say(f"An update's {kind} time: median {median:.1f} s, 90th percentile {slow:.1f} s")
+        say(f"{kind}: median {median:.1f} s, 90th percentile {slow:.1f} s")
     say(f"{time.process_time():.0f} processor-seconds in all")
 
 
