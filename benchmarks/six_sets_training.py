@@ -1,7 +1,7 @@
 """One row of `six_sets`: python benchmarks/six_sets_training.py DATASET FILE.json [CLASS ...]
 
-It trains from a cold cache and detects on the test split. It uses only the public API, so with another
-release on PYTHONPATH it measures that one.
+It trains on one thread from a cold cache, and detects on the test split. With another release on PYTHONPATH
+it measures that one.
 """
 
 import json
@@ -13,9 +13,11 @@ import time
 from pathlib import Path
 
 import hdpm_core as hdpm
+from hdpm_core.base.workers import set_thread_count
 
 
 def main() -> None:
+    set_thread_count(1)
     dataset, out = hdpm.open_dataset(sys.argv[1]), Path(sys.argv[2])
     names, settings = (
         sys.argv[3:] or list(dataset.class_counts()),

@@ -62,7 +62,7 @@ def feature_maps(pixels: np.ndarray, store: Store | None = None) -> FeatureMaps:
     if store is not None:
         content = hashlib.sha256(pixels.data).hexdigest()
         network = f"{DINOV2.digest} {RESNET18.digest} {_LAYERS} {gpu_provider()}"
-        windows = " in windows" * (rows * columns > _MOST_SEEN_WHOLE)
+        windows = " windowed" * (rows * columns > _MOST_SEEN_WHOLE)
         path = store.claim(f"maps {network} {rows} {content}{windows}", costly=True)
         if (data := store.read(path)) is not None:
             tokens, cells = np.split(data.view(np.int8), [rows * columns * WIDTHS[0]])

@@ -13,7 +13,7 @@ TOKEN_WIDTH = 384
 _HEADS = 6
 _HEAD_WIDTH = TOKEN_WIDTH // _HEADS
 # Tokens. Each window is an image of its own, which does far better than windows within the attention.
-_WINDOW, _CONTEXT = 28, 2
+_WINDOW, _CONTEXT = 28, 1
 
 Tensors = Mapping[str, np.ndarray]
 

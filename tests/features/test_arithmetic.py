@@ -58,10 +58,10 @@ def test_each_token_of_a_large_image_comes_from_the_window_in_which_it_is_most_c
         return Session(graph, {"tokens": found})(pixels=pixels)[0]
 
     pixels = np.random.default_rng(0).standard_normal((30 * PATCH, 61 * PATCH, 3), np.float32)
-    joined = tokens(pixels, 1300)  # two windows of 17 rows, and three of 23 columns
-    middle = tokens(pixels[13 * PATCH :, 19 * PATCH : 42 * PATCH].copy(), 1300)
+    joined = tokens(pixels, 1300)  # two windows of 16 rows, and three of 22 columns
+    middle = tokens(pixels[14 * PATCH :, 19 * PATCH : 41 * PATCH].copy(), 1300)
     assert joined.shape[:2] == (30, 61)
-    np.testing.assert_allclose(joined[15:, 21:40], middle[2:, 2:21], atol=1e-3)
+    np.testing.assert_allclose(joined[15:, 21:40], middle[1:, 2:21], atol=1e-3)
 
 
 def test_mirrored_maps_are_nearer_to_a_mirrored_pass_than_flipping_alone_is(weights):

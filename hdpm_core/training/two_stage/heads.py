@@ -25,7 +25,7 @@ from hdpm_core.training.two_stage.data import TwoStageData, labels_digest
 from hdpm_core.training.two_stage.plan import plan_of
 
 # Pairs are for the proposal network and the refiner.
-_USUAL_STEPS = (750, 780)  # for 100,000 tokens, and for 1,000 boxes
+_USUAL_STEPS = (750, 840)  # for 100,000 tokens, and for 1,000 boxes
 _USUAL_TOKENS = 24**2  # of an image
 _FEWEST_USUAL_STEPS = (350, 450)
 _FEWEST_STEPS, _FEWEST_FURTHER_STEPS = 120, 25  # from random weights, and from trained ones
