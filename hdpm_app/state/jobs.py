@@ -1,6 +1,7 @@
 """The bridge from slow work on background threads to callbacks on the window's thread."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from hdpm_core.base.monitor import Monitor
 
 Result = TypeVar("Result")
 _DELIVERY_MILLISECONDS = 40
+_LONGEST_DELIVERY = 0.025  # seconds. The rest of a burst of events waits, so that the window can repaint
 
 
 class Job:
@@ -97,12 +99,13 @@ class Jobs(QObject):
     def _deliver(self) -> None:
         for job in list(self._jobs):
             ended = not job.thread.is_alive()  # asked first, so that no last event is left behind
-            events = [job.events.popleft() for _ in range(len(job.events))]
-            for event, following in zip(events, [*events[1:], None], strict=False):
-                overtaken = isinstance(event, Progress) and isinstance(following, Progress)
+            deadline = time.monotonic() + _LONGEST_DELIVERY
+            while job.events and time.monotonic() < deadline:
+                event = job.events.popleft()
+                overtaken = isinstance(event, Progress) and job.events and isinstance(job.events[0], Progress)
                 if job.on_event and not job.abandoned and not overtaken:
                     job.on_event(event)
-            if ended:
+            if ended and not job.events:
                 self._jobs.remove(job)
                 self._conclude(job)
         if not self._jobs:

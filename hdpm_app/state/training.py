@@ -120,6 +120,11 @@ class Training(QObject):
         current = self.live.done if self.live and self.live.class_name in self.classes_left else 0.0
         return (self.classes_done + current) / wanted
 
+    def is_provisional(self, tree: Tree) -> bool:
+        """Whether it is a first tree, grown with nothing held out, which the run is going to replace."""
+        grown = tree.nodes[ROOT_ID].fit is not None
+        return self.in_stages and not self.finished and grown and not tree.validation_images
+
     def live_for(self, class_name: str) -> TrainingProgress | None:
         if self.live is None or class_name not in (
             self.classes_left if self.in_stages else [self.live.class_name]
@@ -247,7 +252,9 @@ class Training(QObject):
                 self.objectives.setdefault((class_name, event.node_id), []).append(
                     (event.stage, event.objective)
                 )
-        if not self.loading and set(live.saved_classes) - set(self.model.class_names if self.model else ()):
+        # Sliding windows are saved after every node, and Detect would search afresh each time.
+        known = self.model.class_names if self.model and not self.in_stages else ()
+        if not self.loading and set(live.saved_classes) - set(known):
             live.saved_classes = ()
             self._load_early_model()
         self.changed.emit()

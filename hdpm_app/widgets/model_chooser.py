@@ -15,9 +15,7 @@ def model_chooser(workspace: Workspace) -> QComboBox:
         if detecting.trained is not None:
             names = detecting.trained.class_names
             subject = ", ".join(names) if len(names) <= 2 else count(len(names), "class", "classes")
-            models.addItem(
-                f"{subject} (this run{'' if workspace.training.finished else ', unfinished'})", False
-            )
+            models.addItem(f"{subject} ({'this run' if workspace.training.finished else 'so far'})", False)
         if detecting.opened is not None:
             models.addItem(detecting.opened[0].name, True)
         models.setCurrentIndex(models.findData(detecting.model is not detecting.trained))

@@ -1,14 +1,16 @@
 import shutil
 import threading
+from dataclasses import replace
 
 import pytest
 
 from hdpm_app.state import tasks
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.events import Progress
+from hdpm_core.hierarchy.events import TreeStarted
 from hdpm_core.io.model_file import load_model
 from hdpm_core.io.run_folder import load_run
-from hdpm_core.training.progress import BOX_HEAD
+from hdpm_core.training.progress import BOX_HEAD, ModelSaved
 
 
 @pytest.fixture
@@ -107,3 +109,33 @@ def test_the_default_shows_its_stages_and_offers_a_first_model(user, two_stage, 
     go_on.set()
     user.wait_until_idle()
     assert page.queue.heading.text() == "2 of 2 trained"
+
+
+def test_a_first_tree_is_called_a_draft_and_each_later_model_replaces_the_first(
+    user, two_stage, weights, monkeypatch
+):
+    turns, run = threading.Semaphore(0), two_stage.run
+
+    def replay(_dataset, _names, out, _settings, monitor, **_):
+        shutil.copytree(run.folder, out, dirs_exist_ok=True)
+        for changes in ({"validation_images": ()}, {}):
+            for tree in run.trees.values():
+                monitor.report(TreeStarted(replace(tree, **changes), 0.0))
+            monitor.report(ModelSaved(run.model.class_names))
+            turns.acquire(timeout=60)
+        return load_run(out)
+
+    monkeypatch.setattr(tasks, "train", replay)
+    user.open(two_stage.dataset.root)
+    user.go_to("Train")
+    page, detecting = user.window.train, user.workspace.detecting
+    user.click(page.header.train)
+    user.wait_for(lambda: detecting.model)
+    assert "draft" in page.notes.text() and "first model" in page.header.status.text()
+    assert "held out" not in page.node_panel.meaning.text().lower()
+    first = detecting.model
+    turns.release()
+    user.wait_for(lambda: detecting.model is not first)
+    assert user.workspace.training.live and "draft" not in page.notes.text()
+    turns.release()
+    user.wait_until_idle()

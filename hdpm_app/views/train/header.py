@@ -151,7 +151,8 @@ def _describe_live(live: TrainingProgress, training: Training) -> tuple[str, str
     if training.in_stages:
         names = training.classes_left
         subject = names[0] if len(names) == 1 else f"{len(names):,} classes"
-        return f"Training {subject}: {training.share_done:.0%}", "Getting ready…"
+        offer = ". Detect has a first model to try." * (training.model is not None)
+        return f"Training {subject}: {training.share_done:.0%}{offer}", "Getting ready…"
     seconds = live.pace.seconds_left()
     left = "estimating the time left" if seconds is None else time_left(seconds)
     status = f"Training {live.class_name}: {left}" if live.class_name else "Getting ready to train"

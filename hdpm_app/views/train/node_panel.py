@@ -45,8 +45,10 @@ class NodePanel(QWidget):
         self._node = node
         if card is not None and tree is not None:
             self.title.setText(tree.title(card.node.id))
-            self.meaning.setText(" ".join(filter(None, [_meaning(card.node, tree), _accuracy(card)])))
-            self.reason.setText(selection_reason(tree, card.node, self._workspace.training.settings))
+            training = self._workspace.training
+            judged = not training.is_provisional(tree)
+            self.meaning.setText(f"{_meaning(card.node, tree)} {_accuracy(card) * judged}")
+            self.reason.setText(selection_reason(tree, card.node, training.settings) * judged)
         self.reason.setVisible(bool(self.reason.text()))
         self.group.show_node(tree, node.id if node else ROOT_ID)
         self.examples.show_node(node, tree)

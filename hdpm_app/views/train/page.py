@@ -32,6 +32,7 @@ from hdpm_app.widgets.theme import Theme
 
 _HINT = "Click one to see its examples."
 _MOST_NOTES = 10
+_PROVISIONAL_HINT = "A first draft. Training will grow them again, and measure them."
 _SELECTED_HINT = "Those ticked make the model."
 
 
@@ -103,7 +104,8 @@ class TrainPage(QWidget):
         self.curves.loss.setVisible(not training.in_stages)  # whose nodes train in one step
         self.curves.show_run(tree, plotted, training.objectives.get((workspace.class_name, plotted), []))
         hint = _SELECTED_HINT if tree and tree.selection else _HINT
-        self.notes.setText(" ".join(live.news) if live and live.news else hint)
+        hint = " ".join(live.news) if live and live.news else hint
+        self.notes.setText(_PROVISIONAL_HINT if tree and training.is_provisional(tree) else hint)
         self.notes.setToolTip(tooltip(self.notes.text()))
         self._read_notes.setText(count(len(training.notices), "note"))
         self.all_notes.setVisible(bool(training.notices))
