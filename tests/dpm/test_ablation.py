@@ -60,5 +60,6 @@ def test_examples_are_turned_to_face_one_way():
 
 def test_an_outlier_scores_like_background_in_a_class_that_is_clearly_found():
     easy, hard = np.linspace(0.2, 1, 30), np.append(np.linspace(-0.6, -0.4, 30), -2)
-    assert np.flatnonzero(outliers(np.append(easy, [-1.1, -0.7, -np.inf]))).tolist() == [30]
+    assert np.flatnonzero(outliers(np.append(easy, [-1.1, -1, -0.7, -np.inf]))).tolist() == [30, 31]
+    assert not outliers(np.append(easy, [-1.1, -0.8, -0.6])).any()  # the end of a tail
     assert not outliers(hard).any() and not outliers(np.array([1, 1, 1, -1.5])).any()

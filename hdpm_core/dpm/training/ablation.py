@@ -8,7 +8,7 @@ import numpy as np
 
 _FEWEST_KEPT = 12  # a share of a small group would be too few to learn from
 _FEWEST_OWN = 4  # a component that fewer samples choose borrows some, or it would die out
-_BACKGROUND, _CLEARLY_FOUND = -0.9, 0.0  # margins
+_BACKGROUND, _DOUBTFUL, _CLEARLY_FOUND = -0.9, -0.5, 0.0  # margins
 # Of a sample's influence on its own score: what it would lose if held out. Others make up for the rest.
 USUAL_MEMORISED_SHARE = 0.4
 
@@ -80,11 +80,13 @@ def outliers(margins: np.ndarray) -> np.ndarray:
     """A mask of the samples whose loss exceeds λ, from their margins as if each had been held out.
 
     Such a sample scores like background, in a class of which three quarters are clearly found. In a harder
-    class, right boxes score as low, and ablating even the lowest few has cost accuracy.
+    class, right boxes score as low, and ablating even the lowest few has cost accuracy. So has cutting off
+    the end of a tail: the outliers must stand apart, and outnumber the doubtful samples just above them.
     """
     known = np.isfinite(margins)
     is_easy = known.sum() >= _FEWEST_KEPT and np.percentile(margins[known], 25) > _CLEARLY_FOUND
-    return known & (margins < _BACKGROUND) & is_easy
+    lost = known & (margins < _BACKGROUND)
+    return lost & is_easy & (lost.sum() > (known & ~lost & (margins < _DOUBTFUL)).sum())
 
 
 def _quota(count: int, share: float) -> int:
