@@ -50,8 +50,10 @@ def _remembered(
     job: FitJob, data: TwoStageData, heads: Sequence[BoxHead], numbers: Sequence[int]
 ) -> np.ndarray:
     """`_search` through the cache, since training again after a few corrections keeps the folds' heads."""
-    images = [(job.data.digests[data.records[number].name], int(data.folds[number])) for number in numbers]
+    records = ((data.records[number], int(data.folds[number])) for number in numbers)
+    images = [(job.data.digests[record.name], record.upright, fold) for record, fold in records]
     digest = hashlib.sha256(ascii((images, data.scale.side, [head.density for head in heads])).encode())
+    digest.update(np.concatenate(data.gains).tobytes())
     for network in (each for head in heads for each in (head.proposals, head.refiner)):
         for name in sorted(network):
             digest.update(network[name].tobytes())
