@@ -12,6 +12,7 @@ from hdpm_app.state.failures import explain
 from hdpm_core.base.errors import Stopped
 from hdpm_core.base.events import Event, Listener, Progress
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.workers import lower_priority
 
 Result = TypeVar("Result")
 _DELIVERY_MILLISECONDS = 40
@@ -49,6 +50,7 @@ class Job:
         self.stop()
 
     def _run(self, work: Callable[[Monitor], Any]) -> None:
+        lower_priority()
         try:
             self.result = work(self._monitor)
             self.succeeded = True

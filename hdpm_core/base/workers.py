@@ -86,12 +86,14 @@ def _shared_pool() -> ThreadPoolExecutor:
         if _pool is None:
             _hold_libraries_to_one_thread()
             _keep_scratch_memory()
-            _pool = ThreadPoolExecutor(_thread_count, THREAD_NAME, _lower_priority if _giving_way else None)
+            _pool = ThreadPoolExecutor(_thread_count, THREAD_NAME, lower_priority)
         return _pool
 
 
-def _lower_priority() -> None:
-    """Of the calling thread alone."""
+def lower_priority() -> None:
+    """Of the calling thread alone, and only after `give_way`."""
+    if not _giving_way:
+        return
     if sys.platform == "win32":
         system = ctypes.WinDLL("kernel32")
         system.GetCurrentThread.restype = ctypes.c_void_p
@@ -100,7 +102,8 @@ def _lower_priority() -> None:
         ctypes.CDLL(None).pthread_set_qos_class_self_np(_QOS_CLASS_UTILITY, 0)
     elif sys.platform == "linux":
         with suppress(OSError):
-            os.nice(_NICENESS)
+            main = os.getpriority(os.PRIO_PROCESS, os.getpid())  # a thread starts with its maker's
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), main + _NICENESS)
 
 
 def _hold_libraries_to_one_thread() -> None:

@@ -63,3 +63,17 @@ def test_giving_way_lowers_the_priority_of_the_pool_alone(monkeypatch):
     monkeypatch.setattr(workers, "_giving_way", False)
     workers.give_way()
     assert max(parallel_map(urgency, range(4))) < before == urgency()
+
+
+def test_a_pool_that_a_lowered_thread_starts_is_no_lower_than_it(monkeypatch):
+    def job():
+        workers.lower_priority()
+        found.extend([urgency(), *parallel_map(urgency, range(4))])
+
+    found = []
+    monkeypatch.setattr(workers, "_pool", None)
+    monkeypatch.setattr(workers, "_giving_way", True)
+    thread = threading.Thread(target=job)
+    thread.start()
+    thread.join()
+    assert len(found) == 5 and len(set(found)) == 1
