@@ -1,6 +1,7 @@
 """The default detector from end to end, on drawn shapes."""
 
 import filecmp
+import gc
 import json
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import hdpm_core as hdpm
 from hdpm_app.cli import run as run_command
 from hdpm_core.base.workers import set_thread_count, thread_count
 from hdpm_core.detector.model import DetectOptions
+from hdpm_core.head.views import LabelledViews
 from hdpm_core.io.archive import read_archive, write_archive
 from hdpm_core.io.run_folder import name_node
 from hdpm_core.ops.boxes import box_iou
@@ -60,12 +62,17 @@ def test_the_stray_box_is_the_worst_outlier_and_leads_the_review(run, dataset):
 def test_a_run_that_is_stopped_at_its_first_model_resumes_to_the_same_one_on_more_threads(
     run, dataset, tmp_path, monkeypatch
 ):
+    def images_in_memory():
+        return sum(type(each) is LabelledViews for each in gc.get_objects())
+
     def listen(event):
         if isinstance(event, progress.ModelSaved):
             monitor.stop.set()
 
     monkeypatch.setattr(heads, "_LONG_WAIT", 0)
     monitor, threads = hdpm.Monitor(listen), thread_count()
+    held = images_in_memory()
+    gc.disable()  # the window freezes old objects, so a cycle would keep a run's maps for good
     try:
         set_thread_count(2)
         with pytest.raises(hdpm.Stopped):
@@ -77,7 +84,9 @@ def test_a_run_that_is_stopped_at_its_first_model_resumes_to_the_same_one_on_mor
             name_node(first.folder, "disc", "root", "round")
         set_thread_count(4)
         assert hdpm.train(dataset, CLASSES, tmp_path / "run", SETTINGS).finished
+        assert images_in_memory() <= held
     finally:
+        gc.enable()
         set_thread_count(threads)
     assert filecmp.cmp(tmp_path / "run/model.hdpm", run.folder / "model.hdpm", shallow=False)
 

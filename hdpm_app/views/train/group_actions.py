@@ -55,7 +55,7 @@ class GroupActions(QWidget):
         training = self._workspace.training
         is_group = tree is not None and node_id != ROOT_ID
         self.setVisible(is_group or self._task.running)
-        lasts = tree is not None and not training.is_provisional(tree)
+        lasts = training.finished or not training.in_stages
         self.name.defaultAction().setEnabled(is_group and lasts and training.live is None)
         detects = tree is not None and training.model and tree.class_name in training.model.class_names
         for each in (self.make_class, self.find_more):
