@@ -1,7 +1,7 @@
 """How many actions labelling takes: python -m benchmarks.labelling [--images N] [--skip N] [SET...]
 
 A scripted user labels training images of a set, which are copied without their labels, in three ways: by
-hand, with click-to-box, and with the learner's proposals too.
+hand, with click-to-box, and with all aids: the learner's proposals and guesses, sheets and "find more".
 """
 
 import argparse
@@ -24,9 +24,9 @@ from hdpm_core.features.backbones import prepare_weights
 from hdpm_core.features.weights import ALL_WEIGHTS
 from hdpm_core.labelling.exemplar import Exemplar
 from hdpm_core.labelling.learner import Learner
-from hdpm_core.labelling.sheets import sheet_shape, suits_sheets
+from hdpm_core.labelling.sheets import Route, sheet_shape, suits_sheets
 
-WAYS = ("by hand", "click-to-box", "learning")
+WAYS = ("by hand", "click-to-box", "all aids")
 SHEET_ROOM = 1552, 854  # in a window of 1920×1080
 Seconds = dict[str, list[float]]
 
@@ -51,7 +51,7 @@ def label_set(images: Sequence[ImageRecord], scratch: Path, seconds: Seconds) ->
     counts = Counter(label.class_name for image in images for label in objects(image))
     names, truth = [name for name, _ in counts.most_common()], {image.name: image for image in images}
     unaided = [User(Folder(scratch / way, images), names, clicks=way != WAYS[0]) for way in WAYS[:2]]
-    folder, learner, tiles = Folder(scratch / WAYS[2], images), Learner(), 1
+    folder, learner = Folder(scratch / WAYS[2], images), Learner()
 
     def find_more(name: str, label: Label) -> list[Proposal]:
         image = folder.dataset.image(name)
@@ -60,14 +60,14 @@ def label_set(images: Sequence[ImageRecord], scratch: Path, seconds: Seconds) ->
 
     user = User(folder, names, clicks=True, guess=learner.guess_class, find_more=find_more)
     order = folder.dataset.natural_order
-    shown = list(order[:1])
-    while shown:
+    route = Route(learner.next_images)
+    route.show(order[0])
+    while shown := route.on_show:
         learner.see(folder.dataset, names, order, shown)
         catch_up(learner, seconds)
-        if tiles == 1 and suits_sheets(learner.recent_lessons, *SHEET_ROOM):
+        if route.shape.tiles == 1 and suits_sheets(folder.dataset.images, *SHEET_ROOM):
             user.actions[Action.OTHER] += 1  # V, which the window now suggests
-            tiles = sheet_shape(learner.recent_lessons, *SHEET_ROOM).tiles
-            shown += learner.next_images(tiles - 1)
+            route.reshape(sheet_shape(folder.dataset.images, *SHEET_ROOM), shown[0])
             continue
         photos = [Photo(truth[name]) for name in shown]
         user.label([Task(folder, e, learner.proposals(folder.dataset.image(e.name))) for e in photos])
@@ -75,7 +75,8 @@ def label_set(images: Sequence[ImageRecord], scratch: Path, seconds: Seconds) ->
             for photo in photos:
                 other.label([Task(other.folder, photo)])
         learner.see(folder.dataset, names, order, shown)
-        shown = learner.next_images(tiles)
+        if not route.go_on():
+            break
     assert unaided[0].actions[Action.FINISH] == len(images)
     return [*unaided, user]
 
@@ -106,7 +107,7 @@ def main() -> None:
             cells = name, way, *map(str, counts), *(f"{share:.2f}" for share in total / totals[0])
             say(f"| {' | '.join(cells)} |")
         shares.append(totals[-1] / totals[0])
-    say("Learning's mean share: {:.2f}, and without F {:.2f}".format(*np.mean(shares, axis=0)))
+    say("The mean share with all aids: {:.2f}, and without F {:.2f}".format(*np.mean(shares, axis=0)))
     for kind, times in seconds.items():
         median, slow = np.percentile(times, [50, 90])
         say(f"{kind}: median {median:.1f} s, 90th percentile {slow:.1f} s")

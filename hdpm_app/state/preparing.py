@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from hdpm_core.labelling.clicks import PreparedImage
 
 AHEAD = 2  # images
-_MOST_KEPT = AHEAD + 3  # with the latest others, to which the user may go back
+_OTHERS_KEPT = 2  # the latest, to which the user may go back
 _STUDIED = 8  # the last boxes of the current class in each image. The newest counts whatever its class
 _REMEMBERED_MARGINS = 15  # the latest of a class, so that a change of habit soon shows
 _Step = tuple[Callable[[], object], Callable[..., None]]  # slow work, and what takes its result
@@ -60,9 +60,11 @@ class Preparing(QObject):
     def look_at(self, names: Sequence[str]) -> None:
         if names[:1] != self._names[:1]:
             self._wanted = None
-        self._names = list(names[: 1 + AHEAD])
+        self._names = list(names)
         wanted = [record.path for record in self._records()]
-        kept = [*(path for path in self._prepared if path not in wanted), *wanted[::-1]][-_MOST_KEPT:]
+        kept = [*(path for path in self._prepared if path not in wanted), *wanted[::-1]][
+            -max(len(wanted), 1 + AHEAD) - _OTHERS_KEPT :
+        ]
         self._prepared = {path: self._prepared[path] for path in kept if path in self._prepared}
         self._go_on()
 

@@ -72,6 +72,8 @@ class ClickTool(QObject):
         """The image on show, and then those that come next."""
         self.preparing.look_at(names)
         if (image := next(iter(names), None)) != self._image:
+            if self._early_clicks:
+                self._workspace.told.emit("That image was not ready for clicks, so your last gave no box.")
             self._image, self._to_snap = image, None
             self._early_clicks.clear()
             self._offer_anew()

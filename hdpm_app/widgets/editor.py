@@ -1,6 +1,6 @@
 """The box editor: a canvas with its tools and keys."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,6 @@ from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Verdict, new_label_key
 from hdpm_core.features.weights import ALL_WEIGHTS, missing
 from hdpm_core.labelling.annotating import Annotating
-from hdpm_core.labelling.sheets import SheetShape
 
 _COPY_OFFSET = 10
 _ANSWER_FIRST = "Accept or dismiss the proposed boxes first, or training would take them for background."
@@ -74,12 +73,14 @@ class BoxEditor(QWidget):
         relabel = action(self, "Change the class", self._relabel, "Ctrl+E", glyph="tag-outline")
         duplicate = action(self, "Duplicate", self._duplicate, "Ctrl+D", glyph="content-copy")
         self._need_a_box = (self._difficult, self._exclude, delete, relabel, duplicate, close_up, snap)
+        box_tools = snap, relabel, duplicate, self._difficult, self._exclude, delete, close_up, fit
+        self._box_tools = holder(row(*map(tool, box_tools), spacing=2))
         tools = row(
             tool(previous),
             tool(following),
             self.title,
             tool(self._draw, text=True),
-            *map(tool, (snap, relabel, duplicate, self._difficult, self._exclude, delete, close_up, fit)),
+            self._box_tools,
             spacing=2,
             grow=self.title,
         )
@@ -143,6 +144,7 @@ class BoxEditor(QWidget):
         clicks.box_taken.connect(lambda box: self._add(canvas.class_for(box), box))
         clicks.box_replaced.connect(lambda name, box: self._change(name, box=box))
         clicks.changed.connect(self._refresh)
+        self.sheet.appeared.connect(self._await_glance_at_sheet)
         canvas.box_dragged.connect(lambda box: self._change("drag", box=box))
         canvas.box_nudged.connect(lambda box: self._change(NUDGE, box=box))
         if verdict_keys:
@@ -158,7 +160,7 @@ class BoxEditor(QWidget):
         return self._work.image if self._work else None
 
     def show_image(self, name: str | None, proposals: Sequence[Proposal] = ()) -> None:
-        """Of the `proposals`, those that await an answer are shown."""
+        """Of the `proposals`, those that await an answer are shown. If it is in the `sheet`, that stays."""
         self._retry.stop()
         if name not in self.sheet.works:
             self._glance.stop()
@@ -169,10 +171,8 @@ class BoxEditor(QWidget):
         self._reload()
         self.expect([])
 
-    def show_sheet(self, proposals: Mapping[str, Sequence[Proposal]], shape: SheetShape) -> None:
-        """Several images side by side. `show_image` then says which of them the tools work on."""
-        if self.sheet.show_images(proposals, shape):
-            self._glance.start(_GLANCE_MILLISECONDS * max(len(proposals) // 3, 1))
+    def _await_glance_at_sheet(self) -> None:
+        self._glance.start(_GLANCE_MILLISECONDS * max(len(self.sheet.works) // 3, 1))
 
     def expect(self, upcoming: Sequence[str]) -> None:
         """Have the images that may come next prepared for click-to-box."""
@@ -242,7 +242,9 @@ class BoxEditor(QWidget):
         if not canvas.proposals:
             self._answer_tools.hide()
         self._offer_complete()
-        self._answer_tools.setVisible(self._verdict_keys and bool(canvas.proposals))
+        # In a sheet only their keys serve: on its way to a button, the pointer would cross other images.
+        self._box_tools.setVisible(not self.sheet.works)
+        self._answer_tools.setVisible(self._verdict_keys and bool(canvas.proposals) and not self.sheet.works)
         self.hint.setText(self._advice(selected))
 
     def _advice(self, selected: Label | None) -> str:
@@ -265,13 +267,15 @@ class BoxEditor(QWidget):
         canvas, tiles = self.canvas, len(self.sheet.works)
         where = " in the framed image" if tiles else ""
         waiting = f"{count(len(canvas.proposals), 'box', 'boxes')} proposed{where}."
-        waiting = f"{count(len(canvas.proposals), 'box', 'boxes')} proposed{where}."
         if selected and selected.key in canvas.proposals:
             return f"{waiting} Space accepts this one, N dismisses it, and a drag adjusts it."
-        if canvas.record and canvas.record.split == "test":
-            return f"{waiting} This is a test image: check each box, and look for what was missed."
+        shown = (each.record for each in (canvas, *self.sheet.tiles.values()))
+        tested = {record.name for record in shown if record and record.split == "test"}
         if tiles:
-            return f"{waiting} Mend each image. F then finishes all {tiles}, and V shows this one alone."
+            care = f" Take most care with the {count(len(tested), 'test image')}." if tested else ""
+            return f"{waiting} F finishes all {tiles}, and V shows this one alone.{care}"
+        if tested:
+            return f"{waiting} This is a test image: check each box, and look for what was missed."
         return (
             f"{waiting} {self.suggestion or 'Right-click the wrong ones, add what is missing, and press F.'}"
         )
@@ -280,6 +284,8 @@ class BoxEditor(QWidget):
         preparing = self.clicks.preparing
         if not preparing.awake:
             return "Drag from corner to corner. Esc stops drawing."
+        if self.suggestion and not self.clicks.has_taken and self.canvas.labels:
+            return self.suggestion
         if preparing.image is None:
             return "Getting this image ready for clicks… You can drag a box meanwhile."
         if (offer := self.canvas.offer) and self.canvas.guess_class(offer):
@@ -319,7 +325,7 @@ class BoxEditor(QWidget):
         alone = "Accept and finish" if waiting else "Finish image"
         self._finish.setText(f"Accept and finish all {tiles}" if tiles else alone)
         self._finish_tool.setVisible(can_finish)
-        self.complete.setVisible(matters and not waiting)
+        self.complete.setVisible(matters and not waiting and not tiles)
         self._mark_complete.setEnabled(matters)
         self.complete.setText(menu_text(f"Every “{name[:30]}” in this image has its box"))
         self.complete.setChecked(record is not None and record.is_complete_for(name))

@@ -24,11 +24,22 @@ class _Tile(BoxCanvas):
     """It only shows. The canvas takes its place as soon as the pointer moves on it."""
 
     entered = Signal()
+    picture_came = Signal()  # perhaps its own
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace.pictures, workspace.class_colour)
+        workspace.pictures.arrived.connect(self.picture_came)
 
     def paint_overlay(self, painter: QPainter) -> None:
         super().paint_overlay(painter)
-        if not self.labels:  # among others, an image in which all was missed is easily overlooked
-            painting.draw_tag(painter, self.origin + QPointF(4, 4), "Nothing here?", painting.CHOSEN, 13)
+        if self.remark:
+            painting.draw_tag(painter, self.origin + QPointF(4, 4), self.remark, painting.CHOSEN, 13)
+
+    @property
+    def remark(self) -> str:
+        """What is easily overlooked among other images."""
+        is_test = self.record is not None and self.record.split == "test"
+        return " · ".join(["Test image"] * is_test + ["Nothing here?"] * (not self.labels))
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if not event.buttons():
@@ -40,6 +51,7 @@ class _Tile(BoxCanvas):
 
 class Sheet(QWidget):
     entered = Signal(str)  # the pointer has come to another of its images
+    appeared = Signal()  # an image or a proposal that was not on screen
 
     def __init__(self, canvas: BoxCanvas, workspace: Workspace) -> None:
         super().__init__()
@@ -47,15 +59,14 @@ class Sheet(QWidget):
         self.works: dict[str, Annotating] = {}  # by image; none while the canvas is alone
         self.tiles: dict[str, _Tile] = {}
         self._shape, self._active = _ALONE, ""
+        self._on_screen: set[tuple[str, str]] = set()
         canvas.setParent(self)
         self.setMinimumSize(canvas.minimumSize())
         canvas.setMinimumSize(0, 0)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         workspace.editing.changed.connect(self._reload)
 
-    def show_images(self, proposals: Mapping[str, Sequence[Proposal]], shape: SheetShape = _ALONE) -> bool:
-        """Returns whether an image or a proposal has appeared that was not on show."""
-        before = self._on_show()
+    def show_images(self, proposals: Mapping[str, Sequence[Proposal]], shape: SheetShape = _ALONE) -> None:
         self.works = {name: Annotating(self._workspace.editing, name, own) for name, own in proposals.items()}
         self._shape = shape if proposals else _ALONE
         self._canvas.picture_side = _PICTURE_SIDE if proposals else None
@@ -65,7 +76,7 @@ class Sheet(QWidget):
         self.tiles = {name: self.tiles.get(name) or self._new_tile(name) for name in proposals}
         self._reload()
         self._arrange()
-        return bool(self._on_show() - before)
+        self._notice_changes()
 
     def activate(self, image: str | None) -> None:
         self._active = image or ""
@@ -87,16 +98,20 @@ class Sheet(QWidget):
                     painter, frame, 9, QColor(Qt.GlobalColor.transparent), QPen(colour("accent"), 2)
                 )
 
-    def _on_show(self) -> set[tuple[str, str]]:
-        return {(name, key) for name, tile in self.tiles.items() for key in ("", *tile.proposals)}
+    def _notice_changes(self) -> None:
+        tiles, before = self.tiles.items(), self._on_screen
+        self._on_screen = {(name, key) for name, tile in tiles if tile.ready for key in ("", *tile.proposals)}
+        if self._on_screen - before:
+            self.appeared.emit()
 
     def _new_tile(self, name: str) -> _Tile:
-        tile = _Tile(self._workspace.pictures, self._workspace.class_colour)
+        tile = _Tile(self._workspace)
         tile.picture_side = _PICTURE_SIDE
         tile.setParent(self)
         tile.setMinimumSize(0, 0)
         tile.setFocusProxy(self._canvas)
         tile.entered.connect(partial(self.entered.emit, name))
+        tile.picture_came.connect(self._notice_changes)
         return tile
 
     def _reload(self) -> None:

@@ -4,7 +4,7 @@ It starts no thread. Its driver tells it what the user sees, asks for the `next_
 `work` wherever it likes, and hands the result to `take`. docs/labelling.md gives the method.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from heapq import nlargest
 from itertools import chain, islice
@@ -25,7 +25,7 @@ from hdpm_core.features.cache_space import cache_limit
 from hdpm_core.features.store import Store
 from hdpm_core.features.weights import SAM, missing
 from hdpm_core.labelling import active_learning as choices
-from hdpm_core.labelling.searching import Found, Searcher
+from hdpm_core.labelling.searching import ImageProposals, Searcher
 
 if TYPE_CHECKING:
     from hdpm_core.training.state import FitState
@@ -36,7 +36,6 @@ _SEARCHED_AGAIN = 4  # after an update, for each image on show, so that the proc
 _USUAL_TOKENS = 1200  # of an image, until a model has chosen its scale
 _EASY_IMAGES = 3  # so many are finished before the doubtful ones come
 _SUPERIOR_IMAGES = 200  # a model that was trained on so many is used as it is
-_RECENT_LESSONS = 100
 _JUDGED_IMAGES = 8  # the latest, by which the threshold is set
 
 
@@ -91,10 +90,6 @@ class Learner:
     @property
     def threshold(self) -> float:
         return self._own_threshold if self.chosen_threshold is None else self.chosen_threshold
-
-    @property
-    def recent_lessons(self) -> list[ImageRecord]:
-        return list(islice(reversed(self._taught.values()), _RECENT_LESSONS))
 
     def see(
         self, dataset: Dataset, class_names: Sequence[str], order: Sequence[str], on_show: Sequence[str]
@@ -161,7 +156,7 @@ class Learner:
             return True
         return bool(self._class_names) and all(map(image.is_complete_for, self._class_names))
 
-    def next_images(self, count: int = 1) -> list[str]:
+    def next_images(self, count: int = 1, but: Container[str] = ()) -> list[str]:
         """After a few easy ones, those which will teach most. Without a model, they are simply the next."""
         if (dataset := self._dataset) is None:
             return []
@@ -180,7 +175,8 @@ class Learner:
             waits = image.name in self._passed_over or image.checked
             return not waits, not (image.group and image.group in finished_groups), search is not None, value
 
-        return [image.name for image in nlargest(count, self._candidates(), key=worth)]
+        candidates = (image for image in self._candidates() if image.name not in but)
+        return [image.name for image in nlargest(count, candidates, key=worth)]
 
     def next_step(self) -> Step | None:
         """The most urgent. It is to be taken before another is asked for."""
@@ -321,9 +317,16 @@ class Learner:
     def _wants_search_on_show(self, name: str) -> bool:
         assert self._dataset is not None
         image = self._dataset.image(name)
-        if not self.can_propose or self.is_finished(image) or self._is_current(name, closely=True):
+        if not self.can_propose or self.is_finished(image) or self._is_being_answered(name):
             return False
-        return not self._is_being_answered(name)
+        return not self._is_current(name, closely=True) or (
+            self._guesses and name not in self._searcher.guessers
+        )
+
+    @property
+    def _guesses(self) -> bool:
+        """The grid has no new boxes, and too many images to keep their maps."""
+        return len(self._spelt) > 1 and not self.searches_all
 
     def _is_being_answered(self, name: str) -> bool:
         """Once the user has begun on what is on show, its proposals stay."""
@@ -354,16 +357,16 @@ class Learner:
         model, version = self.model, self._version
         assert model is not None and self._dataset is not None
         images = list(map(self._dataset.image, names))
-        guesses = closely and len(self._spelt) > 1 and not self.searches_all
+        guesses = closely and self._guesses
         tightens = closely and self.can_propose and not self.is_trained and SAM.ready
 
-        def work(monitor: Monitor) -> list[Found]:
+        def work(monitor: Monitor) -> list[ImageProposals]:
             found = self._searcher.search(model, images, self.store(), monitor)
             if guesses:
                 self._searcher.prepare_guesses(model, images, self.store(), monitor)
             return self._searcher.tightened(images, found, monitor) if tightens else found
 
-        def take(found: list[Found]) -> None:
+        def take(found: list[ImageProposals]) -> None:
             if version != self._version:
                 return
             for name, proposals in zip(names, found, strict=True):

@@ -19,22 +19,23 @@ if TYPE_CHECKING:
 LOWEST_CONFIDENCE = 0.1
 _MOST_PROPOSALS = 300  # in one image
 _MOST_GUESSERS = 30  # each holds its image's maps
-Found = list[Proposal] | None  # the likeliest first, under the model's class names. None: it cannot be read
+# The likeliest first, under the model's class names. None if the image cannot be read.
+ImageProposals = list[Proposal] | None
 
 
 class Searcher:
     """One thread at a time may search, while another reads the `guessers`."""
 
     def __init__(self) -> None:
-        self.guessers: dict[str, ClassGuesser] = {}  # by image
+        self.guessers: dict[str, ClassGuesser | None] = {}  # by image; None where there can be none
         self._tightener: Tightener | None = None
 
     def search(
         self, model: Model, images: Sequence[ImageRecord], store: Store, monitor: Monitor
-    ) -> list[Found]:
+    ) -> list[ImageProposals]:
         options = DetectOptions(LOWEST_CONFIDENCE if model.calibrated else None, store=store)
 
-        def search(image: ImageRecord) -> Found:
+        def search(image: ImageRecord) -> ImageProposals:
             if isinstance(outcome := next(detect_images(model, [image], options, monitor)), HdpmError):
                 return None
             if isinstance(outcome, Exception):
@@ -59,11 +60,11 @@ class Searcher:
 
         fresh = dict(zip((image.name for image in images), monitor.map(prepare, images), strict=True))
         kept = [*((name, each) for name, each in self.guessers.items() if name not in fresh), *fresh.items()]
-        self.guessers = {name: each for name, each in kept[-_MOST_GUESSERS:] if each}
+        self.guessers = dict(kept[-_MOST_GUESSERS:])
 
     def tightened(
-        self, images: Sequence[ImageRecord], found: Sequence[Found], monitor: Monitor
-    ) -> list[Found]:
+        self, images: Sequence[ImageRecord], found: Sequence[ImageProposals], monitor: Monitor
+    ) -> list[ImageProposals]:
         from hdpm_core.labelling.clicks import PreparedImage
         from hdpm_core.labelling.tightening import Tightener
 

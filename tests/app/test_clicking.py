@@ -87,9 +87,17 @@ def test_an_early_click_never_lands_on_another_image(weights, user, editor):
     user.click_at(editor.canvas, 267, 165)
     user.press("D")
     user.wait_until_idle()
-    assert user.boxes("b") == []
+    assert user.boxes("b") == [] and "gave no box" in user.window.messages.texts()[-1]
     user.press("Esc")
     assert not editor.clicks.preparing.awake
+
+
+def test_all_images_of_a_sheet_are_prepared_before_the_pointer_comes(weights, user, editor):
+    user.press("V", "W")
+    user.wait_until_idle()
+    user.point_at(editor.sheet.tiles["b"], 267, 75)
+    user.click_at(editor.canvas, 267, 75)
+    assert iou(*user.boxes("b"), Box(244, 52, 290, 98)) > 0.7
 
 
 def test_the_network_is_offered_once_and_drawing_works_without_it(user, editor, monkeypatch):

@@ -3,6 +3,7 @@
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QAbstractButton
 
 from hdpm_app.state import editing
 from hdpm_app.widgets import editor as editor_module
@@ -174,6 +175,45 @@ def test_one_key_finishes_a_sheet_whose_images_are_mended_where_they_stand(user,
     assert list(editor.sheet.tiles) == ["b", "d"] and user.boxes("b") == [] and len(user.boxes("d")) == 1
     user.press("V")
     assert page.browser.isVisible() and not editor.sheet.tiles
+
+
+def test_a_sheet_marks_test_images_and_has_no_button_for_one_image(user, tmp_path, monkeypatch):
+    monkeypatch.setattr(editor_module, "_GLANCE_MILLISECONDS", 1)
+    stand_in(monkeypatch)
+    folder = write_photos(tmp_path / "photos", PHOTOS)
+    (folder / "train.txt").write_text("a\nb\nc\n")
+    (folder / "test.txt").write_text("d\n")
+    editor = begin(user, folder, "rose", LEFT).editor
+    user.press("F", "V")
+    settle(user)
+    assert [name for name, tile in editor.sheet.tiles.items() if "Test image" in tile.remark] == ["d"]
+    assert editor.image_name == "b" and "1 test image" in editor.hint.text()
+    buttons = [each.text() for each in editor.findChildren(QAbstractButton) if each.isVisible()]
+    assert set(buttons) - {"Get the networks"} == {"Previous", "Next", "Draw", "Accept and finish all 3"}
+    user.press("Shift+N")
+    assert [name for name in "bcd" if user.workspace.dataset.image(name).dismissed] == ["b"]
+
+
+def test_a_sheet_fits_the_boxes_without_learning_and_is_not_finished_as_its_pictures_come(
+    user, page, monkeypatch
+):
+    page.summary.proposals.enabled.trigger()
+    user.workspace.pictures.forget()
+    user.press("V")
+    tiles = page.editor.sheet.tiles
+    assert len(tiles) == 3 and not any(tile.ready for tile in tiles.values())
+    monkeypatch.setattr(editor_module, "_GLANCE_MILLISECONDS", 60_000)
+    user.wait_for(lambda: all(tile.ready for tile in tiles.values()))
+    user.press("F")
+    assert not user.workspace.dataset.image("b").checked
+
+
+def test_the_filter_for_proposals_follows_them(user, page):
+    user.pick(page.browser.filter, "Proposals")
+    assert page.browser.names == ["b", "c", "d"]
+    QTest.keyClick(page.summary.proposals.slider, Qt.Key.Key_End)
+    page.browser.filter.activated.emit(page.browser.filter.currentIndex())
+    assert page.browser.names == ["d"]
 
 
 def test_a_damaged_image_in_a_sheet_is_not_finished(user, page):

@@ -1,9 +1,10 @@
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from benchmarks import labelling as benchmark
 from benchmarks.scripted_user import Action, Folder, Photo, Task, User
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
@@ -155,6 +156,20 @@ def test_proposals_stay_once_the_user_has_begun_on_any_image_of_a_sheet(sitting)
     assert update.is_update and [e.box for e in learner.proposals(sitting.folder.dataset.image("d"))] == [
         LEFT
     ]
+
+
+def test_an_image_that_the_grid_has_searched_still_gets_its_guesses(tmp_path, fits):
+    sitting = Sitting(tmp_path, ("rose", "leaf"))
+    sitting.show("a").add(Label("2", "leaf", RIGHT))
+    sitting.finish_first()
+    learner, dataset = sitting.learner, sitting.folder.dataset
+    learner.searches_all = True
+    learner.see(dataset, sitting.names, dataset.natural_order, [])
+    benchmark.catch_up(learner, defaultdict(list))
+    assert "c" in learner.searched and "c" not in learner._searcher.guessers
+    learner.searches_all = False
+    sitting.show("c")
+    assert "c" in learner._searcher.guessers
 
 
 def test_tightening_mends_an_odd_box_and_keeps_the_room_that_the_others_leave():

@@ -103,7 +103,8 @@ class Browser(QWidget):
         dataset, shown = self._workspace.dataset, self._on_show()
         text, split = self.search.text().strip().casefold(), self.split.currentData()
         wanted = dataset, self._workspace.class_name, self.filter.currentText(), split, text
-        if self._filtered and dataset is self._filtered[0] and wanted[1:] == self._filtered[1:]:
+        is_same = self._filtered and dataset is self._filtered[0] and wanted[1:] == self._filtered[1:]
+        if is_same and self.filter.currentText() != "Proposals":  # which come and go by themselves
             return  # opening asks twice, and a pass over a large dataset is slow
         self._filtered, self.names = wanted, []
         if dataset is not None:

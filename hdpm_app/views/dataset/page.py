@@ -22,7 +22,7 @@ from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.features.weights import ALL_WEIGHTS, missing
-from hdpm_core.labelling.sheets import SheetShape, sheet_shape, suits_sheets
+from hdpm_core.labelling.sheets import Route, SheetShape, sheet_shape, suits_sheets
 
 if TYPE_CHECKING:
     from hdpm_core.ops.detections import Detection
@@ -39,9 +39,7 @@ class DatasetPage(QWidget):
         super().__init__()
         self._workspace = workspace
         self._alike_in: str | None = None  # the image that shows what “Find more like this” has found
-        self._on_show: list[str] = []  # one image, or a sheet of them
-        self._came_from: dict[str, list[str]] = {}  # what was finished just before each
-        self._shape = SheetShape()
+        self._route = Route(self._following)
         self._class_is_chosen = True  # and not left to the model, as it is after finishing
         # These come first, to be cleared before the browser chooses an image of a new dataset.
         self.proposing = Proposing(self, workspace)
@@ -115,8 +113,7 @@ class DatasetPage(QWidget):
         return self._work.currentIndex() == 1
 
     def _begin(self) -> None:
-        self._came_from.clear()
-        self._on_show, self._shape = [], SheetShape()
+        self._route = Route(self._following)
         self.summary.proposals.sheet.setChecked(False)
         self._browser_panel.show()
         self._show_grid(False)
@@ -133,10 +130,8 @@ class DatasetPage(QWidget):
 
     def _show_image(self, image: str | None) -> None:
         """Within a sheet, the tools just move to it."""
-        if image not in self._on_show:
-            others = self._following(self._shape.tiles - 1, [image]) if image else []
-            self._on_show = [image, *others] if image else []
-        if self._alike_in not in self._on_show:
+        self._route.show(image)
+        if self._alike_in not in self._route.on_show:
             self._alike_in = None
         self._show_sheet()
         self.editor.show_image(image, self._proposals_of(image))
@@ -144,75 +139,66 @@ class DatasetPage(QWidget):
         self._expect()
 
     def _show_sheet(self) -> None:
-        names = self._on_show if len(self._on_show) > 1 else ()
-        self.editor.show_sheet({name: self._proposals_of(name) for name in names}, self._shape)
+        names = self._route.on_show if len(self._route.on_show) > 1 else ()
+        self.editor.sheet.show_images({name: self._proposals_of(name) for name in names}, self._route.shape)
 
     def _follow_sheet_switch(self) -> None:
-        wanted, lessons = (
-            self.summary.proposals.sheet.isChecked(),
-            self.proposing.learning.learner.recent_lessons,
-        )
-        self._shape = sheet_shape(lessons, *self._sheet_room()) if wanted else SheetShape()
+        wanted, dataset = self.summary.proposals.sheet.isChecked(), self._workspace.dataset
+        shape = sheet_shape(dataset.images, *self._sheet_room()) if wanted and dataset else SheetShape()
+        self._route.reshape(shape, self.editor.image_name)
         self._browser_panel.setVisible(not wanted)
-        self._on_show, self.editor.suggestion = [], ""
-        if image := self.editor.image_name:
-            self.reveal(image)
-            self.editor.canvas.setFocus()
+        self.editor.suggestion = ""
+        self._follow_route()
+        self.editor.canvas.setFocus()
 
     def _sheet_room(self) -> tuple[int, int]:
         """It gets the browser's too."""
         return self._work.width(), self.editor.sheet.height()
 
     def _inform_learner(self) -> None:
-        on_show = () if self._in_grid else self._on_show
+        on_show = () if self._in_grid else self._route.on_show
         self.proposing.learning.look_at(self.browser.names, on_show, whole_folder=self._in_grid)
         self.summary.proposals.refresh()
 
     def _following(self, count: int, shown: Sequence[str]) -> list[str]:
         """The images to go to when those that are `shown` are finished."""
         learning = self.proposing.learning
-        if not (count and shown):
-            return []
         if learning.enabled and self.summary.proposals.useful_first.isChecked():
-            return [name for name in learning.learner.next_images(count + 1) if name not in shown][:count]
-        return self.browser.after(shown[-1], count)
+            return learning.learner.next_images(count, shown)
+        return self.browser.after(shown[-1], count) if shown else []
 
     def _expect(self) -> None:
         """While the learner is at work, its choice may change many times."""
         learning = self.proposing.learning
-        if len(self._on_show) > 1:
-            self.editor.expect([])  # the pointer may go to any, and the learner has them ready
+        if len(self._route.on_show) > 1:
+            self.editor.expect([name for name in self._route.on_show if name != self.editor.image_name])
             return
-        chosen = self._following(1, self._on_show) if learning.wanted and not learning.busy else []
+        chosen = self._following(1, self._route.on_show) if learning.wanted and not learning.busy else []
         in_order = self.browser.after(self.editor.image_name or "", AHEAD)
         if chosen or not learning.learner.can_propose or not learning.wanted:
-            self.editor.expect(list(dict.fromkeys((*chosen, *in_order))))
+            self.editor.expect(list(dict.fromkeys((*chosen, *in_order)))[:AHEAD])
 
     def _go_on(self) -> None:
-        self._class_is_chosen, lessons = False, self.proposing.learning.learner.recent_lessons
-        suggests = self._shape.tiles == 1 and suits_sheets(lessons, *self._sheet_room())
-        self.editor.suggestion = "Mend them and press F, or press V for several images at once." * suggests
-        if not self._move_on():
+        self._class_is_chosen, dataset = False, self._workspace.dataset
+        is_alone = self._route.shape.tiles == 1
+        suggests = bool(is_alone and dataset and suits_sheets(dataset.images, *self._sheet_room()))
+        self.editor.suggestion = "Press F when it is right, or V for several images at once." * suggests
+        if self._route.go_on():
+            self._follow_route()
+        else:
             self._workspace.told.emit("That was the last image. Save your edits, or go on to Train.")
 
-    def _move_on(self) -> bool:
-        if following := self._following(self._shape.tiles, self._on_show):
-            self._came_from[following[0]] = self._on_show
-            self._open_images(following)
-        return bool(following)
-
-    def _open_images(self, names: list[str]) -> None:
-        self._on_show = names
-        self.reveal(names[0])
-
     def _step(self, rows: int) -> None:
-        """Going back retraces the way that finishing has taken."""
-        if rows < 0 and self._on_show and (earlier := self._came_from.pop(self._on_show[0], None)):
-            self._open_images(earlier[: self._shape.tiles])
-        elif rows > 0 and self._shape.tiles > 1:
-            self._move_on()
+        """Going back retraces the way that finishing has taken. Going on passes over a whole sheet."""
+        route = self._route
+        if route.go_back() if rows < 0 else route.shape.tiles > 1 and route.go_on():
+            self._follow_route()
         else:
             self.browser.grid.step(rows)
+
+    def _follow_route(self) -> None:
+        if self._route.on_show:
+            self.reveal(self._route.on_show[0])
 
     # Classes
 
