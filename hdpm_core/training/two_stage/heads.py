@@ -123,8 +123,9 @@ class HeadTraining:
         fewest = _FEWEST_FURTHER_STEPS if self._earlier else _FEWEST_STEPS
         if self._plan.steps:
             return list(self._plan.steps)
-        # What a larger image adds is mostly background, of which a crop here and there tells enough.
-        tokens = math.sqrt(self._data.tokens * len(self._data.images) * _USUAL_TOKENS)
+        # What a larger image adds is mostly background. A very large one has tiny objects, which are hard.
+        tokens, images = float(self._data.tokens), len(self._data.images)
+        tokens = max(math.sqrt(tokens * images * _USUAL_TOKENS), tokens / 2)
         growth = (tokens / 1e5) ** 0.7, (self._box_counts.sum() / 1e3) ** 0.3
         usual = np.maximum(np.multiply(_USUAL_STEPS, growth), _FEWEST_USUAL_STEPS)
         return [max(round(effort * each), fewest) for each in usual]
