@@ -29,9 +29,7 @@ class Census:
     states: Counter[ImageState]  # the number of images in each
     boxes: Counter[str]  # by class
     images_of: Mapping[str, frozenset[str]]  # by class: the names of those that have a box of it
-    straddling: tuple[
-        str, ...
-    ]  # the images whose group of near-copies lies both in and out of the test split
+    straddling: tuple[str, ...]  # the images whose near-copies lie both in and out of the test split
 
     @staticmethod
     def of(images: Sequence["ImageRecord"]) -> "Census":

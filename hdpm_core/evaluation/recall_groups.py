@@ -13,9 +13,7 @@ from hdpm_core.data.folders import natural_key
 from hdpm_core.evaluation.diagnosis import Diagnosis
 from hdpm_core.ops.boxes import box_area
 
-Leaves = Mapping[
-    tuple[str, Path, Box], str
-]  # the title of each labelled object's leaf, by class, image and box
+Leaves = Mapping[tuple[str, Path, Box], str]  # the title of each object's leaf, by class, image and box
 _Z = 1.96  # for 95%
 
 

@@ -69,9 +69,8 @@ class Weights:
         from safetensors import safe_open
 
         self.read()
-        with safe_open(
-            self.file, "np"
-        ) as stored:  # one by one, since all at once would hold the GIL for long
+        # One by one, since all at once would hold the GIL for long.
+        with safe_open(self.file, "np") as stored:
             return {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
 
     def keep_if_genuine(self, path: Path) -> bool:

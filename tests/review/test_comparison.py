@@ -65,4 +65,5 @@ def test_without_test_images_out_of_fold_detections_are_scored_on_todays_labels(
         write_out_of_fold(tmp_path / name, detections, digests)
         runs.append(replace(run, folder=tmp_path / name))
     ring = compare_runs(*runs, untested)["ring"]
-    assert (ring.before, ring.after, ring.boxes, ring.on_test) == (50, 100, 8, False)
+    assert ring.before == pytest.approx(100 * 51 / 101)  # half of the objects, at COCO's 101 recalls
+    assert (ring.after, ring.boxes, ring.on_test) == (100, 8, False)

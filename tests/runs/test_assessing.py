@@ -110,9 +110,9 @@ def test_most_training_boxes_are_placed_in_their_own_sub_category(unbroken, smal
     contender, tree = Contender(unbroken.model, unbroken.trees), unbroken.trees["fish"]
     leaves = contender.leaves.place(contender.assess(few, "train", Monitor()).outcomes, Monitor())
     numbers = {(sample.path, sample.box): number for number, sample in enumerate(tree.samples)}
-    right = [numbers[path, box] in tree.nodes[node_id].members for (_, path, box), node_id in leaves.items()]
+    by_title = {tree.title(node.id): node for node in tree.nodes.values() if not tree.children(node.id)}
+    right = [numbers[path, box] in by_title[title].members for (_, path, box), title in leaves.items()]
     assert len(set(leaves.values())) > 1 and sum(right) > 0.7 * len(right)
-    assert not any(map(tree.children, leaves.values()))
 
 
 def test_the_default_model_is_assessed_as_it_is_evaluated_and_tells_looks_apart(two_stage, weights):
