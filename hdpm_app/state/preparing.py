@@ -62,9 +62,8 @@ class Preparing(QObject):
             self._wanted = None
         self._names = list(names)
         wanted = [record.path for record in self._records()]
-        kept = [*(path for path in self._prepared if path not in wanted), *wanted[::-1]][
-            -max(len(wanted), 1 + AHEAD) - _OTHERS_KEPT :
-        ]
+        most = max(len(wanted), 1 + AHEAD) + _OTHERS_KEPT
+        kept = [*(path for path in self._prepared if path not in wanted), *wanted[::-1]][-most:]
         self._prepared = {path: self._prepared[path] for path in kept if path in self._prepared}
         self._go_on()
 

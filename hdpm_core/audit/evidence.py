@@ -10,7 +10,7 @@ from hdpm_core.audit.decoys import label_claims
 from hdpm_core.audit.findings import Mistake
 from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.dpm.roi_model import describe
-from hdpm_core.features.feature_maps import FeatureMaps, map_inputs, room_for
+from hdpm_core.features.feature_maps import FeatureMaps, map_inputs
 from hdpm_core.features.projection import CHANNELS
 from hdpm_core.head.box_head import BoxHead, Candidates
 from hdpm_core.head.box_refiner import refined_graph
@@ -91,8 +91,7 @@ class Examiner:
 
 def search(head: Session, maps: FeatureMaps) -> tuple[Candidates, np.ndarray]:
     """A box head's candidates, and their vectors."""
-    with room_for(maps.tokens[..., 0].size):
-        found = Candidates(*head(**maps._asdict()))
+    found = Candidates.found_by(head, maps)
     return found, box_vectors(maps, found.boxes)
 
 

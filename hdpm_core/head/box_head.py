@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdpm_core.base.onnx_graph import Graph, Session, Value
-from hdpm_core.features.feature_maps import map_inputs
+from hdpm_core.features.feature_maps import FeatureMaps, map_inputs, room_for
 from hdpm_core.features.projection import CHANNELS
 from hdpm_core.head.blocks import Parameters
 from hdpm_core.head.box_refiner import refined_graph
@@ -25,6 +25,12 @@ class Candidates:
     boxes: np.ndarray  # (n, 4) in fine cells, refined
     logits: np.ndarray  # (n, classes)
     steadiness: np.ndarray  # (n,) its IoU before and after refining, less for the expected error
+
+    @staticmethod
+    def found_by(head: Session, maps: FeatureMaps) -> "Candidates":
+        """By a `BoxHead.session`."""
+        with room_for(maps.tokens[..., 0].size):
+            return Candidates(*head(**maps._asdict()))
 
 
 @dataclass(frozen=True, eq=False)

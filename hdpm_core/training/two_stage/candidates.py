@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from hdpm_core.base.onnx_graph import gpu_provider
-from hdpm_core.features.feature_maps import room_for
 from hdpm_core.head.box_head import BoxHead, Candidates
 from hdpm_core.training import progress
 from hdpm_core.training.state import FitJob
@@ -38,10 +37,10 @@ def _search(job: FitJob, data: TwoStageData, heads: Sequence[BoxHead], numbers: 
     sessions = [head.session(data.gains) for head in heads]
 
     def search(number: int) -> np.ndarray:
-        maps = data.images[number].views[0].maps
-        with room_for(maps.tokens[..., 0].size):
-            fields = sessions[data.folds[number] % len(heads)](**maps._asdict())
-        return np.column_stack([np.full(len(fields[0]), number, np.float32), *fields])
+        session, maps = sessions[data.folds[number] % len(heads)], data.images[number].views[0].maps
+        found = Candidates.found_by(session, maps)
+        numbered = np.full(len(found.boxes), number, np.float32)
+        return np.column_stack([numbered, found.boxes, found.logits, found.steadiness])
 
     return np.vstack(list(job.monitor.map(search, numbers, progress.BOXES)))
 
