@@ -31,11 +31,11 @@ def write_video(path, images, times=None, *, codec="libx264", rate=25, adjust=No
     images = list(images)
     with av.open(f"file:{path}", "w", container_options=options or {}) as container:
         stream = container.add_stream(codec, rate)
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         stream.codec_context.gop_size, stream.codec_context.thread_count = 10, 1
         stream.codec_context.time_base = tick = Fraction(1, rate if times is None else 1000)
-        stream.bit_rate = 2_000_000
+        stream.codec_context.bit_rate = 2_000_000
         if adjust:
             adjust(stream)
         for number, image in enumerate(images):

@@ -201,6 +201,14 @@ class VideoReader:
                     yield number, picture
 
 
+def open_container(path: Path) -> "av.container.InputContainer":
+    import av
+
+    # Cameras write tags in any encoding. PyAV 18 fails on them unless told not to; 19 has no such option.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+    return av.open(f"file:{path}", "r", container_options=_OPTIONS, **lenient)
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator["av.VideoStream"]:
     import av
@@ -211,7 +219,7 @@ def _opened(path: Path) -> Iterator["av.VideoStream"]:
     if not path.is_file():
         raise failure("it is not an ordinary file" if path.exists() else "there is no such file")
     try:
-        container = av.open(f"file:{path}", container_options=_OPTIONS, metadata_errors="replace")
+        container = open_container(path)
     except PermissionError as error:
         raise failure(str(error.strerror)) from error
     except av.FFmpegError as error:
@@ -222,7 +230,7 @@ def _opened(path: Path) -> Iterator["av.VideoStream"]:
             raise failure("it holds no pictures")
         if films[0].codec_context is None:
             raise failure("there is no decoder for its codec")
-        films[0].thread_type = "SLICE"  # frame threads lose the mark of a damaged frame now and then
+        films[0].codec_context.thread_type = "SLICE"  # frame threads lose a damaged frame's mark at times
         yield films[0]
 
 

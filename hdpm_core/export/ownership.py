@@ -18,6 +18,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.reading import read_files
+from hdpm_core.data.video import open_container
 
 if TYPE_CHECKING:
     from av.container import OutputContainer
@@ -91,10 +92,7 @@ def mark_drawn_video(container: "OutputContainer") -> None:
 def is_drawn_video(file: Path) -> bool:
     import av
 
-    with (
-        suppress(av.FFmpegError),
-        av.open(f"file:{file}", format="mp4", metadata_errors="replace") as container,
-    ):
+    with suppress(av.FFmpegError), open_container(file) as container:
         return container.metadata.get("comment") == DRAWN_COMMENT.decode()
     return False
 

@@ -131,7 +131,7 @@ def _write_drawn(
         mark_drawn_video(container)
         stream = container.add_stream("libx264", _NOMINAL_RATE, _H264)
         codec = stream.codec_context
-        stream.width, stream.height, stream.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
+        codec.width, codec.height, codec.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
         codec.time_base, codec.colorspace, codec.color_primaries, codec.color_trc = tick, *[_BT709] * 3
         for each in chain([first], rest):
             if each.source != first.source:

@@ -151,6 +151,17 @@ def test_damage_in_the_middle_is_passed_and_reported(tmp_path, suffix, length):
     assert "is damaged from frame" in video.damage
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+def test_tags_that_are_not_utf_8_do_no_harm(tmp_path, suffix):
+    def name(stream):
+        stream.metadata["title"] = stream.container.metadata["title"] = "caf? ?"
+
+    path = write_video(tmp_path / f"a{suffix}", numbered(3), adjust=name)
+    assert b"caf? ?" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"caf? ?", b"caf\xe9 \xff"))
+    assert [number_shown(frame.image) for frame in open_video(path).frames()] == [0, 1, 2]
+
+
 def test_what_is_no_video_is_refused_by_name(tmp_path):
     whole = write_video(tmp_path / "whole.mp4", numbered(20)).read_bytes()
     playlist = b"ffconcat version 1.0\nfile whole.mp4\n"

@@ -51,7 +51,7 @@ def test_rows_and_counts_give_each_frame_and_its_time(clip, tmp_path):
 
 def test_a_drawn_video_is_upright_keeps_its_times_and_shows_the_boxes(tmp_path):
     def odd_and_turned(stream):
-        stream.pix_fmt = "yuv444p"
+        stream.codec_context.pix_fmt = "yuv444p"
         stream.set_display_rotation(90)
 
     images = (np.rot90(np.pad(image, ((0, 1), (0, 1), (0, 0))), -1) for image in numbered(20))
