@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>5</xmin><ymin>67</ymin><xmax>58</xmax><ymax>120</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>82</xmin><ymin>77</ymin><xmax>127</xmax><ymax>122</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>135</xmin><ymin>77</ymin><xmax>181</xmax><ymax>123</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>7</xmin><ymin>73</ymin><xmax>60</xmax><ymax>126</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>75</xmin><ymin>46</ymin><xmax>120</xmax><ymax>91</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>135</xmin><ymin>11</ymin><xmax>186</xmax><ymax>62</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>13</xmin><ymin>35</ymin><xmax>63</xmax><ymax>85</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>74</xmin><ymin>45</ymin><xmax>127</xmax><ymax>98</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>137</xmin><ymin>62</ymin><xmax>188</xmax><ymax>113</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>11</xmin><ymin>35</ymin><xmax>57</xmax><ymax>81</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>74</xmin><ymin>57</ymin><xmax>122</xmax><ymax>105</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>144</xmin><ymin>51</ymin><xmax>189</xmax><ymax>96</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>16</xmin><ymin>96</ymin><xmax>64</xmax><ymax>144</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>70</xmin><ymin>45</ymin><xmax>123</xmax><ymax>98</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>138</xmin><ymin>40</ymin><xmax>187</xmax><ymax>89</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,11 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>78</xmin><ymin>38</ymin><xmax>122</xmax><ymax>82</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>135</xmin><ymin>47</ymin><xmax>187</xmax><ymax>99</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>31</xmin><ymin>94</ymin><xmax>82</xmax><ymax>145</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>72</xmin><ymin>70</ymin><xmax>125</xmax><ymax>123</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>139</xmin><ymin>87</ymin><xmax>192</xmax><ymax>140</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>8</xmin><ymin>70</ymin><xmax>57</xmax><ymax>119</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>83</xmin><ymin>24</ymin><xmax>129</xmax><ymax>70</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>135</xmin><ymin>17</ymin><xmax>184</xmax><ymax>66</ymax></bndbox>
+  </object>
+</annotation>

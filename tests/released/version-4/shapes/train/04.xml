@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>16</xmin><ymin>52</ymin><xmax>63</xmax><ymax>99</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>83</xmin><ymin>89</ymin><xmax>129</xmax><ymax>135</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>137</xmin><ymin>26</ymin><xmax>183</xmax><ymax>72</ymax></bndbox>
+  </object>
+</annotation>

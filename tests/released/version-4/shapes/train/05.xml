@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>14</xmin><ymin>92</ymin><xmax>63</xmax><ymax>141</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>76</xmin><ymin>12</ymin><xmax>124</xmax><ymax>60</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>149</xmin><ymin>95</ymin><xmax>194</xmax><ymax>140</ymax></bndbox>
+  </object>
+</annotation>

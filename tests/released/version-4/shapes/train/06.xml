@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>6</xmin><ymin>48</ymin><xmax>56</xmax><ymax>98</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>73</xmin><ymin>82</ymin><xmax>119</xmax><ymax>128</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>136</xmin><ymin>75</ymin><xmax>186</xmax><ymax>125</ymax></bndbox>
+  </object>
+</annotation>

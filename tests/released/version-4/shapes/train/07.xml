@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>11</xmin><ymin>39</ymin><xmax>58</xmax><ymax>86</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>71</xmin><ymin>93</ymin><xmax>124</xmax><ymax>146</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>147</xmin><ymin>99</ymin><xmax>191</xmax><ymax>143</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>12</xmin><ymin>75</ymin><xmax>58</xmax><ymax>121</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>70</xmin><ymin>33</ymin><xmax>114</xmax><ymax>77</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>137</xmin><ymin>53</ymin><xmax>189</xmax><ymax>105</ymax></bndbox>
+  </object>
+</annotation>

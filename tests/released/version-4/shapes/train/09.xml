@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>17</xmin><ymin>41</ymin><xmax>62</xmax><ymax>86</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>75</xmin><ymin>19</ymin><xmax>120</xmax><ymax>64</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>135</xmin><ymin>43</ymin><xmax>188</xmax><ymax>96</ymax></bndbox>
+  </object>
+</annotation>

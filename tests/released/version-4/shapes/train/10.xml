@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>11</xmin><ymin>85</ymin><xmax>64</xmax><ymax>138</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>76</xmin><ymin>44</ymin><xmax>119</xmax><ymax>87</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>135</xmin><ymin>83</ymin><xmax>180</xmax><ymax>128</ymax></bndbox>
+  </object>
+</annotation>

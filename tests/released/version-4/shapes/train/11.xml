@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>17</xmin><ymin>89</ymin><xmax>63</xmax><ymax>135</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>85</xmin><ymin>34</ymin><xmax>128</xmax><ymax>77</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>150</xmin><ymin>12</ymin><xmax>194</xmax><ymax>56</ymax></bndbox>
+  </object>
+</annotation>

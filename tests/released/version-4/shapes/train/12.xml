@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>8</xmin><ymin>27</ymin><xmax>57</xmax><ymax>76</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>77</xmin><ymin>19</ymin><xmax>123</xmax><ymax>65</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>152</xmin><ymin>75</ymin><xmax>194</xmax><ymax>117</ymax></bndbox>
+  </object>
+</annotation>

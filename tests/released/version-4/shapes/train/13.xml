@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>10</xmin><ymin>13</ymin><xmax>60</xmax><ymax>63</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>81</xmin><ymin>69</ymin><xmax>123</xmax><ymax>111</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>142</xmin><ymin>52</ymin><xmax>188</xmax><ymax>98</ymax></bndbox>
+  </object>
+</annotation>

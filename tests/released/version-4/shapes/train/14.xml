@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>13</xmin><ymin>57</ymin><xmax>62</xmax><ymax>106</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>76</xmin><ymin>9</ymin><xmax>125</xmax><ymax>58</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>140</xmin><ymin>27</ymin><xmax>182</xmax><ymax>69</ymax></bndbox>
+  </object>
+</annotation>

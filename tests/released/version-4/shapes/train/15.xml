@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>17</xmin><ymin>51</ymin><xmax>63</xmax><ymax>97</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>71</xmin><ymin>82</ymin><xmax>114</xmax><ymax>125</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>142</xmin><ymin>49</ymin><xmax>192</xmax><ymax>99</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>5</xmin><ymin>91</ymin><xmax>54</xmax><ymax>140</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>77</xmin><ymin>77</ymin><xmax>125</xmax><ymax>125</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>145</xmin><ymin>19</ymin><xmax>188</xmax><ymax>62</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>14</xmin><ymin>78</ymin><xmax>59</xmax><ymax>123</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>79</xmin><ymin>68</ymin><xmax>121</xmax><ymax>110</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>135</xmin><ymin>75</ymin><xmax>181</xmax><ymax>121</ymax></bndbox>
+  </object>
+</annotation>

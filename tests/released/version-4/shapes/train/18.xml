@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>10</xmin><ymin>33</ymin><xmax>55</xmax><ymax>78</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>76</xmin><ymin>56</ymin><xmax>120</xmax><ymax>100</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>138</xmin><ymin>78</ymin><xmax>190</xmax><ymax>130</ymax></bndbox>
+  </object>
+</annotation>

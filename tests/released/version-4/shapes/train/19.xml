@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>12</xmin><ymin>5</ymin><xmax>61</xmax><ymax>54</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>72</xmin><ymin>69</ymin><xmax>122</xmax><ymax>119</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>135</xmin><ymin>89</ymin><xmax>183</xmax><ymax>137</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>16</xmin><ymin>84</ymin><xmax>64</xmax><ymax>132</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>76</xmin><ymin>21</ymin><xmax>118</xmax><ymax>63</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>142</xmin><ymin>59</ymin><xmax>192</xmax><ymax>109</ymax></bndbox>
+  </object>
+</annotation>

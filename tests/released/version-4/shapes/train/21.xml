@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>12</xmin><ymin>50</ymin><xmax>61</xmax><ymax>99</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>71</xmin><ymin>64</ymin><xmax>117</xmax><ymax>110</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>137</xmin><ymin>92</ymin><xmax>189</xmax><ymax>144</ymax></bndbox>
+  </object>
+</annotation>

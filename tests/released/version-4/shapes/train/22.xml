@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>5</xmin><ymin>65</ymin><xmax>51</xmax><ymax>111</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>75</xmin><ymin>65</ymin><xmax>128</xmax><ymax>118</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>138</xmin><ymin>83</ymin><xmax>180</xmax><ymax>125</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,15 @@
+<annotation>
+  <size><width>200</width><height>150</height></size>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>11</xmin><ymin>26</ymin><xmax>64</xmax><ymax>79</ymax></bndbox>
+  </object>
+  <object>
+    <name>ring</name>
+    <bndbox><xmin>76</xmin><ymin>68</ymin><xmax>129</xmax><ymax>121</ymax></bndbox>
+  </object>
+  <object>
+    <name>cross</name>
+    <bndbox><xmin>138</xmin><ymin>57</ymin><xmax>182</xmax><ymax>101</ymax></bndbox>
+  </object>
+</annotation>
