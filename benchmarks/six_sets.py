@@ -17,7 +17,6 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -154,6 +153,8 @@ def report_tree(run: Path, images: list[ImageRecord]) -> None:
 
 
 def report_export(run: Path, images: list[ImageRecord]) -> None:
+    import onnxruntime  # after hdpm_core, which switches its telemetry off
+
     model, found = load_model(run), []
     with tempfile.TemporaryDirectory() as folder:
         export_onnx(model, f"{folder}/model.onnx")

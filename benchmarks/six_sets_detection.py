@@ -10,12 +10,13 @@ from collections.abc import Callable
 
 import cv2
 import numpy as np
-import onnxruntime
 
 import hdpm_core as hdpm
 
 
 def peer(path: str) -> Callable[[np.ndarray], object]:
+    import onnxruntime  # after hdpm_core, which switches its telemetry off
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)

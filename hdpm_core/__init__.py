@@ -4,8 +4,12 @@ The public API is the names below; see docs/python.md.
 Each is imported on first use, since some load Numba or SciPy.
 """
 
+import os
 from importlib import import_module
 from typing import Any
+
+# ONNX Runtime reads this once, as it is imported. Without it, it stores a device id and reports to its maker.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 _HOMES = {
     "Camera": "data.camera",

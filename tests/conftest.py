@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+import hdpm_core as hdpm  # before any test imports ONNX Runtime, whose telemetry this switches off
+
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -65,7 +67,6 @@ def weights(downloaded_weights, fresh_user_data):
 @pytest.fixture(scope="session")
 def two_stage(downloaded_weights, tmp_path_factory):
     """The `run` of the default detector on the planted shapes, its `dataset` and `events`. Change none."""
-    import hdpm_core as hdpm
     from tests.review.shapes import draw_shapes
 
     folder, events = tmp_path_factory.mktemp("two-stage"), []

@@ -1,8 +1,9 @@
 """Writing ONNX graphs as ordinary expressions, and running them on ONNX Runtime."""
 
+import sys
 import threading
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -126,9 +127,7 @@ class Session:
 
     def __init__(self, graph: Graph, outputs: Mapping[str, Value], gpu: str | None = None) -> None:
         """`gpu` is what `gpu_provider` gave."""
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
+        onnxruntime = _runtime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # `base/workers.py` owns the parallelism
         options.log_severity_level = 3
@@ -155,11 +154,12 @@ class Session:
 @cache
 def gpu_provider() -> str | None:
     """One that is installed and starts. Otherwise the CPU would be left with a graph not made for it."""
-    import onnxruntime
-
-    graph = Graph()
+    onnxruntime, graph = _runtime(), Graph()
     trial = graph.serialize({"y": graph.input("x", np.float32, [1]).Relu()})
     for name in filter(onnxruntime.get_available_providers().__contains__, _GPU_PROVIDERS):
+        if name == "CUDAExecutionProvider":
+            with redirect_stdout(sys.stderr):  # it prints what it cannot load
+                onnxruntime.preload_dlls()  # CUDA and cuDNN from pip are on no search path
         with suppress(RuntimeError):
             if (
                 name
@@ -167,6 +167,14 @@ def gpu_provider() -> str | None:
             ):
                 return name
     return None
+
+
+def _runtime() -> Any:
+    import onnxruntime
+
+    # For what the switch in `hdpm_core/__init__.py` misses: Windows's tracing, and an import before ours.
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
 
 
 def _element_type(dtype: Any) -> int:
