@@ -43,7 +43,7 @@ def catch_up(learner: Learner, seconds: Seconds) -> None:
             seconds[f"{kind}, processor time"].append(time.process_time() - start)
             seconds[f"{kind}, wall time"].append(watch.seconds)
         after_update = step.is_update
-    assert not learner.problem, learner.problem
+    assert not learner.live.problem, learner.live.problem
 
 
 def label_set(images: Sequence[ImageRecord], scratch: Path, seconds: Seconds) -> list[User]:
@@ -55,15 +55,15 @@ def label_set(images: Sequence[ImageRecord], scratch: Path, seconds: Seconds) ->
 
     def find_more(name: str, label: Label) -> list[Proposal]:
         image = folder.dataset.image(name)
-        found = Exemplar(image, label, learner.store(), learner.model).find(image)
+        found = Exemplar(image, label, learner.live.store(), learner.live.model).find(image)
         return merged(learner.worth_showing(found, image), learner.proposals(image))
 
-    user = User(folder, names, clicks=True, guess=learner.guess_class, find_more=find_more)
+    user = User(folder, names, clicks=True, guess=learner.predictions.guess_class, find_more=find_more)
     order = folder.dataset.natural_order
     route = Route(learner.next_images)
     route.show(order[0])
     while shown := route.on_show:
-        learner.see(folder.dataset, names, order, shown)
+        learner.pool.see(folder.dataset, names, order, shown)
         catch_up(learner, seconds)
         if route.shape.tiles == 1 and suits_sheets(folder.dataset.images, *SHEET_ROOM):
             user.actions[Action.OTHER] += 1  # V, which the window now suggests
@@ -74,7 +74,7 @@ def label_set(images: Sequence[ImageRecord], scratch: Path, seconds: Seconds) ->
         for other in unaided:
             for photo in photos:
                 other.label([Task(other.folder, photo)])
-        learner.see(folder.dataset, names, order, shown)
+        learner.pool.see(folder.dataset, names, order, shown)
         if not route.go_on():
             break
     assert unaided[0].actions[Action.FINISH] == len(images)

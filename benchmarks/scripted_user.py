@@ -25,7 +25,7 @@ from hdpm_core.labelling.clicks import PreparedImage
 
 GOOD_IOU = 0.75
 _CROWD = 12  # objects of one class that nothing is proposed for
-Guess = Callable[[str, Box], str | None]  # as `Learner.guess_class`
+Guess = Callable[[str, Box], str | None]  # as `Predictions.guess_class`
 FindMore = Callable[[str, Label], list[Proposal]]  # all that is proposed in an image after M on that box
 
 

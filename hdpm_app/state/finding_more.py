@@ -13,7 +13,7 @@ from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal, renamed
-from hdpm_core.labelling.learner import Learner
+from hdpm_core.labelling.live_model import LiveModel
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,12 @@ class FindingMore(QObject):
         workspace.editing.opened.connect(self._forget)
         workspace.editing.class_replaced.connect(self._rename)
 
-    def start(
-        self, image: ImageRecord, label: Label, images: Sequence[ImageRecord], learner: Learner
-    ) -> None:
-        """The search shares the features of the `learner`."""
-        model = learner.model
+    def start(self, image: ImageRecord, label: Label, images: Sequence[ImageRecord], live: LiveModel) -> None:
+        """The search shares the features of the `live` model."""
+        model = live.model
 
         def work(monitor: Monitor) -> None:
-            exemplar = tasks.Exemplar(image, label, learner.store(), model)
+            exemplar = tasks.Exemplar(image, label, live.store(), model)
 
             def search(other: ImageRecord) -> Event:
                 try:

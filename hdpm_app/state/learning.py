@@ -42,7 +42,7 @@ class Learning(QObject):
         """Someone who only looks at finished images pays nothing."""
         dataset, names = self._workspace.dataset, self._on_show
         images = (dataset.image(name) for name in names if name in dataset) if dataset else ()
-        return self._whole_folder or not all(map(self.learner.is_finished, images))
+        return self._whole_folder or not all(map(self.learner.pool.is_finished, images))
 
     def look_at(self, order: Sequence[str], images: Sequence[str], *, whole_folder: bool = False) -> None:
         self._order, self._on_show, self._whole_folder = order, images, whole_folder
@@ -66,8 +66,8 @@ class Learning(QObject):
         if (dataset := workspace.dataset) is None:
             return
         on_show = [name for name in self._on_show if name in dataset]
-        learner.see(dataset, workspace.classes.names, self._order, on_show)
-        learner.searches_all = self._whole_folder
+        learner.pool.see(dataset, workspace.classes.names, self._order, on_show)
+        learner.predictions.searches_all = self._whole_folder
         if self._job or not (self.enabled and self._watched and self.wanted) or workspace.training.live:
             return
         self._offer_trained_model()
@@ -90,7 +90,7 @@ class Learning(QObject):
         workspace = self._workspace
         if (model := workspace.detecting.model) is not None and model is not self._adopted:
             trees = filter(None, map(workspace.detector_tree, model.class_names))
-            if self.learner.adopt(model, len({sample.image for tree in trees for sample in tree.samples})):
+            if self.learner.live.adopt(model, len({each.image for tree in trees for each in tree.samples})):
                 self._adopted = model
 
     def _forget(self) -> None:

@@ -45,7 +45,7 @@ class Proposing(QObject):
 
     def images(self) -> list[str]:
         """Those that may have proposals."""
-        return list(dict.fromkeys((*self._sent, *self.learning.learner.searched)))
+        return list(dict.fromkeys((*self._sent, *self.learning.learner.predictions.by_image)))
 
     def add(self, detections: "Mapping[str, Iterable[Detection]]") -> None:
         calibrated = (model := self._workspace.detecting.model) is None or model.calibrated

@@ -2,20 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from heapq import nlargest
 
 import numpy as np
 
 from hdpm_core.data.boxes import iou
 from hdpm_core.data.dataset import SAME_SUGGESTION, ImageRecord
 from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.labelling.pool import Pool
 
 # An update sees images of so many tokens in all, so that its time does not grow with the dataset.
-_LESSON_TOKENS, _LESSON_COUNTS = 24_000, (14, 40)
-_NEWEST_LESSONS = 4
-_RECENT_LESSONS = 100  # the rest are drawn from these, whose features are soon all cached
+_UPDATE_TOKENS, _UPDATE_IMAGES = 24_000, (14, 40)
+_NEWEST_IMAGES = 4
+_RECENT_IMAGES = 100  # the rest are drawn from these, whose features are soon all cached
 
-_DOUBTS_OF_A_CLASS = 3  # that count in one image. A crowd of one class teaches little more, and costs more
+_EASY_IMAGES = 3  # so many are finished before the uncertain ones come
+_BOXES_OF_A_CLASS = 3  # that count in one image. A crowd of one class teaches little more, and costs more
 _NOTHING_FOUND = 1.0  # bits: the image may show what the model has never seen
 _LIKELY = 0.3
 
@@ -25,21 +28,21 @@ _RIGHT_IOU = 0.75
 _PRIOR = np.array([2.0, 0.0]), np.array([2.0, 0.5])  # centre and precision of the slope and the intercept
 
 
-def choose_lessons(images: Sequence[ImageRecord], tokens: float, seed: int) -> list[ImageRecord]:
+def sample_training_images(images: Sequence[ImageRecord], tokens: float, seed: int) -> list[ImageRecord]:
     """From images of so many `tokens` each, in the order of their last change.
 
     The newest are taken, and one for each class, which the model would otherwise drop. The rest are a draw
     that favours rare classes.
     """
-    count = int(np.clip(_LESSON_TOKENS / tokens, *_LESSON_COUNTS))
+    count = int(np.clip(_UPDATE_TOKENS / tokens, *_UPDATE_IMAGES))
     shown = [{e.class_name for e in image.labels if e.usable and not e.ignored} for image in images]
     showing = Counter(name for names in shown for name in names)
-    recent, rng = range(len(images))[-_RECENT_LESSONS:], np.random.default_rng(seed)
+    recent, rng = range(len(images))[-_RECENT_IMAGES:], np.random.default_rng(seed)
     turns = {
         place: rng.random() * math.sqrt(min((showing[name] for name in shown[place]), default=len(images)))
         for place in recent
     }
-    chosen = set(recent[-_NEWEST_LESSONS:])
+    chosen = set(recent[-_NEWEST_IMAGES:])
     for name in sorted(showing):
         places = (place for place, names in enumerate(shown) if name in names)
         chosen.add(
@@ -54,21 +57,46 @@ def choose_lessons(images: Sequence[ImageRecord], tokens: float, seed: int) -> l
     return [images[place] for place in sorted(chosen)]
 
 
-def ease(proposals: Iterable[Proposal]) -> float:
+def most_useful(
+    pool: Pool,
+    predicted: Mapping[str, Sequence[Proposal]],
+    finished: Sequence[ImageRecord],
+    count: int,
+    but: Container[str],
+) -> list[str]:
+    """Uncertainty sampling among the nearby images, after a few easy ones."""
+    box_counts, finished_groups = pool.dataset.class_counts(), {image.group for image in finished}
+
+    def priority(image: ImageRecord) -> tuple[bool, bool, bool, float]:
+        if (found := predicted.get(image.name)) is None:
+            value = 0.0
+        elif len(finished) < _EASY_IMAGES:
+            value = _mean_confidence(found)
+        else:
+            value = _uncertainty(found, box_counts)
+        # What the user has passed over, or has finished before a class was added, can wait.
+        waits = image.name in pool.passed_over or image.checked
+        return not waits, not (image.group and image.group in finished_groups), found is not None, value
+
+    candidates = (image for image in pool.nearby() if image.name not in but)
+    return [image.name for image in nlargest(count, candidates, key=priority)]
+
+
+def _mean_confidence(proposals: Iterable[Proposal]) -> float:
     """How sure the model is of the boxes that it thinks likely, or 0 if there is none."""
     likely = [chance for each in proposals if (chance := each.confidence or 0) >= _LIKELY]
     return sum(likely) / max(len(likely), 1)
 
 
-def doubt(proposals: Iterable[Proposal], box_counts: Mapping[str, int]) -> float:
-    """What the answers would teach: the entropy of each class's most doubtful boxes, more for a rare one."""
+def _uncertainty(proposals: Iterable[Proposal], box_counts: Mapping[str, int]) -> float:
+    """What the answers would teach: the entropy of each class's least certain boxes, more for a rare one."""
     by_class: dict[str, list[float]] = {}
     for each in proposals:
         by_class.setdefault(each.class_name, []).append(_entropy(each.confidence or 0.5))
     if not by_class:
         return _NOTHING_FOUND / math.sqrt(1 + min(box_counts.values(), default=0))
     return sum(
-        sum(sorted(bits)[-_DOUBTS_OF_A_CLASS:]) / math.sqrt(1 + box_counts.get(name, 0))
+        sum(sorted(bits)[-_BOXES_OF_A_CLASS:]) / math.sqrt(1 + box_counts.get(name, 0))
         for name, bits in by_class.items()
     )
 

@@ -11,7 +11,7 @@ from hdpm_app.widgets import dialogs
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.features.weights import SAM
 from hdpm_core.labelling import clicks, sam
-from hdpm_core.labelling.learner import Learner
+from hdpm_core.labelling.live_model import LiveModel
 from tests.hub import Hub
 
 PLATE, YOLK, PLUM = Box(30, 30, 210, 210), Box(85, 85, 155, 155), Box(244, 142, 290, 188)
@@ -30,7 +30,7 @@ def photos(tmp_path):
 
 @pytest.fixture
 def editor(user, photos, monkeypatch):
-    monkeypatch.setattr(Learner, "can_learn", False)
+    monkeypatch.setattr(LiveModel, "can_learn", False)
     monkeypatch.setattr(dialogs, "ask_folder", lambda *_: photos)
     user.click(user.window.welcome.label_card)
     user.wait_until_idle()

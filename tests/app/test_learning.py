@@ -9,7 +9,7 @@ from hdpm_app.state import editing
 from hdpm_app.widgets import editor as editor_module
 from hdpm_core.data.boxes import iou
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.labelling.learner import Learner
+from hdpm_core.labelling.predictions import Predictions
 from tests.labelling.blobs import GREEN, LEFT, MIDDLE, RED, RIGHT, stand_in, write_photos
 from tests.review.shapes import cross, draw_shapes, ring
 
@@ -226,7 +226,7 @@ def test_a_damaged_image_in_a_sheet_is_not_finished(user, page):
 
 
 def test_the_class_is_guessed_after_finishing_until_one_is_chosen(user, page, monkeypatch):
-    monkeypatch.setattr(Learner, "guess_class", lambda *_: "rose")
+    monkeypatch.setattr(Predictions, "guess_class", lambda *_: "rose")
     canvas = page.editor.canvas
 
     def class_of_a_new_box(top):
@@ -286,7 +286,7 @@ def test_from_one_box_to_proposals_on_the_real_networks(weights, user, tmp_path)
 
 
 def test_find_more_in_the_image_leaves_out_what_is_unlike(weights, user, tmp_path, monkeypatch):
-    monkeypatch.setattr("hdpm_core.labelling.learner.Learner.can_learn", False)
+    monkeypatch.setattr("hdpm_core.labelling.live_model.LiveModel.can_learn", False)
     squares = [(RED, LEFT, 1.0), (RED, RIGHT, 1.0)]
     page = begin(user, write_photos(tmp_path / "photos", {"a": squares}), "rose", LEFT)
     user.press("M")

@@ -8,7 +8,7 @@ from PIL import Image
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.detector.model import Model
-from hdpm_core.labelling import learner
+from hdpm_core.labelling import live_fit, live_model, searching
 from hdpm_core.ops.detections import Detections
 from hdpm_core.training.state import FitState
 
@@ -54,16 +54,16 @@ def stand_in(monkeypatch):
     """Returns a list that gets the images of each fit."""
     fits = []
 
-    def fit(lessons, earlier, store, monitor):
-        fits.append(lessons)
+    def fit(images, model, state, store, monitor):
+        fits.append(images)
         channels = {
             label.class_name: int(image.read()[int(label.box.y0) + 9, int(label.box.x0) + 9, :2].argmax())
-            for image in lessons
+            for image in images
             for label in image.labels
         }
         return FitState(ColourModel(channels))
 
-    monkeypatch.setattr(learner, "_fit", fit)
-    monkeypatch.setattr(learner.Learner, "can_learn", True)
-    monkeypatch.setattr(learner.Searcher, "tightened", lambda _, images, found, monitor: found)
+    monkeypatch.setattr(live_fit, "fit_live", fit)
+    monkeypatch.setattr(live_model.LiveModel, "can_learn", True)
+    monkeypatch.setattr(searching.Searcher, "tightened", lambda _, images, found, monitor: found)
     return fits

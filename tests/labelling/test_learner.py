@@ -13,8 +13,8 @@ from hdpm_core.data.dataset import Label
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.labelling import learner as learner_module
-from hdpm_core.labelling.active_learning import break_even, choose_lessons
+from hdpm_core.labelling import live_fit
+from hdpm_core.labelling.active_learning import break_even, sample_training_images
 from hdpm_core.labelling.annotating import Annotating
 from hdpm_core.labelling.learner import Learner
 from hdpm_core.labelling.sam import Mask
@@ -37,7 +37,7 @@ class Sitting:
 
     def show(self, name):
         dataset = self.folder.dataset
-        self.learner.see(dataset, self.names, dataset.natural_order, [name])
+        self.learner.pool.see(dataset, self.names, dataset.natural_order, [name])
         while step := self.learner.next_step():
             step.take(step.work(Monitor()))
         return Annotating(self.folder, name, self.learner.proposals(dataset.image(name)))
@@ -62,7 +62,7 @@ def test_the_first_box_fills_the_cache_and_only_a_finished_image_leads_to_propos
     sitting.show("a").add(Label("1", "rose", LEFT))
     sitting.show("a").add(Label("2", "rose", MIDDLE))
     work = sitting.show("a")
-    assert len(fits) == 1 and sitting.learner.searched == list("bcdefg")
+    assert len(fits) == 1 and list(sitting.learner.predictions.by_image) == list("bcdefg")
     assert not sitting.learner.proposals(sitting.folder.dataset.image("b"))
     work.finish(["rose"])
     assert [each.box for each in sitting.show("b").open_proposals().values()] == [LEFT]
@@ -86,8 +86,8 @@ def test_a_dismissal_and_a_correction_reach_the_next_update(sitting, fits):
     work.judge(Verdict.DISMISS, list(work.open_proposals()))
     sitting.show("a").change("1", "drag", box=LEFT.moved(3, 0))
     sitting.show("c")
-    lessons = {image.name: image for image in fits[-1]}
-    assert lessons["b"].dismissed == (("rose", LEFT),) and lessons["a"].labels[0].box == LEFT.moved(3, 0)
+    images = {image.name: image for image in fits[-1]}
+    assert images["b"].dismissed == (("rose", LEFT),) and images["a"].labels[0].box == LEFT.moved(3, 0)
 
 
 def test_a_class_that_no_image_is_complete_for_is_not_proposed(sitting):
@@ -95,7 +95,7 @@ def test_a_class_that_no_image_is_complete_for_is_not_proposed(sitting):
     sitting.names = ("rose", "leaf")
     sitting.show("b").add(Label("1", "leaf", RIGHT))
     work = sitting.show("c")
-    assert "leaf" in sitting.learner.model.class_names
+    assert "leaf" in sitting.learner.live.model.class_names
     assert [each.class_name for each in work.open_proposals().values()] == ["rose"]
 
 
@@ -107,16 +107,16 @@ def test_a_failed_update_is_named_and_not_repeated_and_a_broken_image_stops_noth
     sitting.finish_first()
     work = sitting.show("b")
     assert sitting.learner.next_images() == ["g"]
-    monkeypatch.setattr(learner_module, "_fit", fail)
+    monkeypatch.setattr(live_fit, "fit_live", fail)
     work.finish(["rose"])
-    assert sitting.show("g").open_proposals() and sitting.learner.problem == "Too small."
+    assert sitting.show("g").open_proposals() and sitting.learner.live.problem == "Too small."
 
 
 @pytest.mark.parametrize(("images_seen", "updates"), [(20, 1), (500, 0)])
 def test_a_trained_model_proposes_at_once_and_only_a_small_one_gives_way(sitting, fits, images_seen, updates):
     sitting.show("a")
-    assert not sitting.learner.adopt(ColourModel({"owl": RED}))
-    assert sitting.learner.adopt(ColourModel({"Rose": RED, "leaf": GREEN}), images_seen)
+    assert not sitting.learner.live.adopt(ColourModel({"owl": RED}))
+    assert sitting.learner.live.adopt(ColourModel({"Rose": RED, "leaf": GREEN}), images_seen)
     work = sitting.show("a")
     assert [each.class_name for each in work.open_proposals().values()] == ["rose"] and not fits
     work.finish(["rose"])
@@ -137,21 +137,24 @@ def test_a_large_dataset_teaches_by_its_newest_images_and_its_rare_classes(sitti
         replace(sitting.images[0], name=str(n), labels=(Label("1", "rose" if n else "leaf", LEFT),))
         for n in range(500)
     ]
-    first, second = ({int(e.name) for e in choose_lessons(images, 1000, seed)} for seed in (1, 2))
+    first, second = ({int(e.name) for e in sample_training_images(images, 1000, seed)} for seed in (1, 2))
     assert len(first) == len(second) == 24 and {0, *range(496, 500)} <= first & second != first
-    assert len(choose_lessons(images, 5000, 1)) == 14 and choose_lessons(images[:9], 1000, 1) == images[:9]
+    assert (
+        len(sample_training_images(images, 5000, 1)) == 14
+        and sample_training_images(images[:9], 1000, 1) == images[:9]
+    )
 
 
 def test_proposals_stay_once_the_user_has_begun_on_any_image_of_a_sheet(sitting):
     sitting.finish_first()
     sitting.show("b").finish(["rose"])
     learner, order = sitting.learner, sitting.folder.dataset.natural_order
-    learner.see(sitting.folder.dataset, sitting.names, order, ["c", "d"])
+    learner.pool.see(sitting.folder.dataset, sitting.names, order, ["c", "d"])
     update = learner.next_step()
     update.take(update.work(Monitor()))
     search = learner.next_step()
     Annotating(sitting.folder, "c").add(Label("1", "rose", MIDDLE))
-    learner.see(sitting.folder.dataset, sitting.names, order, ["c", "d"])
+    learner.pool.see(sitting.folder.dataset, sitting.names, order, ["c", "d"])
     search.take([[Proposal("rose", RIGHT, 0.9)]] * 2)
     assert update.is_update and [e.box for e in learner.proposals(sitting.folder.dataset.image("d"))] == [
         LEFT
@@ -163,13 +166,13 @@ def test_an_image_that_the_grid_has_searched_still_gets_its_guesses(tmp_path, fi
     sitting.show("a").add(Label("2", "leaf", RIGHT))
     sitting.finish_first()
     learner, dataset = sitting.learner, sitting.folder.dataset
-    learner.searches_all = True
-    learner.see(dataset, sitting.names, dataset.natural_order, [])
+    learner.predictions.searches_all = True
+    learner.pool.see(dataset, sitting.names, dataset.natural_order, [])
     benchmark.catch_up(learner, defaultdict(list))
-    assert "c" in learner.searched and "c" not in learner._searcher.guessers
-    learner.searches_all = False
+    assert "c" in learner.predictions.by_image and "c" not in learner.predictions._searcher.guessers
+    learner.predictions.searches_all = False
     sitting.show("c")
-    assert "c" in learner._searcher.guessers
+    assert "c" in learner.predictions._searcher.guessers
 
 
 def test_tightening_mends_an_odd_box_and_keeps_the_room_that_the_others_leave():
@@ -189,13 +192,13 @@ def test_tightening_mends_an_odd_box_and_keeps_the_room_that_the_others_leave():
 
 
 def test_a_sheet_holds_as_many_images_as_leave_the_objects_large(sitting):
-    def lessons(side):
+    def images(side):
         return 8 * [
             replace(sitting.images[0], labels=(Label("1", "rose", Box(0, 0, side, side)),), labelled=True)
         ]
 
-    assert [sheet_shape(lessons(side), 1500, 850) for side in (150, 25, 8)] == [(3, 3), (2, 2), (2, 1)]
-    assert [suits_sheets(e, 1500, 850) for e in (lessons(25), lessons(25)[1:], lessons(8))] == [1, 0, 0]
+    assert [sheet_shape(images(side), 1500, 850) for side in (150, 25, 8)] == [(3, 3), (2, 2), (2, 1)]
+    assert [suits_sheets(e, 1500, 850) for e in (images(25), images(25)[1:], images(8))] == [1, 0, 0]
 
 
 def test_the_scripted_user_counts_each_action(sitting):

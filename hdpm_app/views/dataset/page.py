@@ -175,7 +175,7 @@ class DatasetPage(QWidget):
             return
         chosen = self._following(1, self._route.on_show) if learning.wanted and not learning.busy else []
         in_order = self.browser.after(self.editor.image_name or "", AHEAD)
-        if chosen or not learning.learner.can_propose or not learning.wanted:
+        if chosen or not learning.learner.live.can_propose or not learning.wanted:
             self.editor.expect(list(dict.fromkeys((*chosen, *in_order)))[:AHEAD])
 
     def _go_on(self) -> None:
@@ -224,7 +224,7 @@ class DatasetPage(QWidget):
         wanted = (
             learning.enabled and self.summary.proposals.guessing.isChecked() and not self._class_is_chosen
         )
-        return learning.learner.guess_class(image, box) if wanted and image else None
+        return learning.learner.predictions.guess_class(image, box) if wanted and image else None
 
     # Proposals
 
@@ -273,7 +273,7 @@ class DatasetPage(QWidget):
         others = map(dataset.image, (*names[place + 1 :], *names[:place]))
         images = [image, *(each for each in others if not each.is_complete_for(label.class_name))]
         self._alike_in = None if whole_folder else image.name
-        self.proposing.finding.start(image, label, images, self.proposing.learning.learner)
+        self.proposing.finding.start(image, label, images, self.proposing.learning.learner.live)
         if whole_folder:
             self._show_grid(True, alike=True)
 

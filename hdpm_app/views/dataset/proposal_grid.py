@@ -139,7 +139,7 @@ class ProposalGrid(QWidget):
         proposing = self._proposing
         if proposing.finding.task.running if self.shows_alike else proposing.learning.busy:
             return "Searching the images…", "Proposals appear here as they are found."
-        if self.shows_alike or proposing.learning.learner.can_propose:
+        if self.shows_alike or proposing.learning.learner.live.can_propose:
             return "No proposal waits", (
                 "Lower the confidence on the left to see less likely ones. Then go back, and press F on each "
                 "image that has all its boxes: only finished images teach background and test the model."

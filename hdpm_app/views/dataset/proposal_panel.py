@@ -104,26 +104,27 @@ class ProposalPanel(QWidget):
         learning, learner = self._learning, self._learning.learner
         self.enabled.setChecked(learning.enabled)
         self.status.setText(self._status())
-        self._confidence.setVisible((learning.enabled and learner.can_propose) or bool(self._finding.found))
+        proposes = learning.enabled and learner.live.can_propose
+        self._confidence.setVisible(proposes or bool(self._finding.found))
         with QSignalBlocker(self.slider):
             self.slider.setValue(round(100 * learner.threshold))
         self.value.setText(f"{learner.threshold:.0%}")
         self.automatic.setEnabled(learner.chosen_threshold is not None)
 
     def _status(self) -> str:
-        learning, learner = self._learning, self._learning.learner
+        learning, live = self._learning, self._learning.learner.live
         if not learning.enabled:
             return "Learning is off"
         if learning.updating:
             return "Learning…"
-        if learner.is_trained:
+        if live.is_trained:
             return "Trained model"
-        if learner.problem:
-            return learner.problem
-        if learner.can_propose:
-            return f"From {count(learner.lesson_count, 'image')}"
+        if live.problem:
+            return live.problem
+        if live.can_propose:
+            return f"From {count(live.images_seen, 'image')}"
         if not learning.wanted:
             return "When unfinished"
-        if not learner.can_learn:
+        if not live.can_learn:
             return "Download needed"
         return "Finish an image"
