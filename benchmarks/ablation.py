@@ -11,12 +11,12 @@ import numpy as np
 
 from benchmarks.common import SHARED, THREADS, say
 from benchmarks.review_planting import draw_mistakes, kinds_for, with_mistakes
-from hdpm_core.base.settings import Settings
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate, mean_aps
-from hdpm_core.hierarchy.tree import ROOT_ID
-from hdpm_core.training.runs import train
+from hdpm_core.model.settings import Settings
+from hdpm_core.model.tree import ROOT_ID
+from hdpm_core.runs.training import train
 
 _WRONG_SHARE = 0.2
 

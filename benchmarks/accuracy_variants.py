@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
+from hdpm_core.backbones.cache_space import cache_limit
+from hdpm_core.backbones.store import Store
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import DpmSettings, Settings
+from hdpm_core.classic.features.cache import PyramidCache
+from hdpm_core.classic.hierarchy.growth import Growth
+from hdpm_core.classic.hierarchy.splitting import Splitter
+from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import content_digest
-from hdpm_core.detector.model import Model
-from hdpm_core.features.cache import PyramidCache
-from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.store import Store
-from hdpm_core.hierarchy.growth import Growth
-from hdpm_core.hierarchy.splitting import Splitter
-from hdpm_core.hierarchy.training_set import TrainingSet
-from hdpm_core.hierarchy.tree import NodeKind, Tree
-from hdpm_core.io.model_file import load_model, save_model
-from hdpm_core.io.run_folder import Run
+from hdpm_core.model.model import Model
+from hdpm_core.model.model_file import load_model, save_model
+from hdpm_core.model.settings import DpmSettings, Settings
+from hdpm_core.model.tree import NodeKind, Tree
+from hdpm_core.runs.run_folder import Run
 
 
 @dataclass(frozen=True)

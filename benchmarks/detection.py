@@ -9,13 +9,13 @@ from pathlib import Path
 from benchmarks import peer
 from benchmarks.common import SHARED, THREADS, VOC_MINI, Stopwatch, say
 from hdpm_core.base.workers import set_thread_count
+from hdpm_core.classic.class_model import NodeModel
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.detector.model import Model
 from hdpm_core.evaluation.scoring import evaluate
-from hdpm_core.hierarchy.class_model import NodeModel
-from hdpm_core.io.model_file import load_model
-from hdpm_core.io.run_folder import load_run
+from hdpm_core.model.model import Model
+from hdpm_core.model.model_file import load_model
+from hdpm_core.runs.run_folder import load_run
 
 
 def released(name: str) -> Path:

@@ -12,7 +12,7 @@ import numpy as np
 import hdpm_core as hdpm
 from benchmarks.clicks import shuffled
 from benchmarks.common import SHARED, cold_cache, say
-from hdpm_core.features.backbones import TWO_STAGE_WEIGHTS, prepare_weights
+from hdpm_core.backbones.needed import TWO_STAGE_WEIGHTS, prepare_weights
 
 
 def main() -> None:

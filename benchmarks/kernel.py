@@ -13,10 +13,10 @@ import numpy as np
 
 from benchmarks.common import say
 from hdpm_core.base.vectors import LANES, TILE, correlate_tile, splat
-from hdpm_core.dpm.model import Component, Dpm
-from hdpm_core.dpm.packing import as_words, pack
-from hdpm_core.dpm.score_kernels import responses
-from hdpm_core.features.hog import Hog
+from hdpm_core.classic.dpm.model import Component, Dpm
+from hdpm_core.classic.dpm.packing import as_words, pack
+from hdpm_core.classic.dpm.score_kernels import responses
+from hdpm_core.classic.features.hog import Hog
 
 REPEATS = 2000
 

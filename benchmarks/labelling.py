@@ -15,13 +15,13 @@ import numpy as np
 from benchmarks.clicks import SETS, objects, shuffled
 from benchmarks.common import SHARED, THREADS, Stopwatch, cold_cache, say
 from benchmarks.scripted_user import Action, Folder, Photo, Task, User
+from hdpm_core.backbones.needed import prepare_weights
+from hdpm_core.backbones.weights import ALL_WEIGHTS
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal, merged
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.features.backbones import prepare_weights
-from hdpm_core.features.weights import ALL_WEIGHTS
 from hdpm_core.labelling.exemplar import Exemplar
 from hdpm_core.labelling.learner import Learner
 from hdpm_core.labelling.sheets import Route, sheet_shape, suits_sheets

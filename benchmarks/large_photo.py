@@ -18,9 +18,9 @@ from PIL import Image
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.io.run_folder import load_run
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.detections import Detection
+from hdpm_core.runs.run_folder import load_run
 
 PIXELS = 24e6
 IMAGES = {"enlarged": 10, "mosaic": 2}

@@ -16,17 +16,17 @@ from benchmarks.common import SHARED, THREADS, say
 from benchmarks.review_planting import Mistake, draw_mistakes, kinds_for, with_mistakes
 from benchmarks.review_scoring import Claim, best_first, judge
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.detector.model import Model
 from hdpm_core.evaluation.scoring import evaluate
-from hdpm_core.io.run_folder import Run
+from hdpm_core.model.model import Model
+from hdpm_core.model.settings import Settings
 from hdpm_core.review.auditing import gather_findings
 from hdpm_core.review.gathering import gather_evidence
 from hdpm_core.review.queue import LEAST_SUSPICION, Evidence
-from hdpm_core.training.runs import train
+from hdpm_core.runs.run_folder import Run
+from hdpm_core.runs.training import train
 
 
 @dataclass(frozen=True)

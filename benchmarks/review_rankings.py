@@ -7,19 +7,19 @@ import numpy as np
 
 from benchmarks.review_scoring import Claim
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.classic.hierarchy.fitting import window_margins
+from hdpm_core.classic.hierarchy.training_set import positive_labels
+from hdpm_core.classic.hierarchy.validation import Validation
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.data.digests import content_digest
-from hdpm_core.hierarchy.fitting import window_margins
-from hdpm_core.hierarchy.training_set import positive_labels
-from hdpm_core.hierarchy.tree import ROOT_ID
-from hdpm_core.hierarchy.validation import Validation
-from hdpm_core.io.out_of_fold_file import read_out_of_fold
-from hdpm_core.io.run_folder import Run
+from hdpm_core.model.tree import ROOT_ID
 from hdpm_core.ops.detections import Detections
 from hdpm_core.review.cross_validation import training_set_of
 from hdpm_core.review.issue_scores import IssueScores, probability
 from hdpm_core.review.queue import Evidence, Queue
+from hdpm_core.runs.out_of_fold_file import read_out_of_fold
+from hdpm_core.runs.run_folder import Run
 
 _CANDIDATE_PROBABILITY = 0.1
 

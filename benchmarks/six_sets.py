@@ -21,21 +21,21 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from benchmarks.common import SHARED, say
+from hdpm_core.backbones.store import MemoryStore
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.detector.decision import Sign
-from hdpm_core.detector.inference import detect_images
-from hdpm_core.detector.model import DetectOptions
 from hdpm_core.evaluation.scoring import ClassAccuracy, predictions
 from hdpm_core.export.onnx_file import export_onnx
-from hdpm_core.features.store import MemoryStore
-from hdpm_core.io.model_file import load_model
 from hdpm_core.metrics.bootstrap import paired_gain
 from hdpm_core.metrics.matching import GroundTruth
+from hdpm_core.model.inference import detect_images
+from hdpm_core.model.model import DetectOptions
+from hdpm_core.model.model_file import load_model
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.detections import Detections
+from hdpm_core.two_stage.decision import Sign
 
 SIX_SETS = ("raccoon", "bccd", "aquarium", "chess", "safety", "football")
 _CLASSES = {"voc-mini": ("bicycle", "cat", "diningtable")}

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import SHARED, say
-from hdpm_core.base.settings import Settings
+from hdpm_core.classic.hierarchy.training_set import positive_labels
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.detector.model import Model
 from hdpm_core.evaluation.scoring import evaluate
-from hdpm_core.hierarchy.training_set import positive_labels
-from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.metrics.bootstrap import paired_gain
-from hdpm_core.training.runs import train
+from hdpm_core.model.model import Model
+from hdpm_core.model.settings import Settings
+from hdpm_core.model.tree import Tree
+from hdpm_core.runs.training import train
 
 # By dataset: the merged class, and its kinds. None stands for all classes.
 _MERGES = {

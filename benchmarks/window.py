@@ -26,12 +26,12 @@ from benchmarks.stalls import STALL, StallWatch
 from hdpm_app.launch import create_window, favour_the_window
 from hdpm_app.state.workspace import Page
 from hdpm_app.widgets.grid import ThumbnailGrid
+from hdpm_core.backbones.weights import DINOV2
 from hdpm_core.base.files import data_folder
-from hdpm_core.base.settings import FEATURES, Settings
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.detector.inference import Photo
-from hdpm_core.features.weights import DINOV2
+from hdpm_core.model.inference import Photo
+from hdpm_core.model.settings import FEATURES, Settings
 
 LAUNCHED = "HDPM_BENCHMARK_LAUNCHED"
 STOP_AFTER = (0.5, 3, 8)  # seconds from pressing Resume

@@ -18,7 +18,7 @@ from hdpm_core.data.images import IMAGE_SUFFIXES
 from hdpm_core.data.video import is_video
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Model
+    from hdpm_core.model.model import Model
 
 
 class Commands(QObject):
@@ -167,7 +167,7 @@ class Commands(QObject):
             self._workspace.training.save_model(path)
 
     def _export(self, model: "Model | None") -> None:
-        from hdpm_core.detector.two_stage import TwoStageModel
+        from hdpm_core.two_stage.model import TwoStageModel
 
         if not isinstance(model, TwoStageModel):
             self._workspace.failed.emit(

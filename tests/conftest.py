@@ -43,8 +43,8 @@ def demo(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def downloaded_weights(private_folders):
+    from hdpm_core.backbones.weights import ALL_WEIGHTS
     from hdpm_core.base.errors import HdpmError
-    from hdpm_core.features.weights import ALL_WEIGHTS
 
     try:
         for each in ALL_WEIGHTS:
@@ -57,7 +57,7 @@ def downloaded_weights(private_folders):
 @pytest.fixture
 def weights(downloaded_weights, fresh_user_data):
     """The real weights of every pretrained network, in this test's data folder."""
-    from hdpm_core.features.weights import ALL_WEIGHTS
+    from hdpm_core.backbones.weights import ALL_WEIGHTS
 
     for each in ALL_WEIGHTS:
         each.file.parent.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import huggingface_hub
 
-from hdpm_core.features.weights import ALL_WEIGHTS, DINOV2, Weights
+from hdpm_core.backbones.weights import ALL_WEIGHTS, DINOV2, Weights
 
 
 class Hub:

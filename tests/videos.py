@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from hdpm_core.data import camera
-from hdpm_core.detector.model import Model
+from hdpm_core.model.model import Model
 from hdpm_core.ops.detections import Detections
 
 _BITS, _SIDE = 8, 16

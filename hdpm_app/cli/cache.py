@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from hdpm_app.cli.output import show
-from hdpm_core.features.cache_space import GIGABYTE, cache_space, clear_cache, set_cache_limit
+from hdpm_core.backbones.cache_space import GIGABYTE, cache_space, clear_cache, set_cache_limit
 
 
 def cache(

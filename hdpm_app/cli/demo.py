@@ -10,7 +10,7 @@ from hdpm_app.cli.output import note, show
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
-from hdpm_core.base.settings import Settings
+from hdpm_core.model.settings import Settings
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -44,12 +44,12 @@ def _run_in_terminal(out: Path, overwrite: bool) -> None:
     for name in PICTURES:
         _require_ours(out / name)
 
-    from hdpm_app.cli.growth import train_and_show
+    from hdpm_app.cli.training_output import train_and_show
     from hdpm_core.data.images import read_image
     from hdpm_core.data.opening import open_dataset
     from hdpm_core.demo.dataset import draw_demo
     from hdpm_core.evaluation.scoring import evaluate
-    from hdpm_core.io.model_file import load_model
+    from hdpm_core.model.model_file import load_model
     from hdpm_core.pictures.detections import draw_detection_sheet
     from hdpm_core.pictures.outliers import draw_outliers
     from hdpm_core.pictures.tree import draw_tree

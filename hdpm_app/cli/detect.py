@@ -22,10 +22,10 @@ from hdpm_core.base.monitor import Monitor
 if TYPE_CHECKING:
     from hdpm_core.data.camera import Camera
     from hdpm_core.data.video import Video
-    from hdpm_core.detector.inference import Prediction
-    from hdpm_core.detector.model import DetectOptions, Model
-    from hdpm_core.detector.video import FramePrediction
     from hdpm_core.export.coco_ids import CocoIds
+    from hdpm_core.model.inference import Prediction
+    from hdpm_core.model.model import DetectOptions, Model
+    from hdpm_core.model.video import FramePrediction
 
 _MOST_ZOOM = 8
 
@@ -96,11 +96,11 @@ def detect(
     from hdpm_app.cli.opening import open_model, run_header
     from hdpm_core.data.camera import Camera
     from hdpm_core.data.video import is_video
-    from hdpm_core.detector.model import DetectOptions
     from hdpm_core.export.coco_ids import CocoIds
     from hdpm_core.export.exporting import export_detections
     from hdpm_core.export.results import Results
     from hdpm_core.export.video import export_video
+    from hdpm_core.model.model import DetectOptions
 
     places = list(dict.fromkeys(places or ()))
     videos = [place for place in places if is_video(Path(place))]
@@ -176,7 +176,7 @@ def _in_images(
     failures: list[HdpmError],
 ) -> dict[str, "Prediction"]:
     """By name. An image that cannot be read is added to `failures`, and does not cost the others."""
-    from hdpm_core.detector.inference import Photo, detect_images
+    from hdpm_core.model.inference import Photo, detect_images
 
     photos, predictions = {}, {}
     for name in names:
@@ -219,7 +219,7 @@ def _in_frames(
     options: "DetectOptions",
     monitor: Monitor,
 ) -> Iterator["FramePrediction"]:
-    from hdpm_core.detector.video import detect_video
+    from hdpm_core.model.video import detect_video
 
     for name, source in sources.items():
         with closing(detect_video(model, source, every=every, monitor=monitor, **vars(options))) as frames:

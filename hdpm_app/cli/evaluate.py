@@ -13,11 +13,11 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.classes import class_key
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Model
     from hdpm_core.evaluation.assessment import Comparison, Contender, Evaluation
     from hdpm_core.evaluation.diagnosis import Diagnosis
     from hdpm_core.evaluation.learning_curve import LearningCurve
     from hdpm_core.evaluation.recall_groups import Leaves, RecallGroup
+    from hdpm_core.model.model import Model
 
     Curves = dict[str | None, LearningCurve]
 
@@ -114,7 +114,7 @@ def _with_thresholds(model: "Model", choices: list[str]) -> "Model":
 def _contender(model: "Model", path: Path) -> "Contender":
     """Only a run has trees, and one whose trees are damaged can still be measured."""
     from hdpm_core.evaluation.assessment import Contender
-    from hdpm_core.io.run_folder import load_run
+    from hdpm_core.runs.run_folder import load_run
 
     with suppress(HdpmError):
         return Contender(model, load_run(path).trees)

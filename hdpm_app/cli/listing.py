@@ -10,7 +10,7 @@ from rich.cells import cell_len, set_cell_size
 from hdpm_app.cli.output import plain, show, show_table, voc_box
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.video import FramePrediction
+    from hdpm_core.model.video import FramePrediction
     from hdpm_core.ops.detections import Detection, Detections
 
 

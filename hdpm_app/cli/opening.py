@@ -5,9 +5,9 @@ from pathlib import Path
 
 from hdpm_app.cli.output import note
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.detector.model import Model
-from hdpm_core.io.model_file import load_model
-from hdpm_core.io.run_folder import RunHeader, read_header
+from hdpm_core.model.model import Model
+from hdpm_core.model.model_file import load_model
+from hdpm_core.runs.run_folder import RunHeader, read_header
 
 
 def open_model(path: Path) -> Model:

@@ -24,8 +24,8 @@ def report(
 ) -> None:
     """Write a run's tree, clusters, outliers and curves as one HTML file."""
     from hdpm_core.data.opening import open_dataset
-    from hdpm_core.io.run_folder import load_run
     from hdpm_core.report.page import write_report
+    from hdpm_core.runs.run_folder import load_run
 
     run = load_run(folder)
     if out.is_dir():

@@ -23,9 +23,9 @@ def review(
 ) -> None:
     """List the labels that may be wrong or missing, most suspect first."""
     from hdpm_core.data.opening import open_dataset
-    from hdpm_core.io.run_folder import load_run
     from hdpm_core.review.gathering import gather_evidence
     from hdpm_core.review.queue import Queue
+    from hdpm_core.runs.run_folder import load_run
 
     run = load_run(folder)
     if dataset_folder is None and not run.dataset_path.exists():

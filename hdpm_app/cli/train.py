@@ -8,8 +8,8 @@ import typer
 from hdpm_app.cli.output import show
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.settings import PRESETS, Settings
 from hdpm_core.base.workers import set_thread_count
+from hdpm_core.model.settings import PRESETS, Settings
 
 _FEATURES_HELP = (
     "dinov2 (the default) downloads 135 MB once. hog needs no download, and is far less accurate."
@@ -72,7 +72,7 @@ def train(
     problems = f"Problems in {folder}: {len(dataset.problems)}. 'hdpm inspect' lists them."
     remarks = [problems] * bool(dataset.problems) + dataset.split_remarks()
 
-    from hdpm_app.cli.growth import train_and_show
+    from hdpm_app.cli.training_output import train_and_show
 
     train_and_show(
         dataset,

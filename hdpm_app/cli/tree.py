@@ -9,7 +9,7 @@ import typer
 from hdpm_app.cli.output import JsonFlag, note, show, show_json, show_table, voc_box
 
 if TYPE_CHECKING:
-    from hdpm_core.hierarchy.tree import Node, Tree
+    from hdpm_core.model.tree import Node, Tree
 
 
 def tree(
@@ -17,7 +17,7 @@ def tree(
     as_json: JsonFlag = False,
 ) -> None:
     """Show each class's tree of sub-categories."""
-    from hdpm_core.io.run_folder import read_header, read_trees
+    from hdpm_core.runs.run_folder import read_header, read_trees
 
     header = read_header(folder)
     trees = read_trees(folder, header, header.class_names)
@@ -31,7 +31,7 @@ def tree(
 
 
 def show_tree(tree: "Tree") -> None:
-    from hdpm_core.hierarchy.tree import ROOT_ID
+    from hdpm_core.model.tree import ROOT_ID
 
     selected = tree.selection.node_ids if tree.selection else ()
     rows = [

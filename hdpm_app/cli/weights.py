@@ -7,7 +7,7 @@ import typer
 
 from hdpm_app.cli.output import show
 from hdpm_app.cli.progress import monitored
-from hdpm_core.features.weights import ALL_WEIGHTS, DINOV2, RESNET18, take_from_folder
+from hdpm_core.backbones.weights import ALL_WEIGHTS, DINOV2, RESNET18, take_from_folder
 
 
 def weights(

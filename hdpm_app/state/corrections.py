@@ -11,8 +11,8 @@ from hdpm_app.state.training import Training
 from hdpm_core.base.monitor import Monitor
 
 if TYPE_CHECKING:
-    from hdpm_core.io.run_folder import Run
     from hdpm_core.review.comparison import BeforeAndAfter
+    from hdpm_core.runs.run_folder import Run
 
 _PAUSE_MILLISECONDS = 500  # a burst of edits is checked once
 

@@ -17,13 +17,13 @@ from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.images import find_images
-from hdpm_core.detector.inference import Photo, Prediction, detect_images
-from hdpm_core.detector.model import DetectOptions
 from hdpm_core.export.results import Results
+from hdpm_core.model.inference import Photo, Prediction, detect_images
+from hdpm_core.model.model import DetectOptions
 from hdpm_core.ops.detections import Detections
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Model
+    from hdpm_core.model.model import Model
     from hdpm_core.ops.detections import Detection
 
 

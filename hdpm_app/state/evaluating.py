@@ -12,18 +12,18 @@ from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.tracing import relocated
 from hdpm_app.state.training import Training
+from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.evaluation.diagnosis import Diagnosis
-from hdpm_core.features.weights import missing
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Model
     from hdpm_core.evaluation.assessment import Comparison, Contender, Evaluation
     from hdpm_core.evaluation.learning_curve import LearningCurve
     from hdpm_core.evaluation.recall_groups import Leaves
-    from hdpm_core.hierarchy.tree import Tree
+    from hdpm_core.model.model import Model
+    from hdpm_core.model.tree import Tree
 
 
 @dataclass(frozen=True)

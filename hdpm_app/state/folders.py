@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import data_folder
-from hdpm_core.base.settings import Settings
+from hdpm_core.model.settings import Settings
 
 
 def file_name(text: str) -> str:

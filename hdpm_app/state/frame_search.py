@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hdpm_core.data.video import Frame, Video
-from hdpm_core.detector.model import DetectOptions
+from hdpm_core.model.model import DetectOptions
 from hdpm_core.ops.detections import Detections
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Model
+    from hdpm_core.model.model import Model
 
 COLUMNS = 300
 UNSEARCHED = -1

@@ -11,7 +11,7 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_core.labelling.learner import Learner
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Model
+    from hdpm_core.model.model import Model
 
 
 class Learning(QObject):

@@ -14,8 +14,8 @@ from hdpm_core.data.collector import collector_paused
 from hdpm_core.data.editing.editor import DatasetEditor
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Model
-    from hdpm_core.io.run_folder import Run
+    from hdpm_core.model.model import Model
+    from hdpm_core.runs.run_folder import Run
 
 _RUN_FILE = "run.json"  # as in runs.folder, which is slow to import
 _OTHER_MODELS = {".onnx", ".pt", ".pth"}

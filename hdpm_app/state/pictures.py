@@ -14,7 +14,7 @@ from PySide6.QtGui import QImage, QPixmap
 from hdpm_app.state.failures import explain
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop, read_image, read_thumbnail
-from hdpm_core.hierarchy.tree import Sample
+from hdpm_core.model.tree import Sample
 
 _SMALL, _LARGE = 256, 4096  # longest sides; the small one is twice a thumbnail, for dense screens
 _MOST_BYTES = 256 * 2**20

@@ -17,7 +17,7 @@ from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.camera import Camera
 from hdpm_core.data.video import Frame, Video, open_video
-from hdpm_core.detector.video import FramePrediction, search_frames
+from hdpm_core.model.video import FramePrediction, search_frames
 from hdpm_core.ops.detections import Detections
 
 if TYPE_CHECKING:

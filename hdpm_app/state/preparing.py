@@ -9,10 +9,10 @@ from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.jobs import Job
 from hdpm_app.state.workspace import Workspace
+from hdpm_core.backbones.weights import SAM
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.features.weights import SAM
 from hdpm_core.labelling.class_style import ClassStyle, Margins
 
 if TYPE_CHECKING:

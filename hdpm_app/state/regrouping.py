@@ -7,7 +7,7 @@ from hdpm_app.state.tracing import Tracer
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.data.editing.class_changes import renaming
 from hdpm_core.data.editing.verdicts import Labelling
-from hdpm_core.hierarchy.tree import Tree, is_within
+from hdpm_core.model.tree import Tree, is_within
 
 LabelId = tuple[str, str]  # the image's name and the label's key
 

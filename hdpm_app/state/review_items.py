@@ -8,12 +8,12 @@ from heapq import merge
 from typing import TYPE_CHECKING
 
 from hdpm_app.state.tracing import Tracer
+from hdpm_core.classic.dpm.training.ablation import ablation_counts
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION, Dataset, ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
-from hdpm_core.dpm.training.ablation import ablation_counts
-from hdpm_core.hierarchy.tree import Node, Sample, Tree
+from hdpm_core.model.tree import Node, Sample, Tree
 from hdpm_core.review.outliers import Outlier
 from hdpm_core.review.suspects import Kind, Suspect
 

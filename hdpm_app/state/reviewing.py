@@ -10,17 +10,17 @@ from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.review_items import OutlierItems, RankedItems
 from hdpm_app.state.training import Training
+from hdpm_core.backbones.needed import weights_of
+from hdpm_core.backbones.weights import missing
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.features.backbones import weights_of
-from hdpm_core.features.weights import missing
-from hdpm_core.hierarchy.tree import Node, Tree
+from hdpm_core.model.tree import Node, Tree
 from hdpm_core.review.outliers import Outlier, outliers_by_node
 
 if TYPE_CHECKING:
-    from hdpm_core.io.run_folder import Run
     from hdpm_core.review.queue import Evidence
+    from hdpm_core.runs.run_folder import Run
 
 
 class Reviewing(QObject):

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hdpm_core.data.dataset import Dataset, Label
-from hdpm_core.hierarchy.tree import Sample, Tree
+from hdpm_core.model.tree import Sample, Tree
 from hdpm_core.ops.boxes import box_iou
 
 if TYPE_CHECKING:
-    from hdpm_core.io.run_folder import Run
+    from hdpm_core.runs.run_folder import Run
 
 Landmarks = dict[str, str]  # the paths of a few images, by their fingerprints
 _LANDMARKS = 16

@@ -13,17 +13,17 @@ from hdpm_app.state.loading import tasks
 from hdpm_app.state.pace import Pace
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.hierarchy.events import ClassSkipped, NodeDone, NodeStarted, RoundDone, TreeEvent, TreeStarted
-from hdpm_core.hierarchy.tree import ROOT_ID, Tree
-from hdpm_core.training.progress import ModelSaved, RunProgress
+from hdpm_core.model.events import ClassSkipped, NodeDone, NodeStarted, RoundDone, TreeEvent, TreeStarted
+from hdpm_core.model.settings import Settings
+from hdpm_core.model.tree import ROOT_ID, Tree
+from hdpm_core.two_stage.progress import ModelSaved, RunProgress
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Model
     from hdpm_core.evaluation.scoring import ClassAccuracy
-    from hdpm_core.io.run_folder import Run
+    from hdpm_core.model.model import Model
+    from hdpm_core.runs.run_folder import Run
 
 
 @dataclass

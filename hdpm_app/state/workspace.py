@@ -21,19 +21,19 @@ from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.preferences import Preferences
 from hdpm_app.state.reviewing import Reviewing
 from hdpm_app.state.training import Training
+from hdpm_core.backbones.needed import weights_of
+from hdpm_core.backbones.weights import Weights, missing
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.files import data_folder
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.detector.inference import Photo
-from hdpm_core.features.backbones import weights_of
-from hdpm_core.features.weights import Weights, missing
-from hdpm_core.hierarchy.tree import Tree, node_title
+from hdpm_core.model.inference import Photo
+from hdpm_core.model.settings import Settings
+from hdpm_core.model.tree import Tree, node_title
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Model
+    from hdpm_core.model.model import Model
     from hdpm_core.ops.detections import Detection
 
 _TO_TRAIN = "Pretrained features are not on this computer yet."

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog, QDoubleSpinBox, QFormLayout, QWidget
 
 from hdpm_app.state.jobs import Jobs
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, button, column, label, row
-from hdpm_core.features.cache_space import GIGABYTE, CacheSpace, cache_space, clear_cache, set_cache_limit
+from hdpm_core.backbones.cache_space import GIGABYTE, CacheSpace, cache_space, clear_cache, set_cache_limit
 
 _PURPOSE = (
     "Training keeps each image's features on disk, so that the next run starts sooner. Clearing them "

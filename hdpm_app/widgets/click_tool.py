@@ -10,9 +10,9 @@ from PySide6.QtCore import QObject, QPointF, QTimer, Signal
 from hdpm_app.state.preparing import Preparing
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.canvas import BoxCanvas
+from hdpm_core.backbones.weights import ALL_WEIGHTS, SAM
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Label
-from hdpm_core.features.weights import ALL_WEIGHTS, SAM
 from hdpm_core.labelling.class_style import ClassStyle
 
 _HOVER_MILLISECONDS = 25

@@ -18,12 +18,12 @@ from hdpm_app.widgets.click_tool import ClickTool
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, menu_text, row, tool
 from hdpm_app.widgets.sheet import Sheet
 from hdpm_app.widgets.zoom import ZOOM_STEP
+from hdpm_core.backbones.weights import ALL_WEIGHTS, missing
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Verdict, new_label_key
-from hdpm_core.features.weights import ALL_WEIGHTS, missing
 from hdpm_core.labelling.annotating import Annotating
 
 _COPY_OFFSET = 10

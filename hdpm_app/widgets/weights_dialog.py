@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QDialog, QWidget
 from hdpm_app.state.jobs import Job, Jobs
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import STRETCH, button, column, label, progress_bar, row, show_progress
+from hdpm_core.backbones.weights import Weights, download_megabytes, missing, take_from_folder
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.features.weights import Weights, download_megabytes, missing, take_from_folder
 
 
 class WeightsDialog(QDialog):

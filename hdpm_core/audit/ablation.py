@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hdpm_core.head.views import IGNORE, LabelledViews
+from hdpm_core.two_stage.data.views import IGNORE, LabelledViews
 
 _FEWEST_KNOWN = 8  # boxes of its class in other images, or a box's judges hardly know the class
 _CROWD = 4  # boxes of one class in one image

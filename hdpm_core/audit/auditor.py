@@ -20,8 +20,8 @@ from hdpm_core.audit.mixture import Cases, Tail, fit_mixture, regression
 from hdpm_core.audit.objects import ObjectCheck
 from hdpm_core.audit.probe import fit_probes
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.head.box_head import Candidates
-from hdpm_core.head.views import LabelledViews
+from hdpm_core.two_stage.data.views import LabelledViews
+from hdpm_core.two_stage.networks.box_head import Candidates
 
 _GROUPS = 20  # of images, which the probe leaves out in turn
 # Mistakes that repeat look a little less wrong than decoys, since the probe learns them.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hdpm_core.audit.findings import Mistake
-from hdpm_core.head.views import IGNORE, LabelledViews
 from hdpm_core.ops.boxes import box_iou
+from hdpm_core.two_stage.data.views import IGNORE, LabelledViews
 
 _MOST_OF_A_KIND = 400
 _TRIES = 8

@@ -8,14 +8,14 @@ import numpy as np
 
 from hdpm_core.audit.decoys import label_claims
 from hdpm_core.audit.findings import Mistake
+from hdpm_core.backbones.backbone import FeatureMaps, map_inputs
 from hdpm_core.base.onnx_graph import Graph, Session
-from hdpm_core.dpm.roi_model import describe
-from hdpm_core.features.feature_maps import FeatureMaps, map_inputs
-from hdpm_core.features.projection import CHANNELS
-from hdpm_core.head.box_head import BoxHead, Candidates
-from hdpm_core.head.box_refiner import refined_graph
-from hdpm_core.head.views import LabelledViews
 from hdpm_core.ops.boxes import box_iou
+from hdpm_core.two_stage.data.views import LabelledViews
+from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
+from hdpm_core.two_stage.networks.refiner import refined_graph
+from hdpm_core.two_stage.projection import CHANNELS
+from hdpm_core.two_stage.trees.roi_dpm import describe
 
 _FINE_CHANNELS = 24
 _ALIKE, _SHARPNESS = 0.5, 10  # a label's vote is 1 at this cosine, and its logarithm rises so steeply

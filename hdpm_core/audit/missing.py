@@ -9,9 +9,9 @@ from hdpm_core.audit.labels import LabelCheck
 from hdpm_core.audit.mixture import Cases, posterior
 from hdpm_core.audit.objects import NEAR_IOU
 from hdpm_core.audit.probe import BACKGROUND
-from hdpm_core.head.views import IGNORE
 from hdpm_core.metrics.matching import MIN_IOU
 from hdpm_core.ops.boxes import box_ioa, box_iou
+from hdpm_core.two_stage.data.views import IGNORE
 
 _FAINTEST = -7.5  # log odds of a candidate that could be a missing box
 

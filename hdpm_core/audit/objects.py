@@ -5,8 +5,8 @@ import numpy as np
 from hdpm_core.audit.evidence import Evidence
 from hdpm_core.audit.mixture import Cases, log_odds
 from hdpm_core.audit.probe import BACKGROUND, BADLY_PLACED, scores
-from hdpm_core.head.views import IGNORE
 from hdpm_core.metrics.matching import MIN_IOU
+from hdpm_core.two_stage.data.views import IGNORE
 
 RULED_OUT = -9.0  # log odds
 NEAR_IOU = 0.2

@@ -12,17 +12,17 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.data.digests import file_digest
-from hdpm_core.detector.inference import run_on_images
-from hdpm_core.detector.model import DetectOptions, Model
 from hdpm_core.evaluation.outcomes import Outcomes
 from hdpm_core.evaluation.scoring import ClassAccuracy, SplitTruth, mean_aps, predictions
 from hdpm_core.evaluation.sub_categories import LeafFinder
-from hdpm_core.hierarchy.tree import Sample, Tree, node_title
-from hdpm_core.io.model_file import load_model
-from hdpm_core.io.run_folder import is_run, load_run
 from hdpm_core.metrics.average_precision import Matches, PrecisionRecall, coco_matches
 from hdpm_core.metrics.bootstrap import Gain, ap_margin, paired_gain
+from hdpm_core.model.inference import run_on_images
+from hdpm_core.model.model import DetectOptions, Model
+from hdpm_core.model.model_file import load_model
+from hdpm_core.model.tree import Sample, Tree, node_title
 from hdpm_core.ops.detections import Detections
+from hdpm_core.runs.run_folder import is_run, load_run
 
 
 @dataclass(frozen=True)

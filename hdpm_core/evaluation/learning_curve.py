@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from hdpm_core.backbones.cache_space import cache_limit
+from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import RetiredSettings, Settings
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.evaluation.scoring import ClassAccuracy, SplitTruth, evaluate
-from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.store import Store
 from hdpm_core.metrics.bootstrap import Gain, paired_gain
 from hdpm_core.metrics.matching import GroundTruth
-from hdpm_core.training.fit import fit
-from hdpm_core.training.state import TrainingData, Untrainable
+from hdpm_core.model.fitting import TrainingData, Untrainable
+from hdpm_core.model.settings import RetiredSettings, Settings
+from hdpm_core.runs.fit import fit
 
 SHARES = (0.25, 0.5, 1.0)
 

@@ -12,10 +12,10 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Labelling
-from hdpm_core.detector.inference import Photo, run_on_images
-from hdpm_core.detector.model import DetectOptions, Model
 from hdpm_core.evaluation.sub_categories import Centroids, LeafFinder
-from hdpm_core.hierarchy.tree import Tree, is_within
+from hdpm_core.model.inference import Photo, run_on_images
+from hdpm_core.model.model import DetectOptions, Model
+from hdpm_core.model.tree import Tree, is_within
 from hdpm_core.ops.detections import Detection, Detections
 
 _MOST_PER_IMAGE = 30  # detections, best first

@@ -10,10 +10,10 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.detector.inference import Output, Prediction, detect_images
-from hdpm_core.detector.model import DetectOptions, Model
 from hdpm_core.metrics.average_precision import Matches, PrecisionRecall, coco_aps
 from hdpm_core.metrics.matching import GroundTruth
+from hdpm_core.model.inference import Output, Prediction, detect_images
+from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.ops.detections import Detections
 
 _NOTHING = GroundTruth(np.empty((0, 4)), np.empty(0, bool))

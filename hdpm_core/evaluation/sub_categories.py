@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
+from hdpm_core.backbones.cache_space import cache_limit
+from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import read_image
-from hdpm_core.detector.inference import Photo
-from hdpm_core.detector.model import DetectOptions, Model
 from hdpm_core.evaluation.outcomes import Outcomes
 from hdpm_core.evaluation.recall_groups import Leaves
-from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.store import Store
-from hdpm_core.hierarchy.tree import Tree
-from hdpm_core.vsn.looks import unit
+from hdpm_core.model.inference import Photo
+from hdpm_core.model.model import DetectOptions, Model
+from hdpm_core.model.tree import Tree
+from hdpm_core.two_stage.trees.clustering import unit
 
 Place = tuple[Photo, Box]
 _TYPICAL = 16  # members that stand for a leaf

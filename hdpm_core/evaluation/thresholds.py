@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.io.model_file import RUN_MODEL, save_thresholds
-from hdpm_core.io.run_folder import is_run, read_header
+from hdpm_core.model.model_file import RUN_MODEL, save_thresholds
+from hdpm_core.runs.run_folder import is_run, read_header
 
 
 def keep_thresholds(path: Path, thresholds: Mapping[str, float]) -> None:

@@ -9,8 +9,8 @@ from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.data.formats.converting import write_copy
 from hdpm_core.data.formats.registry import FORMATS
 from hdpm_core.data.labels import clipped
-from hdpm_core.detector.inference import Prediction
 from hdpm_core.export.results import Results, image_names
+from hdpm_core.model.inference import Prediction
 
 
 def write_dataset(to: str, results: Results, folder: Path, monitor: Monitor) -> None:

@@ -6,9 +6,9 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.colours import class_colours
 from hdpm_core.data.formats.converting import unique_stems
 from hdpm_core.data.images import read_image
-from hdpm_core.detector.inference import Prediction
 from hdpm_core.export.ownership import DRAWN_COMMENT
 from hdpm_core.export.results import Results, image_names
+from hdpm_core.model.inference import Prediction
 from hdpm_core.pictures.detections import draw_detections
 
 _JPEG_QUALITY = 92

@@ -8,7 +8,7 @@ import numpy as np
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.detector.model import Model
+from hdpm_core.model.model import Model
 
 
 def export_onnx(model: Model, path: Path | str, monitor: Monitor | None = None) -> None:
@@ -16,7 +16,7 @@ def export_onnx(model: Model, path: Path | str, monitor: Monitor | None = None) 
     import onnx
 
     from hdpm_core.base.onnx_graph import Graph
-    from hdpm_core.detector.two_stage import TwoStageModel
+    from hdpm_core.two_stage.model import TwoStageModel
 
     if not isinstance(model, TwoStageModel):
         raise HdpmError(

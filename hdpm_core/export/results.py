@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hdpm_core.data.folders import folded, shared_start
-from hdpm_core.detector.inference import Prediction
+from hdpm_core.model.inference import Prediction
 from hdpm_core.ops.detections import Detection, Detections
 
 

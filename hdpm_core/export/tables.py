@@ -16,7 +16,7 @@ from hdpm_core.data.resizing import in_proportion
 from hdpm_core.export.coco_ids import CocoIds
 from hdpm_core.export.ownership import CSV_HEADER
 from hdpm_core.export.results import Results, image_names
-from hdpm_core.hierarchy.tree import node_title
+from hdpm_core.model.tree import node_title
 from hdpm_core.ops.detections import Detection
 
 _FORMULA_STARTS = ("=", "+", "-", "@")

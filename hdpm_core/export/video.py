@@ -16,10 +16,10 @@ from hdpm_core.base.files import patiently
 from hdpm_core.base.staging import failure_text, staged
 from hdpm_core.data.colours import class_colours
 from hdpm_core.data.video import is_video
-from hdpm_core.detector.video import FramePrediction
 from hdpm_core.export.forms import VIDEO_EXPORTS, Occupied, check_place
 from hdpm_core.export.ownership import CSV_HEADER, holds_labels, is_drawn_video, mark_drawn_video
 from hdpm_core.export.tables import csv_cells, csv_writer, detection_row, inert
+from hdpm_core.model.video import FramePrediction
 from hdpm_core.pictures.detections import draw_detections
 
 _TICKS = 90_000  # to a second: the usual frame rates divide it

@@ -5,14 +5,14 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from hdpm_core.backbones.backbone import FeatureMaps
+from hdpm_core.backbones.store import Store
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.detector.model import DetectOptions
-from hdpm_core.detector.two_stage import TwoStageModel
-from hdpm_core.features.feature_maps import FeatureMaps
-from hdpm_core.features.store import Store
-from hdpm_core.head.box_refiner import CLASSES, forward, grids_of
-from hdpm_core.head.views import View
+from hdpm_core.model.model import DetectOptions
+from hdpm_core.two_stage.data.views import View
+from hdpm_core.two_stage.model import TwoStageModel
+from hdpm_core.two_stage.networks.refiner import CLASSES, forward, grids_of
 
 
 class ClassGuesser:

@@ -10,17 +10,17 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from hdpm_core.backbones.backbone import feature_maps, resize_to_grid, token_grid
+from hdpm_core.backbones.store import Store
+from hdpm_core.backbones.vit import TOKEN_WIDTH
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal
-from hdpm_core.detector.model import Model
-from hdpm_core.detector.two_stage import InputScale, TwoStageModel
-from hdpm_core.features.feature_maps import feature_maps, resize_to_grid, token_grid
-from hdpm_core.features.store import Store
-from hdpm_core.features.vit import TOKEN_WIDTH
 from hdpm_core.labelling.class_style import ClassStyle
 from hdpm_core.labelling.clicks import PreparedImage
-from hdpm_core.vsn.looks import unit
+from hdpm_core.model.model import Model
+from hdpm_core.two_stage.model import InputScale, TwoStageModel
+from hdpm_core.two_stage.trees.clustering import unit
 
 _OBJECT_PIXELS, _SIDES = 32, (336, 900)  # without a model's scale: the exemplar's side, and the image's
 _CENTRING = 0.8  # of the mean token of the exemplar's image. All of it would erase a class that fills that

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import LIVE
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.detector.model import Model
-from hdpm_core.detector.two_stage import TwoStageModel
-from hdpm_core.features.store import Store
-from hdpm_core.training.fit import fit
-from hdpm_core.training.state import FitState, TrainingData
+from hdpm_core.model.fitting import FitState, TrainingData
+from hdpm_core.model.model import Model
+from hdpm_core.model.settings import LIVE
+from hdpm_core.runs.fit import fit
+from hdpm_core.two_stage.model import TwoStageModel
 
 _USUAL_TOKENS = 1200  # of an image, until a model has chosen its scale
 

@@ -3,22 +3,22 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hdpm_core.backbones.cache_space import cache_limit
+from hdpm_core.backbones.needed import TWO_STAGE_WEIGHTS
+from hdpm_core.backbones.store import Store
+from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Labelling
-from hdpm_core.detector.model import Model
-from hdpm_core.features.backbones import TWO_STAGE_WEIGHTS
-from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.store import Store
-from hdpm_core.features.weights import missing
 from hdpm_core.labelling.active_learning import USUAL_THRESHOLD, break_even, sample_training_images
 from hdpm_core.labelling.pool import Pool
+from hdpm_core.model.model import Model
 
 if TYPE_CHECKING:
-    from hdpm_core.training.state import FitState
+    from hdpm_core.model.fitting import FitState
 
 _FROZEN_IMAGES = 200  # a model that was trained on so many is used as it is
 _CALIBRATION_IMAGES = 8  # the latest finished ones, by which the threshold is set

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from hdpm_core.backbones.weights import SAM
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.workers import thread_count
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.proposals import Proposal, renamed
-from hdpm_core.features.weights import SAM
 from hdpm_core.labelling.live_model import LiveModel, Step
 from hdpm_core.labelling.pool import Pool
 from hdpm_core.labelling.searching import ImageProposals, Searcher

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.editing.proposals import Proposal
-from hdpm_core.detector.inference import detect_images
-from hdpm_core.detector.model import DetectOptions, Model
-from hdpm_core.features.store import Store
+from hdpm_core.model.inference import detect_images
+from hdpm_core.model.model import DetectOptions, Model
 
 if TYPE_CHECKING:
     from hdpm_core.labelling.class_guess import ClassGuesser
@@ -50,8 +50,8 @@ class Searcher:
     def prepare_guesses(
         self, model: Model, images: Sequence[ImageRecord], store: Store, monitor: Monitor
     ) -> None:
-        from hdpm_core.detector.two_stage import TwoStageModel
         from hdpm_core.labelling.class_guess import ClassGuesser
+        from hdpm_core.two_stage.model import TwoStageModel
 
         def prepare(image: ImageRecord) -> ClassGuesser | None:
             with suppress(HdpmError):

@@ -7,8 +7,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import tidy
-from hdpm_core.hierarchy.tree import ROOT_ID, node_title
 from hdpm_core.metrics.calibration import score_text
+from hdpm_core.model.tree import ROOT_ID, node_title
 from hdpm_core.ops.detections import Detection
 from hdpm_core.pictures.sheet import CARD, HIGHLIGHT, TEXT, Sheet, grid, mapped, shortened, text_width
 

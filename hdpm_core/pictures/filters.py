@@ -5,24 +5,24 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from hdpm_core.backbones.cache_space import cache_limit
+from hdpm_core.backbones.needed import WINDOW_WEIGHTS
+from hdpm_core.backbones.store import Store
+from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.classic.dpm.box_regression import filter_boxes
+from hdpm_core.classic.dpm.model import Component, Dpm
+from hdpm_core.classic.dpm.packing import pack
+from hdpm_core.classic.dpm.training.ablation import SampleStatus
+from hdpm_core.classic.dpm.training.examples import as_weights, window_examples
+from hdpm_core.classic.dpm.training.latent import FITTED_IOU, best_windows
+from hdpm_core.classic.features.hog import Hog
+from hdpm_core.classic.features.pyramid import FeatureExtractor
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop_frame, read_image
-from hdpm_core.dpm.box_regression import filter_boxes
-from hdpm_core.dpm.model import Component, Dpm
-from hdpm_core.dpm.packing import pack
-from hdpm_core.dpm.training.ablation import SampleStatus
-from hdpm_core.dpm.training.examples import as_weights, window_examples
-from hdpm_core.dpm.training.latent import FITTED_IOU, best_windows
-from hdpm_core.features.backbones import WINDOW_WEIGHTS
-from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.hog import Hog
-from hdpm_core.features.pyramid import Backbone
-from hdpm_core.features.store import Store
-from hdpm_core.features.weights import missing
-from hdpm_core.hierarchy.tree import NodeFit, Sample, Tree, WindowFit
-from hdpm_core.io.run_folder import read_backbone
+from hdpm_core.model.tree import NodeFit, Sample, Tree, WindowFit
+from hdpm_core.runs.run_folder import read_backbone
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -89,7 +89,7 @@ def _as_grey(picture: np.ndarray) -> np.ndarray:
 
 
 def _lit_example(
-    tree: Tree, sample: Sample, component: Component, backbone: Backbone, store: Store
+    tree: Tree, sample: Sample, component: Component, backbone: FeatureExtractor, store: Store
 ) -> Pair | None:
     try:
         image = read_image(sample.path, upright=sample.upright)

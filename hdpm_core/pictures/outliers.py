@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from PIL import Image
 
 from hdpm_core.data.boxes import Box
-from hdpm_core.hierarchy.tree import Tree
+from hdpm_core.model.tree import Tree
 from hdpm_core.pictures.sheet import CARD, EDGE, HIGHLIGHT, MUTED, Sheet, grid, shortened, wrapped
 from hdpm_core.review.outliers import Outlier
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import read_image
-from hdpm_core.hierarchy.tree import Sample
+from hdpm_core.model.tree import Sample
 
 PAGE = "#f3f5f9"
 CARD = "#ffffff"

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from hdpm_core.data.boxes import Box
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree
+from hdpm_core.model.tree import ROOT_ID, Node, Tree
 from hdpm_core.pictures.sheet import (
     ACCENT,
     CARD,

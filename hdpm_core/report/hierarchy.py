@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Sample, Tree
+from hdpm_core.model.tree import ROOT_ID, Node, Sample, Tree
 from hdpm_core.report.gallery import Crop, captioned, thumbnails
 from hdpm_core.report.markup import remark, tag
 from hdpm_core.review.suspects import Suspect

@@ -15,7 +15,6 @@ from hdpm_core.evaluation.assessment import Contender
 from hdpm_core.evaluation.diagnosis import Diagnosis
 from hdpm_core.evaluation.learning_curve import LearningCurve
 from hdpm_core.evaluation.scoring import NothingToFind
-from hdpm_core.io.run_folder import Run
 from hdpm_core.report import size_limit
 from hdpm_core.report.accuracy import accuracy, mistakes
 from hdpm_core.report.hierarchy import outliers, sub_categories
@@ -24,6 +23,7 @@ from hdpm_core.report.overview import overview
 from hdpm_core.review.gathering import gather_evidence
 from hdpm_core.review.queue import Queue
 from hdpm_core.review.suspects import Suspect
+from hdpm_core.runs.run_folder import Run
 
 _UNCHECKED = "The labels were not checked, which needs the dataset and a trained model."
 

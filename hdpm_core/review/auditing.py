@@ -6,24 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from hdpm_core.audit.audit_file import AUDIT_FILE, LATER_AUDIT_FILE, read_audit, write_audit
 from hdpm_core.audit.auditor import LabelAudit
 from hdpm_core.audit.evidence import Examiner, search
+from hdpm_core.backbones.backbone import FeatureMaps
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import content_digests
-from hdpm_core.detector.inference import run_on_images
-from hdpm_core.detector.model import DetectOptions
-from hdpm_core.detector.two_stage import TwoStageModel
-from hdpm_core.features.feature_maps import FeatureMaps
-from hdpm_core.head.box_head import Candidates
-from hdpm_core.head.views import LabelledViews, View
-from hdpm_core.io.audit_file import AUDIT_FILE, LATER_AUDIT_FILE, read_audit, write_audit
-from hdpm_core.io.run_folder import Run
+from hdpm_core.model.inference import run_on_images
+from hdpm_core.model.model import DetectOptions
 from hdpm_core.review.findings import ClassFindings
-from hdpm_core.training.two_stage.audit import in_pixels
-from hdpm_core.training.two_stage.data import class_ids, labels_of
+from hdpm_core.runs.run_folder import Run
+from hdpm_core.two_stage.data.preparation import class_ids, labels_of
+from hdpm_core.two_stage.data.views import LabelledViews, View
+from hdpm_core.two_stage.evidence import in_pixels
+from hdpm_core.two_stage.model import TwoStageModel
+from hdpm_core.two_stage.networks.box_head import Candidates
 
 
 def gather_findings(

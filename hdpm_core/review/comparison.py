@@ -10,10 +10,10 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import content_digests, data_digest
 from hdpm_core.evaluation.scoring import ClassAccuracy, NothingToFind, SplitTruth, evaluate
-from hdpm_core.io.out_of_fold_file import OUT_OF_FOLD_FILE, read_out_of_fold
-from hdpm_core.io.run_folder import Run, is_run, load_run, read_header
 from hdpm_core.metrics.bootstrap import Gain, paired_gain
 from hdpm_core.ops.detections import Detections
+from hdpm_core.runs.out_of_fold_file import OUT_OF_FOLD_FILE, read_out_of_fold
+from hdpm_core.runs.run_folder import Run, is_run, load_run, read_header
 
 
 @dataclass(frozen=True)

@@ -4,26 +4,26 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from hdpm_core.backbones.cache_space import cache_limit
+from hdpm_core.backbones.needed import prepare_weights, weights_of
+from hdpm_core.backbones.store import Store
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.dpm.model import Dpm
+from hdpm_core.classic.dpm.training.ablation import Stage
+from hdpm_core.classic.features.cache import PyramidCache
+from hdpm_core.classic.hierarchy.fitting import Fitter, Place, window_margins
+from hdpm_core.classic.hierarchy.training_set import TrainingImage, TrainingSet, compute_features
+from hdpm_core.classic.hierarchy.validation import Validation
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import content_digests
 from hdpm_core.data.folds import deal_folds
-from hdpm_core.dpm.model import Dpm
-from hdpm_core.dpm.training.ablation import Stage
-from hdpm_core.features.backbones import prepare_weights, weights_of
-from hdpm_core.features.cache import PyramidCache
-from hdpm_core.features.cache_space import cache_limit
-from hdpm_core.features.store import Store
-from hdpm_core.head.window_head import WindowHead
-from hdpm_core.hierarchy.fitting import Fitter, Place, window_margins
-from hdpm_core.hierarchy.training_set import TrainingImage, TrainingSet, compute_features
-from hdpm_core.hierarchy.tree import ROOT_ID
-from hdpm_core.hierarchy.validation import Validation
-from hdpm_core.io.run_folder import Run, read_backbone
+from hdpm_core.model.tree import ROOT_ID
 from hdpm_core.ops.detections import Detections
 from hdpm_core.review.neighbour_scores import add_neighbour_scores, places_of
 from hdpm_core.review.out_of_fold import OutOfFoldPredictions
+from hdpm_core.runs.run_folder import Run, read_backbone
 
 _STEPS = 10  # of each fold: nine for its training, then the scan
 _DECOY_TRIES = 10

@@ -9,7 +9,7 @@ from scipy.special import expit
 from hdpm_core.audit.findings import LIKELY_OBJECT, Mistake
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.hierarchy.tree import ROOT_ID, Tree
+from hdpm_core.model.tree import ROOT_ID, Tree
 from hdpm_core.review.suspects import (
     SAME_OBJECT_IOU,
     Kind,

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
+from hdpm_core.base.archive import check_format, explaining, read_archive, write_archive
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.classic.hierarchy.training_set import why_too_few_boxes
 from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.hierarchy.training_set import why_too_few_boxes
-from hdpm_core.hierarchy.tree import ROOT_ID
-from hdpm_core.io.archive import check_format, explaining, read_archive, write_archive
-from hdpm_core.io.run_folder import Run, class_folder, read_header
+from hdpm_core.model.tree import ROOT_ID
 from hdpm_core.review.auditing import gather_findings
 from hdpm_core.review.cross_validation import cross_validate
 from hdpm_core.review.out_of_fold import DETECTION, LABEL, OTHER, OutOfFoldPredictions
 from hdpm_core.review.queue import Evidence
+from hdpm_core.runs.run_folder import Run, class_folder, read_header
 
 _FILE, _FORMAT, _VERSION = "review.evidence", "HDPM evidence", 1
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.hierarchy.tree import Tree
 from hdpm_core.metrics.matching import MIN_IOU
+from hdpm_core.model.tree import Tree
 from hdpm_core.ops.boxes import box_ioa, box_iou
 from hdpm_core.review.issue_scores import IssueScores, misplacement, omission, probability
 from hdpm_core.review.out_of_fold import OutOfFoldPredictions

@@ -3,12 +3,12 @@
 import numpy as np
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
-from hdpm_core.dpm.training.ablation import ablation_counts
-from hdpm_core.hierarchy.fitting import Place, window_margins
-from hdpm_core.hierarchy.splitting import FEWEST_TO_TRAIN, similarity_network
-from hdpm_core.hierarchy.training_set import TrainingSet
-from hdpm_core.hierarchy.tree import ROOT_ID, NodeKind, Tree
+from hdpm_core.classic.dpm.training.ablation import ablation_counts
+from hdpm_core.classic.hierarchy.fitting import Place, window_margins
+from hdpm_core.classic.hierarchy.splitting import FEWEST_TO_TRAIN, similarity_network
+from hdpm_core.classic.hierarchy.training_set import TrainingSet
+from hdpm_core.model.settings import Settings
+from hdpm_core.model.tree import ROOT_ID, NodeKind, Tree
 from hdpm_core.review.out_of_fold import OutOfFoldPredictions
 
 # Only the boxes near the top of the queue need these measures, which bounds their cost.

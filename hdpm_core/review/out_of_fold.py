@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hdpm_core.classic.dpm.model import LOWEST_MARGIN
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.dpm.model import LOWEST_MARGIN
 from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.metrics.matching import IGNORED, MIN_IOU, GroundTruth, match
 from hdpm_core.ops.boxes import box_iou

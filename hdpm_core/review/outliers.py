@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.dpm.training.ablation import ablation_counts
-from hdpm_core.hierarchy.tree import ROOT_ID, Sample, Tree
+from hdpm_core.classic.dpm.training.ablation import ablation_counts
+from hdpm_core.model.tree import ROOT_ID, Sample, Tree
 
 # What each sign adds to the suspicion.
 _UNFOUND_WEIGHT, _LOW_SCORE_WEIGHT, _ABLATED_WEIGHT = 0.6, 0.2, 0.2

@@ -8,12 +8,12 @@ from itertools import chain
 import numpy as np
 
 from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.io.run_folder import Run
 from hdpm_core.review.findings import ClassFindings, FindingChecks
 from hdpm_core.review.label_checks import check_labels
 from hdpm_core.review.label_matching import LabelMatcher
 from hdpm_core.review.out_of_fold import OutOfFoldPredictions
 from hdpm_core.review.suspects import Suspect
+from hdpm_core.runs.run_folder import Run
 
 Evidence = Mapping[str, ClassFindings | OutOfFoldPredictions]  # by class
 LEAST_SUSPICION = 0.05

@@ -9,7 +9,7 @@ import numpy as np
 
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.hierarchy.tree import Sample
+from hdpm_core.model.tree import Sample
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.review.issue_scores import PRIOR, probability
 

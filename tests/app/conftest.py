@@ -6,10 +6,10 @@ import threading
 import pytest
 
 from hdpm_app.launch import create_window
-from hdpm_core.base.settings import Settings
 from hdpm_core.base.workers import THREAD_NAME
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.demo.dataset import draw_demo
+from hdpm_core.model.settings import Settings
 from tests.app.user import User, write_pets
 from tests.review.shapes import SETTINGS as SHAPES_SETTINGS
 from tests.review.shapes import draw_shapes
@@ -58,7 +58,7 @@ def pets(tmp_path):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """A small part of the demo's data, and a real run on it. Tests must change neither."""
-    from hdpm_core.training.runs import train
+    from hdpm_core.runs.training import train
 
     folder = tmp_path_factory.mktemp("trained")
     reef = draw_demo(folder / "reef").folder
@@ -84,7 +84,7 @@ def reef(trained, tmp_path):
 def checked_shapes(tmp_path_factory):
     """A run with its evidence, on a dataset with one mistake of each kind."""
     from hdpm_core.review.gathering import gather_evidence
-    from hdpm_core.training.runs import train
+    from hdpm_core.runs.training import train
 
     folder = tmp_path_factory.mktemp("checked")
     dataset = open_dataset(draw_shapes(folder / "shapes"))

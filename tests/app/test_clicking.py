@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from hdpm_app.widgets import dialogs
+from hdpm_core.backbones.weights import SAM
 from hdpm_core.data.boxes import Box, iou
-from hdpm_core.features.weights import SAM
 from hdpm_core.labelling import clicks, sam
 from hdpm_core.labelling.live_model import LiveModel
 from tests.hub import Hub

@@ -4,7 +4,7 @@ from PySide6.QtTest import QTest
 
 from hdpm_app.state.workspace import Page
 from hdpm_core.data.editing.verdicts import Verdict
-from hdpm_core.hierarchy.tree import ROOT_ID
+from hdpm_core.model.tree import ROOT_ID
 from tests.app.user import LEFT
 
 ROWS = (0, 2, 5)

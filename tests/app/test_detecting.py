@@ -13,12 +13,12 @@ from hdpm_app.state.workspace import Page
 from hdpm_app.views.detect import export_actions
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import HdpmError, Stopped
+from hdpm_core.classic.model import SlidingWindowModel
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.detector.model import Model
-from hdpm_core.detector.sliding_window import SlidingWindowModel
-from hdpm_core.io.model_file import save_model
+from hdpm_core.model.model import Model
+from hdpm_core.model.model_file import save_model
 from tests.data.making import contents
 
 

@@ -4,9 +4,9 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QInputDialog
 
 from hdpm_app.widgets import convert_dialog, dialogs
+from hdpm_core.backbones.cache_space import cache_limit, pyramid_folder
 from hdpm_core.data.formats.converting import convert_dataset
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.features.cache_space import cache_limit, pyramid_folder
 
 
 def converter(user, pets):

@@ -8,15 +8,15 @@ from hdpm_app.state import tasks
 from hdpm_app.state.workspace import Page
 from hdpm_app.views.evaluate import advice
 from hdpm_app.widgets import dialogs
+from hdpm_core.classic.model import SlidingWindowModel
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Label
-from hdpm_core.detector.sliding_window import SlidingWindowModel
 from hdpm_core.evaluation.advice import Advice, Grade
 from hdpm_core.evaluation.learning_curve import LearningCurve, Point
 from hdpm_core.evaluation.outcomes import Cause
 from hdpm_core.evaluation.scoring import evaluate, mean_aps
-from hdpm_core.io.model_file import load_model, save_model
 from hdpm_core.metrics.bootstrap import Gain
+from hdpm_core.model.model_file import load_model, save_model
 from tests.review.shapes import DROPPED_IN_TEST, cross
 
 

@@ -1,7 +1,7 @@
 from hdpm_app.state import tasks
 from hdpm_app.widgets import dialogs
-from hdpm_core.detector import two_stage
-from hdpm_core.io.model_file import save_model
+from hdpm_core.model.model_file import save_model
+from hdpm_core.two_stage import model as two_stage
 
 
 def test_the_model_on_show_is_exported_and_hog_is_refused_at_once(user, trained, tmp_path, monkeypatch):

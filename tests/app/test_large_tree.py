@@ -7,7 +7,7 @@ from PySide6.QtTest import QTest
 
 from hdpm_app.views.train.layout import Treemap, divide, pictured
 from hdpm_app.views.train.mosaic import cells
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Selection, Tree, is_within
+from hdpm_core.model.tree import ROOT_ID, Node, Selection, Tree, is_within
 from tests.app.user import LEFT
 
 SELECTED = "root.tail.3.tail.1"

@@ -14,9 +14,9 @@ from hdpm_app.views.review.thumbnails import caption
 from hdpm_core.data.boxes import iou
 from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.io.run_folder import load_run, read_header
 from hdpm_core.review.gathering import load_evidence
 from hdpm_core.review.queue import Queue
+from hdpm_core.runs.run_folder import load_run, read_header
 from tests.review.shapes import DOUBLED, DROPPED, DROPPED_IN_TEST, RELABELLED, SHIFTED, STRAY, cross, ring
 
 PLANTED = (STRAY, SHIFTED, RELABELLED, DROPPED, DOUBLED, DROPPED_IN_TEST)

@@ -13,12 +13,12 @@ from hdpm_app.views.train.picker import Picker
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.classic.dpm.training.ablation import SampleStatus
 from hdpm_core.data.boxes import iou
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.dpm.training.ablation import SampleStatus
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeFit
-from hdpm_core.io.run_folder import load_run, name_node
+from hdpm_core.model.tree import ROOT_ID, Node, NodeFit
 from hdpm_core.report.hierarchy import sub_categories
+from hdpm_core.runs.run_folder import load_run, name_node
 from tests.app.user import write_pets
 
 NAME = "<b>eels</b> & “co”"

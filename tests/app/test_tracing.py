@@ -4,7 +4,7 @@ from pathlib import Path
 from hdpm_app.state.tracing import trace
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
-from hdpm_core.hierarchy.tree import Sample
+from hdpm_core.model.tree import Sample
 
 LEFT_CAT, RIGHT_CAT = Box(0, 0, 100, 100), Box(30, 0, 130, 100)
 SAMPLES = [

@@ -11,10 +11,10 @@ from hdpm_core.base.events import Notice
 from hdpm_core.base.files import data_folder
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate
-from hdpm_core.hierarchy.events import NodeDone
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree
-from hdpm_core.io.model_file import load_model
-from hdpm_core.io.run_folder import load_run
+from hdpm_core.model.events import NodeDone
+from hdpm_core.model.model_file import load_model
+from hdpm_core.model.tree import ROOT_ID, Node, Tree
+from hdpm_core.runs.run_folder import load_run
 
 
 @pytest.fixture

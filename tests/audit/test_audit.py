@@ -8,19 +8,19 @@ import pytest
 
 from hdpm_core.audit import probe
 from hdpm_core.audit.ablation import ablate
+from hdpm_core.audit.audit_file import read_audit, write_audit
 from hdpm_core.audit.auditor import LabelAudit, first_look, second_look
 from hdpm_core.audit.decoys import label_claims
 from hdpm_core.audit.evidence import Evidence
 from hdpm_core.audit.findings import FINDING, Mistake
 from hdpm_core.audit.mixture import Cases, Tail, fit_mixture, posterior
+from hdpm_core.backbones.backbone import FeatureMaps
+from hdpm_core.base.archive import read_archive, write_archive
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.features.feature_maps import FeatureMaps
-from hdpm_core.head.box_head import Candidates
-from hdpm_core.head.views import IGNORE, LabelledViews, View
-from hdpm_core.io.archive import read_archive, write_archive
-from hdpm_core.io.audit_file import read_audit, write_audit
 from hdpm_core.ops.boxes import box_iou
+from hdpm_core.two_stage.data.views import IGNORE, LabelledViews, View
+from hdpm_core.two_stage.networks.box_head import Candidates
 
 IMAGES, WIDTH = 60, 48
 MAPS = FeatureMaps(np.zeros((20, 30, 1)), np.zeros((40, 60, 1)), np.zeros((280, 420, 3)))

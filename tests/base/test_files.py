@@ -11,10 +11,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from hdpm_core.base import files
+from hdpm_core.base import archive, files
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write, extended_length
-from hdpm_core.io import archive
 
 
 def put(path, data, **options):

@@ -1,4 +1,4 @@
-from hdpm_core.io.model_file import load_model
+from hdpm_core.model.model_file import load_model
 from tests.runs.small import copy_part
 
 

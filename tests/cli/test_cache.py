@@ -1,4 +1,4 @@
-from hdpm_core.features.cache_space import cache_limit, pyramid_folder
+from hdpm_core.backbones.cache_space import cache_limit, pyramid_folder
 from tests.data.making import write
 
 

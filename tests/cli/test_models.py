@@ -16,15 +16,15 @@ from pycocotools.cocoeval import COCOeval
 
 from hdpm_app.cli import demo, run
 from hdpm_core.base.monitor import Monitor, check_stop
-from hdpm_core.base.settings import Settings
+from hdpm_core.classic.model import SlidingWindowModel
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.demo import dataset as demo_dataset
-from hdpm_core.detector.sliding_window import SlidingWindowModel
-from hdpm_core.hierarchy.events import NodeDone
-from hdpm_core.io.model_file import save_model
-from hdpm_core.io.run_folder import load_run
+from hdpm_core.model.events import NodeDone
+from hdpm_core.model.model_file import save_model
+from hdpm_core.model.settings import Settings
 from hdpm_core.ops.boxes import box_iou
+from hdpm_core.runs.run_folder import load_run
 from tests.data.editing import change_first
 from tests.data.making import annotation_xml, contents, noise, write
 

@@ -1,9 +1,9 @@
 import pytest
 from huggingface_hub import constants
 
+from hdpm_core.backbones.weights import ALL_WEIGHTS, DINOV2, RESNET18, SAM, missing
 from hdpm_core.base.errors import Stopped
-from hdpm_core.features.weights import ALL_WEIGHTS, DINOV2, RESNET18, SAM, missing
-from hdpm_core.training.fit import STRATEGIES
+from hdpm_core.runs.fit import STRATEGIES
 from tests.data.making import contents
 from tests.hub import Hub, folder_of
 

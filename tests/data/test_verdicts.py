@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.settings import Settings
+from hdpm_core.classic.features.cache import PyramidCache
+from hdpm_core.classic.features.hog import Hog
+from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.features.cache import PyramidCache
-from hdpm_core.features.hog import Hog
-from hdpm_core.features.store import Store
-from hdpm_core.hierarchy.training_set import TrainingSet
+from hdpm_core.model.settings import Settings
 from tests.data.editing import DOG, MOVED_CAT, change_first, judge
 from tests.data.making import CAT, FORMAT_NAMES, add, boxes, contents, in_format
 

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.classic.vsn.network import SimilarityNetwork
 from hdpm_core.data.images import crop
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.demo.dataset import draw_demo
 from hdpm_core.demo.fish import COMMON_LOOK, LOOKS
 from hdpm_core.demo.shapes import Shape, oval, render
-from hdpm_core.vsn.network import SimilarityNetwork
 
 
 @pytest.fixture(scope="module")

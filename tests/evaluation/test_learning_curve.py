@@ -4,7 +4,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation import learning_curve
 from hdpm_core.evaluation.learning_curve import SHARES, learning_curves, share_of
-from hdpm_core.training.state import TrainingData
+from hdpm_core.model.fitting import TrainingData
 from tests.evaluation.making import record, square
 from tests.review.shapes import SETTINGS, draw_shapes
 

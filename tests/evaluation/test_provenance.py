@@ -6,7 +6,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.images import read_header
 from hdpm_core.evaluation.assessment import count_trained_on
-from hdpm_core.hierarchy.tree import Sample
+from hdpm_core.model.tree import Sample
 
 
 def test_a_copy_was_trained_on_and_a_picture_with_the_same_margins_was_not(tmp_path):

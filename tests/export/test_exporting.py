@@ -18,11 +18,11 @@ from hdpm_core.data.colours import class_colours
 from hdpm_core.data.formats.converting import convert_dataset
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.detector.inference import Photo, Prediction
 from hdpm_core.export.coco_ids import CocoIds
 from hdpm_core.export.exporting import export_detections
 from hdpm_core.export.forms import EXPORTS, Occupied
 from hdpm_core.export.results import Results
+from hdpm_core.model.inference import Photo, Prediction
 from hdpm_core.ops.detections import Detection, Detections
 from tests.data.making import add, contents, in_format, noise, write
 

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from hdpm_core.data.boxes import Box
-from hdpm_core.detector.model import Model
 from hdpm_core.labelling import live_fit, live_model, searching
+from hdpm_core.model.fitting import FitState
+from hdpm_core.model.model import Model
 from hdpm_core.ops.detections import Detections
-from hdpm_core.training.state import FitState
 
 RED, GREEN = 0, 1
 LEFT, MIDDLE, RIGHT = Box(20, 30, 90, 110), Box(120, 130, 190, 210), Box(220, 40, 300, 120)

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageColor
 
 from hdpm_core.data.boxes import Box
-from hdpm_core.hierarchy.tree import Node, Sample, Selection, Tree
+from hdpm_core.model.tree import Node, Sample, Selection, Tree
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.detections import Detection
 from hdpm_core.pictures.detections import draw_detection_sheet, draw_detections

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 import hdpm_core as hdpm
+from hdpm_core.base.archive import read_archive, write_archive
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.dpm.model import Dpm
-from hdpm_core.io.archive import read_archive, write_archive
+from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.pictures.filters import filter_pictures
 from tests.data.making import contents
 

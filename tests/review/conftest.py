@@ -1,10 +1,10 @@
 import pytest
 
+from hdpm_core.classic.hierarchy import fitting
+from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.hierarchy import fitting
-from hdpm_core.hierarchy.training_set import TrainingSet
 from hdpm_core.review.gathering import gather_evidence
-from hdpm_core.training.runs import train
+from hdpm_core.runs.training import train
 from tests.review.shapes import SETTINGS, draw_shapes
 
 

@@ -2,8 +2,8 @@
 
 from PIL import ImageDraw
 
-from hdpm_core.base.settings import DpmSettings, Settings
 from hdpm_core.data.boxes import Box
+from hdpm_core.model.settings import DpmSettings, Settings
 from tests.data.making import annotation_xml, noise, write
 
 SIZE = (200, 150)

@@ -9,7 +9,7 @@ import pytest
 from hdpm_core.audit.findings import FINDING, Mistake
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
-from hdpm_core.hierarchy.tree import Node, Tree
+from hdpm_core.model.tree import Node, Tree
 from hdpm_core.review.findings import ClassFindings
 from hdpm_core.review.queue import Queue
 from hdpm_core.review.suspects import Kind

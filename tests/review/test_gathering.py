@@ -6,7 +6,7 @@ import pytest
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.hierarchy.validation import Validation
+from hdpm_core.classic.hierarchy.validation import Validation
 from hdpm_core.review import cross_validation, gathering
 from hdpm_core.review.gathering import gather_evidence, load_evidence
 from hdpm_core.review.queue import Queue

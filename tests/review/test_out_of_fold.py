@@ -2,8 +2,8 @@
 
 from types import SimpleNamespace
 
-from hdpm_core.hierarchy.training_set import positive_labels
-from hdpm_core.hierarchy.tree import Node, Sample, Tree
+from hdpm_core.classic.hierarchy.training_set import positive_labels
+from hdpm_core.model.tree import Node, Sample, Tree
 from hdpm_core.ops.detections import Detections
 from hdpm_core.review.out_of_fold import OutOfFoldPredictions
 from hdpm_core.review.queue import Queue

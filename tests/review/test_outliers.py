@@ -1,9 +1,9 @@
 import numpy as np
 
-from hdpm_core.dpm.training.ablation import SampleStatus, Stage
-from hdpm_core.hierarchy.tree import Sample
+from hdpm_core.classic.dpm.training.ablation import SampleStatus, Stage
+from hdpm_core.model.tree import Sample
 from hdpm_core.review.outliers import outliers_by_node, rank_outliers
-from tests.hierarchy.making import fit, tree_of
+from tests.classic.hierarchy.making import fit, tree_of
 
 NAMES = ["typical", "weak", "rare", "shifted", "nothing there"]
 SAMPLES = [Sample(name, None, True, "0", None, held_out=False) for name in NAMES]

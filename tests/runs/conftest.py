@@ -1,7 +1,7 @@
 import pytest
 
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.training.runs import train
+from hdpm_core.runs.training import train
 from tests.runs.small import SETTINGS, copy_part
 
 

@@ -10,15 +10,15 @@ import pytest
 
 from hdpm_app.state.tracing import relocated
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.classic.class_model import NodeModel
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.detector.model import DetectOptions
 from hdpm_core.evaluation.assessment import Contender
 from hdpm_core.evaluation.scoring import evaluate, mean_aps
-from hdpm_core.hierarchy.class_model import NodeModel
-from hdpm_core.io.run_folder import load_run
 from hdpm_core.metrics.calibration import Calibration
+from hdpm_core.model.model import DetectOptions
 from hdpm_core.report import size_limit
 from hdpm_core.report.page import write_report
+from hdpm_core.runs.run_folder import load_run
 from tests.review.shapes import cross, ring
 
 RELEASED = Path(__file__).parents[1] / "released"

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
+from hdpm_core.classic.dpm.training.ablation import SampleStatus
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.dpm.training.ablation import SampleStatus
 from hdpm_core.evaluation.scoring import evaluate
-from hdpm_core.hierarchy.events import SelectionMade, TreeEvent, TreeStarted
-from hdpm_core.hierarchy.tree import ROOT_ID, NodeKind
+from hdpm_core.model.events import SelectionMade, TreeEvent, TreeStarted
+from hdpm_core.model.settings import Settings
+from hdpm_core.model.tree import ROOT_ID, NodeKind
 from hdpm_core.review.outliers import rank_outliers
-from hdpm_core.training.runs import train
+from hdpm_core.runs.training import train
 
 
 @pytest.fixture(scope="module")

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate
-from hdpm_core.io.model_file import save_model
-from hdpm_core.training.fit import fit
-from hdpm_core.training.state import TrainingData
+from hdpm_core.model.fitting import TrainingData
+from hdpm_core.model.model_file import save_model
+from hdpm_core.model.settings import Settings
+from hdpm_core.runs.fit import fit
 from tests.runs.small import SETTINGS, model_bytes
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from hdpm_core.classic import model as detector
+from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.features.scale import FULL_SIZE
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.detector import sliding_window as detector
-from hdpm_core.features.scale import FULL_SIZE
-from hdpm_core.head.window_head import WindowHead
-from hdpm_core.io.model_file import load_model
+from hdpm_core.model.model_file import load_model
 from hdpm_core.ops.tiling import tiles
 
 FOLDER = Path(__file__).parent / "version-1"

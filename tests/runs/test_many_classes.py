@@ -19,10 +19,10 @@ from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
-from hdpm_core.hierarchy.events import ClassSkipped, NodeDone, TreeStarted
-from hdpm_core.io.run_folder import load_run
-from hdpm_core.training import cluster
-from hdpm_core.training.runs import train
+from hdpm_core.model.events import ClassSkipped, NodeDone, TreeStarted
+from hdpm_core.runs import cluster
+from hdpm_core.runs.run_folder import load_run
+from hdpm_core.runs.training import train
 from tests.runs.small import SETTINGS, model_bytes
 
 ONE_DPM = replace(SETTINGS, max_depth=1)

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import pytest
 
+from hdpm_core.backbones.cache_space import clear_cache
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.features.cache_space import clear_cache
-from hdpm_core.hierarchy.events import NodeDone, NodeStarted
-from hdpm_core.hierarchy.tree import ROOT_ID
-from hdpm_core.io.run_folder import load_run
+from hdpm_core.model.events import NodeDone, NodeStarted
+from hdpm_core.model.tree import ROOT_ID
 from hdpm_core.review.outliers import rank_outliers
-from hdpm_core.training.runs import train
+from hdpm_core.runs.run_folder import load_run
+from hdpm_core.runs.training import train
 from tests.runs.small import SETTINGS, model_bytes
 
 # Kills itself at the n-th moment of one kind: an event, or a file that is written and not yet renamed.
@@ -26,7 +26,7 @@ KILLED_TRAINING = """
 import os, sys
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.training.runs import train
+from hdpm_core.runs.training import train
 from tests.runs.small import SETTINGS
 
 dataset, out, kind, count = sys.argv[1:]

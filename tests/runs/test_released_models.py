@@ -8,7 +8,7 @@ import pytest
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import read_image
-from hdpm_core.io.model_file import load_model, save_model
+from hdpm_core.model.model_file import load_model, save_model
 from hdpm_core.ops.boxes import box_iou
 
 

@@ -8,7 +8,7 @@ import pytest
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate
-from hdpm_core.training.runs import train
+from hdpm_core.runs.training import train
 from tests.runs.small import SETTINGS
 
 SMALL = "root.tail.small"

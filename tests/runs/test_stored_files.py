@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from hdpm_core.base.archive import read_archive, write_archive
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.io.archive import read_archive, write_archive
-from hdpm_core.io.model_file import load_model, save_model
-from hdpm_core.io.out_of_fold_file import read_out_of_fold, write_out_of_fold
-from hdpm_core.io.run_folder import load_run
+from hdpm_core.model.model_file import load_model, save_model
 from hdpm_core.ops.detections import Detections
 from hdpm_core.review.outliers import rank_outliers
+from hdpm_core.runs.out_of_fold_file import read_out_of_fold, write_out_of_fold
+from hdpm_core.runs.run_folder import load_run
 
 
 @pytest.fixture

@@ -4,27 +4,27 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from hdpm_core.backbones.store import Store
 from hdpm_core.base import workers
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
+from hdpm_core.classic.dpm.training.ablation import Stage
+from hdpm_core.classic.features.cache import PyramidCache
+from hdpm_core.classic.hierarchy.training_set import TrainingSet
+from hdpm_core.classic.hierarchy.warm_start import can_warm_start
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.digests import content_digest
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.dpm.training.ablation import Stage
 from hdpm_core.evaluation.scoring import evaluate
-from hdpm_core.features.cache import PyramidCache
-from hdpm_core.features.store import Store
-from hdpm_core.hierarchy.events import NodeStarted
-from hdpm_core.hierarchy.training_set import TrainingSet
-from hdpm_core.hierarchy.tree import ROOT_ID
-from hdpm_core.hierarchy.warm_start import can_warm_start
-from hdpm_core.io.model_file import save_model
-from hdpm_core.io.run_folder import read_header
+from hdpm_core.model.events import NodeStarted
+from hdpm_core.model.model_file import save_model
+from hdpm_core.model.settings import Settings
+from hdpm_core.model.tree import ROOT_ID
 from hdpm_core.ops.boxes import box_iou
-from hdpm_core.training.runs import train
+from hdpm_core.runs.run_folder import read_header
+from hdpm_core.runs.training import train
 from tests.runs.small import SETTINGS, model_bytes
 
 ONE_DPM = replace(SETTINGS, max_depth=1)
@@ -244,6 +244,6 @@ def test_where_the_earlier_tree_will_not_do_training_again_is_afresh(small, unbr
 
 
 def test_a_full_tree_is_split_no_further(small, unbroken, tmp_path, monkeypatch):
-    monkeypatch.setattr("hdpm_core.hierarchy.growth.MOST_NODES", 1)
+    monkeypatch.setattr("hdpm_core.classic.hierarchy.growth.MOST_NODES", 1)
     tree = train(small, ["fish"], tmp_path, SETTINGS).trees["fish"]
     assert list(tree.nodes) == [ROOT_ID] and len(unbroken.trees["fish"].nodes) > 1

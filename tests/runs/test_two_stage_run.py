@@ -11,18 +11,18 @@ import pytest
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.settings import Settings
-from hdpm_core.detector.two_stage import TwoStageModel
-from hdpm_core.io.head_history_file import read_head_history
-from hdpm_core.io.run_folder import load_run
+from hdpm_core.model.fitting import FitState, TrainingData
+from hdpm_core.model.settings import Settings
 from hdpm_core.review.gathering import gather_evidence, load_evidence
 from hdpm_core.review.queue import Queue
 from hdpm_core.review.suspects import Kind
-from hdpm_core.training.checkpoints import parent_state
-from hdpm_core.training.progress import ModelSaved, RunProgress
-from hdpm_core.training.runs import train
-from hdpm_core.training.state import FitState, TrainingData
-from hdpm_core.training.two_stage.heads import HeadTraining
+from hdpm_core.runs.checkpoints import parent_state
+from hdpm_core.runs.run_folder import load_run
+from hdpm_core.runs.training import train
+from hdpm_core.two_stage.head_history_file import read_head_history
+from hdpm_core.two_stage.model import TwoStageModel
+from hdpm_core.two_stage.networks.schedule import HeadTraining
+from hdpm_core.two_stage.progress import ModelSaved, RunProgress
 from tests.review import shapes as planted
 
 pytestmark = pytest.mark.usefixtures("weights")
@@ -107,7 +107,7 @@ def test_an_image_that_has_become_a_test_image_is_unknown_to_the_new_model(two_s
 
 
 def test_an_image_that_a_run_passes_over_keeps_its_fold(two_stage, train_again, monkeypatch):
-    monkeypatch.setattr("hdpm_core.training.two_stage.data._MOST_BOXES", 40)
+    monkeypatch.setattr("hdpm_core.two_stage.data.preparation._MOST_BOXES", 40)
     run, goes_on, _ = train_again(two_stage.dataset)
     before, after = (read_head_history(each.folder, 2) for each in (two_stage.run, run))
     assert goes_on and len(after.labels) < len(before.labels) and after.folds == before.folds

@@ -6,9 +6,9 @@ import pytest
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import read_image
-from hdpm_core.io.model_file import load_model
-from hdpm_core.io.run_folder import load_run
+from hdpm_core.model.model_file import load_model
 from hdpm_core.review.outliers import rank_outliers
+from hdpm_core.runs.run_folder import load_run
 
 FOLDER = Path(__file__).parent / "version-1"
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from hdpm_core.data.images import read_image
-from hdpm_core.io.model_file import load_model
-from hdpm_core.io.run_folder import load_run, read_backbone
+from hdpm_core.model.model_file import load_model
+from hdpm_core.runs.run_folder import load_run, read_backbone
 
 FOLDER = Path(__file__).parent / "version-2"
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from hdpm_core.data.images import read_image
-from hdpm_core.io.model_file import load_model
-from hdpm_core.io.run_folder import load_run
-from hdpm_core.training.checkpoints import OtherRun
-from hdpm_core.training.runs import train
+from hdpm_core.model.model_file import load_model
+from hdpm_core.runs.checkpoints import OtherRun
+from hdpm_core.runs.run_folder import load_run
+from hdpm_core.runs.training import train
 from tests.runs.small import SETTINGS
 
 FOLDER = Path(__file__).parent / "version-3"

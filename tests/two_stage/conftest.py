@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from hdpm_core.features.feature_maps import FeatureMaps
-from hdpm_core.features.projection import CHANNELS
+from hdpm_core.backbones.backbone import FeatureMaps
+from hdpm_core.two_stage.projection import CHANNELS
 
 
 @pytest.fixture

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from hdpm_core.detector.decision import OUTVOTED, Decided, Decision
-from hdpm_core.dpm.roi_model import ABSENT
-from hdpm_core.features.feature_maps import FeatureMaps
-from hdpm_core.head.views import LabelledViews, View
-from hdpm_core.training.two_stage.scoring import usual_decision
+from hdpm_core.backbones.backbone import FeatureMaps
+from hdpm_core.two_stage.calibration import usual_decision
+from hdpm_core.two_stage.data.views import LabelledViews, View
+from hdpm_core.two_stage.decision import OUTVOTED, Decided, Decision
+from hdpm_core.two_stage.trees.roi_dpm import ABSENT
 
 BOXES = np.array([[0, 0, 10, 10], [0, 1, 10, 11], [20, 0, 30, 10]], np.float32)
 LOGITS = np.array([[3, 1], [0, 2], [-1, 2]], np.float32)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from hdpm_core.features.feature_maps import feature_maps
-from hdpm_core.features.projection import CHANNELS, Projection, mirrorer, projector
-from hdpm_core.head.mirroring import changed_by_mirroring
-from hdpm_core.head.views import IGNORE, LabelledViews, View
+from hdpm_core.backbones.backbone import feature_maps
+from hdpm_core.two_stage.data.mirroring import changed_by_mirroring
+from hdpm_core.two_stage.data.views import IGNORE, LabelledViews, View
+from hdpm_core.two_stage.projection import CHANNELS, Projection, mirrorer, projector
 
 LEFT, RIGHT = [(0, 1), (2, 0), (2, 2)], [(2, 1), (0, 0), (0, 2)]
 UP, DOWN = [(1, 0), (0, 2), (2, 2)], [(1, 2), (0, 0), (2, 0)]
@@ -52,7 +52,7 @@ def test_the_order_of_the_files_hides_no_class(weights, monkeypatch):
         return replace(image, classes=np.where(image.classes == kind, kind, IGNORE))
 
     assert changed_by_mirroring([only(n % 2, image) for n, image in enumerate(pairs)]) == [0, 1]
-    monkeypatch.setattr("hdpm_core.head.mirroring._MOST_BOXES", 84)
+    monkeypatch.setattr("hdpm_core.two_stage.data.mirroring._MOST_BOXES", 84)
     assert changed_by_mirroring([only(kind, image) for kind in (0, 1) for image in pairs]) == [0, 1]
 
 

@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 
 from hdpm_core.base.onnx_graph import Graph, Session
-from hdpm_core.dpm.roi_model import (
+from hdpm_core.ops.roi_align import roi_align, roi_align_graph
+from hdpm_core.two_stage.data.views import IGNORE, View
+from hdpm_core.two_stage.networks import proposal_network
+from hdpm_core.two_stage.networks import refiner as box_refiner
+from hdpm_core.two_stage.networks.proposal_training import assign, loss_gradient
+from hdpm_core.two_stage.projection import CHANNELS
+from hdpm_core.two_stage.trees.roi_dpm import (
     PART_SHAPE,
     PARTS,
     ROOT_LENGTH,
@@ -14,11 +20,6 @@ from hdpm_core.dpm.roi_model import (
     place_parts,
     placed_parts,
 )
-from hdpm_core.features.projection import CHANNELS
-from hdpm_core.head import box_refiner, proposal_network
-from hdpm_core.head.proposal_training import assign, loss_gradient
-from hdpm_core.head.views import IGNORE, View
-from hdpm_core.ops.roi_align import roi_align, roi_align_graph
 
 BOXES = np.array([[1.3, 2.2, 9.7, 8.1], [0, 0, 14, 10], [12.5, 0.2, 13.4, 1.9]], np.float32)
 GAINS = [np.full(channels, 0.05, np.float32) for channels in CHANNELS]

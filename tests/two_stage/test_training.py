@@ -15,14 +15,14 @@ from PIL import Image
 
 import hdpm_core as hdpm
 from hdpm_app.cli import run as run_command
+from hdpm_core.base.archive import read_archive, write_archive
 from hdpm_core.base.workers import set_thread_count, thread_count
-from hdpm_core.detector.model import DetectOptions
-from hdpm_core.head.views import LabelledViews
-from hdpm_core.io.archive import read_archive, write_archive
-from hdpm_core.io.run_folder import name_node
+from hdpm_core.model.model import DetectOptions
 from hdpm_core.ops.boxes import box_iou
-from hdpm_core.training import progress
-from hdpm_core.training.two_stage import heads
+from hdpm_core.runs.run_folder import name_node
+from hdpm_core.two_stage import progress
+from hdpm_core.two_stage.data.views import LabelledViews
+from hdpm_core.two_stage.networks import schedule as heads
 from tests.two_stage.shapes import CLASSES, SIZE, STRAY, draw, write_shapes
 
 SETTINGS = hdpm.Settings.from_preset("quick")

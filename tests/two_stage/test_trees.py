@@ -5,26 +5,26 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from hdpm_core.backbones.backbone import FeatureMaps
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.dpm.roi_model import BYTE_SPREAD, describe
-from hdpm_core.dpm.training.roi_svm import Described
-from hdpm_core.features.feature_maps import FeatureMaps
-from hdpm_core.features.projection import CHANNELS
-from hdpm_core.head.box_head import Candidates
-from hdpm_core.head.views import LabelledViews, View
-from hdpm_core.hierarchy.events import NodeDone, SelectionMade, SplitMade
-from hdpm_core.hierarchy.roi_growth import FOLDS, ClassProblem
-from hdpm_core.hierarchy.roi_table import Kind
-from hdpm_core.hierarchy.tree import ROOT_ID, Tree
-from hdpm_core.training.two_stage.scoring import (
+from hdpm_core.model.events import NodeDone, SelectionMade, SplitMade
+from hdpm_core.model.tree import ROOT_ID, Tree
+from hdpm_core.two_stage.calibration import (
     NOTHING_JUDGED,
     Scoring,
     calibrated_roots,
     usual_decision,
     with_offsets,
 )
-from hdpm_core.training.two_stage.trees import Sapling
-from hdpm_core.vsn import looks as vsn
+from hdpm_core.two_stage.data.views import LabelledViews, View
+from hdpm_core.two_stage.networks.box_head import Candidates
+from hdpm_core.two_stage.projection import CHANNELS
+from hdpm_core.two_stage.trees import clustering as vsn
+from hdpm_core.two_stage.trees.latent_svm import Described
+from hdpm_core.two_stage.trees.roi_dpm import BYTE_SPREAD, describe
+from hdpm_core.two_stage.trees.roi_table import Kind
+from hdpm_core.two_stage.trees.selection import Sapling
+from hdpm_core.two_stage.trees.splitting import FOLDS, ClassProblem
 
 BOXES = np.array([[0, 0, 4, 4], [6, 0, 10, 4]], np.float32)  # in every image: the object, and background
 

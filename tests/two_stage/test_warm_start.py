@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 
 import hdpm_core as hdpm
-from hdpm_core.base.settings import LIVE
-from hdpm_core.detector.model import DetectOptions
-from hdpm_core.features.store import MemoryStore
-from hdpm_core.head.box_head import BoxHead, Candidates
-from hdpm_core.head.proposal_network import BOX_OUTPUTS, new_proposal_network
-from hdpm_core.head.views import LabelledViews, View
-from hdpm_core.head.warm_start import carried_over
-from hdpm_core.hierarchy.roi_table import RoiTable
-from hdpm_core.io.head_history_file import read_head_history
+from hdpm_core.backbones.store import MemoryStore
+from hdpm_core.model.fitting import FitJob, FitState, TrainingData
+from hdpm_core.model.model import DetectOptions
+from hdpm_core.model.settings import LIVE
 from hdpm_core.ops.boxes import box_iou
-from hdpm_core.training.fit import fit
-from hdpm_core.training.state import FitJob, FitState, TrainingData
-from hdpm_core.training.two_stage import heads
-from hdpm_core.training.two_stage.candidates import find_candidates
-from hdpm_core.training.two_stage.data import prepare
+from hdpm_core.runs.fit import fit
+from hdpm_core.two_stage.data.preparation import prepare
+from hdpm_core.two_stage.data.views import LabelledViews, View
+from hdpm_core.two_stage.head_history_file import read_head_history
+from hdpm_core.two_stage.networks import schedule as heads
+from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
+from hdpm_core.two_stage.networks.proposal_network import BOX_OUTPUTS, new_proposal_network
+from hdpm_core.two_stage.networks.warm_start import carried_over
+from hdpm_core.two_stage.trees.candidates import find_candidates
+from hdpm_core.two_stage.trees.roi_table import RoiTable
 from tests.two_stage.shapes import CLASSES, draw, write_shapes
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hdpm_core.training.two_stage.zoom_out import is_close_up, zoomed_out
+from hdpm_core.two_stage.data.zoom_out import is_close_up, zoomed_out
 
 
 @pytest.mark.parametrize("box", [(30.5, 10, 200, 190), (0, 0, 279, 196)], ids=["with a margin", "filling"])

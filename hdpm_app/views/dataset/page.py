@@ -18,10 +18,10 @@ from hdpm_app.views.dataset.summary import Summary
 from hdpm_app.widgets.controls import PAGE_MARGIN, column, holder, panel, row, splitter
 from hdpm_app.widgets.editor import BoxEditor
 from hdpm_app.widgets.status import ContentOrAdvice
+from hdpm_core.backbones.weights import ALL_WEIGHTS, missing
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION
 from hdpm_core.data.editing.proposals import Proposal
-from hdpm_core.features.weights import ALL_WEIGHTS, missing
 from hdpm_core.labelling.sheets import Route, SheetShape, sheet_shape, suits_sheets
 
 if TYPE_CHECKING:

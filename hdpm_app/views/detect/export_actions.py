@@ -20,9 +20,9 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.editing.adding import frame_name
 from hdpm_core.data.folders import shared_start
 from hdpm_core.data.video import Video
-from hdpm_core.detector.inference import Photo, Prediction
 from hdpm_core.export.forms import EXPORTS, VIDEO_EXPORTS, Occupied, check_place
 from hdpm_core.export.results import Results
+from hdpm_core.model.inference import Photo, Prediction
 
 if TYPE_CHECKING:
     from hdpm_core.ops.detections import Detection

@@ -38,8 +38,8 @@ from hdpm_app.widgets.painting import Badge
 from hdpm_app.widgets.status import Activity, ContentOrAdvice
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.camera import Camera
-from hdpm_core.detector.inference import Photo
 from hdpm_core.export.forms import EXPORTS, VIDEO_EXPORTS
+from hdpm_core.model.inference import Photo
 
 _ZOOMS = {"Usual sizes": 1.0, "Down to ½ size": 2.0, "Down to ¼ size": 4.0, "Down to ⅛ size": 8.0}
 

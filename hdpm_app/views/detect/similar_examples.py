@@ -14,12 +14,12 @@ from hdpm_app.widgets.controls import ElidedLabel, column, label
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.images import crop, read_image
-from hdpm_core.detector.inference import Photo
-from hdpm_core.hierarchy.tree import Sample, Tree
 from hdpm_core.metrics.calibration import score_text
+from hdpm_core.model.inference import Photo
+from hdpm_core.model.tree import Sample, Tree
 
 if TYPE_CHECKING:
-    from hdpm_core.hierarchy.similar_examples import SimilarExamples
+    from hdpm_core.evaluation.similar_examples import SimilarExamples
     from hdpm_core.ops.detections import Detection
 
 _SHOWN = 8

@@ -9,8 +9,8 @@ from PySide6.QtGui import QMouseEvent, QPainter
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.photo import PhotoView
-from hdpm_core.hierarchy.tree import ROOT_ID
 from hdpm_core.metrics.calibration import score_text
+from hdpm_core.model.tree import ROOT_ID
 
 if TYPE_CHECKING:
     from hdpm_core.ops.detections import Detection

@@ -13,7 +13,7 @@ from hdpm_app.widgets.controls import ElidedLabel, column, label, panel, row, to
 from hdpm_app.widgets.editor import BoxEditor
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.hierarchy.tree import ROOT_ID, Sample
+from hdpm_core.model.tree import ROOT_ID, Sample
 from hdpm_core.review.suspects import Suspect
 
 _TYPICAL_SHOWN, _SIDE = 4, 74

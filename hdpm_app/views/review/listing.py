@@ -13,7 +13,7 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.review import thumbnails
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, chooser, column, row, tool
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
-from hdpm_core.hierarchy.tree import node_title
+from hdpm_core.model.tree import node_title
 from hdpm_core.review.suspects import Kind
 
 

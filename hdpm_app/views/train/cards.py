@@ -13,7 +13,7 @@ from hdpm_app.state.wording import count
 from hdpm_app.views.train.layout import HEADER, RIM, outliers_of
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour, font, icon
-from hdpm_core.hierarchy.tree import Node, NodeKind, Tree
+from hdpm_core.model.tree import Node, NodeKind, Tree
 
 TOO_FEW = "Too few to train"
 

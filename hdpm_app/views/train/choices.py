@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QComboBox, QWidget
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.class_dialog import ClassDialog
 from hdpm_app.widgets.controls import button, chooser, row, tooltip
-from hdpm_core.base.settings import Settings
+from hdpm_core.backbones.needed import weights_of
+from hdpm_core.backbones.weights import download_megabytes
 from hdpm_core.base.wording import some
-from hdpm_core.features.backbones import weights_of
-from hdpm_core.features.weights import download_megabytes
+from hdpm_core.model.settings import Settings
 
 _PRETRAINED = "dinov2"
 _FEATURES = {  # each choice's text and meaning

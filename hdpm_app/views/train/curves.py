@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 
 from hdpm_app.widgets.controls import ElidedLabel, column, tooltip
 from hdpm_app.widgets.theme import Theme, colour, font
-from hdpm_core.hierarchy.tree import ROOT_ID, Tree
+from hdpm_core.model.tree import ROOT_ID, Tree
 
 Points = list[tuple[int, float]]
 

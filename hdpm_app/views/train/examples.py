@@ -19,7 +19,7 @@ from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.painting import Badge
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.editing.verdicts import Subject, Verdict
-from hdpm_core.hierarchy.tree import Node, Sample, Tree
+from hdpm_core.model.tree import Node, Sample, Tree
 
 _TILE_SIDE, _MOST_ASPECT = 84, 1.8
 _MARKS = {  # a badge's colour and meaning, by its text

@@ -15,15 +15,15 @@ from hdpm_app.views.train.picker import Picker
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import STRETCH, action, column, row, tool
 from hdpm_app.widgets.status import Activity
+from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.data.classes import class_key
-from hdpm_core.features.weights import missing
-from hdpm_core.hierarchy.tree import ROOT_ID, Tree
+from hdpm_core.model.tree import ROOT_ID, Tree
 
 if TYPE_CHECKING:
-    from hdpm_core.detector.model import Model
     from hdpm_core.evaluation.look_alikes import LookAlike
+    from hdpm_core.model.model import Model
 
 _COMPARING = "Comparing looks"
 

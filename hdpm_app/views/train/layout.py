@@ -6,7 +6,7 @@ from itertools import accumulate, chain, zip_longest
 
 from PySide6.QtCore import QRectF, QSizeF
 
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, Tree
+from hdpm_core.model.tree import ROOT_ID, Node, Tree
 
 HEADER, RIM = 20, 3  # of a card, in pixels
 _GAP = 4

@@ -10,7 +10,7 @@ from PySide6.QtGui import QPainter, QPixmap, QPixmapCache
 from hdpm_app.state.pictures import Picture, Pictures
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import is_dark
-from hdpm_core.hierarchy.tree import Sample
+from hdpm_core.model.tree import Sample
 
 _CELL = 46  # pixels: the side of a square with a cell's area, unless the examples are few
 MOST_CELLS = 160  # each costs the decoding of an image

@@ -11,8 +11,8 @@ from hdpm_app.views.train.examples import ExamplesPanel
 from hdpm_app.views.train.filters import FilterStrip
 from hdpm_app.views.train.group_actions import GroupActions
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, label, row, tool
-from hdpm_core.hierarchy.selection_rules import selection_reason
-from hdpm_core.hierarchy.tree import ROOT_ID, Node, NodeKind, Tree, node_title
+from hdpm_core.classic.hierarchy.selection_rules import selection_reason
+from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree, node_title
 
 
 class NodePanel(QWidget):

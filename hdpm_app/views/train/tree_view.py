@@ -12,7 +12,7 @@ from hdpm_app.views.train.layout import HEADER, RIM, Treemap, inside, left_behin
 from hdpm_app.views.train.mosaic import MOST_CELLS, draw_mosaic
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import tooltip
-from hdpm_core.hierarchy.tree import ROOT_ID, Tree, is_within
+from hdpm_core.model.tree import ROOT_ID, Tree, is_within
 
 _STRIP_WIDTH, _STRIP_HEIGHT = 76, 56  # of the outliers beside a mosaic, or below it
 

@@ -1,0 +1,81 @@
+"""Training as the terminal shows it, for both `train` and `demo`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from hdpm_app.cli.opening import run_header
+from hdpm_app.cli.output import INTERRUPTED, note, show
+from hdpm_app.cli.progress import monitored
+from hdpm_app.cli.tree import show_tree, validation_ap
+from hdpm_core.base.errors import HdpmError, Stopped
+from hdpm_core.base.events import Event, Notice, Progress
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.model.events import NodeDone, TreeEvent
+from hdpm_core.model.settings import Settings
+from hdpm_core.runs.checkpoints import OtherRun
+from hdpm_core.runs.run_folder import Run
+from hdpm_core.runs.training import train
+from hdpm_core.two_stage.progress import RunProgress, kept_on_stopping
+
+_STEPS = 1000
+
+
+def train_and_show(
+    dataset: Dataset,
+    class_names: Sequence[str],
+    out: Path,
+    settings: Settings,
+    *,
+    overwrite: bool,
+    remarks: Sequence[str] = (),
+    **options: Any,
+) -> Run:
+    """`options` are those of `train`. The `remarks` wait until it begins, so that a refusal is one line."""
+    # A preset may have changed since, and the same options must still start from a run, or resume it.
+    for folder in (options.get("start_from"), None if overwrite else out):
+        if folder and (earlier := run_header(folder)) and earlier.settings.choices == settings.choices:
+            settings = earlier.settings
+    waiting = [Notice(remark) for remark in remarks]
+
+    def translate(event: Event) -> list[Event]:
+        shown = _by_class(event) if settings.features == "hog" else _by_stage(event)
+        if isinstance(event, Notice | TreeEvent):
+            shown = [*waiting, *shown]
+            waiting.clear()
+        return shown
+
+    try:
+        with monitored(translate) as monitor:
+            run = train(dataset, class_names, out, settings, monitor, overwrite=overwrite, **options)
+    except Stopped:
+        again = "the same command, without --overwrite," if overwrite else "the same command"
+        note(f"Stopped. {kept_on_stopping(settings.for_new_run())} Run {again} to resume.")
+        raise typer.Exit(INTERRUPTED) from None
+    except OtherRun as error:  # the core's words suit the window too, so they name no option
+        raise HdpmError(f"{str(error).removesuffix('.')} with --overwrite.") from error
+    for tree in run.trees.values():
+        show_tree(tree)
+    for name, reason in run.header.skipped.items():
+        show(f"Left out {name}. {reason}")
+    return run
+
+
+def _by_stage(event: Event) -> list[Event]:
+    return [
+        Progress("Training", int(event.done * _STEPS), _STEPS) if isinstance(event, RunProgress) else event
+    ]
+
+
+def _by_class(event: Event) -> list[Event]:
+    if not isinstance(event, TreeEvent):
+        return [event]
+    tree = event.tree
+    shown: list[Event] = [Progress(f"Training {tree.class_name}", int(event.done * _STEPS), _STEPS)]
+    if isinstance(event, NodeDone):
+        node = tree.nodes[event.node_id]
+        title = f"{tree.class_name}, {tree.title(node.id)}"
+        shown.append(Notice(f"{title}: {len(node.members)} boxes, validation AP {validation_ap(tree, node)}"))
+    return shown

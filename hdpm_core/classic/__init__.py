@@ -1,0 +1,1 @@
+"""The papers' detector: trees of Deformable Part Models that slide over a HOG pyramid."""

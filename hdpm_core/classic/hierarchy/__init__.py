@@ -1,0 +1,1 @@
+"""Growing a class's tree, and selecting the nodes that detect."""

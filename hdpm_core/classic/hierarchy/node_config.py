@@ -1,0 +1,35 @@
+"""What each kind of node learns from, and with which settings."""
+
+from dataclasses import replace
+
+from hdpm_core.model.settings import DpmSettings, Settings
+from hdpm_core.model.tree import Node, NodeKind, Tree
+
+SMALL_ROOT_SHARE = 0.5  # of the usual area
+_MOST_BORROWED = 400
+
+
+def dpm_settings(node: Node, settings: Settings) -> DpmSettings:
+    usual = _by_kind(node, settings)
+    return usual if settings.ablation else replace(usual, ablation="none")
+
+
+def _by_kind(node: Node, settings: Settings) -> DpmSettings:
+    if node.kind == NodeKind.SMALL:  # a root's weights are of no use at another size
+        return replace(
+            settings.node_dpm,
+            max_components=settings.dpm.max_components,
+            cost=settings.dpm.cost,
+            root_share=SMALL_ROOT_SHARE,
+            inherits=False,
+        )
+    return settings.dpm if node.kind == NodeKind.ROOT else settings.node_dpm
+
+
+def learnt_samples(node: Node, tree: Tree) -> list[int]:
+    """Its members. The small ones also borrow the next larger boxes, which look like them when reduced."""
+    if node.kind != NodeKind.SMALL:
+        return list(node.members)
+    others = set(range(len(tree.samples))) - set(node.members)
+    nearest = sorted(others, key=lambda index: (tree.samples[index].box.area, index))
+    return [*node.members, *nearest[:_MOST_BORROWED]]

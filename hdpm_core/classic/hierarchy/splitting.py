@@ -1,0 +1,109 @@
+"""The two kinds of split, which alternate down the tree."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.classic.dpm.model import Dpm
+from hdpm_core.classic.features.pyramid import FeatureExtractor
+from hdpm_core.classic.features.pyramid_grids import pyramid_grids
+from hdpm_core.classic.hierarchy.node_config import SMALL_ROOT_SHARE
+from hdpm_core.classic.hierarchy.training_set import FEWEST_BOXES, TrainingSet
+from hdpm_core.classic.vsn.grid_affinity import GRID, grid_affinity
+from hdpm_core.classic.vsn.network import SimilarityNetwork
+from hdpm_core.model.settings import Settings
+from hdpm_core.model.tree import ROOT_ID, Node, NodeFit, NodeKind, Sample
+
+FEWEST_TO_TRAIN = 16
+MOST_NODES = 48  # such a tree is split no further: few are selected, and nobody can survey more
+# A box counts as found where a detection is as likely right as wrong. The usual threshold, at 95% recall,
+# would leave almost no tail.
+_FOUND_PROBABILITY = 0.5
+_SMALLEST_SIDE = 0.2  # of a node: taking off fewer, and too few to train, would only repeat its model
+
+
+class Splitter:
+    def __init__(self, data: TrainingSet, settings: Settings, monitor: Monitor) -> None:
+        self._data, self._settings, self._monitor = data, settings, monitor
+
+    def children(self, node: Node, root: Dpm) -> list[Node]:
+        """The node's sub-categories: none, or at least two, unless all its boxes are small."""
+        if node.fit is None or node.depth >= self._settings.max_depth or len(node.members) < FEWEST_TO_TRAIN:
+            return []
+        groups: dict[str, list[int]] = {}
+        if node.kind in (NodeKind.ROOT, NodeKind.CLUSTER):
+            groups = _bootstrap(node.members, node.fit)
+        # A root that finds nearly everything, or nearly nothing, may still hold several looks.
+        if not groups and node.kind not in (NodeKind.CLUSTER, NodeKind.SMALL):
+            small = self._small(node, root)
+            rest = sorted(set(node.members) - set(small))
+            groups = {str(number): group for number, group in enumerate(self.groups(rest), 1) if group}
+            groups |= {NodeKind.SMALL: small} if small else {}
+        if len(groups) < 2 and NodeKind.SMALL not in groups:
+            return []
+        return [
+            Node(f"{node.id}.{step}", tuple(members), is_trainable(members, self._data.samples))
+            for step, members in groups.items()
+        ]
+
+    def groups(self, members: Sequence[int]) -> list[list[int]]:
+        return self._network.cluster(members)
+
+    def _small(self, node: Node, root: Dpm) -> list[int]:
+        """Of the root's tail, if they are enough to train and a root can be made that much smaller."""
+        if not self._settings.small_node or node.id != f"{ROOT_ID}.{NodeKind.TAIL}":
+            return []
+        backbone = self._data.backbone
+        if SMALL_ROOT_SHARE * _fewest_cells(root, backbone) < backbone.root_cells[0]:
+            return []
+        small = [member for member in node.members if is_small(member, self._data, root)]
+        return small if is_trainable(small, self._data.samples) else []
+
+    @cached_property
+    def _network(self) -> SimilarityNetwork:
+        return similarity_network(self._data, range(len(self._data.samples)), self._settings, self._monitor)
+
+
+def similarity_network(
+    data: TrainingSet, samples: Sequence[int], settings: Settings, monitor: Monitor
+) -> SimilarityNetwork:
+    """Of these samples, in their order: by matching SIFT in their pixels, or on their pretrained features."""
+    if settings.features == "hog":
+        return SimilarityNetwork.build([data.samples[i].crop for i in samples], settings.seed, monitor)
+
+    def describe(sample: int) -> np.ndarray:
+        positive = data.positives[sample]
+        return pyramid_grids(positive.scene.pyramid(), positive.box[None], GRID, data.backbone)
+
+    grids = np.concatenate(list(monitor.map(describe, samples, "Describing boxes")))
+    return SimilarityNetwork(grid_affinity(grids, data.backbone.mirror, monitor))
+
+
+def is_trainable(members: Sequence[int], samples: Sequence[Sample]) -> bool:
+    return len(members) >= FEWEST_TO_TRAIN and sum(not samples[i].held_out for i in members) >= FEWEST_BOXES
+
+
+def is_small(sample: int, data: TrainingSet, root: Dpm) -> bool:
+    """Whether a box, as it is scanned, is smaller than any window of the root's."""
+    cells = data.samples[sample].box.area * (data.positives[sample].scene.scale / data.backbone.cell) ** 2
+    return cells < _fewest_cells(root, data.backbone)
+
+
+def _fewest_cells(dpm: Dpm, backbone: FeatureExtractor) -> int:
+    border = 2 * backbone.context
+    return min((c.shape[0] - border) * (c.shape[1] - border) for c in dpm.components)
+
+
+def is_found(fit: NodeFit) -> np.ndarray:
+    """For each sample of the tree."""
+    return fit.found_margins >= fit.margin_calibration.margin(_FOUND_PROBABILITY)
+
+
+def _bootstrap(members: Sequence[int], fit: NodeFit) -> dict[str, list[int]]:
+    found = is_found(fit)
+    head, tail = [i for i in members if found[i]], [i for i in members if not found[i]]
+    if min(len(head), len(tail)) < min(_SMALLEST_SIDE * len(members), FEWEST_TO_TRAIN):
+        return {}
+    return {NodeKind.HEAD: head, NodeKind.TAIL: tail}

@@ -1,1 +1,0 @@
-"""Models: images in, `Detections` out."""

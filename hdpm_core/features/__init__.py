@@ -1,1 +1,0 @@
-"""Backbones, their feature pyramids and the cache."""

@@ -1,1 +1,0 @@
-"""Model files and run folders, with the migration of their earlier versions."""

@@ -1,0 +1,1 @@
+"""What every detector offers: `Model`, the `Tree`, and the `Detector` that fits and stores them."""

@@ -1,0 +1,82 @@
+"""What a training strategy is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from hdpm_core.backbones.store import Store
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.events import Event
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.digests import content_digests
+from hdpm_core.model.model import Model
+from hdpm_core.model.settings import Settings
+from hdpm_core.model.tree import Tree
+from hdpm_core.ops.detections import Detections
+from hdpm_core.two_stage.networks.warm_start import HeadHistory
+
+if TYPE_CHECKING:
+    from hdpm_core.audit.auditor import LabelAudit
+
+ClassGroup = tuple[str, ...]
+# Starts fitting each group of classes on other machines, and gives a function that waits for one's result.
+Spread = Callable[[Sequence[ClassGroup]], AbstractContextManager[Callable[[ClassGroup], "FitState"]]]
+
+
+class Untrainable(HdpmError):
+    """The fault lies with one class's boxes, so the other classes can go on."""
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """The images to learn from, whatever their splits, and the classes to learn."""
+
+    records: Sequence[ImageRecord]
+    digests: dict[str, str]  # each image's `content_digest`, by name
+    class_names: tuple[str, ...]
+
+    @staticmethod
+    def of(records: Sequence[ImageRecord], class_names: Sequence[str], monitor: Monitor) -> "TrainingData":
+        """It reads each file once, and leaves out with a notice those that it cannot."""
+        digests = content_digests(records, monitor)
+        return TrainingData(
+            [record for record in records if record.name in digests], digests, tuple(class_names)
+        )
+
+
+@dataclass(frozen=True)
+class FitState:
+    """How far a fit has come. It is the result of one, and the start of one that resumes."""
+
+    model: Model | None = None  # it may hold a first model of classes that are not yet finished
+    trees: Mapping[str, Tree] = field(default_factory=dict)
+    finished: tuple[str, ...] = ()  # classes, in their order
+    skipped: Mapping[str, str] = field(default_factory=dict)  # why it cannot be trained, by class
+    origin: str = "the earlier run"  # what a notice calls it, if another fit starts from it
+    # By image name: calibrated detections of all classes, by models that did not see the image.
+    out_of_fold: Mapping[str, Detections] = field(default_factory=dict)
+    audit: "LabelAudit | None" = None  # how likely each label is to be wrong
+    history: HeadHistory | None = None  # with the model, what a two-stage fit can go on from
+
+
+@dataclass(frozen=True)
+class Checkpoint(Event):
+    """The model, or the finished or skipped classes have changed. Trees have `TreeEvent`s."""
+
+    state: FitState
+
+
+@dataclass(frozen=True)
+class FitJob:
+    """The arguments of `fit`."""
+
+    data: TrainingData
+    settings: Settings
+    monitor: Monitor
+    store: Store
+    resume: FitState
+    warm_start: FitState
+    skip_untrainable: bool
+    spread: Spread | None

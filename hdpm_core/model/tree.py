@@ -1,0 +1,189 @@
+"""The tree of sub-categories, as immutable values that any thread may read."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.dpm.model import Dpm
+from hdpm_core.classic.dpm.training.ablation import SampleStatus, ablation_counts
+from hdpm_core.classic.features.scale import FULL_SIZE, ScanScale
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.images import crop, read_image
+from hdpm_core.metrics.calibration import Calibration
+
+ROOT_ID = "root"
+FOUND_MARGIN = -0.2  # from which a two-stage root is said to find a box
+
+# A node's detection on a validation image, which `image` indexes. `margin` is of its best window.
+VALIDATION_RECORD = np.dtype(
+    [("image", np.int32), ("box", np.float64, 4), ("score", np.float64), ("margin", np.float32)]
+)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One positive box as training saw it. Nodes refer to samples by their index."""
+
+    image: str  # `ImageRecord.name`
+    path: Path
+    upright: bool
+    label_key: str
+    box: Box
+    held_out: bool  # on a validation image: placed in the tree, but trained on only in the final refit
+
+    def crop(self) -> np.ndarray:
+        """The pixels in the box, read from the image's file."""
+        return crop(read_image(self.path, upright=self.upright), self.box)
+
+
+class NodeKind(StrEnum):
+    ROOT = "root"
+    HEAD = "head"
+    TAIL = "tail"
+    CLUSTER = "cluster"
+    SMALL = "small"  # the boxes of the root's tail that are smaller than the root's filters
+
+
+@dataclass(frozen=True, eq=False)
+class NodeFit:
+    """What training measured of a node of any kind."""
+
+    calibration: Calibration  # of a detection's score
+    margin_calibration: Calibration  # of a single window's margin
+    validation_ap: float  # percent, all-point, of this node alone on the whole class
+    # For every sample of the tree, less whatever it gained by being trained on; -inf where unknown:
+    found_margins: np.ndarray  # the best score of a window that would count as a hit
+    fitted_margins: np.ndarray  # the best score of a window that fits the box closely
+    sample_log: np.ndarray  # SAMPLE_LOG_RECORD rows
+    stale: bool = False  # trained before the labels were corrected, and due to be trained on
+
+    @cached_property
+    def ablated(self) -> frozenset[int]:
+        """The samples that were dropped in most of the selective rounds."""
+        dropped, rounds = ablation_counts(self.sample_log, len(self.found_margins))
+        return frozenset(np.flatnonzero(2 * dropped > rounds).tolist())
+
+    @cached_property
+    def borrowed(self) -> frozenset[int]:
+        """The samples that a component or a node other than their own took."""
+        return frozenset(self.sample_log["sample"][self.sample_log["fate"] == SampleStatus.BORROWED].tolist())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WindowFit(NodeFit):
+    """A sliding-window node keeps its detector too. The weights of a two-stage node are only in the model."""
+
+    dpm: Dpm
+    detections: np.ndarray  # VALIDATION_RECORD rows
+    box_head: WindowHead | None = None  # the root's alone: it serves the whole class
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    id: str  # its path in the tree, such as "root.tail.2"
+    members: tuple[int, ...]  # sample indices, most typical first
+    trainable: bool  # false when it has too few examples: it is shown, and never gets a fit
+    fit: NodeFit | None = None
+    settled: bool = False  # it has been split, or found to have no sub-categories
+
+    @property
+    def window_fit(self) -> WindowFit | None:
+        return self.fit if isinstance(self.fit, WindowFit) else None
+
+    @property
+    def needs_training(self) -> bool:
+        return self.trainable and (self.fit is None or self.fit.stale)
+
+    @property
+    def parent_id(self) -> str | None:
+        return self.id.rpartition(".")[0] or None
+
+    @property
+    def depth(self) -> int:
+        """1 for the root."""
+        return self.id.count(".") + 1
+
+    @property
+    def kind(self) -> NodeKind:
+        step = self.id.rpartition(".")[2]
+        return NodeKind.CLUSTER if step.isdigit() else NodeKind(step)
+
+
+def is_within(node_id: str, branch: str) -> bool:
+    """Whether the node is that branch, or lies below it."""
+    return f"{node_id}.".startswith(f"{branch}.")
+
+
+def node_title(node_id: str) -> str:
+    """The node's path in words, such as "Tail › group 2.1". `Tree.title` is shorter, but needs the tree."""
+    runs = re.findall(r"\d+(?:\.\d+)*|[^.]+", node_id)[1:]
+    steps = [f"group {run}" if run[0].isdigit() else run for run in runs]
+    return " › ".join(steps).capitalize() or "All examples"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The nodes that make up the detector, in the order in which they were added, starting with the root."""
+
+    node_ids: tuple[str, ...]
+    validation_aps: tuple[float, ...]  # percent, after adding each
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    class_name: str
+    samples: tuple[Sample, ...]
+    nodes: dict[str, Node]  # parents before children
+    selection: Selection | None = None
+    scale: ScanScale = FULL_SIZE  # at which the nodes were trained
+    validation_images: tuple[str, ...] = ()  # digests of the held-out image files
+    other_images: tuple[str, ...] = ()  # names of those that it learns from and that have no sample
+    names: Mapping[str, str] = field(default_factory=dict)  # that the user has given, by node
+
+    def title(self, node_id: str) -> str:
+        """The user's name for the node, or else such as "Tail › group 7"."""
+        return self.names.get(node_id) or self._usual_title(node_id)
+
+    def short_title(self, node_id: str) -> str:
+        """Only the last step of the title, for where the parents are in sight."""
+        return self.names.get(node_id) or self._usual_title(node_id).rpartition(" › ")[2].capitalize()
+
+    def _usual_title(self, node_id: str) -> str:
+        return node_title(self._flat_ids.get(node_id, node_id))
+
+    @cached_property
+    def _flat_ids(self) -> dict[str, str]:
+        """Groups within groups are numbered on from their branch's own, in the order in which they grew."""
+        flat, last = {ROOT_ID: ROOT_ID}, Counter[str]()
+        for node_id in self.nodes:
+            parent, _, step = node_id.rpartition(".")
+            if step.isdigit():
+                branch = re.sub(r"\.\d+$", "", flat[parent])
+                last[branch] += 1
+                flat[node_id] = f"{branch}.{last[branch]}"
+            elif parent:
+                flat[node_id] = f"{flat[parent]}.{step}"
+        return flat
+
+    def children(self, node_id: str) -> list[Node]:
+        return [node for node in self.nodes.values() if node.parent_id == node_id]
+
+    def found_share(self, node: Node) -> float | None:
+        """Of the node's boxes, those that a two-stage root finds out of fold. None for any other tree."""
+        root = self.nodes[ROOT_ID]
+        if root.fit is None or root.window_fit or not self.validation_images:
+            return None
+        return float(np.mean(root.fit.found_margins[list(node.members)] >= FOUND_MARGIN))
+
+    def ablated_in(self, node: Node) -> frozenset[int]:
+        """Each sliding-window node ablates for itself. What a two-stage root ablates stays out of all."""
+        root = self.nodes[ROOT_ID]
+        fit = node.fit if root.window_fit else root.fit
+        return fit.ablated.intersection(node.members) if fit else frozenset()

@@ -1,0 +1,1 @@
+"""Training into a run folder, with checkpoints, on one computer or a cluster."""

@@ -1,0 +1,71 @@
+"""Fitting a model to labelled images. It writes no file: `runs.py` adds checkpoints around it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from hdpm_core.backbones.needed import prepare_weights, weights_of
+from hdpm_core.backbones.store import MemoryStore, Store
+from hdpm_core.base.events import Event
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.classic.fit import fit_sliding_window
+from hdpm_core.model.events import TreeEvent
+from hdpm_core.model.fitting import Checkpoint, FitJob, FitState, Spread, TrainingData
+from hdpm_core.model.settings import Settings
+from hdpm_core.two_stage.fit import fit_two_stage
+from hdpm_core.two_stage.progress import run_progress
+
+# By `Settings.strategy`. Each is handed all the classes, and reports `TreeEvent`s and `Checkpoint`s.
+STRATEGIES: dict[str, Callable[[FitJob], FitState]] = {
+    "two_stage": fit_two_stage,
+    "sliding_window": fit_sliding_window,
+}
+
+
+def fit(
+    data: TrainingData,
+    settings: Settings,
+    monitor: Monitor | None = None,
+    *,
+    store: Store | None = None,
+    resume: FitState | None = None,
+    warm_start: FitState | None = None,
+    skip_untrainable: bool = False,
+    spread: Spread | None = None,
+) -> FitState:
+    """The model and the trees of all of the data's classes.
+
+    Features are kept in `store`, or else in memory. `resume` is what an earlier fit of the same data and
+    settings had reported when it stopped, and leads to the same model as an unbroken fit. `warm_start` is a
+    fit from before the labels were corrected. With `skip_untrainable`, a class whose boxes are too few or too
+    small is left out, unless it is the last. With `spread`, the trees stay on the machines that grow them.
+    """
+    settings, monitor, resume = settings.for_new_run(), monitor or Monitor(), resume or FitState()
+    trees, two_stage = dict(resume.trees), settings.strategy == "two_stage"
+
+    def listen(event: Event) -> None:
+        if isinstance(event, TreeEvent):
+            trees[event.tree.class_name] = event.tree
+        monitor.report(event)
+        if two_stage and (progress := run_progress(event)):
+            monitor.report(progress)
+
+    prepare_weights(weights_of(settings), monitor, verify=not settings.live)
+    listening, store, warm_start = (
+        replace(monitor, listener=listen),
+        store or MemoryStore(),
+        warm_start or FitState(),
+    )
+    job = FitJob(data, settings, listening, store, resume, warm_start, skip_untrainable, spread)
+    state = _fit_as_one_group(job) if spread and two_stage else STRATEGIES[settings.strategy](job)
+    return replace(state, trees={name: trees[name] for name in state.finished if name in trees})
+
+
+def _fit_as_one_group(job: FitJob) -> FitState:
+    """On one other machine, since the classes share their box head and compete for each object."""
+    assert job.spread is not None
+    group = tuple(name for name in job.data.class_names if name not in job.resume.skipped)
+    with job.spread([group]) as wait_for:
+        state = wait_for(group)
+    state = replace(state, skipped={**job.resume.skipped, **state.skipped})
+    job.monitor.report(Checkpoint(state))
+    return state

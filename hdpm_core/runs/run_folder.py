@@ -1,0 +1,138 @@
+"""The run folder: `run.json`, the model, and a folder with each class's tree."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from hdpm_core.base.archive import check_format, explaining, read_archive
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.files import atomic_write, patiently
+from hdpm_core.classic.features.hog import Hog
+from hdpm_core.classic.features.pyramid import FeatureExtractor
+from hdpm_core.classic.files import backbone_from_archive
+from hdpm_core.model.model import Model
+from hdpm_core.model.model_file import RUN_MODEL, load_model
+from hdpm_core.model.settings import Settings
+from hdpm_core.model.tree import Tree
+from hdpm_core.runs.migrations import stored_settings
+from hdpm_core.runs.tree_files import TREE_FILE, read_tree, write_name
+
+RUN_FILE = "run.json"
+BACKBONE_FILE = "projection.zip"
+_FORMAT, _VERSION = "HDPM run", 4
+
+
+@dataclass(frozen=True)
+class RunHeader:
+    dataset_path: Path
+    class_names: tuple[str, ...]
+    settings: Settings
+    data_digest: str  # of every image and label that training saw
+    parent: Path | None = None  # the earlier run that this one started from
+    finished_classes: int = 0  # so many of `class_names`, from the first, are in the model or skipped
+    skipped: dict[str, str] = field(default_factory=dict)  # why it cannot be trained, by class
+
+    @property
+    def classes_left(self) -> tuple[str, ...]:
+        return tuple(name for name in self.class_names[self.finished_classes :] if name not in self.skipped)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    folder: Path
+    dataset_path: Path
+    settings: Settings
+    trees: dict[str, Tree]
+    model: Model | None  # while a class is unfinished, it is there as its root, or not at all
+    finished: bool
+    header: RunHeader
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / RUN_FILE).is_file()
+
+
+def class_folder(folder: Path, index: int) -> Path:
+    """By number, since a class's name is the user's text and may be no safe file name."""
+    return folder / f"class-{index + 1}"
+
+
+def load_run(folder: Path | str) -> Run:
+    folder = Path(folder)
+    header = read_header(folder)
+    trees = read_trees(folder, header, header.class_names)
+    model = load_model(folder) if header.finished_classes or (folder / RUN_MODEL).exists() else None
+    return Run(folder, header.dataset_path, header.settings, trees, model, not header.classes_left, header)
+
+
+def read_trees(folder: Path, header: RunHeader, names: Sequence[str]) -> dict[str, Tree]:
+    """Of those classes among `names` that the run has begun and not skipped."""
+    begun = {
+        name: class_folder(folder, index)
+        for index, name in enumerate(header.class_names)
+        if name in names
+        and name not in header.skipped
+        and (index < header.finished_classes or (class_folder(folder, index) / TREE_FILE).exists())
+    }
+    channels = None
+    if begun and header.settings.strategy == "sliding_window":
+        backbone = read_backbone(folder)
+        if backbone.name != header.settings.features:
+            raise HdpmError(f"Cannot open the run in {folder}: its {BACKBONE_FILE} is missing.")
+        channels = backbone.channels
+    return {name: read_tree(own, header.dataset_path, channels) for name, own in begun.items()}
+
+
+def name_node(folder: Path, class_name: str, node_id: str, name: str) -> dict[str, str]:
+    """Keep the user's name for a node with the run, on one line. Returns all the names of that tree."""
+    header = read_header(folder)
+    if header.settings.strategy == "two_stage" and header.classes_left:
+        raise HdpmError("The groups may still change. Let training finish before you name them.")
+    own = class_folder(folder, header.class_names.index(class_name))
+    return write_name(own, node_id, " ".join(name.split()))
+
+
+def read_backbone(folder: Path) -> FeatureExtractor:
+    """That of a run's sliding-window nodes. Only a run with `RetiredSettings` has a file for it."""
+    path = folder / BACKBONE_FILE
+    with explaining(path, "run file"):
+        return backbone_from_archive(path, *read_archive(path)) if path.exists() else Hog()
+
+
+def read_header(folder: Path) -> RunHeader:
+    if not is_run(folder):
+        raise HdpmError(f"{folder} is not a run folder: it has no {RUN_FILE}.")
+    with explaining(folder / RUN_FILE, "run file"):
+        content = json.loads(patiently((folder / RUN_FILE).read_bytes))
+        check_format(folder / RUN_FILE, content, _FORMAT, _VERSION)
+        try:
+            settings = stored_settings(content["settings"], content["version"])
+        except HdpmError as error:
+            raise ValueError(error) from error
+        names = tuple(map(str, content["classes"]))
+        return RunHeader(
+            Path(content["dataset"]),
+            names,
+            settings,
+            content["data_digest"],
+            content["parent"] and Path(content["parent"]),
+            int(content["finished_classes"]),
+            {name: str(reason) for name, reason in content.get("skipped", {}).items() if name in names},
+        )
+
+
+def write_header(folder: Path, header: RunHeader) -> None:
+    content = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "dataset": str(header.dataset_path),
+        "classes": header.class_names,
+        "settings": asdict(header.settings),
+        "data_digest": header.data_digest,
+        "parent": header.parent and str(header.parent),
+        "finished_classes": header.finished_classes,
+        "skipped": header.skipped,
+    }
+    with atomic_write(folder / RUN_FILE) as stream:
+        stream.write(json.dumps(content, indent=1).encode())

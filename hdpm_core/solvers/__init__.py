@@ -1,0 +1,1 @@
+"""The convex solvers that both detectors use."""

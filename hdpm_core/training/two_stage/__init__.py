@@ -1,1 +1,0 @@
-"""Training the default detector. `strategy.py` puts the steps in their order."""

@@ -1,0 +1,1 @@
+"""From labelled images to the views and folds that training draws from."""

@@ -1,0 +1,85 @@
+"""What the box networks learn from: each image in a few views, as projected feature maps with their boxes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hdpm_core.backbones.backbone import FeatureMaps
+from hdpm_core.ops.boxes import box_iou
+from hdpm_core.ops.roi_align import with_context
+
+IGNORE = -1  # in place of a class: a region that is neither an object to learn nor background
+_SAME_OBJECT = 0.7  # IoU
+_DOUBT_MARGIN = 0.3  # of a box's sides
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An image at one scale, perhaps mirrored. Its boxes are in the same order in every view."""
+
+    maps: FeatureMaps
+    boxes: np.ndarray  # (n, 4) float32, in fine cells
+
+    @property
+    def extent(self) -> np.ndarray:
+        """Its width and height in fine cells."""
+        return np.array(self.maps.cells.shape[1::-1], np.float32)
+
+    def mirrored(self, mirror: Callable[[FeatureMaps], FeatureMaps]) -> "View":
+        boxes = self.boxes.copy()
+        boxes[:, [0, 2]] = self.extent[0] - boxes[:, [2, 0]]
+        return View(mirror(self.maps), boxes)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledViews:
+    views: tuple[View, ...]  # the first is as detection would see the image
+    classes: np.ndarray  # (n,) of each box, or IGNORE
+    complete: np.ndarray  # (classes,) bool: every such object has its box, so the rest is background
+    dismissed: tuple[tuple[int, np.ndarray], ...] = ()  # a class, and a box in the first view that is not one
+
+    @cached_property
+    def memberships(self) -> np.ndarray:
+        """(n, classes): how well each box fits an object of each class. One object may have several."""
+        boxes = self.views[0].boxes
+        ious, fits = box_iou(boxes, boxes), np.zeros((len(boxes), len(self.complete)), np.float32)
+        for class_id in np.unique(self.classes[self.classes != IGNORE]):
+            fits[:, class_id] = ious[:, self.classes == class_id].max(axis=1)
+        return fits * (fits > _SAME_OBJECT)
+
+    def ignoring(self, doubted: np.ndarray) -> "LabelledViews":
+        """With a mask of its boxes as regions to ignore. They grow: a wrong box may lie beside its object."""
+        views = (
+            replace(
+                view, boxes=np.where(doubted[:, None], view.boxes @ with_context(_DOUBT_MARGIN), view.boxes)
+            )
+            for view in self.views
+        )
+        return replace(self, views=tuple(views), classes=np.where(doubted, IGNORE, self.classes))
+
+
+class ObjectSampler:
+    """Draws boxes so that rare classes come up more often than their share, by its square root."""
+
+    def __init__(self, images: Sequence[LabelledViews], rng: np.random.Generator) -> None:
+        self._images, self._rng = images, rng
+        self._objects = [(image, box) for image in images for box in np.flatnonzero(image.classes != IGNORE)]
+        classes = np.array([image.classes[box] for image, box in self._objects], int)
+        self._cumulative = np.cumsum(np.bincount(classes)[classes] ** -0.5)
+
+    def any_object(self) -> tuple[LabelledViews, View, int]:
+        """An image, one of its views, and the index of a box."""
+        image, box = self._objects[self._cumulative.searchsorted(self._rng.random() * self._cumulative[-1])]
+        view = image.views[self._rng.integers(len(image.views))]
+        return image, view, box
+
+    def any_view(self) -> tuple[LabelledViews, View]:
+        image = self._images[int(self._rng.integers(len(self._images)))]
+        return image, image.views[self._rng.integers(len(image.views))]
+
+
+def with_dropout(steps: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Channel gains, of which some are zero. Without this a network learns its few objects by heart."""
+    return steps * (rng.random(len(steps)) >= share) / np.float32(1 - share)

@@ -1,0 +1,1 @@
+"""The box head: a proposal network and a refiner, their losses and their training."""

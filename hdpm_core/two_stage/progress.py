@@ -1,0 +1,51 @@
+"""How far a run has come as a whole. The two-stage detector trains all its classes together, in stages."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from hdpm_core.base.events import Event, Progress
+from hdpm_core.model.settings import Settings
+
+STUDY = "Studying the images"
+FEATURES = "Computing features"
+FOLDS = "Cross-validating the box head"
+BOX_HEAD = "Training the box head"
+BOXES = "Describing boxes"
+OUTLIERS = "Finding outliers"
+MISSING = "Looking for missing boxes"
+TREES = "Growing the trees"
+# All the stages in order, with their usual shares of the time when no features are cached.
+_SHARES = {
+    STUDY: 0.1,
+    FEATURES: 0.45,
+    FOLDS: 0.15,
+    BOXES: 0.03,
+    OUTLIERS: 0.02,
+    TREES: 0.05,
+    BOX_HEAD: 0.19,
+    MISSING: 0.01,
+}
+
+
+@dataclass(frozen=True)
+class RunProgress(Event):
+    done: float  # estimated share of a two-stage run that is finished, 0 to 1
+
+
+@dataclass(frozen=True)
+class ModelSaved(Event):
+    """The run's folder holds a model of these classes. It may be only a first one."""
+
+    class_names: tuple[str, ...]
+
+
+def kept_on_stopping(settings: Settings) -> str:
+    return f"The {'computed features' if settings.strategy == 'two_stage' else 'finished nodes'} are kept."
+
+
+def run_progress(event: Event) -> RunProgress | None:
+    """What follows from an event of a two-stage fit. The stages come in order, though some may be skipped."""
+    if not isinstance(event, Progress) or event.task not in _SHARES:
+        return None
+    before = sum(_SHARES[task] for task in takewhile(event.task.__ne__, _SHARES))
+    return RunProgress(before + _SHARES[event.task] * event.done / max(event.total, 1))

@@ -1,0 +1,1 @@
+"""Each class's tree of DPMs that score a given box, and how it grows."""
