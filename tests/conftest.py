@@ -41,6 +41,14 @@ def demo(tmp_path_factory):
     return draw_demo(tmp_path_factory.mktemp("demo") / "reef")
 
 
+@pytest.fixture
+def hub(monkeypatch):
+    from tests.hub import Hub
+
+    with Hub(monkeypatch) as server:
+        yield server
+
+
 @pytest.fixture(scope="session")
 def downloaded_weights(private_folders):
     from hdpm_core.backbones.weights import ALL_WEIGHTS

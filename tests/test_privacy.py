@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from hdpm_core.backbones.weights import DINOV2
+
 ROOT = Path(__file__).resolve().parents[1]
 # ONNX Runtime reports from native code, which the hook cannot see. So it refuses an import that is too soon.
 GUARD = """
@@ -51,4 +53,15 @@ assert session(x=np.ones(1, np.float32))[0] == 2
 
 def test_a_script_that_imports_the_runtime_after_hdpm_stores_none_either(home):
     run_in(home, "import hdpm_core, onnxruntime")
+    assert list(home.rglob("*")) == []
+
+
+def test_a_download_is_one_request_that_says_nothing_of_the_user(home, hub):
+    code = "from hdpm_app.cli import run; assert run(['weights']) == 2  # the stand-in has other weights"
+    run_in(home, code, HF_ENDPOINT=hub.address, HF_TOKEN="hf_made_up", AI_AGENT="made-up")
+    ((method, path, headers),) = hub.requests
+    assert (method, path) == ("GET", f"/{DINOV2.name}/resolve/{DINOV2.revision}/model.safetensors")
+    headers.pop("X-Amzn-Trace-Id", None)  # random, and new for each request
+    assert set(headers) == {"Host", "Accept", "Accept-Encoding", "Connection", "User-Agent"}
+    assert headers["User-Agent"].startswith("python-httpx") and ";" not in headers["User-Agent"]
     assert list(home.rglob("*")) == []

@@ -1,17 +1,14 @@
 """The pretrained networks' weights: which they are, and how they get onto this computer."""
 
 import hashlib
-import tempfile
-import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from hdpm_core.base.errors import HdpmError, Stopped
+from hdpm_core.base.download import DownloadError, download
+from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Progress
 from hdpm_core.base.files import atomic_write, data_folder
 from hdpm_core.base.monitor import Monitor
@@ -53,14 +50,14 @@ class Weights:
         cached = try_to_load_from_cache(self.name, _FILE, revision=self.revision)
         if isinstance(cached, str) and self.keep_if_genuine(Path(cached)):
             return
-        with tempfile.TemporaryDirectory() as folder:
-            if not self.keep_if_genuine(self._download(folder, monitor or Monitor())):
-                raise HdpmError(f"The download is not the {self.name} that HDPM needs. {self._advice}")
+        content = self._download(monitor or Monitor())
+        if not self._keep(content):
+            raise HdpmError(f"The download is not the {self.name} that HDPM needs. {self._advice}")
 
     def read(self) -> bytes:
         """The file's content, downloaded if need be, and checked against the digest."""
         self.fetch()
-        if (content := self._genuine_content(self.file)) is None:
+        if not self._is_genuine(content := self._content_of(self.file)):
             self.file.unlink()
             raise HdpmError(f"{self.file} was damaged, and will be downloaded anew. {self._advice}")
         return content
@@ -74,10 +71,7 @@ class Weights:
             return {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
 
     def keep_if_genuine(self, path: Path) -> bool:
-        if (content := self._genuine_content(path)) is not None:
-            with atomic_write(self.file) as stream:
-                stream.write(content)
-        return content is not None
+        return self._keep(self._content_of(path))
 
     @property
     def _advice(self) -> str:
@@ -87,33 +81,33 @@ class Weights:
             f"(hdpm weights --from FOLDER). {self.without}"
         )
 
-    def _download(self, folder: str, monitor: Monitor) -> Path:
-        from huggingface_hub import hf_hub_download
+    def _download(self, monitor: Monitor) -> bytes:
+        from huggingface_hub import hf_hub_url
 
-        monitor.check()
-        try:
-            with _plain_http():
-                path = hf_hub_download(
-                    self.name,
-                    _FILE,
-                    revision=self.revision,
-                    local_dir=folder,
-                    token=False,  # the models are public, so a token of the user's has no need to travel
-                    tqdm_class=_reporter(self, monitor),
-                )
-        except Stopped:
-            raise
-        except Exception as error:  # the client raises its own kinds, its HTTP library's and the system's
-            monitor.check()
-            raise HdpmError(f"Cannot download {self.name}: {_cause(error)}. {self._advice}") from error
-        return Path(path)
+        def report(received: int) -> None:
+            done = self.megabytes * min(received, self.size) // self.size
+            monitor.report(Progress(f"Downloading {self.name}", done, self.megabytes))
 
-    def _genuine_content(self, path: Path) -> bytes | None:
         try:
-            content = path.read_bytes() if path.stat().st_size == self.size else b""
+            return download(hf_hub_url(self.name, _FILE, revision=self.revision), self.size, monitor, report)
+        except DownloadError as error:
+            raise HdpmError(f"Cannot download {self.name}: {error}. {self._advice}") from error
+
+    def _content_of(self, path: Path) -> bytes:
+        """Nothing, if the size is wrong."""
+        try:
+            return path.read_bytes() if path.stat().st_size == self.size else b""
         except OSError as error:
             raise HdpmError(f"Cannot read {path}: {error.strerror}.") from error
-        return content if hashlib.sha256(content).hexdigest() == self.digest else None
+
+    def _is_genuine(self, content: bytes) -> bool:
+        return hashlib.sha256(content).hexdigest() == self.digest
+
+    def _keep(self, content: bytes) -> bool:
+        if genuine := self._is_genuine(content):
+            with atomic_write(self.file) as stream:
+                stream.write(content)
+        return genuine
 
 
 DINOV2 = Weights(
@@ -158,45 +152,3 @@ def take_from_folder(folder: Path | str, wanted: Sequence[Weights]) -> list[Weig
     if not taken:
         raise HdpmError(f"{files[0]} is not the weights of {names}. It is another model, or incomplete.")
     return taken
-
-
-@contextmanager
-def _plain_http() -> Iterator[None]:
-    """The client's default transfer, Xet, runs on threads of its own, which a progress bar cannot stop."""
-    from huggingface_hub import constants
-
-    before, constants.HF_HUB_DISABLE_XET = constants.HF_HUB_DISABLE_XET, True
-    try:
-        yield
-    finally:
-        constants.HF_HUB_DISABLE_XET = before
-
-
-def _cause(error: BaseException) -> str:
-    while error.__cause__ is not None:
-        error = error.__cause__
-    line = (str(error).strip().splitlines() or [type(error).__name__])[0]
-    return textwrap.shorten(line.rstrip("."), 150, placeholder="…")
-
-
-def _reporter(weights: Weights, monitor: Monitor) -> Any:
-    """A progress bar for the hub's client, which draws nothing and tells the monitor."""
-    from tqdm import tqdm
-
-    def report(received: float) -> None:
-        done = int(weights.megabytes * min(received / weights.size, 1))
-        monitor.report(Progress(f"Downloading {weights.name}", done, weights.megabytes))
-
-    class Reporter(tqdm):
-        monitor_interval = 0  # or each download would leave a thread behind
-
-        def __init__(self, *arguments: Any, initial: int = 0, **options: Any) -> None:
-            super().__init__(disable=True, initial=initial)
-
-        def update(self, n: float | None = 1) -> None:
-            monitor.check()
-            self.n += n or 0
-            report(self.n)
-
-    report(0)
-    return Reporter

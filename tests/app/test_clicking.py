@@ -12,7 +12,6 @@ from hdpm_core.backbones.weights import SAM
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.labelling import clicks, sam
 from hdpm_core.labelling.live_model import LiveModel
-from tests.hub import Hub
 
 PLATE, YOLK, PLUM = Box(30, 30, 210, 210), Box(85, 85, 155, 155), Box(244, 142, 290, 188)
 
@@ -100,8 +99,8 @@ def test_all_images_of_a_sheet_are_prepared_before_the_pointer_comes(weights, us
     assert iou(*user.boxes("b"), Box(244, 52, 290, 98)) > 0.7
 
 
-def test_the_network_is_offered_once_and_drawing_works_without_it(user, editor, monkeypatch):
-    hub, offer = Hub(monkeypatch), user.window.commands.weights_dialog
+def test_the_network_is_offered_once_and_drawing_works_without_it(user, editor, hub, monkeypatch):
+    offer = user.window.commands.weights_dialog
     user.press("W")
     user.click_at(editor.canvas, 120, 120)
     assert offer.isVisible() and "291 MB" in offer.purpose.text()
@@ -120,8 +119,7 @@ def test_the_network_is_offered_once_and_drawing_works_without_it(user, editor, 
     assert SAM.ready and len(prepared) == 2 and not editor.get_networks.isVisible()
 
 
-def test_the_click_that_leads_to_the_download_gets_its_box(user, editor, monkeypatch):
-    Hub(monkeypatch)
+def test_the_click_that_leads_to_the_download_gets_its_box(user, editor, hub, monkeypatch):
     prepared = SimpleNamespace(
         offers=lambda *_: clicks.Offers([YOLK]), likely_views=lambda _: [], margins_of=lambda _: None
     )

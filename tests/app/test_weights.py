@@ -54,7 +54,7 @@ def pretrained(trained):
 def test_cancel_the_download_then_download_and_train(user, offer, hub, begun):
     hub.flowing.clear()
     user.click(offer.download)
-    user.wait_for(lambda: "44 of 88 MB" in offer.report.text())
+    user.wait_for(lambda: "41 of 88 MB" in offer.report.text())
     user.click(offer.cancel)
     user.wait_until_idle()
     assert not offer.isVisible() and not DINOV2.ready and not begun
@@ -70,7 +70,7 @@ def test_with_no_network_choose_a_folder(user, offer, hub, begun, tmp_path, monk
     hub.online = False
     user.click(offer.download)
     user.wait_until_idle()
-    assert "Network is unreachable" in offer.report.text()
+    assert "503 Service Unavailable" in offer.report.text()
     folders = iter([folder_of(tmp_path / "other", "another"), tmp_path / "right"])
     folder_of(tmp_path / "right" / "dino")
     folder_of(tmp_path / "right" / "resnet", RESNET18.name)

@@ -1,31 +1,24 @@
-import pytest
-from huggingface_hub import constants
 
 from hdpm_core.backbones.weights import ALL_WEIGHTS, DINOV2, RESNET18, SAM, missing
 from hdpm_core.base.errors import Stopped
 from hdpm_core.runs.fit import STRATEGIES
 from tests.data.making import contents
-from tests.hub import Hub, folder_of
-
-
-@pytest.fixture
-def hub(monkeypatch):
-    return Hub(monkeypatch)
+from tests.hub import folder_of
 
 
 def test_the_weights_are_downloaded_once(hdpm, hub):
     hub.online = False
-    hdpm("weights").assert_mistake("Network is unreachable", "--from", "--features hog", DINOV2.revision)
+    hdpm("weights").assert_mistake("503 Service Unavailable", "--from", "--features hog", DINOV2.revision)
     hub.online = True
     assert [hdpm("weights").status for _ in range(2)] == [0, 0]
     assert DINOV2.ready and RESNET18.ready and not SAM.ready and hub.downloads == 2
     assert hdpm("weights", "--all").status == 0 and SAM.ready
 
 
-def test_the_hubs_own_settings_are_left_as_they_were(hub, monkeypatch):
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
-    SAM.fetch()
-    assert not constants.HF_HUB_DISABLE_XET
+def test_a_download_of_something_else_is_not_kept(hdpm, hub, monkeypatch):
+    monkeypatch.setitem(vars(DINOV2), "digest", RESNET18.digest)
+    hdpm("weights").assert_mistake("is not the", DINOV2.name)
+    assert not DINOV2.ready
 
 
 def test_one_folder_can_hold_every_network(hdpm, hub, tmp_path):
