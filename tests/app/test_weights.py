@@ -12,12 +12,7 @@ from hdpm_core.base.errors import Stopped
 from hdpm_core.classic.features.dinov2 import Dinov2
 from hdpm_core.classic.features.whitening import PcaWhitening
 from hdpm_core.model.model_file import save_model
-from tests.hub import Hub, folder_of
-
-
-@pytest.fixture
-def hub(monkeypatch):
-    return Hub(monkeypatch)
+from tests.hub import folder_of
 
 
 @pytest.fixture
