@@ -2,7 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+from PIL import Image, ImageChops, ImageDraw, ImageEnhance, ImageOps
 
 from hdpm_core.base.files import cache_folder
 from hdpm_core.base.monitor import Monitor
@@ -94,6 +94,32 @@ def test_bars_and_blank_pictures_make_no_copies(tmp_path):
     for seed in range(6):
         save(tmp_path, f"barred {seed}", ImageOps.expand(photo(seed).reduce(2), (0, 30), "black"))
         save(tmp_path, f"blank {seed}", Image.new("L", SIZE, 40 * seed))
+    assert groups(open_dataset(tmp_path)) == []
+
+
+def scratch(seed, angle):
+    """One bright stripe on a faint texture of its own."""
+    stripe = Image.new("L", (300, 300))
+    ImageDraw.Draw(stripe).rectangle((115 + 6 * seed, 0, 125 + 6 * seed, 300), 130)
+    stripe = stripe.rotate(angle, Image.Resampling.BILINEAR).crop((54, 78, 246, 222))
+    return ImageChops.add(stripe, photo(seed).convert("L").point(lambda level: 60 + level // 16))
+
+
+@pytest.mark.parametrize("angle", [0, 35, 90])
+def test_unlike_textures_with_a_stripe_are_apart_but_their_copies_are_not(tmp_path, angle):
+    for seed in range(10):
+        save(tmp_path, f"{seed}", scratch(seed, angle))
+    save(tmp_path, "mirrored", ImageOps.mirror(scratch(3, angle)), quality=70)
+    assert groups(open_dataset(tmp_path)) == [["3", "mirrored"]]
+
+
+def test_groups_that_an_earlier_method_cached_are_not_used(tmp_path, monkeypatch):
+    for seed in range(2):
+        save(tmp_path, f"{seed}", photo(seed))
+    with monkeypatch.context() as earlier:
+        earlier.setattr(survey, "_VERSION", 1)
+        earlier.setattr(survey, "group_labels", lambda *_: (np.zeros(2, int), False))
+        assert groups(open_dataset(tmp_path)) == [["0", "1"]]
     assert groups(open_dataset(tmp_path)) == []
 
 

@@ -10,6 +10,8 @@ import numpy as np
 FLIPS = ((1, 1), (1, -1), (-1, 1), (-1, -1))  # the direction of the rows and of the columns
 _BLACK = _PLAIN = 4  # grey levels: the most that compression adds to a margin
 _HOPELESS = 0.4  # a correlation that no warp raises to a match
+_STRIPED = 0.15  # the ratio of the structure tensor's eigenvalues, below which pictures vary only one way
+_ALONG_STRIPES = 0.5  # the correlation that they must then reach the other way
 _LARGEST_SHIFT = 0.25  # of the side
 _LARGEST_STRETCH = 0.35  # of any entry of the affine matrix
 
@@ -55,8 +57,14 @@ def flipped(pictures: np.ndarray, flips: np.ndarray) -> np.ndarray:
     return result
 
 
-def aligned(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """How well each pair of `detail` pictures agrees, up to 1, and the flip and the warp that show it."""
+def aligned(
+    fixed: np.ndarray, moving: np.ndarray, *, reject_stripes: bool = False
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How well each pair of `detail` pictures agrees, up to 1, and the flip and the warp that show it.
+
+    Any straight stripe or edge can be laid over any other. With `reject_stripes`, a pair that agrees in
+    nothing else scores 0.
+    """
     scores, flips, warps = _best_shifts(fixed, moving)
     hopeful = scores > _HOPELESS
     if hopeful.any():
@@ -65,10 +73,25 @@ def aligned(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarr
         picture, inside = warped(moving, warps[hopeful])
         inside &= (fixed != 0) & (picture != 0)
         # A small patch agrees with something by chance, so it has to agree better.
-        scores[hopeful] = correlation(fixed * inside, picture * inside) - 0.5 * (
-            0.5 - inside.mean((1, 2))
-        ).clip(0)
+        penalty = 0.5 * (0.5 - inside.mean((1, 2))).clip(0)
+        scores[hopeful] = correlation(fixed * inside, picture * inside) - penalty
+        if reject_stripes:
+            scores[hopeful] *= ~_share_only_stripes(fixed, picture, inside)
     return scores, flips, warps
+
+
+def _share_only_stripes(first: np.ndarray, second: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Whether two aligned pictures are striped, and their derivatives along the stripes disagree."""
+    valid = inside[:, 1:, 1:] & inside[:, :-1, 1:] & inside[:, 1:, :-1] & inside[:, :-1, :-1]
+    one, other = (  # Roberts' cross, (pairs, 2, pixels)
+        np.stack([p[:, 1:, 1:] - p[:, :-1, :-1], p[:, 1:, :-1] - p[:, :-1, 1:]], 1).reshape(len(p), 2, -1)
+        * valid.reshape(len(p), 1, -1)
+        for p in (first, second)
+    )
+    energies, directions = np.linalg.eigh(one @ one.mT + other @ other.mT)
+    along = directions[:, :, :1].mT
+    striped: np.ndarray = energies[:, 0] < _STRIPED * energies[:, 1]
+    return striped & (correlation(along @ one, along @ other) < _ALONG_STRIPES)
 
 
 def _best_shifts(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.near_copies import alignment
 from hdpm_core.data.near_copies.fixed_camera import LARGEST_BURST, foreground_links
-from hdpm_core.data.near_copies.neighbours import Link, components, find_links, in_batches
+from hdpm_core.data.near_copies.neighbours import Link, bounded_components, components, find_links, in_batches
 
 _SAME_SCENE = 0.78  # of `alignment.aligned`
 _FREQUENCIES = 7  # each way, in cycles across the picture
@@ -44,7 +44,7 @@ def group_labels(
     links += _roboflow_links(file_names)
     labels = components(count, links)
     if np.bincount(labels).max() > max(LARGEST_BURST, _UNSPLITTABLE_SHARE * count):
-        return components(count, links, max(LARGEST_BURST / 2, _LARGE_SHARE * count)), True
+        return bounded_components(count, links, max(LARGEST_BURST / 2, _LARGE_SHARE * count)), True
     return labels, False
 
 
@@ -58,7 +58,7 @@ def _scene_links(details: np.ndarray, monitor: Monitor) -> list[Link]:
         return details[members[numbers]].astype(np.float32)
 
     def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return alignment.aligned(pictures(first), pictures(second))[0]
+        return alignment.aligned(pictures(first), pictures(second), reject_stripes=True)[0]
 
     spectra = in_batches(lambda numbers: _spectra(pictures(numbers)), np.arange(len(members)), monitor)
     spectra = (spectra - spectra.mean(0)) / (spectra.std(0) + 1e-6)

@@ -17,38 +17,27 @@ _CELLS_PER_IMAGE = 4
 _MOST_ROUNDS = 10
 
 
-class DisjointSets:
-    """Union–find over the numbers below `count`."""
+def components(count: int, links: Sequence[Link]) -> np.ndarray:
+    """A label for each image, equal for those that the links connect."""
+    if not links:  # SciPy is slow to load
+        return np.arange(count)
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
 
-    def __init__(self, count: int) -> None:
-        self._parents, self._sizes = list(range(count)), [1] * count
-
-    def join(self, first: int, second: int, largest: float = np.inf) -> bool:
-        """False if the two are one set already, or would make one of more than `largest`."""
-        first, second = self._root(first), self._root(second)
-        if first == second or self._sizes[first] + self._sizes[second] > largest:
-            return False
-        self._parents[second] = first
-        self._sizes[first] += self._sizes[second]
-        return True
-
-    def labels(self) -> np.ndarray:
-        return np.array([self._root(number) for number in range(len(self._parents))], np.intp)
-
-    def _root(self, number: int) -> int:
-        parents = self._parents
-        while parents[number] != number:
-            parents[number] = parents[parents[number]]
-            number = parents[number]
-        return number
+    _, first, second = zip(*links, strict=True)
+    graph = coo_array((np.ones(len(links)), (first, second)), shape=(count, count))
+    return np.asarray(connected_components(graph, directed=False)[1], np.intp)
 
 
-def components(count: int, links: Sequence[Link], largest: float = np.inf) -> np.ndarray:
-    """A label for each image. The strongest links join first, so it is the weakest that `largest` cuts."""
-    sets = DisjointSets(count)
+def bounded_components(count: int, links: Sequence[Link], largest: float) -> np.ndarray:
+    """As `components`, with the weakest links cut so that none has more than `largest` images."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sets = DisjointSet(range(count))
     for _, first, second in sorted(links, reverse=True):
-        sets.join(first, second, largest)
-    return sets.labels()
+        if sets.subset_size(first) + sets.subset_size(second) <= largest:
+            sets.merge(first, second)
+    return np.array([sets[number] for number in range(count)])
 
 
 def find_links(
@@ -57,7 +46,7 @@ def find_links(
     threshold: float,
     monitor: Monitor,
 ) -> list[Link]:
-    """A spanning forest of the pairs whose `likeness` reaches `threshold`, trying those with near `vectors`.
+    """Links that connect the pairs whose `likeness` reaches `threshold`, trying those with near `vectors`.
 
     As in Borůvka's algorithm, each set that has grown looks again for its nearest outsiders. Otherwise the
     many copies of one frame would hide the next frame from each other.
@@ -67,12 +56,12 @@ def find_links(
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     vectors = vectors / np.maximum(lengths, 1e-9)
     cells = _cells(vectors)
-    sets, links = DisjointSets(count), []
+    links: list[Link] = []
     labels, looking = np.arange(count), np.ones(count, bool)
     tried = np.empty(0, np.intp)
     for _ in range(_MOST_ROUNDS):
         pairs, ranks = _nearest_outsiders(vectors, cells, labels, looking, tries, monitor)
-        grown = []
+        earlier = len(links)
         for rank in range(tries):
             wanted = np.setdiff1d(pairs[ranks == rank], tried)
             wanted = wanted[labels[wanted // count] != labels[wanted % count]]
@@ -80,14 +69,13 @@ def find_links(
                 continue
             tried = np.concatenate([tried, wanted])
             scores = in_batches(lambda batch: likeness(*np.divmod(batch, count)), wanted, monitor)
-            for score, pair in zip(scores.tolist(), wanted.tolist(), strict=True):
-                if score >= threshold and sets.join(*divmod(pair, count)):
-                    links.append((score, *divmod(pair, count)))
-                    grown.append(pair // count)
-            labels = sets.labels()
-        if not grown:
+            if (matched := scores >= threshold).any():
+                first, second = np.divmod(wanted[matched], count)
+                links += zip(scores[matched].tolist(), first.tolist(), second.tolist(), strict=True)
+                labels = components(count, links)
+        if len(links) == earlier:
             break
-        looking = np.isin(labels, labels[grown])
+        looking = np.isin(labels, labels[[image for _, image, _ in links[earlier:]]])
     return links
 
 
