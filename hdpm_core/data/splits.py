@@ -22,13 +22,16 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 # Words that may stand beside a split's in a name. For any other see `_splits_beside_training`.
-_FILLER = re.compile(r"(image|img|annotation|annot|label|xml|data|dataset|set|list|file|voc|split)s?")
+_FILLER = re.compile(r"(?:(?:image|img|annotation|annot|label|xml|data|set|list|file|voc|split)s?)+")
 # These mean a split only beside a training one. "eval" is settled by its other neighbours.
 _HELD_OUT_WORDS = {
     **dict.fromkeys(("dev", "devel", "development", "vali"), "val"),
     **dict.fromkeys(("eval", "evaluate", "evaluation"), "eval"),
     **dict.fromkeys(("holdout", "heldout", "unseen", "tests"), "test"),
 }
+# "traindata" is two words. All of it must be known, so "trains" and "valves" are one.
+_KIND = f"{_FILLER.pattern}|(?:photo|pic|picture|frame|sample|dir|folder)s?|"
+_RUN_TOGETHER = re.compile(f"({_KIND})({'|'.join((*_SPLIT_WORDS, *_HELD_OUT_WORDS))})({_KIND})")
 _NO_SPLIT = re.compile(r"\b(test (tube|strip|kit|card|pattern|rig)|dev (board|kit))s?\b")
 _OTHER_TASKS = {"layout", "segmentation", "action"}
 _TRAILING_NUMBER = re.compile(r"[\s,;]+[-+]?\d+$")
@@ -143,7 +146,10 @@ def folder_split(folders: Sequence[str]) -> str:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words: list[str] = []
+    for word in re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()):
+        words += filter(None, match.groups()) if (match := _RUN_TOGETHER.fullmatch(word)) else [word]
+    return words
 
 
 def _leads_with_split(name: str) -> bool:
@@ -155,7 +161,7 @@ def _splits_beside_training(names: Collection[str]) -> dict[str, str]:
 
     def hint(name: str) -> str:
         text = re.sub(r"\b(hold|held) out\b", r"\1out", " ".join(_words(name)))
-        words = [word.removesuffix("set") for word in _NO_SPLIT.sub("", text).split()]
+        words = _NO_SPLIT.sub("", text).split()
         meant = {_SPLIT_WORDS.get(word) or _HELD_OUT_WORDS.get(word) for word in words}
         if {"train", "test"} <= meant:  # it holds both
             return ""

@@ -228,3 +228,25 @@ def test_uncompressed_images_with_plain_margins_are_split_like_any_others(tmp_pa
 def test_a_few_large_groups_still_give_both_sides(first_digit):
     groups = [f"{first_digit}000000{clip}" for clip in range(3) for _ in range(10)]
     assert drawn_for_testing(groups) == {groups[0]}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("traindata", "valdata", "testdata"),
+        ("TrainImages", "VALIDATIONSET", "testset"),
+        ("train2017", "valimgs2017", "testingdataset"),
+        ("imagestrain", "imagesval", "imagestest"),
+        ("cats_trainphotos", "devdata", "evalset"),
+    ],
+)
+def test_names_of_splits_may_be_run_together_with_other_words(tmp_path, names):
+    for name in names:
+        add(tmp_path, name, CAT, images=name, xmls=name)
+    assert splits(open_dataset(tmp_path)) == dict(zip(names, ("train", "val", "test"), strict=True))
+
+
+def test_words_that_only_contain_a_split_s_name_are_no_splits(tmp_path):
+    for name in ("train", "trains", "testicles", "valves", "contest", "latest", "devices", "festival"):
+        add(tmp_path, name, CAT, images=name, xmls=name)
+    assert all(image.split_is_automatic for image in open_dataset(tmp_path).images)
