@@ -1,17 +1,17 @@
 """A dataset in memory, whatever its form on disk."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.wording import some
 from hdpm_core.data.boxes import Box, iou
-from hdpm_core.data.census import Census, ImageState
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.images import read_image
 
@@ -99,8 +99,62 @@ class Problem:
     joined_class: str = ""  # a class whose spellings were joined, for `DatasetEditor.set_parted`
 
 
+class ImageState(NamedTuple):
+    split: str
+    split_is_automatic: bool
+    checked: bool
+    has_boxes: bool
+
+    @staticmethod
+    def of(image: ImageRecord) -> "ImageState":
+        return ImageState(image.split, image.split_is_automatic, image.checked, bool(image.labels))
+
+    @property
+    def is_trained_on(self) -> bool:
+        return (self.checked or self.has_boxes) and self.split in ("train", "val")
+
+
+@dataclass(frozen=True)
+class Census:
+    """Counts of images and boxes, which follow an edit without a pass over all the images."""
+
+    states: Counter[ImageState]  # the number of images in each
+    boxes: Counter[str]  # by class
+    images_of: Mapping[str, frozenset[str]]  # by class: the names of those that have a box of it
+    straddling: tuple[str, ...]  # the images whose near-copies lie both in and out of the test split
+
+    @staticmethod
+    def of(images: Sequence[ImageRecord]) -> "Census":
+        shared = {image.group for image in images if image.split == "test" and image.group}
+        shared &= {image.group for image in images if image.split != "test"}
+        straddling = tuple(image.name for image in images if image.group in shared)
+        return Census(Counter(map(ImageState.of, images)), _boxes(images), _images_of(images), straddling)
+
+    def after(self, old: Sequence[ImageRecord], new: Sequence[ImageRecord]) -> "Census":
+        """With the `old` images replaced by the `new` ones, which have the same splits and groups."""
+        left, came, images_of = _images_of(old), _images_of(new), dict(self.images_of)
+        for name in left.keys() | came.keys():
+            if turned := left.get(name, frozenset()) ^ came.get(name, frozenset()):
+                images_of[name] = turned ^ images_of.get(name, frozenset())
+        return Census(
+            self.states + Counter(map(ImageState.of, new)) - Counter(map(ImageState.of, old)),
+            self.boxes + _boxes(new) - _boxes(old),
+            {name: images for name, images in images_of.items() if images},
+            self.straddling,
+        )
+
+
 @dataclass(frozen=True)
 class Dataset:
+    """A snapshot of a folder's images and labels, with the user's edits. `open_dataset` makes one.
+
+    Boxes are (x0, y0, x1, y1): pixel edges counted from 0, on the array that `ImageRecord.read` returns.
+
+        for image in dataset.split("test"):
+            pixels = image.read()  # (height, width, 3), uint8 RGB
+            boxes = [label.box for label in image.labels if label.usable and not label.ignored]
+    """
+
     root: Path
     images: tuple[ImageRecord, ...]
     problems: tuple[Problem, ...]
@@ -108,9 +162,8 @@ class Dataset:
     format: str = "voc"  # a key of `registry.READERS`
     class_list: tuple[str, ...] = ()  # in the order that the files declare, if they do
     class_ids: Mapping[str, int] = field(default_factory=dict)  # the number that the files give each class
-    extras: Mapping[str, int] = field(
-        default_factory=dict
-    )  # fields that labels do not hold: images with each
+    # Fields of the files that a `Label` does not hold, and the number of images with each.
+    extras: Mapping[str, int] = field(default_factory=dict)
     # The spellings of each class that has several, by the commonest.
     joined_spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     parted_spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -230,3 +283,15 @@ class Dataset:
         if not classes:
             raise HdpmError(f"{self.root} has no boxes. Open it in the window to draw some.")
         raise HdpmError(f"{self.root} has no class {name!r}. Its classes: {', '.join(classes)}.")
+
+
+def _boxes(images: Iterable[ImageRecord]) -> Counter[str]:
+    return Counter(label.class_name for image in images for label in image.labels)
+
+
+def _images_of(images: Iterable[ImageRecord]) -> dict[str, frozenset[str]]:
+    names = defaultdict(list)
+    for image in images:
+        for label in image.labels:
+            names[label.class_name].append(image.name)
+    return {class_name: frozenset(own) for class_name, own in names.items()}

@@ -8,5 +8,14 @@ from hdpm_core.data.editing.editor import DatasetEditor
 
 
 def open_dataset(path: Path | str, monitor: Monitor | None = None) -> Dataset:
-    """What the files say, with the user's unsaved edits applied. Nothing is written into the dataset."""
+    """Read a folder of images and labels in any format of `formats.registry.READERS`, or with no labels.
+
+    The user's unsaved edits are applied, and nothing is written into the folder. A bad file becomes one of
+    `Dataset.problems`; HdpmError is raised only if nothing can be used. `monitor` gets the progress, and can
+    stop the reading. To change labels, use `DatasetEditor.open` instead.
+
+        dataset = open_dataset("pets")
+        dataset.class_counts()  # boxes: {"cat": 120, "dog": 85}
+        dataset.split_counts()  # images: {"train": 160, "test": 40}
+    """
     return DatasetEditor.open(Path(path), monitor).dataset

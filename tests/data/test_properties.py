@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.census import Census
-from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.data.dataset import Census, ImageRecord, Label
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.editing.verdicts import new_label_key
 from hdpm_core.data.formats.registry import READERS
