@@ -1,5 +1,6 @@
 """Small videos for tests. Each frame of `numbered` shows its own number, so a test can tell which it got."""
 
+import threading
 import time
 from dataclasses import dataclass
 from fractions import Fraction
@@ -71,14 +72,18 @@ class BitCounter(Model):
 class StandInCamera:
     """In place of OpenCV's `VideoCapture`: a numbered frame every few milliseconds, with a red corner."""
 
-    def __init__(self, monkeypatch, frames=None):
+    def __init__(self, monkeypatch, frames=None, on_macos=False):
         self.opened, self.on, self.given, self._frames = [], False, 0, frames
         self._images = list(numbered(256))
+        self.threads = []  # that opened it
         monkeypatch.setattr(camera, "_open_device", self._open)
+        monkeypatch.setattr(camera, "_ON_MACOS", on_macos)
+        camera._open_briefly.cache_clear()
 
     def _open(self, index):
         assert not self.on
         self.opened.append(index)
+        self.threads.append(threading.current_thread())
         self.on, self.given = index == 0, 0
         return self
 

@@ -175,6 +175,7 @@ class Playback(QObject):
     ) -> None:
         if (model := self._detecting.model) is None:
             return
+        camera.ask_permission()
         search, screen = FrameSearch(model, self._detecting.zoom, LIVE_SECONDS), self._screen
         self.search, self.shown = search, None  # an old picture must not pass for a live one
 

@@ -1,8 +1,10 @@
 """A camera as a source of frames. Whoever is slower than the camera gets the newest frame, and no backlog."""
 
+import sys
 import threading
 import time
 from collections.abc import Generator
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -13,6 +15,8 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.video import Frame, time_text
 
 _STOP_CHECK = 0.1  # seconds
+_ON_MACOS = sys.platform == "darwin"
+_HOW_TO_ALLOW = " Allow it when macOS asks, or under Privacy & Security in System Settings, and try again."
 
 
 class Camera:
@@ -23,6 +27,11 @@ class Camera:
         self.name = f"camera {index}"
         self.damage: str | None = None  # as in `Video`
 
+    def ask_permission(self) -> None:
+        """Call this on the main thread before reading `frames` on another: macOS asks the user only there."""
+        if _ON_MACOS:
+            _open_briefly(self.index)
+
     def frames(self, monitor: Monitor | None = None) -> Generator[Frame]:
         """Until the camera fails or the monitor is stopped. Numbers count the dropped frames too."""
         stop = (monitor or Monitor()).stop
@@ -31,7 +40,7 @@ class Camera:
             if not capture.isOpened():
                 raise HdpmError(
                     f"Cannot open {self.name}: there is none, another program is using it, "
-                    "or the system has not allowed this one to."
+                    f"or the system has not allowed this one to.{_HOW_TO_ALLOW if _ON_MACOS else ''}"
                 )
             with _Grabber(capture) as grabber:
                 while not stop.is_set():
@@ -48,6 +57,12 @@ class Camera:
                         return
         finally:
             capture.release()
+
+
+@cache
+def _open_briefly(index: int) -> None:
+    """OpenCV puts the question as it opens a camera, and does not wait for the answer."""
+    _open_device(index).release()
 
 
 def _open_device(index: int) -> Any:

@@ -179,6 +179,19 @@ def test_the_camera_is_on_only_while_the_user_wants_it(user, playback, monkeypat
     assert "Cannot open camera 1" in user.read_error()
 
 
+def test_macos_is_asked_for_the_camera_on_the_main_thread_and_once(user, playback, monkeypatch):
+    device, page = StandInCamera(monkeypatch, on_macos=True), user.window.detect
+    user.go_to("Detect")
+    for switch_on in (lambda: user.click(page.camera), lambda: user.press("Space")):
+        switch_on()
+        user.wait_for(lambda: device.on)
+        user.press("Space")
+        user.wait_until_idle()
+    assert [thread is threading.main_thread() for thread in device.threads] == [True, False, False]
+    user.pick(page.video.cameras, "Camera 1")
+    assert "Privacy & Security" in user.read_error()
+
+
 def test_a_camera_that_waited_for_a_model_stays_off(user, monkeypatch):
     device = StandInCamera(monkeypatch)
     user.choose_in_menu(user.window.commands.open_camera)
