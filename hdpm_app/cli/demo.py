@@ -8,6 +8,8 @@ import typer
 from hdpm_app.cli.gui import is_invisible, why_no_window
 from hdpm_app.cli.output import note, show
 from hdpm_app.cli.progress import monitored
+from hdpm_core.backbones.needed import prepare_weights, weights_of
+from hdpm_core.backbones.weights import download_megabytes, missing
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
 from hdpm_core.model.settings import Settings
@@ -35,9 +37,35 @@ def demo(
         if reason is None:
             from hdpm_app.launch import run_window
 
+            _fetch_weights()  # the window downloads nothing unasked, and takes HOG if they are missing
             raise typer.Exit(run_window(demo=True, demo_folder=out / "dataset" if out else None))
         note(f"{reason} The demo runs in the terminal.")
     _run_in_terminal(out or DEFAULT_FOLDER, overwrite)
+
+
+def _fetch_weights() -> bool:
+    """Tells whether the default detector has its weights."""
+    wanted = weights_of(Settings())
+    if lacking := missing(wanted):
+        names = " and ".join(weights.name for weights in lacking)
+        note(f"The default detector needs {names} from Hugging Face, {download_megabytes(lacking)} MB.")
+    try:
+        with monitored() as monitor:
+            prepare_weights(wanted, monitor)
+    except HdpmError:
+        note("The download failed, so the demo uses HOG, which needs none. `hdpm weights` says why.")
+    return not missing(wanted)
+
+
+def _settings(run: Path, overwrite: bool) -> Settings:
+    """A second demo goes on with the first one's detector, whatever can be had now."""
+    from hdpm_app.cli.opening import run_header
+
+    if not overwrite and (earlier := run_header(run)):
+        on_hog = earlier.settings.features == "hog"
+    else:
+        on_hog = not _fetch_weights()
+    return Settings(features="hog") if on_hog else Settings()
 
 
 def _run_in_terminal(out: Path, overwrite: bool) -> None:
@@ -58,9 +86,8 @@ def _run_in_terminal(out: Path, overwrite: bool) -> None:
     with monitored() as monitor:
         drawn = draw_demo(out / "dataset", monitor=monitor)
         dataset = open_dataset(drawn.folder, monitor)
-    run = train_and_show(
-        dataset, [drawn.class_name], out / "run", Settings(features="hog"), overwrite=overwrite
-    )
+    settings = _settings(out / "run", overwrite)
+    run = train_and_show(dataset, [drawn.class_name], out / "run", settings, overwrite=overwrite)
     tree, model = run.trees[drawn.class_name], load_model(run.folder)
 
     with monitored() as monitor:

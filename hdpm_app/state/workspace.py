@@ -270,7 +270,7 @@ class Workspace(QObject):
                 self._remember_run(class_name)
         elif opened.demo_class is not None:
             self.detecting.add([Photo(path) for path in opened.photos])
-            self.train(Settings(features="hog"))
+            self.train(Settings(features="hog") if missing(weights_of(Settings())) else Settings())
         else:
             self._show_latest_run()
             self.go_to(Page.DATASET)

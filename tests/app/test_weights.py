@@ -78,6 +78,15 @@ def test_with_no_network_choose_a_folder(user, offer, hub, begun, tmp_path, monk
     assert DINOV2.ready and len(begun) == 1
 
 
+def test_the_demo_takes_the_default_detector_if_it_needs_no_download(user, hub, begun, demo, monkeypatch):
+    monkeypatch.setattr(tasks, "draw_demo", lambda *_, **__: demo)
+    for weights in (DINOV2, RESNET18):
+        weights.fetch()
+        user.window.commands.demo.trigger()
+        user.wait_until_idle()
+    assert [settings.features for settings in begun] == ["hog", "dinov2"] and hub.downloads == 2
+
+
 def test_two_networks_come_from_two_folders(user, hub, tmp_path, monkeypatch):
     went_on, offer = [], user.window.commands.weights_dialog
     offer.ask("Why", (DINOV2, RESNET18), lambda: went_on.append(True))

@@ -229,14 +229,20 @@ def test_review_puts_the_wrong_box_first(hdpm, trained):
     assert len(hdpm("review", trained).out.splitlines()) == 1 + len(rows)
 
 
-def test_with_no_window_the_demo_writes_its_pictures_and_can_run_twice(hdpm, shapes, tmp_path, monkeypatch):
+def test_with_no_window_the_demo_writes_its_pictures_and_can_run_twice(
+    hdpm, hub, shapes, tmp_path, monkeypatch
+):
     tiny = demo_dataset.Demo(shapes, "ring", {}, {}, tuple(sorted(shapes.glob("test/*.png"))))
     monkeypatch.setattr(demo_dataset, "draw_demo", lambda *_, **__: tiny)
     monkeypatch.setattr(demo, "Settings", partial(Settings.from_preset, "quick", max_depth=1))
     monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
     monkeypatch.chdir(tmp_path)
     notes = write(tmp_path / "hdpm-demo" / "notes.txt", "mine")
-    first, second = hdpm("demo"), hdpm("demo", "--headless")
+    hub.online = False
+    first = hdpm("demo")
+    hub.online = True
+    second = hdpm("demo", "--headless")
+    assert "the demo uses HOG" in first.err and hub.downloads == 0
     assert (first.status, second.status, second.out) == (0, 0, first.out)
     assert "Test AP of ring: " in first.out
     assert notes.read_text() == "mine"

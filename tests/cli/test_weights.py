@@ -1,4 +1,3 @@
-
 from hdpm_core.backbones.weights import ALL_WEIGHTS, DINOV2, RESNET18, SAM, missing
 from hdpm_core.base.errors import Stopped
 from hdpm_core.runs.fit import STRATEGIES
