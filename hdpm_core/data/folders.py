@@ -16,7 +16,6 @@ from hdpm_core.base.monitor import Monitor
 
 MAX_FILES = 500_000
 _LITTER = {"__MACOSX", "@eaDir"}
-_MASK_FOLDERS = {"SegmentationClass", "SegmentationObject", "SegmentationClassAug"}
 _FILES_PER_REPORT = 100
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 _NUMBER = re.compile(r"[0-9]+")
@@ -39,7 +38,7 @@ class Listing:
             monitor.check()
             if (suffix := file.suffix.lower()) not in image_suffixes:
                 listing.others[suffix].append(file)
-            elif _MASK_FOLDERS.isdisjoint(file.parts):
+            else:
                 listing.images.append(file)
         return listing
 
@@ -58,7 +57,9 @@ class Listing:
         if exact := self._by_name.get(folded(name)):
             return exact
         plain = folded(unquote(name))
-        return self._by_plain_name.get(plain) or self._by_plain_name.get(_UPLOAD_PREFIX.sub("", plain), ())
+        if plain in self._by_plain_name or (uploaded := _UPLOAD_PREFIX.sub("", plain)) == plain:
+            return self._by_plain_name.get(plain, ())
+        return self._by_plain_name.get(uploaded) or self._by_uploaded_name.get(uploaded, ())
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
@@ -68,6 +69,11 @@ class Listing:
     def _by_plain_name(self) -> dict[str, list[Path]]:
         encoded = any("%" in name for name in self._by_name)
         return self._index(lambda name: folded(unquote(name))) if encoded else self._by_name
+
+    @cached_property
+    def _by_uploaded_name(self) -> dict[str, list[Path]]:
+        """Label Studio stores `my cat (1).jpg` as `my_cat_1.jpg`."""
+        return self._index(lambda name: re.sub(r"[^-\w.]", "", folded(name).replace(" ", "_")))
 
     def _index(self, spelling: Callable[[str], str]) -> dict[str, list[Path]]:
         index = defaultdict(list)

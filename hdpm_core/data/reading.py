@@ -11,6 +11,7 @@ from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label, Problem
 from hdpm_core.data.folders import Listing, natural_key
 from hdpm_core.data.formats.annotations import Annotation, Findings, Reader
+from hdpm_core.data.formats.masks import without_masks
 from hdpm_core.data.formats.notes import NO_NOTE, NOTES_FILE, Note, read_notes
 from hdpm_core.data.formats.places import without_copies
 from hdpm_core.data.formats.registry import READERS
@@ -25,9 +26,10 @@ _IMAGE_FOLDERS = {"images", "jpegimages"}
 _LABELS_BESIDE_IMAGES = (
     "[Aa]nnotations/**/*",
     "labels/**/*",
-    "annotations.xml",
-    "_annotations.*",
+    "*annotations.*",
     "*labels.csv",
+    "via_*.json",
+    "project-*.json",  # Label Studio
 )
 
 
@@ -65,7 +67,9 @@ def is_labelled(annotation: Annotation | None, note: Note) -> bool:
 
 def _read(listing: Listing) -> DatasetFiles:
     root = listing.root
-    listing, problems = without_copies(listing)
+    listing, problems = without_masks(listing)
+    listing, copies = without_copies(listing)
+    problems += copies
     form, found = _choose_format(listing)
     problems += [
         Problem(Path(e.filename), f"Cannot read {e.filename}: {e.strerror}.") for e in listing.errors
@@ -234,7 +238,8 @@ def _remarks(annotation: Annotation, size: Size, resized: bool, turn_unknown: bo
                 "Put the original image back, or correct the size and the boxes in the file"
             )
         elif annotation.objects:
-            remark += ". The boxes are scaled with it" if resized else ". The boxes are taken as they are"
+            follow = resized or annotation.in_shares
+            remark += ". The boxes are scaled with it" if follow else ". The boxes are taken as they are"
         yield remark
     width, height = annotation.size if resized and annotation.size else size
     for _, name, box, *_ in annotation.in_pixels(width, height):

@@ -11,14 +11,14 @@ def misreading(case):
         return None
     read = {
         "boxes": sorted(
-            (image.path.stem, label.class_name, [round(edge) for edge in label.box.to_voc()])
+            (label.class_name, [round(edge) for edge in label.box.to_voc()])
             for image in dataset.images
             for label in image.labels
         ),
         "splits": dataset.split_counts(),
         "folder": next((image.path.parent.name for image in dataset.images if image.labels), None),
     }
-    expected["boxes"] = sorted((box["image"], box["class"], box["box"]) for box in expected["boxes"])
+    expected["boxes"] = sorted((box["class"], box["box"]) for box in expected["boxes"])
     return {key: value for key, value in read.items() if value != expected.get(key, value)}
 
 

@@ -206,3 +206,16 @@ def test_difficult_flags_are_found_in_linear_time():
         return calls_in(lambda: note.flagged(labels))
 
     assert work_for(800) < 5 * work_for(200)
+
+
+@pytest.mark.parametrize(
+    ("checked", "yolo_files", "winner"), [(True, 2, "labelme"), (False, 1, "labelme"), (False, 3, "yolo")]
+)
+def test_x_anylabeling_s_scores_do_not_make_it_lose_to_stray_files(tmp_path, checked, yolo_files, winner):
+    shape = {"label": "cat", "score": 0.8, "shape_type": "rectangle", "points": [[10, 5], [40, 30]]}
+    for stem in "abcd":
+        write_image(tmp_path / f"{stem}.jpg")
+        write(tmp_path / f"{stem}.json", json.dumps({"checked": checked, "shapes": [shape]}))
+    for stem in "abcd"[:yolo_files]:
+        write(tmp_path / f"{stem}.txt", f"0 {CAT_SHARES}")
+    assert open_dataset(tmp_path).format == winner

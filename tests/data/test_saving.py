@@ -1,4 +1,5 @@
 import errno
+import math
 import os
 import random
 import shutil
@@ -238,3 +239,19 @@ def test_a_dataset_moved_while_open_is_not_written_at_its_old_place(editor, root
     assert "open it in its new place" in editor.save().failed[0].message
     assert not root.exists()
     assert boxes(open_dataset(moved).image("a")) == [MOVED_CAT, DOG]
+
+
+def test_a_robndbox_is_read_as_its_bounds_and_stays_turned_until_it_is_moved(tmp_path):
+    def turned(name, *values):
+        fields = "<cx>{}</cx><cy>{}</cy><w>{}</w><h>{}</h><angle>{}</angle>".format(*values)
+        return f"<object><type>robndbox</type><name>{name}</name><robndbox>{fields}</robndbox></object>"
+
+    file = add(tmp_path, "a", turned("cat", 25, 17.5, 25, 30, math.pi / 2))
+    editor = DatasetEditor.open(tmp_path)
+    assert boxes(editor.dataset.image("a")) == [CAT]
+    change_first(editor, class_name="lion")
+    editor.save()
+    assert file.read_text() == annotation_xml(turned("lion", 25, 17.5, 25, 30, math.pi / 2))
+    move_cat(editor)
+    editor.save()
+    assert file.read_text() == annotation_xml(turned("lion", 26, 17.5, 28, 25, 0))

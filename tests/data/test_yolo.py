@@ -296,3 +296,32 @@ def test_a_new_class_never_takes_a_number_that_labels_use(root):
     editor, before = DatasetEditor.open(root), contents(root)
     change_first(editor, "b", class_name="owl")
     assert "Name it there first" in editor.save().failed[0].message and contents(root) == before
+
+
+@pytest.mark.parametrize("names", [("data", "data2"), ("data2", "data"), ("a", "b")])
+@pytest.mark.parametrize(("folder", "key"), [("test", ""), ("later", "test: images/later")])
+def test_yaml_files_that_disagree_are_named_and_move_no_test_image_into_training(
+    tmp_path, names, folder, key
+):
+    for place in ("train", "val", folder):
+        write_image(tmp_path / "images" / place / f"{place}1.jpg")
+        write(tmp_path / "labels" / place / f"{place}1.txt", f"0 {CAT_SHARES}")
+    write(tmp_path / f"{names[0]}.yaml", f"names: [cat]\ntrain: images/train\nval: images/val\n{key}")
+    write(
+        tmp_path / f"{names[1]}.yaml",
+        f"names: [cat]\ntrain: [images/train, images/val]\nval: images/{folder}",
+    )
+    dataset = open_dataset(tmp_path)
+    assert [image.name for image in dataset.split("test")] == [f"{folder}1"]
+    assert {image.name for image in dataset.training_images()} == {"train1", "val1"}
+    assert "disagree on the splits: {}.yaml, {}.yaml".format(*sorted(names)) in dataset.problems[0].message
+
+
+@pytest.mark.parametrize(
+    ("line", "listed"), [("0 .5 .5 .2 .4 .45 .4 .55 .6", True), ("0 .5 .4 .6 .5 .5 .6 .4 .5", False)]
+)
+def test_outlines_that_could_be_poses_are_listed_and_oriented_boxes_are_not(tmp_path, line, listed):
+    write_image(tmp_path / "a.jpg")
+    write(tmp_path / "classes.txt", "cat")
+    file = write(tmp_path / "a.txt", line)
+    assert ("give kpt_shape" in problems_of(open_dataset(tmp_path), file)) == listed

@@ -33,7 +33,8 @@ from hdpm_core.data.video import is_video, open_video
 
 _JPEG_QUALITY = 95
 _LABEL_SUFFIXES = (".xml", ".txt", ".json")
-_COLLECTIONS = ("*[Aa]nnotations*", "*labels.csv", "labels")  # files and folders that describe many photos
+# Files and folders that describe many photos.
+_COLLECTIONS = ("*[Aa]nnotations*", "*labels.csv", "labels", "via_*.json", "project-*.json")
 
 
 @dataclass

@@ -14,6 +14,7 @@ from hdpm_core.data.labels import clipped
 
 MAX_BOXES = 50_000  # in one image
 ONLY_POINTS = "there are only points or lines, which give no box"
+UNNAMED_CLASS = "object"  # in a file whose shapes have no labels at all
 _SIX_DECIMALS = 1e-6  # the precision with which most tools write shares
 
 
@@ -87,12 +88,13 @@ class Draft(ABC):
 class Reader(ABC):
     """A format that can be opened. An instance serves one dataset."""
 
-    name: ClassVar[str]
-    title: ClassVar[str]
+    name: ClassVar[str]  # `Dataset.format`
+    title: ClassVar[str]  # for people
     file_per_image: ClassVar[bool] = True
 
     @abstractmethod
-    def read(self, listing: Listing) -> Findings: ...
+    def read(self, listing: Listing) -> Findings:
+        """What this format's files in the folder say. A bad file is a problem in the result, not an error."""
 
 
 class EditableFormat(Reader):

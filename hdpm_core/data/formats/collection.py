@@ -1,17 +1,18 @@
 """Which images are meant, in formats where one file describes many. Paths in it are never followed."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.wording import some
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import Problem
 from hdpm_core.data.folders import Listing, folded, natural_key, shared_start, written_parts
-from hdpm_core.data.formats.annotations import Annotation, Findings
-from hdpm_core.data.formats.places import Folder, Namesakes, Standing, is_mask, standing, subject
+from hdpm_core.data.formats.annotations import Annotation, Findings, Reader
+from hdpm_core.data.formats.places import Folder, Namesakes, Standing, is_among_labels, standing, subject
 from hdpm_core.data.formats.rivals import Claim, settle
 from hdpm_core.data.images import IMAGE_SUFFIXES
 from hdpm_core.data.splits import file_split, folder_split, split_named
@@ -28,6 +29,21 @@ class Collection:
     entries: Sequence[Entry]
     class_list: Sequence[str] = ()
     remarks: Sequence[str] = ()  # each completes "The file has ..."
+
+
+class CollectionReader(Reader):
+    """A format that is only read, and whose files each describe many images."""
+
+    file_per_image = False
+    suffixes: ClassVar[tuple[str, ...]]
+
+    def read(self, listing: Listing) -> Findings:
+        files = listing.files(*self.suffixes)
+        return read_collections(listing, files, lambda file: self.read_file(file, listing))[0]
+
+    @abstractmethod
+    def read_file(self, file: Path, listing: Listing) -> Collection | None:
+        """None for another program's file. HdpmError for one of ours that cannot be read."""
 
 
 def read_collections(
@@ -83,7 +99,7 @@ def _claims(
         yield Claim(annotation, image, source, level, nearness, merit)
     remarks = list(collection.remarks)
     if missing:
-        remarks.append(f"images that are missing, or that several files could be: {some(missing)}")
+        remarks.append(f"images that are missing, or that several files could be: {some(missing, 8)}")
     found.problems += [Problem(file, f"{file.name} has {remark}.") for remark in remarks]
 
 
@@ -110,7 +126,7 @@ def _image_meant(
                 shared_start(subject(place), subject(folders)),
                 len(set(subject(place)) & set(subject(folders))),
                 written[-1] == image.name,
-                standing(folders, place).trusted and not is_mask(image),
+                standing(folders, place).trusted and not is_among_labels(image),
                 shared_start(place, folders),
                 standing(folders, place),
             )

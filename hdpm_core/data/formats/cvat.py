@@ -11,12 +11,10 @@ from hdpm_core.data.folders import Listing
 from hdpm_core.data.formats.annotations import (
     ONLY_POINTS,
     Annotation,
-    Findings,
-    Reader,
     WrittenBox,
     read_objects,
 )
-from hdpm_core.data.formats.collection import Collection, Entry, read_collections
+from hdpm_core.data.formats.collection import Collection, CollectionReader, Entry
 from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, read_bytes
 from hdpm_core.data.formats.values import around, bounds, number, rotated, rotation, says_yes, stated_size
 from hdpm_core.data.formats.voc.annotation import parse_xml
@@ -26,43 +24,53 @@ _PIECES = {"polygon", "mask"}  # which, in one group, make one object
 _CUBOID = [f"{axis}{corner}{face}" for face in "12" for corner in ("tl", "bl", "tr", "br") for axis in "xy"]
 
 
-class Cvat(Reader):
-    name, title = "cvat", "CVAT"
-    file_per_image = False
+class Cvat(CollectionReader):
+    name, title, suffixes = "cvat", "CVAT", (".xml",)
 
-    def read(self, listing: Listing) -> Findings:
-        return read_collections(listing, listing.files(".xml"), _read_file)[0]
-
-
-def _read_file(file: Path) -> Collection | None:
-    root = parse_xml(read_bytes(file, MAX_COLLECTION_BYTES), file)
-    if root.tag != "annotations":
-        return None
-    entries = [
-        Entry(
-            _annotation(file, image.get("name"), image, stated_size(image.get("width"), image.get("height"))),
-            image.get("subset", ""),
-        )
-        for image in root.iterfind("image[@name]")
-    ]
-    entries += _frames(file, root)
-    classes = [name.text for name in root.iterfind("meta//labels/label/name") if name.text]
-    return Collection(file, entries, classes) if entries else None
+    def read_file(self, file: Path, listing: Listing) -> Collection | None:
+        root = parse_xml(read_bytes(file, MAX_COLLECTION_BYTES), file)
+        if root.tag != "annotations":
+            return None
+        entries = [
+            Entry(
+                _annotation(
+                    file, image.get("name"), image, stated_size(image.get("width"), image.get("height"))
+                ),
+                image.get("subset", ""),
+            )
+            for image in root.iterfind("image[@name]")
+        ]
+        entries += _frames(file, root, listing)
+        classes = [name.text for name in root.iterfind("meta//labels/label/name") if name.text]
+        return Collection(file, entries, classes) if entries else None
 
 
-def _frames(file: Path, root: etree._Element) -> Iterator[Entry]:
+def _frames(file: Path, root: etree._Element, listing: Listing) -> Iterator[Entry]:
     """A video's tracks, by frame. CVAT writes the interpolated boxes too."""
-    frames = defaultdict(list)
+    frames, tasks = defaultdict(list), _task_folders(root, listing)
     for track in root.iterchildren("track"):
         for shape in track.iterfind("*[@frame]"):
             shape.set("label", track.get("label", ""))
-            frames[track.get("subset", ""), shape.get("frame")].append(shape)
+            folder, offset = tasks.get(track.get("task_id"), ("", 0))
+            frame = number(shape.get("frame")) - offset
+            frames[track.get("subset", ""), f"{folder}frame_{frame:06.0f}"].append(shape)
     sizes = {
         stated_size(e.findtext("width"), e.findtext("height")) for e in root.iterfind("meta//original_size")
     }
     size = sizes.pop() if len(sizes) == 1 else None
-    for (subset, frame), shapes in frames.items():
-        yield Entry(_annotation(file, f"frame_{frame.zfill(6)}", shapes, size), subset)
+    for (subset, name), shapes in frames.items():
+        yield Entry(_annotation(file, name, shapes, size), subset)
+
+
+def _task_folders(root: etree._Element, listing: Listing) -> dict[str | None, tuple[str, float]]:
+    """A project counts frames across its tasks. The folder and offset of each that counts anew."""
+    folders = {image.parent.name for image in listing.images_named("frame_000000")}
+    tasks, offset = {}, 0.0
+    for task in root.iterfind("meta/project/tasks/task"):
+        if (name := task.findtext("name")) in folders:
+            tasks[task.findtext("id")] = f"{name}/", offset
+        offset += number(task.findtext("size"))
+    return tasks
 
 
 def _annotation(
@@ -96,10 +104,10 @@ def _bounds(shape: etree._Element) -> Box:
 
     match shape.tag:
         case "box":
-            return rotated(bounds(numbers("xtl", "ytl", "xbr", "ybr")), rotation(shape.get("rotation")))
+            return rotated(bounds(numbers("xtl", "ytl", "xbr", "ybr")), shape.get("rotation"))
         case "ellipse":
             x, y, across, down = numbers("cx", "cy", "rx", "ry")
-            return rotated(around(x, y, 2 * across, 2 * down), rotation(shape.get("rotation")), ellipse=True)
+            return rotated(around(x, y, 2 * across, 2 * down), shape.get("rotation"), ellipse=True)
         case "polygon":
             return bounds([number(each) for each in shape.get("points", "").replace(";", ",").split(",")])
         case "mask":

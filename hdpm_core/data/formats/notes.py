@@ -12,7 +12,7 @@ from typing import Any
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
-from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile
+from hdpm_core.data.formats.text import read_json
 
 NOTES_FILE = "hdpm-notes.json"
 FORMAT = "hdpm-notes"
@@ -79,7 +79,7 @@ def read_notes(file: Path) -> dict[str, Note]:
     """By the image's file name. A damaged file is an error: without it, objects could become negatives."""
     if not os.path.lexists(file):
         return {}
-    stored = TextFile.read(file, MAX_COLLECTION_BYTES).json()
+    stored = read_json(file)
     try:
         require_version(stored, FORMAT, VERSION, file)
         return {name: _read_note(fields) for name, fields in stored["images"].items()}

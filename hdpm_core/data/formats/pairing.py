@@ -10,13 +10,16 @@ from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import ImageRecord, Problem
 from hdpm_core.data.folders import Listing, folded, natural_key, shared_start, written_parts
 from hdpm_core.data.formats.annotations import Annotation, Findings
-from hdpm_core.data.formats.places import FEW, Folder, Namesakes, Standing, is_mask, standing, subject
+from hdpm_core.data.formats.places import FEW, Folder, Namesakes, Standing, is_among_labels, standing, subject
 from hdpm_core.data.formats.rivals import Claim, settle
 from hdpm_core.data.splits import folder_split
 
 
 def read_paired(
-    listing: Listing, files: Sequence[Path], read: Callable[[Path], Annotation | None]
+    listing: Listing,
+    files: Sequence[Path],
+    read: Callable[[Path], Annotation | None],
+    if_scored: Standing = Standing.SCORED,
 ) -> Findings:
     """Read each file and find its image. `read` gives None for another program's file."""
     found = Findings()
@@ -34,7 +37,7 @@ def read_paired(
     claims: list[Claim] = []
     for folder, annotations in by_folder.items():
         listing.monitor.check()
-        claims += _claims(listing, namesakes, folder, annotations)
+        claims += _claims(listing, namesakes, folder, annotations, if_scored)
     settle(listing, claims, found)
     found.problems += _other_images(listing, claims, found)
     claiming = {id(claim.annotation) for claim in claims}
@@ -46,7 +49,11 @@ def read_paired(
 
 
 def _claims(
-    listing: Listing, namesakes: Namesakes, folder: Folder, annotations: Sequence[Annotation]
+    listing: Listing,
+    namesakes: Namesakes,
+    folder: Folder,
+    annotations: Sequence[Annotation],
+    if_scored: Standing,
 ) -> Iterator[Claim]:
     """Each file of one folder claims the nearest images of its name."""
     source, order = annotations[0].file.parent, natural_key("/".join(folder))
@@ -61,7 +68,7 @@ def _claims(
     for annotation in annotations:
         images = list(namesakes.near(annotation.file.stem, folder))
         fits = [
-            ((*near, len(images) == 1 or not is_mask(image)), image)
+            ((*near, len(images) == 1 or not is_among_labels(image)), image)
             for image in images
             if (near := fit(listing.folder_of(image)))
         ]
@@ -76,7 +83,7 @@ def _claims(
     for annotation, near, images in nearest:
         for image in images if near >= usual else ():
             place = listing.folder_of(image)
-            level = min(standing(folder, place), Standing.SCORED if scored else Standing.USUAL)
+            level = min(standing(folder, place), if_scored if scored else Standing.USUAL)
             merit = (
                 folder == place,
                 level,

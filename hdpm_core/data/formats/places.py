@@ -50,7 +50,7 @@ class Standing(IntEnum):
 def standing(place: Folder, other: Folder = ()) -> Standing:
     """By the names that it does not share with the other: `labels/old` suits `images/old`."""
     shared = set(subject(other))
-    own = "/".join(" ".join(_words(name)) for name in place if _subject(name) not in shared)
+    own = "/".join(" ".join(words(name)) for name in place if _subject(name) not in shared)
     if _DERIVED.search(own):
         return Standing.DERIVED
     if _DOUBTFUL.search(own):
@@ -64,9 +64,9 @@ def subject(place: Folder) -> Folder:
     return tuple(filter(None, map(_subject, place)))
 
 
-def is_mask(image: Path) -> bool:
-    """A PNG file among the labels, if it has a namesake."""
-    return image.suffix.lower() == ".png" and any(map(_LABEL_WORD.fullmatch, _words(image.parts[-2])))
+def is_among_labels(image: Path) -> bool:
+    """A PNG file in a folder of labels is less likely to be the photo than a namesake elsewhere."""
+    return image.suffix.lower() == ".png" and any(map(_LABEL_WORD.fullmatch, words(image.parts[-2])))
 
 
 class Namesakes:
@@ -138,9 +138,9 @@ def _keys(place: Folder) -> Sequence[Folder]:
 
 @lru_cache(maxsize=2**14)
 def _subject(name: str) -> str:
-    return " ".join(w for w in _words(name) if not (_IMAGE_WORD.fullmatch(w) or _LABEL_WORD.fullmatch(w)))
+    return " ".join(w for w in words(name) if not (_IMAGE_WORD.fullmatch(w) or _LABEL_WORD.fullmatch(w)))
 
 
-def _words(name: str) -> list[str]:
+def words(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
     return re.findall(r"[^\W\d_]+|\d+", folded(spaced).replace("jpegimages", "images"))

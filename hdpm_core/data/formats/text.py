@@ -59,6 +59,10 @@ class TextFile:
         return self.parsed("JSON", json.loads, json.JSONDecodeError)
 
 
+def read_json(path: Path) -> Any:
+    return TextFile.read(path, MAX_COLLECTION_BYTES).json()
+
+
 def peek(path: Path) -> str:
     """The start of a file, well enough decoded to tell what kind it is."""
     return str(webencodings.decode(read_bytes(path, MAX_COLLECTION_BYTES, _PEEK_BYTES), "utf-8")[0])

@@ -4,50 +4,49 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Problem
-from hdpm_core.data.folders import Listing
+from hdpm_core.data.folders import Listing, folded
 from hdpm_core.data.formats.text import peek
 
-_TEXT = (
-    ".txt",
-    ".csv",
-    ".tsv",
-    ".dat",
-    ".idl",
-    ".lst",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".odgt",
-    ".manifest",
-    ".xml",
-)
+_TABLES = (".txt", ".csv", ".tsv", ".dat", ".idl", ".lst")
+_TEXT = (*_TABLES, ".json", ".jsonl", ".ndjson", ".geojson", ".odgt", ".manifest", ".xml")
 _RECORDS = (".tfrecord", ".tfrecords", ".record")
-_BINARY = (".mat", ".xlsx", ".xls", ".ods", ".parquet", ".pkl", ".npy", ".npz", ".h5")
+_BINARY = (".mat", ".xlsx", ".xls", ".ods", ".parquet", ".pkl", ".npy", ".npz", ".h5", ".nii", ".nrrd")
 _SAMPLES = 5  # of the files in one folder that are named after images
 _SHOWN = 8
 
-_LABEL_NAME = re.compile(r"label|annot|annos?\b|b?box|bbx|ground.?truth|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
+_LABEL_NAME = re.compile(
+    r"label|mask|annot|annos?\b|b?box|bbx|ground.?truth|(?<![a-z])gt(?![a-z])", re.IGNORECASE
+)
 _BOX_FIELD = re.compile(
-    r"(?<![a-z])(bbox|bndbox|bounding.?box|x_?min|xtl|box_?2d|[fg]?t?box(es)?\"|shape_attributes|rectanglelabels)"
-    r"|\"(points|coordinates|polygon|segmentation)\"\s*:|<(box|polygon)[ >]",
+    r"(?<![a-z])(bbox|(ro)?bndbox|bounding.?box|x_?min|xtl|box_?2d|[fg]?t?box(es)?\"|shape_attributes|(rectangle|polygon|ellipse|brush|keypoint)labels)"
+    r"|\"(points|coordinates|polygon|segmentation|xy)\"\s*:|<(box|polygon)[ >]",
     re.IGNORECASE,
 )
 _FOUR_NUMBERS = re.compile(r"(?<![\w.])(-?\d{1,9}(\.\d{1,20})?[ \t,;()]{1,4}){3}-?\d")
+_LAST_WORD = re.compile(r"[-_. ][^\W\d_]+$")
 _IMAGE_NAME = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp)\b", re.IGNORECASE)
 
 
 def unread_labels(listing: Listing, accounted_for: set[Path]) -> Iterator[Problem]:
     """One problem for each kind of file."""
+    # DeepPCB's `1.txt` is for `1_test.jpg`.
+    stems = cache(lambda: {_LAST_WORD.sub("", folded(image.stem)) for image in listing.images})
+
+    def is_named_after_image(stem: str) -> bool:
+        names = stem, _LAST_WORD.sub("", stem)
+        return any(map(listing.images_named, names)) or folded(stem) in stems()
+
     for suffix in (*_TEXT, *_RECORDS, *_BINARY):
         alike = defaultdict(list)
         for file in listing.files(suffix):
             if file not in accounted_for:
-                per_image = bool(listing.images_named(file.stem))
+                per_image = is_named_after_image(file.stem)
                 alike[file.parts[:-1] if per_image else file.parts, per_image].append(file)
         unread: dict[bool, list[Path]] = defaultdict(list)
         for (_, per_image), files in alike.items():

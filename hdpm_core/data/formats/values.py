@@ -33,6 +33,16 @@ def has_text(item: Any, key: str) -> bool:
     return isinstance(item, dict) and isinstance(item.get(key), str) and bool(item[key].strip())
 
 
+def dict_at(item: Any, key: str) -> dict[str, Any]:
+    """Empty if the file has anything else there."""
+    return item[key] if isinstance(item, dict) and isinstance(item.get(key), dict) else {}
+
+
+def list_at(item: Any, key: str) -> list[Any]:
+    """Empty if the file has anything else there."""
+    return item[key] if isinstance(item, dict) and isinstance(item.get(key), list) else []
+
+
 def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
     width, height = number(width), number(height)
     return (round(width), round(height)) if 1 <= width < math.inf and 1 <= height < math.inf else None
@@ -51,14 +61,14 @@ def around(x: float, y: float, width: float, height: float) -> Box:
 
 
 def rotation(value: Any) -> float:
-    """CVAT's, in degrees. It is 0 for a box that looks the same as it is written."""
+    """In degrees. It is 0 for a box that looks the same as it is written."""
     degrees = number(value)
     return degrees % 180 if math.isfinite(degrees) else 0.0
 
 
-def rotated(box: Box, degrees: float, *, ellipse: bool = False) -> Box:
+def rotated(box: Box, degrees: Any, *, ellipse: bool = False) -> Box:
     """The bounds of the box, or of the ellipse in it, once that is turned about its centre."""
-    if not degrees:
+    if not (degrees := rotation(degrees)):
         return box
     cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
     across, down = (box.width * cos, box.height * sin), (box.width * sin, box.height * cos)

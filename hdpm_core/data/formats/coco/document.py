@@ -11,8 +11,10 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.formats.annotations import MAX_BOXES, Annotation, WrittenBox
 from hdpm_core.data.formats.values import (
     bounds,
+    dict_at,
     has_text,
     is_confidence,
+    list_at,
     number,
     rotated,
     rotation,
@@ -116,13 +118,11 @@ def id_text(value: Any) -> str:
 
 
 def rotation_of(item: dict[str, Any]) -> float:
-    attributes = item.get("attributes")
-    return rotation(attributes.get("rotation")) if isinstance(attributes, dict) else 0.0
+    return rotation(dict_at(item, "attributes").get("rotation"))
 
 
 def written_bbox(item: dict[str, Any]) -> Box | None:
-    bbox = item.get("bbox")
-    if isinstance(bbox, list) and len(bbox) == 4:
+    if len(bbox := list_at(item, "bbox")) == 4:
         x, y, width, height = map(number, bbox)
         if math.isfinite(x + y + width + height) and (width or height or not _outline(item)):
             return bounds((x, y, x + width, y + height))
@@ -131,9 +131,7 @@ def written_bbox(item: dict[str, Any]) -> Box | None:
 
 def _outline(item: dict[str, Any]) -> list[float]:
     """The coordinates of all its polygons."""
-    parts = item.get("segmentation")
-    if not isinstance(parts, list):
-        return []
+    parts = list_at(item, "segmentation")
     return [number(value) for part in parts for value in (part if isinstance(part, list) else [part])]
 
 

@@ -16,7 +16,7 @@ from hdpm_core.data.formats.coco.document import CocoDocument
 from hdpm_core.data.formats.coco.writer import CocoDraft, box_entry, image_entry
 from hdpm_core.data.formats.collection import Collection, Entry, read_collections
 from hdpm_core.data.formats.notes import NOTES_FILE
-from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile
+from hdpm_core.data.formats.text import read_json
 
 
 class Coco(Format):
@@ -32,7 +32,7 @@ class Coco(Format):
         by_file = {}
 
         def read_file(file: Path) -> Collection | None:
-            if not CocoDocument.recognises(content := TextFile.read(file, MAX_COLLECTION_BYTES).json()):
+            if not CocoDocument.recognises(content := read_json(file)):
                 return None
             by_file[file] = CocoDocument(file, content)
             return _collection(by_file[file])

@@ -37,7 +37,8 @@ def parse_labelme(content: Any, file: Path) -> Annotation | None:
         (ONLY_POINTS,) if shapes and not pieces else faults,
         extras=frozenset(map(kind_of, shapes)) - {"rectangle"},
         filename=content["imagePath"] if has_text(content, "imagePath") else "",
-        scored=any(isinstance(shape, dict) and is_confidence(shape.get("score")) for shape in shapes),
+        scored=not says_yes(content.get("checked"))
+        and any(isinstance(shape, dict) and is_confidence(shape.get("score")) for shape in shapes),
     )
 
 

@@ -9,6 +9,7 @@ from hdpm_core.data.formats.annotations import Draft, EditableFormat, Findings
 from hdpm_core.data.formats.labelme.document import MAX_BYTES, parse_labelme
 from hdpm_core.data.formats.labelme.writer import LabelMeDraft
 from hdpm_core.data.formats.pairing import new_annotation_path, read_paired
+from hdpm_core.data.formats.places import Standing
 from hdpm_core.data.formats.text import TextFile
 
 
@@ -17,8 +18,12 @@ class LabelMe(EditableFormat):
 
     def read(self, listing: Listing) -> Findings:
         files = listing.files(".json")
+        # X-AnyLabeling keeps a proposal's score when a person accepts it, so a score is only a doubt.
         return read_paired(
-            listing, files, lambda file: parse_labelme(TextFile.read(file, MAX_BYTES).json(), file)
+            listing,
+            files,
+            lambda file: parse_labelme(TextFile.read(file, MAX_BYTES).json(), file),
+            Standing.DOUBTFUL,
         )
 
     def new_file(self, image: ImageRecord, others: Sequence[ImageRecord]) -> Path:

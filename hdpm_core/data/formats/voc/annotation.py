@@ -10,15 +10,16 @@ from lxml import etree
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.formats.annotations import Annotation, WrittenBox, require_few_boxes
-from hdpm_core.data.formats.values import is_confidence, number, rotated, rotation, says_yes, stated_size
+from hdpm_core.data.formats.values import around, is_confidence, number, rotated, says_yes, stated_size
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
+TURNED_FIELDS = ("cx", "cy", "w", "h", "angle")  # of roLabelImg's <robndbox>; the angle is in radians
 
 # One for all files, since making one costs as much as a file. lxml locks it while it is in use.
 _PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
 _IN_A_NAMESPACE = etree.XPath("//*[namespace-uri()]")
 # Boxes in a layout that we do not know, which must not make the image pass for a negative.
-_STRAY_BOXES = etree.XPath("*[not(self::object)]/descendant-or-self::bndbox")
+_STRAY_BOXES = etree.XPath("*[not(self::object)]/descendant-or-self::*[self::bndbox or self::robndbox]")
 _READ_TAGS = {"name", "bndbox", "difficult"}
 _SAYS_NOTHING = {"", "0", "unspecified", "false"}
 _ROTATION = etree.XPath("string(attributes/attribute[name='rotation']/value)")  # CVAT's
@@ -94,23 +95,26 @@ def _read_object(position: int, element: etree._Element, extras: set[str]) -> Wr
     name = _text(fields.get("name"))
     if not name.strip():
         raise ValueError("has no readable <name>")
-    if "bndbox" not in fields:
+    if (kind := "bndbox" if "bndbox" in fields else "robndbox") not in fields:
         raise ValueError("has no <bndbox>")
-    if len(fields) < len(element) and len(element.findall("bndbox")) > 1:
-        raise ValueError("has more than one <bndbox>")
-    edges = _children(fields["bndbox"])
-    xmin, ymin, xmax, ymax = corners = [_number(edges.get(tag)) for tag in CORNERS]
-    if not all(map(math.isfinite, corners)):
-        tag = CORNERS[list(map(math.isfinite, corners)).index(False)]
+    if len(fields) < len(element) and len(element.findall(kind)) > 1:
+        raise ValueError(f"has more than one <{kind}>")
+    edges, tags = _children(fields[kind]), CORNERS if kind == "bndbox" else TURNED_FIELDS
+    values = [_number(edges.get(tag)) for tag in tags]
+    if not all(map(math.isfinite, values)):
+        tag = tags[list(map(math.isfinite, values)).index(False)]
         raise ValueError(f"has {_text(edges.get(tag))[:20]!r} where <{tag}> needs a number")
     for tag in fields.keys() - _READ_TAGS - extras:
         if isinstance(tag, str) and (
             len(fields[tag]) or _text(fields[tag]).strip().lower() not in _SAYS_NOTHING
         ):
             extras.add(tag)
-    box = Box.from_voc(min(xmin, xmax), min(ymin, ymax), max(xmin, xmax), max(ymin, ymax))
-    if "attributes" in fields:
-        box = rotated(box, rotation(_ROTATION(element)))
+    if kind == "robndbox":
+        box = rotated(around(*values[:4]), math.degrees(values[4]))
+    else:
+        xmin, ymin, xmax, ymax = values
+        box = Box.from_voc(min(xmin, xmax), min(ymin, ymax), max(xmin, xmax), max(ymin, ymax))
+        box = rotated(box, _ROTATION(element)) if "attributes" in fields else box
     return WrittenBox(position, name, box, says_yes(_text(fields.get("difficult"))))
 
 

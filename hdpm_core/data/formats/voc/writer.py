@@ -13,7 +13,13 @@ from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.formats.annotations import Annotation, Draft
 from hdpm_core.data.formats.text import MAX_FILE_BYTES, decimal, read_bytes, spliced
 from hdpm_core.data.formats.values import rotation
-from hdpm_core.data.formats.voc.annotation import CORNERS, parse_annotation, parse_xml, written_corners
+from hdpm_core.data.formats.voc.annotation import (
+    CORNERS,
+    TURNED_FIELDS,
+    parse_annotation,
+    parse_xml,
+    written_corners,
+)
 from hdpm_core.data.formats.voc.markup import Element, Splice, locate
 from hdpm_core.data.labels import content
 
@@ -163,6 +169,14 @@ def _set_values(element: Element, corners: Sequence[float], old: Label, label: L
         else:
             yield Splice(name.end, name.end, name.lead + b"<difficult>1</difficult>")
 
+    if not element.find_all("bndbox"):
+        if old.box != label.box:  # what is moved is its upright bounds
+            x0, y0, x1, y1 = label.box
+            for tag, value in zip(
+                TURNED_FIELDS, ((x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0, 0), strict=True
+            ):
+                yield element.find_all("robndbox")[0].find_all(tag)[0].with_content(decimal(value).encode())
+        return
     box, wanted = element.find_all("bndbox")[0], label.box.to_voc()
     turns = list(_rotations(element)) if old.box != label.box else []
     yield from (value.with_content(b"0.0") for value in turns)  # what is moved is its upright bounds

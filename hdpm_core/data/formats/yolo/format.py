@@ -72,13 +72,16 @@ class Yolo(Format):
         for image, annotation in found.annotations.items():
             labelled[annotation.file.parent].append(image)
         self._add_classes(list(labelled), found)
+        found.problems += self._ambiguities(found)
         spoken_for: dict[Path, list[Path]] = defaultdict(list)
         for folder, images in labelled.items():
             if chosen := self._settings.choice_for(folder):
                 spoken_for[chosen.source.path] += images
-        for each in settings:
-            if each.source.path in spoken_for:
-                places().add_splits(each, spoken_for[each.source.path], found)
+        used = [each for each in settings if each.source.path in spoken_for]
+        for each in used:
+            places().add_splits(each, spoken_for[each.source.path], found)
+        if used and len(settings) > 1:
+            places().settle_splits(used, settings, found)
         return found
 
     def new_file(self, image: ImageRecord, others: Sequence[ImageRecord]) -> Path:
@@ -150,6 +153,17 @@ class Yolo(Format):
                 numbers.update(range(settings.count))
             ids = {str(number): number for number in sorted(numbers)}
         found.class_list, found.class_ids = tuple(ids), ids
+
+    def _ambiguities(self, found: Findings) -> Iterator[Problem]:
+        outlined = {
+            each.file.parent: each.file for each in found.annotations.values() if "outlines" in each.extras
+        }
+        for file in (file for folder, file in outlined.items() if self._layout(folder).ambiguous):
+            message = (
+                f"The lines of {file.name} and its neighbours are read as outlines, but could be boxes with "
+                "keypoints. If they are, give kpt_shape in data.yaml."
+            )
+            yield Problem(file, message)
 
     def _layout(self, folder: Path) -> Layout:
         settings = self._settings.choice_for(folder)

@@ -12,9 +12,7 @@ Numbers = Sequence[float]  # those after the class
 
 _MOST = 0.8  # of the lines; the rest may be sloppy
 _SLACK = 0.05  # how far a keypoint may lie outside its box, as a share of the image's side
-_TANGLED = (
-    0.25  # of the lines; an outline hardly ever crosses itself, and a path through keypoints mostly does
-)
+_TANGLED = 0.25  # of the lines; an outline hardly ever crosses itself, and a path through keypoints often
 _POINTS_TRIED = 12
 
 
@@ -24,18 +22,22 @@ class Layout:
     declared: bool = False  # by `kpt_shape`, so that no line is an outline
     tracked: bool = False  # lines end in a score and a track id
     outlines: bool = False  # most objects have one
+    ambiguous: bool = False  # the lines are read as outlines, but would do as poses too
 
     @staticmethod
     def of(lines: Sequence[Numbers]) -> "Layout":
         long = [numbers for numbers in lines if len(numbers) > 5]
         if not long:
             return Layout()
-        if keypoints := _keypoint_count(long):
+        keypoints, certain = _keypoint_count(long)
+        if certain:
             return Layout(keypoints=keypoints)
         ids = [numbers[-1] for numbers in long if len(numbers) % 2 == 0]
         tracked = max(ids, default=0) > 1 and _most([number.is_integer() and number > 0 for number in ids])
         found = Layout(tracked=tracked)
-        return Layout(tracked=tracked, outlines=2 * sum(bool(found.parts(n)[0]) for n in lines) > len(lines))
+        outlines = 2 * sum(bool(found.parts(numbers)[0]) for numbers in lines) > len(lines)
+        ambiguous = outlines and keypoints > 0 and not _most(list(map(_is_parallelogram, long)))
+        return Layout(tracked=tracked, outlines=outlines, ambiguous=ambiguous)
 
     def parts(self, numbers: Numbers) -> tuple[int, int]:
         """How many numbers are an outline's (0 for a box), and where any score or track id begins."""
@@ -59,20 +61,20 @@ def _has_visibilities(numbers: Numbers) -> bool:
     )
 
 
-def _keypoint_count(lines: Sequence[Numbers]) -> int:
-    """How many numbers after each box are keypoints, or 0 if the lines are not poses."""
+def _keypoint_count(lines: Sequence[Numbers]) -> tuple[int, bool]:
+    """How many numbers after each box could be keypoints, and whether they surely are."""
     length, count = Counter(map(len, lines)).most_common(1)[0]
     extra = length - 4
     flagged = extra >= 3 and _most([set(numbers[6::3]) <= {0, 1, 2} for numbers in lines])
     if flagged and any(map(_has_visibilities, lines)):
-        return extra - extra % 3
+        return extra - extra % 3, True
     # With no 2 to go by, poses are equally long, fit their boxes, and make poor outlines.
     alike = [numbers for numbers in lines if len(numbers) == length]
     steps = [step for step in (3, 2) if extra % step == 0 and _most([_fits(each, step) for each in alike])]
     if count < _MOST * len(lines) or not steps:
-        return 0
+        return 0, False
     tangled = sum(map(_crosses_itself, alike)) >= _TANGLED * count
-    return extra if tangled or (flagged and 3 in steps) else 0
+    return extra, tangled or (flagged and 3 in steps)
 
 
 def _fits(numbers: Numbers, step: int) -> bool:
@@ -97,6 +99,14 @@ def _crosses_itself(numbers: Numbers) -> bool:
 
     sides = list(pairwise([*points, points[0]]))[:_POINTS_TRIED]
     return any(parts(*one, *other) and parts(*other, *one) for one, other in combinations(sides, 2))
+
+
+def _is_parallelogram(numbers: Numbers) -> bool:
+    """As an oriented box is, in shares of the image's sides."""
+    return len(numbers) in (8, 9) and all(
+        abs(numbers[axis] + numbers[axis + 4] - numbers[axis + 2] - numbers[axis + 6]) < 0.005
+        for axis in (0, 1)
+    )
 
 
 def _most(facts: Sequence[bool]) -> bool:

@@ -1,15 +1,16 @@
 """Where the splits of a YOLO dataset's YAML file lie among the folders that are really here."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Problem
 from hdpm_core.data.folders import Listing, folded, written_parts
 from hdpm_core.data.formats.annotations import Findings
 from hdpm_core.data.formats.yolo.class_list import ClassList
-from hdpm_core.data.splits import split_named
+from hdpm_core.data.splits import folder_split, split_named
 
 Parts = tuple[str, ...]
 
@@ -50,17 +51,12 @@ class Places:
 
     def add_splits(self, settings: ClassList, labelled: Iterable[Path], found: Findings) -> None:
         """`labelled` are the images whose labels the file speaks for."""
-        file, splits_at = settings.source.path, defaultdict(set)
+        file, splits_at = settings.source.path, self._splits_at(settings)
         for key, written, place, _ in self.entries(settings):
-            if place:
-                splits_at[place].add(split_named(key))
-            elif key in _USUAL_KEYS:
-                found.problems.append(
-                    Problem(file, f"{file.name} has {written!r} for {key}, where no images are.")
-                )
+            if not place and key in _USUAL_KEYS:
+                message = f"{file.name} has {written!r} for {key}, where no images are."
+                found.problems.append(Problem(file, message))
         for place, splits in splits_at.items():
-            # Ultralytics demands a `val`, so people without one name their train or test images again.
-            splits = splits - {"val"} or splits
             if place in self._lists:
                 found.split_lists[self._lists[place]] = "train" if "train" in splits else min(splits)
             for image in self._below.get(place, ()):
@@ -70,6 +66,49 @@ class Places:
             for image in labelled:
                 if apart or image.is_relative_to(file.parent):
                     found.splits.setdefault(image, set())
+
+    def settle_splits(
+        self, used: Sequence[ClassList], settings: Sequence[ClassList], found: Findings
+    ) -> None:
+        """List the files that split the same images in different ways, and keep their test images apart.
+
+        A common second file trains on train and val, and names the test folder as its `val`.
+        """
+        declared = {
+            each.source.path: {
+                (image, split)
+                for place, splits in self._splits_at(each).items()
+                for image in self._below.get(place) or [self._lists[place]]
+                for split in splits
+            }
+            for each in settings
+        }
+        disputed: set[Path] = set()
+        for file in (each.source.path for each in used):
+            ours, images = declared[file], {image for image, _ in declared[file]}
+            for other, theirs in declared.items():
+                if ours - theirs and theirs - ours and any(image in images for image, _ in theirs):
+                    disputed |= {file, other}
+        if not disputed:
+            return
+        pairs = {pair for file in disputed for pair in declared[file]}
+        depth = len(self._root)
+        tested = {path for path, split in pairs if "test" in (split, folder_split(path.parts[depth:-1]))}
+        names = some(["/".join(file.parts[depth:]) for file in sorted(disputed)], 8)
+        message = f"These files disagree on the splits: {names}."
+        if tested and any(split == "train" and path not in tested for path, split in pairs):
+            lists = tested.intersection(self._lists.values())
+            found.split_lists |= dict.fromkeys(lists, "test")
+            found.splits |= {image: {"test"} for image in tested - lists}
+            message += " Images that any of them tests on, or that lie in a test folder, are not trained on."
+        found.problems.append(Problem(min(disputed), f"{message} Remove those that do not apply."))
+
+    def _splits_at(self, settings: ClassList) -> dict[Parts, set[str]]:
+        splits_at = defaultdict(set)
+        for entry in self.entries(settings):
+            splits_at[entry.place].add(split_named(entry.key))
+        # Ultralytics demands a `val`, so people without one name their train or test images again.
+        return {place: splits - {"val"} or splits for place, splits in splits_at.items() if place}
 
     def _entry(self, settings: ClassList, key: str, written: str) -> Entry:
         """A written path is often from another machine, so the longest end of it that is here counts."""
