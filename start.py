@@ -2,7 +2,7 @@
 """Sets HDPM up in .venv beside this file, and runs it.
 
 python3 start.py demo [--headless]      the demo
-python3 start.py test [PYTEST ARGS]     the tests
+python3 start.py test [PYTEST ARGS]     the tests; -m "not slow" leaves the quick ones
 python3 start.py lint                   ruff, mypy and import-linter
 python3 start.py [COMMAND ...]          any other hdpm command; with none, the window
 """
@@ -19,7 +19,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-OLDEST_PYTHON = (3, 11)
+# Where the dependencies have wheels: ONNX Runtime sets the newest Python, and PySide6 the oldest systems.
+OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 14)
+OLDEST_MACOS = (14, 0)
+OLDEST_GLIBC = {"x86_64": (2, 34), "aarch64": (2, 39)}
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
@@ -56,14 +59,6 @@ LINTERS = (["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"],
 
 
 def main(arguments: "list[str]") -> int:
-    if sys.version_info[:2] < OLDEST_PYTHON:
-        needed, found = ("{}.{}".format(*version) for version in (OLDEST_PYTHON, sys.version_info))
-        fail(f"HDPM needs Python {needed} or newer, and this is {found}. Run start.py with a newer one.")
-    if sys.platform == "darwin" and platform.machine() == "x86_64":
-        fail(
-            "HDPM does not run on Intel Macs, because Numba, which it needs, is no longer built for them. "
-            "If this Mac has Apple silicon, this Python is an Intel build: run start.py with one for arm64."
-        )
     command = arguments[0] if arguments else "gui"
     make_environment()
     install(with_tools=command in ("test", "lint"))
@@ -86,9 +81,51 @@ def opens_window(command: str, arguments: "list[str]") -> bool:
     return has_display and command in ("gui", "demo") and not {"--headless", "--help", "-h"} & set(arguments)
 
 
+def obstacle() -> str:
+    """Why pip would find no wheels for this Python, which it would not say clearly. Empty if it would."""
+    machine, python = platform.machine(), sys.version_info[:2]
+    if not OLDEST_PYTHON <= python <= NEWEST_PYTHON:
+        return (
+            f"HDPM needs Python {dotted(OLDEST_PYTHON)} to {dotted(NEWEST_PYTHON)}, and this is "
+            f"{dotted(python)}. Run start.py with one of those."
+        )
+    if sys.maxsize < 2**32:
+        return "HDPM needs a 64-bit Python, and this is a 32-bit one."
+    if sys.platform == "darwin":
+        if machine == "x86_64":
+            return (
+                "HDPM does not run on Intel Macs, because Numba, which it needs, is no longer built for "
+                "them. If this Mac has Apple silicon, run start.py with a Python for arm64."
+            )
+        macos = platform.mac_ver()[0]
+        if numbers(macos) < OLDEST_MACOS:
+            return f"HDPM needs macOS {OLDEST_MACOS[0]} or newer, for Qt and PyAV, and this is {macos}."
+    if sys.platform == "linux":
+        if machine not in OLDEST_GLIBC:
+            return f"HDPM needs an x86-64 or 64-bit Arm processor, and this is {machine}."
+        library, version = platform.libc_ver()
+        if library != "glibc" or numbers(version) < OLDEST_GLIBC[machine]:
+            found = version if library == "glibc" else "another C library"
+            return (
+                f"On {machine}, HDPM needs a Linux with glibc {dotted(OLDEST_GLIBC[machine])} or newer, "
+                f"for Qt, and this one has {found}. Ubuntu 24.04 and Debian 13 will do."
+            )
+    return ""
+
+
+def numbers(version: str) -> "tuple[int, ...]":
+    return tuple(int(part) for part in (version + ".0").split(".")[:2])
+
+
+def dotted(version: "tuple[int, ...]") -> str:
+    return ".".join(map(str, version))
+
+
 def make_environment() -> None:
     if os.access(PYTHON, os.X_OK) and any(PYTHON.parent.glob("pip*")):
         return
+    if obstacle():
+        fail(obstacle())
     if importlib.util.find_spec("ensurepip") is None:  # Debian ships it apart from Python
         package = "python{}.{}-venv".format(*sys.version_info)
         if not install_system_packages([package]):
