@@ -9,6 +9,27 @@ import hdpm_core as hdpm  # before any test imports ONNX Runtime, whose telemetr
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+# Each trains a model, loads a network or draws a dataset. A test that needs one, even indirectly, is slow.
+SLOW_FIXTURES = {"checked_shapes", "demo", "downloaded_weights", "shapes", "shared", "trained"}
+SLOW_FILES = {
+    "test_box_head.py",
+    "test_class_editing.py",
+    "test_editing.py",
+    "test_keeping_work.py",
+    "test_kernel_cache.py",
+    "test_large_tree.py",
+    "test_learning.py",
+    "test_limits.py",
+    "test_opening.py",
+    "test_training.py",
+}
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.name in SLOW_FILES or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
