@@ -4,50 +4,29 @@ import errno
 import hashlib
 import io
 import math
-import re
 import stat
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pillow_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.folders import natural_key, walk_files
+from hdpm_core.data.image_files import ImageFile, explaining, open_image, turned
+from hdpm_core.data.pixels import flattened
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
     | {".heic", ".heif", ".hif", ".avif"}
 )
-MAX_PIXELS = 150_000_000
 MAX_IMAGE_BYTES = 2**30
 
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF", "HEIF")
-_DEPTHS = (8, 10, 12, 14, 16)  # the bits that sensors put into a 16-bit file
-_DEEP_COLOUR = re.compile(r";16[BLN]|'RGB', 65535")  # in what Pillow tells its PNG, TIFF and PPM decoders
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _ENDINGS = {"JPEG": _JPEG_END, "MPO": _JPEG_END, "PNG": b"IEND\xaeB`\x82"}
 _FINGERPRINT_BYTES = 4096
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-
-pillow_heif.register_heif_opener()
-
-# Pillow warns of odd metadata and of large images. The first is harmless, and MAX_PIXELS covers the second.
-warnings.filterwarnings("ignore", module=r"PIL\.", category=UserWarning)
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 @dataclass(frozen=True)
@@ -60,6 +39,7 @@ class ImageHeader:
     # Of the file's length and two ends. Edits are stored under it, so its recipe must not change. It is no
     # proof of identity: uncompressed images with plain margins share one.
     fingerprint: str
+    frames: int = 1  # of an animation or a TIFF stack, whose first is the picture
 
     @property
     def upright_size(self) -> tuple[int, int]:
@@ -78,31 +58,31 @@ def read_thumbnail(path: Path, longest_side: int, *, upright: bool = True) -> np
 
 def read_grey_square(path: Path, side: int) -> np.ndarray:
     """The upright picture in uint8 grey, squeezed to (side, side). A JPEG is decoded at a reduced size."""
-    with _explaining(path):
-        image = _open_whole(path)
-        turn = _TURNS.get(_orientation(image))
+    with explaining(path):
+        file = _open_whole(path)
+        image = file.frame()
         image.draft("L", (side, side))
         if image.mode != "L" or image.has_transparency_data:
-            image = _to_rgb(image).convert("L")
+            image = flattened(image).convert("L")
         image = image.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=4)
-        return np.asarray(image if turn is None else image.transpose(turn))
+        return np.asarray(turned(image, file.orientation))
 
 
 def read_header(path: Path) -> ImageHeader:
-    with _explaining(path), _regular(path).open("rb") as stream:
+    with explaining(path), _regular(path).open("rb") as stream:
         start = stream.read(_FINGERPRINT_BYTES)
         length = stream.seek(0, io.SEEK_END)
         stream.seek(max(0, length - _FINGERPRINT_BYTES))
         end = stream.read()
-        image = _open(stream)
-        size, orientation = image.size, _orientation(image)
+        file = open_image(stream)
         # Cameras append data of their own, so an unexpected ending is only a reason to look closer.
-        cut_short = not end.endswith(_ENDINGS.get(image.format or "", b"")) and _is_cut_short(image)
+        cut_short = not end.endswith(_ENDINGS.get(file.format or "", b"")) and _is_cut_short(file.frame())
+        frames = len(file)
     fingerprint = hashlib.sha256(b"%d %b %b" % (length, start, end)).hexdigest()[:24]
-    return ImageHeader(size, orientation, cut_short, fingerprint)
+    return ImageHeader(file.size, file.orientation, cut_short, fingerprint, frames)
 
 
-def find_images(paths: Iterable[Path]) -> list[Path]:
+def find_images(paths: Iterable[Path], suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
     """Files as they are given, and the images at any depth in each folder."""
 
     def refuse(error: OSError) -> None:
@@ -111,7 +91,7 @@ def find_images(paths: Iterable[Path]) -> list[Path]:
     found: list[Path] = []
     for path in map(Path, paths):
         if path.is_dir():
-            images = (file for file in walk_files(path, refuse) if file.suffix.lower() in IMAGE_SUFFIXES)
+            images = (file for file in walk_files(path, refuse) if file.suffix.lower() in suffixes)
             found += sorted(images, key=lambda file: (natural_key(str(file.parent)), natural_key(file.name)))
         else:
             found.append(path)
@@ -137,22 +117,22 @@ def crop_frame(box: Box, margin: float, width: int, height: int) -> Box:
 
 
 def _decode(path: Path, upright: bool, longest_side: int | None) -> np.ndarray:
-    with _explaining(path):
-        image = _open_whole(path)
-        turn = _TURNS.get(_orientation(image)) if upright else None
+    with explaining(path):
+        file = _open_whole(path)
+        image = file.frame()
         if longest_side is not None:
             image.draft("RGB", (longest_side, longest_side))
-        image = _to_rgb(image)
+        image = flattened(image)
         if longest_side is not None:
             image.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
-        return np.array(image if turn is None else image.transpose(turn))
+        return np.array(turned(image, file.orientation) if upright else image)
 
 
-def _open_whole(path: Path) -> Image.Image:
+def _open_whole(path: Path) -> ImageFile:
     data = _regular(path).read_bytes()
     if data.startswith(_JPEG_START):
         data += _JPEG_END  # makes the decoder finish a JPEG that was cut short, as viewers do
-    return _open(io.BytesIO(data))
+    return open_image(io.BytesIO(data))
 
 
 def _regular(path: Path) -> Path:
@@ -161,24 +141,6 @@ def _regular(path: Path) -> Path:
     if status.st_size > MAX_IMAGE_BYTES:
         raise OSError(errno.EFBIG, f"it is larger than {MAX_IMAGE_BYTES // 2**20:,} MiB")
     return path
-
-
-def _open(stream: io.BufferedReader | io.BytesIO) -> Image.Image:
-    image = Image.open(stream, formats=_FORMATS)
-    if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    return image
-
-
-def _orientation(image: Image.Image) -> int:
-    # Asking a PNG that has no EXIF would decode all of it. Pillow turns a TIFF by itself.
-    if "exif" not in image.info:
-        return 1
-    try:
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-    except Exception:  # damaged metadata fails in many ways, and does not spoil the picture
-        return 1
-    return orientation if isinstance(orientation, int) and orientation in _TURNS else 1
 
 
 def _is_cut_short(image: Image.Image) -> bool:
@@ -190,59 +152,3 @@ def _is_cut_short(image: Image.Image) -> bool:
             raise
         return True
     return False
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I") or image.mode == "F":
-        # Pillow would clip deep greys at 255 instead of scaling them.
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        image = _to_8_bits(values, float(values.max()) or 1.0 if image.mode == "F" else _white(values))
-    elif image.mode in ("RGB", "RGBA") and _DEEP_COLOUR.search(str(getattr(image, "tile", ""))):
-        image = _deep_colour(image)
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
-
-
-def _deep_colour(image: Image.Image) -> Image.Image:
-    """Pillow keeps only the high byte of 16-bit colour, which is next to nothing of 12-bit data."""
-    data = image.fp.getvalue()  # type: ignore[attr-defined]
-    if np.asarray(image)[..., :3].max() > 2 ** (_DEPTHS[-2] - 8):
-        return image
-    import cv2
-
-    values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    if values is None or values.shape[:2] != (image.height, image.width):
-        raise OSError(errno.EINVAL, "its 16-bit colour is stored in an unusual way")
-    scaled = _to_8_bits(values[..., 2::-1], _white(values[..., :3]))
-    if image.mode == "RGBA":
-        scaled.putalpha(_to_8_bits(values[..., -1], _white(values[..., -1])))
-    return scaled
-
-
-def _white(values: np.ndarray) -> float:
-    """Files seldom say how many of their 16 bits are in use, so the brightest pixel decides."""
-    brightest = float(values.max())
-    return next((2**bits - 1 for bits in _DEPTHS if brightest < 2**bits), brightest)
-
-
-def _to_8_bits(values: np.ndarray, white: float) -> Image.Image:
-    return Image.fromarray((values * np.float32(255 / white)).round().clip(0, 255).astype(np.uint8))
-
-
-@contextmanager
-def _explaining(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # decoders report damage with many kinds of exception
-        if isinstance(error, Image.DecompressionBombError):
-            cause = f"it has more than {MAX_PIXELS // 1_000_000} megapixels"
-        elif isinstance(error, FileNotFoundError):
-            cause = "there is no such file"
-        elif isinstance(error, MemoryError):
-            cause = "there is not enough memory"
-        elif isinstance(error, UnidentifiedImageError):
-            cause = "it is damaged, or not a JPEG, PNG, BMP, TIFF, WebP, HEIC, AVIF, GIF or PPM file"
-        else:
-            cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
-        raise HdpmError(f"Cannot read the image {path}: {cause}.") from error

@@ -146,6 +146,9 @@ def _read_headers(listing: Listing, problems: list[Problem]) -> dict[Path, Image
             continue
         if header.cut_short:
             problems.append(Problem(path, f"{path.name} is cut short, so part of the picture is missing."))
+        if header.frames > 1:
+            advice = "Only the first is used. Save the others as images of their own."
+            problems.append(Problem(path, f"{path.name} has {header.frames:,} frames. {advice}"))
     if not headers:
         raise HdpmError(f"No image in {listing.root} can be read. {problems[-1].message}")
     return headers

@@ -17,6 +17,8 @@ import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.pixels import to_rgb
+from hdpm_core.data.stacks import Stack, count_frames
 
 if TYPE_CHECKING:
     import av
@@ -24,11 +26,12 @@ if TYPE_CHECKING:
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".mpeg"}
-    | {".ts", ".mts", ".m2ts", ".h264", ".h265", ".hevc"}
+    | {".ts", ".mts", ".m2ts", ".h264", ".h265", ".hevc", ".264", ".265", ".m2t", ".m2v", ".mpe", ".vob"}
+    | {".asf", ".mod", ".tod", ".3g2", ".f4v", ".qt", ".divx", ".ogv", ".mxf", ".dv", ".y4m"}
 )
 
 # FFmpeg goes by content, and would follow a playlist under any name to other files and to the network.
-_OPTIONS = {"format_whitelist": "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,h264,hevc"}
+_DEMUXERS = "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,h264,hevc,ogg,mxf,dv,yuv4mpegpipe"
 _PROBED_FRAMES = 8  # enough to show whether the decoder's order is that of the timestamps
 _USUAL_RATE = 25
 _END_SLACK = 1.0  # seconds by which an intact stream may end before its header says
@@ -66,10 +69,13 @@ class Video:
         """The frame that is on screen at `time`."""
         return max(int(np.searchsorted(self.times, time, "right")) - 1, 0)
 
+    def reader(self) -> "VideoReader | StackReader":
+        return VideoReader(self)
+
     def frames(self, numbers: Iterable[int] | None = None) -> Generator[Frame]:
         """All frames, or those of the rising `numbers`. For one that is lost, the next stands in."""
         last = -1
-        with closing(VideoReader(self)) as reader:
+        with closing(self.reader()) as reader:
             for number in range(len(self)) if numbers is None else numbers:
                 if number > last:
                     if (frame := reader.read(number)) is None:
@@ -89,8 +95,22 @@ class Video:
         return f"{self.path} {' and '.join(faults)}. What could be read is used." if faults else None
 
 
+class StackVideo(Video):
+    """An animation, or the pages of a TIFF. Pages may differ from `size`, which is the first one's."""
+
+    def reader(self) -> "StackReader":
+        return StackReader(self)
+
+
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
+
+
+def holds_video(path: Path) -> bool:
+    """By content, whatever its name. HEIC and AVIF photos share MP4's container, and are not videos."""
+    with suppress(HdpmError), _opened(path) as stream:
+        return stream.frames > 1 or "mov" not in stream.container.format.name
+    return False
 
 
 def time_text(seconds: float) -> str:
@@ -101,7 +121,10 @@ def time_text(seconds: float) -> str:
 
 
 def open_video(path: Path | str, monitor: Monitor | None = None) -> Video:
+    """A video file, an animated GIF, PNG, WebP or AVIF, or a TIFF of many pages."""
     path, monitor = Path(path), monitor or Monitor()
+    if count_frames(path) > 1:
+        return _open_stack(path, monitor)
     with _opened(path) as stream:
         stamps, key_stamps, usable, cut_short, before_holes = _index(stream, monitor)
         tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or _USUAL_RATE)
@@ -121,6 +144,32 @@ def open_video(path: Path | str, monitor: Monitor | None = None) -> Video:
         )
     count = len(stamps)
     return Video(path, size, np.arange(count) / rate, count / rate, cut_short, stamps[:0], stamps[:0])
+
+
+def _open_stack(path: Path, monitor: Monitor) -> Video:
+    with closing(Stack(path)) as stack:
+        height, width = stack.read(0).shape[:2]
+        times, no_stamps = np.cumsum([0, *stack.durations(monitor)]), np.empty(0, np.int64)
+    return StackVideo(path, (width, height), times[:-1], float(times[-1]), False, no_stamps, no_stamps)
+
+
+class StackReader:
+    """As `VideoReader`."""
+
+    def __init__(self, video: Video) -> None:
+        self._video, self._stack = video, Stack(video.path)
+
+    def read(self, number: int) -> Frame | None:
+        video = self._video
+        for found in range(number, len(video)) if number >= 0 else ():
+            try:
+                return Frame(found, float(video.times[found]), self._stack.read(found))
+            except HdpmError:
+                video.damaged.add(found)
+        return None
+
+    def close(self) -> None:
+        self._stack.close()
 
 
 class VideoReader:
@@ -206,7 +255,7 @@ def open_container(path: Path) -> "av.container.InputContainer":
 
     # Cameras write tags in any encoding. PyAV 18 fails on them unless told not to; 19 has no such option.
     lenient: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-    return av.open(f"file:{path}", "r", container_options=_OPTIONS, **lenient)
+    return av.open(f"file:{path}", "r", container_options={"format_whitelist": _DEMUXERS}, **lenient)
 
 
 @contextmanager
@@ -323,9 +372,27 @@ def _shown_size(picture: "av.VideoFrame", pixel_aspect: float) -> tuple[int, int
 def _upright(picture: "av.VideoFrame", size: tuple[int, int], reformatter: "VideoReformatter") -> np.ndarray:
     matrix = _display_matrix(picture)
     width, height = size if matrix[0, 0] else size[::-1]
-    # Phones record in HDR by default, which looks washed out unless it is mapped to ordinary colours.
-    hdr = picture.color_trc in _HDR_TRANSFERS
-    colours: dict[str, Any] = {"dst_color_trc": _BT709, "dst_color_primaries": _BT709} if hdr else {}
-    image = reformatter.reformat(picture, width, height, "rgb24", threads=1, **colours).to_ndarray()
+    if (
+        picture.format.name.startswith("gray") and picture.format.components[0].bits > 8
+    ):  # as from a thermal camera
+        image = to_rgb(reformatter.reformat(picture, width, height, "gray16le", threads=1).to_ndarray())
+    else:
+        # Phones record in HDR by default, which looks washed out unless it is mapped to ordinary colours.
+        hdr = picture.color_trc in _HDR_TRANSFERS
+        colours: dict[str, Any] = {"dst_color_trc": _BT709, "dst_color_primaries": _BT709} if hdr else {}
+        image = reformatter.reformat(picture, width, height, "rgb24", threads=1, **colours).to_ndarray()
+    if picture.interlaced_frame:
+        image = _deinterlaced(image)
     across, down = matrix.sum(axis=0).astype(int)
     return np.ascontiguousarray((image if matrix[0, 0] else image.swapaxes(0, 1))[::down, ::across])
+
+
+def _deinterlaced(image: np.ndarray) -> np.ndarray:
+    """Each row of the bottom field becomes the median of itself and its neighbours, so still detail stays.
+
+    FFmpeg's filters look at the frames before and after, and would give other pixels after a seek.
+    """
+    image = np.pad(image, ((0, 1), (0, 0), (0, 0)), "reflect")
+    above, below = image[:-2:2], image[2::2]
+    image[1:-1:2] = image[1:-1:2].clip(np.minimum(above, below), np.maximum(above, below))
+    return image[:-1]

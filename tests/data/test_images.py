@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data import images
+from hdpm_core.data import image_files
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop, find_images, read_header, read_image, read_thumbnail
 from tests.data.making import HEIGHT, WIDTH, noise, write, write_image
@@ -103,7 +103,7 @@ def test_an_unreadable_image_is_named(tmp_path, read):
 
 
 def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(images, "MAX_PIXELS", WIDTH * HEIGHT - 1)
+    monkeypatch.setattr(image_files, "MAX_PIXELS", WIDTH * HEIGHT - 1)
     with pytest.raises(HdpmError, match="megapixels"):
         read_image(write_image(tmp_path / "a.png"))
 
