@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from PIL import Image
 
 from hdpm_core.data import camera
 from hdpm_core.model.model import Model
@@ -44,6 +45,12 @@ def write_video(path, images, times=None, *, codec="libx264", rate=25, adjust=No
             frame.pts, frame.time_base = number if times is None else round(times[number] * 1000), tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    return path
+
+
+def write_animation(path, images, **options):
+    first, *rest = map(Image.fromarray, images)
+    first.save(path, save_all=True, append_images=rest, **options)
     return path
 
 

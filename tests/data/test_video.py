@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.video import VideoReader, open_video, time_text
+from hdpm_core.data.pixels import to_rgb
+from hdpm_core.data.video import VideoReader, is_video, open_video, time_text
 from tests.videos import number_shown, numbered, write_video
 
 KINDS = [
@@ -160,6 +161,44 @@ def test_tags_that_are_not_utf_8_do_no_harm(tmp_path, suffix):
     assert b"caf? ?" in path.read_bytes()
     path.write_bytes(path.read_bytes().replace(b"caf? ?", b"caf\xe9 \xff"))
     assert [number_shown(frame.image) for frame in open_video(path).frames()] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "like", "codec"),
+    [
+        ("a.ASF", ".asf", "wmv2"),
+        ("a.MOD", ".vob", "mpeg2video"),
+        ("a.mxf", ".mxf", "mpeg2video"),
+        ("a.ogv", ".ogv", "libvpx"),
+        ("a.y4m", ".y4m", "rawvideo"),
+    ],
+)
+def test_the_clips_of_trail_cameras_and_camcorders_are_videos(tmp_path, name, like, codec):
+    path = write_video(tmp_path / f"b{like}", numbered(5), codec=codec).rename(tmp_path / name)
+    assert is_video(path)
+    assert [number_shown(frame.image) for frame in open_video(path).frames()] == list(range(5))
+
+
+@pytest.mark.parametrize("interlaced", [True, False])
+def test_only_interlaced_video_loses_its_combs(tmp_path, interlaced):
+    def mark(stream):
+        stream.codec_context.options = {"x264-params": "tff=1"} if interlaced else {}
+
+    woven = np.zeros((64, 96, 3), np.uint8)
+    woven[::2, 16:40] = woven[1::2, 48:72] = 255
+    path = write_video(tmp_path / "a.mp4", [woven] * 3, adjust=mark)
+    expected = woven[::2].repeat(2, axis=0) if interlaced else woven
+    errors = [np.abs(frame.image.astype(int) - expected).max() for frame in open_video(path).frames()]
+    assert len(errors) == 3 and max(errors) < 40
+
+
+def test_thermal_video_is_stretched_like_its_stills(tmp_path):
+    counts = np.tile(np.linspace(29300, 30200, 64), (48, 1)).astype(np.uint16)
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 25, width=64, height=48, pix_fmt="gray16le")
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(counts, "gray16le")), *stream.encode()])
+    (frame,) = open_video(tmp_path / "a.mkv").frames()
+    assert np.array_equal(frame.image, to_rgb(counts)) and np.ptp(frame.image) == 255
 
 
 def test_what_is_no_video_is_refused_by_name(tmp_path):
