@@ -13,6 +13,7 @@ from hdpm_core.base.monitor import check_stop
 from hdpm_core.classic.class_model import ClassModel, NodeModel
 from hdpm_core.classic.dpm.model import LOWEST_MARGIN
 from hdpm_core.classic.features.pyramid import FeatureExtractor, Pyramid
+from hdpm_core.data.pixels import to_rgb
 from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.ops.boxes import box_area
 from hdpm_core.ops.detections import Detections
@@ -58,7 +59,7 @@ class SlidingWindowModel(Model):
         return SlidingWindowModel(tuple(roots), self.backbone)
 
     def predict(self, image: np.ndarray, options: DetectOptions) -> Detections:
-        return self._predict(image, options, [None])[0]
+        return self._predict(to_rgb(image), options, [None])[0]
 
     def predict_by_node(self, image: np.ndarray, options: DetectOptions) -> list[Detections]:
         return self._predict(image, options, range(1, 1 + max(len(entry.nodes) for entry in self.classes)))

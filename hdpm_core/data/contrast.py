@@ -9,7 +9,10 @@ _WHITES = (255, 1023, 4095, 16383, 65535)  # of the depths that sensors have
 _FLOAT_OVERSHOOT = 0.1  # of white: resampling and sharpening leave floats a little outside their range
 _NO_DATA = (-9999, -32767, -32768, -99999, -(2**31), 2**32 - 1)  # the customary marks
 _LARGEST = 1e30  # beyond it lie only such marks, as float32's limits
+_SAMPLE = 10_000  # values that are enough for a first look
 _FENCE = 0.25  # of the range of the local medians: how far beyond it a pixel may lie and still count
+_PATCH = 6
+_QUIET_RESIDUAL = 3.7  # what `_noise` measures in white noise of standard deviation 1
 _NOISE_SPAN = 40  # the least range in standard deviations of the noise, which is then some 6 grey levels
 
 
@@ -47,10 +50,8 @@ def _window(values: np.ndarray, valid: np.ndarray, floats: bool, size: int) -> t
     colour, known = values.shape[2] > 1, values[valid]
     # Bytes that were only converted go back as they were. Small counts of a 16-bit grey sensor are no bytes.
     for white in (1, 255, 65535) if floats else (255, 65535) if colour or size != 2 else (65535,):
-        if known.min() >= 0 and known.max() <= white:
-            levels = known * (255 / white)
-            if np.abs(levels - levels.round()).max() < 1e-3:
-                return 0, white
+        if _are_bytes(known[:_SAMPLE], white) and _are_bytes(known, white) and known.max() > white / 510:
+            return 0, white
     valid = valid & ~_padding(values, known)
     low, high = _range(values, valid)
     slack = _FLOAT_OVERSHOOT * floats
@@ -64,6 +65,11 @@ def _window(values: np.ndarray, valid: np.ndarray, floats: bool, size: int) -> t
     black = (low + high - span) / 2
     black = max(black, 0) if low >= 0 else black
     return black, black + span
+
+
+def _are_bytes(known: np.ndarray, white: int) -> bool:
+    levels = known * (255 / white)
+    return bool(np.abs(levels - levels.round().clip(0, 255)).max() < 1e-3)
 
 
 def _padding(values: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -84,7 +90,7 @@ def _range(values: np.ndarray, valid: np.ndarray) -> tuple[float, float]:
 
     known = values[valid]
     if min(values.shape[:2]) > 2:
-        middle = np.median(known[:: len(known) // 10_000 + 1])
+        middle = np.median(known[:: len(known) // _SAMPLE + 1])
         offsets = np.where(valid, values - middle, 0).astype(np.float32)
         medians = cv2.medianBlur(offsets, 3)[1:-1, 1:-1]
         low, high = medians.min(), medians.max()
@@ -95,8 +101,11 @@ def _range(values: np.ndarray, valid: np.ndarray) -> tuple[float, float]:
 
 
 def _noise(values: np.ndarray, valid: np.ndarray) -> float:
-    """Its standard deviation, by Immerkær's mask and a median. Cameras smooth it, so pixels are skipped."""
-    thinned = np.where(valid[::2, ::2], values[::2, ::2], np.nan)
+    """Its standard deviation by Immerkær's mask, in the quietest patches, since texture is not everywhere."""
+    thinned = np.where(valid[::2, ::2], values[::2, ::2], np.nan)  # cameras smooth their noise a little
     residuals = np.abs(np.diff(np.diff(thinned, 2, axis=0), 2, axis=1))
-    residuals = residuals[np.isfinite(residuals)]
-    return float(np.median(residuals)) / (6 * 0.6745) if len(residuals) else 0.0
+    rows, columns = (side // _PATCH for side in residuals.shape[:2])
+    patches = residuals[: rows * _PATCH, : columns * _PATCH]
+    means = patches.reshape(rows, _PATCH, columns, _PATCH, values.shape[2]).mean(axis=(1, 3))
+    means = means[np.isfinite(means)]
+    return float(np.percentile(means, 10)) / _QUIET_RESIDUAL if len(means) else 0.0

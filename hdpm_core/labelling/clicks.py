@@ -10,6 +10,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.images import crop, read_thumbnail
+from hdpm_core.data.pixels import to_rgb
 from hdpm_core.labelling.class_style import ClassStyle, Margins, margins_between
 from hdpm_core.labelling.sam import Embedding, Mask
 
@@ -199,14 +200,13 @@ class PreparedImage:
 def boxes_at(image: np.ndarray, x: float, y: float) -> list[Box]:
     """The boxes of the objects under a click, likeliest first, at most three.
 
-    `image` is uint8 RGB (rows, columns, 3), and `x` and `y` count pixels from its top left corner. The first
+    `image` is any that `to_rgb` takes, and `x` and `y` count pixels from its top left corner. The first
     call downloads SAM 2.1's weights if need be. Further clicks on the same picture reuse its embedding.
     """
     global _last
-    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
-        raise HdpmError("The image must be an array (rows, columns, 3) of uint8 RGB, as `read_image` gives.")
+    image = to_rgb(image)
     height, width = image.shape[:2]
-    if not (image.size and 0 <= x <= width and 0 <= y <= height):
+    if not (0 <= x <= width and 0 <= y <= height):
         raise HdpmError(f"The point ({x}, {y}) is outside the image, which is {width}×{height}.")
     if (last := _last) is None or not np.array_equal(last[0], image):
         pixels = image.copy()  # the caller may draw on theirs

@@ -51,7 +51,7 @@ class Model(ABC):
 
     @abstractmethod
     def predict(self, image: np.ndarray, options: DetectOptions) -> Detections:
-        """Detections in an RGB image (rows, columns, 3), best first."""
+        """Detections, best first, in an RGB image (rows, columns, 3) or any other that `to_rgb` takes."""
 
     @abstractmethod
     def predict_by_node(self, image: np.ndarray, options: DetectOptions) -> list[Detections]:

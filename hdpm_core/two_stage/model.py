@@ -23,6 +23,7 @@ from hdpm_core.backbones.vit import PATCH
 from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.monitor import check_stop
 from hdpm_core.base.onnx_graph import Graph, Session, Value
+from hdpm_core.data.pixels import to_rgb
 from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.ops.boxes import box_area, box_ioa
 from hdpm_core.ops.detections import Detections
@@ -94,7 +95,7 @@ class TwoStageModel(Model):
         return TWO_STAGE_WEIGHTS
 
     def predict(self, image: np.ndarray, options: DetectOptions) -> Detections:
-        return self._predict(image, options, [None])[0]
+        return self._predict(to_rgb(image), options, [None])[0]
 
     def predict_by_node(self, image: np.ndarray, options: DetectOptions) -> list[Detections]:
         return self._predict(image, options, range(1, max(len(e.tree.node_ids) for e in self.classes) + 1))

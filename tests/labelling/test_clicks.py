@@ -60,7 +60,7 @@ def test_a_click_from_python_offers_the_part_and_the_whole(table):
 @pytest.mark.parametrize(
     ("image", "x", "cause"),
     [(np.zeros((9, 9, 3), np.uint8), x, "outside") for x in (-1, 10, np.nan)]
-    + [(each, 1, "uint8 RGB") for each in (np.zeros((9, 9), np.uint8), np.zeros((9, 9, 3)), "a.jpg")],
+    + [(np.zeros((3, 9, 9)), 1, "channels first"), ("a.jpg", 1, "not a path")],
 )
 def test_bad_input_is_named(image, x, cause):
     with pytest.raises(hdpm_core.HdpmError, match=cause):

@@ -9,7 +9,7 @@ import numpy as np
 from hdpm_core.backbones.store import Store
 from hdpm_core.classic.features.pyramid import FeatureExtractor, Pyramid
 
-_LAYOUT = 2  # raise it when features or the file layout change
+_LAYOUT = 3  # raise it when decoded pixels, features or the file layout change
 _HEADER = 5  # int64 values: levels, levels an octave, border, width, height
 
 

@@ -13,6 +13,7 @@ from hdpm_core.two_stage.data.preparation import TwoStageData
 from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
 
 _MOST_CANDIDATES = 40_000  # of all images together, which bounds the memory
+_VERSION = 2  # of the cached candidates: raise it when a file's decoded pixels change
 
 
 def find_candidates(
@@ -56,7 +57,7 @@ def _remembered(
     for network in (each for head in heads for each in (head.proposals, head.refiner)):
         for name in sorted(network):
             digest.update(network[name].tobytes())
-    path = job.store.claim(f"candidates {gpu_provider()} {digest.hexdigest()}")
+    path = job.store.claim(f"candidates {_VERSION} {gpu_provider()} {digest.hexdigest()}")
     if (stored := job.store.read(path)) is not None:
         return np.array(stored).view(np.float32).reshape(-1, 6 + len(data.images[0].complete))
     rows = _search(job, data, heads, numbers)
