@@ -95,19 +95,16 @@ class Commands(QObject):
 
     def drop(self, paths: list[Path], page: Page) -> None:
         """Images and videos go to Detect, as do folders dropped on that page. Anything else opens."""
-        images = [
+        media = [
             path
             for path in paths
-            if path.suffix.lower() in IMAGE_SUFFIXES or (page == Page.DETECT and path.is_dir())
+            if path.suffix.lower() in IMAGE_SUFFIXES
+            or is_video(path)
+            or (page == Page.DETECT and path.is_dir())
         ]
-        if images:
-            self._detect_in(images)
-        if videos := [path for path in paths if is_video(path)]:
-            if images or videos[1:]:
-                self._workspace.told.emit("Detect shows images, or one video at a time.")
-            if not images:
-                self._play(videos[0])
-        if others := [path for path in paths if path not in images and path not in videos]:
+        if media:
+            self._detect_in(media)
+        if others := [path for path in paths if path not in media]:
             self.open(others[0])
 
     def _may_replace_training(self) -> bool:
@@ -139,7 +136,7 @@ class Commands(QObject):
             self._detect_in(paths)
 
     def _open_folder(self) -> None:
-        if path := dialogs.ask_folder(self._window, "Open a folder of images"):
+        if path := dialogs.ask_folder(self._window, "Open a folder of images or videos"):
             self._detect_in([path])
 
     def _detect_in(self, paths: list[Path]) -> None:
@@ -148,11 +145,7 @@ class Commands(QObject):
 
     def _open_video(self) -> None:
         if path := dialogs.ask_video(self._window):
-            self._play(path)
-
-    def _play(self, path: Path) -> None:
-        self._workspace.detecting.playback.open(path)
-        self._workspace.go_to(Page.DETECT)
+            self._detect_in([path])
 
     def _open_camera(self) -> None:
         self._workspace.go_to(Page.DETECT)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -34,9 +35,7 @@ def detect(
     model_path: Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)],
     places: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="IMAGE_VIDEO_OR_FOLDER...", help="Folders are searched for images at any depth."
-        ),
+        typer.Argument(metavar="IMAGE_VIDEO_OR_FOLDER...", help="Folders are searched at any depth."),
     ] = None,
     min_score: Annotated[
         float | None,
@@ -95,16 +94,15 @@ def detect(
     """Find objects in images, in videos or with a camera."""
     from hdpm_app.cli.opening import open_model, run_header
     from hdpm_core.data.camera import Camera
-    from hdpm_core.data.video import is_video
     from hdpm_core.export.coco_ids import CocoIds
     from hdpm_core.export.exporting import export_detections
+    from hdpm_core.export.forms import VIDEO_EXPORTS
     from hdpm_core.export.results import Results
     from hdpm_core.export.video import export_video
     from hdpm_core.model.model import DetectOptions
 
     places = list(dict.fromkeys(places or ()))
-    videos = [place for place in places if is_video(Path(place))]
-    stills = [place for place in places if place not in videos]
+    names, videos, failures = _find(places)
     if (camera is None) == (not places):
         raise HdpmError("Name images, videos or folders, or else give --camera.")
     if seconds is not None and camera is None:
@@ -115,7 +113,11 @@ def detect(
         raise HdpmError("An export needs both --to and --out.")
     if to and out:
         run = run_header(model_path)
-        _check_export(to, out, overwrite, stills, videos, run.dataset_path if run else None)
+        if names and videos and to not in VIDEO_EXPORTS and not set(videos) & set(places):
+            note(f"--to {to} takes no videos, so {len(videos):,} will be left out. --to csv takes them too.")
+            videos = []
+        if names or videos or not places:
+            _check_export(to, out, overwrite, places, names, videos, run.dataset_path if run else None)
     if dataset and to != "coco-results":
         raise HdpmError("--dataset goes only with --to coco-results.")
     if not 1 <= zoom <= _MOST_ZOOM:
@@ -124,7 +126,6 @@ def detect(
     if min_score is not None and (math.isnan(min_score) or (model.calibrated and not 0 <= min_score <= 1)):
         wanted = "a probability from 0 to 1" if model.calibrated else "a number"
         raise HdpmError(f"For {model_path}, --min-score must be {wanted}, not {min_score:g}.")
-    names, failures = _image_names(stills)
     ids = None
     if to == "coco-results" and names:
         ids = CocoIds.find([Path(name) for name in names], dataset)
@@ -147,12 +148,13 @@ def detect(
             frames = listing.passing(
                 _in_frames(model, sources, every, seconds, options, monitor), list(sources)
             )
-            if sources and out:
+            if out and (sources or (videos and predictions)):
+                frames = chain(_as_frames(predictions, model.calibrated), frames)
                 searched = f"frames: {export_video(frames, out, to, overwrite=overwrite)[0]}"
             deque(frames, maxlen=0)
         for failure in failures:
             complain(str(failure))
-        if to and out and predictions:
+        if to and out and predictions and not videos:
             results = Results(
                 list(predictions.values()), dict.fromkeys(model.class_names, -math.inf), model.calibrated
             )
@@ -197,6 +199,17 @@ def _in_images(
     return predictions
 
 
+def _as_frames(predictions: Mapping[str, "Prediction"], calibrated: bool) -> Iterator["FramePrediction"]:
+    """In a table with videos, a photo is frame 0. Tables need no pixels."""
+    import numpy as np
+
+    from hdpm_core.data.video import Frame
+    from hdpm_core.model.video import FramePrediction
+
+    frame = Frame(0, 0.0, np.empty((0, 0, 3), np.uint8))
+    return (FramePrediction(name, frame, each.detections, calibrated) for name, each in predictions.items())
+
+
 def _open_videos(
     names: Sequence[str], monitor: Monitor, failures: list[HdpmError]
 ) -> "dict[str, Video | Camera]":
@@ -230,31 +243,40 @@ def _in_frames(
 
 
 def _check_export(
-    to: str, out: Path, overwrite: bool, stills: Sequence[str], videos: Sequence[str], dataset: Path | None
+    to: str,
+    out: Path,
+    overwrite: bool,
+    places: Sequence[str],
+    stills: Sequence[str],
+    videos: Sequence[str],
+    dataset: Path | None,
 ) -> None:
     """Before the search, which may be long. With neither `stills` nor `videos`, the source is a camera."""
     from hdpm_core.export.exporting import check_export
     from hdpm_core.export.forms import EXPORTS, VIDEO_EXPORTS, Occupied
     from hdpm_core.export.video import check_video_export
 
-    if stills and videos:
-        raise HdpmError("Export images and videos in separate commands.")
-    kind, forms = ("images", EXPORTS) if stills else ("a video or a camera", VIDEO_EXPORTS)
+    only_stills = bool(stills and not videos)
+    kind, forms = (
+        ("images", EXPORTS)
+        if only_stills
+        else ("a video, an image of many frames or a camera", VIDEO_EXPORTS)
+    )
     if to not in forms:
         raise HdpmError(f"For {kind}, --to is one of {', '.join(forms)}; not {to}.")
-    if to == "video" and videos[1:]:
-        raise HdpmError("--to video takes one video at a time.")
+    if to == "video" and (stills or videos[1:]):
+        raise HdpmError("--to video takes one video at a time, and no images.")
     real = Path(os.path.realpath(out))
     if real in (Path(os.path.realpath(video)) for video in videos):
         raise HdpmError(f"The export would replace the video {out} itself. Choose another --out.")
-    for source in filter(None, [*stills, dataset]) if forms[to].holds_images else ():
+    for source in filter(None, [*places, dataset]) if forms[to].holds_images else ():
         # In a dataset, the copies would be trained on, and the model's guesses taken for labels.
         if real.is_relative_to(os.path.realpath(source)):
             raise HdpmError(
                 f"{out} is inside {source}, which would then hold copies of the images. Choose another --out."
             )
     try:
-        if stills:
+        if only_stills:
             check_export(out, to, Monitor(), overwrite=overwrite)
         else:
             check_video_export(out, to, overwrite=overwrite)
@@ -262,21 +284,24 @@ def _check_export(
         raise HdpmError(f"{error} Choose another place, or add --overwrite.") from None
 
 
-def _image_names(places: Sequence[str]) -> tuple[list[str], list[HdpmError]]:
-    """Each image's path, spelt as the user gave it, and what was wrong with any folder."""
-    from hdpm_core.data.images import find_images
+def _find(places: Sequence[str]) -> tuple[list[str], list[str], list[HdpmError]]:
+    """The images' and the videos' paths, spelt as the user gave them, and what was wrong with any folder."""
+    from hdpm_core.data.media import find_media
 
-    names, failures = [], []
+    stills: list[str] = []
+    videos: list[str] = []
+    failures = []
     for place in places:
         try:
-            files = find_images([Path(place)])
-            if not files:
-                raise HdpmError(f"There are no images in {place}.")
+            found = find_media([Path(place)], Monitor())
+            if not any(found):
+                raise HdpmError(f"There are no images or videos in {place}.")
         except HdpmError as error:
             failures.append(error)
             continue
-        names += [
-            place if file == Path(place) else os.path.join(place, file.relative_to(place))  # noqa: PTH118
-            for file in files
-        ]
-    return list(dict.fromkeys(names)), failures
+        for names, files in zip((stills, videos), found, strict=True):
+            names += [
+                place if file == Path(place) else os.path.join(place, file.relative_to(place))  # noqa: PTH118
+                for file in files
+            ]
+    return list(dict.fromkeys(stills)), list(dict.fromkeys(videos)), failures

@@ -16,7 +16,7 @@ from hdpm_app.state.wording import count
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.data.images import find_images
+from hdpm_core.data.media import find_media
 from hdpm_core.export.results import Results
 from hdpm_core.model.inference import Photo, Prediction, detect_images
 from hdpm_core.model.model import DetectOptions
@@ -58,7 +58,8 @@ class Detecting(QObject):
         self._all: Detections | None = None  # of all photos
         self.chosen_thresholds: dict[str, float] = {}  # other classes are at the model's own
         self.thresholds: dict[str, float] = {}
-        self.playback = Playback(self, jobs)
+        self.playback = Playback(self, jobs, self.exporting)
+        self.playback.wrote.connect(self.wrote)
         self.search.changed.connect(self.changed)
         self.exporting.changed.connect(self.changed)
 
@@ -106,13 +107,18 @@ class Detecting(QObject):
             self.resume()
 
     def add_paths(self, paths: list[Path]) -> None:
-        def take(found: list[Path]) -> None:
-            if found:
-                self.add([Photo(path) for path in found])
-            else:
-                self.failed.emit(f"There are no images in {', '.join(map(str, paths))}.")
+        """Images, videos and folders of either."""
 
-        self._jobs.start(lambda _: find_images(paths), take)
+        def take(found: tuple[list[Path], list[Path]]) -> None:
+            stills, videos = found
+            if stills:
+                self.add([Photo(path) for path in stills])
+            if videos:
+                self.playback.open(videos)
+            if not (stills or videos):
+                self.failed.emit(f"There are no images or videos in {', '.join(map(str, paths))}.")
+
+        self._jobs.start(lambda monitor: find_media(paths, monitor), take)
 
     def add(self, photos: Sequence[Photo]) -> None:
         """New photos go first. One that is given again is read again. They take the place of a video."""
@@ -194,12 +200,13 @@ class Detecting(QObject):
 
     def _search_afresh(self) -> None:
         self._forget(self.photos)
-        self.playback.start_afresh()
+        self.playback.use(self.model, self.zoom)
         self.resume()
 
     def _choose_thresholds(self, chosen: dict[str, float]) -> None:
         own = self.model.thresholds if self.model else {}
         self.chosen_thresholds, self.thresholds = chosen, own | chosen
+        self.playback.thresholds = self.thresholds
 
     def _remove(self, photos: Sequence[Photo]) -> None:
         leaving = set(photos)

@@ -1,16 +1,19 @@
-"""What one model has found in one video so far. Jobs add to it while the window reads it."""
+"""What one model has found in videos so far. Jobs add to it while the window reads it."""
 
 import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hdpm_core.data.video import Frame, Video
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.video import Frame, Video, open_video
 from hdpm_core.model.model import DetectOptions
 from hdpm_core.ops.detections import Detections
 
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 
 COLUMNS = 300
 UNSEARCHED = -1
+_BYTES_IN_MEMORY = 2**19  # of each video's results, so that a folder of short clips holds no files open
 
 
 class Timeline:
@@ -79,7 +83,7 @@ class FrameSearch:
         self._offsets = np.full(len(self._video or ()), UNSEARCHED)
         self._last_time = 0.0
         self._lock = threading.Lock()
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - jobs may use it for as long as they hold this
+        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115 - jobs hold it with this
         weakref.finalize(self, self._file.close)
 
     def remaining(self) -> np.ndarray:
@@ -111,3 +115,31 @@ class FrameSearch:
                 pickle.dump(found, self._file)
                 self._offsets[frame.number], self.searched = offset, self.searched + 1
         return found
+
+
+class VideoSearches:
+    """One `FrameSearch` for each of a list's videos, kept while the user goes from one to another."""
+
+    def __init__(self, model: "Model", zoom: float) -> None:
+        self._model, self._zoom = model, zoom
+        self._searches: dict[Path, tuple[Video, FrameSearch]] = {}
+        self.finished: dict[Path, FrameSearch] = {}
+        self.failures: dict[Path, HdpmError] = {}
+
+    def of(self, video: Video) -> tuple[Video, FrameSearch]:
+        """With the video as it was first opened, whose frames the search has numbered."""
+        return self._searches.setdefault(video.path, (video, FrameSearch(self._model, self._zoom, video)))
+
+    def each(self, files: Iterable[Path], monitor: Monitor) -> Iterator[tuple[Video, FrameSearch]]:
+        """One that cannot be opened joins `failures`, and does not cost the others."""
+        for file in files:
+            try:
+                yield self._searches.get(file) or self.of(open_video(file, monitor))
+            except HdpmError as error:
+                self.failures[file] = error
+
+    @property
+    def faults(self) -> list[str]:
+        """Sentences for the user."""
+        damage = [video.damage for video, _ in self._searches.copy().values()]
+        return [*map(str, self.failures.copy().values()), *filter(None, damage)]

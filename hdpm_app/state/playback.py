@@ -1,18 +1,19 @@
-"""The video or camera on the Detect page: where it stands, whether it plays, and the search of its frames."""
+"""The videos or camera on the Detect page: which is on show, whether it plays, and the search of frames."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
-from hdpm_app.state.frame_search import FrameSearch
+from hdpm_app.state.frame_search import FrameSearch, VideoSearches
 from hdpm_app.state.jobs import CancellableTask, Job, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.player import FilePlayer, Screen, Shown, watch
 from hdpm_app.state.wording import count
+from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.camera import Camera
@@ -21,7 +22,7 @@ from hdpm_core.model.video import FramePrediction, search_frames
 from hdpm_core.ops.detections import Detections
 
 if TYPE_CHECKING:
-    from hdpm_app.state.detecting import Detecting
+    from hdpm_core.model.model import Model
 
 LIVE_SECONDS = 60.0  # on a camera's timeline
 _FIRST_PASS = 60  # frames from all over the video, so that the timeline takes shape early
@@ -31,10 +32,16 @@ _POLL_MILLISECONDS = 8
 class Playback(QObject):
     source_changed = Signal()
     changed = Signal()
+    wrote = Signal(str, object)  # the news, and the path
 
-    def __init__(self, detecting: "Detecting", jobs: Jobs) -> None:
-        super().__init__(detecting)
-        self._detecting, self._jobs = detecting, jobs
+    def __init__(self, parent: QObject, jobs: Jobs, exporting: CancellableTask) -> None:
+        super().__init__(parent)
+        self._jobs, self._exporting = jobs, exporting
+        self._model: Model | None = None
+        self._zoom = 1.0
+        self.thresholds: Mapping[str, float] = {}
+        self.files: Sequence[Path] = ()  # the videos that are searched, of which one is on show
+        self.searches: VideoSearches | None = None
         self.opening, self.scan = CancellableTask(self, jobs), CancellableTask(self, jobs)
         self.source: Video | Camera | None = None
         self.search: FrameSearch | None = None
@@ -54,29 +61,61 @@ class Playback(QObject):
     def detections(self) -> Detections | None:
         """Those of the frame on show that reach the thresholds."""
         found = self.shown.detections if self.shown else None
-        return None if found is None else found.above(self._detecting.thresholds)
+        return None if found is None else found.above(self.thresholds)
 
-    def open(self, path: Path) -> None:
-        self.opening.start(f"Opening {path.name}", lambda monitor: open_video(path, monitor), self._take)
+    def open(self, files: Sequence[Path]) -> None:
+        """Shows the first that can be opened."""
+
+        def first(monitor: Monitor) -> Video:
+            for file in files[:-1]:
+                with suppress(HdpmError):  # the scan will report it
+                    return open_video(file, monitor)
+            return open_video(files[-1], monitor)
+
+        def take(video: Video) -> None:
+            self._list(files)
+            self._take(video)
+
+        self.opening.start(f"Opening {files[0].name}", first, take)
+
+    def choose(self, file: Path | None) -> None:
+        """One of `files`, or none of them, which makes way for the photos."""
+        if file is None:
+            self._take(None)
+        else:
+            self.opening.start(f"Opening {file.name}", lambda monitor: open_video(file, monitor), self._take)
 
     def open_camera(self, index: int) -> None:
+        self._list(())
         self._take(Camera(index))
         self.play()
 
     def close(self) -> None:
+        self._list(())
         if self.source is not None or self.opening.running:
             self._take(None)
 
-    def start_afresh(self) -> None:
+    def use(self, model: "Model | None", zoom: float) -> None:
+        """What was found before is forgotten."""
+        self._model, self._zoom = model, zoom
+        self._list(self.files)
+        self._start_afresh()
+
+    def _list(self, files: Sequence[Path]) -> None:
+        self.files = files
+        self.searches = VideoSearches(self._model, self._zoom) if self._model and files else None
+
+    def _start_afresh(self) -> None:
         """For a new source, model or zoom. A camera that is on stays on, and one that is off stays off."""
-        model, source, was_playing = self._detecting.model, self.source, self.playing
+        source, was_playing = self.source, self.playing
         self._halt()
         self.scan.cancel()
         self.search, self.scanned = None, False
         self.shown = self.shown and self.shown._replace(detections=None)
-        if model is not None and source is not None:
-            span = source if isinstance(source, Video) else LIVE_SECONDS
-            self.search = FrameSearch(model, self._detecting.zoom, span)
+        if isinstance(source, Video) and self.searches is not None:
+            self.search = self.searches.of(source)[1]
+        elif isinstance(source, Camera) and self._model is not None:
+            self.search = FrameSearch(self._model, self._zoom, LIVE_SECONDS)
         self._due = True
         self.watch(self._watched)
         if was_playing:
@@ -120,41 +159,58 @@ class Playback(QObject):
             self.changed.emit()
 
     def resume_scan(self) -> None:
-        player, search = self._player, self.search
-        if player is not None and search is not None:
+        """The video on show first, then the others."""
+        player, searches = self._player, self.searches
+        if player is not None and searches is not None:
+            files = [
+                file
+                for file in dict.fromkeys([player.video.path, *self.files])
+                if file not in searches.finished
+            ]
+
+            def scan(monitor: Monitor) -> None:
+                for video, search in searches.each(files, monitor):
+                    _scan(player, video, search, monitor)
+                    searches.finished[video.path] = search
 
             def finish(_: None) -> None:
                 self.scanned = True
 
-            self.scan.start("Counting", lambda monitor: _scan(player, search, monitor), finish)
+            self.scan.start("Counting", scan, finish)
 
     def export(self, to: str, out: Path, colours: Mapping[str, str]) -> None:
-        """All of a file, or a camera from now until it is paused. The user has agreed to replace `out`."""
-        detecting, source, search = self._detecting, self.source, self.search
-        if source is None or search is None:
-            return
-        name = source.name if isinstance(source, Camera) else str(source.path)
-        thresholds, calibrated = detecting.thresholds, search.model.calibrated
+        """A table of all the videos, a drawing of the one on show, or a camera until it is paused.
 
-        def write(found: Iterator[tuple[Frame, Detections]]) -> tuple[int, int]:
+        The user has agreed to replace `out`.
+        """
+        source, player, searches, thresholds = self.source, self._player, self.searches, self.thresholds
+        if source is None or self._model is None:
+            return
+        calibrated = self._model.calibrated
+
+        def write(found: Iterable[tuple[str, Frame, Detections]]) -> tuple[int, int]:
             predictions = (
-                FramePrediction(name, frame, each.above(thresholds), calibrated) for frame, each in found
+                FramePrediction(name, frame, each.above(thresholds), calibrated)
+                for name, frame, each in found
             )
             return tasks.export_video(predictions, out, to, overwrite=True, colours=colours)
 
         def report(numbers: tuple[int, int]) -> None:
-            self.scanned |= search is self.search
+            if searches is not None and searches is self.searches:
+                self.scanned = len(searches.finished) + len(searches.failures) >= len(self.files)
             news = f"Wrote {count(numbers[1], 'detection')} in {count(numbers[0], 'frame')} to {out}."
-            detecting.wrote.emit(" ".join(filter(None, [news, source.damage])), out)
+            faults = searches.faults if searches else [source.damage]
+            self.wrote.emit(" ".join(filter(None, [news, *faults])), out)
 
         if isinstance(source, Camera):
-            self._go_live(source, write, report)
+            self._go_live(source, lambda frames: write((source.name, *each) for each in frames), report)
             self.recording = True
             self.changed.emit()
-        elif (player := self._player) is not None:
+        elif player is not None and searches is not None:
+            files = [source.path] if to == "video" else self.files
             self.scan.cancel()  # the export searches what remains
-            detecting.exporting.start(
-                "Exporting", lambda monitor: write(_all(player, search, monitor)), report
+            self._exporting.start(
+                "Exporting", lambda monitor: write(_all(player, files, searches, monitor)), report
             )
 
     def _take(self, source: Video | Camera | None) -> None:
@@ -162,9 +218,11 @@ class Playback(QObject):
         self.opening.cancel()
         if (player := self._player) is not None:
             self._jobs.start(lambda _: player.close())
+        if isinstance(source, Video) and self.searches is not None:
+            source = self.searches.of(source)[0]
         self.source, self.shown, self.position, self._screen = source, None, 0, Screen()
         self._player = FilePlayer(source, self._screen) if isinstance(source, Video) else None
-        self.start_afresh()
+        self._start_afresh()
         self.source_changed.emit()
 
     def _go_live(
@@ -173,10 +231,10 @@ class Playback(QObject):
         consume: Callable[[Iterator[tuple[Frame, Detections]]], object],
         on_result: Callable[..., None] | None = None,
     ) -> None:
-        if (model := self._detecting.model) is None:
+        if (model := self._model) is None:
             return
         camera.ask_permission()
-        search, screen = FrameSearch(model, self._detecting.zoom, LIVE_SECONDS), self._screen
+        search, screen = FrameSearch(model, self._zoom, LIVE_SECONDS), self._screen
         self.search, self.shown = search, None  # an old picture must not pass for a live one
 
         def work(monitor: Monitor) -> object:
@@ -222,17 +280,19 @@ class Playback(QObject):
             self.changed.emit()
 
 
-def _scan(player: FilePlayer, search: FrameSearch, monitor: Monitor) -> None:
-    video = player.video
+def _scan(player: FilePlayer, video: Video, search: FrameSearch, monitor: Monitor) -> None:
     for stride in dict.fromkeys((max(len(video) // _FIRST_PASS, 1), 1)):
         numbers = (int(number) for number in search.remaining() if number % stride == 0)
         for _ in search_frames(video, player.in_background(numbers, monitor), search, monitor):
             monitor.report(Progress("Counting", search.searched, len(video)))
 
 
-def _all(player: FilePlayer, search: FrameSearch, monitor: Monitor) -> Iterator[tuple[Frame, Detections]]:
-    video = player.video
-    numbers = player.in_background(range(len(video)), monitor)
-    for frame, detections in search_frames(video, numbers, search, monitor):
-        monitor.report(Progress("Exporting", frame.number + 1, len(video)))
-        yield frame, detections
+def _all(
+    player: FilePlayer, files: Sequence[Path], searches: VideoSearches, monitor: Monitor
+) -> Iterator[tuple[str, Frame, Detections]]:
+    for video, search in searches.each(files, monitor):
+        numbers = player.in_background(range(len(video)), monitor)
+        for frame, detections in search_frames(video, numbers, search, monitor):
+            monitor.report(Progress("Exporting", frame.number + 1, len(video)))
+            yield str(video.path), frame, detections
+        searches.finished[video.path] = search

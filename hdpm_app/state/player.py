@@ -15,7 +15,7 @@ from hdpm_app.state.frame_search import FrameSearch
 from hdpm_app.state.pictures import to_image
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.camera import Camera
-from hdpm_core.data.video import Frame, Video, VideoReader
+from hdpm_core.data.video import Frame, Video
 from hdpm_core.ops.detections import Detections
 
 _LULL = 0.1  # seconds without a search for the screen, after which other work goes on
@@ -54,7 +54,7 @@ class FilePlayer:
 
     def __init__(self, video: Video, screen: Screen) -> None:
         self.video, self._screen = video, screen
-        self._reader, self._turn = VideoReader(video), threading.Lock()
+        self._reader, self._turn = video.reader(), threading.Lock()
         self._searches: set[int] = set()  # the threads that are searching a frame for the screen
         self._busy_until = 0.0
 

@@ -16,7 +16,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import read_image
 from hdpm_core.data.video import open_video
 from hdpm_core.ops.detections import Detections
-from tests.videos import BitCounter, StandInCamera, number_shown, numbered, write_video
+from tests.videos import BitCounter, StandInCamera, number_shown, numbered, write_animation, write_video
 
 
 @pytest.fixture
@@ -144,6 +144,38 @@ def test_photos_are_counted_by_class_and_can_join_the_dataset(user, playback, pe
     user.click(page.add_all)
     user.wait_until_idle()
     assert len(user.workspace.dataset.images) == 6
+
+
+def test_all_of_a_folders_videos_are_searched_and_exported(user, playback, tmp_path, monkeypatch):
+    (card := tmp_path / "card").mkdir()
+    (card / "a.avi").write_text("no video")
+    write_video(card / "b.mp4", numbered(1))
+    write_animation(card / "c.gif", numbered(4))
+    Image.fromarray(next(numbered(1))).save(card / "d.png")
+    page = user.window.detect
+    user.workspace.go_to(Page.DETECT)
+    user.open(card)
+    choices = page.videos.choices
+    assert [choices.itemText(place) for place in range(choices.count())] == [
+        "a.avi: failed",
+        "b.mp4: nothing found",
+        "c.gif: up to 2 low",
+        "1 image",
+    ]
+    assert choices.isVisible() and page.videos.summary.text() == "2 of 3 videos searched, 1 failed"
+    monkeypatch.setattr(BitCounter, "predict", None)
+    monkeypatch.setattr(dialogs, "ask_where_to_save", lambda _parent, _title, name: tmp_path / name)
+    export(user, "Counts")
+    user.wait_until_idle()
+    rows = (tmp_path / "videos-counts.csv").read_text().splitlines()[1:]
+    assert [row.split(",")[-2] for row in rows] == ["0", "0", "1", "1", "2"]
+    choices.activated.emit(3)
+    assert page.grid.isVisible() and not page.video.isVisible()
+    choices.activated.emit(2)
+    user.wait_until_idle()
+    user.press("D", "D", "D")
+    user.wait_until_idle()
+    assert on_screen(page.video) == 3 and choices.currentIndex() == 2
 
 
 def test_a_damaged_video_says_so_and_what_is_none_is_refused(user, playback, tmp_path):

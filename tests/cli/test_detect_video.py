@@ -1,3 +1,4 @@
+import csv
 import json
 import signal
 
@@ -6,7 +7,7 @@ from PIL import Image
 
 from hdpm_app.cli import opening
 from hdpm_core.data.video import open_video
-from tests.videos import BitCounter, StandInCamera, numbered, write_video
+from tests.videos import BitCounter, StandInCamera, numbered, write_animation, write_video
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +36,31 @@ def test_export_beside_the_printed_rows(hdpm):
     assert len(open_video("drawn.mp4")) == 6
 
 
+@pytest.mark.parametrize("name", ["a.gif", "a.tif"])
+def test_every_frame_of_a_stack_is_searched(hdpm, name):
+    write_animation(name, numbered(3))
+    assert [row["frame"] for row in hdpm("detect", "model", name, "--json").json] == [1, 2]
+
+
+def test_a_folder_of_photos_and_videos_gives_one_table(hdpm, tmp_path):
+    result = hdpm("detect", "model", ".", "--every", 4, "--to", "counts", "--out", "counts.csv")
+    rows = list(csv.reader((tmp_path / "counts.csv").read_text().splitlines()[1:]))
+    assert result.status == 0
+    assert [(row[0][2:], row[1], row[3]) for row in rows] == [
+        ("photo.png", "0", "1"),
+        ("clip.MP4", "0", "0"),
+        ("clip.MP4", "4", "1"),
+    ]
+    (tmp_path / "clip.MP4").write_text("no video")
+    result = hdpm("detect", "model", ".", "--to", "counts", "--out", "photos.csv")
+    assert result.status == 2 and "photo.png" in (tmp_path / "photos.csv").read_text()
+
+
+def test_a_form_for_images_takes_a_folders_photos_and_tells_of_its_videos(hdpm, tmp_path_factory):
+    result = hdpm("detect", "model", ".", "--to", "voc", "--out", tmp_path_factory.mktemp("voc"))
+    assert result.status == 0 and "images: 1" in result.out and "takes no videos" in result.err
+
+
 def test_a_bad_file_does_not_cost_the_others_and_damage_is_told(hdpm, tmp_path):
     (tmp_path / "bad.mov").write_text("no video")
     cut = write_video(tmp_path / "cut.mkv", numbered(100))
@@ -54,7 +80,8 @@ def test_a_bad_file_does_not_cost_the_others_and_damage_is_told(hdpm, tmp_path):
         ("clip.MP4 --seconds 2", "--seconds"),
         ("clip.MP4 --to voc --out x", "video, csv, json, counts"),
         ("photo.png --to video --out x.mp4", "For images"),
-        ("photo.png clip.MP4 --to csv --out x.csv", "separate"),
+        ("photo.png clip.MP4 --to voc --out x", "For a video"),
+        ("photo.png clip.MP4 --to video --out x.mp4", "no images"),
         ("clip.MP4 --to video --out x.avi", ".mp4"),
         ("clip.MP4 --to video --out clip.MP4 --overwrite", "itself"),
         ("photo.png --to csv --out clip.MP4 --overwrite", "never replaces"),

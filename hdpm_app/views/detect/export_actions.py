@@ -72,6 +72,8 @@ def export_video(parent: QWidget, workspace: Workspace, to: str) -> None:
     playback = workspace.detecting.playback
     is_file = isinstance(playback.source, Video)
     stem = playback.source.path.stem if isinstance(playback.source, Video) else "camera"
+    if playback.files[1:] and to != "video":
+        stem = "videos"
     name = f"{stem}-{'counts' if to == 'counts' else 'detections'}{VIDEO_EXPORTS[to].suffix}"
     if file := dialogs.ask_where_to_save(parent, "Export the detections" if is_file else "Record", name):
         playback.export(to, file, _colours(workspace))

@@ -15,6 +15,7 @@ from hdpm_app.views.detect import export_actions
 from hdpm_app.views.detect.class_counts import ClassCounts
 from hdpm_app.views.detect.similar_examples import SimilarExamplesPanel
 from hdpm_app.views.detect.threshold import ThresholdBar
+from hdpm_app.views.detect.video_chooser import VideoChooser
 from hdpm_app.views.detect.video_panel import VideoPanel
 from hdpm_app.views.detect.view import DetectionView
 from hdpm_app.widgets.controls import (
@@ -66,7 +67,10 @@ class DetectPage(QWidget):
         self.stack = ContentOrAdvice(
             content, "image-search-outline", self._go, self._open, self._add, self._try, self._fetch
         )
-        self.setLayout(column(self._header, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack))
+        self.videos = VideoChooser(self._detecting)
+        self.setLayout(
+            column(self._header, self.videos, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack)
+        )
 
         self._detecting.photos_changed.connect(self._list_photos)
         for signal in (
@@ -89,7 +93,7 @@ class DetectPage(QWidget):
         folder = button(
             "Folder…",
             "folder-plus-outline",
-            "Add every image in a folder",
+            "Add every image and video in a folder",
             commands.open_image_folder.trigger,
         )
         video = button("Video…", "filmstrip", "Open a video, or drop it here", commands.open_video.trigger)
