@@ -1,10 +1,22 @@
-"""How likely each label is to be wrong, and each unlabelled candidate to lack a label.
+"""How likely each label is to be wrong, and each unlabelled detection to be an object that lacks its label.
 
-The default detector asks that as it trains. Its ablation and the review both read the `findings`.
+The audit knows no detector. It works on the arrays in `evidence`, which a detector supplies from models that
+did not train on the image. Outlier ablation and the review queue both read the result, rows of
+`mistakes.FINDING`.
 
-`decoys` copies labels and makes them wrong on purpose. `evidence` is what the networks make of both, and the
-`probe` says what each box shows. Three checks then measure their signs, each building on the one before:
-which candidates are `objects`, which `labels` are wrong, and which objects are `missing` their label.
-`mixture` learns to tell real cases from decoys, and how many are like them. `auditor` fits all this to a
-dataset, and `ablation` decides what training leaves out.
+No label is known to be right, so `planted_errors` copies some and corrupts the copies. `mixture` learns to
+tell the labels from those copies, and estimates how many labels are like them. Its features come from three
+checks, each of which builds on the one before: which candidates are `objects`, which `labels` are wrong, and
+which objects are `missing` their label. A linear `probe` on the boxes' descriptors serves all three.
+
+`auditor` is the entry point, and `ablation` decides what training leaves out:
+
+    def examine(number, planted):  # with models that never saw image `number`
+        checked = boxes_to_check(images[number], planted)
+        return Evidence(images[number], candidates[number], checked, measure(number, checked))
+
+    labels = audit_labels(images, examine, groups, rivals, seed, monitor, "Checking the labels")
+    ablated = ablate(images, labels.findings, groups)
+    auditor, findings = audit_missing(labels, candidates.__getitem__, monitor, "Seeking missing boxes")
+    findings_of_a_new_image = auditor.findings(its_evidence)
 """

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hdpm_core.two_stage.data.views import IGNORE, LabelledViews
+from hdpm_core.audit.evidence import IGNORE, ImageLabels
 
 _FEWEST_KNOWN = 8  # boxes of its class in other images, or a box's judges hardly know the class
 _CROWD = 4  # boxes of one class in one image
 
 
-def ablate(images: Sequence[LabelledViews], findings: Sequence[np.ndarray], groups: np.ndarray) -> np.ndarray:
-    """A mask of the boxes, numbered through all images. `findings` and `groups` are the first look's.
+def ablate(images: Sequence[ImageLabels], findings: Sequence[np.ndarray], groups: np.ndarray) -> np.ndarray:
+    """A mask of the boxes, numbered through all images. `findings` and `groups` are as in `audit_labels`.
 
     Mistakes are made one by one. Where most of a class or of a crowd looks wrong, it is likelier that the
     models have not met that look before.

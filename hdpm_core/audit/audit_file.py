@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from hdpm_core.audit.auditor import Auditor, LabelAudit
-from hdpm_core.audit.findings import FINDING, Mistake
+from hdpm_core.audit.mistakes import FINDING, Mistake
 from hdpm_core.base.archive import check_format, explaining, read_archive, write_archive
 
 AUDIT_FILE, LATER_AUDIT_FILE = "audit.zip", "audit-later.zip"

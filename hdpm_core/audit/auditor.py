@@ -1,9 +1,9 @@
-"""Fitting the three checks to a dataset, in two looks.
+"""Fitting the three checks to a dataset, in two passes.
 
-The first judges the labels by models that did not see their image, which is what ablation needs. The second
-comes when the final box head is trained, and adds its candidates. That head finds far more objects. It was
-told that an unlabelled one is background, but seldom learns that by heart; where it does, the candidates of
-the first look are still there.
+`audit_labels` judges the labels by models that did not see their image, which is what ablation needs.
+`audit_missing` then seeks the missing boxes, and judges the labels again. It may be given the candidates of a
+better model that was trained meanwhile. That one was told that an unlabelled object is background, but seldom
+memorises it; where it does, the likely candidates of the first pass are still there.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -11,23 +11,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdpm_core.audit.decoys import draw_decoys
-from hdpm_core.audit.evidence import Evidence
-from hdpm_core.audit.findings import Mistake
+from hdpm_core.audit.evidence import CandidateBoxes, Evidence, ImageLabels
 from hdpm_core.audit.labels import LabelCheck
 from hdpm_core.audit.missing import MissingCheck
+from hdpm_core.audit.mistakes import Mistake
 from hdpm_core.audit.mixture import Cases, Tail, fit_mixture, regression
 from hdpm_core.audit.objects import ObjectCheck
+from hdpm_core.audit.planted_errors import plant_errors
 from hdpm_core.audit.probe import fit_probes
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.two_stage.data.views import LabelledViews
-from hdpm_core.two_stage.networks.box_head import Candidates
 
 _GROUPS = 20  # of images, which the probe leaves out in turn
-# Mistakes that repeat look a little less wrong than decoys, since the probe learns them.
+# Mistakes that repeat look a little less wrong than planted ones, since the probe learns them.
 _WRONG_TAIL = Tail(least=0.005, deviations=3, most=0.5)
 _MISSING_TAIL = Tail(least=0.025)
-_WORTH_KEEPING = -3.0  # the log odds of a candidate, from the first look to the second
+_WORTH_KEEPING = -3.0  # the log odds of a candidate, from the first pass to the second
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,18 +34,19 @@ class Auditor:
 
     probe: np.ndarray
     counts: np.ndarray  # of each class's labels
-    rivals: np.ndarray  # as in `Decision`
+    rivals: np.ndarray  # (classes, classes) bool: one object cannot have both
     objects: np.ndarray  # these three are the weights of the checks
     labels: np.ndarray
-    missing: np.ndarray  # empty until the second look
+    missing: np.ndarray  # empty until `audit_missing`
 
     def check(self, evidence: Evidence) -> tuple[np.ndarray, MissingCheck]:
-        """The labels' FINDING rows, in fine cells, and the cases of the last check."""
+        """The labels' FINDING rows, and the cases of the last check."""
         objects = ObjectCheck(evidence, self.probe)
         labels = LabelCheck(evidence, self.probe, objects.log_odds(self.objects), self.counts)
         return labels.findings(self.labels), MissingCheck(labels, self.labels, objects.scores, self.rivals)
 
     def findings(self, evidence: Evidence) -> np.ndarray:
+        """FINDING rows, in the units of the evidence: one for each label, and then the missing boxes."""
         rows, missing = self.check(evidence)
         return np.concatenate([rows, missing.findings(self.missing)])
 
@@ -62,7 +61,7 @@ class LabelAudit:
 
 
 @dataclass(frozen=True, eq=False)
-class FirstLook:
+class FirstPass:
     auditor: Auditor
     # For each image:
     probes: Sequence[np.ndarray]  # that did not learn from it
@@ -70,31 +69,35 @@ class FirstLook:
     findings: Sequence[np.ndarray]  # of its labels
 
 
-def first_look(
-    images: Sequence[LabelledViews],
+def audit_labels(
+    images: Sequence[ImageLabels],
     examine: Callable[[int, np.ndarray], Evidence],
     groups: np.ndarray,
     rivals: np.ndarray,
     seed: int,
     monitor: Monitor,
     task: str,
-) -> FirstLook:
-    """`examine` takes an image's number and its decoys. Near-copies must have the same number in `groups`."""
+) -> FirstPass:
+    """`examine` takes an image's number and its planted errors, as CHECKED_BOX rows.
+
+    `groups` (images,) numbers the images, with one number for near-copies. `rivals` is as in `Auditor`.
+    Every class must have a label. Progress is reported under the name `task`.
+    """
     rng = np.random.default_rng(seed)
-    decoys = draw_decoys(images, rng)
-    evidence = list(monitor.map(lambda number: examine(number, decoys[number]), range(len(images)), task))
+    planted = plant_errors(images, rng)
+    evidence = list(monitor.map(lambda number: examine(number, planted[number]), range(len(images)), task))
     # On the pool, where BLAS keeps to one thread and so gives the same sums on any number of cores.
     return next(monitor.map(lambda each: _fit(each, groups % _GROUPS, rivals, rng), [evidence]))
 
 
-def second_look(
-    first: FirstLook, search: Callable[[int], tuple[Candidates, np.ndarray]], monitor: Monitor, task: str
+def audit_missing(
+    first: FirstPass, search: Callable[[int], CandidateBoxes], monitor: Monitor, task: str
 ) -> tuple[Auditor, list[np.ndarray]]:
-    """The finished auditor, and each image's FINDING rows. `search` gives candidates and their vectors."""
+    """The finished auditor, and each image's FINDING rows. `search` gives an image's candidates."""
 
     def check(number: int) -> tuple[np.ndarray, MissingCheck]:
         auditor = replace(first.auditor, probe=first.probes[number])
-        return auditor.check(first.evidence[number].widened(*search(number)))
+        return auditor.check(first.evidence[number].widened(search(number)))
 
     def fit(cases: Cases) -> np.ndarray:
         return fit_mixture(cases, 1, first.auditor.counts.sum(), _MISSING_TAIL)
@@ -107,25 +110,25 @@ def second_look(
 
 def _fit(
     evidence: Sequence[Evidence], groups: np.ndarray, rivals: np.ndarray, rng: np.random.Generator
-) -> FirstLook:
+) -> FirstPass:
     counts = np.bincount(np.concatenate([each.labels["class"] for each in evidence]))
     *by_group, of_all = fit_probes(evidence, groups, counts, rng)
     probes = [by_group[group] for group in groups]
 
     candidates = list(map(ObjectCheck, evidence, probes))
-    signs, hits, costs = Cases.join(each.cases for each in candidates)
-    objects = regression(signs, np.eye(2)[hits], costs)
+    features, hits, costs = Cases.join(each.cases for each in candidates)
+    objects = regression(features, np.eye(2)[hits], costs)
 
-    claims = [
+    checks = [
         LabelCheck(each.evidence, probe, each.log_odds(objects), counts)
         for each, probe in zip(candidates, probes, strict=True)
     ]
     labels = fit_mixture(
-        Cases.join(each.cases for each in claims), Mistake.MISNAMED, counts.sum(), _WRONG_TAIL
+        Cases.join(each.cases for each in checks), Mistake.MISNAMED, counts.sum(), _WRONG_TAIL
     )
-    return FirstLook(
+    return FirstPass(
         Auditor(of_all, counts, rivals, objects, labels, missing=np.zeros(0)),
         probes,
-        [each.evidence.narrowed(each.objects.max(axis=1) > _WORTH_KEEPING) for each in claims],
-        [each.findings(labels) for each in claims],
+        [each.evidence.narrowed(each.objects.max(axis=1) > _WORTH_KEEPING) for each in checks],
+        [each.findings(labels) for each in checks],
     )

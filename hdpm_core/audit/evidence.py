@@ -1,111 +1,120 @@
-"""What the networks make of an image, its labels and its decoys. It is computed once."""
+"""What a detector supplies to the audit, for one image.
 
-from collections.abc import Sequence
+Boxes are (x0, y0, x1, y1) from 0, all in one unit of the detector's choice, such as pixels or feature cells.
+"""
+
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from hdpm_core.audit.decoys import label_claims
-from hdpm_core.audit.findings import Mistake
-from hdpm_core.backbones.backbone import FeatureMaps, map_inputs
-from hdpm_core.base.onnx_graph import Graph, Session
+from hdpm_core.audit.mistakes import Mistake
 from hdpm_core.ops.boxes import box_iou
-from hdpm_core.two_stage.data.views import LabelledViews
-from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
-from hdpm_core.two_stage.networks.refiner import refined_graph
-from hdpm_core.two_stage.projection import CHANNELS
-from hdpm_core.two_stage.trees.roi_dpm import describe
 
-_FINE_CHANNELS = 24
-_ALIKE, _SHARPNESS = 0.5, 10  # a label's vote is 1 at this cosine, and its logarithm rises so steeply
+IGNORE = -1  # in place of a class: a region that is neither an object to learn nor background
 LEAST_VOTES = 0.5  # added before taking their logarithm
+_ALIKE, _SHARPNESS = 0.5, 10  # a label's vote is 1 at this cosine, and its logarithm rises so steeply
+_SAME_BOX_IOU = 0.5
+
+# A box with a class, which the audit checks: a real label, or a planted error.
+CHECKED_BOX = np.dtype(
+    [
+        ("box", np.float32, 4),
+        ("class", int),
+        ("mistake", int),  # the one that was planted; NONE for a real label
+        ("label", int),  # which of its image's boxes it is or was copied from; -1 for a stray box
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ImageLabels:
+    boxes: np.ndarray  # (n, 4)
+    classes: np.ndarray  # (n,) of each box, or IGNORE
+    complete: np.ndarray  # (classes,) bool: every such object has its box, so the rest is background
+    size: np.ndarray  # (2,) the image's width and height
+
+    def other_classes(self, checked: np.ndarray) -> np.ndarray:
+        """A mask (checked, classes) of what each might be instead: the classes that its box does not have."""
+        on_box = box_iou(checked["box"], self.boxes) > _SAME_BOX_IOU
+        on_box &= checked["label"][:, None] != np.arange(len(self.classes))
+        classes = np.arange(len(self.complete))
+        return ~(on_box @ (self.classes[:, None] == classes)) & (checked["class"][:, None] != classes)
+
+
+class CandidateBoxes(NamedTuple):
+    """The detector's boxes in the image, down to very low scores. There is at least one."""
+
+    boxes: np.ndarray  # (n, 4)
+    logits: np.ndarray  # (n, classes)
+    features: np.ndarray  # (n, k): whatever else tells an object from the background
+    descriptors: np.ndarray  # (n, d) for the probe: centred, and much longer than 1
+
+
+class Measurements(NamedTuple):
+    """What the detector makes of each checked box."""
+
+    refined: np.ndarray  # (n, 4): the box as the detector would move it
+    features: np.ndarray  # (n, m): whatever tells a right label from a wrong one
+    descriptors: np.ndarray  # (n, d) as for the candidates
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """One image, with what the box head makes of it. Vectors are what the probe reads."""
+    """A stored `Auditor` has a weight for each column of the features, so their order is a stored format."""
 
-    image: LabelledViews
-    found: Candidates
-    found_vectors: np.ndarray
-    claims: np.ndarray  # CLAIM rows: the labels, and then any decoys
-    vectors: np.ndarray
-    refined: np.ndarray  # (claims, 4) each box as the refiner would move it
-    errors: np.ndarray  # (claims,) that it expects of the edges, as a share of the side
-    logits: np.ndarray  # (claims, classes) its own
+    image: ImageLabels
+    candidates: CandidateBoxes
+    checked: np.ndarray  # as `boxes_to_check` gives them
+    measured: Measurements
 
     @cached_property
     def ious(self) -> np.ndarray:
         """(boxes, candidates), for all the image's boxes."""
-        return box_iou(self.image.views[0].boxes, self.found.boxes)
-
-    @cached_property
-    def claim_ious(self) -> np.ndarray:
-        return box_iou(self.claims["box"], self.found.boxes)
+        return box_iou(self.image.boxes, self.candidates.boxes)
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return self.claims[self.claims["mistake"] == Mistake.NONE]
+        """The checked boxes that are real labels."""
+        return self.checked[self.checked["mistake"] == Mistake.NONE]
 
-    def votes(self, vectors: np.ndarray, voters: np.ndarray) -> np.ndarray:
+    def votes(self, descriptors: np.ndarray, voters: np.ndarray) -> np.ndarray:
         """(boxes, classes): how many of the image's labels look like each, weighted by (boxes, labels).
 
         One fish of a school is best known by the others, which a model that never saw the image cannot use.
         """
-        cosines = _unit(vectors) @ _unit(self.vectors[: len(self.labels)]).T
+        cosines = _unit(descriptors) @ _unit(self.measured.descriptors[: len(self.labels)]).T
         classes = self.labels["class"][:, None] == np.arange(len(self.image.complete))
         return (voters * np.exp(_SHARPNESS * (cosines - _ALIKE))) @ classes
 
-    def narrowed(self, candidates: np.ndarray) -> "Evidence":
-        """Without the decoys, and with only a mask of the candidates."""
-        found = Candidates(*(each[candidates] for each in vars(self.found).values()))
-        by_claim = self.claims, self.vectors, self.refined, self.errors, self.logits
-        by_label = (each[: len(self.labels)].copy() for each in by_claim)
-        return Evidence(self.image, found, self.found_vectors[candidates], *by_label)
+    def narrowed(self, mask: np.ndarray) -> "Evidence":
+        """Without the planted errors, and with only a mask of the candidates."""
+        candidates = CandidateBoxes(*(each[mask] for each in self.candidates))
+        measured = Measurements(*(each[: len(self.labels)].copy() for each in self.measured))
+        return Evidence(self.image, candidates, self.labels, measured)
 
-    def widened(self, more: Candidates, vectors: np.ndarray) -> "Evidence":
-        """With another head's candidates as well."""
-        found = map(np.concatenate, zip(vars(more).values(), vars(self.found).values(), strict=True))
-        return replace(self, found=Candidates(*found), found_vectors=np.vstack([vectors, self.found_vectors]))
+    def widened(self, more: CandidateBoxes) -> "Evidence":
+        joined = map(np.concatenate, zip(more, self.candidates, strict=True))
+        return replace(self, candidates=CandidateBoxes(*joined))
 
 
-class Examiner:
-    def __init__(self, head: BoxHead, gains: Sequence[np.ndarray]) -> None:
-        graph = Graph()
-        *maps, pixels = map_inputs(graph, CHANNELS)
-        tokens, cells = (each.cast(np.float32) * own for each, own in zip(maps, gains, strict=True))
-        boxes = graph.input("claims", np.float32, ["n", 4])
-        self._refine = Session(graph, refined_graph(head.refiner, tokens, cells, pixels, boxes)._asdict())
-
-    def __call__(
-        self, image: LabelledViews, found: Candidates, found_vectors: np.ndarray, *decoys: np.ndarray
-    ) -> Evidence:
-        claims, maps = np.concatenate([label_claims(image), *decoys]), image.views[0].maps
-        boxes, rows = np.unique(claims["box"], axis=0, return_inverse=True)
-        # The graph cannot run on no boxes.
-        refined = self._refine(claims=np.vstack([boxes, found.boxes[:1]]), **maps._asdict())
-        by_claim = (each[rows] for each in (box_vectors(maps, boxes), *refined))
-        return Evidence(image, found, found_vectors, claims, *by_claim)
+def boxes_to_check(image: ImageLabels, *planted: np.ndarray) -> np.ndarray:
+    """CHECKED_BOX rows: the labels that are not ignored, and then any planted errors."""
+    labels = np.flatnonzero(image.classes != IGNORE)
+    real = checked_boxes(image.boxes[labels], image.classes[labels], Mistake.NONE, labels)
+    return np.concatenate([real, *planted])
 
 
-def search(head: Session, maps: FeatureMaps) -> tuple[Candidates, np.ndarray]:
-    """A box head's candidates, and their vectors."""
-    found = Candidates.found_by(head, maps)
-    return found, box_vectors(maps, found.boxes)
+def checked_boxes(
+    boxes: np.ndarray, classes: np.ndarray, mistake: Mistake, labels: np.ndarray | int
+) -> np.ndarray:
+    rows = np.zeros(len(boxes), CHECKED_BOX)
+    rows["box"], rows["class"], rows["mistake"], rows["label"] = boxes, classes, mistake, labels
+    return rows
 
 
-def vectors_of(roots: np.ndarray, fine: np.ndarray) -> np.ndarray:
-    """What the probe reads of described boxes."""
-    fine = fine[..., :_FINE_CHANNELS]
-    return np.hstack([roots, fine.reshape(len(fine), np.prod(fine.shape[1:]))])
-
-
-def box_vectors(maps: FeatureMaps, boxes: np.ndarray) -> np.ndarray:
-    return vectors_of(*describe(maps, boxes))
-
-
-def vote_signs(votes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def vote_features(votes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """(boxes, 2): the logarithms of the votes for each one's class, and for all others."""
     own = votes[np.arange(len(votes)), classes]
     return np.log(np.column_stack([own, votes.sum(axis=1) - own]) + LEAST_VOTES)

@@ -3,9 +3,8 @@
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from hdpm_core.audit.decoys import other_classes
-from hdpm_core.audit.evidence import LEAST_VOTES, Evidence, vote_signs
-from hdpm_core.audit.findings import FINDING, LIKELY_OBJECT, Mistake
+from hdpm_core.audit.evidence import LEAST_VOTES, Evidence, vote_features
+from hdpm_core.audit.mistakes import FINDING, LIKELY_OBJECT, Mistake
 from hdpm_core.audit.mixture import Cases, log_odds
 from hdpm_core.audit.objects import RULED_OUT
 from hdpm_core.audit.probe import BACKGROUND, scores
@@ -22,31 +21,32 @@ _DELETING_COST = np.log(3)  # to delete a box that should be moved or renamed lo
 
 
 class LabelCheck:
-    """Its cases are the claims. `objects` are the log odds of `ObjectCheck`, and `counts` are by class."""
+    """Its cases are the checked boxes. `objects` are from `ObjectCheck`, and `counts` are by class."""
 
     def __init__(
         self, evidence: Evidence, probe: np.ndarray, objects: np.ndarray, counts: np.ndarray
     ) -> None:
-        claims, real = evidence.claims, slice(len(evidence.labels))
-        others, by_probe = other_classes(evidence.image, claims), scores(probe, evidence.vectors)
-        (by_head, partners), (by_company, votes) = _by_the_head(evidence, objects), _by_company(evidence)
-        signs = [
-            *by_head,
-            *by_company,
-            *_by_the_refiner(evidence, others),
-            by_probe[np.arange(len(claims)), claims["class"]],
+        checked, measured, real = evidence.checked, evidence.measured, slice(len(evidence.labels))
+        others, by_probe = evidence.image.other_classes(checked), scores(probe, measured.descriptors)
+        by_candidates, partners = _candidate_features(evidence, objects)
+        by_context, votes = _context_features(evidence)
+        features = [
+            *by_candidates,
+            *by_context,
+            measured.features,
+            by_probe[np.arange(len(checked)), checked["class"]],
             by_probe[:, :BACKGROUND].max(axis=1, where=others, initial=0),
             by_probe[:, BACKGROUND:],
-            np.log(counts[claims["class"]]),
+            np.log(counts[checked["class"]]),
         ]
-        self.cases = Cases(np.column_stack(signs), claims["mistake"], np.ones(len(claims)))
+        self.cases = Cases(np.column_stack(features), checked["mistake"], np.ones(len(checked)))
         self.evidence, self.objects, self.partners = evidence, objects, partners[real]
         names = _CLASS_SHARPNESS * by_probe[:, :BACKGROUND] + np.log(votes + LEAST_VOTES)
         self._other_names = np.where(others, names, -np.inf)[real]
 
     def log_odds(self, weights: np.ndarray) -> np.ndarray:
         """(labels, mistakes), each against the label's being right."""
-        return log_odds(weights, self.cases.signs[: len(self.evidence.labels)])
+        return log_odds(weights, self.cases.features[: len(self.evidence.labels)])
 
     def findings(self, weights: np.ndarray) -> np.ndarray:
         evidence, labels, odds = self.evidence, self.evidence.labels, self.log_odds(weights)
@@ -59,12 +59,13 @@ class LabelCheck:
         odds[:, Mistake.STRAY] -= _DELETING_COST
         rows["mistake"] = 1 + odds[:, 1:].argmax(axis=1)
 
-        # Where no candidate is likely enough to be the object, the refiner still knows the way to it.
+        # Where no candidate is likely enough to be the object, box regression still points to it.
         own = np.flatnonzero(rows["mistake"] == Mistake.SHIFTED)
         partners = self.partners[own]
         confidence = expit(self.objects[partners, labels["class"][own]]) * (partners >= 0)
         likely = confidence[:, None] > LIKELY_OBJECT
-        rows["proposed_box"][own] = np.where(likely, evidence.found.boxes[partners], evidence.refined[own])
+        found, refined = evidence.candidates.boxes[partners], evidence.measured.refined[own]
+        rows["proposed_box"][own] = np.where(likely, found, refined)
         rows["confidence"][own] = confidence
 
         own = rows["mistake"] == Mistake.MISNAMED
@@ -73,44 +74,33 @@ class LabelCheck:
         return rows
 
 
-def _by_the_head(evidence: Evidence, objects: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-    """Signs for each claim, and its partner: the candidate that it would be a shifted box of, or -1."""
-    claims, ious, odds = evidence.claims, evidence.claim_ious, objects.T[evidence.claims["class"]]
-    # A candidate is taken if a box other than the claim's own fits it better.
+def _candidate_features(evidence: Evidence, objects: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """For each checked box, with its partner: the candidate that it would be a shifted box of, or -1."""
+    checked = evidence.checked
+    ious, odds = box_iou(checked["box"], evidence.candidates.boxes), objects.T[checked["class"]]
+    # A candidate is taken if another label fits it better.
     second, first = np.sort(np.pad(evidence.ious, ((2, 0), (0, 0))), axis=0)[-2:]
-    own = np.pad(evidence.ious, ((0, 1), (0, 0)))[claims["label"]]
+    own = np.pad(evidence.ious, ((0, 1), (0, 0)))[checked["label"]]
     taken = (np.where(own == first, second, first) > ious.clip(min=MIN_IOU)) & (ious < _DUPLICATE_IOU)
 
     if_right = odds + np.interp(ious, *_IF_RIGHT) - 3 * taken
     if_shifted = odds + np.interp(ious, *_IF_SHIFTED) - 6 * taken
     displaced, fits = if_shifted.max(axis=1).clip(min=_FAINTEST_PARTNER), expit(odds) * ious * ~taken
-    signs = [
+    features = [
         if_right.max(axis=1).clip(min=-8),
         displaced,
         expit(displaced),
         ((fits * ious).sum(axis=1) + 0.01) / (fits.sum(axis=1) + 0.02),  # its IoU with its object
     ]
-    return signs, np.where(displaced > _FAINTEST_PARTNER, if_shifted.argmax(axis=1), -1)
+    return features, np.where(displaced > _FAINTEST_PARTNER, if_shifted.argmax(axis=1), -1)
 
 
-def _by_company(evidence: Evidence) -> tuple[list[np.ndarray], np.ndarray]:
-    """Signs for each claim from the other labels of its image, and their votes."""
-    claims, labels = evidence.claims, evidence.labels
-    company = claims["label"][:, None] != labels["label"]
-    company &= box_iou(claims["box"], labels["box"]) < MIN_IOU
-    votes = evidence.votes(evidence.vectors, company)
-    peers = company & (claims["class"][:, None] == labels["class"])
-    covered = (box_ioa(claims["box"], labels["box"]) * peers).max(axis=1, initial=0)
-    return [vote_signs(votes, claims["class"]), np.log1p(peers.sum(axis=1)), covered], votes
-
-
-def _by_the_refiner(evidence: Evidence, others: np.ndarray) -> list[np.ndarray]:
-    boxes, classes = evidence.claims["box"], evidence.claims["class"]
-    moves = (evidence.refined - boxes) / np.tile(boxes[:, 2:] - boxes[:, :2], 2).clip(min=1e-3)
-    return [
-        np.log(np.abs(moves).mean(axis=1) + 0.02),
-        np.log(np.hypot(*(moves[:, :2] + moves[:, 2:]).T) + 0.05),  # how much of that is a shift
-        np.log(evidence.errors + 0.02),
-        evidence.logits[np.arange(len(boxes)), classes].clip(-6, 6),
-        evidence.logits.max(axis=1, where=others, initial=-6).clip(max=6),
-    ]
+def _context_features(evidence: Evidence) -> tuple[list[np.ndarray], np.ndarray]:
+    """For each checked box, from the other labels of its image, with their votes."""
+    checked, labels = evidence.checked, evidence.labels
+    rest = checked["label"][:, None] != labels["label"]
+    rest &= box_iou(checked["box"], labels["box"]) < MIN_IOU
+    votes = evidence.votes(evidence.measured.descriptors, rest)
+    peers = rest & (checked["class"][:, None] == labels["class"])
+    covered = (box_ioa(checked["box"], labels["box"]) * peers).max(axis=1, initial=0)
+    return [vote_features(votes, checked["class"]), np.log1p(peers.sum(axis=1)), covered], votes

@@ -3,38 +3,37 @@
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from hdpm_core.audit.evidence import LEAST_VOTES, vote_signs
-from hdpm_core.audit.findings import FINDING, Mistake
+from hdpm_core.audit.evidence import IGNORE, LEAST_VOTES, vote_features
 from hdpm_core.audit.labels import LabelCheck
+from hdpm_core.audit.mistakes import FINDING, Mistake
 from hdpm_core.audit.mixture import Cases, posterior
 from hdpm_core.audit.objects import NEAR_IOU
 from hdpm_core.audit.probe import BACKGROUND
 from hdpm_core.metrics.matching import MIN_IOU
 from hdpm_core.ops.boxes import box_ioa, box_iou
-from hdpm_core.two_stage.data.views import IGNORE
 
 _FAINTEST = -7.5  # log odds of a candidate that could be a missing box
 
 
 class MissingCheck:
-    """Its cases are the detections. One that is on a label is a decoy, and is measured as if it had none."""
+    """Its cases are the detections. One on a label is measured as if it had none: a planted error."""
 
     def __init__(
         self, labels: LabelCheck, weights: np.ndarray, scores: np.ndarray, rivals: np.ndarray
     ) -> None:
         """`weights` are for the `labels`, and `scores` are the probe's for the candidates."""
         evidence, image, checked = labels.evidence, labels.evidence.image, labels.evidence.labels["label"]
-        truth = image.views[0].boxes
+        truth, found = image.boxes, evidence.candidates
         chances = np.eye(Mistake.MISSING)[np.full(len(truth), Mistake.NONE)]
         chances[checked] = softmax(labels.log_odds(weights), axis=1)
         trust = chances[:, [Mistake.NONE]]
 
         # The labels that it looks like have a say in each candidate's class.
-        votes = evidence.votes(evidence.found_vectors, (trust * (evidence.ious < MIN_IOU))[checked].T)
+        votes = evidence.votes(found.descriptors, (trust * (evidence.ious < MIN_IOU))[checked].T)
         classes = (labels.objects + np.log(votes + LEAST_VOTES)).argmax(axis=1)
         odds = labels.objects.max(axis=1)
-        rows = _suppress(evidence.found.boxes, classes, odds, rivals)
-        boxes, classes, odds, votes = (each[rows] for each in (evidence.found.boxes, classes, odds, votes))
+        rows = _suppress(found.boxes, classes, odds, rivals)
+        boxes, classes, odds, votes = (each[rows] for each in (found.boxes, classes, odds, votes))
         ious = evidence.ious[:, rows]
 
         # The box that each lies on, or -1. That may have a rival class, or be ignored and stand for a crowd.
@@ -54,28 +53,28 @@ class MissingCheck:
             inside * rest * ~alike,
             beaten_by * box_iou(boxes, boxes),
         )
-        signs = [
+        features = [
             odds,
             expit(odds),
             scores[rows, classes],
             scores[rows, BACKGROUND:],
             np.log1p((rest * alike).sum(axis=0)),
-            vote_signs(votes, classes),
+            vote_features(votes, classes),
             *(each.max(axis=0, initial=0) for each in overlaps),
         ]
 
-        # A decoy counts if its label is right. The object of a shifted or misnamed label does not lack one.
+        # A planted error counts if its label is right. The object of a shifted or misnamed label lacks none.
         near = (ious > NEAR_IOU) & alike
         near[checked] |= labels.partners[:, None] == rows
         meant = chances[:, [Mistake.SHIFTED]] * near + chances[:, [Mistake.MISNAMED]] * (ious > MIN_IOU)
         costs = np.where(owners >= 0, (trust * owned * alike).sum(axis=0), 1 - meant.max(axis=0, initial=0))
         costs = costs.clip(min=0) * image.complete[classes]
-        self.cases = Cases(np.column_stack(signs), 1 * (owners >= 0), costs)
+        self.cases = Cases(np.column_stack(features), 1 * (owners >= 0), costs)
         self._boxes, self._classes, self._odds = boxes, classes, odds
 
     def findings(self, weights: np.ndarray) -> np.ndarray:
-        signs, labelled, costs = self.cases
-        chances = posterior(weights, signs)[:, 1] * costs * (1 - labelled)
+        features, labelled, costs = self.cases
+        chances = posterior(weights, features)[:, 1] * costs * (1 - labelled)
         rows = np.zeros(len(chances), FINDING)
         rows["label"], rows["mistake"], rows["confidence"] = -1, Mistake.MISSING, expit(self._odds)
         rows["log_odds"] = logit(chances.clip(max=1 - 1e-6))

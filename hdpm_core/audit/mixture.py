@@ -1,9 +1,9 @@
-"""Which of some real cases are wrong, given decoys of each kind of mistake and no case known to be right.
+"""Which real cases are wrong, given planted errors of each kind and no case that is known to be right.
 
-A multinomial logistic regression tells the real cases from the decoys. If a share of the real ones look as
-bad as the worse half of a kind's decoys, twice that share are of the kind. EM then moves so many real cases
-over to the decoys, and fits again. The likelihood alone could not tell that number: a regression fits as well
-if it takes the wrong cases for odd ones that are right.
+This is positive-unlabelled learning. A multinomial logistic regression tells the real cases from the planted
+ones. If a share of the real ones look as bad as the worse half of a kind's planted errors, twice that share
+are of the kind. EM then moves so many real cases over to that kind, and fits again. The likelihood alone
+could not tell that number: a regression fits as well if it takes the wrong cases for odd ones that are right.
 """
 
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import log_softmax, logit, softmax
 
-_PRECISION = 3.0  # of the weights of standardised signs
+_PRECISION = 3.0  # of the weights of standardised features
 _NEWTON_STEPS, _LATER_STEPS, _EM_ROUNDS, _SCALING_STEPS = 7, 3, 3, 30
 _RIGHT_ODDS = 7  # against each kind, for ranking a tail: to look wrong matters more than in which way
 _MOST_RAISED = 1.5  # log odds, to meet the count. More would spread a wrong count over right cases
@@ -22,8 +22,8 @@ _MOST_RAISED = 1.5  # log odds, to meet the count. More would spread a wrong cou
 class Cases(NamedTuple):
     """The rows of a regression."""
 
-    signs: np.ndarray
-    kinds: np.ndarray  # 0 for a real case, and from 1 for the kinds of decoy
+    features: np.ndarray
+    kinds: np.ndarray  # 0 for a real case, and from 1 for the kinds of planted error
     costs: np.ndarray
 
     @staticmethod
@@ -32,40 +32,40 @@ class Cases(NamedTuple):
 
 
 class Tail(NamedTuple):
-    """The worse half of the decoys, where mistakes are counted, and the bounds of that count."""
+    """The worse half of the planted errors, where mistakes are counted, and the bounds of that count."""
 
     least: float  # of the labels, for each kind: a count of zero must not hide a plain mistake
     deviations: float = np.inf  # it also holds all that is so many standard deviations beyond the real cases
-    most: float = np.inf  # of the labels: if more are counted, it is likelier that the signs cannot tell
+    most: float = np.inf  # of the labels: if more are counted, the features probably cannot tell
 
 
-def log_odds(weights: np.ndarray, signs: np.ndarray) -> np.ndarray:
+def log_odds(weights: np.ndarray, features: np.ndarray) -> np.ndarray:
     """(cases, 1 + kinds), each against the first, which is that a case is right."""
-    return np.pad(signs @ weights[:-1] + weights[-1], ((0, 0), (1, 0)))
+    return np.pad(features @ weights[:-1] + weights[-1], ((0, 0), (1, 0)))
 
 
-def posterior(weights: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    return softmax(log_odds(weights, signs), axis=1)
+def posterior(weights: np.ndarray, features: np.ndarray) -> np.ndarray:
+    return softmax(log_odds(weights, features), axis=1)
 
 
 def regression(
-    signs: np.ndarray, targets: np.ndarray, costs: np.ndarray, start: np.ndarray | None = None
+    features: np.ndarray, targets: np.ndarray, costs: np.ndarray, start: np.ndarray | None = None
 ) -> np.ndarray:
     """Weights for `log_odds`, by Newton's method. `targets` (cases, 1 + kinds) are probabilities."""
-    design = np.column_stack([signs, np.ones(len(signs))])
+    design = np.column_stack([features, np.ones(len(features))])
     width, kinds = design.shape[1], targets.shape[1] - 1
-    # The prior is on the weights of standardised signs, and weakly on the log odds of the mean case.
+    # The prior is on the weights of standardised features, and weakly on the log odds of the mean case.
     mean = design.sum(axis=0) / max(len(design), 1)
     variance = ((design - mean) ** 2).sum(axis=0) / max(len(design), 1)
     prior = np.diag(_PRECISION * variance + 1e-3) + 0.01 * np.outer(mean, mean)
 
     def loss(weights: np.ndarray) -> float:
-        misfits = -(targets * log_softmax(log_odds(weights, signs), axis=1)).sum(axis=1)
+        misfits = -(targets * log_softmax(log_odds(weights, features), axis=1)).sum(axis=1)
         return float(costs @ misfits + (weights * (prior @ weights)).sum() / 2)
 
     weights, weighted = np.zeros((width, kinds)) if start is None else start, design.T * costs
     for _ in range(_NEWTON_STEPS if start is None else _LATER_STEPS):
-        predicted = posterior(weights, signs)[:, 1:]
+        predicted = posterior(weights, features)[:, 1:]
         spread = (predicted[:, :, None] * design[:, None]).reshape(len(design), kinds * width)
         hessian = block_diag(*(prior + own for own in np.hsplit(weighted @ spread, kinds)))
         hessian -= (spread.T * costs) @ spread
@@ -79,22 +79,22 @@ def regression(
 
 def fit_mixture(cases: Cases, count: int, labels: int, tail: Tail) -> np.ndarray:
     """Weights for `log_odds`, for `count` kinds. Shares of mistakes are of so many `labels`."""
-    signs, kinds, costs = cases
+    features, kinds, costs = cases
     targets, real = np.eye(count + 1)[kinds], kinds == 0
     weights, members = None, targets * costs[:, None]
-    decoys = members[:, 1:].sum(axis=0)
+    planted = members[:, 1:].sum(axis=0)
 
     def by_bayes(mistakes: np.ndarray | float) -> np.ndarray:
-        """The offset that turns the log odds of a decoy into those of a mistake."""
-        odds = np.maximum(mistakes, tail.least * labels) / decoys.clip(min=1)
-        return np.log(np.where(decoys > 0, odds, 1e-12))
+        """The offset that turns the log odds of a planted error into those of a real one."""
+        odds = np.maximum(mistakes, tail.least * labels) / planted.clip(min=1)
+        return np.log(np.where(planted > 0, odds, 1e-12))
 
     for _ in range(_EM_ROUNDS):
-        weights = regression(signs, targets, costs, weights)
-        mistakes = _counted(posterior(weights, signs), members, labels, tail).clip(1e-9, labels)
+        weights = regression(features, targets, costs, weights)
+        mistakes = _counted(posterior(weights, features), members, labels, tail).clip(1e-9, labels)
         if mistakes.sum() > tail.most * labels:
             mistakes[:] = 1e-9
-        odds, offsets = log_odds(weights, signs[real]), by_bayes(mistakes)
+        odds, offsets = log_odds(weights, features[real]), by_bayes(mistakes)
         bounds = by_bayes(0), offsets + _MOST_RAISED
         for _ in range(_SCALING_STEPS):
             targets[real] = softmax(odds + np.append(0, offsets), axis=1)
@@ -117,7 +117,7 @@ def _counted(predicted: np.ndarray, members: np.ndarray, labels: int, tail: Tail
     for kind in np.flatnonzero(totals[1:] * totals[0]).tolist():
         usual = quantile(kind, members[:, 0])
         deviation = (quantile(kind, members[:, 0], 0.75) - usual + 1e-9) / 0.674
-        # However alike the real cases are, it does not begin where they are denser than the decoys.
+        # However alike the real cases are, it does not begin where they are denser than the planted ones.
         beyond = max(usual + tail.deviations * deviation, -np.log(_RIGHT_ODDS))
         limits[kind] = min(quantile(kind, members[:, 1 + kind]), beyond)
     likeliest = scores == scores.max(axis=1, keepdims=True)

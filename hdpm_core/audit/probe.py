@@ -1,7 +1,7 @@
-"""A ridge regression on described boxes, which says what each one shows.
+"""A ridge regression on the boxes' descriptors, which says what each one shows.
 
 Leaving a group of images out has a closed form. So a box is judged by a model of nearly all the other images,
-for the price of one. That tells classes apart far better than a box head that was trained on half of them.
+for the price of one. That tells classes apart far better than a detector that was trained on half of them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,13 +10,13 @@ import numpy as np
 from scipy.linalg import lapack
 
 from hdpm_core.audit.evidence import Evidence
-from hdpm_core.audit.findings import Mistake
+from hdpm_core.audit.mistakes import Mistake
 from hdpm_core.base.monitor import check_stop
 
 BACKGROUND, BADLY_PLACED = -2, -1  # its outputs after the classes
 _RIDGE = 2.0  # for examples of length 1
 # Its time grows with the cube of their number.
-_MOST_LABELS, _MOST_CANDIDATES, _MOST_DECOYS = 2500, 500, 300
+_MOST_LABELS, _MOST_CANDIDATES, _MOST_PLANTED = 2500, 500, 300
 _BACKGROUND_IOU = 0.3
 
 
@@ -24,23 +24,25 @@ def fit_probes(
     evidence: Sequence[Evidence], groups: np.ndarray, counts: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Weights for `scores`: without each group of images, and last with all. `counts` are by class."""
-    images, vectors, targets = zip(*_examples(evidence, counts, rng), strict=True)
+    images, descriptors, targets = zip(*_examples(evidence, counts, rng), strict=True)
     own_groups = np.repeat(groups[list(images)], list(map(len, targets)))
     one_hot = np.eye(len(counts) + 2, dtype=np.float32)[np.concatenate(targets)]
-    return ridge_regressions(np.vstack(vectors), one_hot, own_groups, groups.max() + 1)
+    return ridge_regressions(np.vstack(descriptors), one_hot, own_groups, groups.max() + 1)
 
 
-def scores(weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def scores(weights: np.ndarray, descriptors: np.ndarray) -> np.ndarray:
     """(boxes, outputs), near 1 for what a box shows and near 0 for the rest."""
-    return vectors.astype(np.float32) @ weights[:, :-1].T + weights[:, -1]
+    return descriptors.astype(np.float32) @ weights[:, :-1].T + weights[:, -1]
 
 
-def ridge_regressions(vectors: np.ndarray, targets: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+def ridge_regressions(
+    descriptors: np.ndarray, targets: np.ndarray, groups: np.ndarray, count: int
+) -> np.ndarray:
     """(count + 1, outputs, inputs + 1): without each of `count` groups, and last with all."""
-    vectors = vectors.astype(np.float32)
-    mean = vectors.mean(axis=0)
-    vectors -= mean
-    gram = vectors @ vectors.T
+    descriptors = descriptors.astype(np.float32)
+    mean = descriptors.mean(axis=0)
+    descriptors -= mean
+    gram = descriptors @ descriptors.T
     length = max(float(gram.diagonal().mean()), 1)  # squared; a constant input as long is the bias
     gram += length
     gram[np.diag_indices(len(gram))] += _RIDGE * length
@@ -52,7 +54,7 @@ def ridge_regressions(vectors: np.ndarray, targets: np.ndarray, groups: np.ndarr
     for group in np.unique(groups):
         own = np.flatnonzero(groups == group)
         duals[:, group] -= inverse[own].T @ np.linalg.solve(inverse[np.ix_(own, own)], alphas[own])
-    slopes = (duals.reshape(len(duals), -1).T @ vectors).reshape(*duals.shape[1:], -1)
+    slopes = (duals.reshape(len(duals), -1).T @ descriptors).reshape(*duals.shape[1:], -1)
     biases = length * duals.sum(axis=0) - slopes @ mean
     return np.concatenate([slopes, biases[..., None]], axis=2)
 
@@ -60,20 +62,20 @@ def ridge_regressions(vectors: np.ndarray, targets: np.ndarray, groups: np.ndarr
 def _examples(
     evidence: Sequence[Evidence], counts: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """An image, vectors and their outputs: labels of all classes evenly, decoys, and hard negatives."""
+    """An image, descriptors and their targets: all classes evenly, planted errors, and hard negatives."""
     for image, rows in _draw([-np.log(counts[e.labels["class"]]) for e in evidence], _MOST_LABELS, rng):
-        yield image, evidence[image].vectors[rows], evidence[image].labels["class"][rows]
+        yield image, evidence[image].measured.descriptors[rows], evidence[image].labels["class"][rows]
     for kind, output in ((Mistake.SHIFTED, BADLY_PLACED), (Mistake.STRAY, BACKGROUND)):
-        of_kind = [np.where(each.claims["mistake"] == kind, 0, -np.inf) for each in evidence]
-        for image, rows in _draw(of_kind, _MOST_DECOYS, rng):
-            yield image, evidence[image].vectors[rows], np.full(len(rows), output)
+        of_kind = [np.where(each.checked["mistake"] == kind, 0, -np.inf) for each in evidence]
+        for image, rows in _draw(of_kind, _MOST_PLANTED, rng):
+            yield image, evidence[image].measured.descriptors[rows], np.full(len(rows), output)
     for image, rows in _draw(list(map(_hardness, evidence)), min(_MOST_CANDIDATES, 2 * counts.sum()), rng):
-        yield image, evidence[image].found_vectors[rows], np.full(len(rows), BACKGROUND)
+        yield image, evidence[image].candidates.descriptors[rows], np.full(len(rows), BACKGROUND)
 
 
 def _hardness(evidence: Evidence) -> np.ndarray:
     """The logit of each candidate that is on the background."""
-    logits, clear = evidence.found.logits, (evidence.ious < _BACKGROUND_IOU).all(axis=0)
+    logits, clear = evidence.candidates.logits, (evidence.ious < _BACKGROUND_IOU).all(axis=0)
     return np.where(clear & evidence.image.complete[logits.argmax(axis=1)], logits.max(axis=1), -np.inf)
 
 

@@ -8,22 +8,14 @@ import numpy as np
 
 from hdpm_core.audit.audit_file import AUDIT_FILE, LATER_AUDIT_FILE, read_audit, write_audit
 from hdpm_core.audit.auditor import LabelAudit
-from hdpm_core.audit.evidence import Examiner, search
-from hdpm_core.backbones.backbone import FeatureMaps
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import content_digests
-from hdpm_core.model.inference import run_on_images
-from hdpm_core.model.model import DetectOptions
 from hdpm_core.review.findings import ClassFindings
 from hdpm_core.runs.run_folder import Run
-from hdpm_core.two_stage.data.preparation import class_ids, labels_of
-from hdpm_core.two_stage.data.views import LabelledViews, View
-from hdpm_core.two_stage.evidence import in_pixels
-from hdpm_core.two_stage.model import TwoStageModel
-from hdpm_core.two_stage.networks.box_head import Candidates
+from hdpm_core.two_stage.evidence import audit_other_images
 
 
 def gather_findings(
@@ -43,7 +35,7 @@ def gather_findings(
     known = _by_name(audit, digests)
     later = {} if again else _later_findings(run, audit, digests)
     if examine and (rest := [r for r in records if r.name not in known and r.name not in later]):
-        later |= _examine(run, audit, rest, monitor)
+        later |= audit_other_images(run.model, audit, rest, monitor)
         try:
             findings = {(name, digests[name]): rows for name, rows in later.items()}
             write_audit(run.folder / LATER_AUDIT_FILE, replace(audit, findings=findings))
@@ -72,36 +64,3 @@ def _later_findings(run: Run, audit: LabelAudit, digests: Mapping[str, str]) -> 
         ):
             return _by_name(later, digests)
     return {}
-
-
-def _examine(
-    run: Run, audit: LabelAudit, records: Sequence[ImageRecord], monitor: Monitor
-) -> dict[str, np.ndarray]:
-    """Damaged images are left out."""
-    model, names = run.model, audit.class_names
-    assert isinstance(model, TwoStageModel)
-    gains = [projection.steps for projection in model.projections]
-    session, examiner = model.head.session(gains), Examiner(model.head, gains)
-
-    def look(pixels: np.ndarray, options: DetectOptions) -> tuple[FeatureMaps, Candidates, np.ndarray]:
-        maps = model.maps_of(pixels, options)
-        return maps, *search(session, maps)
-
-    findings, task = {}, "Checking the images outside training"
-    for record, outcome in zip(
-        records, run_on_images(model, look, records, DetectOptions(), monitor, task), strict=True
-    ):
-        if isinstance(outcome, HdpmError):
-            monitor.report(Notice(f"{outcome} It is left out."))
-            continue
-        if isinstance(outcome, Exception):
-            raise outcome
-        maps, found, vectors = outcome.detections
-        boxes = np.reshape([label.box for label in labels_of(record, names)], (-1, 4))
-        boxes = boxes * np.tile(np.divide(maps.cells.shape[1::-1], [record.width, record.height]), 2)
-        complete = np.array([record.is_complete_for(name) for name in names])
-        image = LabelledViews((View(maps, boxes.astype(np.float32)),), class_ids(record, names), complete)
-        findings[record.name] = in_pixels(
-            audit.auditor.findings(examiner(image, found, vectors)), record, image, names
-        )
-    return findings

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from hdpm_core.audit.findings import LIKELY_OBJECT, Mistake
+from hdpm_core.audit.mistakes import LIKELY_OBJECT, Mistake
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.model.tree import ROOT_ID, Tree

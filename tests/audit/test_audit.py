@@ -1,4 +1,4 @@
-"""The audit on made-up evidence: a box's vector is the look of the object under it, times their IoU."""
+"""The audit on made-up evidence: a box's descriptor is that of the object under it, times their IoU."""
 
 from dataclasses import replace
 from functools import cache
@@ -9,21 +9,23 @@ import pytest
 from hdpm_core.audit import probe
 from hdpm_core.audit.ablation import ablate
 from hdpm_core.audit.audit_file import read_audit, write_audit
-from hdpm_core.audit.auditor import LabelAudit, first_look, second_look
-from hdpm_core.audit.decoys import label_claims
-from hdpm_core.audit.evidence import Evidence
-from hdpm_core.audit.findings import FINDING, Mistake
+from hdpm_core.audit.auditor import LabelAudit, audit_labels, audit_missing
+from hdpm_core.audit.evidence import (
+    IGNORE,
+    CandidateBoxes,
+    Evidence,
+    ImageLabels,
+    Measurements,
+    boxes_to_check,
+)
+from hdpm_core.audit.mistakes import FINDING, Mistake
 from hdpm_core.audit.mixture import Cases, Tail, fit_mixture, posterior
-from hdpm_core.backbones.backbone import FeatureMaps
 from hdpm_core.base.archive import read_archive, write_archive
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.ops.boxes import box_iou
-from hdpm_core.two_stage.data.views import IGNORE, LabelledViews, View
-from hdpm_core.two_stage.networks.box_head import Candidates
 
 IMAGES, WIDTH = 60, 48
-MAPS = FeatureMaps(np.zeros((20, 30, 1)), np.zeros((40, 60, 1)), np.zeros((280, 420, 3)))
 OBJECTS = np.float32([[4, 4, 14, 14], [24, 4, 34, 14], [44, 4, 54, 14]])
 CLASSES = np.array([0, 1, 2])
 RARE = range(50, 56)  # the images whose first object has another look, which the head misses
@@ -38,27 +40,30 @@ PLANTED = {
 
 
 def labelled(boxes=OBJECTS, classes=CLASSES):
-    view = View(MAPS, np.float32(boxes).reshape(-1, 4))
-    return LabelledViews((view,), np.array(classes, int), np.ones(3, bool))
+    return ImageLabels(
+        np.float32(boxes).reshape(-1, 4), np.array(classes, int), np.ones(3, bool), np.array([60, 40])
+    )
 
 
-def examine(image, number, *decoys, signal=1.0, final=False):
+def examine(image, number, *errors, signal=1.0, final=False):
     rng = np.random.default_rng([number, final])
-    looks = 6 * signal * np.eye(WIDTH)[[3 if number in RARE else 0, 1, 2]]
+    embeddings = 6 * signal * np.eye(WIDTH)[[3 if number in RARE else 0, 1, 2]]
 
-    def vectors(boxes):
-        return box_iou(boxes, OBJECTS) @ looks + 0.7 * rng.standard_normal((len(boxes), WIDTH))
+    def descriptors(boxes):
+        return box_iou(boxes, OBJECTS) @ embeddings + 0.7 * rng.standard_normal((len(boxes), WIDTH))
 
     corners = rng.random((12, 2)) * (50, 30)
     boxes = np.vstack([OBJECTS + rng.normal(0, 0.4, (3, 4)), np.hstack([corners, corners + 10])])
     if number in (LEARNT_BY_HEART if final else OVERLOOKED):
         boxes = boxes[1:]
     logits = 6 * signal * box_iou(boxes, OBJECTS) ** 2 * [number not in RARE, 1, 1]
-    found = Candidates(boxes, logits - 4 + rng.standard_normal(logits.shape), np.ones(len(boxes)))
-    claims = np.concatenate([label_claims(image), *decoys])
-    refined = claims["box"] + rng.normal(0, 0.3, claims["box"].shape)
-    guesses = np.full(len(claims), 0.1), np.zeros((len(claims), 3))
-    return Evidence(image, found, vectors(boxes), claims, vectors(claims["box"]), refined, *guesses)
+    logits = logits - 4 + rng.standard_normal(logits.shape)
+    checked = boxes_to_check(image, *errors)
+    refined = checked["box"] + rng.normal(0, 0.3, checked["box"].shape)
+    found = CandidateBoxes(boxes, logits, np.ones((len(boxes), 1)), descriptors(boxes))
+    return Evidence(
+        image, found, checked, Measurements(refined, np.zeros((len(checked), 1)), descriptors(checked["box"]))
+    )
 
 
 @cache
@@ -67,15 +72,14 @@ def audited(planted=0, signal=1.0):
     images = [labelled(*each) for each in PLANTED.values()] * planted
     images += [labelled()] * (IMAGES - len(images))
 
-    def evidence(number, decoys):
-        return examine(images[number], number, decoys, signal=signal)
+    def evidence(number, errors):
+        return examine(images[number], number, errors, signal=signal)
 
     def search(number):
-        again = examine(images[number], number, signal=signal, final=True)
-        return again.found, again.found_vectors
+        return examine(images[number], number, signal=signal, final=True).candidates
 
-    first = first_look(images, evidence, np.arange(IMAGES), ~np.eye(3, dtype=bool), 0, Monitor(), "")
-    return *second_look(first, search, Monitor(), ""), ablate(images, first.findings, np.arange(IMAGES))
+    first = audit_labels(images, evidence, np.arange(IMAGES), ~np.eye(3, dtype=bool), 0, Monitor(), "")
+    return *audit_missing(first, search, Monitor(), ""), ablate(images, first.findings, np.arange(IMAGES))
 
 
 def worst(findings):
@@ -139,7 +143,7 @@ def test_a_class_or_a_crowd_that_the_models_hardly_know_is_not_ablated(images, c
 
 def test_the_labels_that_a_box_looks_like_vote_for_their_class():
     evidence = examine(labelled(), 0)
-    votes = evidence.votes(evidence.found_vectors[:3], 1 - np.eye(3)[[1, 2, 2]])
+    votes = evidence.votes(evidence.candidates.descriptors[:3], 1 - np.eye(3)[[1, 2, 2]])
     assert (votes > 1).tolist() == np.diag([True, True, False]).tolist()
 
 
@@ -159,6 +163,6 @@ def test_leaving_a_group_out_equals_training_without_it():
 def test_mistakes_are_counted_when_they_outnumber_the_decoys():
     rng = np.random.default_rng(0)
     wrong, kinds = np.arange(8200) >= 7200, 1 * (np.arange(8200) >= 8000)
-    signs = rng.standard_normal((8200, 2)) + 3 * wrong[:, None]
-    weights = fit_mixture(Cases(signs, kinds, np.ones(8200)), 1, 8000, Tail(0.005, 3, 0.5))
-    assert posterior(weights, signs[:8000])[:, 1].sum() == pytest.approx(800, rel=0.15)
+    features = rng.standard_normal((8200, 2)) + 3 * wrong[:, None]
+    weights = fit_mixture(Cases(features, kinds, np.ones(8200)), 1, 8000, Tail(0.005, 3, 0.5))
+    assert posterior(weights, features[:8000])[:, 1].sum() == pytest.approx(800, rel=0.15)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from hdpm_core.audit.findings import FINDING, Mistake
+from hdpm_core.audit.mistakes import FINDING, Mistake
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 from hdpm_core.model.tree import Node, Tree

@@ -1,4 +1,4 @@
-"""What an audit finds in an image."""
+"""The kinds of mistake, and the rows in which an audit reports them. Both are stored formats."""
 
 from enum import IntEnum
 
