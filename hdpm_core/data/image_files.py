@@ -92,19 +92,20 @@ class TiffFile:
         pages = [page.aspage() for page in file.pages]
         first, *others = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
         self._pages = [first, *(page for page in others if not _is_overview(page, first))]
+        # A lone picture may end in a stray pointer to a next page. In a stack, that page has been lost.
+        stream.seek(file.pages.next_page_offset or 0)
+        is_stack = len(self._pages) > 1 or file.is_imagej or file.is_ome or file.is_shaped
+        self._lost = is_stack and any(stream.read(file.tiff.offsetsize))
         size = _allowed((first.imagewidth, first.imagelength))
         self.size = size[::-1] if first.tags.valueof("Orientation", 1) in (5, 6, 7, 8) else size
 
     def __len__(self) -> int:
-        return len(self._pages)
+        return len(self._pages) + self._lost  # reading a lost page fails, which reports the damage
 
     def frame(self, number: int = 0) -> Image.Image:
         page = self._pages[number]
         _allowed((page.imagewidth, page.imagelength))
-        colours = {0: 1, 1: 1, 2: 3}.get(page.photometric)  # white is zero, black is zero, RGB
-        if colours and (
-            page.dtype not in (np.uint8, bool) or page.samplesperpixel > colours + _has_alpha(page)
-        ):
+        if not _suits_pillow(page):
             return turned(_from_samples(page), page.tags.valueof("Orientation", 1))
         self._pillow = self._pillow or Image.open(self._stream, formats=["TIFF"])
         self._pillow.seek(page.index)
@@ -167,6 +168,15 @@ def _orientation(image: Image.Image) -> int:
 def _is_overview(page: "TiffPage", first: "TiffPage") -> bool:
     """Not every writer marks a pyramid's levels and its thumbnail as reduced."""
     return 2 * page.imagewidth <= first.imagewidth + 1 and 2 * page.imagelength <= first.imagelength + 1
+
+
+def _suits_pillow(page: "TiffPage") -> bool:
+    """Palettes, inks, less than a byte, and JPEG or premultiplied alpha in an ordinary picture."""
+    colours = {0: 1, 1: 1, 2: 3}.get(page.photometric)  # white is zero, black is zero, RGB
+    if colours is None or page.bitspersample in (1, 2, 4):
+        return True
+    ordinary = page.dtype == np.uint8 and page.samplesperpixel == colours + _has_alpha(page)
+    return ordinary and (page.compression in (6, 7) or page.extrasamples == (1,))
 
 
 def _has_alpha(page: "TiffPage") -> bool:

@@ -172,6 +172,7 @@ def test_what_is_no_picture_is_refused(image, words):
         ("u2", 4095, 5, "zlib"),
         ("f4", 1, 7, "lzw"),
         ("u1", 255, 4, None),
+        ("u1", 255, 3, "zstd"),
     ],
 )
 def test_a_tiff_gives_its_first_three_bands(tmp_path, dtype, white, bands, compression, planar, layout):

@@ -42,6 +42,13 @@ def test_a_stack_that_is_cut_short_gives_its_start_and_says_so(tmp_path, suffix)
     assert "damaged from frame 4" in video.damage
 
 
+def test_a_stack_whose_list_of_pages_is_cut_off_says_so(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.stack(list(numbered(8))))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    video = open_video(path)
+    assert len(list(video.frames())) == 1 and "damaged from frame 1" in video.damage
+
+
 def test_previews_are_not_frames(tmp_path):
     (picture,) = numbered(1)
     for name, steps, marked in (("a.tif", (1, 2, 4), 1), ("b.tif", (1, 2, 4), 0), ("c.tif", (4, 1), 1)):
