@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.special import log_softmax, logit, softmax
+from scipy.special import logit, softmax
+
+from hdpm_core.solvers.logistic import multinomial_regression
 
 _PRECISION = 3.0  # of the weights of standardised features
 _NEWTON_STEPS, _LATER_STEPS, _EM_ROUNDS, _SCALING_STEPS = 7, 3, 3, 30
@@ -51,30 +52,14 @@ def posterior(weights: np.ndarray, features: np.ndarray) -> np.ndarray:
 def regression(
     features: np.ndarray, targets: np.ndarray, costs: np.ndarray, start: np.ndarray | None = None
 ) -> np.ndarray:
-    """Weights for `log_odds`, by Newton's method. `targets` (cases, 1 + kinds) are probabilities."""
+    """Weights for `log_odds`. `targets` (cases, 1 + kinds) are probabilities."""
     design = np.column_stack([features, np.ones(len(features))])
-    width, kinds = design.shape[1], targets.shape[1] - 1
     # The prior is on the weights of standardised features, and weakly on the log odds of the mean case.
     mean = design.sum(axis=0) / max(len(design), 1)
     variance = ((design - mean) ** 2).sum(axis=0) / max(len(design), 1)
     prior = np.diag(_PRECISION * variance + 1e-3) + 0.01 * np.outer(mean, mean)
-
-    def loss(weights: np.ndarray) -> float:
-        misfits = -(targets * log_softmax(log_odds(weights, features), axis=1)).sum(axis=1)
-        return float(costs @ misfits + (weights * (prior @ weights)).sum() / 2)
-
-    weights, weighted = np.zeros((width, kinds)) if start is None else start, design.T * costs
-    for _ in range(_NEWTON_STEPS if start is None else _LATER_STEPS):
-        predicted = posterior(weights, features)[:, 1:]
-        spread = (predicted[:, :, None] * design[:, None]).reshape(len(design), kinds * width)
-        hessian = block_diag(*(prior + own for own in np.hsplit(weighted @ spread, kinds)))
-        hessian -= (spread.T * costs) @ spread
-        gradient = weighted @ (predicted - targets[:, 1:]) + prior @ weights
-        step, current = np.linalg.solve(hessian, gradient.T.ravel()).reshape(kinds, width).T, loss(weights)
-        while loss(weights - step) > current and np.abs(step).max() > 1e-6:
-            step /= 2
-        weights = weights - step
-    return weights
+    steps = _NEWTON_STEPS if start is None else _LATER_STEPS
+    return multinomial_regression(design, targets, prior, costs=costs, start=start, max_steps=steps)
 
 
 def fit_mixture(cases: Cases, count: int, labels: int, tail: Tail) -> np.ndarray:

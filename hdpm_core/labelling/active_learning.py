@@ -108,7 +108,7 @@ def break_even(answered: Iterable[tuple[ImageRecord, Sequence[Proposal]]]) -> fl
     does neither, since the user's own box replaces it. The proposals must be from before the model learnt
     from their image.
     """
-    from hdpm_core.metrics.calibration import logistic_regression
+    from hdpm_core.solvers.logistic import logistic_regression
 
     rows = []
     for image, proposals in answered:

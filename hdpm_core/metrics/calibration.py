@@ -8,14 +8,14 @@ from typing import TypeVar, cast
 
 import numpy as np
 
+from hdpm_core.solvers.logistic import logistic_regression
+
 Values = TypeVar("Values", float, np.ndarray)
 
 # A better margin must always mean a higher probability, even where a few detections suggest otherwise.
 MIN_SLOPE = 0.5
 # Inverse variances of the slope and the intercept about their prior. A few dozen detections outweigh them.
 _PRIOR_PRECISION = np.array([1 / 2.0**2, 1 / 1.5**2])
-_MAX_NEWTON_STEPS = 100
-_TOLERANCE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -60,32 +60,3 @@ def score_text(score: float, calibrated: bool) -> str:
 
 def _logistic(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logits))
-
-
-def logistic_regression(
-    design: np.ndarray,
-    offsets: np.ndarray | float,
-    targets: np.ndarray,
-    centre: np.ndarray,
-    precision: np.ndarray,
-) -> np.ndarray:
-    """Weights under a Gaussian prior, by Newton's method with step halving."""
-
-    def loss(weights: np.ndarray) -> float:
-        logits = design @ weights + offsets
-        misfit = (np.logaddexp(0, logits) - targets * logits).sum()
-        return float(misfit + precision @ (weights - centre) ** 2 / 2)
-
-    weights = centre
-    for _ in range(_MAX_NEWTON_STEPS):
-        predicted = _logistic(design @ weights + offsets)
-        gradient = design.T @ (predicted - targets) + precision * (weights - centre)
-        hessian = (design.T * (predicted * (1 - predicted))) @ design + np.diag(precision)
-        step = np.linalg.solve(hessian, gradient)
-        current = loss(weights)
-        while loss(weights - step) > current and np.abs(step).max() > _TOLERANCE:
-            step /= 2
-        weights = weights - step
-        if np.abs(step).max() <= _TOLERANCE:
-            break
-    return weights
