@@ -125,14 +125,15 @@ def natural_key(name: str) -> str:
 
 def shared_start(*paths: Sequence[str]) -> int:
     """How many leading parts all of `paths` have in common."""
-    count = 0
-    for parts in zip(*paths, strict=False):
-        if parts.count(parts[0]) != len(parts):
-            break
-        count += 1
-    return count
+    return len(os.path.commonprefix([tuple(path) for path in paths]))  # noqa: RUF071
 
 
 def written_parts(path: str) -> tuple[str, ...]:
     """The names in a path that a file gives, from whichever system. They are only ever compared."""
     return tuple(part for part in path.replace("\\", "/").split("/") if part not in ("", ".", ".."))
+
+
+def words(name: str) -> list[str]:
+    """The words and numbers in a name such as `trainImages_2017`, in lower case."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return re.findall(r"[^\W\d_]+|\d+", folded(spaced).replace("jpegimages", "images"))

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 
-def deal_folds(groups: Sequence[str], turns: Sequence[Any], count: int, seed: int) -> np.ndarray:
-    """Each image's fold. A group stays together, and is dealt at the earliest of its images' `turns`.
+def deal_folds(groups: Sequence[str], strata: Sequence[Any], count: int, seed: int) -> np.ndarray:
+    """Each image's fold. A group stays together, and is dealt at the earliest of its images' `strata`.
 
-    So the images of each turn are spread evenly. Within a turn the order is by lot, which a group keeps
+    So the images of each stratum are spread evenly. Within one the order is by a hash, which a group keeps
     whatever other images there are.
     """
-    lots = [hashlib.sha256(f"{seed} {group}".encode()).digest() for group in groups]
-    ordered = dict.fromkeys(group for _, _, group in sorted(zip(turns, lots, groups, strict=True)))
+    hashes = [hashlib.sha256(f"{seed} {group}".encode()).digest() for group in groups]
+    ordered = dict.fromkeys(group for _, _, group in sorted(zip(strata, hashes, groups, strict=True)))
     folds = {group: number % count for number, group in enumerate(ordered)}
     return np.array([folds[group] for group in groups])

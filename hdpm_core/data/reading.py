@@ -10,10 +10,10 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label, Problem
 from hdpm_core.data.folders import Listing, natural_key
-from hdpm_core.data.formats.annotations import Annotation, Findings, Reader
+from hdpm_core.data.formats.annotations import Annotation, ParsedLabels, Reader
+from hdpm_core.data.formats.folder_names import without_copies
 from hdpm_core.data.formats.masks import without_masks
 from hdpm_core.data.formats.notes import NO_NOTE, NOTES_FILE, Note, read_notes
-from hdpm_core.data.formats.places import without_copies
 from hdpm_core.data.formats.registry import READERS
 from hdpm_core.data.formats.unread import unread_labels
 from hdpm_core.data.images import IMAGE_SUFFIXES, ImageHeader, read_header
@@ -23,14 +23,7 @@ from hdpm_core.data.splits import assign_splits
 
 _EDGE_SLACK = 1  # pixels; tools that count from 0 overshoot by this much
 _IMAGE_FOLDERS = {"images", "jpegimages"}
-_LABELS_BESIDE_IMAGES = (
-    "[Aa]nnotations/**/*",
-    "labels/**/*",
-    "*annotations.*",
-    "*labels.csv",
-    "via_*.json",
-    "project-*.json",  # Label Studio
-)
+COLLECTION_FILES = ("*[Aa]nnotations.*", "*labels.csv", "via_*.json", "project-*.json")  # of many images
 
 
 @dataclass(frozen=True)
@@ -154,7 +147,7 @@ def _read_headers(listing: Listing, problems: list[Problem]) -> dict[Path, Image
     return headers
 
 
-def _choose_format(listing: Listing) -> tuple[Reader, Findings]:
+def _choose_format(listing: Listing) -> tuple[Reader, ParsedLabels]:
     """The first that describes most of the images, or else the one that describes the most.
 
     A folder with no labels gets the first format.
@@ -191,7 +184,7 @@ def dataset_around(folder: Path) -> Path | None:
     """The dataset whose folder of images this is, which the user must not be left to label again."""
     for images in (folder, folder.parent):
         if images.name.lower() in _IMAGE_FOLDERS:
-            for pattern in _LABELS_BESIDE_IMAGES:
+            for pattern in ("[Aa]nnotations/**/*", "labels/**/*", *COLLECTION_FILES):
                 if any(file.is_file() for file in images.parent.glob(pattern)):
                     return images.parent
     return None
@@ -241,7 +234,7 @@ def _remarks(annotation: Annotation, size: Size, resized: bool, turn_unknown: bo
                 "Put the original image back, or correct the size and the boxes in the file"
             )
         elif annotation.objects:
-            follow = resized or annotation.in_shares
+            follow = resized or annotation.normalised
             remark += ". The boxes are scaled with it" if follow else ". The boxes are taken as they are"
         yield remark
     width, height = annotation.size if resized and annotation.size else size

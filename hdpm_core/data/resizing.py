@@ -35,7 +35,7 @@ def find_resized(images: Iterable[tuple[Path, Size, Annotation]]) -> set[Path]:
     alike: dict[Size | None, list[tuple[Path, Size, Size, list[Box]]]] = defaultdict(list)
     for path, size, annotation in images:
         stated = annotation.size
-        if not stated or annotation.in_shares:
+        if not stated or annotation.normalised:
             continue
         if max(abs(stated[0] - size[0]), abs(stated[1] - size[1])) > _ROUNDING:
             boxes = [item.box for item in annotation.objects]

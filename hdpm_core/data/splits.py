@@ -10,11 +10,11 @@ from pathlib import Path, PurePosixPath
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import ImageRecord, Problem
-from hdpm_core.data.folders import folded, shared_start
-from hdpm_core.data.formats.annotations import Findings
+from hdpm_core.data.folders import folded, shared_start, words
+from hdpm_core.data.formats.annotations import ParsedLabels
 from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile
 from hdpm_core.data.leakage import drawn_for_testing, without_test_copies
-from hdpm_core.data.near_copies.survey import survey
+from hdpm_core.data.near_copies.search import find_near_copies
 
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
@@ -41,12 +41,12 @@ def assign_splits(
     root: Path,
     images: Sequence[ImageRecord],
     text_files: Sequence[Path],
-    found: Findings,
+    found: ParsedLabels,
     problems: list[Problem],
     monitor: Monitor,
 ) -> list[ImageRecord]:
     """The images with `split` and `group` set. What is amiss is added to `problems`."""
-    copies = survey(root, images, monitor)
+    copies = find_near_copies(root, images, monitor)
     if copies.was_cut:
         message = (
             f"Nearly all the images in {root.name} are near-copies of one another, as in one long video. "
@@ -68,7 +68,7 @@ def _declared_splits(
     root: Path,
     images: Sequence[ImageRecord],
     text_files: Sequence[Path],
-    found: Findings,
+    found: ParsedLabels,
     problems: list[Problem],
 ) -> list[str] | None:
     """Each image's split, or None if the dataset declares none that can be used."""
@@ -146,10 +146,9 @@ def folder_split(folders: Sequence[str]) -> str:
 
 
 def _words(name: str) -> list[str]:
-    words: list[str] = []
-    for word in re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()):
-        words += filter(None, match.groups()) if (match := _RUN_TOGETHER.fullmatch(word)) else [word]
-    return words
+    """Without numbers."""
+    parted = (match.groups() if (match := _RUN_TOGETHER.fullmatch(word)) else [word] for word in words(name))
+    return [word for parts in parted for word in parts if word and not word.isdecimal()]
 
 
 def _leads_with_split(name: str) -> bool:
@@ -161,8 +160,9 @@ def _splits_beside_training(names: Collection[str]) -> dict[str, str]:
 
     def hint(name: str) -> str:
         text = re.sub(r"\b(hold|held) out\b", r"\1out", " ".join(_words(name)))
-        words = _NO_SPLIT.sub("", text).split()
-        meant = {_SPLIT_WORDS.get(word) or _HELD_OUT_WORDS.get(word) for word in words}
+        meant = {
+            _SPLIT_WORDS.get(word) or _HELD_OUT_WORDS.get(word) for word in _NO_SPLIT.sub("", text).split()
+        }
         if {"train", "test"} <= meant:  # it holds both
             return ""
         return split_named(name) or next(
@@ -187,11 +187,9 @@ def _folder_splits(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
     hints = {parent: _splits_beside_training(names) for parent, names in children.items()}
 
     def split_of(folder: tuple[str, ...]) -> str:
-        named = [split_named(folder[depth]) for depth in range(shared, len(folder))]
-        hinted = [hints[folder[:depth]].get(folder[depth], "") for depth in range(shared, len(folder))]
-        return next(
-            (own or hint for own, hint in zip(named[::-1], hinted[::-1], strict=True) if own or hint), ""
-        )
+        depths = reversed(range(shared, len(folder)))
+        named = (split_named(folder[depth]) or hints[folder[:depth]].get(folder[depth]) for depth in depths)
+        return next(filter(None, named), "")
 
     return {folder: split_of(folder) for folder in folders}
 
@@ -210,7 +208,7 @@ def _listed_splits(
     root: Path,
     images: Sequence[ImageRecord],
     text_files: Sequence[Path],
-    found: Findings,
+    found: ParsedLabels,
     problems: list[Problem],
 ) -> tuple[dict[Path, set[str]], set[Path]]:
     """The splits of each listed image, and the images for which a training list speaks."""

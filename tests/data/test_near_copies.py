@@ -6,7 +6,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageEnhance, ImageOps
 
 from hdpm_core.base.files import cache_folder
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.near_copies import neighbours, survey
+from hdpm_core.data.near_copies import neighbours, search
 from hdpm_core.data.opening import open_dataset
 from tests.data.making import CAT, annotation_xml, noise, problems_of, splits, write
 
@@ -117,8 +117,8 @@ def test_groups_that_an_earlier_method_cached_are_not_used(tmp_path, monkeypatch
     for seed in range(2):
         save(tmp_path, f"{seed}", photo(seed))
     with monkeypatch.context() as earlier:
-        earlier.setattr(survey, "_VERSION", 1)
-        earlier.setattr(survey, "group_labels", lambda *_: (np.zeros(2, int), False))
+        earlier.setattr(search, "_VERSION", 1)
+        earlier.setattr(search, "group_labels", lambda *_: (np.zeros(2, int), False))
         assert groups(open_dataset(tmp_path)) == [["0", "1"]]
     assert groups(open_dataset(tmp_path)) == []
 
@@ -156,9 +156,9 @@ def test_only_new_and_changed_files_are_decoded_and_a_damaged_cache_is_harmless(
     for seed, name in enumerate("abc"):
         save(root := tmp_path / "set", name, photo(seed))
     open_dataset(root)
-    decoded, decode = [], survey.read_grey_square
+    decoded, decode = [], search.read_grey_square
     monkeypatch.setattr(
-        survey, "read_grey_square", lambda path, side: decoded.append(path.stem) or decode(path, side)
+        search, "read_grey_square", lambda path, side: decoded.append(path.stem) or decode(path, side)
     )
     assert (groups(open_dataset(root)), decoded) == ([], [])
     save(root, "c", ImageOps.mirror(photo(0)))

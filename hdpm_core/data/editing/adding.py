@@ -27,14 +27,13 @@ from hdpm_core.data.formats.converting import unique_stems
 from hdpm_core.data.images import IMAGE_SUFFIXES, find_images, read_header
 from hdpm_core.data.near_copies.frames import distinct_frames
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.data.reading import dataset_around
+from hdpm_core.data.reading import COLLECTION_FILES, dataset_around
 from hdpm_core.data.splits import split_named
 from hdpm_core.data.video import is_video, open_video
 
 _JPEG_QUALITY = 95
 _LABEL_SUFFIXES = (".xml", ".txt", ".json")
-# Files and folders that describe many photos.
-_COLLECTIONS = ("*[Aa]nnotations*", "*labels.csv", "labels", "via_*.json", "project-*.json")
+_COLLECTIONS = (*COLLECTION_FILES, "*[Aa]nnotations*", "labels")
 
 
 @dataclass

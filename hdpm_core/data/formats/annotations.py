@@ -33,13 +33,13 @@ class Annotation:
     size: tuple[int, int] | None = None  # width, height
     faults: tuple[str, ...] = ()  # one for each object that could not be read
     broken: bool = False  # nothing could be read. The file still claims its image, so it is never replaced.
-    in_shares: bool = False  # boxes are given as shares of the image's sides
+    normalised: bool = False  # boxes are given as shares of the image's sides
     extras: frozenset[str] = frozenset()  # what else it says of objects, which a `Label` does not hold
     filename: str = ""  # of the image, if the file gives one
     scored: bool = False  # its boxes have confidences, as a model's output does
 
     def in_pixels(self, width: int, height: int) -> Sequence[WrittenBox]:
-        if not self.in_shares:
+        if not self.normalised:
             return self.objects
         sides = (width, height, width, height)
         return [item._replace(box=Box(*map(_pixels, item.box, sides))) for item in self.objects]
@@ -52,7 +52,7 @@ class Annotation:
 
 
 @dataclass
-class Findings:
+class ParsedLabels:
     """What one format makes of a folder."""
 
     annotations: dict[Path, Annotation] = field(default_factory=dict)  # by image
@@ -85,6 +85,20 @@ class Draft(ABC):
         """The files to write, in a safe order."""
 
 
+class ImageDraft(Draft):
+    """Of a file that describes one image. `put` fills `_contents`."""
+
+    def __init__(self, annotation: Annotation | None) -> None:
+        self._annotation = annotation
+        self._contents: dict[Path, bytes] = {}
+
+    def annotation(self, image: ImageRecord) -> Annotation | None:
+        return self._annotation
+
+    def contents(self) -> Mapping[Path, bytes]:
+        return self._contents
+
+
 class Reader(ABC):
     """A format that can be opened. An instance serves one dataset."""
 
@@ -93,7 +107,7 @@ class Reader(ABC):
     file_per_image: ClassVar[bool] = True
 
     @abstractmethod
-    def read(self, listing: Listing) -> Findings:
+    def read(self, listing: Listing) -> ParsedLabels:
         """What this format's files in the folder say. A bad file is a problem in the result, not an error."""
 
 
@@ -136,6 +150,15 @@ def read_objects(
         except ValueError as fault:
             faults.append(f"{noun} {position + 1} {fault}")
     return tuple(objects), tuple(faults)
+
+
+def file_order(labels: Sequence[Label], places: Mapping[str, int], end: int) -> list[tuple[int, Label]]:
+    """The labels in the order to write them, each with the index of its entry in the file.
+
+    `places` gives that by key. A label with no entry gets the index of the one that it goes before, or `end`.
+    """
+    placed = [(end := places.get(label.key, end), label) for label in reversed(labels)]
+    return sorted(placed[::-1], key=lambda item: item[0])
 
 
 def require_few_boxes(count: int, file: Path) -> None:

@@ -11,9 +11,9 @@ from hdpm_core.base.wording import some
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import Problem
 from hdpm_core.data.folders import Listing, folded, natural_key, shared_start, written_parts
-from hdpm_core.data.formats.annotations import Annotation, Findings, Reader
-from hdpm_core.data.formats.places import Folder, Namesakes, Standing, is_among_labels, standing, subject
-from hdpm_core.data.formats.rivals import Claim, settle
+from hdpm_core.data.formats.annotations import Annotation, ParsedLabels, Reader
+from hdpm_core.data.formats.conflicts import Candidate, resolve_conflicts
+from hdpm_core.data.formats.folder_names import Folder, Namesakes, Trust, is_among_labels, subject, trust
 from hdpm_core.data.images import IMAGE_SUFFIXES
 from hdpm_core.data.splits import file_split, folder_split, split_named
 
@@ -37,7 +37,7 @@ class CollectionReader(Reader):
     file_per_image = False
     suffixes: ClassVar[tuple[str, ...]]
 
-    def read(self, listing: Listing) -> Findings:
+    def read(self, listing: Listing) -> ParsedLabels:
         files = listing.files(*self.suffixes)
         return read_collections(listing, files, lambda file: self.read_file(file, listing))[0]
 
@@ -48,34 +48,38 @@ class CollectionReader(Reader):
 
 def read_collections(
     listing: Listing, files: Sequence[Path], read: Callable[[Path], Collection | None]
-) -> tuple[Findings, list[Path]]:
+) -> tuple[ParsedLabels, list[Path]]:
     """Read each file and find its images. `read` gives None for another program's file.
 
     Also returns the files in use, the best first.
     """
-    found, namesakes = Findings(), Namesakes(listing)
+    found, namesakes = ParsedLabels(), Namesakes(listing)
     collections = {}
-    claims: list[Claim] = []
+    candidates: list[Candidate] = []
     splits: dict[int, str] = {}  # by id of annotation
     for file in listing.reporting(files, "Reading annotations"):
         try:
             if collection := read(file):
                 collections[file] = collection
-                claims += _claims(listing, namesakes, collection, splits, found)
+                candidates += _candidates(listing, namesakes, collection, splits, found)
         except HdpmError as error:
             found.problems.append(Problem(file, str(error)))
-    claims = settle(listing, claims, found)
-    for claim in claims:
-        if split := splits[id(claim.annotation)]:
-            found.splits.setdefault(claim.image, set()).add(split)
-    used = list(dict.fromkeys(claim.annotation.file for claim in claims))
+    candidates = resolve_conflicts(listing, candidates, found)
+    for candidate in candidates:
+        if split := splits[id(candidate.annotation)]:
+            found.splits.setdefault(candidate.image, set()).add(split)
+    used = list(dict.fromkeys(candidate.annotation.file for candidate in candidates))
     found.class_list = tuple(dict.fromkeys(tidy(n) for file in used for n in collections[file].class_list))
     return found, used
 
 
-def _claims(
-    listing: Listing, namesakes: Namesakes, collection: Collection, splits: dict[int, str], found: Findings
-) -> Iterator[Claim]:
+def _candidates(
+    listing: Listing,
+    namesakes: Namesakes,
+    collection: Collection,
+    splits: dict[int, str],
+    found: ParsedLabels,
+) -> Iterator[Candidate]:
     file, entries = collection.file, collection.entries
     place = listing.folder_of(file)
     # labelImg writes a file for each image, whose name then says nothing of a split.
@@ -92,11 +96,11 @@ def _claims(
             missing.append(annotation.filename)
             continue
         folder = listing.folder_of(image)
-        level = min(standing(names, folder), Standing.SCORED if scored else Standing.USUAL)
+        level = min(trust(names, folder), Trust.SCORED if scored else Trust.USUAL)
         nearness = (shared_start(subject(place), subject(folder)), folded(written[-1]) == folded(image.name))
         # A split's file comes before the whole set's, and COCO's instances before its keypoints.
-        merit = (bool(split), len(collection.class_list), level, len(entries), order)
-        yield Claim(annotation, image, source, level, nearness, merit)
+        tie_break = (bool(split), len(collection.class_list), level, len(entries), order)
+        yield Candidate(annotation, image, source, level, nearness, tie_break)
     remarks = list(collection.remarks)
     if missing:
         remarks.append(f"images that are missing, or that several files could be: {some(missing, 8)}")
@@ -126,9 +130,9 @@ def _image_meant(
                 shared_start(subject(place), subject(folders)),
                 len(set(subject(place)) & set(subject(folders))),
                 written[-1] == image.name,
-                standing(folders, place).trusted and not is_among_labels(image),
+                trust(folders, place).trusted and not is_among_labels(image),
                 shared_start(place, folders),
-                standing(folders, place),
+                trust(folders, place),
             )
             fits.append((fit, image))
         if fits:

@@ -120,7 +120,7 @@ def _annotation(file: Path, name: str, regions: list[Region], default: list[str]
     }
     extras.update("keypoints" for region in regions if not region.keys() & _AREA_KEYS)
     faults = (ONLY_POINTS,) if regions and not areas else faults
-    return Annotation(file, objects, size, faults, in_shares=True, extras=frozenset(extras), filename=name)
+    return Annotation(file, objects, size, faults, normalised=True, extras=frozenset(extras), filename=name)
 
 
 def _bounds(region: Region, size: tuple[int, int] | None) -> Box:

@@ -6,13 +6,11 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Problem
-from hdpm_core.data.folders import Listing
-from hdpm_core.data.formats.places import subject, words
+from hdpm_core.data.folders import Listing, words
+from hdpm_core.data.formats.folder_names import subject
 from hdpm_core.data.images import read_image
 
 _MASK_WORD = re.compile(

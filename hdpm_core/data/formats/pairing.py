@@ -9,9 +9,9 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import ImageRecord, Problem
 from hdpm_core.data.folders import Listing, folded, natural_key, shared_start, written_parts
-from hdpm_core.data.formats.annotations import Annotation, Findings
-from hdpm_core.data.formats.places import FEW, Folder, Namesakes, Standing, is_among_labels, standing, subject
-from hdpm_core.data.formats.rivals import Claim, settle
+from hdpm_core.data.formats.annotations import Annotation, ParsedLabels
+from hdpm_core.data.formats.conflicts import Candidate, resolve_conflicts
+from hdpm_core.data.formats.folder_names import FEW, Folder, Namesakes, Trust, is_among_labels, subject, trust
 from hdpm_core.data.splits import folder_split
 
 
@@ -19,10 +19,10 @@ def read_paired(
     listing: Listing,
     files: Sequence[Path],
     read: Callable[[Path], Annotation | None],
-    if_scored: Standing = Standing.SCORED,
-) -> Findings:
+    if_scored: Trust = Trust.SCORED,
+) -> ParsedLabels:
     """Read each file and find its image. `read` gives None for another program's file."""
-    found = Findings()
+    found = ParsedLabels()
     by_folder = defaultdict(list)
     for file in listing.reporting(files, "Reading annotations"):
         try:
@@ -34,35 +34,35 @@ def read_paired(
             by_folder[listing.folder_of(file)].append(annotation)
 
     namesakes = Namesakes(listing)
-    claims: list[Claim] = []
+    candidates: list[Candidate] = []
     for folder, annotations in by_folder.items():
         listing.monitor.check()
-        claims += _claims(listing, namesakes, folder, annotations, if_scored)
-    settle(listing, claims, found)
-    found.problems += _other_images(listing, claims, found)
-    claiming = {id(claim.annotation) for claim in claims}
+        candidates += _candidates(listing, namesakes, folder, annotations, if_scored)
+    resolve_conflicts(listing, candidates, found)
+    found.problems += _other_images(listing, candidates, found)
+    paired = {id(candidate.annotation) for candidate in candidates}
     for annotations in by_folder.values():
-        for file in (each.file for each in annotations if id(each) not in claiming and not each.broken):
+        for file in (each.file for each in annotations if id(each) not in paired and not each.broken):
             message = f"{file.name} has no image of its own name near it, and is left out."
             found.problems.append(Problem(file, message))
     return found
 
 
-def _claims(
+def _candidates(
     listing: Listing,
     namesakes: Namesakes,
     folder: Folder,
     annotations: Sequence[Annotation],
-    if_scored: Standing,
-) -> Iterator[Claim]:
-    """Each file of one folder claims the nearest images of its name."""
+    if_scored: Trust,
+) -> Iterator[Candidate]:
+    """Each file of one folder is a candidate for the nearest images of its name."""
     source, order = annotations[0].file.parent, natural_key("/".join(folder))
     scored = 2 * sum(each.scored for each in annotations) > sum(bool(each.objects) for each in annotations)
 
     @cache
     def fit(place: Folder) -> tuple[int, ...] | None:
         near = _nearness(folder, place)
-        return near and (*near, standing(place, folder).trusted)
+        return near and (*near, trust(place, folder).trusted)
 
     nearest = []
     for annotation in annotations:
@@ -83,17 +83,17 @@ def _claims(
     for annotation, near, images in nearest:
         for image in images if near >= usual else ():
             place = listing.folder_of(image)
-            level = min(standing(folder, place), if_scored if scored else Standing.USUAL)
-            merit = (
+            level = min(trust(folder, place), if_scored if scored else Trust.USUAL)
+            tie_break = (
                 folder == place,
                 level,
                 annotation.file.stem == image.stem,
                 written_parts(annotation.filename)[-1:] == (image.name,),
-                standing(place, folder),
+                trust(place, folder),
                 len(annotations),
                 order,  # "v2" before "v1"
             )
-            yield Claim(annotation, image, source, level, near, merit)
+            yield Candidate(annotation, image, source, level, near, tie_break)
 
 
 @lru_cache(maxsize=2**12)
@@ -111,21 +111,23 @@ def _nearness(first: Folder, second: Folder) -> tuple[int, ...] | None:
     )
 
 
-def _other_images(listing: Listing, claims: Sequence[Claim], found: Findings) -> Iterator[Problem]:
+def _other_images(
+    listing: Listing, candidates: Sequence[Candidate], found: ParsedLabels
+) -> Iterator[Problem]:
     """Where labels could as well be for an image that is left without any."""
-    unlabelled = [claim for claim in claims if claim.image not in found.annotations]
+    unlabelled = [candidate for candidate in candidates if candidate.image not in found.annotations]
     image_of = {id(each): image for image, each in found.annotations.items()} if unlabelled else {}
     doubts = defaultdict(list)
-    for claim in unlabelled:
-        if chosen := image_of.get(id(claim.annotation)):
-            doubts[claim.source, chosen.parent, claim.image.parent].append((claim, chosen))
+    for candidate in unlabelled:
+        if chosen := image_of.get(id(candidate.annotation)):
+            doubts[candidate.source, chosen.parent, candidate.image.parent].append((candidate, chosen))
     for (source, _, _), cases in doubts.items():
-        claim, chosen = cases[0]
+        candidate, chosen = cases[0]
         message = (
-            f"{listing.shown(claim.annotation.file)} is taken to be for {listing.shown(chosen)}, "
-            f"though it could be for {listing.shown(claim.image)}."
+            f"{listing.shown(candidate.annotation.file)} is taken to be for {listing.shown(chosen)}, "
+            f"though it could be for {listing.shown(candidate.image)}."
         )
-        if others := [claim.annotation.file.name for claim, _ in cases[1:]]:
+        if others := [candidate.annotation.file.name for candidate, _ in cases[1:]]:
             message += f" The same goes for {some(others)}."
         yield Problem(source, message)
 

@@ -29,7 +29,7 @@ def foreground_links(thumbnails: np.ndarray, details: np.ndarray, monitor: Monit
         inside = (one != 0) & (other != 0)
         return one * inside, other * inside
 
-    def sameness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    def identity_score(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         one, other = overlap(first, second)
         change = np.abs(one - other).max((1, 2))
         # Noise is spread out, while a small object that has moved stands out from it, however faint.
@@ -37,14 +37,14 @@ def foreground_links(thumbnails: np.ndarray, details: np.ndarray, monitor: Monit
         faint = change < np.maximum(noise, 0.3 * np.abs(one).max((1, 2)))
         return np.where(faint, 1 - change, 0)
 
-    def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return alignment.correlation(*(alignment.blurred(each, 2) for each in overlap(first, second)))
 
     projection = np.random.default_rng(0).standard_normal((foregrounds[0].size, _SKETCH), np.float32)
     sketches = in_batches(lambda batch: batch.reshape(len(batch), -1) @ projection, foregrounds, monitor)
-    links = find_links(sketches, sameness, 1 - _MOST_CHANGE, monitor)
+    links = find_links(sketches, identity_score, 1 - _MOST_CHANGE, monitor)
     # In a video things move a little at a time, so foregrounds that are merely alike form long chains.
-    steps = find_links(sketches, likeness, _NEXT_FRAME, monitor)
+    steps = find_links(sketches, similarity, _NEXT_FRAME, monitor)
     chains = components(count, links + steps)
     sizes = np.bincount(chains)
     if sizes.max() > count / 2:

@@ -20,7 +20,7 @@ _LEAST_COMMON = 0.8  # of a frame; a camera that has turned further shows someth
 
 
 def distinct_frames(video: Video, monitor: Monitor) -> Iterator[Frame]:
-    """A likeness of whole scenes would not do: it makes one frame of all that a fixed camera records."""
+    """A similarity of whole scenes would not do: it makes one frame of all that a fixed camera records."""
     step = max(_SHORTEST_STEP, video.duration / _MOST_FRAMES)
     numbers = sorted({video.number_at(time) for time in np.arange(0, video.duration, step)})
     kept: deque[np.ndarray] = deque(maxlen=_REMEMBERED)

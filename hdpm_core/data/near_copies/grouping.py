@@ -57,12 +57,12 @@ def _scene_links(details: np.ndarray, monitor: Monitor) -> list[Link]:
     def pictures(numbers: np.ndarray) -> np.ndarray:
         return details[members[numbers]].astype(np.float32)
 
-    def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return alignment.aligned(pictures(first), pictures(second), reject_stripes=True)[0]
 
     spectra = in_batches(lambda numbers: _spectra(pictures(numbers)), np.arange(len(members)), monitor)
     spectra = (spectra - spectra.mean(0)) / (spectra.std(0) + 1e-6)
-    return _renumbered(find_links(spectra, likeness, _SAME_SCENE, monitor), members)
+    return _renumbered(find_links(spectra, similarity, _SAME_SCENE, monitor), members)
 
 
 def _spectra(details: np.ndarray) -> np.ndarray:
@@ -76,7 +76,7 @@ def _spectra(details: np.ndarray) -> np.ndarray:
 
 
 def _roboflow_links(file_names: Sequence[Sequence[str]]) -> Iterator[Link]:
-    """`NAME_jpg.rf.HASH.jpg` comes from `NAME.jpg`, often by a crop or a turn that hides the likeness."""
+    """`NAME_jpg.rf.HASH.jpg` comes from `NAME.jpg`, often by a crop or a turn that hides the similarity."""
     copies, originals = defaultdict(list), defaultdict(list)
     for number, names in enumerate(file_names):
         for name in names:

@@ -42,11 +42,11 @@ def bounded_components(count: int, links: Sequence[Link], largest: float) -> np.
 
 def find_links(
     vectors: np.ndarray,
-    likeness: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    similarity: Callable[[np.ndarray, np.ndarray], np.ndarray],
     threshold: float,
     monitor: Monitor,
 ) -> list[Link]:
-    """Links that connect the pairs whose `likeness` reaches `threshold`, trying those with near `vectors`.
+    """Links that connect the pairs whose `similarity` reaches `threshold`, trying those with near `vectors`.
 
     As in Borůvka's algorithm, each set that has grown looks again for its nearest outsiders. Otherwise the
     many copies of one frame would hide the next frame from each other.
@@ -57,10 +57,10 @@ def find_links(
     vectors = vectors / np.maximum(lengths, 1e-9)
     cells = _cells(vectors)
     links: list[Link] = []
-    labels, looking = np.arange(count), np.ones(count, bool)
+    labels, active = np.arange(count), np.ones(count, bool)
     tried = np.empty(0, np.intp)
     for _ in range(_MOST_ROUNDS):
-        pairs, ranks = _nearest_outsiders(vectors, cells, labels, looking, tries, monitor)
+        pairs, ranks = _nearest_in_other_sets(vectors, cells, labels, active, tries, monitor)
         earlier = len(links)
         for rank in range(tries):
             wanted = np.setdiff1d(pairs[ranks == rank], tried)
@@ -68,14 +68,14 @@ def find_links(
             if not len(wanted):
                 continue
             tried = np.concatenate([tried, wanted])
-            scores = in_batches(lambda batch: likeness(*np.divmod(batch, count)), wanted, monitor)
+            scores = in_batches(lambda batch: similarity(*np.divmod(batch, count)), wanted, monitor)
             if (matched := scores >= threshold).any():
                 first, second = np.divmod(wanted[matched], count)
                 links += zip(scores[matched].tolist(), first.tolist(), second.tolist(), strict=True)
                 labels = components(count, links)
         if len(links) == earlier:
             break
-        looking = np.isin(labels, labels[[image for _, image, _ in links[earlier:]]])
+        active = np.isin(labels, labels[[image for _, image, _ in links[earlier:]]])
     return links
 
 
@@ -110,30 +110,34 @@ def _cells(vectors: np.ndarray) -> list[np.ndarray]:
     return [piece for cell in cells for piece in _pieces(cell)]
 
 
-def _nearest_outsiders(
+def _nearest_in_other_sets(
     vectors: np.ndarray,
     cells: list[np.ndarray],
     labels: np.ndarray,
-    looking: np.ndarray,
+    active: np.ndarray,
     tries: int,
     monitor: Monitor,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each looking set's nearest pairs with others, as `low * count + high`, and their ranks."""
+    """Each active set's nearest pairs with others, as `low * count + high`, and their ranks."""
     found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.float32))]
     for cell in cells:
         monitor.check()
-        asking = cell[looking[cell]]
-        cosines = vectors[asking] @ vectors[cell].T
-        cosines[labels[asking, None] == labels[cell]] = -2
+        queries = cell[active[cell]]
+        cosines = vectors[queries] @ vectors[cell].T
+        cosines[labels[queries, None] == labels[cell]] = -2
         best = _highest(cosines, tries)
-        nearness = np.take_along_axis(cosines, best, 1)
-        outside = nearness > -2
+        similarities = np.take_along_axis(cosines, best, 1)
+        outside = similarities > -2
         found.append(
-            (np.broadcast_to(asking[:, None], best.shape)[outside], cell[best][outside], nearness[outside])
+            (
+                np.broadcast_to(queries[:, None], best.shape)[outside],
+                cell[best][outside],
+                similarities[outside],
+            )
         )
-    first, second, nearness = map(np.concatenate, zip(*found, strict=True))
+    first, second, similarities = map(np.concatenate, zip(*found, strict=True))
     once = np.unique(first * len(vectors) + second, return_index=True)[1]
-    order = once[np.lexsort((-nearness[once], labels[first[once]]))]
+    order = once[np.lexsort((-similarities[once], labels[first[once]]))]
     first, second = first[order], second[order]
     ranks = np.arange(len(order)) - np.searchsorted(labels[first], labels[first])
     return np.minimum(first, second) * len(vectors) + np.maximum(first, second), ranks

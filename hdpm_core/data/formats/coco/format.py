@@ -10,7 +10,7 @@ from typing import Any
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
 from hdpm_core.data.folders import Listing, shared_start, written_parts
-from hdpm_core.data.formats.annotations import Draft, Findings, Format
+from hdpm_core.data.formats.annotations import Draft, Format, ParsedLabels
 from hdpm_core.data.formats.coco.categories import numbered_classes
 from hdpm_core.data.formats.coco.document import CocoDocument
 from hdpm_core.data.formats.coco.writer import CocoDraft, box_entry, image_entry
@@ -28,7 +28,7 @@ class Coco(Format):
         self._folders: dict[Path, Path] = {}  # by file, the folder from which its file names start
         self._category_ids: dict[str, Any] = {}
 
-    def read(self, listing: Listing) -> Findings:
+    def read(self, listing: Listing) -> ParsedLabels:
         by_file = {}
 
         def read_file(file: Path) -> Collection | None:

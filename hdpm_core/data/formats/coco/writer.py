@@ -12,7 +12,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.data.formats.annotations import Annotation, Draft
+from hdpm_core.data.formats.annotations import Annotation, Draft, file_order
 from hdpm_core.data.formats.coco.categories import classes_of
 from hdpm_core.data.formats.coco.document import (
     DIFFICULT_KEYS,
@@ -60,16 +60,14 @@ class CocoDraft(Draft):
         for key in places.keys() - {label.key for label in image.labels}:
             removed[key], self._changes[places[key]] = self._item_text(places[key]), None
 
-        order, following = {}, len(self._items)
-        for label in reversed(image.labels):
+        placed = file_order(image.labels, places, len(self._items))
+        for index, label in placed:
             if label.key in places:
-                following = places[label.key]
-                self._changes[following] = self._with_values(self._item_text(following), label, image)
-            order[label.key] = (following, label.key in places)
-        for label in (label for label in image.labels if label.key not in places):
-            text = self._new_item(label, image, entry["id"], removed.get(label.key))
-            self._added["annotations"][order[label.key][0]].append(text)
-        return tuple(sorted(image.labels, key=lambda label: order[label.key]))
+                self._changes[index] = self._with_values(self._item_text(index), label, image)
+            else:
+                text = self._new_item(label, image, entry["id"], removed.get(label.key))
+                self._added["annotations"][index].append(text)
+        return tuple(label for _, label in placed)
 
     def contents(self) -> Mapping[Path, bytes]:
         if not self._changes and not self._added:

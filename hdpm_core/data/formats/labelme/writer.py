@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.data.formats.annotations import Annotation, Draft
+from hdpm_core.data.formats.annotations import ImageDraft, file_order
 from hdpm_core.data.formats.json_spans import children, members, with_items, with_members
 from hdpm_core.data.formats.labelme.document import (
     MAX_BYTES,
@@ -22,23 +22,19 @@ from hdpm_core.data.formats.labelme.document import (
     read_object,
 )
 from hdpm_core.data.formats.text import TextFile, spliced
-from hdpm_core.data.formats.values import number
+from hdpm_core.data.formats.values import dict_at, number
 from hdpm_core.data.labels import clipped, content
 
 _VERSION = "5.0.0"  # of the layout of a new file
 
 
-class LabelMeDraft(Draft):
+class LabelMeDraft(ImageDraft):
     def __init__(self, file: Path) -> None:
         self._file = file
         self._source = TextFile.read(file, MAX_BYTES) if os.path.lexists(file) else None
-        self._annotation = parse_labelme(self._source.json(), file) if self._source else None
+        super().__init__(parse_labelme(self._source.json(), file) if self._source else None)
         if self._source and not self._annotation:
             raise HdpmError(f"{file} is not a LabelMe file, so it is left as it is.")
-        self._contents: dict[Path, bytes] = {}
-
-    def annotation(self, image: ImageRecord) -> Annotation | None:
-        return self._annotation
 
     def put(self, image: ImageRecord, keys: Sequence[str], removed: dict[str, str]) -> tuple[Label, ...]:
         if self._source is None or self._annotation is None:
@@ -56,17 +52,15 @@ class LabelMeDraft(Draft):
             deleted[key] = json.dumps([texts[index] for index in places[key]])
             changes |= dict.fromkeys(places[key])
         added: dict[int, list[str]] = defaultdict(list)
-        order, following = {}, len(texts)
-        for label in reversed(image.labels):
+        placed = file_order(image.labels, {key: group[0] for key, group in places.items()}, len(texts))
+        for index, label in placed:
             if indices := places.get(label.key):
-                following = indices[0]
                 changes |= zip(indices, _with_values([texts[i] for i in indices], label, image), strict=True)
             elif label.key in removed:
-                added[following][:0] = _with_values(json.loads(removed[label.key]), label, image)
+                added[index] += _with_values(json.loads(removed[label.key]), label, image)
             else:
-                added[following].insert(0, json.dumps(_new_shape(label), ensure_ascii=False))
-            order[label.key] = (following, label.key in places)
-        in_order = tuple(sorted(image.labels, key=lambda label: order[label.key]))
+                added[index].append(json.dumps(_new_shape(label), ensure_ascii=False))
+        in_order = tuple(label for _, label in placed)
 
         text = spliced(self._source.text, [(*span, with_items(array, changes, added))])
         result = parse_labelme(json.loads(text), self._file)
@@ -76,9 +70,6 @@ class LabelMeDraft(Draft):
         removed.update(deleted)
         self._contents[self._file] = self._source.encoded(text)
         return in_order
-
-    def contents(self) -> Mapping[Path, bytes]:
-        return self._contents
 
 
 def _new_file(image: ImageRecord, file: Path) -> bytes:
@@ -118,7 +109,7 @@ def _with_values(texts: list[str], label: Label, image: ImageRecord) -> list[str
         if tidy(old.name) != label.class_name:
             values["label"] = label.class_name
         if label.difficult != (is_flagged(shape) if "label" in values else old.difficult):
-            flags = shape["flags"] if isinstance(shape.get("flags"), dict) else {}
+            flags = dict_at(shape, "flags")
             if "difficult" in shape:
                 values["difficult"] = label.difficult
             if "difficult" in flags or "difficult" not in shape:

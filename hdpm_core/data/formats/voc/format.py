@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
 from hdpm_core.data.folders import Listing
-from hdpm_core.data.formats.annotations import Draft, Findings, Format
+from hdpm_core.data.formats.annotations import Draft, Format, ParsedLabels
 from hdpm_core.data.formats.pairing import new_annotation_path, read_paired
 from hdpm_core.data.formats.text import MAX_FILE_BYTES, read_bytes
 from hdpm_core.data.formats.voc.annotation import parse_annotation
@@ -17,7 +17,7 @@ class Voc(Format):
     smallest_side = 1.0  # both ends are included
     image_folder = "JPEGImages"
 
-    def read(self, listing: Listing) -> Findings:
+    def read(self, listing: Listing) -> ParsedLabels:
         files = listing.files(".xml")
         return read_paired(
             listing, files, lambda file: parse_annotation(read_bytes(file, MAX_FILE_BYTES), file)

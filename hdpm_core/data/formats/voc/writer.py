@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.classes import NOT_TEXT
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.data.formats.annotations import Annotation, Draft
+from hdpm_core.data.formats.annotations import Annotation, ImageDraft
 from hdpm_core.data.formats.text import MAX_FILE_BYTES, decimal, read_bytes, spliced
 from hdpm_core.data.formats.values import rotation
 from hdpm_core.data.formats.voc.annotation import (
@@ -52,15 +52,11 @@ _NEW_OBJECT = """\
 </object>"""
 
 
-class VocDraft(Draft):
+class VocDraft(ImageDraft):
     def __init__(self, file: Path) -> None:
         self._file = file
         self._data = read_bytes(file, MAX_FILE_BYTES) if os.path.lexists(file) else None
-        self._annotation = None if self._data is None else _read_for_saving(self._data, file)
-        self._contents: dict[Path, bytes] = {}
-
-    def annotation(self, image: ImageRecord) -> Annotation | None:
-        return self._annotation
+        super().__init__(None if self._data is None else _read_for_saving(self._data, file))
 
     def put(self, image: ImageRecord, keys: Sequence[str], removed: dict[str, str]) -> tuple[Label, ...]:
         if self._data is None:
@@ -68,9 +64,6 @@ class VocDraft(Draft):
             return image.labels
         self._contents[self._file], labels = _rewrite(self._data, self._file, image, keys, removed)
         return labels
-
-    def contents(self) -> Mapping[Path, bytes]:
-        return self._contents
 
 
 def new_annotation(image: ImageRecord) -> bytes:

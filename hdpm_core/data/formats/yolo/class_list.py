@@ -47,9 +47,8 @@ class ClassList:
                 (key.value if isinstance(key, yaml.ScalarNode) else "", node) for key, node in listed.value
             ]
         else:
-            return (
-                ClassList(source, {}, nodes) if nodes.keys() & {"train", "val", "nc", "kpt_shape"} else None
-            )
+            ours = nodes.keys() & {"train", "val", "nc", "kpt_shape"}
+            return ClassList(source, {}, nodes) if ours else None
         if not all(
             key.isdecimal() and len(key) < 10 and isinstance(n, yaml.ScalarNode) for key, n in entries
         ):

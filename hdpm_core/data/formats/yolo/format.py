@@ -14,7 +14,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord, Problem
 from hdpm_core.data.folders import Listing
-from hdpm_core.data.formats.annotations import Annotation, Draft, Findings, Format
+from hdpm_core.data.formats.annotations import Annotation, Draft, Format, ParsedLabels
 from hdpm_core.data.formats.class_ids import gap_name
 from hdpm_core.data.formats.pairing import new_annotation_path, read_paired
 from hdpm_core.data.formats.text import MAX_FILE_BYTES, TextFile
@@ -46,12 +46,12 @@ class Yolo(Format):
         self._sample, self._inferred = cache(self._read_sample), cache(self._infer_layout)
         self._names = self._settings = Chooser(self._root, (), {}, self._numbers_in)
 
-    def read(self, listing: Listing) -> Findings:
+    def read(self, listing: Listing) -> ParsedLabels:
         root = self._root = listing.root
         files, unreadable = _read_lists(listing)
         self._lists = [each for each in files if each.lists_names]
         if unreadable and not self._lists:  # without it, neither classes nor splits would be right
-            return Findings(problems=unreadable)
+            return ParsedLabels(problems=unreadable)
         settings, places = [each for each in files if each.nodes], cache(partial(Places, listing))
         entries = {each.source.path: places().entries(each) for each in settings}
         settings = [each for each in settings if _describes_data(each, entries[each.source.path])]
@@ -65,7 +65,7 @@ class Yolo(Format):
                 self._label_files[role(file.parts[:-1])].append(file)
         found = read_paired(listing, texts, partial(self._read_labels, listing))
         if not self._lists and not any(annotation.objects for annotation in found.annotations.values()):
-            return Findings()  # captions or other text
+            return ParsedLabels()  # captions or other text
         found.problems += unreadable
 
         labelled = defaultdict(list)  # images, by the folder of their labels
@@ -135,7 +135,7 @@ class Yolo(Format):
             return None
         return annotation if expected or annotation.objects else None
 
-    def _add_classes(self, folders: Sequence[Path], found: Findings) -> None:
+    def _add_classes(self, folders: Sequence[Path], found: ParsedLabels) -> None:
         chosen = {folder: each for folder in folders if (each := self._names.choice_for(folder))}
         found.problems += disagreements(self._root, self._lists, chosen)
         self._in_use = {each.source.path for each in chosen.values()}
@@ -154,7 +154,7 @@ class Yolo(Format):
             ids = {str(number): number for number in sorted(numbers)}
         found.class_list, found.class_ids = tuple(ids), ids
 
-    def _ambiguities(self, found: Findings) -> Iterator[Problem]:
+    def _ambiguities(self, found: ParsedLabels) -> Iterator[Problem]:
         outlined = {
             each.file.parent: each.file for each in found.annotations.values() if "outlines" in each.extras
         }

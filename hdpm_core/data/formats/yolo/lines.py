@@ -113,7 +113,7 @@ def parse_lines(
         file,
         tuple(objects),
         faults=tuple(faults),
-        in_shares=True,
+        normalised=True,
         extras=frozenset(extras),
         scored=scores > 0,
     )

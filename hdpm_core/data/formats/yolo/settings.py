@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Problem
 from hdpm_core.data.folders import Listing, folded, written_parts
-from hdpm_core.data.formats.annotations import Findings
+from hdpm_core.data.formats.annotations import ParsedLabels
 from hdpm_core.data.formats.yolo.class_list import ClassList
 from hdpm_core.data.splits import folder_split, split_named
 
@@ -49,7 +49,7 @@ class Places:
             if written.lower() not in ("null", "~", "none", "true", "false")
         ]
 
-    def add_splits(self, settings: ClassList, labelled: Iterable[Path], found: Findings) -> None:
+    def add_splits(self, settings: ClassList, labelled: Iterable[Path], found: ParsedLabels) -> None:
         """`labelled` are the images whose labels the file speaks for."""
         file, splits_at = settings.source.path, self._splits_at(settings)
         for key, written, place, _ in self.entries(settings):
@@ -68,7 +68,7 @@ class Places:
                     found.splits.setdefault(image, set())
 
     def settle_splits(
-        self, used: Sequence[ClassList], settings: Sequence[ClassList], found: Findings
+        self, used: Sequence[ClassList], settings: Sequence[ClassList], found: ParsedLabels
     ) -> None:
         """List the files that split the same images in different ways, and keep their test images apart.
 

@@ -1,13 +1,13 @@
 """Putting labels into a YOLO label file, in the style of its other lines and with all else as it was."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
-from hdpm_core.data.formats.annotations import Annotation, Draft
+from hdpm_core.data.formats.annotations import Annotation, ImageDraft, file_order
 from hdpm_core.data.formats.text import MAX_FILE_BYTES, TextFile, decimal, spliced
 from hdpm_core.data.formats.yolo.class_list import Numbering
 from hdpm_core.data.formats.yolo.layout import Layout
@@ -21,45 +21,36 @@ def box_numbers(box: Box, image: ImageRecord) -> list[str]:
     return [x, y, width, height]
 
 
-class YoloDraft(Draft):
+class YoloDraft(ImageDraft):
     def __init__(self, file: Path, numbering: Numbering, layout: Layout) -> None:
-        self._exists = os.path.lexists(file)
-        self._source = TextFile.read(file, MAX_FILE_BYTES) if self._exists else TextFile(file, "")
+        exists = os.path.lexists(file)
+        self._source = TextFile.read(file, MAX_FILE_BYTES) if exists else TextFile(file, "")
         self._lines = self._source.text.splitlines(keepends=True)
         self._numbering, self._layout = numbering, layout
-        self._annotation = self._parsed(self._lines)
-        self._contents: dict[Path, bytes] = {}
-
-    def annotation(self, image: ImageRecord) -> Annotation | None:
-        return self._annotation if self._exists else None
+        self._read = self._parsed(self._lines)
+        super().__init__(self._read if exists else None)
 
     def put(self, image: ImageRecord, keys: Sequence[str], removed: dict[str, str]) -> tuple[Label, ...]:
         newline = self._source.newline
         lines = [line if line != line.rstrip("\r\n") else line + newline for line in self._lines] + [""]
-        places = {key: item.position for key, item in zip(keys, self._annotation.objects, strict=True)}
+        places = {key: item.position for key, item in zip(keys, self._read.objects, strict=True)}
         for key in places.keys() - {label.key for label in image.labels}:
             removed[key], lines[places[key]] = lines[places[key]], ""
 
-        in_order: list[tuple[int, Label]] = []
-        following = len(lines) - 1
-        for label in reversed(image.labels):
+        placed = file_order(image.labels, places, len(lines) - 1)
+        for index, label in reversed(placed):
             if label.key in places:
-                following = places[label.key]
-                lines[following] = self._with_values(lines[following], label, image)
+                lines[index] = self._with_values(lines[index], label, image)
             elif label.key in removed:
-                lines[following] = self._with_values(removed[label.key], label, image) + lines[following]
+                lines[index] = self._with_values(removed[label.key], label, image) + lines[index]
             else:
-                lines[following] = self._new_line(label, image) + lines[following]
-            in_order.insert(0, (following, label))
+                lines[index] = self._new_line(label, image) + lines[index]
         text = "".join(lines)
         if self._lines and not self._lines[-1].endswith(("\n", "\r")):
             text = text.removesuffix(newline)
 
         self._contents = {**self._numbering.contents, self._source.path: self._source.encoded(text)}
-        return tuple(label for _, label in sorted(in_order, key=lambda placed: placed[0]))
-
-    def contents(self) -> Mapping[Path, bytes]:
-        return self._contents
+        return tuple(label for _, label in placed)
 
     def _parsed(self, lines: Sequence[str]) -> Annotation:
         return parse_lines(self._source.path, lines, self._numbering.classes, lambda: self._layout)
@@ -67,9 +58,9 @@ class YoloDraft(Draft):
     def _new_line(self, label: Label, image: ImageRecord) -> str:
         """Of the same kind as its neighbours, since Ultralytics drops an image whose lines differ in kind."""
         outline, keypoints, gap, model = self._layout.outlines, self._layout.keypoints, " ", ""
-        if self._annotation.objects:
-            model = self._lines[self._annotation.objects[0].position]
-            outline = "outlines" in self._annotation.extras
+        if self._read.objects:
+            model = self._lines[self._read.objects[0].position]
+            outline = "outlines" in self._read.extras
             corners, end = self._layout.parts(Line.of(model, self._numbering.classes).numbers)
             keypoints = 0 if corners else end - 4
             spans = fields(model, self._numbering.classes)

@@ -11,7 +11,7 @@ from pathlib import Path
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Problem
-from hdpm_core.data.folders import Listing, folded
+from hdpm_core.data.folders import Listing, folded, words
 from hdpm_core.data.images import read_header
 
 Folder = tuple[str, ...]  # its names, from the dataset's root
@@ -32,7 +32,7 @@ _DOUBTFUL = re.compile(
 )
 
 
-class Standing(IntEnum):
+class Trust(IntEnum):
     """How likely a place is to hold the true labels, or the photos themselves."""
 
     DERIVED = 0  # named as a backup, a model's output or painted copies
@@ -43,19 +43,19 @@ class Standing(IntEnum):
 
     @property
     def trusted(self) -> bool:
-        return self >= Standing.UNKNOWN
+        return self >= Trust.UNKNOWN
 
 
 @lru_cache(maxsize=2**14)
-def standing(place: Folder, other: Folder = ()) -> Standing:
+def trust(place: Folder, other: Folder = ()) -> Trust:
     """By the names that it does not share with the other: `labels/old` suits `images/old`."""
     shared = set(subject(other))
     own = "/".join(" ".join(words(name)) for name in place if _subject(name) not in shared)
     if _DERIVED.search(own):
-        return Standing.DERIVED
+        return Trust.DERIVED
     if _DOUBTFUL.search(own):
-        return Standing.DOUBTFUL
-    return Standing.USUAL if shared.issuperset(subject(place)) else Standing.UNKNOWN
+        return Trust.DOUBTFUL
+    return Trust.USUAL if shared.issuperset(subject(place)) else Trust.UNKNOWN
 
 
 @lru_cache(maxsize=2**14)
@@ -96,7 +96,7 @@ def without_copies(listing: Listing) -> tuple[Listing, list[Problem]]:
     by_folder = defaultdict(list)
     for image in listing.images:
         by_folder[listing.folder_of(image)].append(image)
-    derived = [folder for folder in by_folder if standing(folder) == Standing.DERIVED]
+    derived = [folder for folder in by_folder if trust(folder) == Trust.DERIVED]
     if not derived:
         return listing, []
     suspects = {folder: by_folder.pop(folder) for folder in derived}
@@ -139,8 +139,3 @@ def _keys(place: Folder) -> Sequence[Folder]:
 @lru_cache(maxsize=2**14)
 def _subject(name: str) -> str:
     return " ".join(w for w in words(name) if not (_IMAGE_WORD.fullmatch(w) or _LABEL_WORD.fullmatch(w)))
-
-
-def words(name: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
-    return re.findall(r"[^\W\d_]+|\d+", folded(spaced).replace("jpegimages", "images"))

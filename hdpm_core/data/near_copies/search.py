@@ -28,13 +28,13 @@ _MOST_BYTES_WITHOUT_POOL = 2**24  # starting the pool loads libraries, which tak
 
 
 @dataclass(frozen=True)
-class Survey:
+class NearCopies:
     digests: list[str]  # equal for identical files
     groups: list[str]  # `ImageRecord.group`
     was_cut: bool  # nearly all the images were one chain of near-copies, and the groups are its parts
 
 
-def survey(root: Path, images: Sequence[ImageRecord], monitor: Monitor) -> Survey:
+def find_near_copies(root: Path, images: Sequence[ImageRecord], monitor: Monitor) -> NearCopies:
     states = [_state(image.path) for image in images]
     keys, sizes = [key for key, _ in states], [size for _, size in states]
     file = cache_folder() / "near-copies" / f"{_hashed(os.fsencode(root))}-{_VERSION}.npz"
@@ -42,13 +42,13 @@ def survey(root: Path, images: Sequence[ImageRecord], monitor: Monitor) -> Surve
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(file) as stored:
         stored_keys, digests = (stored[name].astype(str).tolist() for name in ("keys", "digests"))
         if stored_keys == keys:
-            return Survey(digests, stored["groups"].astype(str).tolist(), bool(stored["was_cut"]))
+            return NearCopies(digests, stored["groups"].astype(str).tolist(), bool(stored["was_cut"]))
         known = dict(zip(stored_keys, zip(digests, stored["thumbnails"], strict=True), strict=True))
 
     new = [number for number, key in enumerate(keys) if key not in known]
     pooled = sum(sizes[number] for number in new) > _MOST_BYTES_WITHOUT_POOL
-    looks = _look_at([images[number].path for number in new], pooled, monitor)
-    known.update(zip((keys[number] for number in new), looks, strict=True))
+    results = _digests_and_thumbnails([images[number].path for number in new], pooled, monitor)
+    known.update(zip((keys[number] for number in new), results, strict=True))
     digests, thumbnails = [known[key][0] for key in keys], np.stack([known[key][1] for key in keys])
     del known
     found = _grouped(images, sizes, digests, thumbnails, monitor)
@@ -63,7 +63,7 @@ def _grouped(
     digests: list[str],
     thumbnails: np.ndarray,
     monitor: Monitor,
-) -> Survey:
+) -> NearCopies:
     # Distinct images go in the order of their digests, so that names and folders cannot sway the result.
     _, distinct, places = np.unique(np.array(digests, bytes), return_index=True, return_inverse=True)
     names: list[list[str]] = [[] for _ in distinct]
@@ -81,11 +81,13 @@ def _grouped(
     for number in sorted(distinct.tolist(), key=rank):
         fingerprint = images[number].fingerprint
         group_of[label_of[number]] = fingerprint if len(contents[fingerprint]) == 1 else digests[number]
-    return Survey(digests, [group_of[label] for label in label_of], was_cut)
+    return NearCopies(digests, [group_of[label] for label in label_of], was_cut)
 
 
-def _look_at(paths: list[Path], pooled: bool, monitor: Monitor) -> Iterator[tuple[str, np.ndarray]]:
-    def look(path: Path) -> tuple[str, np.ndarray]:
+def _digests_and_thumbnails(
+    paths: list[Path], pooled: bool, monitor: Monitor
+) -> Iterator[tuple[str, np.ndarray]]:
+    def read(path: Path) -> tuple[str, np.ndarray]:
         monitor.check()
         digest, thumbnail = _hashed(os.fsencode(path)), np.zeros((_SIDE, _SIDE), np.uint8)
         with suppress(HdpmError):  # it is damaged or has just vanished, which its first use will report
@@ -95,9 +97,9 @@ def _look_at(paths: list[Path], pooled: bool, monitor: Monitor) -> Iterator[tupl
 
     tasks = [paths[start : start + _FILES_PER_TASK] for start in range(0, len(paths), _FILES_PER_TASK)]
     done = 0
-    for looks in (monitor.map if pooled else map)(lambda task: list(map(look, task)), tasks):
-        yield from looks
-        monitor.report(Progress("Making thumbnails", done := done + len(looks), len(paths)))
+    for results in (monitor.map if pooled else map)(lambda task: list(map(read, task)), tasks):
+        yield from results
+        monitor.report(Progress("Making thumbnails", done := done + len(results), len(paths)))
 
 
 def _state(path: Path) -> tuple[str, int]:
@@ -110,7 +112,7 @@ def _state(path: Path) -> tuple[str, int]:
     return _hashed(facts), status.st_size
 
 
-def _store(file: Path, keys: list[str], thumbnails: np.ndarray, found: Survey) -> None:
+def _store(file: Path, keys: list[str], thumbnails: np.ndarray, found: NearCopies) -> None:
     with atomic_write(file, durable=False) as stream:
         np.savez(
             stream,
