@@ -11,6 +11,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.images import open_stream
 
 
 def content_digest(record: ImageRecord) -> str:
@@ -71,4 +72,5 @@ def data_digest(records: Sequence[ImageRecord], contents: dict[str, str], names:
 
 @lru_cache(maxsize=200_000)
 def _file_digest(path: Path, _state: tuple[int, ...]) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    with open_stream(path) as stream:
+        return hashlib.sha256(stream.read()).hexdigest()

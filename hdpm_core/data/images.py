@@ -8,6 +8,7 @@ import stat
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -15,6 +16,7 @@ from PIL import Image
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.folders import natural_key, walk_files
+from hdpm_core.data.formats.labelme import embedded
 from hdpm_core.data.image_files import ImageFile, explaining, open_image, turned
 from hdpm_core.data.pixels import flattened
 
@@ -69,7 +71,7 @@ def read_grey_square(path: Path, side: int) -> np.ndarray:
 
 
 def read_header(path: Path) -> ImageHeader:
-    with explaining(path), _regular(path).open("rb") as stream:
+    with explaining(path), open_stream(path) as stream:
         start = stream.read(_FINGERPRINT_BYTES)
         length = stream.seek(0, io.SEEK_END)
         stream.seek(max(0, length - _FINGERPRINT_BYTES))
@@ -129,10 +131,18 @@ def _decode(path: Path, upright: bool, longest_side: int | None) -> np.ndarray:
 
 
 def _open_whole(path: Path) -> ImageFile:
-    data = _regular(path).read_bytes()
+    with open_stream(path) as stream:
+        data = stream.read()
     if data.startswith(_JPEG_START):
         data += _JPEG_END  # makes the decoder finish a JPEG that was cut short, as viewers do
     return open_image(io.BytesIO(data))
+
+
+def open_stream(path: Path) -> BinaryIO:
+    """The encoded image, which may lie inside a label file."""
+    if path.suffix.lower() == embedded.SUFFIX:
+        return io.BytesIO(embedded.embedded_image(path))
+    return _regular(path).open("rb")
 
 
 def _regular(path: Path) -> Path:

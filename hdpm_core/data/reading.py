@@ -12,6 +12,7 @@ from hdpm_core.data.dataset import Dataset, ImageRecord, Label, Problem
 from hdpm_core.data.folders import Listing, natural_key
 from hdpm_core.data.formats.annotations import Annotation, ParsedLabels, Reader
 from hdpm_core.data.formats.folder_names import without_copies
+from hdpm_core.data.formats.labelme.embedded import with_embedded_images
 from hdpm_core.data.formats.masks import without_masks
 from hdpm_core.data.formats.notes import NO_NOTE, NOTES_FILE, Note, read_notes
 from hdpm_core.data.formats.registry import READERS
@@ -60,7 +61,7 @@ def is_labelled(annotation: Annotation | None, note: Note) -> bool:
 
 def _read(listing: Listing) -> DatasetFiles:
     root = listing.root
-    listing, problems = without_masks(listing)
+    listing, problems = without_masks(with_embedded_images(listing))
     listing, copies = without_copies(listing)
     problems += copies
     form, found = _choose_format(listing)

@@ -1,11 +1,14 @@
+import base64
 import json
 
 import pytest
 
+from hdpm_core.data.digests import content_digest
 from hdpm_core.data.editing.editor import DatasetEditor
+from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
 from tests.data.editing import DOG, MOVED_CAT, change_first, draw, move_cat
-from tests.data.making import CAT, HEIGHT, WIDTH, boxes, problems_of, write, write_image
+from tests.data.making import CAT, HEIGHT, WIDTH, boxes, in_format, problems_of, write, write_image
 
 
 def shape(kind, *points, label="cat", **fields):
@@ -105,3 +108,34 @@ def test_a_broken_file_is_listed_and_never_replaced(tmp_path):
     assert "not valid JSON" in problems_of(editor.dataset, file)
     draw(editor, "b", *CAT)
     assert (len(editor.save().failed), file.read_text()) == (1, '{"shapes": [')
+
+
+def with_picture(root, stem):
+    """A LabelMe file that holds its picture, and the picture's own file."""
+    image = write_image(root / f"{stem}.png")
+    shape = {"label": "cat", "shape_type": "rectangle", "points": [[10, 5], [40, 30]]}
+    data = base64.b64encode(image.read_bytes()).decode()
+    write(root / f"{stem}.json", json.dumps({"shapes": [shape], "imagePath": image.name, "imageData": data}))
+    return image
+
+
+def test_files_that_hold_their_pictures_are_opened_saved_and_converted(tmp_path):
+    image = with_picture(root := tmp_path / "pets", "a")
+    pixels = read_image(image)
+    image.unlink()
+    editor = DatasetEditor.open(root)
+    before = editor.dataset.image("a")
+    digest = content_digest(before)
+    assert boxes(before) == [CAT]
+    move_cat(editor)
+    assert editor.save().failed == ()
+    after, copy = (open_dataset(folder).image("a") for folder in (root, in_format(root, "yolo")))
+    assert (after.fingerprint, content_digest(after)) == (before.fingerprint, digest)
+    assert (boxes(after), boxes(copy), copy.path.name) == ([MOVED_CAT], [MOVED_CAT], "a.png")
+    assert (after.read() == pixels).all() and (copy.read() == pixels).all()
+
+
+def test_an_image_that_was_deleted_does_not_come_back_from_its_label_file(tmp_path):
+    with_picture(tmp_path, "a")
+    with_picture(tmp_path, "b").unlink()
+    assert [image.path.name for image in open_dataset(tmp_path).images] == ["a.png"]

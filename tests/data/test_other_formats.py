@@ -11,7 +11,18 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
 from tests.data.editing import DOG, MOVED_CAT, move_cat
-from tests.data.making import CAT, add, boxes, contents, in_format, problems_of, splits, write, write_image
+from tests.data.making import (
+    CAT,
+    add,
+    annotation_xml,
+    boxes,
+    contents,
+    in_format,
+    problems_of,
+    splits,
+    write,
+    write_image,
+)
 
 HEADER = "filename,width,height,class,xmin,ymin,xmax,ymax\n"
 CAT_BOX = '<box label="cat" xtl="10" ytl="5" xbr="40" ybr="30" rotation="0.00"/>'
@@ -376,6 +387,8 @@ def test_masks_are_named_and_are_no_photos(tmp_path, name, labelled):
 def test_photos_of_masks_and_plain_drawings_are_no_masks(tmp_path):
     for name in ("faces/1.png", "masks/1.png", "faces/1_mask.png"):
         write_image(tmp_path / name)
-    for name in ("drawings/1.png", "labels/2.png"):
+    for name in ("drawings/1.png", "labels/2.png", "invoices/3.png", "shipping_labels/3.png"):
         Image.new("L", (64, 48), len(name)).save(write(tmp_path / name, ""))
-    assert len(open_dataset(tmp_path).images) == 5
+    for folder in ("invoices", "shipping_labels"):
+        write(tmp_path / folder / "3.xml", annotation_xml(CAT))
+    assert len(open_dataset(tmp_path).images) == 7

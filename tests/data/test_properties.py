@@ -23,7 +23,7 @@ from hdpm_core.data.opening import open_dataset
 from tests.data import test_labelme
 from tests.data.editing import DOG, draw
 from tests.data.making import CAT, FORMAT_NAMES, add, contents, in_format, write, write_image
-from tests.data.test_other_formats import FILES
+from tests.data.test_other_formats import WITH_VIA
 
 NAMES = ["cat", "dog", "K", "k", "no", "007", "a: b", "<&>", '"猫" #1', "[x], {y}"]
 SCRAPS = [
@@ -63,7 +63,7 @@ def other_dataset(root, kind):
     elif kind == "resized":
         add(root, "a", ("cat", 11, 6, 440, 300), ("dog", 2, 3, 101, 104), size=(448, 336))
     else:
-        write(root / FILES[kind][0], FILES[kind][1])
+        write(root / WITH_VIA[kind][0], WITH_VIA[kind][1])
     return root
 
 

@@ -157,8 +157,8 @@ def file_order(labels: Sequence[Label], places: Mapping[str, int], end: int) -> 
 
     `places` gives that by key. A label with no entry gets the index of the one that it goes before, or `end`.
     """
-    placed = [(end := places.get(label.key, end), label) for label in reversed(labels)]
-    return sorted(placed[::-1], key=lambda item: item[0])
+    placed = [(end := places.get(label.key, end), label) for label in reversed(labels)][::-1]
+    return sorted(placed, key=lambda item: item[0])
 
 
 def require_few_boxes(count: int, file: Path) -> None:

@@ -22,6 +22,7 @@ from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
 from hdpm_core.data.folders import folded
 from hdpm_core.data.formats.annotations import Format
 from hdpm_core.data.formats.class_ids import new_class_ids, numbering_remarks
+from hdpm_core.data.formats.labelme import embedded
 from hdpm_core.data.formats.notes import NO_NOTE, NOTES_FILE, Marks, Note, encode_notes
 from hdpm_core.data.formats.registry import FORMATS
 
@@ -88,7 +89,8 @@ def write_copy(dataset: Dataset, folder: Path, form: Format, monitor: Monitor) -
 def _planned(dataset: Dataset, root: Path, form: Format) -> Dataset:
     """The dataset as it will be. `labelled` says which images get annotations."""
     images = []
-    files = [(i.name, form.new_suffixes.get(i.path.suffix.lower(), i.path.suffix)) for i in dataset.images]
+    suffixes = {**form.new_suffixes, embedded.SUFFIX: ".png"}
+    files = [(i.name, suffixes.get(i.path.suffix.lower(), i.path.suffix)) for i in dataset.images]
     for image, stem, (_, suffix) in zip(dataset.images, unique_stems(files), files, strict=True):
         path = root / form.image_folder.format(split=image.split or "other") / f"{stem}{suffix}"
         labels = tuple(

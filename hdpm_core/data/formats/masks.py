@@ -1,7 +1,7 @@
 """Segmentation masks among a dataset's images. They are labels that we do not read, and no photos."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +17,7 @@ _MASK_WORD = re.compile(
     r"(mask|seg(mask|map|mentation)?|trimap|matte|label(map)?|annotation|annot|ann|gt|(ground)?truth)s?"
 )
 _VOC_FOLDERS = {"SegmentationClass", "SegmentationObject", "SegmentationClassAug"}
+_LABEL_SUFFIXES = (".xml", ".txt", ".json")
 _SAMPLES = 3  # of each folder
 _FLAT = 0.85  # the share of a mask's pixels that equal the one to their right
 
@@ -35,6 +36,14 @@ def without_masks(listing: Listing) -> tuple[Listing, list[Problem]]:
     fewest: dict[tuple[str, ...], int] = {}
     for (_, count), images in sorted(groups.items(), key=lambda group: -group[0][1]):
         fewest.update((_photo_name(image), count) for image in images)
+    label_files = Counter((file.suffix, file.stem) for file in listing.files(*_LABEL_SUFFIXES))
+
+    def has_own_labels(image: Path) -> bool:
+        """As scans of shipping labels may: there is a label file for each image of that name."""
+        return max(label_files[suffix, image.stem] for suffix in _LABEL_SUFFIXES) >= len(
+            listing.images_named(image.stem)
+        )
+
     masks, problems = set(), []
     for (folder, count), images in groups.items():
         listing.monitor.check()
@@ -42,6 +51,7 @@ def without_masks(listing: Listing) -> tuple[Listing, list[Problem]]:
         if _VOC_FOLDERS.intersection(folder) or (
             count
             and any(fewest[_photo_name(image)] < count for image in images)
+            and not all(map(has_own_labels, samples))
             and all(map(_is_flat, samples))
         ):
             masks.update(images)
