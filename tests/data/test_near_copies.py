@@ -109,8 +109,16 @@ def scratch(seed, angle):
 def test_unlike_textures_with_a_stripe_are_apart_but_their_copies_are_not(tmp_path, angle):
     for seed in range(10):
         save(tmp_path, f"{seed}", scratch(seed, angle))
-    save(tmp_path, "mirrored", ImageOps.mirror(scratch(3, angle)), quality=70)
-    assert groups(open_dataset(tmp_path)) == [["3", "mirrored"]]
+    save(tmp_path, "mirrored", ImageOps.mirror(scratch(0, angle)), quality=70)
+    assert groups(open_dataset(tmp_path)) == [["0", "mirrored"]]
+
+
+def test_frames_of_one_horizon_stay_together_though_the_waves_have_changed(tmp_path):
+    for seed in range(3):
+        sea = photo(seed).convert("L").point(lambda level: 60 + level // 16)
+        sea.paste(200, (0, 0, SIZE[0], 50))
+        save(tmp_path, f"{seed}", ImageChops.add(sea, photo(9 + seed).convert("L").point(lambda v: v // 16)))
+    assert groups(open_dataset(tmp_path)) == [["0", "1", "2"]]
 
 
 def test_groups_that_an_earlier_method_cached_are_not_used(tmp_path, monkeypatch):

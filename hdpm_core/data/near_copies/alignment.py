@@ -58,12 +58,12 @@ def flipped(pictures: np.ndarray, flips: np.ndarray) -> np.ndarray:
 
 
 def aligned(
-    fixed: np.ndarray, moving: np.ndarray, *, reject_stripes: bool = False
+    fixed: np.ndarray, moving: np.ndarray, *, reject_stripes: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """How well each pair of `detail` pictures agrees, up to 1, and the flip and the warp that show it.
 
-    Any straight stripe or edge can be laid over any other. With `reject_stripes`, a pair that agrees in
-    nothing else scores 0.
+    Any straight stripe or edge can be laid over any other. A pair that is marked in `reject_stripes`, and
+    agrees in nothing else, scores 0.
     """
     scores, flips, warps = _best_shifts(fixed, moving)
     hopeful = scores > _HOPELESS
@@ -75,8 +75,8 @@ def aligned(
         # A small patch agrees with something by chance, so it has to agree better.
         penalty = 0.5 * (0.5 - inside.mean((1, 2))).clip(0)
         scores[hopeful] = correlation(fixed * inside, picture * inside) - penalty
-        if reject_stripes:
-            scores[hopeful] *= ~_share_only_stripes(fixed, picture, inside)
+        if reject_stripes is not None:
+            scores[hopeful] *= ~(reject_stripes[hopeful] & _share_only_stripes(fixed, picture, inside))
     return scores, flips, warps
 
 

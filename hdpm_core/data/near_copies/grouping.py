@@ -15,6 +15,7 @@ from hdpm_core.data.near_copies.fixed_camera import LARGEST_BURST, foreground_li
 from hdpm_core.data.near_copies.neighbours import Link, bounded_components, components, find_links, in_batches
 
 _SAME_SCENE = 0.78  # of `alignment.aligned`
+_SAME_LEVELS = 0.05  # the mean squared difference of two thumbnails, over the sum of their variances
 _FREQUENCIES = 7  # each way, in cycles across the picture
 _SHORT_CLIP = 30  # frames
 _LARGE_SHARE = 1 / 8  # of the images; a smaller scene can stay whole without spoiling a split
@@ -32,7 +33,7 @@ def group_labels(
     """
     count = len(thumbnails)
     details = in_batches(lambda batch: alignment.detail(batch).astype(np.float16), thumbnails, monitor)
-    links = _scene_links(details, monitor)
+    links = _scene_links(thumbnails, details, monitor)
 
     scenes = components(count, links)
     stays_whole = max(LARGEST_BURST, min(_SHORT_CLIP, count / 2), _LARGE_SHARE * count)
@@ -48,7 +49,7 @@ def group_labels(
     return labels, False
 
 
-def _scene_links(details: np.ndarray, monitor: Monitor) -> list[Link]:
+def _scene_links(thumbnails: np.ndarray, details: np.ndarray, monitor: Monitor) -> list[Link]:
     """Between images that match as wholes, once one is flipped, shifted and stretched over the other."""
     members = np.flatnonzero(details.any((1, 2)))  # a blank picture is like no other
     if len(members) < 2:
@@ -58,7 +59,10 @@ def _scene_links(details: np.ndarray, monitor: Monitor) -> list[Link]:
         return details[members[numbers]].astype(np.float32)
 
     def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return alignment.aligned(pictures(first), pictures(second), reject_stripes=True)[0]
+        # Frames of one view of a horizon share only a stripe too, but need no aligning and no other exposure.
+        one, other = (thumbnails[members[numbers]].astype(np.float32) for numbers in (first, second))
+        differ = ((one - other) ** 2).mean((1, 2)) > _SAME_LEVELS * (one.var((1, 2)) + other.var((1, 2)))
+        return alignment.aligned(pictures(first), pictures(second), reject_stripes=differ)[0]
 
     spectra = in_batches(lambda numbers: _spectra(pictures(numbers)), np.arange(len(members)), monitor)
     spectra = (spectra - spectra.mean(0)) / (spectra.std(0) + 1e-6)

@@ -20,7 +20,7 @@ from hdpm_core.data.digests import file_digest
 from hdpm_core.data.images import read_grey_square
 from hdpm_core.data.near_copies.grouping import group_labels
 
-_VERSION = 2  # raise it when thumbnails or grouping change
+_VERSION = 3  # raise it when thumbnails or grouping change
 _SIDE = 48
 _CACHE_BYTES = 10**9  # some 400,000 images
 _FILES_PER_TASK = 16
