@@ -12,6 +12,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Labelling
+from hdpm_core.evaluation.embeddings import embed_places
 from hdpm_core.evaluation.sub_categories import Centroids, LeafFinder
 from hdpm_core.model.inference import Photo, run_on_images
 from hdpm_core.model.model import DetectOptions, Model
@@ -40,7 +41,7 @@ class LookAlikeFinder:
         """All of them, the most alike first. Those whose images cannot be read come last."""
         centroids = self._centroids(monitor)
         places = [(Photo(image.path, image.upright), label.box) for image, label in labels]
-        looks = dict(self._leaves.looks(places, monitor))
+        looks = dict(embed_places(self._model, places, monitor, "Comparing the boxes"))
         judged = (
             self._judge(centroids, looks[place]) if place in looks else (False, -1.0) for place in places
         )

@@ -1,53 +1,49 @@
-"""The training examples that look most like a detection."""
+"""The training examples that look most like a detection, by the model's own embeddings."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.hierarchy.node_config import learnt_samples
-from hdpm_core.classic.vsn.descriptors import dense_sift, layout
-from hdpm_core.data.images import crop, read_image
+from hdpm_core.data.boxes import Box
+from hdpm_core.evaluation.embeddings import embed_places
+from hdpm_core.model.inference import Photo
+from hdpm_core.model.model import Model
 from hdpm_core.model.tree import Sample, Tree
 
-_MOST_COMPARED = 400  # spread from a node's typical members to its odd ones; bounds the wait
+# These bound the wait. An image whose features have left the cache costs a pass of the backbone.
+_MOST_BOXES, _MOST_IMAGES = 400, 150
 
 
 @dataclass(frozen=True, eq=False)
 class SimilarExamples:
-    """One node's examples (n,) whose images can still be read, each with a vector (n, d) of its look."""
+    """Examples of one node whose images can still be read."""
 
+    model: Model
     samples: tuple[Sample, ...]
-    looks: np.ndarray
+    embeddings: np.ndarray  # (samples, d)
+    members: int  # how many the node has in all
 
     @staticmethod
-    def of(tree: Tree, node_id: str, monitor: Monitor) -> "SimilarExamples":
-        members = learnt_samples(tree.nodes[node_id], tree)
-        by_image = defaultdict(list)
-        for index in members[:: 1 + (len(members) - 1) // _MOST_COMPARED]:
-            by_image[tree.samples[index].image].append(tree.samples[index])
-        looks = dict(pair for pairs in monitor.map(_describe, list(by_image.values())) for pair in pairs)
-        return SimilarExamples(tuple(looks), np.array(list(looks.values())))
+    def of(model: Model, tree: Tree, node_id: str, monitor: Monitor) -> "SimilarExamples":
+        """Of a large node it takes some, spread evenly from the typical members to the odd ones."""
+        members = [tree.samples[index] for index in tree.nodes[node_id].members]
+        images = list(dict.fromkeys(sample.image for sample in members))
+        drawn = set(images[:: 1 + (len(images) - 1) // _MOST_IMAGES])
+        samples = [sample for sample in members if sample.image in drawn]
+        places = {
+            (Photo(sample.path, sample.upright), sample.box): sample
+            for sample in samples[:: 1 + (len(samples) - 1) // _MOST_BOXES]
+        }
+        found = dict(embed_places(model, places, monitor))
+        return SimilarExamples(
+            model, tuple(map(places.__getitem__, found)), np.array([*found.values()]), len(members)
+        )
 
-    def nearest(self, pixels: np.ndarray, count: int) -> list[Sample]:
-        """For an RGB crop, facing either way. The nearest first."""
-        if not self.samples:
+    def nearest(self, photo: Photo, box: Box, count: int, monitor: Monitor) -> list[Sample]:
+        """To a box of a photo, the nearest first. It is empty if the photo cannot be read."""
+        query = dict(embed_places(self.model, [(photo, box)], monitor)).get((photo, box))
+        if query is None or not self.samples:
             return []
-        queries = (_look(pixels), _look(pixels[:, ::-1]))
-        distances = np.min([np.linalg.norm(self.looks - query, axis=1) for query in queries], axis=0)
+        distances = np.linalg.norm(self.embeddings - query, axis=1)
         return [self.samples[index] for index in np.argsort(distances, kind="stable")[:count]]
-
-
-def _describe(samples: list[Sample]) -> list[tuple[Sample, np.ndarray]]:
-    """Of one image."""
-    try:
-        image = read_image(samples[0].path, upright=samples[0].upright)
-    except HdpmError:
-        return []
-    return [(sample, _look(crop(image, sample.box))) for sample in samples]
-
-
-def _look(pixels: np.ndarray) -> np.ndarray:
-    return layout(dense_sift(pixels))

@@ -1,49 +1,45 @@
 """Which sub-category each labelled object of a split belongs to, whether or not the model finds it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from hdpm_core.backbones.cache_space import cache_limit
-from hdpm_core.backbones.store import Store
-from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.images import read_image
+from hdpm_core.evaluation.embeddings import Place, embed_places
 from hdpm_core.evaluation.outcomes import Outcomes
 from hdpm_core.evaluation.recall_groups import Leaves
 from hdpm_core.model.inference import Photo
-from hdpm_core.model.model import DetectOptions, Model
+from hdpm_core.model.model import Model
 from hdpm_core.model.tree import Tree
 from hdpm_core.two_stage.trees.clustering import unit
 
-Place = tuple[Photo, Box]
 _TYPICAL = 16  # members that stand for a leaf
 _TASK = "Finding each box's sub-category"
 
 
 @dataclass(frozen=True, eq=False)
 class Centroids:
-    """Of one class's leaves. Looks are compared by their cosine, less the class's mean."""
+    """Of one class's leaves. Embeddings are compared by their cosine, less the class's mean."""
 
     node_ids: list[str]
     mean: np.ndarray  # (d,)
     directions: np.ndarray  # (leaves, d), of unit length
 
     @staticmethod
-    def of(looks: Mapping[str, np.ndarray]) -> "Centroids":
-        mean = np.concatenate(list(looks.values())).mean(axis=0)
-        directions = unit(np.array([unit(own - mean).mean(axis=0) for own in looks.values()]))
-        return Centroids(list(looks), mean, directions)
+    def of(embeddings: Mapping[str, np.ndarray]) -> "Centroids":
+        mean = np.concatenate(list(embeddings.values())).mean(axis=0)
+        directions = unit(np.array([unit(own - mean).mean(axis=0) for own in embeddings.values()]))
+        return Centroids(list(embeddings), mean, directions)
 
-    def cosines(self, look: np.ndarray) -> np.ndarray:
-        return self.directions @ unit((look - self.mean)[None])[0]
+    def cosines(self, embedding: np.ndarray) -> np.ndarray:
+        return self.directions @ unit((embedding - self.mean)[None])[0]
 
-    def nearest(self, look: np.ndarray) -> str:
-        return self.node_ids[int(self.cosines(look).argmax())]
+    def nearest(self, embedding: np.ndarray) -> str:
+        return self.node_ids[int(self.cosines(embedding).argmax())]
 
 
 class LeafFinder:
@@ -64,10 +60,10 @@ class LeafFinder:
             name, image, box = outcomes.class_names[class_id], outcomes.images[number], Box(*corners.tolist())
             if name in self._centroids and (name, image.path, box) not in self._leaves:
                 waiting[Photo(image.path, image.upright), box].append(name)
-        for (photo, box), look in self.looks(waiting, monitor):
+        for (photo, box), embedding in embed_places(self._model, waiting, monitor, _TASK):
             for name in waiting[photo, box]:
                 self._leaves[name, photo.path, box] = self._trees[name].title(
-                    self._centroids[name].nearest(look)
+                    self._centroids[name].nearest(embedding)
                 )
         return dict(self._leaves)
 
@@ -81,26 +77,10 @@ class LeafFinder:
             for node in tree.nodes.values()
             if not tree.children(node.id)
         }
-        looks = dict(self.looks((place for places in typical.values() for place in places), monitor))
+        everywhere = (place for places in typical.values() for place in places)
+        embeddings = dict(embed_places(self._model, everywhere, monitor, _TASK))
         by_class: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
         for (name, node_id), places in typical.items():
-            if own := [looks[place] for place in places if place in looks]:
+            if own := [embeddings[place] for place in places if place in embeddings]:
                 by_class[name][node_id] = np.array(own)
         return {name: Centroids.of(own) for name, own in by_class.items() if len(own) > 1}
-
-    def looks(self, places: Iterable[Place], monitor: Monitor) -> Iterator[tuple[Place, np.ndarray]]:
-        """Of those whose images can be read."""
-        by_photo, options = defaultdict(list), DetectOptions(store=Store(cache_limit()))
-        for photo, box in places:
-            by_photo[photo].append(box)
-
-        def embed(photo: Photo) -> list[tuple[Place, np.ndarray]]:
-            try:
-                image = read_image(photo.path, upright=photo.upright)
-            except HdpmError:
-                return []
-            looks = self._model.embed(image, np.array(by_photo[photo], float), options)
-            return [((photo, box), look) for box, look in zip(by_photo[photo], looks, strict=True)]
-
-        for pairs in monitor.map(embed, list(by_photo), _TASK):
-            yield from pairs

@@ -13,13 +13,13 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import ElidedLabel, column, label
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.images import crop, read_image
 from hdpm_core.metrics.calibration import score_text
 from hdpm_core.model.inference import Photo
 from hdpm_core.model.tree import Sample, Tree
 
 if TYPE_CHECKING:
     from hdpm_core.evaluation.similar_examples import SimilarExamples
+    from hdpm_core.model.model import Model
     from hdpm_core.ops.detections import Detection
 
 _SHOWN = 8
@@ -62,30 +62,26 @@ class SimilarExamplesPanel(QWidget):
         photo, detection = self._subject
         key = class_name, node_id = detection.class_name, detection.node_id
         self.heading.setText(f"{class_name} {score_text(detection.score, calibrated=True)}")
-        tree = self._workspace.detector_tree(class_name)
+        model, tree = self._workspace.detecting.model, self._workspace.detector_tree(class_name)
         self.node.setText(f"Found by “{self._workspace.node_title(class_name, node_id)}”")
-        if tree is None or node_id not in tree.nodes:
+        if model is None or tree is None or node_id not in tree.nodes:
             self._show([], "A model file holds no training examples. Open its run folder to see them.")
             return
         self._show([], "Looking for the nearest training examples…")
         if (known := self._studied.get(key)) is not None:
             self._comparing.start(
                 "Comparing",
-                lambda _: known.nearest(
-                    crop(read_image(photo.path, upright=photo.upright), detection.box), _SHOWN
-                ),
-                lambda samples: self._show(
-                    samples, "Nearest training examples" if samples else "The training images have gone."
-                ),
+                partial(known.nearest, photo, detection.box, _SHOWN),
+                lambda samples: self._show(samples, _remark(known, samples)),
             )
         elif not self._studying.running:
 
-            def take(lookalikes: "SimilarExamples") -> None:
-                self._studied[key] = lookalikes
+            def take(examples: "SimilarExamples") -> None:
+                self._studied[key] = examples
                 self._refresh()
 
             crowded = self._workspace.detecting.search.running
-            self._studying.start("Studying", lambda monitor: _study(tree, node_id, crowded, monitor), take)
+            self._studying.start("Studying", partial(_study, model, tree, node_id, crowded), take)
 
     def _show(self, samples: list[Sample], remark: str) -> None:
         self.samples = samples
@@ -106,8 +102,16 @@ class SimilarExamplesPanel(QWidget):
         self._refresh()
 
 
-def _study(tree: Tree, node_id: str, crowded: bool, monitor: Monitor) -> "SimilarExamples":
+def _remark(known: "SimilarExamples", nearest: list[Sample]) -> str:
+    if not nearest:
+        return "The photo cannot be read." if known.samples else "The training images have gone."
+    if len(known.samples) < known.members:
+        return f"Nearest among {len(known.samples):,} of its {known.members:,} training examples"
+    return "Nearest training examples"
+
+
+def _study(model: "Model", tree: Tree, node_id: str, crowded: bool, monitor: Monitor) -> "SimilarExamples":
     """Tasks take turns, so beside a search it is one task. Otherwise each example would wait for a photo."""
-    study = partial(tasks.SimilarExamples.of, tree, monitor=monitor)
+    study = partial(tasks.SimilarExamples.of, model, tree, monitor=monitor)
     (result,) = (monitor.map if crowded else map)(study, [node_id])
     return result
