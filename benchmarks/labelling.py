@@ -2,6 +2,7 @@
 
 A scripted user labels training images of a set, which are copied without their labels, in three ways: by
 hand, with click-to-box, and with all aids: the learner's proposals and guesses, sheets and "find more".
+As in the window, the copies are split automatically, and the fifth that is for testing gets no proposals.
 """
 
 import argparse
@@ -32,17 +33,14 @@ Seconds = dict[str, list[float]]
 
 
 def catch_up(learner: Learner, seconds: Seconds) -> None:
-    """Updates are timed, and so is the search that follows each, which is of what is on show."""
-    after_update = False
+    """What runs in the background while the user works on the images on show. Updates are timed."""
     while step := learner.next_step():
         start = time.process_time()
         with Stopwatch() as watch:
             step.take(step.work(Monitor()))
-        if step.is_update or after_update:
-            kind = "An update" if step.is_update else "The search after it"
-            seconds[f"{kind}, processor time"].append(time.process_time() - start)
-            seconds[f"{kind}, wall time"].append(watch.seconds)
-        after_update = step.is_update
+        if step.is_update:
+            seconds["An update, processor time"].append(time.process_time() - start)
+            seconds["An update, wall time"].append(watch.seconds)
     assert not learner.live.problem, learner.live.problem
 
 
@@ -63,7 +61,7 @@ def label_set(images: Sequence[ImageRecord], scratch: Path, seconds: Seconds) ->
     route = Route(learner.next_images)
     route.show(order[0])
     while shown := route.on_show:
-        learner.pool.see(folder.dataset, names, order, shown)
+        learner.see(folder.dataset, names, order, shown)
         catch_up(learner, seconds)
         if route.shape.tiles == 1 and suits_sheets(folder.dataset.images, *SHEET_ROOM):
             user.actions[Action.OTHER] += 1  # V, which the window now suggests
@@ -74,7 +72,7 @@ def label_set(images: Sequence[ImageRecord], scratch: Path, seconds: Seconds) ->
         for other in unaided:
             for photo in photos:
                 other.label([Task(other.folder, photo)])
-        learner.pool.see(folder.dataset, names, order, shown)
+        learner.see(folder.dataset, names, order, shown)
         if not route.go_on():
             break
     assert unaided[0].actions[Action.FINISH] == len(images)

@@ -17,7 +17,7 @@ from benchmarks.clicks import objects
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.data.editing.editor import DatasetEditor
-from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.data.editing.proposals import Proposal, takes_proposals
 from hdpm_core.data.editing.verdicts import Labelling, Verdict, new_label_key
 from hdpm_core.labelling.annotating import Annotating
 from hdpm_core.labelling.class_style import ClassStyle
@@ -36,14 +36,14 @@ class Action(StrEnum):
     DISMISSAL = "dismissals"
     CLASS = "class keys"
     FINISH = "F"
-    OTHER = "W, V, M"
+    OTHER = "W, V, M, T"
 
 
 class Folder:
     """Copies of the photos with no labels, and the edits to them."""
 
     def __init__(self, root: Path, images: Sequence[ImageRecord]) -> None:
-        root.mkdir(parents=True)
+        root.mkdir(parents=True, exist_ok=True)
         for image in images:
             shutil.copyfile(image.path, root / image.path.name)
         self._editor = DatasetEditor.open(root)
@@ -76,7 +76,7 @@ class Task:
 
     def __init__(self, folder: Folder, photo: Photo, proposals: Sequence[Proposal] = ()) -> None:
         self._folder, self.photo, self.work = folder, photo, Annotating(folder, photo.name, proposals)
-        self.has_searched = False  # for more like a box
+        self.may_search = takes_proposals(folder.dataset.image(photo.name))  # for more like a box, once
 
     def faults(self) -> tuple[list[Label], dict[str, Proposal]]:
         """The objects that have no good box, and the proposals that are no object's good box."""
@@ -113,8 +113,7 @@ class User:
         self.accepted = 0  # proposals, as they were
 
     def label(self, tasks: Sequence[Task]) -> None:
-        """One image or a sheet. Until a class is chosen, the model guesses."""
-        self._is_guessing = any(self._guess(task.photo.name, Box(0, 0, 1, 1)) for task in tasks)
+        """One image or a sheet."""
         while any(task.faults() != ([], {}) for task in tasks):  # a dismissal may close a good neighbour
             self._box_all(tasks)
             for task in tasks:
@@ -132,11 +131,15 @@ class User:
     def _box_all(self, tasks: Sequence[Task]) -> None:
         for task in tasks:
             self._mend_proposals(task)
-            if self._is_guessing:
-                self._box_well_guessed(task)
+        guessed = [task for task in tasks if self._guess(task.photo.name, Box(0, 0, 1, 1))]
+        if not self._is_guessing and len({e.class_name for task in guessed for e in task.faults()[0]}) > 1:
+            self.actions[Action.OTHER] += 1  # T, which holds until a class is chosen
+            self._is_guessing = True
+        for task in guessed if self._is_guessing else ():
+            self._box_well_guessed(task)
         while lacking := [(task, own) for task in tasks for own in task.faults()[0]]:
             task, own = min(lacking, key=lambda pair: self._turn(pair[1].class_name))
-            if self._is_guessing or own.class_name != self._class_name:
+            if (self._is_guessing and task in guessed) or own.class_name != self._class_name:
                 self._class_name, self._is_guessing = own.class_name, False
                 self._type(own.class_name)
             self._add(task, own, self._offer(task, own, lambda _: self._class_name))
@@ -182,9 +185,9 @@ class User:
         self.actions[Action.CLICK if box is offer else Action.DRAG] += 1
         task.work.add(label := Label(new_label_key(), own.class_name, box))
         crowd = sum(each.class_name == own.class_name for each in task.faults()[0])
-        if self._find_more and crowd >= _CROWD and not task.has_searched:
+        if self._find_more and crowd >= _CROWD and task.may_search:
             self.actions[Action.OTHER] += 1  # M
-            task.has_searched = True
+            task.may_search = False
             task.work.propose(self._find_more(task.photo.name, label))
             self._mend_proposals(task)
         return box

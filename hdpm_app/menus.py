@@ -1,11 +1,11 @@
 """The menu bar."""
 
+from collections.abc import Sequence
 from functools import partial
 from importlib import metadata
-from typing import TYPE_CHECKING
 
-from PySide6.QtGui import QActionGroup
-from PySide6.QtWidgets import QMainWindow, QMenu, QMessageBox
+from PySide6.QtGui import QAction, QActionGroup
+from PySide6.QtWidgets import QMainWindow, QMenu, QMessageBox, QStackedWidget
 
 from hdpm_app.commands import Commands
 from hdpm_app.state.preferences import Preferences
@@ -14,16 +14,21 @@ from hdpm_app.widgets.controls import action, menu_text
 from hdpm_app.widgets.shortcuts import KeySheet, PageMenu, keys_within
 from hdpm_app.widgets.theme import THEMES, Theme
 
-if TYPE_CHECKING:
-    from hdpm_app.window import MainWindow
 
-
-def add_menus(window: "MainWindow") -> None:
-    bar, commands = window.menuBar(), window.commands
+def add_menus(
+    window: QMainWindow,
+    commands: Commands,
+    preferences: Preferences,
+    pages: QStackedWidget,
+    theme: Theme,
+    view_groups: Sequence[Sequence[QAction]],
+) -> None:
+    """`view_groups` are the commands at the top of the View menu."""
+    bar = window.menuBar()
     file = bar.addMenu("&File")
     file.addActions([commands.label_folder, commands.open_dataset, commands.open_model, commands.open_run])
     recent = file.addMenu("Recent &work")
-    recent.aboutToShow.connect(lambda: _list_recent(recent, window.workspace.preferences, commands))
+    recent.aboutToShow.connect(lambda: _list_recent(recent, preferences, commands))
     for group in (
         [commands.demo],
         [commands.add_photos],
@@ -35,19 +40,16 @@ def add_menus(window: "MainWindow") -> None:
         file.addSeparator()
     file.addAction(action(window, "&Quit", window.close, "Ctrl+Q"))
     bar.addMenu("&Edit").addActions([commands.undo, commands.redo, commands.discard_edits])
-    bar.addMenu(PageMenu(window.pages))
+    bar.addMenu(PageMenu(pages))
 
     view = bar.addMenu("&View")
-    view.addActions(window.rail.page_actions)
-    view.addSeparator()
-    view.addAction(action(window, "&Next control", lambda: window.focus_rings.step(True), "F6"))
-    view.addAction(action(window, "&Previous control", lambda: window.focus_rings.step(False), "Shift+F6"))
-    view.addSeparator()
-    _add_themes(view.addMenu("&Theme"), window.theme)
-    view.addAction(action(window, "&Reset the panes", window.arrangement.reset_panes))
+    for entries in view_groups:
+        view.addActions(entries)
+        view.addSeparator()
+    _add_themes(view.addMenu("&Theme"), theme)
 
     help_menu, sheet = bar.addMenu("&Help"), KeySheet(window)
-    help_menu.addAction(action(window, "&Keyboard shortcuts", lambda: _show_keys(window, sheet), "F1"))
+    help_menu.addAction(action(window, "&Keyboard shortcuts", lambda: _show_keys(pages, sheet), "F1"))
     help_menu.addAction(action(window, "&About HDPM", lambda: _show_about(window)))
 
 
@@ -75,14 +77,14 @@ def _add_themes(menu: QMenu, theme: Theme) -> None:
     menu.aboutToShow.connect(tick_present_choice)
 
 
-def _show_keys(window: "MainWindow", sheet: KeySheet) -> None:
-    on_pages = keys_within(window.pages)
-    places = {"Everywhere": [row for row in keys_within(window) if row not in on_pages]}
+def _show_keys(pages: QStackedWidget, sheet: KeySheet) -> None:
+    on_pages = keys_within(pages)
+    places = {"Everywhere": [row for row in keys_within(pages.window()) if row not in on_pages]}
     for page in Page:
-        widget = window.pages.widget(page)
+        widget = pages.widget(page)
         assert widget is not None
         places[page.name.title()] = keys_within(widget)
-    sheet.show_keys(places, window.page.name.title())
+    sheet.show_keys(places, Page(pages.currentIndex()).name.title())
 
 
 def _show_about(window: QMainWindow) -> None:

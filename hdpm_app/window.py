@@ -17,7 +17,7 @@ from hdpm_app.views.evaluate.page import EvaluatePage
 from hdpm_app.views.review.page import ReviewPage
 from hdpm_app.views.train.page import TrainPage
 from hdpm_app.views.welcome.page import WelcomePage
-from hdpm_app.widgets.controls import column, holder, row
+from hdpm_app.widgets.controls import action, column, holder, row
 from hdpm_app.widgets.focus import FocusRings, SpaceForButtons
 from hdpm_app.widgets.messages import Messages
 from hdpm_app.widgets.rail import Rail
@@ -54,7 +54,13 @@ class MainWindow(QMainWindow):
         self.arrangement = Arrangement(self.pages, workspace.preferences)
         self.focus_rings = FocusRings(self)
         SpaceForButtons(self)
-        add_menus(self)
+        focus = [
+            action(self, "&Next control", lambda: self.focus_rings.step(True), "F6"),
+            action(self, "&Previous control", lambda: self.focus_rings.step(False), "Shift+F6"),
+        ]
+        reset = action(self, "&Reset the panes", self.arrangement.reset_panes)
+        view_groups = self.rail.page_actions, focus, [reset]
+        add_menus(self, commands, workspace.preferences, self.pages, self.theme, view_groups)
 
         workspace.page_wanted.connect(self._show_page)
         workspace.opening_began.connect(self.messages.clear)

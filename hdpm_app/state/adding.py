@@ -9,10 +9,11 @@ from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.editing import Editing
 from hdpm_app.state.jobs import Job
-from hdpm_app.state.wording import count
+from hdpm_app.state.wording import NO_TEST_PROPOSALS, count
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.editing.editor import DatasetEditor
+from hdpm_core.data.editing.proposals import takes_proposals
 
 if TYPE_CHECKING:
     from hdpm_core.data.editing.adding import Added
@@ -95,7 +96,9 @@ class Adding(QObject):
         elif added.new and not detections:
             news.append("Label them next.")
         news += [f"The dataset had {count(added.known, 'photo')} already."] if added.known else []
-        news += ["The detections wait as proposals on the Dataset page."] if detections else []
+        takes = {takes_proposals(image) for image in images.values() if image.name in detections}
+        news += ["The detections wait as proposals on the Dataset page."] if True in takes else []
+        news += [NO_TEST_PROPOSALS] if False in takes else []
         if news or not added.faults:
             editing.told.emit(" ".join(news) or "No photo was added.")
         if faults := added.faults:

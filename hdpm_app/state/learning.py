@@ -66,7 +66,7 @@ class Learning(QObject):
         if (dataset := workspace.dataset) is None:
             return
         on_show = [name for name in self._on_show if name in dataset]
-        learner.pool.see(dataset, workspace.classes.names, self._order, on_show)
+        learner.see(dataset, workspace.classes.names, self._order, on_show)
         learner.predictions.searches_all = self._whole_folder
         if self._job or not (self.enabled and self._watched and self.wanted) or workspace.training.live:
             return

@@ -9,7 +9,7 @@ from hdpm_app.state.finding_more import FindingMore
 from hdpm_app.state.learning import Learning
 from hdpm_app.state.workspace import Workspace
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.editing.proposals import Proposal, merged, renamed
+from hdpm_core.data.editing.proposals import Proposal, merged, renamed, takes_proposals
 from hdpm_core.data.editing.verdicts import Labelling
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ class Proposing(QObject):
         """Answered ones too, since undo may open them again. Those that were sent ignore the threshold."""
         if (dataset := self._workspace.dataset) is None or name not in dataset:
             return []
-        image = dataset.image(name)
+        if not takes_proposals(image := dataset.image(name)):
+            return []
         learnt = self.learning.learner.proposals(image) if self.learning.enabled else []
         return merged(self._sent.get(name, ()), self._alike(image) if with_alike else (), learnt)
 

@@ -11,7 +11,7 @@ from hdpm_app.state.tracing import Tracer
 from hdpm_core.classic.dpm.training.ablation import ablation_counts
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION, Dataset, ImageRecord, Label
-from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.data.editing.proposals import Proposal, takes_proposals
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 from hdpm_core.model.tree import Node, Sample, Tree
 from hdpm_core.review.outliers import Outlier
@@ -62,10 +62,18 @@ class Item:
 
     case: Suspect | OutlierCase  # as it was when last open
     is_open: bool = True
+    by_hand: bool = False  # in a test image, where the model's box or class is not offered
 
     @property
     def proposes_deleting(self) -> bool:
         return self.case.kind in (Kind.NO_OBJECT, Kind.DUPLICATE)
+
+    def takes(self, verdict: Verdict) -> bool:
+        """Whether the verdict applies. Where nothing is proposed, accepting only goes on to the next."""
+        if verdict == Verdict.ACCEPT:
+            return self.proposes_deleting or not (self.case.kind is None or self.by_hand)
+        adds_box = self.case.kind == Kind.MISSING and verdict in (Verdict.DIFFICULT, Verdict.EXCLUDE)
+        return not (self.by_hand and adds_box)
 
     @property
     def likelier_verdict(self) -> Verdict:
@@ -86,7 +94,7 @@ class Item:
     def proposal_in(self, record: ImageRecord) -> Proposal | None:
         """The box that accepting would give."""
         case = self.case
-        if not self.is_open or case.kind is None or self.proposes_deleting:
+        if not self.is_open or not self.takes(Verdict.ACCEPT) or self.proposes_deleting:
             return None
         name, box = case.proposed_class or case.class_name, case.proposed_box or case.box
         return Proposal(name, box, replaces=self.label_in(record))
@@ -148,7 +156,7 @@ class RankedItems(Items):
     """Most suspect first."""
 
     def __init__(self, queue: "Queue", dataset: Dataset) -> None:
-        super().__init__(dataset, map(Item, queue.ranked(dataset)))
+        super().__init__(dataset, (_item(each, dataset.image(each.image)) for each in queue.ranked(dataset)))
         self._queue = queue
 
     def take_in(self, wider: "RankedItems") -> None:
@@ -166,7 +174,7 @@ class RankedItems(Items):
             item.case, item.is_open = suspect or item.case, suspect is not None
         for suspect in raised.values():
             less_suspect = (place for place, e in enumerate(self.all) if _suspicion(e) < suspect.suspicion)
-            self.all.insert(next(less_suspect, len(self.all)), item := Item(suspect))
+            self.all.insert(next(less_suspect, len(self.all)), item := _item(suspect, record))
             self._by_image[record.name].append(item)
 
 
@@ -188,6 +196,10 @@ class OutlierItems(Items):
             if case.label_key is None and (label := self._tracer.label_of(case.sample, self._dataset)):
                 item.case = replace(case, label_key=label.key)
             item.is_open = item.outcome_in(record) == Outcome.SETTLED
+
+
+def _item(suspect: Suspect, record: ImageRecord) -> Item:
+    return Item(suspect, by_hand=not takes_proposals(record))
 
 
 def _suspicion(item: Item) -> float:

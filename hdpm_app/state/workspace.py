@@ -51,6 +51,7 @@ class Page(IntEnum):
 
 class Workspace(QObject):
     class_changed = Signal()
+    class_chosen = Signal()  # also if it was the current one already
     opening_began = Signal()
     opening_changed = Signal()
     page_wanted = Signal(int)
@@ -151,6 +152,7 @@ class Workspace(QObject):
 
     def choose_class(self, name: str) -> None:
         """During training, only a class of that run can be chosen."""
+        self.class_chosen.emit()
         in_run = name in self.training.class_names
         if name == self.class_name or (self.training.live is not None and not in_run):
             return

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 
 from hdpm_app.state.editing import NUDGE
 from hdpm_app.state.geometry import WHOLE, dragged
-from hdpm_app.state.wording import count
+from hdpm_app.state.wording import NO_TEST_PROPOSALS, count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.canvas import BoxCanvas
@@ -22,7 +22,7 @@ from hdpm_core.backbones.weights import ALL_WEIGHTS, missing
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Label
-from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.data.editing.proposals import Proposal, takes_proposals
 from hdpm_core.data.editing.verdicts import Verdict, new_label_key
 from hdpm_core.labelling.annotating import Annotating
 
@@ -50,6 +50,7 @@ class BoxEditor(QWidget):
         self.clicks = clicks = ClickTool(canvas, workspace)
         self.sheet = Sheet(canvas, workspace)
         self.suggestion = ""  # the page's, in place of the usual advice on proposals
+        self.awaits_proposals: Callable[[], bool] = lambda: False  # for an image on show
         self.title = ElidedLabel(role="heading")
         self.hint = ElidedLabel(role="muted")
 
@@ -190,6 +191,8 @@ class BoxEditor(QWidget):
                 if waiting.keys() - self.canvas.proposals.keys():
                     self._glance.start(max(_GLANCE_MILLISECONDS, self._glance.remainingTime()))
                 self._reload()
+            else:
+                self._refresh()  # a search may have ended with nothing
 
     def judge_selected(self, verdict: Verdict) -> None:
         """As the tool for DIFFICULT, EXCLUDE or DELETE does."""
@@ -250,8 +253,14 @@ class BoxEditor(QWidget):
     def _advice(self, selected: Label | None) -> str:
         canvas = self.canvas
         has_just_clicked = canvas.drawing and self.clicks.has_taken
-        if self._verdict_keys and (canvas.proposals or self.sheet.works) and not has_just_clicked:
-            return self._proposal_advice(selected)
+        if self._verdict_keys and canvas.record and not has_just_clicked:
+            if not takes_proposals(canvas.record) and self._unfinished() and (canvas.drawing or not selected):
+                start = "Click" if canvas.drawing else "Press W, and click"
+                return f"{NO_TEST_PROPOSALS} {start} each object."
+            if self.awaits_proposals():
+                return "Looking for boxes to propose…"
+            if canvas.proposals or self.sheet.works:
+                return self._proposal_advice(selected)
         if canvas.drawing:
             return self._drawing_advice()
         if selected is not None:
@@ -269,13 +278,8 @@ class BoxEditor(QWidget):
         waiting = f"{count(len(canvas.proposals), 'box', 'boxes')} proposed{where}."
         if selected and selected.key in canvas.proposals:
             return f"{waiting} Space accepts this one, N dismisses it, and a drag adjusts it."
-        shown = (each.record for each in (canvas, *self.sheet.tiles.values()))
-        tested = {record.name for record in shown if record and record.split == "test"}
         if tiles:
-            care = f" Take most care with the {count(len(tested), 'test image')}." if tested else ""
-            return f"{waiting} F finishes all {tiles}, and V shows this one alone.{care}"
-        if tested:
-            return f"{waiting} This is a test image: check each box, and look for what was missed."
+            return f"{waiting} F finishes all {tiles}, and V shows this one alone."
         return (
             f"{waiting} {self.suggestion or 'Right-click the wrong ones, add what is missing, and press F.'}"
         )
@@ -289,7 +293,7 @@ class BoxEditor(QWidget):
         if preparing.image is None:
             return "Getting this image ready for clicks… You can drag a box meanwhile."
         if (offer := self.canvas.offer) and self.canvas.guess_class(offer):
-            return "Click to take this box. Its class is a guess; a number chooses one until you press F."
+            return "Click to take this box. Its class is a guess; a number chooses one instead."
         if self.clicks.choices > 1 and self.clicks.has_taken:
             return "Not the right box? Q exchanges it, and its handles adjust it."
         if self.clicks.choices > 1 and self.canvas.offer is not None:

@@ -11,7 +11,7 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.canvas import BoxCanvas
 from hdpm_app.widgets.theme import colour
-from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.data.editing.proposals import Proposal, takes_proposals
 from hdpm_core.labelling.annotating import Annotating
 from hdpm_core.labelling.sheets import SheetShape
 
@@ -38,8 +38,9 @@ class _Tile(BoxCanvas):
     @property
     def remark(self) -> str:
         """What is easily overlooked among other images."""
-        is_test = self.record is not None and self.record.split == "test"
-        return " · ".join(["Test image"] * is_test + ["Nothing here?"] * (not self.labels))
+        if self.labels or self.record is None:
+            return ""
+        return "Nothing here?" if takes_proposals(self.record) else "Test image: box it yourself"
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if not event.buttons():

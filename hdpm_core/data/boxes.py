@@ -37,6 +37,15 @@ class Box(NamedTuple):
 
 def iou(first: Box, second: Box) -> float:
     """The IoU of two boxes. For arrays of boxes, see `ops/boxes.py`."""
-    width = max(min(first.x1, second.x1) - max(first.x0, second.x0), 0)
-    shared = width * max(min(first.y1, second.y1) - max(first.y0, second.y0), 0)
+    shared = _intersection(first, second)
     return shared / max(first.area + second.area - shared, 1e-12)
+
+
+def are_nested(first: Box, second: Box) -> bool:
+    """Whether one lies mostly within the other, and is large enough to be a box of the same object."""
+    return _intersection(first, second) >= 0.8 * min(first.area, second.area) and iou(first, second) >= 0.1
+
+
+def _intersection(first: Box, second: Box) -> float:
+    width = max(min(first.x1, second.x1) - max(first.x0, second.x0), 0)
+    return width * max(min(first.y1, second.y1) - max(first.y0, second.y0), 0)

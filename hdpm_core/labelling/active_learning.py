@@ -8,8 +8,8 @@ from heapq import nlargest
 import numpy as np
 
 from hdpm_core.data.boxes import iou
-from hdpm_core.data.dataset import SAME_SUGGESTION, ImageRecord
-from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.data.dataset import SAME_SUGGESTION, Dataset, ImageRecord
+from hdpm_core.data.editing.proposals import Proposal, takes_proposals
 from hdpm_core.labelling.pool import Pool
 
 # An update sees images of so many tokens in all, so that its time does not grow with the dataset.
@@ -64,10 +64,16 @@ def most_useful(
     count: int,
     but: Container[str],
 ) -> list[str]:
-    """Uncertainty sampling among the nearby images, after a few easy ones."""
+    """Uncertainty sampling among the nearby images, after a few easy ones.
+
+    Test images are not ranked by the model. They come in order, as often as keeps up their share.
+    """
+    candidates = [image for image in pool.nearby() if image.name not in but]
+    tests = [e.name for e in candidates if not takes_proposals(e) and e.name not in pool.passed_over]
+    due = tests[: _test_images_due(pool.dataset, count)] if predicted else []
     box_counts, finished_groups = pool.dataset.class_counts(), {image.group for image in finished}
 
-    def priority(image: ImageRecord) -> tuple[bool, bool, bool, float]:
+    def priority(image: ImageRecord) -> tuple[float, ...]:
         if (found := predicted.get(image.name)) is None:
             value = 0.0
         elif len(finished) < _EASY_IMAGES:
@@ -76,10 +82,17 @@ def most_useful(
             value = _uncertainty(found, box_counts)
         # What the user has passed over, or has finished before a class was added, can wait.
         waits = image.name in pool.passed_over or image.checked
-        return not waits, not (image.group and image.group in finished_groups), found is not None, value
+        is_novel = not (image.group and image.group in finished_groups)
+        return not waits, image.name in due, is_novel, found is not None, value
 
-    candidates = (image for image in pool.nearby() if image.name not in but)
     return [image.name for image in nlargest(count, candidates, key=priority)]
+
+
+def _test_images_due(dataset: Dataset, count: int) -> int:
+    """Among the next `count` images, for the test split to have its share of the finished ones."""
+    tests = sum(images for state, images in dataset.census.states.items() if state.split == "test")
+    finished = dataset.split_counts()
+    return max((sum(finished.values()) + count) * tests // len(dataset.images) - finished.get("test", 0), 0)
 
 
 def _mean_confidence(proposals: Iterable[Proposal]) -> float:

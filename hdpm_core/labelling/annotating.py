@@ -22,7 +22,14 @@ class Edits(Protocol):
 
 
 class Annotating:
-    """A key names a label or a proposal. To change a proposal is to accept it, as changed."""
+    """A key names a label or a proposal. To change a proposal is to accept it, as changed.
+
+    Each call is one step to undo, and boxes are pixel edges from 0:
+
+        work = Annotating(edits, "photo7", learner.proposals(image))
+        work.add(Label(new_label_key(), "cat", Box(12, 40, 96, 130)))
+        work.finish(["cat", "dog"])  # accepts the proposals that are still open
+    """
 
     def __init__(self, editing: Edits, image: str, proposals: Sequence[Proposal] = ()) -> None:
         self._editing, self.image = editing, image
@@ -41,15 +48,14 @@ class Annotating:
         if (proposal := self._proposals.get(key)) is not None:
             wanted = before.judged(Verdict.ACCEPT, proposal.subject(self.image))
             key, name = (proposal.replaces or wanted.labels[-1]).key, Verdict.ACCEPT
-        return key if self._apply(name, wanted.changing(key, **fields), answered=proposal) else None
+        wanted = wanted.changing(key, **fields)
+        if fields.keys() & {"box", "class_name"}:
+            wanted = self._replacing_proposals(wanted, key)
+        return key if self._apply(name, wanted, answered=proposal) else None
 
     def add(self, label: Label) -> bool:
-        """It takes the place of what is proposed for its object, also as another class."""
         wanted = self._editing.labelling(self.image).adding(label)
-        for each in self._open_in(wanted).values():
-            if each.replaces is None and each.is_rivalled_by(label.box):
-                wanted = wanted.judged(Verdict.DISMISS, each.subject(self.image))
-        return self._apply("new box", wanted)
+        return self._apply("new box", self._replacing_proposals(wanted, label.key))
 
     def finish(self, class_names: Sequence[str], beside: Iterable["Annotating"] = ()) -> bool:
         """Accept the open proposals, and mark the image complete for their classes and for these.
@@ -79,6 +85,14 @@ class Annotating:
         marks = {name for name in class_names if not record.is_complete_for(name)}
         marks |= {each.class_name for each in waiting}
         return replace(wanted, complete_for=wanted.complete_for | marks)
+
+    def _replacing_proposals(self, labelling: Labelling, key: str) -> Labelling:
+        """A box that the user has drawn or changed takes the place of what is proposed for its object."""
+        drawn = [label for label in labelling.labels if label.key == key]
+        for each in self._open_in(labelling).values():
+            if each.replaces is None and each.is_contradicted(drawn):
+                labelling = labelling.judged(Verdict.DISMISS, each.subject(self.image))
+        return labelling
 
     def _open_in(self, labelling: Labelling) -> dict[str, Proposal]:
         return {key: each for key, each in self._proposals.items() if each.is_open(labelling)}

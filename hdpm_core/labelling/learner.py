@@ -3,10 +3,10 @@
 docs/labelling.md gives the method.
 """
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 
-from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.data.editing.proposals import Proposal, takes_proposals
 from hdpm_core.labelling.active_learning import most_useful
 from hdpm_core.labelling.live_model import LiveModel, Step
 from hdpm_core.labelling.pool import Pool
@@ -18,7 +18,7 @@ class Learner:
 
     Its driver says what the user sees, and runs the steps wherever it likes:
 
-        learner.pool.see(dataset, ["cat", "dog"], dataset.natural_order, on_show=["photo7"])
+        learner.see(dataset, ["cat", "dog"], dataset.natural_order, on_show=["photo7"])
         while step := learner.next_step():
             step.take(step.work(Monitor()))
         learner.proposals(dataset.image("photo7"))  # [Proposal("cat", Box(12, 40, 96, 130), 0.87)]
@@ -31,10 +31,19 @@ class Learner:
         self.live = LiveModel(self.pool)
         self.predictions = Predictions(self.pool, self.live)
         self.chosen_threshold: float | None = None  # the user's, in place of the model's
+        self._automatic_threshold = self.live.threshold  # it stands still with the boxes on show
 
     @property
     def threshold(self) -> float:
-        return self.live.threshold if self.chosen_threshold is None else self.chosen_threshold
+        return self._automatic_threshold if self.chosen_threshold is None else self.chosen_threshold
+
+    def see(
+        self, dataset: Dataset, class_names: Sequence[str], order: Sequence[str], on_show: Sequence[str]
+    ) -> None:
+        """`order` names the images that the user is going through, and `on_show` one or a sheet of them."""
+        if list(on_show) != list(self.pool.on_show):
+            self._automatic_threshold = self.live.threshold
+        self.pool.see(dataset, class_names, order, on_show)
 
     def rename(self, old: str, new: str) -> None:
         """Or accepting a proposal would bring the old name back. With no `new` name, the class is gone."""
@@ -43,10 +52,11 @@ class Learner:
 
     def proposals(self, image: ImageRecord) -> list[Proposal]:
         """The likeliest first. Answered ones are among them, since undo may open them again."""
-        found = self.worth_showing(self.predictions.by_image.get(image.name, ()), image)
+        found = self.worth_showing(self.predictions.of(image.name), image)
         return [each for each in found if not image.is_complete_for(each.class_name)]
 
     def worth_showing(self, found: Iterable[Proposal], image: ImageRecord) -> list[Proposal]:
+        found = found if takes_proposals(image) else ()
         return [e for e in found if e.reaches(self.threshold) and not e.is_contradicted(image.labels)]
 
     def next_images(self, count: int = 1, but: Container[str] = ()) -> list[str]:
@@ -61,10 +71,10 @@ class Learner:
         if not self.pool.is_open:
             return None
         self.predictions.follow_model()
-        is_behind = self.live.is_behind()
-        # An update would spoil a search, which is then worth it only to fill the wait.
-        if step := self.predictions.search_on_show(only_new=is_behind):
+        if not any(map(self.predictions.is_held, self.pool.on_show)):
+            self._automatic_threshold = self.live.threshold
+        if step := self.predictions.search_on_show():
             return step
-        if is_behind:
+        if self.live.is_behind():
             return self.live.update(self.predictions.by_image)
         return None if self.live.model is None else self.predictions.search_ahead(self.next_images)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.data.editing.verdicts import Labelling
 
 _NEARBY = 40  # unfinished images, from which the next is chosen
 
@@ -24,7 +23,6 @@ class Pool:
     def see(
         self, dataset: Dataset, class_names: Sequence[str], order: Sequence[str], on_show: Sequence[str]
     ) -> None:
-        """`order` has the images that the user is going through, and `on_show` one or a sheet of them."""
         moved = list(on_show) != list(self.on_show)
         reopened = not self.is_open or dataset.natural_order is not self.dataset.natural_order
         if moved or order is not self._order or class_names != self.class_names or reopened:
@@ -40,10 +38,6 @@ class Pool:
         if image.labelled and not image.started_classes:
             return True
         return bool(self.class_names) and all(map(image.is_complete_for, self.class_names))
-
-    def has_begun(self) -> bool:
-        """Whether the user has changed any image on show since it came."""
-        return any(Labelling.of(self.dataset.image(e.name)) != Labelling.of(e) for e in self.on_show.values())
 
     def unfinished(self) -> Iterator[ImageRecord]:
         """Those after the images on show come first, and then those before them."""

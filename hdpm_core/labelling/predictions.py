@@ -8,7 +8,7 @@ from hdpm_core.backbones.weights import SAM
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.workers import thread_count
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.editing.proposals import Proposal, renamed
+from hdpm_core.data.editing.proposals import Proposal, renamed, takes_proposals
 from hdpm_core.labelling.live_model import LiveModel, Step
 from hdpm_core.labelling.pool import Pool
 from hdpm_core.labelling.searching import ImageProposals, Searcher
@@ -18,7 +18,11 @@ _SEARCHED_AGAIN = 4  # after an update, for each image on show, so that the proc
 
 
 class Predictions:
-    """A *refined* search also tightens the boxes, and prepares the guess of a new box's class."""
+    """A *refined* search also tightens the boxes, and prepares the guess of a new box's class.
+
+    An image on show gets its boxes once. Later models never replace them while it stays on show, so that the
+    user accepts what they have looked at. Test images are not searched.
+    """
 
     def __init__(self, pool: Pool, live: LiveModel) -> None:
         self.by_image: dict[str, tuple[Proposal, ...]] = {}  # the likeliest first
@@ -30,6 +34,19 @@ class Predictions:
 
     def rename(self, old: str, new: str) -> None:
         self.by_image = {image: renamed(found, old, new) for image, found in self.by_image.items()}
+
+    def of(self, name: str) -> tuple[Proposal, ...]:
+        """An image on show has none until they are final."""
+        return self.by_image.get(name, ()) if name not in self._pool.on_show or self.is_held(name) else ()
+
+    def is_held(self, name: str) -> bool:
+        """Whether the image is on show, with the boxes that it will keep."""
+        search = self._searches.get(name)
+        return name in self._pool.on_show and search is not None and (search[1] or not self._tightens)
+
+    def is_awaited(self, name: str) -> bool:
+        """Whether the image is on show, and its boxes are still to come."""
+        return name in self._pool.on_show and self._is_wanted(name) and not self.is_held(name)
 
     def guess_class(self, image: str, box: Box) -> str | None:
         """Of a new box in an image on show, if the model has looked at that and knows several classes."""
@@ -43,9 +60,12 @@ class Predictions:
             self._version, self._searched_again = self._live.version, 0
         self._only_fills_cache = not self._live.can_propose
 
-    def search_on_show(self, *, only_new: bool) -> Step | None:
-        names = [name for name in self._pool.on_show if self._wants_search(name)]
-        names = [name for name in names if not (only_new and name in self._searches)]
+    def search_on_show(self) -> Step | None:
+        names = [
+            name
+            for name in filter(self._is_wanted, self._pool.on_show)
+            if not self.is_held(name) or (self._guesses and name not in self._searcher.guessers)
+        ]
         return self._search(names, refined=True) if names else None
 
     def search_ahead(self, next_images: Callable[[int], list[str]]) -> Step | None:
@@ -59,40 +79,38 @@ class Predictions:
         """The grid has no new boxes, and too many images to keep their maps."""
         return len(self._live.class_map) > 1 and not self.searches_all
 
+    @property
+    def _tightens(self) -> bool:
+        return self._live.can_propose and not self._live.is_trained and SAM.ready
+
     def _is_current(self, name: str, *, refined: bool = False) -> bool:
         return self._searches.get(name, (-1, False)) >= (self._version, refined)
 
-    def _wants_search(self, name: str) -> bool:
-        pool = self._pool
-        if not self._live.can_propose or pool.is_finished(pool.dataset.image(name)) or self._is_held(name):
-            return False
-        lacks_guesser = self._guesses and name not in self._searcher.guessers
-        return lacks_guesser or not self._is_current(name, refined=True)
-
-    def _is_held(self, name: str) -> bool:
-        """Once the user has begun on what is on show, its proposals stay."""
-        return name in self._pool.on_show and name in self._searches and self._pool.has_begun()
+    def _is_wanted(self, name: str) -> bool:
+        image = self._pool.dataset.image(name)
+        return self._live.can_propose and takes_proposals(image) and not self._pool.is_finished(image)
 
     def _queues(self, next_images: Callable[[int], list[str]]) -> Iterator[tuple[Iterable[str], bool]]:
         """The most urgent first, each with whether its search is refined."""
         if self.searches_all:
-            every = (image.name for image in islice(self._pool.unfinished(), _MOST_SEARCHED))
+            every = (e.name for e in islice(filter(takes_proposals, self._pool.unfinished()), _MOST_SEARCHED))
             yield (name for name in every if not self._is_current(name, refined=True)), True
             return
-        nearby, shown = [image.name for image in self._pool.nearby()], len(self._pool.on_show)
+        nearby, shown = [e.name for e in self._pool.nearby() if takes_proposals(e)], len(self._pool.on_show)
         yield (name for name in nearby if name not in self._searches), False
         stale = [name for name in nearby if not self._is_current(name)]
         stale.sort(key=lambda name: self._searches[name][0])
         yield stale[: max(_SEARCHED_AGAIN * shown - self._searched_again, 0)], False
         if self._live.can_propose:  # last, since each search may change which images come next
-            yield (name for name in next_images(shown) if not self._is_current(name, refined=True)), True
+            following = filter(self._is_wanted, next_images(shown))
+            yield (name for name in following if not self._is_current(name, refined=True)), True
 
     def _search(self, names: Sequence[str], *, refined: bool) -> Step:
         live, model, version = self._live, self._live.model, self._version
         assert model is not None
         images = list(map(self._pool.dataset.image, names))
         guesses = refined and self._guesses
-        tightens = refined and live.can_propose and not live.is_trained and SAM.ready
+        tightens = refined and self._tightens and not all(map(self.is_held, names))
 
         def work(monitor: Monitor) -> list[ImageProposals]:
             found = self._searcher.search(model, images, live.store(), monitor)
@@ -102,7 +120,7 @@ class Predictions:
 
         def take(found: list[ImageProposals]) -> None:
             for name, proposals in zip(names, found, strict=True):
-                if version != live.version or self._is_held(name):
+                if version != live.version or self.is_held(name):
                     continue
                 if proposals is None:
                     self._pool.passed_over.add(name)  # the canvas says why

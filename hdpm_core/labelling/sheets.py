@@ -56,25 +56,27 @@ class Route:
 
 def sheet_shape(images: Iterable[ImageRecord], width: int, height: int) -> SheetShape:
     """The most tiles in this room, and at least two, going by the images that have been labelled."""
-    lessons = _labelled(images)
-    shares = [math.sqrt(e.box.area / (image.width * image.height)) for image in lessons for e in image.labels]
+    labelled = _labelled(images)
+    shares = [
+        math.sqrt(e.box.area / (image.width * image.height)) for image in labelled for e in image.labels
+    ]
     small = float(np.percentile(shares, _SMALL_PERCENTILE)) if shares else 0.0
-    aspects = np.array([image.width / image.height for image in lessons] or [4 / 3])
+    aspects = np.array([image.width / image.height for image in labelled] or [4 / 3])
 
-    def merit(shape: SheetShape) -> tuple[int, float]:
+    def score(shape: SheetShape) -> tuple[int, float]:
         heights = np.minimum((width / shape.columns - _FRAME) / aspects, height / shape.rows - _FRAME)
         side = float(np.median(heights * np.sqrt(aspects)))
         return shape.tiles * (side >= _LEAST_IMAGE and small * side >= _LEAST_OBJECT), side
 
     shapes = (SheetShape(*each) for each in product(range(1, _MOST_ACROSS + 1), range(1, _MOST_DOWN + 1)))
-    return max((each for each in shapes if 1 < each.tiles <= _MOST_TILES), key=merit)
+    return max((each for each in shapes if 1 < each.tiles <= _MOST_TILES), key=score)
 
 
 def suits_sheets(images: Iterable[ImageRecord], width: int, height: int) -> bool:
     """Whether to suggest them. At first every image teaches so much that it should come alone."""
-    lessons = _labelled(images)
-    finished = sum(image.checked for image in lessons)
-    return finished >= _WORTHWHILE_IMAGES and sheet_shape(lessons, width, height).tiles >= _WORTHWHILE_TILES
+    labelled = _labelled(images)
+    finished = sum(image.checked for image in labelled)
+    return finished >= _WORTHWHILE_IMAGES and sheet_shape(labelled, width, height).tiles >= _WORTHWHILE_TILES
 
 
 def _labelled(images: Iterable[ImageRecord]) -> list[ImageRecord]:

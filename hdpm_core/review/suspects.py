@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from hdpm_core.data.boxes import Box, iou
+from hdpm_core.data.boxes import Box, are_nested, iou
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.model.tree import Sample
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.review.issue_scores import PRIOR, probability
 
 SAME_OBJECT_IOU = 0.6  # from which two boxes may be of one object
+_NESTED_LOG_ODDS = -0.5  # of a duplicate. Geometry alone cannot rule out one object in front of another
 
 
 class Kind(StrEnum):
@@ -82,13 +83,27 @@ def missing(
 def duplicates(
     record: ImageRecord, labels: Sequence[Label], node_of: Callable[[Label], str]
 ) -> Iterator[Suspect]:
-    """Of two labels of a class on one object, the later."""
+    """Of two labels of a class on one object, the later.
+
+    That includes one box nested in another, but not in a crowd, where objects really do cover one another.
+    """
     boxes = np.reshape([label.box for label in labels], (-1, 4))
-    for label, repeat in zip(labels, np.tril(box_iou(boxes, boxes), -1).max(axis=1, initial=0), strict=True):
-        if repeat >= SAME_OBJECT_IOU:
+    overlaps = box_iou(boxes, boxes)
+    neighbours = np.count_nonzero(overlaps, axis=1) - 1
+
+    def is_spare(first: int, second: int) -> bool:
+        outer = max(first, second, key=lambda place: labels[place].box.area)
+        is_alone = neighbours[outer] == 1 and not (labels[first].ignored or labels[second].ignored)
+        return is_alone and are_nested(labels[first].box, labels[second].box)
+
+    for place, (label, earlier) in enumerate(zip(labels, np.tril(overlaps, -1), strict=True)):
+        if (repeat := earlier.max()) >= SAME_OBJECT_IOU:
             log_odds = np.interp(repeat, (SAME_OBJECT_IOU, 1), (PRIOR, 5))
             reason = f"Another “{label.class_name}” box has an IoU of {repeat:.2f} with this one."
             yield about(record, label, Kind.DUPLICATE, log_odds, reason, node_of(label))
+        elif any(is_spare(place, int(other)) for other in np.flatnonzero(earlier)):
+            reason = f"This and another “{label.class_name}” box lie one within the other."
+            yield about(record, label, Kind.DUPLICATE, _NESTED_LOG_ODDS, reason, node_of(label))
 
 
 def _found(name: str, confidence: float) -> str:

@@ -192,7 +192,7 @@ def test_each_class_has_a_threshold_of_its_own(user, trained, tmp_path):
     assert user.workspace.detecting.thresholds == {"fish": fish.threshold, "twin": 1}
 
 
-def test_send_detections_to_the_editor(user, page):
+def test_detections_in_test_images_are_sent_but_not_proposed(user, page):
     detecting, sent = user.workspace.detecting, []
     user.workspace.proposals_sent.connect(sent.append)
     user.click(page.send)
@@ -200,7 +200,7 @@ def test_send_detections_to_the_editor(user, page):
     assert sent == [
         {photo.path.stem: found for photo in detecting.photos if (found := detecting.shown(photo))}
     ]
-    assert user.window.page == Page.DATASET
+    assert user.window.page == Page.DETECT and "Test images get no" in user.window.messages.texts()[-1]
 
 
 def test_send_new_photos_to_the_editor(user, trained, tmp_path, monkeypatch):

@@ -78,7 +78,9 @@ def test_sort_by_a_heading_and_look_at_every_view_of_a_class(user, both):
     assert both.recall.bars[0].figure.endswith(f"of {len(both.examples.examples)}")
 
 
-def test_a_cell_opens_an_unlabelled_object_and_one_key_labels_it(user, both, monkeypatch):
+def test_a_cell_opens_an_unlabelled_object_and_one_key_labels_it_unless_it_is_for_testing(
+    user, both, monkeypatch
+):
     monkeypatch.setattr(SlidingWindowModel, "predict_by_node", None)
     user.workspace.detecting.set_threshold(["cross"], 0.5)
     user.click(both.tabs[both.confusion])
@@ -87,6 +89,9 @@ def test_a_cell_opens_an_unlabelled_object_and_one_key_labels_it(user, both, mon
     user.click(matrix.viewport(), matrix.visualRect(cell).center())
     assert cell.data() == "1" and [each.image.name for each in both.examples.examples] == [DROPPED_IN_TEST]
     user.click_row(both.examples.grid, 0)
+    user.press("L")
+    assert not user.workspace.editing.done and "flatter" in user.window.messages.texts()[-1]
+    monkeypatch.setattr("hdpm_app.views.evaluate.examples.takes_proposals", lambda _: True)
     user.press("L", "L")
     user.wait_until_idle()
     (label,) = (e for e in user.workspace.dataset.image(DROPPED_IN_TEST).labels if e.class_name == "cross")

@@ -1,16 +1,31 @@
 """Labelling with a model that learns meanwhile."""
 
+from types import SimpleNamespace
+
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton
 
 from hdpm_app.state import editing
+from hdpm_app.state.wording import NO_TEST_PROPOSALS
 from hdpm_app.widgets import editor as editor_module
 from hdpm_core.data.boxes import iou
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.labelling import live_fit
 from hdpm_core.labelling.predictions import Predictions
-from tests.labelling.blobs import GREEN, LEFT, MIDDLE, RED, RIGHT, stand_in, write_photos
+from tests.labelling.blobs import (
+    GREEN,
+    LEFT,
+    MIDDLE,
+    RED,
+    RIGHT,
+    ColourModel,
+    FitState,
+    stand_in,
+    write_photos,
+    write_splits,
+)
 from tests.review.shapes import cross, draw_shapes, ring
 
 PHOTOS = {
@@ -177,17 +192,52 @@ def test_one_key_finishes_a_sheet_whose_images_are_mended_where_they_stand(user,
     assert page.browser.isVisible() and not editor.sheet.tiles
 
 
-def test_a_sheet_marks_test_images_and_has_no_button_for_one_image(user, tmp_path, monkeypatch):
+@pytest.fixture
+def with_test_image(user, tmp_path, monkeypatch):
+    """As `page`, but "d" is a test image."""
     monkeypatch.setattr(editor_module, "_GLANCE_MILLISECONDS", 1)
     stand_in(monkeypatch)
-    folder = write_photos(tmp_path / "photos", PHOTOS)
-    (folder / "train.txt").write_text("a\nb\nc\n")
-    (folder / "test.txt").write_text("d\n")
-    editor = begin(user, folder, "rose", LEFT).editor
-    user.press("F", "V")
+    write_splits(folder := write_photos(tmp_path / "photos", PHOTOS), PHOTOS, tested="d")
+    page = begin(user, folder, "rose", LEFT)
+    user.press("F")
+    settle(user)
+    return page
+
+
+def test_a_test_image_gets_no_proposal_by_any_route_and_the_window_says_why(user, with_test_image):
+    page, told = with_test_image, user.window.messages.texts
+    user.workspace.proposals_sent.emit({"d": [SimpleNamespace(class_name="rose", box=RIGHT, score=0.9)]})
+    assert told()[-1] == f"Left out 1 test image. {NO_TEST_PROPOSALS}"
+    user.workspace.adding.added.emit([], {"d": [SimpleNamespace(class_name="rose", box=RIGHT, score=0.9)]})
+    settle(user)
+    assert page.editor.image_name == "d" and not proposed(page)
+    assert NO_TEST_PROPOSALS in page.editor.hint.text()
+    user.drag(page.editor.canvas, LEFT[:2], LEFT[2:])
+    user.press("M")
+    assert told()[-1] == NO_TEST_PROPOSALS
+    user.press("G")
+    user.wait_until_idle()
+    user.wait_for(lambda: {image for image, _ in page.proposal_grid.items} == {"b", "c"})
+    user.press("Esc", "F")
+    assert user.boxes("d") == [pytest.approx(LEFT, abs=1)]
+
+
+def test_f_accepts_what_was_shown_although_an_update_has_come_since(user, page, monkeypatch):
+    monkeypatch.setattr(live_fit, "fit_live", lambda *_: FitState(ColourModel({"rose": GREEN})))
+    user.press("F")
+    assert proposed(page) == [RIGHT]
+    settle(user)
+    assert page.proposing.learning.learner.live.model.channels == {"rose": GREEN}
+    user.press("F")
+    assert user.boxes("d") == [RIGHT]
+
+
+def test_a_sheet_leaves_test_images_bare_and_has_no_button_for_one_image(user, with_test_image):
+    editor = with_test_image.editor
+    user.press("V")
     settle(user)
     assert [name for name, tile in editor.sheet.tiles.items() if "Test image" in tile.remark] == ["d"]
-    assert editor.image_name == "b" and "1 test image" in editor.hint.text()
+    assert [name for name, tile in editor.sheet.tiles.items() if tile.proposals] == ["b", "c"]
     buttons = [each.text() for each in editor.findChildren(QAbstractButton) if each.isVisible()]
     assert set(buttons) - {"Get the networks"} == {"Previous", "Next", "Draw", "Accept and finish all 3"}
     user.press("Shift+N")
@@ -225,7 +275,7 @@ def test_a_damaged_image_in_a_sheet_is_not_finished(user, page):
     assert user.workspace.dataset.image("b").checked and not user.workspace.dataset.image("d").checked
 
 
-def test_the_class_is_guessed_after_finishing_until_one_is_chosen(user, page, monkeypatch):
+def test_a_chosen_class_holds_until_the_user_asks_for_guesses(user, page, monkeypatch):
     monkeypatch.setattr(Predictions, "guess_class", lambda *_: "rose")
     canvas = page.editor.canvas
 
@@ -238,13 +288,16 @@ def test_the_class_is_guessed_after_finishing_until_one_is_chosen(user, page, mo
     assert class_of_a_new_box(130) == "leaf"
     user.press("F")
     settle(user)
-    assert class_of_a_new_box(130) == "rose"
-    user.press("2")  # which is the current class already
-    assert class_of_a_new_box(170) == "leaf"
-    page.summary.proposals.guessing.trigger()
-    user.press("F")
-    settle(user)
     assert class_of_a_new_box(130) == "leaf"
+    user.press("T", "F")
+    settle(user)
+    assert class_of_a_new_box(5) == "rose"
+    user.press("2")  # which is the current class already
+    assert class_of_a_new_box(45) == "leaf"
+    user.press("T")
+    chooser = user.window.toolbar.classes
+    chooser.activated.emit(chooser.currentIndex())
+    assert class_of_a_new_box(85) == "leaf"
 
 
 def test_alt_and_a_number_accept_the_proposal_under_the_pointer_as_that_class(user, page):
@@ -281,6 +334,7 @@ def test_from_one_box_to_proposals_on_the_real_networks(weights, user, tmp_path)
     canvas = page.editor.canvas
     rings = [each.box for each in canvas.proposals.values() if each.class_name == "ring"]
     assert iou(rings[0], ring(name)) > 0.6 and all(iou(box, cross(name)) < 0.3 for box in rings)
+    user.press("T")
     assert [canvas.class_for(shape(name)) for shape in (ring, cross)] == ["ring", "cross"]
     assert open_dataset(folder).class_counts() == {"ring": 1, "cross": 1}
 

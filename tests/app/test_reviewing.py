@@ -95,16 +95,16 @@ def test_accepting_does_what_the_button_says_and_goes_on(reviewer, page):
         promised[item.case.image] = page.bench.verdicts.buttons[Verdict.ACCEPT].text().split("  ")[0]
         shown = [each.text() for each in page.bench.verdicts.buttons.values() if each.isVisible()]
         assert sum(text.startswith("Delete") for text in shown) == 1
-        judge(reviewer, "Y" if item.case.image in PLANTED else "K")
+        judge(reviewer, "Y" if item.case.image in PLANTED[:-1] else "K")
     assert {image: promised[image] for image in PLANTED} == {
         STRAY: "Delete the box",
         SHIFTED: "Move the box",
         RELABELLED: "Make it ring",
         DROPPED: "Add the box",
         DOUBLED: "Delete the box",
-        DROPPED_IN_TEST: "Add the box",
+        DROPPED_IN_TEST: "Next",
     }
-    assert all(is_right(reviewer, image) for image in PLANTED)
+    assert all(is_right(reviewer, image) for image in PLANTED[:-1])
     assert page.stack.title.text() == "All checked"
     steps = len(reviewer.workspace.editing.done)
     reviewer.press("Space", "Del")
@@ -382,6 +382,20 @@ def test_the_queue_outlives_photos_that_are_added_or_gone(reviewer, page, tmp_pa
     reviewer.wait_until_idle()
     assert "a new one" in workspace.dataset and STRAY not in workspace.dataset
     assert waiting(page) == [image for image in before if image != STRAY]
+
+
+def test_a_test_image_is_pointed_at_but_takes_no_box_of_the_model(reviewer, page):
+    for key in ("Y", "Space", "X", "E"):
+        look_at(reviewer, DROPPED_IN_TEST)
+        canvas = page.editor.canvas
+        assert not canvas.proposals and iou(canvas.spot, cross(DROPPED_IN_TEST)) > 0.5
+        reviewer.press(key)
+        assert [label.class_name for label in labels(reviewer, DROPPED_IN_TEST)] == ["ring"]
+    look_at(reviewer, DROPPED_IN_TEST)
+    reviewer.press("W")
+    reviewer.workspace.choose_class("cross")
+    reviewer.drag(canvas, cross(DROPPED_IN_TEST)[:2], cross(DROPPED_IN_TEST)[2:])
+    assert is_right(reviewer, DROPPED_IN_TEST) and DROPPED_IN_TEST not in waiting(page)
 
 
 def test_every_verdict_fits_its_button_and_a_test_image_is_pointed_out(reviewer, page):

@@ -92,6 +92,8 @@ def test_a_group_becomes_a_class_with_its_like_in_the_test_split(user, trained, 
     user.wait_until_idle()
     picker = user.window.findChild(Picker)
     assert picker.grid.count() == before.class_counts()["fish"] - len(trained.trees["fish"].samples)
+    assert all(each.image.split != "test" for each in picker.picked)
+    picker.grid.choose_several([0, 1], 0)
     picked = {(each.image.name, each.box) for each in picker.picked}
     assert 0 < len(picked) < picker.grid.count() and editing.dataset is before
     user.click(picker.confirm)

@@ -28,6 +28,13 @@ def write_photos(folder, photos):
     return folder
 
 
+def write_splits(folder, names, tested):
+    folder.mkdir(exist_ok=True)
+    (folder / "train.txt").write_text("\n".join(name for name in names if name not in tested))
+    if tested:
+        (folder / "test.txt").write_text("\n".join(tested))
+
+
 @dataclass(frozen=True, eq=False)
 class ColourModel(Model):
     channels: dict

@@ -13,31 +13,39 @@ from hdpm_core.data.dataset import Label
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Verdict
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.labelling import live_fit
+from hdpm_core.labelling import live_fit, live_model, predictions
 from hdpm_core.labelling.active_learning import break_even, sample_training_images
 from hdpm_core.labelling.annotating import Annotating
 from hdpm_core.labelling.learner import Learner
 from hdpm_core.labelling.sam import Mask
 from hdpm_core.labelling.sheets import sheet_shape, suits_sheets
 from hdpm_core.labelling.tightening import Tightener
-from tests.labelling.blobs import GREEN, LEFT, MIDDLE, RED, RIGHT, ColourModel, stand_in, write_photos
+from tests.labelling.blobs import (
+    GREEN,
+    LEFT,
+    MIDDLE,
+    RED,
+    RIGHT,
+    ColourModel,
+    FitState,
+    stand_in,
+    write_photos,
+    write_splits,
+)
 
 SURENESS = dict(zip("abcdefg", (1.0, 0.8, 0.97, 0.52, 0.9, 0.7, 0.99), strict=True))
 
 
 class Sitting:
-    def __init__(self, tmp_path, names=("rose",)):
+    def __init__(self, tmp_path, names=("rose",), tested=""):
         photos = {name: [(RED, LEFT, sure), (GREEN, RIGHT, 0.9)] for name, sure in SURENESS.items()}
         self.images = open_dataset(write_photos(tmp_path / "photos", photos)).images
-        self.folder, self.learner, self.names = (
-            Folder(tmp_path / "copy", self.images),
-            Learner(),
-            names,
-        )
+        write_splits(tmp_path / "copy", photos, tested)
+        self.folder, self.learner, self.names = Folder(tmp_path / "copy", self.images), Learner(), names
 
     def show(self, name):
         dataset = self.folder.dataset
-        self.learner.pool.see(dataset, self.names, dataset.natural_order, [name])
+        self.learner.see(dataset, self.names, dataset.natural_order, [name])
         while step := self.learner.next_step():
             step.take(step.work(Monitor()))
         return Annotating(self.folder, name, self.learner.proposals(dataset.image(name)))
@@ -145,20 +153,64 @@ def test_a_large_dataset_teaches_by_its_newest_images_and_its_rare_classes(sitti
     )
 
 
-def test_proposals_stay_once_the_user_has_begun_on_any_image_of_a_sheet(sitting):
+def test_an_update_changes_neither_the_boxes_on_show_nor_their_threshold(sitting, monkeypatch):
     sitting.finish_first()
     sitting.show("b").finish(["rose"])
-    learner, order = sitting.learner, sitting.folder.dataset.natural_order
-    learner.pool.see(sitting.folder.dataset, sitting.names, order, ["c", "d"])
-    update = learner.next_step()
-    update.take(update.work(Monitor()))
-    search = learner.next_step()
-    Annotating(sitting.folder, "c").add(Label("1", "rose", MIDDLE))
-    learner.pool.see(sitting.folder.dataset, sitting.names, order, ["c", "d"])
-    search.take([[Proposal("rose", RIGHT, 0.9)]] * 2)
-    assert update.is_update and [e.box for e in learner.proposals(sitting.folder.dataset.image("d"))] == [
-        LEFT
-    ]
+    monkeypatch.setattr(live_fit, "fit_live", lambda *_: FitState(ColourModel({"rose": GREEN})))
+    monkeypatch.setattr(live_model, "break_even", lambda _: 0.8)
+    assert [each.box for each in sitting.show("d").open_proposals().values()] == [LEFT]  # at 52%
+    assert (sitting.learner.live.threshold, sitting.learner.threshold) == (0.8, 0.5)
+    assert [each.box for each in sitting.show("e").open_proposals().values()] == [RIGHT]
+    assert sitting.learner.threshold == 0.8
+
+
+def test_boxes_are_not_shown_before_they_are_tightened(sitting, monkeypatch):
+    monkeypatch.setattr(predictions, "SAM", SimpleNamespace(ready=True))
+    sitting.finish_first()
+    sitting.show("b")
+    learner, dataset = sitting.learner, sitting.folder.dataset
+    assert learner.proposals(dataset.image("d"))
+    learner.see(dataset, sitting.names, dataset.natural_order, ["d"])
+    assert not learner.proposals(dataset.image("d")) and learner.predictions.is_awaited("d")
+    assert sitting.show("d").open_proposals() and not learner.predictions.is_awaited("d")
+
+
+def test_test_images_are_never_searched_and_come_in_order_at_their_share(tmp_path, fits):
+    sitting = Sitting(tmp_path, tested="bc")
+    sitting.finish_first()
+    sitting.show("a")
+    order = []
+    while name := next(iter(sitting.learner.next_images()), None):
+        work = sitting.show(name)
+        assert bool(work.open_proposals()) == (name not in "bc")
+        work.finish(["rose"])
+        sitting.show(name)
+        order.append(name)
+        sitting.learner.predictions.searches_all = len(order) == 4
+    assert not sitting.learner.predictions.by_image.keys() & set("bc")
+    assert [order.index(name) for name in "bc"] == [2, 5]  # the fourth and the seventh of seven
+
+
+@pytest.mark.parametrize(
+    ("name", "box", "stays"),
+    [
+        ("rose", Box(20, 30, 55, 70), False),  # too small
+        ("rose", Box(10, 20, 150, 180), False),  # too large
+        ("leaf", Box(20, 30, 55, 70), True),  # a part, of its own class
+        ("rose", Box(60, 30, 130, 110), True),  # an overlapping neighbour
+        ("rose", Box(22, 32, 36, 46), True),  # far away, behind it
+    ],
+)
+@pytest.mark.parametrize("dragged", [False, True])
+def test_the_users_box_replaces_the_proposal_for_its_object(sitting, name, box, stays, dragged):
+    work = Annotating(sitting.folder, "a", [proposal := Proposal(name, box, 0.9)])
+    work.add(Label("1", "rose", RIGHT if dragged else LEFT))
+    if dragged:
+        work.change("1", "drag", box=LEFT)
+    image = sitting.folder.dataset.image("a")
+    assert sitting.learner.worth_showing([proposal], image) == [proposal] * stays  # if it came later
+    work.finish(["rose", "leaf"])
+    assert [label.box for label in sitting.folder.labelling("a").labels] == [LEFT, *[box] * stays]
 
 
 def test_an_image_that_the_grid_has_searched_still_gets_its_guesses(tmp_path, fits):
@@ -167,7 +219,7 @@ def test_an_image_that_the_grid_has_searched_still_gets_its_guesses(tmp_path, fi
     sitting.finish_first()
     learner, dataset = sitting.learner, sitting.folder.dataset
     learner.predictions.searches_all = True
-    learner.pool.see(dataset, sitting.names, dataset.natural_order, [])
+    learner.see(dataset, sitting.names, dataset.natural_order, [])
     benchmark.catch_up(learner, defaultdict(list))
     assert "c" in learner.predictions.by_image and "c" not in learner.predictions._searcher.guessers
     learner.predictions.searches_all = False
@@ -214,5 +266,5 @@ def test_the_scripted_user_counts_each_action(sitting):
 
     assert count(photos[:1]) == {Action.DRAG: 3, Action.CLASS: 1}
     assert count(photos[1:3], proposals) == {Action.MEND: 2, Action.CLASS: 2, Action.DISMISSAL: 2}
-    # It takes a key to stop the guessing, also for the class that is current.
-    assert count(photos[3:4], guess=lambda *_: "leaf") == {Action.DRAG: 3, Action.CLASS: 2}
+    # It takes a key to start the guessing, and one to stop it, also for the class that is current.
+    assert count(photos[3:4], guess=lambda *_: "leaf") == {Action.DRAG: 3, Action.CLASS: 2, Action.OTHER: 1}

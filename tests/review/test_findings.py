@@ -66,6 +66,13 @@ def test_a_repeat_is_raised_and_the_box_of_an_untrained_class_is_never_likely_wr
     assert items[1].suspicion < 0.5
 
 
+def test_a_box_within_another_is_a_duplicate_unless_in_a_crowd_or_of_another_class(ranked):
+    part, neighbour = Label("part", "ring", Box(61, 1, 66, 7)), Label("next", "ring", Box(68, 0, 78, 10))
+    assert [(e.kind, e.label_key) for e in ranked(labels=(part, LABELS[3]))][1:] == [(Kind.DUPLICATE, "part")]
+    for others in ((part, neighbour), (replace(part, class_name="cross"),), (neighbour,)):
+        assert Kind.DUPLICATE not in [each.kind for each in ranked(labels=(LABELS[3], *others))]
+
+
 def test_no_proposal_leads_onto_another_label(ranked):
     taken = Label("there", "ring", Box(4, 1, 14, 10)), Label("named", "cross", BOXES[2])
     kinds = [each.kind for each in ranked(labels=(*LABELS, *taken))]

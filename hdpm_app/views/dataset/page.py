@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from hdpm_app.commands import Commands
 from hdpm_app.state.preparing import AHEAD
 from hdpm_app.state.proposing import Proposing
+from hdpm_app.state.wording import NO_TEST_PROPOSALS, count
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views import navigation
 from hdpm_app.views.dataset.browser import Browser
@@ -21,7 +22,7 @@ from hdpm_app.widgets.status import ContentOrAdvice
 from hdpm_core.backbones.weights import ALL_WEIGHTS, missing
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION
-from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.data.editing.proposals import Proposal, takes_proposals
 from hdpm_core.labelling.sheets import Route, SheetShape, sheet_shape, suits_sheets
 
 if TYPE_CHECKING:
@@ -40,7 +41,6 @@ class DatasetPage(QWidget):
         self._workspace = workspace
         self._alike_in: str | None = None  # the image that shows what “Find more like this” has found
         self._route = Route(self._following)
-        self._class_is_chosen = True  # and not left to the model, as it is after finishing
         # These come first, to be cleared before the browser chooses an image of a new dataset.
         self.proposing = Proposing(self, workspace)
         self.editor = BoxEditor(workspace)
@@ -81,13 +81,15 @@ class DatasetPage(QWidget):
         self.browser.chosen.connect(self._show_image)
         self.editor.sheet.entered.connect(self._show_image)
         canvas.guess_class = self._guess_class
-        for signal in (workspace.class_changed, self.summary.classes.bars.itemClicked):
-            signal.connect(self._keep_class)
+        self.summary.proposals.guessing.toggled.connect(lambda: canvas.update())
+        workspace.class_chosen.connect(lambda: self.summary.proposals.guessing.setChecked(False))
+        self.editor.awaits_proposals = self._awaits_proposals
         self.editor.stepped.connect(self._step)
         self.editor.finished.connect(self._go_on)
         self.editor.clicks.networks_came.connect(self.proposing.learning.go_on)
         canvas.selection_changed.connect(self._offer_more)
         workspace.editing.revisited.connect(self._follow_proposals)
+        workspace.editing.changed.connect(self._show_proposals)  # now, and not with some later search
         workspace.proposals_sent.connect(self._take_proposals)
         workspace.edit_wanted.connect(self._show_box)
         self.proposing.changed.connect(self._follow_proposals)
@@ -115,6 +117,7 @@ class DatasetPage(QWidget):
     def _begin(self) -> None:
         self._route = Route(self._following)
         self.summary.proposals.sheet.setChecked(False)
+        self.summary.proposals.guessing.setChecked(False)
         self._browser_panel.show()
         self._show_grid(False)
         self._offer_more()
@@ -133,9 +136,9 @@ class DatasetPage(QWidget):
         self._route.show(image)
         if self._alike_in not in self._route.on_show:
             self._alike_in = None
+        self._inform_learner()
         self._show_sheet()
         self.editor.show_image(image, self._proposals_of(image))
-        self._inform_learner()
         self._expect()
 
     def _show_sheet(self) -> None:
@@ -160,12 +163,12 @@ class DatasetPage(QWidget):
         self.proposing.learning.look_at(self.browser.names, on_show, whole_folder=self._in_grid)
         self.summary.proposals.refresh()
 
-    def _following(self, count: int, shown: Sequence[str]) -> list[str]:
+    def _following(self, number: int, shown: Sequence[str]) -> list[str]:
         """The images to go to when those that are `shown` are finished."""
         learning = self.proposing.learning
         if learning.enabled and self.summary.proposals.useful_first.isChecked():
-            return learning.learner.next_images(count, shown)
-        return self.browser.after(shown[-1], count) if shown else []
+            return learning.learner.next_images(number, shown)
+        return self.browser.after(shown[-1], number) if shown else []
 
     def _expect(self) -> None:
         """While the learner is at work, its choice may change many times."""
@@ -179,7 +182,7 @@ class DatasetPage(QWidget):
             self.editor.expect(list(dict.fromkeys((*chosen, *in_order)))[:AHEAD])
 
     def _go_on(self) -> None:
-        self._class_is_chosen, dataset = False, self._workspace.dataset
+        dataset = self._workspace.dataset
         is_alone = self._route.shape.tiles == 1
         suggests = bool(is_alone and dataset and suits_sheets(dataset.images, *self._sheet_room()))
         self.editor.suggestion = "Press F when it is right, or V for several images at once." * suggests
@@ -213,17 +216,10 @@ class DatasetPage(QWidget):
             self.editor.relabel_selected(name)
         else:
             self.summary.classes.choose(name)
-            self._keep_class()
-
-    def _keep_class(self) -> None:
-        self._class_is_chosen = True
-        self.editor.canvas.update()
 
     def _guess_class(self, box: Box) -> str | None:
         learning, image = self.proposing.learning, self.editor.image_name
-        wanted = (
-            learning.enabled and self.summary.proposals.guessing.isChecked() and not self._class_is_chosen
-        )
+        wanted = learning.enabled and self.summary.proposals.guessing.isChecked()
         return learning.learner.predictions.guess_class(image, box) if wanted and image else None
 
     # Proposals
@@ -231,9 +227,16 @@ class DatasetPage(QWidget):
     def _proposals_of(self, image: str | None) -> list[Proposal]:
         return self.proposing.of(image or "", with_alike=image == self._alike_in)
 
-    def _follow_proposals(self) -> None:
+    def _awaits_proposals(self) -> bool:
+        learning = self.proposing.learning
+        return learning.busy and any(map(learning.learner.predictions.is_awaited, self._route.on_show))
+
+    def _show_proposals(self) -> None:
         self._show_sheet()
         self.editor.propose(self._proposals_of(self.editor.image_name))
+
+    def _follow_proposals(self) -> None:
+        self._show_proposals()
         self.browser.grid.redraw()
         self._expect()
 
@@ -264,6 +267,9 @@ class DatasetPage(QWidget):
         )
         if dataset is None or image is None or label is None:
             return
+        if not (whole_folder or takes_proposals(image)):
+            self._workspace.told.emit(NO_TEST_PROPOSALS)
+            return
         if missing(ALL_WEIGHTS):
             reason = "Finding more like a box needs pretrained networks."
             self._workspace.weights_wanted.emit(reason, ALL_WEIGHTS, lambda: self._find_more(whole_folder))
@@ -273,7 +279,9 @@ class DatasetPage(QWidget):
         others = map(dataset.image, (*names[place + 1 :], *names[:place]))
         images = [image, *(each for each in others if not each.is_complete_for(label.class_name))]
         self._alike_in = None if whole_folder else image.name
-        self.proposing.finding.start(image, label, images, self.proposing.learning.learner.live)
+        self.proposing.finding.start(
+            image, label, list(filter(takes_proposals, images)), self.proposing.learning.learner.live
+        )
         if whole_folder:
             self._show_grid(True, alike=True)
 
@@ -306,12 +314,15 @@ class DatasetPage(QWidget):
         canvas.zoom_to(box)
 
     def _take_proposals(self, detections: "Mapping[str, Sequence[Detection]]") -> None:
+        dataset, canvas = self._workspace.dataset, self.editor.canvas
+        images = [dataset.image(name) for name in detections if name in dataset] if dataset else []
+        if tests := sum(not takes_proposals(image) for image in images):
+            self._workspace.told.emit(f"Left out {count(tests, 'test image')}. {NO_TEST_PROPOSALS}")
+            if tests == len(images):
+                return
         self._workspace.go_to(Page.DATASET)
         self.proposing.add(detections)
-        dataset, canvas = self._workspace.dataset, self.editor.canvas
-        if not (
-            dataset and any(n in dataset and self.proposing.waiting(dataset.image(n)) for n in detections)
-        ):
+        if not any(map(self.proposing.waiting, images)):
             self._workspace.told.emit("Each of those detections has its box already, or was dismissed.")
             return
         self._show_grid(False)

@@ -48,8 +48,9 @@ class ProposalPanel(QWidget):
             self,
             "Guess the class",
             learning.changed.emit,
+            "T",
             glyph="tag-search-outline",
-            tip="After you finish an image, the model gives each new box its class, until you choose one",
+            tip="Let the model give each new box its class, until you choose one",
         )
         self.useful_first = action(
             self,
@@ -68,7 +69,6 @@ class ProposalPanel(QWidget):
         for each in (self.grid, self.sheet, self.guessing, self.useful_first, self.enabled):
             each.setCheckable(True)
         self.useful_first.setChecked(True)
-        self.guessing.setChecked(True)
         tools = map(tool, (self.more_here, self.more_anywhere, self.grid, self.sheet))
 
         self.status, self.value = ElidedLabel(role="muted"), label(role="heading")

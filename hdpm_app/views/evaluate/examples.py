@@ -7,7 +7,7 @@ from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.pictures import Picture
-from hdpm_app.state.wording import MATCH_TIP
+from hdpm_app.state.wording import MATCH_TIP, NO_TEST_PROPOSALS
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.evaluate.findings import Findings, Selection
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, button, column, row, tool
@@ -15,6 +15,7 @@ from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.painting import Badge
 from hdpm_app.widgets.status import ContentOrAdvice
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.editing.proposals import takes_proposals
 from hdpm_core.data.editing.verdicts import Subject, Verdict
 from hdpm_core.data.images import crop_frame
 from hdpm_core.data.labels import clipped
@@ -139,7 +140,9 @@ class ExampleGrid(QWidget):
         return [
             place
             for place in self.grid.selected_rows()
-            if self.examples[place].cause in (Cause.BACKGROUND, Cause.LOOSE_BOX) and place not in self._added
+            if self.examples[place].cause in (Cause.BACKGROUND, Cause.LOOSE_BOX)
+            and place not in self._added
+            and takes_proposals(self.examples[place].image)
         ]
 
     def _offer(self) -> None:
@@ -148,7 +151,9 @@ class ExampleGrid(QWidget):
 
     def _add(self) -> None:
         if (findings := self._findings) is None or not (places := self._addable()):
-            if self.examples:
+            if not all(takes_proposals(each.image) for each in self.examples):
+                self._workspace.told.emit(f"{NO_TEST_PROPOSALS} Enter opens the image, to box it yourself.")
+            elif self.examples:
                 self._workspace.told.emit("Choose a detection that has no label. Enter opens any other.")
             return
         spellings = findings.evaluation.truth.labelled_as

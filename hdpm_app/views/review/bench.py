@@ -17,7 +17,7 @@ from hdpm_core.model.tree import ROOT_ID, Sample
 from hdpm_core.review.suspects import Suspect
 
 _TYPICAL_SHOWN, _SIDE = 4, 74
-_TEST_IMAGE = "A test image: agreeing with the model flatters its AP."
+_TEST_IMAGE = "A test image gets no proposal, since that would flatter the model. Mend it yourself."
 _OUTCOMES = {
     Outcome.KEPT: "You have kept this box as it is.",
     Outcome.DISMISSED: "You have dismissed this proposal.",
@@ -63,6 +63,8 @@ class Bench(QWidget):
         elif proposals != list(canvas.proposals.values()):
             editor.propose(proposals)
         has_left = not item.is_open and (label is None or label.box != item.case.box)
+        is_unmarked = item.is_open and label is None and proposal is None
+        canvas.spot = item.case.box if is_unmarked and item.by_hand else None
         canvas.former_box = item.case.box if has_left else None
         canvas.remarks = {label.key: "delete?"} if label and item.is_open and item.proposes_deleting else {}
         self._light()
@@ -110,7 +112,7 @@ class Explanation(QWidget):
         else:
             self.heading.setText(f"{'Ablated' if case.ablated else 'Not found'} · {case.class_name}")
         done = "" if item.is_open else f"\n{_OUTCOMES[item.outcome_in(record)]}"
-        caution = f"\n{_TEST_IMAGE}" if item.is_open and record.split == "test" else ""
+        caution = f"\n{_TEST_IMAGE}" if item.is_open and item.by_hand and not item.proposes_deleting else ""
         self.reason.setText(f"{case.reason}{done}{caution}")
         name = case.proposed_class or case.class_name
         tree = self._training.trees.get(name)

@@ -96,7 +96,7 @@ class ReviewPage(QWidget):
         if not (selected := self.listing.selected()):
             return
         verdicts = {item: verdict or item.likelier_verdict for item in selected if item.is_open}
-        verdicts = {e: own for e, own in verdicts.items() if own != Verdict.ACCEPT or e.case.kind is not None}
+        verdicts = {e: own for e, own in verdicts.items() if e.takes(own)}
         if len(selected) == 1 and verdicts and not self.editor.canvas.ready:
             return  # it has not been seen yet
         name = next(iter(verdicts.values()), Verdict.ACCEPT).value

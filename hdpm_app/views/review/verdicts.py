@@ -70,7 +70,7 @@ class VerdictBar(QWidget):
             each.setProperty("role", "primary" if is_main else "")
             each.style().polish(each)
         for verdict, each in self.buttons.items():
-            each.setEnabled(bool(items) or verdict == Verdict.ACCEPT)
+            each.setEnabled(any(item.takes(verdict) for item in items) or verdict == Verdict.ACCEPT)
         self.buttons[Verdict.DELETE].setEnabled(bool(items) and not unlabelled)
         # Where accepting deletes, one button says so. Del still works.
         self.buttons[Verdict.DELETE].setVisible(not items or not all(e.proposes_deleting for e in items))
@@ -81,7 +81,7 @@ def _key_hint(verdict: Verdict) -> str:
 
 
 def _proposal(items: Sequence[Item]) -> tuple[str, str]:
-    if not items or items[0].case.kind is None:
+    if not (items := [item for item in items if item.takes(Verdict.ACCEPT)]):
         return "Next", "chevron-right"
     if all(item.proposes_deleting for item in items):
         return f"Delete all {len(items):,}" if len(items) > 1 else "Delete the box", "trash-can-outline"

@@ -19,6 +19,7 @@ from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.data.classes import class_key
+from hdpm_core.data.editing.proposals import takes_proposals
 from hdpm_core.model.tree import ROOT_ID, Tree
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class GroupActions(QWidget):
         question = (
             f"“{new}” gets this sub-category's {count(len(members), 'box', 'boxes')}. These “{old}” boxes "
             f"are in no sub-category, such as those of the test split. Pick those that are “{new}” too. "
-            "The most alike come first."
+            "The most alike come first. Test boxes are never picked for you, as that would flatter the model."
         )
         self._task.start(
             _COMPARING,
@@ -120,11 +121,12 @@ class GroupActions(QWidget):
         workspace, tree, node_id = self._workspace, self._tree, self._node_id
         if tree is None or workspace.dataset is None or (model := self._model()) is None:
             return
-        images = [each for each in workspace.dataset.images if not each.is_complete_for(tree.class_name)]
+        unlabelled = (each for each in workspace.dataset.images if not each.is_complete_for(tree.class_name))
+        images = list(filter(takes_proposals, unlabelled))
         if not images:
             workspace.told.emit(
-                f"Each image is labelled for “{tree.class_name}”. Add photos on the Dataset page, "
-                "and then look again."
+                f"Each image outside the test split is labelled for “{tree.class_name}”. Add photos on the "
+                "Dataset page, and then look again."
             )
             return
         title, searched = tree.title(node_id), count(len(images), "unlabelled image")

@@ -10,13 +10,14 @@ from hdpm_app.state.pictures import Picture, Pictures
 from hdpm_app.widgets.controls import ElidedLabel, button, column, label, row
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.painting import Badge
+from hdpm_core.data.editing.proposals import takes_proposals
 
 if TYPE_CHECKING:
     from hdpm_core.evaluation.look_alikes import LookAlike
 
 
 class Picker(QDialog):
-    """Those that the model puts in the sub-category start as picked."""
+    """Those that the model puts in the sub-category start as picked, unless they are in test images."""
 
     def __init__(
         self, parent: QWidget, pictures: Pictures, found: "Sequence[LookAlike]", question: str, answer: str
@@ -40,7 +41,8 @@ class Picker(QDialog):
         self.setLayout(column(label(question, wrap=True), self.grid, below, margin=14, grow=self.grid))
         self.resize(900, 580)
         self.grid.selection_changed.connect(self._refresh)
-        self.grid.choose_several([place for place, each in enumerate(found) if each.belongs], 0)
+        likely = [place for place, each in enumerate(found) if each.belongs and takes_proposals(each.image)]
+        self.grid.choose_several(likely, 0)
         self._refresh()
 
     @property

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from hdpm_core.data.boxes import Box, iou
+from hdpm_core.data.boxes import Box, are_nested, iou
 from hdpm_core.data.classes import class_key
-from hdpm_core.data.dataset import SAME_SUGGESTION, Label
+from hdpm_core.data.dataset import SAME_SUGGESTION, ImageRecord, Label
 from hdpm_core.data.editing.verdicts import Labelling, Subject
 
 _SAME_OBJECT = 0.6  # the IoU from which boxes of two classes are taken for one object. Nested ones have less
@@ -33,8 +33,14 @@ class Proposal:
         return _touch(box, self.box) and iou(box, self.box) >= _SAME_OBJECT
 
     def is_contradicted(self, labels: Iterable[Label]) -> bool:
-        """Whether the user has called its object something else."""
-        return any(each.class_name != self.class_name and self.is_rivalled_by(each.box) for each in labels)
+        """Whether the user has given its object another class, or a far larger or smaller box."""
+        return any(
+            are_nested(each.box, self.box) and iou(each.box, self.box) < SAME_SUGGESTION
+            if each.class_name == self.class_name
+            else self.is_rivalled_by(each.box)
+            for each in labels
+            if _touch(each.box, self.box)
+        )
 
     def is_open(self, labelling: Labelling) -> bool:
         """Whether it awaits an answer. Undoing the answer opens it again."""
@@ -46,6 +52,11 @@ class Proposal:
             _touch(box, self.box) and class_key(other) == name and iou(box, self.box) >= SAME_SUGGESTION
             for other, box in answers
         )
+
+
+def takes_proposals(image: ImageRecord) -> bool:
+    """Test images are labelled by hand. Accepted guesses would share a model's mistakes, and raise its AP."""
+    return image.split != "test"
 
 
 def renamed(proposals: Iterable[Proposal], old: str, new: str) -> tuple[Proposal, ...]:
