@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 AHEAD = 2  # images
 _OTHERS_KEPT = 2  # the latest, to which the user may go back
-_STUDIED = 8  # the last boxes of the current class in each image. The newest counts whatever its class
+_MEASURED = 8  # the last boxes of the current class in each image. The newest counts whatever its class
 _REMEMBERED_MARGINS = 15  # the latest of a class, so that a change of habit soon shows
 _Step = tuple[Callable[[], object], Callable[..., None]]  # slow work, and what takes its result
 
@@ -74,8 +74,8 @@ class Preparing(QObject):
 
     def style(self, name: str) -> ClassStyle:
         if name not in self._styles and (dataset := self._workspace.dataset) is not None:
-            studied = (each for of_image in self._margins.values() for each in of_image.items())
-            margins = [found for (own, _), found in studied if own == name and found]
+            measured = (each for of_image in self._margins.values() for each in of_image.items())
+            margins = [found for (own, _), found in measured if own == name and found]
             self._styles[name] = ClassStyle.in_images(dataset.images, name, margins[-_REMEMBERED_MARGINS:])
         return self._styles.get(name, ClassStyle())
 
@@ -92,13 +92,13 @@ class Preparing(QObject):
             elif record is records[0] and (image := self.image) is not None:
                 if self._wanted and not image.has(self._wanted):
                     yield partial(image.prepare, self._wanted), _ignore
-                yield from self._study(record, image, name)
+                yield from self._measure_margins(record, image, name)
         for image in filter(None, (self._prepared[record.path] for record in records[:AHEAD])):
             for view in image.likely_views(self.style(name)):
                 if not image.has(view):
                     yield partial(image.prepare, view), _ignore
 
-    def _study(self, record: ImageRecord, image: "PreparedImage", name: str) -> Iterator[_Step]:
+    def _measure_margins(self, record: ImageRecord, image: "PreparedImage", name: str) -> Iterator[_Step]:
         boxes = [(each.class_name, each.box) for each in record.labels if each.usable and not each.ignored]
         known = self._margins.get(record.path, {})
         known = self._margins[record.path] = {key: known[key] for key in boxes if key in known}
@@ -107,7 +107,7 @@ class Preparing(QObject):
             known.update(found)
             self._styles.clear()
 
-        latest = {*[key for key in boxes if key[0] == name][-_STUDIED:], *boxes[-1:]}
+        latest = {*[key for key in boxes if key[0] == name][-_MEASURED:], *boxes[-1:]}
         if new := [key for key in boxes if key in latest and key not in known]:
             yield (lambda: {key: image.margins_of(key[1]) for key in new}), take
 

@@ -255,8 +255,7 @@ class BoxEditor(QWidget):
         has_just_clicked = canvas.drawing and self.clicks.has_taken
         if self._verdict_keys and canvas.record and not has_just_clicked:
             if not takes_proposals(canvas.record) and self._unfinished() and (canvas.drawing or not selected):
-                start = "Click" if canvas.drawing else "Press W, and click"
-                return f"{NO_TEST_PROPOSALS} {start} each object."
+                return f"{NO_TEST_PROPOSALS} {'Click each object' if canvas.drawing else 'Press W to draw'}."
             if self.awaits_proposals():
                 return "Looking for boxes to propose…"
             if canvas.proposals or self.sheet.works:

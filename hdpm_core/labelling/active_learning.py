@@ -38,7 +38,7 @@ def sample_training_images(images: Sequence[ImageRecord], tokens: float, seed: i
     shown = [{e.class_name for e in image.labels if e.usable and not e.ignored} for image in images]
     showing = Counter(name for names in shown for name in names)
     recent, rng = range(len(images))[-_RECENT_IMAGES:], np.random.default_rng(seed)
-    turns = {
+    ranks = {
         place: rng.random() * math.sqrt(min((showing[name] for name in shown[place]), default=len(images)))
         for place in recent
     }
@@ -48,10 +48,10 @@ def sample_training_images(images: Sequence[ImageRecord], tokens: float, seed: i
         chosen.add(
             min(
                 places,
-                key=lambda p: (not images[p].is_complete_for(name), p not in chosen, turns.get(p, np.inf)),
+                key=lambda p: (not images[p].is_complete_for(name), p not in chosen, ranks.get(p, np.inf)),
             )
         )
-    for place in sorted(turns, key=turns.__getitem__):
+    for place in sorted(ranks, key=ranks.__getitem__):
         if len(chosen) < count:
             chosen.add(place)
     return [images[place] for place in sorted(chosen)]
@@ -69,7 +69,7 @@ def most_useful(
     Test images are not ranked by the model. They come in order, as often as keeps up their share.
     """
     candidates = [image for image in pool.nearby() if image.name not in but]
-    tests = [e.name for e in candidates if not takes_proposals(e) and e.name not in pool.passed_over]
+    tests = [e.name for e in candidates if not takes_proposals(e) and e.name not in pool.skipped]
     due = tests[: _test_images_due(pool.dataset, count)] if predicted else []
     box_counts, finished_groups = pool.dataset.class_counts(), {image.group for image in finished}
 
@@ -81,7 +81,7 @@ def most_useful(
         else:
             value = _uncertainty(found, box_counts)
         # What the user has passed over, or has finished before a class was added, can wait.
-        waits = image.name in pool.passed_over or image.checked
+        waits = image.name in pool.skipped or image.checked
         is_novel = not (image.group and image.group in finished_groups)
         return not waits, image.name in due, is_novel, found is not None, value
 
@@ -97,7 +97,7 @@ def _test_images_due(dataset: Dataset, count: int) -> int:
 
 def _mean_confidence(proposals: Iterable[Proposal]) -> float:
     """How sure the model is of the boxes that it thinks likely, or 0 if there is none."""
-    likely = [chance for each in proposals if (chance := each.confidence or 0) >= _LIKELY]
+    likely = [probability for each in proposals if (probability := each.confidence or 0) >= _LIKELY]
     return sum(likely) / max(len(likely), 1)
 
 
@@ -136,5 +136,5 @@ def break_even(answered: Iterable[tuple[ImageRecord, Sequence[Proposal]]]) -> fl
     return float(np.clip(1 / (1 + np.exp(intercept / max(slope, 0.5))), *_THRESHOLDS))
 
 
-def _entropy(chance: float) -> float:
-    return -sum(each * math.log2(each) for each in (chance, 1 - chance) if each > 0)
+def _entropy(probability: float) -> float:
+    return -sum(each * math.log2(each) for each in (probability, 1 - probability) if each > 0)

@@ -48,7 +48,7 @@ class ClassStyle:
         )
         return ClassStyle.of(boxes, margins)
 
-    def strangeness(self, box: Box, size: Size) -> float:
+    def shape_loss(self, box: Box, size: Size) -> float:
         """0 for a box of the usual shape. It grows slowly, since some objects are odd: a Student's t loss."""
         if self.usual_shape is None or self.spread is None:
             return 0.0

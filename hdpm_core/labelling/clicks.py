@@ -30,9 +30,9 @@ _LONGEST_SIDE = 4096  # as on screen
 _MOST_CROPS = 20  # kept for one image, at 4 MB each
 
 # The terms of a candidate's rank.
-_PREDICTED_IOU, _STABILITY, _IN_CROP, _OFF_CENTRE, _STRANGENESS = 1.2, 0.4, 0.2, -8.0, -0.5
+_PREDICTED_IOU, _STABILITY, _IN_CROP, _OFF_CENTRE, _SHAPE_LOSS = 1.2, 0.4, 0.2, -8.0, -0.5
 _LIKE_ROUGH_BOX = 1.0
-_BY_READING = (0.4, -0.45, 0.0)  # of `Embedding.masks_at`
+_MASK_PRIORS = (0.4, -0.45, 0.0)  # of `Embedding.masks_at`
 
 
 class Offers(NamedTuple):
@@ -41,7 +41,13 @@ class Offers(NamedTuple):
 
 
 class PreparedImage:
-    """An image with its embeddings. Making it and `prepare` are slow, and one other thread may do those."""
+    """An image with its embeddings. Making it and `prepare` are slow, and one other thread may do those.
+
+    `pixels` is uint8 RGB (rows, columns, 3). Points and boxes are in pixels from the top left corner:
+
+        image = PreparedImage(read_image("photo.jpg"))  # runs SAM's encoder
+        image.boxes_at(210, 140)  # up to three, such as [Box(152, 88, 270, 196), ...]
+    """
 
     def __init__(self, pixels: np.ndarray, size: tuple[int, int] | None = None) -> None:
         """`size` is the width and height that boxes refer to, if `pixels` are a reduced copy."""
@@ -110,15 +116,15 @@ class PreparedImage:
         ranked = [
             (mask.predicted_iou + _LIKE_ROUGH_BOX * iou(box, rough), box)
             for mask in filter(None, (*embedding.masks_in(rough), *embedding.masks_at(*_centre(rough))))
-            if not self._is_cut(mask, embedding.view)
-            and iou(box := self._finished(mask, style), rough) >= _LEAST_SNAP_IOU
+            if not self._is_truncated(mask, embedding.view)
+            and iou(box := self._padded_box(mask, style), rough) >= _LEAST_SNAP_IOU
         ]
         return Offers([max(ranked)[1]] if ranked else [], None if closer else view)
 
-    def readings(self, box: Box) -> list[Mask | None]:
+    def masks_for(self, box: Box) -> list[Mask | None]:
         """In the whole image, with margins: the four masks for this box, then the three for its centre."""
         masks = (*self._whole.masks_in(box), *self._whole.masks_at(*_centre(box)))
-        return [mask and mask._replace(box=self._finished(mask, _UNKNOWN_CLASS)) for mask in masks]
+        return [mask and mask._replace(box=self._padded_box(mask, _UNKNOWN_CLASS)) for mask in masks]
 
     def margins_of(self, box: Box) -> Margins | None:
         """How a user's box differs from the nearest that a click at its centre gives, if one is near."""
@@ -136,11 +142,11 @@ class PreparedImage:
         y: float,
         style_of: Callable[[Box], ClassStyle] = lambda _: _UNKNOWN_CLASS,
     ) -> Iterator[tuple[float, Box]]:
-        for mask, prior in zip(embedding.masks_at(x, y), _BY_READING, strict=True):
-            if mask is None or self._is_cut(mask, embedding.view):
+        for mask, prior in zip(embedding.masks_at(x, y), _MASK_PRIORS, strict=True):
+            if mask is None or self._is_truncated(mask, embedding.view):
                 continue
-            box = self._finished(mask, style := style_of(mask.box))
-            if self._is_backdrop(box, style):
+            box = self._padded_box(mask, style := style_of(mask.box))
+            if self._is_background(box, style):
                 continue
             middle_x, middle_y = _centre(box)
             # People point near the middle of what they mean.
@@ -151,11 +157,11 @@ class PreparedImage:
                 + _STABILITY * mask.stability
                 + _IN_CROP * (embedding is not self._whole)
                 + _OFF_CENTRE * off_centre**2
-                + _STRANGENESS * style.strangeness(box, self.size)
+                + _SHAPE_LOSS * style.shape_loss(box, self.size)
             )
             yield rank, box
 
-    def _finished(self, mask: Mask, style: ClassStyle) -> Box:
+    def _padded_box(self, mask: Mask, style: ClassStyle) -> Box:
         """With its margins, on whole pixels, inside the image and never empty."""
         (width, height), box = self.size, mask.box
         room = _MARGIN * np.array([box.width, box.height]) + _LEAST_MARGIN * max(self.size)
@@ -163,12 +169,12 @@ class PreparedImage:
         x0, y0 = min(max(x0, 0), width - 1), min(max(y0, 0), height - 1)
         return Box(*map(float, (x0, y0, min(max(x1, x0 + 1), width), min(max(y1, y0 + 1), height))))
 
-    def _is_backdrop(self, box: Box, style: ClassStyle) -> bool:
+    def _is_background(self, box: Box, style: ClassStyle) -> bool:
         """Whether it is the whole image, though the class's objects are far smaller."""
         fills = box.width >= _WHOLE * self.size[0] and box.height >= _WHOLE * self.size[1]
         return fills and max(self.size) > _FAR_LARGER * style.usual_length(self.size)
 
-    def _is_cut(self, mask: Mask, view: Box) -> bool:
+    def _is_truncated(self, mask: Mask, view: Box) -> bool:
         """Whether it reaches an edge of the view beyond which the image goes on."""
         edges = zip(mask.box, view, self._whole.view, strict=True)
         return any(own != outer and abs(edge - own) < view.width / 100 for edge, own, outer in edges)

@@ -28,7 +28,7 @@ _LEAST_LIKENESS = 0.3  # a cosine
 _HEAD_START = 0.1  # from a likeness to a confidence: at 0.4, about half of the boxes are right
 _MOST_CLICKS = 30  # in one image
 _SAME_OBJECT = 0.4  # IoU
-_STRANGENESS = 0.03  # of `ClassStyle.strangeness`, taken from a box's likeness
+_SHAPE_LOSS = 0.03  # of `ClassStyle.shape_loss`, taken from a box's likeness
 
 
 class Exemplar:
@@ -81,7 +81,7 @@ class Exemplar:
 
     def _judge(self, tokens: np.ndarray, box: Box, size: tuple[int, int]) -> float:
         cosines = self._looks @ _look(tokens, box, size)
-        return float(cosines[0] - _STRANGENESS * self._style.strangeness(box, size)) * (cosines.argmax() == 0)
+        return float(cosines[0] - _SHAPE_LOSS * self._style.shape_loss(box, size)) * (cosines.argmax() == 0)
 
 
 class _Scene:

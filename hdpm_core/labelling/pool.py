@@ -15,7 +15,7 @@ class Pool:
         self.is_open = False
         self.class_names: Sequence[str] = ()
         self.on_show: dict[str, ImageRecord] = {}  # as the user found them
-        self.passed_over: set[str] = set()  # visited, or unreadable
+        self.skipped: set[str] = set()  # visited, or unreadable
         self._order: Sequence[str] = ()
         self._last_shown = ""
         self._nearby: list[str] = []
@@ -31,7 +31,7 @@ class Pool:
             self.on_show = {name: dataset.image(name) for name in on_show}
         if on_show:
             self._last_shown = on_show[0]
-            self.passed_over.update(on_show)
+            self.skipped.update(on_show)
         self.dataset, self.class_names, self._order, self.is_open = dataset, list(class_names), order, True
 
     def is_finished(self, image: ImageRecord) -> bool:

@@ -123,7 +123,7 @@ class Predictions:
                 if version != live.version or self.is_held(name):
                     continue
                 if proposals is None:
-                    self._pool.passed_over.add(name)  # the canvas says why
+                    self._pool.skipped.add(name)  # the canvas says why
                 self.by_image[name] = tuple(
                     replace(each, class_name=live.class_map[each.class_name])
                     for each in proposals or ()

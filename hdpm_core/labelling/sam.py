@@ -39,7 +39,7 @@ class Embedding:
         self._maps, self._decoder = _encoded(square.tobytes()), sessions()[1]
 
     def masks_at(self, x: float, y: float) -> list[Mask | None]:
-        """Three readings of a click: as a rule a whole, a detail and a part. None is an empty mask."""
+        """The three masks for a click: as a rule a whole, a detail and a part. None is an empty mask."""
         logits, scores = self.decode([(x, y)], [sam_graph.CLICK])
         return list(map(self._mask, logits[1:], scores[1:]))
 

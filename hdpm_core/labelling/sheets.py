@@ -11,7 +11,7 @@ from hdpm_core.data.dataset import ImageRecord
 
 _LEAST_OBJECT, _LEAST_IMAGE = 40, 220  # pixels on screen, as the square root of the area
 _SMALL_PERCENTILE = 20  # of the boxes
-_MOST_STUDIED = 100  # images
+_MOST_MEASURED = 100  # images
 _FRAME = 28  # the pixels of a tile's width and height that its image does not get
 _MOST_ACROSS, _MOST_DOWN, _MOST_TILES = 4, 3, 9  # nothing is learnt within a sheet
 _WORTHWHILE_TILES, _WORTHWHILE_IMAGES = 4, 8
@@ -80,4 +80,4 @@ def suits_sheets(images: Iterable[ImageRecord], width: int, height: int) -> bool
 
 
 def _labelled(images: Iterable[ImageRecord]) -> list[ImageRecord]:
-    return list(islice((image for image in images if image.labels or image.complete_for), _MOST_STUDIED))
+    return list(islice((image for image in images if image.labels or image.complete_for), _MOST_MEASURED))

@@ -79,7 +79,7 @@ def test_step_through_the_queue_worst_first_and_change_nothing(reviewer, page, s
     assert listed(page) == [each.image for each in suspects]
     for suspect in suspects:
         canvas, explanation = page.editor.canvas, page.bench.explanation
-        assert (page.editor.image_name, canvas.selected.box) == (suspect.image, suspect.box)
+        assert (page.editor.image_name, canvas.spot or canvas.selected.box) == (suspect.image, suspect.box)
         assert explanation.reason.text().splitlines()[0] == suspect.reason
         assert suspect.kind.capitalize() in explanation.heading.text()
         shown = [explanation.typical.describe(row).picture.box for row in range(explanation.typical.count())]
@@ -268,7 +268,7 @@ def test_filter_by_kind_and_class_and_undo_past_a_filter(reviewer, page):
     assert {DROPPED, DROPPED_IN_TEST} <= set(listed(page)) and SHIFTED not in listed(page)
     reviewer.pick(page.listing.classes, "cross")
     assert listed(page) == [DROPPED_IN_TEST]
-    judge(reviewer, "Space")
+    judge(reviewer, "K")
     assert page.show_all.isVisible()
     reviewer.press("Ctrl+Z", "Ctrl+Z")
     assert page.editor.image_name == STRAY and set(PLANTED) <= set(waiting(page))
@@ -370,6 +370,7 @@ def test_space_presses_the_button_that_has_the_keyboard(reviewer, page):
 def test_training_again_is_offered_once_there_is_a_correction(reviewer, page):
     reviewer.wait_until_idle()
     assert not page.train_again.isEnabled()
+    look_at(reviewer, DROPPED)
     judge(reviewer, "Space")
     assert page.train_again.isEnabled()
 

@@ -234,7 +234,7 @@ def test_tightening_mends_an_odd_box_and_keeps_the_room_that_the_others_leave():
     proposals = [*(Proposal("rose", box, 0.9) for box in boxes), Proposal("leaf", boxes[0], 0.1)]
     proposals.insert(-2, Proposal("rose", roomy[3].moved(-12, 8), 0.5))
     image = SimpleNamespace(
-        size=(1000, 300), readings=lambda box: 7 * [Mask(max(outlines, key=lambda e: iou(e, box)), 0.9, 0.9)]
+        size=(1000, 300), masks_for=lambda box: 7 * [Mask(max(outlines, key=lambda e: iou(e, box)), 0.9, 0.9)]
     )
     tightened = Tightener().tighten(proposals, image, Monitor())
     assert iou(boxes[0], roomy[0]) < 0.65 and iou(tightened[0].box, roomy[0]) > 0.85
