@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from hdpm_core.backbones.weights import SAM
 from hdpm_core.base.monitor import Monitor
@@ -17,6 +18,12 @@ _MOST_SEARCHED = 500  # of the nearest unfinished images, when all are wanted
 _SEARCHED_AGAIN = 4  # after an update, for each image on show, so that the processor soon rests
 
 
+class _Search(NamedTuple):
+    version: int  # of the model
+    is_refined: bool
+    is_final: bool  # its boxes are tightened, or were never going to be
+
+
 class Predictions:
     """A *refined* search also tightens the boxes, and prepares the guess of a new box's class.
 
@@ -28,7 +35,7 @@ class Predictions:
         self.by_image: dict[str, tuple[Proposal, ...]] = {}  # the likeliest first
         self.searches_all = False  # every unfinished image is wanted, and from the latest model
         self._pool, self._live, self._searcher = pool, live, Searcher()
-        self._searches: dict[str, tuple[int, bool]] = {}  # the model's version, and whether it was refined
+        self._searches: dict[str, _Search] = {}
         self._version = self._searched_again = 0
         self._only_fills_cache = True
 
@@ -41,8 +48,7 @@ class Predictions:
 
     def is_held(self, name: str) -> bool:
         """Whether the image is on show, with the boxes that it will keep."""
-        search = self._searches.get(name)
-        return name in self._pool.on_show and search is not None and (search[1] or not self._tightens)
+        return name in self._pool.on_show and name in self._searches and self._searches[name].is_final
 
     def is_awaited(self, name: str) -> bool:
         """Whether the image is on show, and its boxes are still to come."""
@@ -79,12 +85,9 @@ class Predictions:
         """The grid has no new boxes, and too many images to keep their maps."""
         return len(self._live.class_map) > 1 and not self.searches_all
 
-    @property
-    def _tightens(self) -> bool:
-        return self._live.can_propose and not self._live.is_trained and SAM.ready
-
     def _is_current(self, name: str, *, refined: bool = False) -> bool:
-        return self._searches.get(name, (-1, False)) >= (self._version, refined)
+        search = self._searches.get(name)
+        return search is not None and search.version == self._version and search.is_refined >= refined
 
     def _is_wanted(self, name: str) -> bool:
         image = self._pool.dataset.image(name)
@@ -99,7 +102,7 @@ class Predictions:
         nearby, shown = [e.name for e in self._pool.nearby() if takes_proposals(e)], len(self._pool.on_show)
         yield (name for name in nearby if name not in self._searches), False
         stale = [name for name in nearby if not self._is_current(name)]
-        stale.sort(key=lambda name: self._searches[name][0])
+        stale.sort(key=lambda name: self._searches[name].version)
         yield stale[: max(_SEARCHED_AGAIN * shown - self._searched_again, 0)], False
         if self._live.can_propose:  # last, since each search may change which images come next
             following = filter(self._is_wanted, next_images(shown))
@@ -110,7 +113,8 @@ class Predictions:
         assert model is not None
         images = list(map(self._pool.dataset.image, names))
         guesses = refined and self._guesses
-        tightens = refined and self._tightens and not all(map(self.is_held, names))
+        needs_tightening = live.can_propose and not live.is_trained and SAM.ready
+        tightens = refined and needs_tightening and not all(map(self.is_held, names))
 
         def work(monitor: Monitor) -> list[ImageProposals]:
             found = self._searcher.search(model, images, live.store(), monitor)
@@ -130,6 +134,6 @@ class Predictions:
                     if each.class_name in live.class_map
                 )
                 self._searched_again += name in self._searches and not refined
-                self._searches[name] = version, refined
+                self._searches[name] = _Search(version, refined, is_final=refined or not needs_tightening)
 
         return Step(work, take)

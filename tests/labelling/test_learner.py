@@ -175,6 +175,16 @@ def test_boxes_are_not_shown_before_they_are_tightened(sitting, monkeypatch):
     assert sitting.show("d").open_proposals() and not learner.predictions.is_awaited("d")
 
 
+def test_a_trained_models_boxes_stay_on_show_when_learning_goes_on_from_it(sitting, monkeypatch):
+    monkeypatch.setattr(predictions, "SAM", SimpleNamespace(ready=True))
+    sitting.show("a")
+    sitting.learner.live.adopt(ColourModel({"rose": GREEN}))
+    sitting.show("a").finish(["rose"])
+    monkeypatch.setattr(live_fit, "fit_live", lambda *_: FitState(ColourModel({"rose": RED})))
+    assert [each.box for each in sitting.show("g").open_proposals().values()] == [RIGHT]
+    assert not sitting.learner.live.is_trained
+
+
 def test_test_images_are_never_searched_and_come_in_order_at_their_share(tmp_path, fits):
     sitting = Sitting(tmp_path, tested="bc")
     sitting.finish_first()
