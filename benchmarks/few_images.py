@@ -12,7 +12,8 @@ import numpy as np
 import hdpm_core as hdpm
 from benchmarks.clicks import shuffled
 from benchmarks.common import SHARED, cold_cache, say
-from hdpm_core.backbones.needed import TWO_STAGE_WEIGHTS, prepare_weights
+from hdpm_core.backbones.weights import prepare_weights
+from hdpm_core.model.settings import Settings
 
 
 def main() -> None:
@@ -25,11 +26,11 @@ def main() -> None:
     images, rows = shuffled(dataset.split("trainval")), []
     if count * arguments.draws > len(images):
         parser.error(f"{arguments.set} has only {len(images)} training images.")
-    prepare_weights(TWO_STAGE_WEIGHTS, None)
-    files = [weights.file for weights in TWO_STAGE_WEIGHTS]
+    prepare_weights(Settings().weights, None)
+    files = [weights.file for weights in Settings().weights]
     say("| draw | mAP50 | mAP50:95 | processor-seconds of training |\n|---|---|---|---|")
     with cold_cache() as scratch:
-        for weights, file in zip(TWO_STAGE_WEIGHTS, files, strict=True):
+        for weights, file in zip(Settings().weights, files, strict=True):
             weights.keep_if_genuine(file)
         for draw in range(arguments.draws):
             few, start = replace(dataset, images=tuple(images[draw * count :][:count])), time.process_time()

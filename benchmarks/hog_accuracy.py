@@ -12,13 +12,14 @@ import numpy as np
 
 from benchmarks.common import SHARED, THREADS, VOC_MINI, say
 from hdpm_core.base.workers import set_thread_count
+from hdpm_core.classic.recipe import DpmSettings
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.metrics.average_precision import Matches
 from hdpm_core.metrics.bootstrap import paired_gain
 from hdpm_core.model.model import Model
-from hdpm_core.model.settings import DpmSettings, Settings
+from hdpm_core.model.settings import Settings
 from hdpm_core.runs.training import train
 
 CLASSES = {

@@ -16,8 +16,7 @@ import numpy as np
 from benchmarks.clicks import SETS, objects, shuffled
 from benchmarks.common import SHARED, THREADS, Stopwatch, cold_cache, say
 from benchmarks.scripted_user import Action, Folder, Photo, Task, User
-from hdpm_core.backbones.needed import prepare_weights
-from hdpm_core.backbones.weights import ALL_WEIGHTS
+from hdpm_core.backbones.weights import ALL_WEIGHTS, prepare_weights
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.dataset import ImageRecord, Label

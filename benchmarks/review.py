@@ -45,7 +45,7 @@ QUEUE = "queue"
 
 
 def evidence_of(run: Run, dataset: Dataset) -> Evidence:
-    if run.settings.strategy == "two_stage":
+    if run.settings.detector.joint:
         return gather_findings(run, dataset.images, Monitor(), examine=False)
     return gather_evidence(run, dataset)
 
@@ -58,7 +58,7 @@ def rank(run: Run, dataset: Dataset, baselines: bool) -> dict[str, list[Claim]]:
         claims["ObjectLab"] = rankings.by_objectlab(run, evidence, dataset, low=0.5, high=0.95)
         # Its own thresholds expect a surer detector than ours.
         claims["ObjectLab, thresholds 0.1"] = rankings.by_objectlab(run, evidence, dataset, low=0.1, high=0.1)
-        if run.settings.strategy == "sliding_window":
+        if not run.settings.detector.joint:
             claims["training loss"] = rankings.by_training_loss(run, dataset)
     return {name: best_first(own) for name, own in claims.items()}
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdpm_core.classic.hierarchy.training_set import positive_labels
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
+from hdpm_core.model.fitting import positive_labels
 
 KINDS = ("dropped", "shifted", "relabelled", "stray")
 SHARE = 0.05  # of a class's boxes, for each kind

@@ -8,11 +8,11 @@ import numpy as np
 from benchmarks.review_scoring import Claim
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.hierarchy.fitting import window_margins
-from hdpm_core.classic.hierarchy.training_set import positive_labels
 from hdpm_core.classic.hierarchy.validation import Validation
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.data.digests import content_digest
+from hdpm_core.model.fitting import positive_labels
 from hdpm_core.model.tree import ROOT_ID
 from hdpm_core.ops.detections import Detections
 from hdpm_core.review.cross_validation import training_set_of
@@ -115,7 +115,7 @@ def candidates(run: Run, evidence: Evidence, dataset: Dataset) -> list[Claim]:
 
 def _held_out_detections(run: Run, evidence: Evidence, dataset: Dataset) -> Iterator[Claim]:
     """Scored by their calibrated probability."""
-    if run.settings.strategy == "two_stage":
+    if run.settings.detector.joint:
         stored = read_out_of_fold(run.folder)
         for image in dataset.images:
             found = stored.get(content_digest(image), Detections.empty())

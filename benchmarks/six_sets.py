@@ -35,7 +35,7 @@ from hdpm_core.model.model import DetectOptions
 from hdpm_core.model.model_file import load_model
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.detections import Detections
-from hdpm_core.two_stage.decision import Sign
+from hdpm_core.two_stage.decision import Term
 
 SIX_SETS = ("raccoon", "bccd", "aquarium", "chess", "safety", "football")
 _CLASSES = {"voc-mini": ("bicycle", "cat", "diningtable")}
@@ -137,7 +137,7 @@ def report_tree(run: Path, images: list[ImageRecord]) -> None:
     """What the trees add to the box head's own scores, and what the nodes add to the roots."""
     model = load_model(run)
     roots = model.root_only()
-    slopes = np.where(np.arange(len(Sign)) == Sign.ROOT, 0, roots.decision.slopes)
+    slopes = np.where(np.arange(len(Term)) == Term.ROOT, 0, roots.decision.slopes)
     head_alone = replace(roots, decision=replace(roots.decision, slopes=slopes))
     options = DetectOptions(0, store=MemoryStore())
     whole, *others = (

@@ -19,9 +19,9 @@ from benchmarks.common import SHARED, THREADS, VOC_MINI, Stopwatch, cold_cache, 
 from benchmarks.training import with_wrong_boxes
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.model.events import ModelSaved
 from hdpm_core.model.model import Model
 from hdpm_core.runs.run_folder import Run
-from hdpm_core.two_stage.progress import ModelSaved
 
 
 def timed(title: str, dataset: Dataset, out: Path, start_from: Path | None = None) -> Run:

@@ -16,11 +16,11 @@ import numpy as np
 from benchmarks import peer
 from benchmarks.common import THREADS, VOC_MINI, Stopwatch, cold_cache, peak_gigabytes, say
 from hdpm_core.base.workers import set_thread_count
-from hdpm_core.classic.hierarchy.training_set import positive_labels
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate
+from hdpm_core.model.fitting import positive_labels
 from hdpm_core.model.model_file import RUN_MODEL
 from hdpm_core.model.settings import Settings
 from hdpm_core.runs.run_folder import Run

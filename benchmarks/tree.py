@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import SHARED, say
-from hdpm_core.classic.hierarchy.training_set import positive_labels
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.metrics.bootstrap import paired_gain
+from hdpm_core.model.fitting import positive_labels
 from hdpm_core.model.model import Model
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import Tree

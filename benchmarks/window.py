@@ -30,8 +30,9 @@ from hdpm_core.backbones.weights import DINOV2
 from hdpm_core.base.files import data_folder
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.model.detector import FEATURES
 from hdpm_core.model.inference import Photo
-from hdpm_core.model.settings import FEATURES, Settings
+from hdpm_core.model.settings import Settings
 
 LAUNCHED = "HDPM_BENCHMARK_LAUNCHED"
 STOP_AFTER = (0.5, 3, 8)  # seconds from pressing Resume

@@ -160,9 +160,7 @@ class Commands(QObject):
             self._workspace.training.save_model(path)
 
     def _export(self, model: "Model | None") -> None:
-        from hdpm_core.two_stage.model import TwoStageModel
-
-        if not isinstance(model, TwoStageModel):
+        if not (model and model.exportable):
             self._workspace.failed.emit(
                 "This model scans with sliding windows, and cannot be written as ONNX. "
                 "On Train, choose “Pretrained” and train anew."

@@ -58,9 +58,9 @@ def write_animation(path, images, **options):
 class BitCounter(Model):
     """Finds each white square of `numbered`: the first four are "low" at 0.9, the others "high" at 0.6."""
 
-    features = "hog"
+    weights = ()
     trained_thresholds = property(lambda self: {"low": 0.5, "=high": 0.5})
-    predict_by_node = root_only = None
+    predict_by_node = root_only = embed = None
 
     def node_ids(self, class_name):
         return ("root",)

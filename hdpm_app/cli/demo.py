@@ -8,8 +8,7 @@ import typer
 from hdpm_app.cli.gui import is_invisible, why_no_window
 from hdpm_app.cli.output import note, show
 from hdpm_app.cli.progress import monitored
-from hdpm_core.backbones.needed import prepare_weights, weights_of
-from hdpm_core.backbones.weights import download_megabytes, missing
+from hdpm_core.backbones.weights import download_megabytes, missing, prepare_weights
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
 from hdpm_core.model.settings import Settings
@@ -45,7 +44,7 @@ def demo(
 
 def _fetch_weights() -> bool:
     """Tells whether the default detector has its weights."""
-    wanted = weights_of(Settings())
+    wanted = Settings().weights
     if lacking := missing(wanted):
         names = " and ".join(weights.name for weights in lacking)
         note(f"The default detector needs {names} from Hugging Face, {download_megabytes(lacking)} MB.")

@@ -6,19 +6,17 @@ from typing import Any
 
 import typer
 
-from hdpm_app.cli.opening import run_header
 from hdpm_app.cli.output import INTERRUPTED, note, show
 from hdpm_app.cli.progress import monitored
 from hdpm_app.cli.tree import show_tree, validation_ap
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.model.events import NodeDone, TreeEvent
+from hdpm_core.model.events import NodeDone, RunProgress, TreeEvent
 from hdpm_core.model.settings import Settings
-from hdpm_core.runs.checkpoints import OtherRun
+from hdpm_core.runs.checkpoints import OtherRun, kept_on_stopping
 from hdpm_core.runs.run_folder import Run
 from hdpm_core.runs.training import train
-from hdpm_core.two_stage.progress import RunProgress, kept_on_stopping
 
 _STEPS = 1000
 
@@ -34,14 +32,10 @@ def train_and_show(
     **options: Any,
 ) -> Run:
     """`options` are those of `train`. The `remarks` wait until it begins, so that a refusal is one line."""
-    # A preset may have changed since, and the same options must still start from a run, or resume it.
-    for folder in (options.get("start_from"), None if overwrite else out):
-        if folder and (earlier := run_header(folder)) and earlier.settings.choices == settings.choices:
-            settings = earlier.settings
     waiting = [Notice(remark) for remark in remarks]
 
     def translate(event: Event) -> list[Event]:
-        shown = _by_class(event) if settings.features == "hog" else _by_stage(event)
+        shown = _by_stage(event) if settings.detector.joint else _by_class(event)
         if isinstance(event, Notice | TreeEvent):
             shown = [*waiting, *shown]
             waiting.clear()

@@ -8,7 +8,6 @@ from heapq import merge
 from typing import TYPE_CHECKING
 
 from hdpm_app.state.tracing import Tracer
-from hdpm_core.classic.dpm.training.ablation import ablation_counts
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION, Dataset, ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal, takes_proposals
@@ -214,18 +213,12 @@ def _identity(case: Suspect | OutlierCase) -> str | tuple[str, Box]:
 def _cases(tree: Tree, node: Node, outliers: Iterable[Outlier]) -> Iterable[OutlierCase]:
     if (fit := node.fit) is None:
         return
-    dropped, rounds = ablation_counts(fit.sample_log, len(tree.samples))
     typical = tuple(tree.samples[e] for e in node.members if e not in fit.ablated)[:_TYPICAL_SHOWN]
     for outlier in outliers:
         if (index := outlier.index) not in fit.ablated:
             reason = f"{outlier.reason} It may be only a hard example."
-        elif node.window_fit:
-            reason = (
-                f"“{tree.title(node.id)}” left it out of {dropped[index]} of {rounds[index]} rounds, "
-                "as one of its weakest examples. The box may well be right."
-            )
         else:
-            reason = "Training left it out, since models that had not seen this box take it for a mistake."
+            reason = fit.why_ablated(index, tree.title(node.id))
         yield OutlierCase(
             outlier.sample, tree.class_name, None, reason, node.id, typical, index in fit.ablated
         )

@@ -10,7 +10,6 @@ from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.review_items import OutlierItems, RankedItems
 from hdpm_app.state.training import Training
-from hdpm_core.backbones.needed import weights_of
 from hdpm_core.backbones.weights import missing
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.monitor import Monitor
@@ -98,7 +97,7 @@ class Reviewing(QObject):
         """The default detector's training images can be reviewed while it examines the others."""
         self._take(queue)
         settings = self._training.settings
-        if (queue is None or settings.strategy == "two_stage") and not missing(weights_of(settings)):
+        if (queue is None or settings.detector.joint) and not missing(settings.weights):
             self._start(lambda *arguments: tasks.gather_evidence(*arguments), self._take_rest)
 
     def _take_rest(self, whole: RankedItems | None) -> None:

@@ -24,7 +24,6 @@ from hdpm_core.export.video import export_video
 from hdpm_core.labelling.exemplar import Exemplar
 from hdpm_core.model.model_file import load_model, save_model
 from hdpm_core.model.settings import Settings
-from hdpm_core.pictures.filters import filter_pictures
 from hdpm_core.report.page import write_report
 from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
 from hdpm_core.review.gathering import gather_evidence, load_evidence
@@ -45,7 +44,6 @@ __all__ = [
     "export_detections",
     "export_onnx",
     "export_video",
-    "filter_pictures",
     "gather_evidence",
     "is_older_than_edits",
     "is_run",

@@ -15,10 +15,18 @@ from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.model.events import ClassSkipped, NodeDone, NodeStarted, RoundDone, TreeEvent, TreeStarted
+from hdpm_core.model.events import (
+    ClassSkipped,
+    ModelSaved,
+    NodeDone,
+    NodeStarted,
+    RoundDone,
+    RunProgress,
+    TreeEvent,
+    TreeStarted,
+)
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import ROOT_ID, Tree
-from hdpm_core.two_stage.progress import ModelSaved, RunProgress
 
 if TYPE_CHECKING:
     from hdpm_core.evaluation.scoring import ClassAccuracy
@@ -83,7 +91,7 @@ class Training(QObject):
         self.live: TrainingProgress | None = None
         self.run: Run | None = None  # as it is stored; none while it trains
         self.folder: Path | None = None
-        self.settings = Settings()
+        self.settings: Settings = Settings()
         self.class_names: tuple[str, ...] = ()
         self.classes_left: tuple[str, ...] = ()  # not finished, and not skipped
         self.skipped: dict[str, str] = {}  # the reason, by class
@@ -105,7 +113,7 @@ class Training(QObject):
     @property
     def in_stages(self) -> bool:
         """Whether the run trains all its classes together, and not one after another."""
-        return self.settings.strategy == "two_stage"
+        return self.settings.detector.joint
 
     @property
     def classes_done(self) -> int:

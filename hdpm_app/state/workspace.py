@@ -21,7 +21,6 @@ from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.preferences import Preferences
 from hdpm_app.state.reviewing import Reviewing
 from hdpm_app.state.training import Training
-from hdpm_core.backbones.needed import weights_of
 from hdpm_core.backbones.weights import Weights, missing
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice, Progress
@@ -172,7 +171,7 @@ class Workspace(QObject):
         if self.dataset is None or not self.class_name or self.training.live is not None:
             return
         if self._asks_for_weights(
-            weights_of(settings), _TO_TRAIN, lambda: self.train(settings, earlier, class_names)
+            settings.weights, _TO_TRAIN, lambda: self.train(settings, earlier, class_names)
         ):
             return
         if not class_names and earlier:
@@ -190,7 +189,7 @@ class Workspace(QObject):
         self.go_to(Page.TRAIN)
 
     def resume(self) -> None:
-        weights = weights_of(self.training.settings)
+        weights = self.training.settings.weights
         if self.dataset is not None and not self._asks_for_weights(weights, _TO_TRAIN, self.resume):
             self.training.resume(self.dataset)
 
@@ -198,7 +197,7 @@ class Workspace(QObject):
         self.train(self.training.settings.for_new_run(), self.training.folder)
 
     def test(self) -> None:
-        weights = weights_of(self.training.settings)
+        weights = self.training.settings.weights
         if self.dataset is not None and not self._asks_for_weights(weights, _TO_USE_RUN, self.test):
             self.offer_model()
             self.training.test(self.dataset)
@@ -213,7 +212,7 @@ class Workspace(QObject):
         )
 
     def check_labels(self) -> None:
-        if not self._asks_for_weights(weights_of(self.training.settings), _TO_USE_RUN, self.check_labels):
+        if not self._asks_for_weights(self.training.settings.weights, _TO_USE_RUN, self.check_labels):
             self.reviewing.check()
 
     def _asks_for_weights(self, weights: Sequence[Weights], reason: str, then: Callable[[], None]) -> bool:
@@ -272,7 +271,7 @@ class Workspace(QObject):
                 self._remember_run(class_name)
         elif opened.demo_class is not None:
             self.detecting.add([Photo(path) for path in opened.photos])
-            self.train(Settings(features="hog") if missing(weights_of(Settings())) else Settings())
+            self.train(Settings(features="hog") if missing(Settings().weights) else Settings())
         else:
             self._show_latest_run()
             self.go_to(Page.DATASET)

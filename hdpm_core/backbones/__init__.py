@@ -1,1 +1,4 @@
-"""The pretrained networks as ONNX graphs, their weights, and the cache of what they compute."""
+"""The pretrained networks as ONNX graphs, their weights, and the cache of what they compute.
+
+A new backbone is a subclass of `backbone.Backbone` in a file of its own, with a line in `catalogue.py`.
+"""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,26 +13,35 @@ PATCH = 14  # pixels across a token
 TOKEN_WIDTH = 384
 _HEADS = 6
 _HEAD_WIDTH = TOKEN_WIDTH // _HEADS
-# Tokens. Each window is an image of its own, which does far better than windows within the attention.
-_WINDOW, _CONTEXT = 28, 1
 
 Tensors = Mapping[str, np.ndarray]
 
 
+@dataclass(frozen=True)
+class Windows:
+    """Attention costs the square of the tokens, so a large image is cut up. All three count tokens.
+
+    Each window is an image of its own, which does far better than windows within the attention.
+    """
+
+    beyond: int  # a smaller image is seen whole
+    side: int = 28
+    context: int = 1
+
+
 def vit_tokens(
-    tensors: Tensors, pixels: Value, layers: Sequence[int], arithmetic: Floats, most_tokens: int
+    tensors: Tensors, pixels: Value, layers: Sequence[int], arithmetic: Floats, cutting: Windows
 ) -> Value:
     """The tokens after each of `layers` (counted from 1), side by side: (rows, columns, channels).
 
     `pixels` is ImageNet-normalised (height, width, 3), with sides that are multiples of PATCH.
     Each layer's token has a mean of 0 and a variance of 1.
-    Attention costs the square of the tokens, so an image of over `most_tokens` is cut into windows.
     """
     graph = pixels.graph
     rows, columns = pixels.length(0) / PATCH, pixels.length(1) / PATCH
     patches = pixels.Reshape(graph.shape(rows, PATCH, columns, -1)).Transpose(perm=[0, 2, 1, 3])
-    large = (rows * columns).Greater(most_tokens)
-    (down, down_back), (across, across_back) = _windows(rows, large), _windows(columns, large)
+    large = (rows * columns).Greater(cutting.beyond)
+    (down, down_back), (across, across_back) = (_windows(side, large, cutting) for side in (rows, columns))
     windows = (
         patches.Reshape([0, 0, -1])
         .Gather(across, axis=1)
@@ -50,11 +60,11 @@ def vit_tokens(
     return graph.node("Concat", *kept, axis=-1).Flatten(axis=2).Gather(place, axis=0)
 
 
-def _windows(length: Value, split: Value) -> tuple[Value, Value]:
+def _windows(length: Value, split: Value, cutting: Windows) -> tuple[Value, Value]:
     """Along one axis: each window's tokens (windows, size), and where among those each token is central."""
     graph = length.graph
-    count = split.Where((length + (_WINDOW - 1)) / _WINDOW, 1)
-    size = (length + (count - 1) * (2 * _CONTEXT + 1)) / count
+    count = split.Where((length + (cutting.side - 1)) / cutting.side, 1)
+    size = (length + (count - 1) * (2 * cutting.context + 1)) / count
     starts = graph.node("Range", 0, count, 1) * (length - size) / (count - 1).Max(1)
     tokens = graph.node("Range", 0, length, 1)
     owners = (

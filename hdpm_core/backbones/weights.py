@@ -136,6 +136,14 @@ def missing(wanted: Iterable[Weights]) -> list[Weights]:
     return [weights for weights in wanted if not weights.ready]
 
 
+def prepare_weights(wanted: Iterable[Weights], monitor: Monitor | None, *, verify: bool = False) -> None:
+    """Download what is missing. Training should `verify` them, or take bad weights for bad images."""
+    for weights in wanted:
+        weights.fetch(monitor)
+        if verify:
+            weights.read()
+
+
 def download_megabytes(wanted: Iterable[Weights]) -> int:
     return sum(weights.megabytes for weights in missing(wanted))
 

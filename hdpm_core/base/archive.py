@@ -13,6 +13,9 @@ import numpy as np
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write, patiently
 
+Arrays = dict[str, np.ndarray]
+Archive = tuple[dict[str, Any], Arrays]  # a header, and arrays by name
+
 _HEADER = "header.json"
 _MOST_BYTES = 2 * 2**30  # unpacked; a thousand classes of twenty components each come to half of this
 _MOST_HEADER_BYTES = 16 * 2**20
@@ -27,7 +30,7 @@ def write_archive(path: Path, header: dict[str, Any], arrays: Mapping[str, np.nd
                 np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
 
 
-def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read_archive(path: Path) -> Archive:
     """Call it inside `explaining`."""
     with patiently(lambda: zipfile.ZipFile(path)) as archive:
         if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:

@@ -7,3 +7,8 @@ class HdpmError(Exception):
 
 class Stopped(Exception):
     """The stop flag was raised. Finished work has been kept."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise HdpmError(message)

@@ -2,10 +2,11 @@
 
 import sys
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,7 @@ class Graph:
     def __init__(self) -> None:
         self._inputs: list[Any] = []
         self._nodes: list[Any] = []
+        self._numbers = count()
         self.constants: dict[str, np.ndarray] = {}
 
     def input(self, name: str, dtype: Any, shape: Sequence[int | str]) -> Value:
@@ -90,7 +92,8 @@ class Graph:
             "" if each is None else (each if isinstance(each, Value) else self.constant(each)).name
             for each in inputs
         ]
-        names = [f"{operator}{len(self._nodes)}.{index}" for index in range(outputs)]
+        number = next(self._numbers)
+        names = [f"{operator}{number}.{index}" for index in range(outputs)]
         self._nodes.append(helper.make_node(operator, given, names, **attributes))
         return Value(self, names[0]) if outputs == 1 else [Value(self, name) for name in names]
 
@@ -98,6 +101,23 @@ class Graph:
         """A vector of int64 scalars, for Reshape and its like."""
         parts = (size.Unsqueeze([0]) if isinstance(size, Value) else [size] for size in sizes)
         return self.node("Concat", *parts, axis=0)
+
+    def in_batches(self, rows: Value, size: int, function: Callable[[Value], Sequence[Value]]) -> list[Value]:
+        """`function(rows)` for floats (n, k), run on `size` rows at a time so that its memory is bounded.
+
+        Its results are floats too, and are joined along their first axis. It may use any other value.
+        """
+        from onnx import TensorProto, helper
+
+        outer, self._nodes = self._nodes, []
+        batch = Value(self, f"batch{next(self._numbers)}")
+        results = [result.Identity() for result in function(batch)]
+        given, *made = (
+            helper.make_tensor_value_info(value.name, TensorProto.FLOAT, None) for value in (batch, *results)
+        )
+        body, self._nodes = helper.make_graph(self._nodes, batch.name, [given], made), outer
+        mapped = rows.SplitToSequence(size).SequenceMap(body=body, outputs=len(results))
+        return [each.ConcatFromSequence(axis=0) for each in (mapped if len(results) > 1 else [mapped])]
 
     def serialize(self, outputs: Mapping[str, Value], apart: Collection[str] = ()) -> bytes:
         """The constants named in `apart` are declared, but their values are left out."""

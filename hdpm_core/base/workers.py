@@ -7,11 +7,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from typing import TypeVar
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from hdpm_core.base.errors import HdpmError
 
@@ -26,9 +27,11 @@ _SECONDS_BETWEEN_WAKINGS = 0.2
 _NICENESS, _THREAD_PRIORITY_BELOW_NORMAL = 4, -1
 _QOS_CLASS_UTILITY = 0x11  # the class below it would keep to Apple's slow efficiency cores
 
-_lock = threading.Lock()
+_lock = threading.RLock()  # the garbage collector may end a holder at any time
 _pool: ThreadPoolExecutor | None = None
 _giving_way = False
+_holders = 0  # of `single_threaded`
+_earlier_limits: Any = None
 _thread_count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -61,15 +64,16 @@ def parallel_map(
         return
     pool = _shared_pool()
     pending: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= ahead * _thread_count:
+    with single_threaded():
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) >= ahead * _thread_count:
+                    yield _next_result(pending)
+            while pending:
                 yield _next_result(pending)
-        while pending:
-            yield _next_result(pending)
-    finally:
-        wait([future for future in pending if not future.cancel()])
+        finally:
+            wait([future for future in pending if not future.cancel()])
 
 
 def _next_result(pending: deque[Future[Result]]) -> Result:
@@ -84,7 +88,6 @@ def _shared_pool() -> ThreadPoolExecutor:
     global _pool
     with _lock:
         if _pool is None:
-            _hold_libraries_to_one_thread()
             _keep_scratch_memory()
             _pool = ThreadPoolExecutor(_thread_count, THREAD_NAME, lower_priority)
         return _pool
@@ -106,13 +109,36 @@ def lower_priority() -> None:
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), main + _NICENESS)
 
 
-def _hold_libraries_to_one_thread() -> None:
-    # Imported here because they are slow to load, and a BLAS can be limited only once it is loaded.
-    import cv2
-    import scipy.linalg  # noqa: F401
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Hold BLAS and OpenCV to one thread. The limit is the whole process's, so the last holder lifts it.
 
-    cv2.setNumThreads(1)
-    threadpool_limits(1)
+    Under the window it stays, since OpenCV's must not change while another thread is in one of its calls.
+    """
+    import cv2  # it is slow to load
+
+    global _holders, _earlier_limits
+    with _lock:
+        _holders += 1
+        if _earlier_limits is None:
+            _earlier_limits = cv2.getNumThreads(), _libraries().limit(limits=1)
+            cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not (_holders or _giving_way):
+                cv2.setNumThreads(_earlier_limits[0])
+                _earlier_limits[1].restore_original_limits()
+                _earlier_limits = None
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (a BLAS can be limited only once it is loaded)
+
+    return ThreadpoolController()
 
 
 def _keep_scratch_memory() -> None:

@@ -10,20 +10,16 @@ from hdpm_core.classic.class_model import ClassModel
 from hdpm_core.classic.features.cache import PyramidCache
 from hdpm_core.classic.features.hog import Hog
 from hdpm_core.classic.hierarchy.growth import Growth, seedling
-from hdpm_core.classic.hierarchy.training_set import (
-    FEWEST_BOXES,
-    TrainingSet,
-    compute_features,
-    why_too_few_boxes,
-)
+from hdpm_core.classic.hierarchy.training_set import TrainingSet, compute_features
 from hdpm_core.classic.hierarchy.warm_start import can_warm_start
 from hdpm_core.classic.model import SlidingWindowModel
+from hdpm_core.classic.recipe import ClassicRecipe
 from hdpm_core.model.events import ClassSkipped, NodeDone, TreeStarted
-from hdpm_core.model.fitting import Checkpoint, FitJob, FitState, Untrainable
+from hdpm_core.model.fitting import FEWEST_BOXES, Checkpoint, FitJob, FitState, Untrainable, why_too_few_boxes
 from hdpm_core.model.tree import ROOT_ID, Tree
 
 
-def fit_sliding_window(job: FitJob) -> FitState:
+def fit_sliding_window(job: FitJob[ClassicRecipe]) -> FitState:
     state, names = job.resume, job.data.class_names
     left = [name for name in names if name not in state.finished and name not in state.skipped]
     earlier = state.model.classes if isinstance(state.model, SlidingWindowModel) else ()
@@ -54,7 +50,7 @@ def fit_sliding_window(job: FitJob) -> FitState:
     return state
 
 
-def _grow(job: FitJob, name: str, on_root: Callable[[ClassModel], None]) -> ClassModel:
+def _grow(job: FitJob[ClassicRecipe], name: str, on_root: Callable[[ClassModel], None]) -> ClassModel:
     """`on_root` is given a first model, to be used while the tree grows."""
     records, contents, settings, monitor = job.data.records, job.data.digests, job.settings, job.monitor
 

@@ -5,14 +5,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.monitor import check_stop
 from hdpm_core.classic.class_model import ClassModel, NodeModel
 from hdpm_core.classic.dpm.model import LOWEST_MARGIN
 from hdpm_core.classic.features.pyramid import FeatureExtractor, Pyramid
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.images import crop
 from hdpm_core.data.pixels import to_rgb
 from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.ops.boxes import box_area
@@ -32,13 +35,19 @@ _PROBE_SIDE = 4  # in training images: bounds the wait for a large photo that sh
 
 @dataclass(frozen=True, eq=False)
 class SlidingWindowModel(Model):
+    detector: ClassVar[str] = "sliding_window"
+
     classes: tuple[ClassModel, ...]
     backbone: FeatureExtractor
     _packed: dict[tuple[NodeModel, bool], list["PackedComponent"]] = field(default_factory=dict, repr=False)
 
     @property
-    def features(self) -> str:
-        return self.backbone.name
+    def weights(self) -> tuple[Weights, ...]:
+        return self.backbone.weights
+
+    @property
+    def score_floor(self) -> float:
+        return 0.0 if self.calibrated else LOWEST_MARGIN
 
     @property
     def trained_thresholds(self) -> dict[str, float]:
@@ -50,6 +59,12 @@ class SlidingWindowModel(Model):
 
     def node_ids(self, class_name: str) -> tuple[str, ...]:
         return tuple(node.id for node in self.classes[self.class_names.index(class_name)].nodes)
+
+    def embed(self, image: np.ndarray, boxes: np.ndarray, options: DetectOptions) -> np.ndarray:
+        """The layout of the dense SIFT by which its trees were grown."""
+        from hdpm_core.classic.vsn.descriptors import dense_sift, layout  # they load Numba
+
+        return np.array([layout(dense_sift(crop(image, Box(*box)))) for box in boxes.tolist()])
 
     def root_only(self) -> "SlidingWindowModel":
         roots = (

@@ -17,7 +17,7 @@ from hdpm_core.evaluation.scoring import ClassAccuracy, SplitTruth, evaluate
 from hdpm_core.metrics.bootstrap import Gain, paired_gain
 from hdpm_core.metrics.matching import GroundTruth
 from hdpm_core.model.fitting import TrainingData, Untrainable
-from hdpm_core.model.settings import RetiredSettings, Settings
+from hdpm_core.model.settings import Settings
 from hdpm_core.runs.fit import fit
 
 SHARES = (0.25, 0.5, 1.0)
@@ -43,7 +43,7 @@ def learning_curves(
 
     Every share is trained afresh, the whole too: a run may have started from another, or on older labels.
     """
-    if isinstance(settings, RetiredSettings):
+    if settings.retired:
         raise HdpmError(
             "This run is of an earlier kind of model, which is no longer trained. Train anew first."
         )

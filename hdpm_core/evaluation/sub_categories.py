@@ -15,7 +15,7 @@ from hdpm_core.evaluation.recall_groups import Leaves
 from hdpm_core.model.inference import Photo
 from hdpm_core.model.model import Model
 from hdpm_core.model.tree import Tree
-from hdpm_core.two_stage.trees.clustering import unit
+from hdpm_core.ops.similarity import l2_normalised
 
 _TYPICAL = 16  # members that stand for a leaf
 _TASK = "Finding each box's sub-category"
@@ -32,11 +32,13 @@ class Centroids:
     @staticmethod
     def of(embeddings: Mapping[str, np.ndarray]) -> "Centroids":
         mean = np.concatenate(list(embeddings.values())).mean(axis=0)
-        directions = unit(np.array([unit(own - mean).mean(axis=0) for own in embeddings.values()]))
+        directions = l2_normalised(
+            np.array([l2_normalised(own - mean).mean(axis=0) for own in embeddings.values()])
+        )
         return Centroids(list(embeddings), mean, directions)
 
     def cosines(self, embedding: np.ndarray) -> np.ndarray:
-        return self.directions @ unit((embedding - self.mean)[None])[0]
+        return self.directions @ l2_normalised((embedding - self.mean)[None])[0]
 
     def nearest(self, embedding: np.ndarray) -> str:
         return self.node_ids[int(self.cosines(embedding).argmax())]

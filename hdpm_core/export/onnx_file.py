@@ -1,4 +1,4 @@
-"""A two-stage model as one ONNX file: pixels in, boxes out, with standard operators alone."""
+"""A model as one ONNX file: pixels in, boxes out, with standard operators alone."""
 
 import json
 from pathlib import Path
@@ -12,13 +12,16 @@ from hdpm_core.model.model import Model
 
 
 def export_onnx(model: Model, path: Path | str, monitor: Monitor | None = None) -> None:
-    """It replaces any file at `path`. The file holds the pretrained networks too, and so is some 100 MB."""
+    """Write the default detector as one ONNX file of about 30 MB, in place of any that is there.
+
+    It takes `image` (rows, columns, 3) of RGB bytes. It gives `boxes` (n, 4) as pixel edges from 0,
+    `scores` (n,) and `labels` (n,), best first. The file holds the pretrained networks too.
+    """
     import onnx
 
     from hdpm_core.base.onnx_graph import Graph
-    from hdpm_core.two_stage.model import TwoStageModel
 
-    if not isinstance(model, TwoStageModel):
+    if not model.exportable:
         raise HdpmError(
             "This model scans with sliding windows, and cannot be written as ONNX. "
             "Train a new run with the default features (--features dinov2), and export that."

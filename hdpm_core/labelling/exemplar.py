@@ -10,7 +10,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from hdpm_core.backbones.backbone import feature_maps, resize_to_grid, token_grid
+from hdpm_core.backbones.dinov2_resnet import Dinov2Resnet
 from hdpm_core.backbones.store import Store
 from hdpm_core.backbones.vit import TOKEN_WIDTH
 from hdpm_core.data.boxes import Box, iou
@@ -19,9 +19,9 @@ from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.labelling.class_style import ClassStyle
 from hdpm_core.labelling.clicks import PreparedImage
 from hdpm_core.model.model import Model
-from hdpm_core.two_stage.model import InputScale, TwoStageModel
-from hdpm_core.two_stage.trees.clustering import unit
+from hdpm_core.ops.similarity import l2_normalised
 
+_BACKBONE, _MOST_ENLARGED = Dinov2Resnet(), 4
 _OBJECT_PIXELS, _SIDES = 32, (336, 900)  # without a model's scale: the exemplar's side, and the image's
 _CENTRING = 0.8  # of the mean token of the exemplar's image. All of it would erase a class that fills that
 _LEAST_LIKENESS = 0.3  # a cosine
@@ -38,8 +38,7 @@ class Exemplar:
         """It looks at the scale of the `model`, if that one's features are the same and so are cached."""
         self._label, self._store, self._size = label, store, (image.width, image.height)
         share = math.sqrt(label.box.area / (image.width * image.height))
-        side = float(np.clip(_OBJECT_PIXELS / share, *_SIDES))
-        self._scale = model.scale if isinstance(model, TwoStageModel) else InputScale(side, side)
+        self._side = (model and model.input_side) or float(np.clip(_OBJECT_PIXELS / share, *_SIDES))
         self._style = ClassStyle.like(label.box, self._size)
         tokens = self._tokens(image.read())
         self._centre = _CENTRING * tokens.mean(axis=(0, 1))
@@ -64,16 +63,15 @@ class Exemplar:
         return sorted(found, key=lambda each: -(each.confidence or 0))
 
     def _tokens(self, pixels: np.ndarray) -> np.ndarray:
-        height, width = pixels.shape[:2]
-        grid = token_grid(width, height, self._scale.of(width, height))
-        tokens = feature_maps(resize_to_grid(pixels, *grid), self._store).tokens
+        scale = min(self._side / math.sqrt(math.prod(pixels.shape[:2])), _MOST_ENLARGED)
+        tokens = _BACKBONE.feature_maps(_BACKBONE.resize(pixels, scale), self._store).tokens
         return tokens[..., -TOKEN_WIDTH:].astype(np.float32)
 
     def _peaks(self, tokens: np.ndarray, size: tuple[int, int]) -> list[tuple[float, float]]:
         """In the image's pixels, the most alike first."""
         (rows, columns), box = tokens.shape[:2], self._label.box
         scale = math.sqrt(rows * columns / math.prod(self._size))  # tokens for a pixel of the exemplar
-        likeness = unit(tokens) @ self._looks[0]
+        likeness = l2_normalised(tokens) @ self._looks[0]
         likeness = cv2.GaussianBlur(likeness, (0, 0), scale * box.width / 6, sigmaY=scale * box.height / 6)
         is_peak = (likeness >= cv2.dilate(likeness, np.ones((3, 3)))) & (likeness >= 0.7 * _LEAST_LIKENESS)
         places = np.argwhere(is_peak)[np.argsort(-likeness[is_peak])[:_MOST_CLICKS], ::-1]
@@ -101,7 +99,7 @@ def _look(tokens: np.ndarray, box: Box, size: tuple[int, int]) -> np.ndarray:
     for start, end, count, length in zip(box[:2], box[2:], tokens.shape[1::-1], size, strict=True):
         middle, spread = (start + end) / 2 * count / length, max((end - start) / 4 * count / length, 0.4)
         weights.append(np.exp(-0.5 * ((np.arange(count, dtype=np.float32) + 0.5 - middle) / spread) ** 2))
-    return unit(weights[0] @ np.tensordot(weights[1], tokens, 1))
+    return l2_normalised(weights[0] @ np.tensordot(weights[1], tokens, 1))
 
 
 def _holds(box: Box, x: float, y: float) -> bool:

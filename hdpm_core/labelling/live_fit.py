@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 
 from hdpm_core.backbones.store import Store
+from hdpm_core.backbones.vit import PATCH
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.model.fitting import FitState, TrainingData
 from hdpm_core.model.model import Model
-from hdpm_core.model.settings import LIVE
+from hdpm_core.model.settings import Settings
 from hdpm_core.runs.fit import fit
-from hdpm_core.two_stage.model import TwoStageModel
 
 _USUAL_TOKENS = 1200  # of an image, until a model has chosen its scale
 
 
 def tokens_per_image(model: Model | None) -> float:
-    return model.scale.tokens if isinstance(model, TwoStageModel) else _USUAL_TOKENS
+    return (model.input_side / PATCH) ** 2 if model and model.input_side else _USUAL_TOKENS
 
 
 def fit_live(
@@ -27,4 +27,11 @@ def fit_live(
     if not (names := sorted({label.class_name for label in labels})):
         raise HdpmError("There is no box to learn from yet.")
     data = TrainingData.of(images, names, monitor)
-    return fit(data, LIVE, monitor, store=store, warm_start=state or FitState(model), skip_untrainable=True)
+    return fit(
+        data,
+        Settings.live(),
+        monitor,
+        store=store,
+        warm_start=state or FitState(model),
+        skip_untrainable=True,
+    )

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hdpm_core.backbones.cache_space import cache_limit
-from hdpm_core.backbones.needed import TWO_STAGE_WEIGHTS
 from hdpm_core.backbones.store import Store
 from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
@@ -16,6 +15,7 @@ from hdpm_core.data.editing.verdicts import Labelling
 from hdpm_core.labelling.active_learning import USUAL_THRESHOLD, break_even, sample_training_images
 from hdpm_core.labelling.pool import Pool
 from hdpm_core.model.model import Model
+from hdpm_core.model.settings import Settings
 
 if TYPE_CHECKING:
     from hdpm_core.model.fitting import FitState
@@ -52,7 +52,7 @@ class LiveModel:
 
     @property
     def can_learn(self) -> bool:
-        return not missing(TWO_STAGE_WEIGHTS)
+        return not missing(Settings().weights)
 
     @property
     def can_propose(self) -> bool:

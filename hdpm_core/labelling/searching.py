@@ -9,15 +9,14 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.labelling.class_guess import ClassGuesser
 from hdpm_core.model.inference import detect_images
 from hdpm_core.model.model import DetectOptions, Model
 
 if TYPE_CHECKING:
-    from hdpm_core.labelling.class_guess import ClassGuesser
     from hdpm_core.labelling.tightening import Tightener
 
 LOWEST_CONFIDENCE = 0.1
-_MOST_PROPOSALS = 300  # in one image
 _MOST_GUESSERS = 30  # each holds its image's maps
 # The likeliest first, under the model's class names. None if the image cannot be read.
 ImageProposals = list[Proposal] | None
@@ -42,7 +41,7 @@ class Searcher:
                 raise outcome
             return [
                 Proposal(each.class_name, each.box, each.score if model.calibrated else None)
-                for each in outcome.detections[:_MOST_PROPOSALS].to_list()
+                for each in outcome.detections.to_list()
             ]
 
         return list(monitor.map(search, images))
@@ -50,12 +49,10 @@ class Searcher:
     def prepare_guesses(
         self, model: Model, images: Sequence[ImageRecord], store: Store, monitor: Monitor
     ) -> None:
-        from hdpm_core.labelling.class_guess import ClassGuesser
-        from hdpm_core.two_stage.model import TwoStageModel
 
         def prepare(image: ImageRecord) -> ClassGuesser | None:
             with suppress(HdpmError):
-                return ClassGuesser(model, image, store) if isinstance(model, TwoStageModel) else None
+                return ClassGuesser.of(model, image, store)
             return None
 
         fresh = dict(zip((image.name for image in images), monitor.map(prepare, images), strict=True))

@@ -1,5 +1,6 @@
-"""What growth reports. Each `TreeEvent` carries the whole tree as it then stands."""
+"""What training reports. Each `TreeEvent` carries the whole tree as it then stands."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hdpm_core.base.events import Event, Notice
@@ -58,3 +59,26 @@ class SplitMade(TreeEvent):
 @dataclass(frozen=True)
 class SelectionMade(TreeEvent):
     """`tree.selection` is set. Only the refit of the selected nodes remains."""
+
+
+@dataclass(frozen=True)
+class RunProgress(Event):
+    done: float  # estimated share of a joint fit that is finished, 0 to 1
+
+
+@dataclass(frozen=True)
+class ModelSaved(Event):
+    """The run's folder holds a model of these classes. It may be only a first one."""
+
+    class_names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LossReport(Event):
+    """A network's losses, as means over its steps since the last report."""
+
+    task: str  # as in `Progress`
+    network: str
+    step: int
+    steps: int
+    losses: Mapping[str, float]  # by name; training minimises their sum

@@ -1,24 +1,27 @@
-"""What a training strategy is given, and what it gives back."""
+"""What `Detector.fit` is given, and what it gives back."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic
 
 from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.digests import content_digests
 from hdpm_core.model.model import Model
-from hdpm_core.model.settings import Settings
+from hdpm_core.model.settings import AnyRecipe, Settings
 from hdpm_core.model.tree import Tree
 from hdpm_core.ops.detections import Detections
-from hdpm_core.two_stage.networks.warm_start import HeadHistory
 
 if TYPE_CHECKING:
     from hdpm_core.audit.auditor import LabelAudit
+
+FEWEST_BOXES = 3
 
 ClassGroup = tuple[str, ...]
 # Starts fitting each group of classes on other machines, and gives a function that waits for one's result.
@@ -46,6 +49,13 @@ class TrainingData:
         )
 
 
+class History(ABC):
+    """What a later fit needs beside the model, in order to go on from it."""
+
+    @abstractmethod
+    def write(self, run: Path) -> None: ...
+
+
 @dataclass(frozen=True)
 class FitState:
     """How far a fit has come. It is the result of one, and the start of one that resumes."""
@@ -58,7 +68,7 @@ class FitState:
     # By image name: calibrated detections of all classes, by models that did not see the image.
     out_of_fold: Mapping[str, Detections] = field(default_factory=dict)
     audit: "LabelAudit | None" = None  # how likely each label is to be wrong
-    history: HeadHistory | None = None  # with the model, what a two-stage fit can go on from
+    history: History | None = None
 
 
 @dataclass(frozen=True)
@@ -69,14 +79,41 @@ class Checkpoint(Event):
 
 
 @dataclass(frozen=True)
-class FitJob:
+class FitJob(Generic[AnyRecipe]):
     """The arguments of `fit`."""
 
     data: TrainingData
-    settings: Settings
+    settings: Settings[AnyRecipe]
     monitor: Monitor
     store: Store
     resume: FitState
     warm_start: FitState
     skip_untrainable: bool
     spread: Spread | None
+
+    @property
+    def recipe(self) -> AnyRecipe:
+        return self.settings.recipe
+
+
+def positive_labels(record: ImageRecord, class_name: str) -> list[Label]:
+    return [
+        label
+        for label in record.labels
+        if label.class_name == class_name and label.usable and not label.ignored
+    ]
+
+
+def why_too_few_boxes(records: Sequence[ImageRecord], class_name: str) -> str | None:
+    count = sum(len(positive_labels(record, class_name)) for record in records)
+    if count < FEWEST_BOXES:
+        return (
+            f"Training {class_name!r} needs at least {FEWEST_BOXES} boxes outside the test split that are "
+            f"not difficult or excluded. It has {count}."
+        )
+    if not any(record.is_complete_for(class_name) for record in records):
+        return (
+            f"Training {class_name!r} needs images in which every such object has its box. "
+            "Check some outside the test split, and mark them as complete for this class."
+        )
+    return None

@@ -1,40 +1,52 @@
-"""What every kind of detector offers. Outside `detector/` and `io/`, a model is known by this alone."""
+"""What every kind of detector offers. Outside its package, a model is known by this alone."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from hdpm_core.backbones.needed import WINDOW_WEIGHTS, prepare_weights
 from hdpm_core.backbones.store import Store
-from hdpm_core.backbones.weights import Weights
-from hdpm_core.base.errors import HdpmError
+from hdpm_core.backbones.weights import Weights, prepare_weights
+from hdpm_core.base.errors import HdpmError, require
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.dpm.model import LOWEST_MARGIN
+from hdpm_core.base.onnx_graph import Value
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.images import crop
 from hdpm_core.ops.detections import Detection, Detections
 
 
 @dataclass(frozen=True)
 class DetectOptions:
+    """How to search an image. `Model.detect` takes the same as keywords."""
+
     min_score: float | None = None  # by default, each class's threshold
     zoom: float = 1.0  # at 2, objects half the size are found
     exact: bool = False  # score in floating point; otherwise features and weights are rounded to bytes
     box_regression: bool = True
     store: Store | None = None  # keeps costly features for the next time
 
+    def __post_init__(self) -> None:
+        zoom, score = self.zoom, self.min_score
+        require(isinstance(zoom, Real) and 0 < zoom < math.inf, f"The zoom must be above 0, not {zoom!r}.")
+        require(
+            score is None or (isinstance(score, Real) and not math.isnan(score)),
+            f"The lowest score must be a number, not {score!r}.",
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Model(ABC):
-    chosen_thresholds: Mapping[str, float] = field(default_factory=dict, kw_only=True)  # by the user
+    """A trained detector, as `load_model` and `train` give it.
 
-    @property
-    @abstractmethod
-    def features(self) -> str:
-        """As `Settings.features` names them."""
+    >>> for found in model.detect(read_image("photo.jpg"), min_score=0.5):  # doctest: +SKIP
+    ...     print(found.class_name, found.score, found.box)
+    """
+
+    detector: ClassVar[str]  # its name
+    chosen_thresholds: Mapping[str, float] = field(default_factory=dict, kw_only=True)  # by the user
 
     @property
     @abstractmethod
@@ -57,10 +69,33 @@ class Model(ABC):
     def predict_by_node(self, image: np.ndarray, options: DetectOptions) -> list[Detections]:
         """What `predict` would give with each class's first node, its first two, and so on up to all."""
 
+    @abstractmethod
+    def embed(self, image: np.ndarray, boxes: np.ndarray, options: DetectOptions) -> np.ndarray:
+        """A vector (n, d) for each box (n, 4) in pixels. Those of one sub-category lie close together."""
+
     @property
+    @abstractmethod
     def weights(self) -> tuple[Weights, ...]:
         """The pretrained networks that it runs on."""
-        return WINDOW_WEIGHTS[self.features]
+
+    @property
+    def exportable(self) -> bool:
+        return False
+
+    def graph(self, image: Value) -> tuple[Value, Value, Value]:
+        """If it is `exportable`: from RGB bytes of any size to boxes, confidences and classes, best first."""
+        raise NotImplementedError
+
+    @property
+    def input_side(self) -> float | None:
+        """The square root of the area to which it resizes an image, if it runs at one scale."""
+        return None
+
+    def box_classifier(
+        self, image: np.ndarray, options: DetectOptions
+    ) -> Callable[[Box], list[float]] | None:
+        """A quick function from a box that holds an object to each class's logit, if it has one."""
+        return None
 
     @property
     def calibrated(self) -> bool:
@@ -90,13 +125,13 @@ class Model(ABC):
     @property
     def score_floor(self) -> float:
         """The `min_score` that leaves out nothing, as AP needs."""
-        return 0.0 if self.calibrated else LOWEST_MARGIN
+        return 0.0
 
     @property
     def lowest_score(self) -> float:
         """The lowest score that is worth showing."""
         thresholds = (*self.trained_thresholds.values(), *self.chosen_thresholds.values())
-        return min(0.02 if self.calibrated else LOWEST_MARGIN, *thresholds)
+        return min(0.02 if self.calibrated else self.score_floor, *thresholds)
 
     def threshold(self, class_name: str) -> float:
         if class_name not in self.thresholds:
@@ -107,12 +142,6 @@ class Model(ABC):
     def prepare(self, monitor: Monitor | None = None) -> None:
         """Download pretrained weights if needed. `predict` would, but with no progress or stop."""
         prepare_weights(self.weights, monitor)
-
-    def embed(self, image: np.ndarray, boxes: np.ndarray, options: DetectOptions) -> np.ndarray:
-        """A vector (n, d) for the look of each box (n, 4). Those of one sub-category lie close together."""
-        from hdpm_core.classic.vsn.descriptors import dense_sift, layout  # they load Numba
-
-        return np.array([layout(dense_sift(crop(image, Box(*box)))) for box in boxes.tolist()])
 
     def detect(self, image: np.ndarray, **options: Any) -> list[Detection]:
         """`predict` for the public API. The keywords are those of `DetectOptions`."""

@@ -1,30 +1,24 @@
 """The tree of sub-categories, as immutable values that any thread may read."""
 
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from hdpm_core.classic.box_head.network import WindowHead
-from hdpm_core.classic.dpm.model import Dpm
-from hdpm_core.classic.dpm.training.ablation import SampleStatus, ablation_counts
-from hdpm_core.classic.features.scale import FULL_SIZE, ScanScale
+from hdpm_core.base.archive import Archive
+from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop, read_image
 from hdpm_core.metrics.calibration import Calibration
 
 ROOT_ID = "root"
-FOUND_MARGIN = -0.2  # from which a two-stage root is said to find a box
-
-# A node's detection on a validation image, which `image` indexes. `margin` is of its best window.
-VALIDATION_RECORD = np.dtype(
-    [("image", np.int32), ("box", np.float64, 4), ("score", np.float64), ("margin", np.float32)]
-)
 
 
 @dataclass(frozen=True)
@@ -51,38 +45,49 @@ class NodeKind(StrEnum):
     SMALL = "small"  # the boxes of the root's tail that are smaller than the root's filters
 
 
-@dataclass(frozen=True, eq=False)
-class NodeFit:
-    """What training measured of a node of any kind."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NodeFit(ABC):
+    """What training measured of a node. Each detector adds what it keeps of its own."""
 
-    calibration: Calibration  # of a detection's score
-    margin_calibration: Calibration  # of a single window's margin
     validation_ap: float  # percent, all-point, of this node alone on the whole class
+    margin_calibration: Calibration  # from the margins below to probabilities
     # For every sample of the tree, less whatever it gained by being trained on; -inf where unknown:
     found_margins: np.ndarray  # the best score of a window that would count as a hit
     fitted_margins: np.ndarray  # the best score of a window that fits the box closely
-    sample_log: np.ndarray  # SAMPLE_LOG_RECORD rows
     stale: bool = False  # trained before the labels were corrected, and due to be trained on
+
+    @property
+    @abstractmethod
+    def ablation_counts(self) -> np.ndarray:
+        """(2, samples): in how many rounds of ablation each was dropped, and in how many it took part."""
+
+    @abstractmethod
+    def why_ablated(self, sample: int, title: str) -> str:
+        """A sentence or two for the user, to whom the node is known by that title."""
+
+    @abstractmethod
+    def to_archive(self) -> Archive: ...
 
     @cached_property
     def ablated(self) -> frozenset[int]:
-        """The samples that were dropped in most of the selective rounds."""
-        dropped, rounds = ablation_counts(self.sample_log, len(self.found_margins))
+        """The samples that were dropped in most of the rounds."""
+        dropped, rounds = self.ablation_counts
         return frozenset(np.flatnonzero(2 * dropped > rounds).tolist())
 
-    @cached_property
+    @property
     def borrowed(self) -> frozenset[int]:
         """The samples that a component or a node other than their own took."""
-        return frozenset(self.sample_log["sample"][self.sample_log["fate"] == SampleStatus.BORROWED].tolist())
+        return frozenset()
 
+    def recall(self, samples: tuple[int, ...]) -> float | None:
+        """The share of these that the node finds out of fold, if that is known."""
+        return None
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class WindowFit(NodeFit):
-    """A sliding-window node keeps its detector too. The weights of a two-stage node are only in the model."""
-
-    dpm: Dpm
-    detections: np.ndarray  # VALIDATION_RECORD rows
-    box_head: WindowHead | None = None  # the root's alone: it serves the whole class
+    def filter_pictures(
+        self, tree: "Tree", run: Path | None, monitor: Monitor
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Two grey or RGB pictures of what each of its components looks for, if they can be drawn."""
+        return []
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +97,6 @@ class Node:
     trainable: bool  # false when it has too few examples: it is shown, and never gets a fit
     fit: NodeFit | None = None
     settled: bool = False  # it has been split, or found to have no sub-categories
-
-    @property
-    def window_fit(self) -> WindowFit | None:
-        return self.fit if isinstance(self.fit, WindowFit) else None
 
     @property
     def needs_training(self) -> bool:
@@ -142,7 +143,6 @@ class Tree:
     samples: tuple[Sample, ...]
     nodes: dict[str, Node]  # parents before children
     selection: Selection | None = None
-    scale: ScanScale = FULL_SIZE  # at which the nodes were trained
     validation_images: tuple[str, ...] = ()  # digests of the held-out image files
     other_images: tuple[str, ...] = ()  # names of those that it learns from and that have no sample
     names: Mapping[str, str] = field(default_factory=dict)  # that the user has given, by node
@@ -176,14 +176,13 @@ class Tree:
         return [node for node in self.nodes.values() if node.parent_id == node_id]
 
     def found_share(self, node: Node) -> float | None:
-        """Of the node's boxes, those that a two-stage root finds out of fold. None for any other tree."""
-        root = self.nodes[ROOT_ID]
-        if root.fit is None or root.window_fit or not self.validation_images:
-            return None
-        return float(np.mean(root.fit.found_margins[list(node.members)] >= FOUND_MARGIN))
+        """Of the node's boxes, those that the root finds out of fold, if that is known."""
+        root = self.nodes[ROOT_ID].fit
+        return root.recall(node.members) if root and self.validation_images else None
 
     def ablated_in(self, node: Node) -> frozenset[int]:
-        """Each sliding-window node ablates for itself. What a two-stage root ablates stays out of all."""
-        root = self.nodes[ROOT_ID]
-        fit = node.fit if root.window_fit else root.fit
-        return fit.ablated.intersection(node.members) if fit else frozenset()
+        return node.fit.ablated.intersection(node.members) if node.fit else frozenset()
+
+    def detector_entries(self) -> dict[str, Any]:
+        """What its detector adds to `tree.json`."""
+        return {}

@@ -38,11 +38,11 @@ def clipped_graph(boxes: Value, extent: Value) -> Value:
     return starts.Concat(boxes.part(2, 4).Max(starts + least).Min(extent), axis=1)
 
 
-def iou_graph(first: Value, second: Value) -> Value:
-    """`box_iou` in a graph."""
-    (x0, y0, x1, y1), (u0, v0, u1, v1) = (
-        boxes.Split(axis=axis, num_outputs=4, outputs=4)
-        for boxes, axis in ((first, 1), (second.Transpose(), 0))
+def iou_graph(first: Value, second: Value, *, paired: bool = False) -> Value:
+    """`box_iou` in a graph. If the boxes are `paired`, it is only each pair's (n, 1)."""
+    x0, y0, x1, y1 = first.Split(axis=1, num_outputs=4, outputs=4)
+    u0, v0, u1, v1 = (second if paired else second.Transpose()).Split(
+        axis=int(paired), num_outputs=4, outputs=4
     )
     shared = (x1.Min(u1) - x0.Max(u0)).Relu() * (y1.Min(v1) - y0.Max(v0)).Relu()
     return shared / ((x1 - x0) * (y1 - y0) + (u1 - u0) * (v1 - v0) - shared)

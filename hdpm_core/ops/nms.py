@@ -17,7 +17,7 @@ _ROUNDING = 1e-9  # a window half an octave smaller covers exactly half: roundin
 
 
 def nms_graph(
-    boxes: Value, scores: Value, iou: float, most: int, *lowest_score: float
+    boxes: Value, scores: Value, iou: float, most: Value, *lowest_score: float
 ) -> tuple[Value, Value]:
     """For boxes (n, 4) with scores (classes, n): the box and the class of each survivor, class by class."""
     kept = boxes.Unsqueeze([0]).NonMaxSuppression(scores.Unsqueeze([0]), most, iou, *lowest_score)

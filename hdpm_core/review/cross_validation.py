@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from hdpm_core.backbones.cache_space import cache_limit
-from hdpm_core.backbones.needed import prepare_weights, weights_of
 from hdpm_core.backbones.store import Store
+from hdpm_core.backbones.weights import prepare_weights
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.box_head.network import WindowHead
 from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.dpm.training.ablation import Stage
 from hdpm_core.classic.features.cache import PyramidCache
+from hdpm_core.classic.files import read_backbone
 from hdpm_core.classic.hierarchy.fitting import Fitter, Place, window_margins
 from hdpm_core.classic.hierarchy.training_set import TrainingImage, TrainingSet, compute_features
 from hdpm_core.classic.hierarchy.validation import Validation
@@ -23,7 +24,7 @@ from hdpm_core.model.tree import ROOT_ID
 from hdpm_core.ops.detections import Detections
 from hdpm_core.review.neighbour_scores import add_neighbour_scores, places_of
 from hdpm_core.review.out_of_fold import OutOfFoldPredictions
-from hdpm_core.runs.run_folder import Run, read_backbone
+from hdpm_core.runs.run_folder import Run
 
 _STEPS = 10  # of each fold: nine for its training, then the scan
 _DECOY_TRIES = 10
@@ -84,7 +85,7 @@ def cross_validate(
 
 def training_set_of(run: Run, name: str, records: Sequence[ImageRecord], monitor: Monitor) -> TrainingSet:
     """These images as the class's tree sees them, with their features cached. Damaged ones are left out."""
-    prepare_weights(weights_of(run.settings), monitor, verify=True)
+    prepare_weights(run.settings.weights, monitor, verify=True)
     digests, cache = (
         content_digests(records, monitor),
         PyramidCache(read_backbone(run.folder), Store(cache_limit())),

@@ -10,8 +10,8 @@ from hdpm_core.base.archive import check_format, explaining, read_archive, write
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.hierarchy.training_set import why_too_few_boxes
 from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.model.fitting import why_too_few_boxes
 from hdpm_core.model.tree import ROOT_ID
 from hdpm_core.review.auditing import gather_findings
 from hdpm_core.review.cross_validation import cross_validate
@@ -37,7 +37,7 @@ def gather_evidence(
         raise HdpmError(
             f"The run in {run.folder} has no model to review with yet. Resume its training first."
         )
-    if run.settings.strategy == "two_stage":
+    if run.settings.detector.joint:
         return gather_findings(run, records, monitor, examine=True, again=again)
     gathered, mistakes = {}, []
     for name in names:
@@ -64,7 +64,7 @@ def _labelled(dataset: Dataset) -> list[ImageRecord]:
 
 
 def _trained_classes(run: Run) -> list[str]:
-    if run.settings.strategy == "two_stage" and not run.finished:  # its head is not yet the final one
+    if run.settings.detector.joint and not run.finished:  # its head is not yet the final one
         return []
     return [name for name, tree in run.trees.items() if tree.nodes[ROOT_ID].fit is not None]
 
@@ -74,7 +74,7 @@ def load_evidence(run: Run, dataset: Dataset, monitor: Monitor | None = None) ->
 
     Of a two-stage run, that is at least its training images.
     """
-    if run.settings.strategy == "two_stage" and run.finished:
+    if run.settings.detector.joint and run.finished:
         return gather_findings(run, _labelled(dataset), monitor or Monitor(), examine=False)
     stored = {name: _read_predictions(run, name) for name in _trained_classes(run)}
     complete = {name: own for name, own in stored.items() if own is not None}

@@ -7,6 +7,7 @@ from hdpm_core.classic.dpm.training.ablation import ablation_counts
 from hdpm_core.classic.hierarchy.fitting import Place, window_margins
 from hdpm_core.classic.hierarchy.splitting import FEWEST_TO_TRAIN, similarity_network
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
+from hdpm_core.classic.tree import window_fit
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import ROOT_ID, NodeKind, Tree
 from hdpm_core.review.out_of_fold import OutOfFoldPredictions
@@ -57,15 +58,15 @@ def _nearest(
     """For each box, the sub-category that scores it best and that one's probability; or else the root."""
     nearest, best = np.zeros(len(rows), int), np.full(len(rows), np.nan)
     for number, node in enumerate(tree.nodes.values()):
-        if node.id == ROOT_ID or node.window_fit is None:
+        if node.id == ROOT_ID or window_fit(node) is None:
             continue
         # A node's stored margins are already less what its members gained by being trained on.
-        margins = np.where(samples >= 0, node.window_fit.fitted_margins[samples], -np.inf)
+        margins = np.where(samples >= 0, window_fit(node).fitted_margins[samples], -np.inf)
         unknown = np.flatnonzero(~np.isfinite(margins))
         margins[unknown] = window_margins(
-            node.window_fit.dpm, places_of(rows[unknown], data), data.backbone, monitor
+            window_fit(node).dpm, places_of(rows[unknown], data), data.backbone, monitor
         )[0]
-        probabilities = node.window_fit.margin_calibration.probability(margins)
+        probabilities = window_fit(node).margin_calibration.probability(margins)
         better = ~(probabilities <= best)
         if node.kind == NodeKind.SMALL:  # it scores boxes of every size well
             better &= np.isin(samples, node.members)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.classic.dpm.training.ablation import ablation_counts
 from hdpm_core.model.tree import ROOT_ID, Sample, Tree
 
 # What each sign adds to the suspicion.
@@ -39,9 +38,7 @@ def rank_outliers(tree: Tree) -> list[Outlier]:
         axis=0
     )
     best, nearest = fitted.max(axis=0), fitted.argmax(axis=0)
-    ablated, rounds = ablation_counts(
-        np.concatenate([fit.sample_log for fit in fits.values()]), len(tree.samples)
-    )
+    ablated, rounds = np.sum([fit.ablation_counts for fit in fits.values()], axis=0)
 
     # Probabilities crowd at 1 for an easy class and at 0 for a hard one, where their ranks still tell.
     unfound = (1 - best + _lowness(best)) / 2

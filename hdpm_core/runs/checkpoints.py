@@ -15,15 +15,16 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.files import patiently
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.model.detector import PACKAGES, detector_named
 from hdpm_core.model.events import NodeDone, SelectionMade, SplitMade, TreeEvent, TreeStarted
 from hdpm_core.model.fitting import Checkpoint, FitState, TrainingData
 from hdpm_core.model.model_file import RUN_MODEL, load_model, save_model
-from hdpm_core.model.settings import RetiredSettings
+from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import ROOT_ID, NodeFit
+from hdpm_core.model.tree_files import write_fit, write_tree
 from hdpm_core.runs.leases import revoke_leases
 from hdpm_core.runs.out_of_fold_file import OUT_OF_FOLD_FILE, write_out_of_fold
 from hdpm_core.runs.run_folder import (
-    BACKBONE_FILE,
     RUN_FILE,
     RunHeader,
     class_folder,
@@ -32,8 +33,6 @@ from hdpm_core.runs.run_folder import (
     read_trees,
     write_header,
 )
-from hdpm_core.runs.tree_files import write_fit, write_tree
-from hdpm_core.two_stage.head_history_file import HEAD_HISTORY_FILE, read_head_history, write_head_history
 
 _LOCK_FILE = ".lock"
 _BEING_CLEARED = ""  # in place of the data's digest, while an earlier run is removed
@@ -41,6 +40,10 @@ _BEING_CLEARED = ""  # in place of the data's digest, while an earlier run is re
 
 class OtherRun(HdpmError):
     """The folder holds a run of other data or settings, which only `overwrite` replaces."""
+
+
+def kept_on_stopping(settings: Settings) -> str:
+    return f"The {'computed features' if settings.detector.joint else 'finished nodes'} are kept."
 
 
 @contextmanager
@@ -92,14 +95,8 @@ def _clear(folder: Path, header: RunHeader) -> None:
         if b"HDPM run" not in (folder / RUN_FILE).read_bytes():
             raise HdpmError(f"{folder / RUN_FILE} is not from an HDPM run. Choose a new or empty folder.")
         write_header(folder, replace(header, data_digest=_BEING_CLEARED))
-        for name in (
-            RUN_MODEL,
-            BACKBONE_FILE,
-            HEAD_HISTORY_FILE,
-            OUT_OF_FOLD_FILE,
-            AUDIT_FILE,
-            LATER_AUDIT_FILE,
-        ):
+        detectors_own = (name for each in PACKAGES for name in detector_named(each).run_files)
+        for name in (RUN_MODEL, OUT_OF_FOLD_FILE, AUDIT_FILE, LATER_AUDIT_FILE, *detectors_own):
             patiently(partial((folder / name).unlink, missing_ok=True))
         for path in folder.iterdir():
             if re.fullmatch(r"class-[0-9]+", path.name):
@@ -139,7 +136,7 @@ class Recorder:
         if state.audit and state.audit is not earlier.audit:
             write_audit(self.folder / AUDIT_FILE, state.audit)
         if state.history and state.history is not earlier.history:
-            write_head_history(self.folder, state.history)
+            state.history.write(self.folder)
         count = max((self.header.class_names.index(name) + 1 for name in state.finished), default=0)
         if (
             header := replace(self.header, finished_classes=count, skipped=dict(state.skipped))
@@ -149,8 +146,8 @@ class Recorder:
 
     def record_tree(self, event: Event) -> None:
         """Only to the class's own folder, which a worker on another machine may write as well."""
-        # A two-stage tree grows in a second and is never resumed from, so its splits are not worth writing.
-        resumable = self.header.settings.strategy == "sliding_window" and isinstance(event, SplitMade)
+        # A joint fit's tree grows in a second and is never resumed from, so its splits are not worth writing.
+        resumable = not self.header.settings.detector.joint and isinstance(event, SplitMade)
         if isinstance(event, TreeEvent) and (
             resumable or isinstance(event, TreeStarted | NodeDone | SelectionMade)
         ):
@@ -177,19 +174,19 @@ def _read_parent(
     parent: Path, header: RunHeader, data: TrainingData, resume: FitState, monitor: Monitor
 ) -> FitState:
     earlier = read_header(parent) if is_run(parent) else None
-    if header.settings.strategy == "sliding_window":
+    if not header.settings.detector.joint:
         names = [name for name in data.class_names if name in header.classes_left]
         return _parent_trees(parent, earlier, header, resume, names, monitor)
     # An unfinished parent's model may yet change, and this run would then resume to another result.
     if earlier is None or earlier.classes_left:
         reason = "holds no finished model"
-    elif isinstance(earlier.settings, RetiredSettings):
+    elif earlier.settings.retired:
         reason = "holds the pretrained detector of an earlier release, which today's cannot start from"
     elif earlier.settings != header.settings:
         reason = "has other settings"
     else:
         model = load_model(parent)
-        history = read_head_history(parent, len(model.class_names))
+        history = header.settings.detector.read_history(parent, model)
         return FitState(model, origin=str(parent), history=history)
     monitor.report(Notice(f"Training afresh: {parent} {reason}."))
     return FitState()

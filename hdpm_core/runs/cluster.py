@@ -1,6 +1,6 @@
 """Spreads a run over a Dask cluster with shared storage.
 
-Each group of classes, as the strategy makes them, is one task. For the default detector, which has one group,
+Each group of classes, as the detector makes them, is one task. For a joint detector, which has one group,
 tasks that compute the feature maps of a few images each come before it.
 """
 
@@ -85,8 +85,8 @@ class _Tasks:
             monitor.report(Notice("The cluster has no worker yet. Training starts when one joins."))
         # A task, unlike scattered data, outlives the workers that hold its result.
         packed = client.submit(bytes, order.packed(), key=f"hdpm-order{topic}")
-        two_stage = order.header.settings.strategy == "two_stage"
-        parts = min(math.ceil(len(order.data.records) / _FEWEST_IMAGES_IN_A_PART), _MOST_PARTS) * two_stage
+        joint = order.header.settings.detector.joint
+        parts = min(math.ceil(len(order.data.records) / _FEWEST_IMAGES_IN_A_PART), _MOST_PARTS) * joint
         self._helpers: set[str] = set()
         self._parts: list[Future] = [
             client.submit(

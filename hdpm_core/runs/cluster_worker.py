@@ -9,15 +9,15 @@ from pathlib import Path
 
 from hdpm_core.audit.audit_file import AUDIT_FILE, write_audit
 from hdpm_core.backbones.cache_space import cache_limit
-from hdpm_core.backbones.needed import prepare_weights, weights_of
 from hdpm_core.backbones.store import RelayStore, Store
+from hdpm_core.backbones.weights import prepare_weights
 from hdpm_core.base.archive import explaining
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.files import atomic_write
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
-from hdpm_core.model.events import TreeEvent
+from hdpm_core.model.events import RunProgress, TreeEvent
 from hdpm_core.model.fitting import ClassGroup, FitJob, FitState, TrainingData
 from hdpm_core.model.model_file import RUN_MODEL, load_model, save_model
 from hdpm_core.runs.checkpoints import Recorder, parent_state
@@ -25,9 +25,6 @@ from hdpm_core.runs.fit import fit
 from hdpm_core.runs.leases import LeaseRevoked, holding_class, holding_part, relay_folder
 from hdpm_core.runs.out_of_fold_file import write_out_of_fold
 from hdpm_core.runs.run_folder import RunHeader, class_folder
-from hdpm_core.two_stage.fit import cache_features
-from hdpm_core.two_stage.head_history_file import write_head_history
-from hdpm_core.two_stage.progress import RunProgress
 
 _IMAGES_LOOKED_FOR = 1000
 _SKIPPED_FILE = "skipped.json"
@@ -68,7 +65,7 @@ def _write_result(order: Order, group: ClassGroup, state: FitState) -> None:
     if state.out_of_fold:
         write_out_of_fold(order.lease.parent, state.out_of_fold, order.data.digests)
     if state.history:
-        write_head_history(order.lease.parent, state.history)
+        state.history.write(order.lease.parent)
     if state.audit:
         write_audit(order.lease.parent / AUDIT_FILE, state.audit)
     with atomic_write(path.with_name(_SKIPPED_FILE)) as stream:
@@ -81,7 +78,7 @@ def _model_path(order: Order, group: ClassGroup) -> Path:
 
 
 def features_on_worker(program: str, packed_order: bytes, group: ClassGroup, part: int, parts: int) -> None:
-    """Compute one part of the default detector's feature maps. What is missing later, training computes."""
+    """Compute one part of a joint detector's feature maps. What is missing later, training computes."""
     from distributed import get_worker
 
     worker = get_worker()
@@ -91,11 +88,11 @@ def features_on_worker(program: str, packed_order: bytes, group: ClassGroup, par
             return
         worker.log_event(order.lease.name, {"helping": str(worker.name)})
         monitor, settings = Monitor(stop=LeaseRevoked(order.lease)), order.header.settings
-        prepare_weights(weights_of(settings), monitor)
+        prepare_weights(settings.weights, monitor)
         data, store = replace(order.data, class_names=group), _relay_store(order, sending=True)
         parent = parent_state(order.header, data, FitState(), monitor)  # which may decide the scale
         job = FitJob(data, settings, monitor, store, FitState(), parent, order.skip_untrainable, None)
-        cache_features(job, slice(part, None, parts))
+        settings.detector.cache_features(job, slice(part, None, parts))
 
 
 def train_on_worker(program: str, packed_order: bytes, group: ClassGroup, *_awaited: None) -> None:
@@ -104,14 +101,14 @@ def train_on_worker(program: str, packed_order: bytes, group: ClassGroup, *_awai
 
     worker = get_worker()
     order = _unpacked(program, packed_order, worker.name, slice(None))
-    header, two_stage = order.header, order.header.settings.strategy == "two_stage"
+    header, joint = order.header, order.header.settings.detector.joint
     recorder = Recorder(order.lease.parent, header, order.data.digests)
 
     def pass_on(event: Event) -> None:
         recorder.record_tree(event)
         if isinstance(event, Notice):
             worker.log_event(order.lease.name, {"notice": event.message})
-        elif isinstance(event, RunProgress if two_stage else TreeEvent):
+        elif isinstance(event, RunProgress if joint else TreeEvent):
             worker.log_event(order.lease.name, {"classes": group, "done": float(event.done)})
 
     with holding_class(order.lease, header.class_names.index(group[0])):
@@ -125,7 +122,7 @@ def train_on_worker(program: str, packed_order: bytes, group: ClassGroup, *_awai
             data,
             header.settings,
             monitor,
-            store=_relay_store(order, sending=False) if two_stage else Store(cache_limit()),
+            store=_relay_store(order, sending=False) if joint else Store(cache_limit()),
             resume=resume,
             warm_start=parent,
             skip_untrainable=order.skip_untrainable,

@@ -1,24 +1,15 @@
-"""Fitting a model to labelled images. It writes no file: `runs.py` adds checkpoints around it."""
+"""Fitting a model to labelled images. It writes no file: `training.py` adds checkpoints around it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
-from hdpm_core.backbones.needed import prepare_weights, weights_of
 from hdpm_core.backbones.store import MemoryStore, Store
+from hdpm_core.backbones.weights import prepare_weights
 from hdpm_core.base.events import Event
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.fit import fit_sliding_window
+from hdpm_core.base.workers import single_threaded
 from hdpm_core.model.events import TreeEvent
 from hdpm_core.model.fitting import Checkpoint, FitJob, FitState, Spread, TrainingData
 from hdpm_core.model.settings import Settings
-from hdpm_core.two_stage.fit import fit_two_stage
-from hdpm_core.two_stage.progress import run_progress
-
-# By `Settings.strategy`. Each is handed all the classes, and reports `TreeEvent`s and `Checkpoint`s.
-STRATEGIES: dict[str, Callable[[FitJob], FitState]] = {
-    "two_stage": fit_two_stage,
-    "sliding_window": fit_sliding_window,
-}
 
 
 def fit(
@@ -40,23 +31,22 @@ def fit(
     small is left out, unless it is the last. With `spread`, the trees stay on the machines that grow them.
     """
     settings, monitor, resume = settings.for_new_run(), monitor or Monitor(), resume or FitState()
-    trees, two_stage = dict(resume.trees), settings.strategy == "two_stage"
+    trees, detector = dict(resume.trees), settings.detector
 
     def listen(event: Event) -> None:
         if isinstance(event, TreeEvent):
             trees[event.tree.class_name] = event.tree
         monitor.report(event)
-        if two_stage and (progress := run_progress(event)):
-            monitor.report(progress)
 
-    prepare_weights(weights_of(settings), monitor, verify=not settings.live)
+    prepare_weights(settings.weights, monitor, verify=settings != Settings.live())
     listening, store, warm_start = (
         replace(monitor, listener=listen),
         store or MemoryStore(),
         warm_start or FitState(),
     )
     job = FitJob(data, settings, listening, store, resume, warm_start, skip_untrainable, spread)
-    state = _fit_as_one_group(job) if spread and two_stage else STRATEGIES[settings.strategy](job)
+    with single_threaded():  # so that the sums are the same on any number of cores
+        state = _fit_as_one_group(job) if spread and detector.joint else detector.fit(job)
     return replace(state, trees={name: trees[name] for name in state.finished if name in trees})
 
 

@@ -1,41 +1,40 @@
-"""Settings as any version of the run format stored them. No other code knows of earlier versions."""
+"""Settings as any version of the run format stored them."""
 
-from dataclasses import replace
 from typing import Any
 
-from hdpm_core.model.settings import DpmSettings, RetiredSettings, Settings
+from hdpm_core.base.records import restored
+from hdpm_core.model.detector import detector_named
+from hdpm_core.model.settings import Settings
+
+_CHOICES = ("preset", "features", "max_depth", "seed", "ablation")
 
 
 def stored_settings(values: dict[str, Any], version: int) -> Settings:
-    """The inverse of `dataclasses.asdict`, after a trip through JSON."""
+    """A field of the recipe that was not stored is as in the preset."""
     if version < 4:
         values = _to_version_4(values)
-    dpms: dict[str, Any] = {
-        name: DpmSettings(**values[name] | {"part_rounds": tuple(values[name]["part_rounds"])})
-        for name in ("dpm", "node_dpm")
-    }
-    values = values | dpms
-    retired = (values.pop("strategy"), values["features"]) == ("sliding_window", "dinov2")
-    return (RetiredSettings if retired else Settings)(**values)
+    if version < 5:
+        values = _to_version_5(values)
+    preset = detector_named(values["detector"]).recipe(values["preset"], values["features"])
+    return Settings(**{name: values[name] for name in _CHOICES}, recipe=restored(preset, values["recipe"]))
 
 
-def with_former_defaults(settings: Settings) -> Settings:
-    """What the same call meant in release 0.1.0, whose DPMs ablated fixed shares by default."""
-    dpms: dict[str, Any] = {
-        name: replace(dpm, ablation="all")
-        for name in ("dpm", "node_dpm")
-        if (dpm := getattr(settings, name)).ablation == "loss"
+def _to_version_5(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 4 kept the sliding windows' recipe beside the choices, whichever the detector."""
+    return stored | {
+        "detector": stored["strategy"],
+        "recipe": {} if stored["strategy"] == "two_stage" else stored,
     }
-    return replace(settings, **dpms)
 
 
 def _to_version_4(stored: dict[str, Any]) -> dict[str, Any]:
-    """What an earlier version lacked is off."""
-    values: dict[str, Any] = {"small_node": False, "refit_images": 0, "strategy": "sliding_window"} | stored
+    """What an earlier version lacked is off. Ablation had no switch."""
+    lacking = {"small_node": False, "refit_images": 0, "strategy": "sliding_window", "ablation": True}
+    values: dict[str, Any] = lacking | stored
     values["selection"], values["fusion"] = (
         ("prune", "vote") if values.pop("joint_vote", False) else ("greedy", "max")
     )
     for name in ("dpm", "node_dpm"):
-        values[name] = dict(values[name])
+        values[name] = {"inherits": False, "root_share": 1.0} | values[name]
         values[name]["box_head_rounds"] = values[name].pop("refiner_rounds", 0)
     return values

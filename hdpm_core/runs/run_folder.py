@@ -5,22 +5,18 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from hdpm_core.base.archive import check_format, explaining, read_archive
+from hdpm_core.base.archive import check_format, explaining
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write, patiently
-from hdpm_core.classic.features.hog import Hog
-from hdpm_core.classic.features.pyramid import FeatureExtractor
-from hdpm_core.classic.files import backbone_from_archive
 from hdpm_core.model.model import Model
 from hdpm_core.model.model_file import RUN_MODEL, load_model
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import Tree
+from hdpm_core.model.tree_files import TREE_FILE, write_name
 from hdpm_core.runs.migrations import stored_settings
-from hdpm_core.runs.tree_files import TREE_FILE, read_tree, write_name
 
 RUN_FILE = "run.json"
-BACKBONE_FILE = "projection.zip"
-_FORMAT, _VERSION = "HDPM run", 4
+_FORMAT, _VERSION = "HDPM run", 5
 
 
 @dataclass(frozen=True)
@@ -32,10 +28,16 @@ class RunHeader:
     parent: Path | None = None  # the earlier run that this one started from
     finished_classes: int = 0  # so many of `class_names`, from the first, are in the model or skipped
     skipped: dict[str, str] = field(default_factory=dict)  # why it cannot be trained, by class
+    custom: bool = False  # the recipe was the caller's own, and not what the preset then gave
 
     @property
     def classes_left(self) -> tuple[str, ...]:
         return tuple(name for name in self.class_names[self.finished_classes :] if name not in self.skipped)
+
+    def settings_for(self, given: Settings) -> Settings:
+        """Presets are tuned between releases, and the same choices must still go on with this run."""
+        same = given.choices == self.settings.choices and not (given.custom or self.custom)
+        return self.settings if same else given
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,29 +77,16 @@ def read_trees(folder: Path, header: RunHeader, names: Sequence[str]) -> dict[st
         and name not in header.skipped
         and (index < header.finished_classes or (class_folder(folder, index) / TREE_FILE).exists())
     }
-    channels = None
-    if begun and header.settings.strategy == "sliding_window":
-        backbone = read_backbone(folder)
-        if backbone.name != header.settings.features:
-            raise HdpmError(f"Cannot open the run in {folder}: its {BACKBONE_FILE} is missing.")
-        channels = backbone.channels
-    return {name: read_tree(own, header.dataset_path, channels) for name, own in begun.items()}
+    return header.settings.detector.read_trees(folder, header.settings, begun, header.dataset_path)
 
 
 def name_node(folder: Path, class_name: str, node_id: str, name: str) -> dict[str, str]:
     """Keep the user's name for a node with the run, on one line. Returns all the names of that tree."""
     header = read_header(folder)
-    if header.settings.strategy == "two_stage" and header.classes_left:
+    if header.settings.detector.joint and header.classes_left:
         raise HdpmError("The groups may still change. Let training finish before you name them.")
     own = class_folder(folder, header.class_names.index(class_name))
     return write_name(own, node_id, " ".join(name.split()))
-
-
-def read_backbone(folder: Path) -> FeatureExtractor:
-    """That of a run's sliding-window nodes. Only a run with `RetiredSettings` has a file for it."""
-    path = folder / BACKBONE_FILE
-    with explaining(path, "run file"):
-        return backbone_from_archive(path, *read_archive(path)) if path.exists() else Hog()
 
 
 def read_header(folder: Path) -> RunHeader:
@@ -119,6 +108,7 @@ def read_header(folder: Path) -> RunHeader:
             content["parent"] and Path(content["parent"]),
             int(content["finished_classes"]),
             {name: str(reason) for name, reason in content.get("skipped", {}).items() if name in names},
+            bool(content.get("custom")),
         )
 
 
@@ -128,11 +118,12 @@ def write_header(folder: Path, header: RunHeader) -> None:
         "version": _VERSION,
         "dataset": str(header.dataset_path),
         "classes": header.class_names,
-        "settings": asdict(header.settings),
+        "settings": asdict(header.settings) | {"detector": header.settings.recipe.detector},
         "data_digest": header.data_digest,
         "parent": header.parent and str(header.parent),
         "finished_classes": header.finished_classes,
         "skipped": header.skipped,
+        "custom": header.custom,
     }
     with atomic_write(folder / RUN_FILE) as stream:
         stream.write(json.dumps(content, indent=1).encode())

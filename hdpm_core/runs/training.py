@@ -7,26 +7,23 @@ from functools import partial
 from pathlib import Path
 
 from hdpm_core.backbones.cache_space import cache_limit
-from hdpm_core.backbones.needed import prepare_weights, weights_of
 from hdpm_core.backbones.store import Store
+from hdpm_core.backbones.weights import prepare_weights
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.kernels import on_first_compilation
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
-from hdpm_core.classic.hierarchy.training_set import why_too_few_boxes
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import data_digest
-from hdpm_core.model.events import ClassSkipped
-from hdpm_core.model.fitting import Checkpoint, TrainingData
+from hdpm_core.model.events import ClassSkipped, ModelSaved
+from hdpm_core.model.fitting import Checkpoint, TrainingData, why_too_few_boxes
 from hdpm_core.model.model_file import RUN_MODEL, load_model, save_thresholds
-from hdpm_core.model.settings import RetiredSettings, Settings
+from hdpm_core.model.settings import Settings
 from hdpm_core.runs.checkpoints import parent_state, recording
 from hdpm_core.runs.cluster import connected, spread
 from hdpm_core.runs.fit import fit
-from hdpm_core.runs.migrations import with_former_defaults
 from hdpm_core.runs.run_folder import Run, RunHeader, is_run, load_run, read_header
-from hdpm_core.two_stage.progress import ModelSaved
 
 
 def train(
@@ -68,10 +65,10 @@ def train(
     if skipped and (not skip_untrainable or len(skipped) == len(names)):
         raise HdpmError(next(iter(skipped.values())))
 
-    resuming = is_run(out) and not overwrite
-    settings = _resumed_settings(out, settings) if resuming else (settings or Settings()).for_new_run()
+    resuming, custom = is_run(out) and not overwrite, bool(settings and settings.custom)
+    settings = _resumed_settings(out, settings) if resuming else _new_settings(parent, settings or Settings())
     if not resuming:  # now, so that a failed download neither claims nor clears the folder
-        prepare_weights(weights_of(settings), monitor, verify=True)
+        prepare_weights(settings.weights, monitor, verify=True)
 
     compiling = Notice(
         "Preparing the program for this processor. Up to 20 seconds, once for each kind of features."
@@ -82,7 +79,7 @@ def train(
             monitor.report(Notice(remark))
         data = TrainingData.of(records, names, monitor)
         digest = data_digest(data.records, data.digests, names)
-        header = RunHeader(dataset.root, names, settings, digest, parent, skipped=skipped)
+        header = RunHeader(dataset.root, names, settings, digest, parent, skipped=skipped, custom=custom)
         recorder = stack.enter_context(recording(out, header, data.digests, overwrite=overwrite))
         stack.enter_context(on_first_compilation(lambda: monitor.report(compiling)))
         header, left = recorder.header, recorder.header.classes_left
@@ -130,17 +127,16 @@ def _inherit_thresholds(parent: Path, out: Path, classes: set[str], monitor: Mon
         monitor.report(Notice(f"Keeping the thresholds that you chose for {some(list(chosen))}."))
 
 
+def _new_settings(parent: Path | None, given: Settings) -> Settings:
+    return (read_header(parent).settings_for(given) if parent else given).for_new_run()
+
+
 def _resumed_settings(out: Path, given: Settings | None) -> Settings:
-    """The same call goes on with a run, whatever the defaults were when it began."""
     earlier = read_header(out)
-    given = given or Settings(features=earlier.settings.features)
-    if given.features == "hog" and with_former_defaults(given) == earlier.settings:
-        return earlier.settings
-    if not isinstance(earlier.settings, RetiredSettings) or given.choices != earlier.settings.choices:
-        return given
-    if earlier.classes_left:
+    settings = earlier.settings_for(given or Settings(features=earlier.settings.features))
+    if settings.retired and earlier.classes_left:
         raise HdpmError(
             f"The run in {out} cannot be resumed: it holds the pretrained detector of an earlier release, "
             "which is no longer trained. It is unchanged, and its model still detects. Start a new run."
         )
-    return earlier.settings
+    return settings

@@ -8,21 +8,21 @@ import numpy as np
 from hdpm_core.audit.ablation import ablate
 from hdpm_core.audit.auditor import LabelAudit, audit_labels, audit_missing
 from hdpm_core.audit.evidence import CandidateBoxes, Evidence, ImageLabels, Measurements, boxes_to_check
-from hdpm_core.backbones.backbone import FeatureMaps, map_inputs
+from hdpm_core.backbones.backbone import FeatureMaps
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.onnx_graph import Graph, Session
+from hdpm_core.base.onnx_graph import Session
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.model.fitting import FitJob
 from hdpm_core.model.inference import run_on_images
 from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.two_stage import progress
-from hdpm_core.two_stage.data.preparation import TwoStageData, class_ids, labels_of
+from hdpm_core.two_stage.architecture import DpmSpec
+from hdpm_core.two_stage.data.labels import class_ids, labels_of
+from hdpm_core.two_stage.data.preparation import TwoStageData
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
-from hdpm_core.two_stage.networks.refiner import refined_graph
-from hdpm_core.two_stage.projection import CHANNELS
 from hdpm_core.two_stage.trees.roi_dpm import describe
 from hdpm_core.two_stage.trees.roi_table import RoiTable
 
@@ -72,7 +72,7 @@ class TrainingAudit:
         session = replace(head, density=0.0).session(data.gains, share=0.5)
         auditor, findings = audit_missing(
             self._first,
-            lambda number: _search(session, data.images[number].views[0].maps),
+            lambda number: _search(session, head.architecture.dpm, data.images[number].views[0].maps),
             job.monitor,
             progress.MISSING,
         )
@@ -88,12 +88,12 @@ def audit_other_images(
 ) -> dict[str, np.ndarray]:
     """FINDING rows in pixels, by name, for images that training did not see. Damaged ones are left out."""
     assert isinstance(model, TwoStageModel)
-    names, gains = audit.class_names, [projection.steps for projection in model.projections]
+    names, gains = audit.class_names, model.gains
     session, examiner = model.head.session(gains), _Examiner(model.head, gains)
 
     def scan(pixels: np.ndarray, options: DetectOptions) -> tuple[FeatureMaps, CandidateBoxes]:
         maps = model.maps_of(pixels, options)
-        return maps, _search(session, maps)
+        return maps, _search(session, model.architecture.dpm, maps)
 
     findings, task = {}, "Checking the images outside training"
     for record, outcome in zip(
@@ -119,11 +119,7 @@ class _Examiner:
     """Measures an image's labels and planted errors with a box head's refiner. Boxes are in fine cells."""
 
     def __init__(self, head: BoxHead, gains: Sequence[np.ndarray]) -> None:
-        graph = Graph()
-        *maps, pixels = map_inputs(graph, CHANNELS)
-        tokens, cells = (each.cast(np.float32) * own for each, own in zip(maps, gains, strict=True))
-        boxes = graph.input("rois", np.float32, ["n", 4])
-        self._refine = Session(graph, refined_graph(head.refiner, tokens, cells, pixels, boxes)._asdict())
+        self._refine, self._spec = head.refiner_session(gains), head.architecture.dpm
 
     def __call__(
         self, image: ImageLabels, maps: FeatureMaps, candidates: CandidateBoxes, *planted: np.ndarray
@@ -133,7 +129,7 @@ class _Examiner:
         # The graph cannot run on no boxes.
         outputs = self._refine(rois=np.vstack([boxes, candidates.boxes[:1]]), **maps._asdict())
         refined, errors, logits = (each[rows] for each in outputs)
-        descriptors, boxes = _descriptors(*describe(maps, boxes))[rows], checked["box"]
+        descriptors, boxes = _descriptors(*describe(self._spec, maps, boxes))[rows], checked["box"]
         moves = (refined - boxes) / np.tile(boxes[:, 2:] - boxes[:, :2], 2).clip(min=1e-3)
         features = [  # stored auditors depend on this order
             np.log(np.abs(moves).mean(axis=1) + 0.02),
@@ -146,13 +142,13 @@ class _Examiner:
         return Evidence(image, candidates, checked, measured)
 
 
-def _search(head: Session, maps: FeatureMaps) -> CandidateBoxes:
+def _search(head: Session, spec: DpmSpec, maps: FeatureMaps) -> CandidateBoxes:
     found = Candidates.found_by(head, maps)
-    return _candidates(found, *describe(maps, found.boxes))
+    return _candidates(found, *describe(spec, maps, found.boxes))
 
 
 def _candidates(found: Candidates, roots: np.ndarray, fine: np.ndarray) -> CandidateBoxes:
-    return CandidateBoxes(found.boxes, found.logits, found.steadiness[:, None], _descriptors(roots, fine))
+    return CandidateBoxes(found.boxes, found.logits, found.stability[:, None], _descriptors(roots, fine))
 
 
 def _descriptors(roots: np.ndarray, fine: np.ndarray) -> np.ndarray:

@@ -1,10 +1,10 @@
-"""The default training strategy: one box head and a tree for each class, all from one pass over the images.
+"""Training the default detector: one box head and a tree for each class, all from one pass over the images.
 
 1. A small box head is trained on each half of the images, and finds candidates in the other half.
    The first of them also gives a first model and first trees, which later ones replace.
 2. The audit judges every label by models that did not see it, and the outliers are ablated.
 3. Each class grows its tree on the candidates. Out-of-fold scores select its nodes and calibrate them.
-4. The box head that the model keeps is trained on all that is left. With it, the audit looks again.
+4. The box head that the model keeps is trained on all that is left. With it, the audit seeks missing boxes.
 
 It writes nothing but features on its way, so a fit that resumes begins again from those.
 """
@@ -12,20 +12,23 @@ It writes nothing but features on its way, so a fit that resumes begins again fr
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hdpm_core.base.events import Notice
-from hdpm_core.classic.hierarchy.training_set import why_too_few_boxes
+from hdpm_core.base.events import Event, Notice
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.model.events import ClassSkipped, TreeStarted
-from hdpm_core.model.fitting import Checkpoint, FitJob, FitState, Untrainable
-from hdpm_core.two_stage.data.preparation import cache_views, choose_images, labels_of, prepare
+from hdpm_core.model.fitting import Checkpoint, FitState, Untrainable, why_too_few_boxes
+from hdpm_core.two_stage.data.labels import labels_of
+from hdpm_core.two_stage.data.preparation import cache_views, prepare
+from hdpm_core.two_stage.data.sampling import choose_images
+from hdpm_core.two_stage.head_training import HeadTraining
+from hdpm_core.two_stage.history import Job, WarmStart
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
-from hdpm_core.two_stage.networks.schedule import HeadTraining
-from hdpm_core.two_stage.recipe import plan_of
-from hdpm_core.two_stage.trees.fit_trees import first_trees, grow_trees, seedling
+from hdpm_core.two_stage.progress import run_progress
+from hdpm_core.two_stage.trees.fit_trees import first_trees, grow_trees, untrained_tree
 
 
-def fit_two_stage(job: FitJob) -> FitState:
+def fit_two_stage(job: Job) -> FitState:
+    job = _with_run_progress(job)
     job = replace(job, warm_start=_safe_warm_start(job))
     monitor, skipped = job.monitor, dict(job.resume.skipped)
     records: Sequence[ImageRecord] = job.data.records
@@ -33,7 +36,7 @@ def fit_two_stage(job: FitJob) -> FitState:
         names = _trainable(job, records, skipped)
         records, scale = choose_images(replace(job, data=replace(job.data, records=records)), names)
         for name in names:  # before the features are computed, so that there is something to see
-            monitor.report(TreeStarted(seedling(job, name, records, validates=False), 0.0))
+            monitor.report(TreeStarted(untrained_tree(job, name, records, validates=False), 0.0))
         data = prepare(job, records, names, scale)
         records = data.records
         if not any(_why_untrainable(job, records, name) for name in names):
@@ -48,7 +51,7 @@ def fit_two_stage(job: FitJob) -> FitState:
 
     training = HeadTraining(job, data, names)
     heads = training.on_halves(show_first) if data.validates else [training.on_all(data.images)]
-    state, audit = grow_trees(job, data, names, heads, plan_of(job.settings).searched_tokens)
+    state, audit = grow_trees(job, data, names, heads, job.recipe.trees.searched_tokens)
     state = replace(state, skipped=skipped)
     if data.validates:
         monitor.report(Checkpoint(state))
@@ -60,18 +63,27 @@ def fit_two_stage(job: FitJob) -> FitState:
     return state
 
 
-def cache_features(job: FitJob, part: slice) -> None:
+def cache_features(job: Job, part: slice) -> None:
     """A part of the job's pass over the images, which another machine can take."""
     cache_views(job, _trainable(job, job.data.records, dict(job.resume.skipped)), part)
 
 
-def _safe_warm_start(job: FitJob) -> FitState:
+def _with_run_progress(job: Job) -> Job:
+    def listen(event: Event) -> None:
+        job.monitor.report(event)
+        if progress := run_progress(event):
+            job.monitor.report(progress)
+
+    return replace(job, monitor=replace(job.monitor, listener=listen))
+
+
+def _safe_warm_start(job: Job) -> FitState:
     """An image that has left may now be a test image, of which the model must know nothing.
 
     Without its history, a warm start gives only its scale. A live model is never scored, so it may know all.
     """
-    start, present = job.warm_start, set(job.data.digests.values())
-    if job.settings.live or not start.history or {*start.history.labels, *start.history.folds} <= present:
+    start, history, present = job.warm_start, WarmStart.of(job).history, set(job.data.digests.values())
+    if job.recipe.live or not history or {*history.labels, *history.folds} <= present:
         return start
     job.monitor.report(
         Notice(f"Training afresh: {start.origin} learnt from images that are no longer for training.")
@@ -79,7 +91,7 @@ def _safe_warm_start(job: FitJob) -> FitState:
     return replace(start, history=None)
 
 
-def _trainable(job: FitJob, records: Sequence[ImageRecord], skipped: dict[str, str]) -> tuple[str, ...]:
+def _trainable(job: Job, records: Sequence[ImageRecord], skipped: dict[str, str]) -> tuple[str, ...]:
     for name in job.data.class_names:
         if name not in skipped and (reason := _why_untrainable(job, records, name)):
             if not job.skip_untrainable or len(skipped) + 1 == len(job.data.class_names):
@@ -90,8 +102,8 @@ def _trainable(job: FitJob, records: Sequence[ImageRecord], skipped: dict[str, s
     return tuple(name for name in job.data.class_names if name not in skipped)
 
 
-def _why_untrainable(job: FitJob, records: Sequence[ImageRecord], name: str) -> str | None:
-    if not job.settings.live:
+def _why_untrainable(job: Job, records: Sequence[ImageRecord], name: str) -> str | None:
+    if not job.recipe.live:
         return why_too_few_boxes(records, name)
     has_box = any(not label.ignored for record in records for label in labels_of(record, [name]))
     return None if has_box else f"There is no box of {name!r} to learn from."

@@ -1,10 +1,9 @@
 """How far a run has come as a whole. The two-stage detector trains all its classes together, in stages."""
 
-from dataclasses import dataclass
 from itertools import takewhile
 
 from hdpm_core.base.events import Event, Progress
-from hdpm_core.model.settings import Settings
+from hdpm_core.model.events import RunProgress
 
 STUDY = "Studying the images"
 FEATURES = "Computing features"
@@ -25,22 +24,6 @@ _SHARES = {
     BOX_HEAD: 0.19,
     MISSING: 0.01,
 }
-
-
-@dataclass(frozen=True)
-class RunProgress(Event):
-    done: float  # estimated share of a two-stage run that is finished, 0 to 1
-
-
-@dataclass(frozen=True)
-class ModelSaved(Event):
-    """The run's folder holds a model of these classes. It may be only a first one."""
-
-    class_names: tuple[str, ...]
-
-
-def kept_on_stopping(settings: Settings) -> str:
-    return f"The {'computed features' if settings.strategy == 'two_stage' else 'finished nodes'} are kept."
 
 
 def run_progress(event: Event) -> RunProgress | None:

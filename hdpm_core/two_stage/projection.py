@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.backbones.backbone import WIDTHS, FeatureMaps, map_inputs
+from hdpm_core.backbones.backbone import FeatureMaps, map_inputs
 from hdpm_core.backbones.quantisation import byte_product, quantised_columns
 from hdpm_core.base.onnx_graph import Graph, Session, Value
 
-CHANNELS = (384, 96)  # of tokens and of cells
 _BYTES_PER_SPREAD = 20
 _UNCHANGED = 0.05  # how strongly a channel is presumed to be blind to mirroring
 
@@ -51,10 +50,10 @@ class Projection:
 
     def conversion_to(self, other: "Projection", samples: np.ndarray) -> np.ndarray:
         """`features @ this` are as near to the other's features as they can be, on these rows."""
-        own, others = ((samples @ each.basis + each.offset) * each.steps for each in (self, other))
-        own -= own.mean(axis=0)
+        new, old = ((samples @ pca.basis + pca.offset) * pca.steps for pca in (self, other))
+        new -= new.mean(axis=0)
         # The channels are uncorrelated, so each has a regression of its own.
-        return own.T @ others / (np.einsum("nc,nc->c", own, own)[:, None] + np.float32(0.01 * len(own)))
+        return new.T @ old / (np.einsum("nc,nc->c", new, new)[:, None] + np.float32(0.01 * len(new)))
 
     def graph(self, maps: Value) -> Value:
         """From the backbone's bytes to the projection's."""
@@ -63,7 +62,7 @@ class Projection:
 
 def projector(projections: Sequence[Projection]) -> Callable[[FeatureMaps], FeatureMaps]:
     """Applies the projections of tokens and of cells to an image's maps."""
-    return _on_both_maps(projections, Projection.graph, WIDTHS)
+    return _on_both_maps(projections, Projection.graph, [len(projection.basis) for projection in projections])
 
 
 def mirrorer(projections: Sequence[Projection]) -> Callable[[FeatureMaps], FeatureMaps]:
@@ -74,15 +73,15 @@ def mirrorer(projections: Sequence[Projection]) -> Callable[[FeatureMaps], Featu
         flipped = maps.Slice([-1], [-(2**31)], [1], [-1])
         return (flipped.cast(np.float32) @ projection.mirror).QuantizeLinear(1.0, np.int8(0))
 
-    mirror = _on_both_maps(projections, mirrored, CHANNELS)
+    mirror = _on_both_maps(projections, mirrored, [len(projection.steps) for projection in projections])
     return lambda maps: mirror(maps)._replace(pixels=cv2.flip(maps.pixels, 1))
 
 
 def _on_both_maps(
-    projections: Sequence[Projection], build: Callable[[Projection, Value], Value], widths: Sequence[int]
+    projections: Sequence[Projection], build: Callable[[Projection, Value], Value], channels: Sequence[int]
 ) -> Callable[[FeatureMaps], FeatureMaps]:
     graph = Graph()
-    tokens, cells = map(build, projections, map_inputs(graph, widths))
+    tokens, cells = map(build, projections, map_inputs(graph, channels))
     session = Session(graph, {"new_tokens": tokens, "new_cells": cells})
 
     def apply(maps: FeatureMaps) -> FeatureMaps:

@@ -1,28 +1,154 @@
-"""How much work each kind of fit does: at what input size, on how many views, and for how many steps."""
+"""How the default detector is trained. A benchmark varies it through the settings:
 
-import math
+>>> Settings(optimiser=OptimiserRecipe(weight_decay=0.1), schedule=Schedule(step_scale=2))  # doctest: +SKIP
+"""
+
 from dataclasses import dataclass
+from typing import ClassVar
 
-from hdpm_core.model.settings import Settings
+from hdpm_core.model.settings import Recipe
+from hdpm_core.two_stage.architecture import Architecture
+
+HISTORY_FILE = "head-history.zip"
 
 
 @dataclass(frozen=True)
-class Plan:
+class DataRecipe:
     # An image is resized until its smaller objects span so many pixels, but to no more than that side. The
-    # later pairs give more of the network's time only to objects that need it more.
+    # later pairs give more of the backbone's time only to objects that need it more.
     pixels_and_sides: tuple[tuple[int, int], ...] = ((38, 476), (32, 1066), (14, 1792))
-    # Up to so many tokens in all, the backbone sees each image at so many scales.
-    scales: tuple[tuple[int, int], ...] = ((15_000, 4), (40_000, 3), (160_000, 2))
-    effort: float = 1.0  # the share of the steps that the data call for
-    steps: tuple[int, int] | None = None  # of the proposal network and the refiner, whatever the data
-    searched_tokens: float = math.inf  # in which the trees look for their negatives
+    smallest_side: int = 336
+    scale_slack: float = 1.25  # a warm start's side stays while the boxes call for one within this factor
+    # Up to so many tokens in all, the backbone sees each image in so many views.
+    views: tuple[tuple[int, int], ...] = ((15_000, 4), (40_000, 3), (160_000, 2))
+    view_zooms: tuple[tuple[float, float], ...] = ((1.05, 1.25), (0.7, 0.95))  # which the views take in turn
+    close_up: int = 120  # an image whose boxes all span so many pixels is zoomed out in every second view
+    zoom_out: tuple[float, float] = (0.4, 0.75)
+    always_zoomed_out: int = 40_000  # up to so many tokens in all, also if there is otherwise one view
+    folds: int = 4
+    # These bound the memory.
+    most_tokens: int = 1_500_000
+    most_boxes: int = 15_000
 
 
-_STANDARD = Plan()
-_QUICK = Plan(scales=(), effort=0.4)
-# Someone waits for each update. Three times the steps, or a larger input, saved them next to no actions.
-_LIVE = Plan(((38, 476), (20, 672), (9, 1792)), scales=(), steps=(60, 70), searched_tokens=12_000)
+@dataclass(frozen=True)
+class Schedule:
+    """Pairs are steps of the proposal network and of the refiner."""
+
+    usual_steps: tuple[int, int] = (750, 840)  # for 100,000 tokens, and for 1,000 boxes
+    fewest_usual_steps: tuple[int, int] = (350, 450)
+    step_scale: float = 1.0  # the share of those steps that is taken
+    fixed_steps: tuple[int, ...] = ()  # a pair that holds whatever the data
+    fold_step_scale: float = 0.25  # for the heads that only judge the other half of the images
+    # Training again. The share of the images that are new or changed is added to the steps' scale.
+    further_step_scale: float = 0.08
+    further_lr_scale: float = 0.4  # a few steps could not settle from the full rates
+    most_stale: float = 0.15  # of the images may change before the folds' heads must learn again
 
 
-def plan_of(settings: Settings) -> Plan:
-    return _LIVE if settings.live else _QUICK if settings.preset == "quick" else _STANDARD
+@dataclass(frozen=True)
+class OptimiserRecipe:
+    muon_lr: float = 0.005
+    adam_lr: float = 0.004
+    weight_decay: float = 0.4
+    warm_up: int = 20  # steps, or an eighth of a short run
+    cool_down: float = 0.7  # the last share of the steps, over which the rates fall to zero
+
+
+@dataclass(frozen=True)
+class ProposalRecipe:
+    batch: int = 4  # crops
+    crop_side: int = 16  # tokens
+    on_objects: float = 0.6  # the share of crops that are placed on an object
+    pasted: float = 0.8  # the share of crops that get an object from another image
+    pasted_margin: float = 1.5  # cells around it
+    dropout: float = 0.3  # of the maps' channels
+    zoom: float = 0.3  # the most, as a logarithm, by which half of the crops are resampled
+    plain_end: float = 0.15  # of the steps, since resampled and pasted maps are not quite like real ones
+    centre_spread: float = 0.5  # of a box's half side: a cell's weight falls off as a Gaussian
+    size_balance: float = 0.6  # at 1, all objects would weigh the same, however many cells they have
+    box_weight: float = 3.0  # these two weigh their losses against that of the classes
+    uncertainty_weight: float = 0.1
+
+
+@dataclass(frozen=True)
+class RefinerRecipe:
+    batch: int = 32  # boxes
+    jitter: float = 0.12  # of an edge, as a share of the side: about as far as proposals are off
+    dropout: float = 0.3
+    huber: float = 0.02  # the loss of an edge is quadratic within this, and linear beyond
+    usual_error: float = 0.05
+    least_error: float = 0.005
+    uncertainty_weight: float = 0.02  # these two weigh their losses against that of the box
+    class_weight: float = 0.1
+    class_targets: tuple[float, float] = (0.005, 0.955)  # for wrong and right, since labels may be wrong too
+
+
+@dataclass(frozen=True)
+class TreeRecipe:
+    searched_tokens: int = 10**9  # at most, for candidates. Validation needs all the images
+    positive_iou: float = 0.65
+    negative_iou: float = 0.45
+    most_positives: int = 2400
+    negatives_per_positive: int = 4
+    negatives: tuple[int, int] = (600, 3000)  # so that the time follows the boxes, and not the classes
+    cost: float = 0.3  # the SVM's C
+    child_positive_cost: float = 2.0  # times that: a child's few examples must be able to move it
+    inherited: float = 0.5  # of its parent's weights: a child is pulled towards that
+    hard_margin: float = -1.2  # a child meets only the negatives that its parent scores above this
+    boxes_per_leaf: int = 20
+    most_leaves: int = 27
+    branching: int = 4
+    fewest_to_train: int = 6  # boxes of a node
+    tail_misses: float = 0.4  # the share of a leaf that the root must miss, for the leaf to join the tail
+    largest_tail: float = 1 / 3
+    tolerated_loss: float = (
+        0.1  # points of AP. A leaf adds less than can be measured, so it need only not harm
+    )
+
+
+@dataclass(frozen=True)
+class CalibrationRecipe:
+    """Gaussian priors, each as a mean and a precision, and what follows the fit."""
+
+    slopes: tuple[float, ...] = (1.2, 2.0, 1.5, 0.8, -4.5)  # for each `decision.Term`
+    slope_precisions: tuple[float, ...] = (10.0, 1.0, 4.0, 10.0, 0.5)
+    intercept: float = -0.7
+    intercept_precision: float = 1.0
+    class_precision: float = 4.0  # of a class's intercept about the common one
+    leaf_precision: float = 8.0  # of a leaf's about its class's
+    # Of its fitted slope. The final box head knows much that the folds' weaker heads needed the root for.
+    root_share: float = 0.5
+    nms_ious: tuple[float, float] = (0.5, 0.7)  # within these, it follows how the labels overlap
+    threshold: float = 0.35
+    threshold_boxes: int = 30  # the usual threshold counts as much as this many boxes
+
+
+@dataclass(frozen=True)
+class TwoStageRecipe(Recipe):
+    detector: ClassVar[str] = "two_stage"
+
+    architecture: Architecture = Architecture()
+    data: DataRecipe = DataRecipe()
+    schedule: Schedule = Schedule()
+    optimiser: OptimiserRecipe = OptimiserRecipe()
+    proposals: ProposalRecipe = ProposalRecipe()
+    refiner: RefinerRecipe = RefinerRecipe()
+    trees: TreeRecipe = TreeRecipe()
+    calibration: CalibrationRecipe = CalibrationRecipe()
+    # An update while the user labels. Its model is never scored, so it holds nothing out, and it goes on from
+    # the warm start whatever that has seen.
+    live: bool = False
+
+
+PRESETS = {
+    "standard": TwoStageRecipe(),
+    "quick": TwoStageRecipe(data=DataRecipe(views=()), schedule=Schedule(step_scale=0.4)),
+    # Someone waits for each update. Three times the steps, or a larger input, saved them next to no actions.
+    "live": TwoStageRecipe(
+        data=DataRecipe(((38, 476), (20, 672), (9, 1792)), views=()),
+        schedule=Schedule(fixed_steps=(60, 70)),
+        trees=TreeRecipe(searched_tokens=12_000),
+        live=True,
+    ),
+}

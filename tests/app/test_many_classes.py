@@ -7,10 +7,10 @@ import pytest
 from hdpm_app.state import tasks
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.events import Progress
-from hdpm_core.model.events import TreeStarted
+from hdpm_core.model.events import ModelSaved, TreeStarted
 from hdpm_core.model.model_file import load_model
 from hdpm_core.runs.run_folder import load_run
-from hdpm_core.two_stage.progress import BOX_HEAD, ModelSaved
+from hdpm_core.two_stage.progress import BOX_HEAD
 
 
 @pytest.fixture

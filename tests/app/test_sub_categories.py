@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from hdpm_app.cli.tree import tree as tree_command
@@ -16,9 +17,10 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.dpm.training.ablation import SampleStatus
 from hdpm_core.data.boxes import iou
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.model.tree import ROOT_ID, Node, NodeFit
+from hdpm_core.model.tree import ROOT_ID, Node
 from hdpm_core.report.hierarchy import sub_categories
 from hdpm_core.runs.run_folder import load_run, name_node
+from hdpm_core.two_stage.trees.node_fit import RoiFit
 from tests.app.user import write_pets
 
 NAME = "<b>eels</b> & “co”"
@@ -171,7 +173,7 @@ def test_a_click_on_the_outliers_lists_them_alone(user, trained, left_at_the_roo
     root = replace(root, fit=replace(root.fit, sample_log=log))
     nodes, ablated = {ROOT_ID: root}, root.fit.ablated
     if left_at_the_root:  # as in a two-stage tree
-        fit = NodeFit(*(getattr(root.fit, name) for name in NodeFit.__dataclass_fields__))
+        fit = RoiFit.of(90.0, root.fit.fitted_margins, np.isin(range(len(tree.samples)), list(ablated)))
         rest = tuple(index for index in root.members if index not in ablated)
         nodes = {ROOT_ID: replace(root, fit=fit)} | {
             f"root.{n + 1}": Node(f"root.{n + 1}", rest[n::2], False) for n in range(2)

@@ -108,7 +108,7 @@ def test_a_model_that_needs_the_weights_opens_once_they_are_here(user, hub, pret
     assert "fish.hdpm" in offer.reason.text() and user.workspace.detecting.model is None
     user.click(offer.download)
     user.wait_until_idle()
-    assert user.window.page == Page.DETECT and user.workspace.detecting.model.features == "dinov2"
+    assert user.window.page == Page.DETECT and user.workspace.detecting.model.weights
 
 
 def test_a_run_that_needs_the_weights_can_be_looked_at_without_them(user, hub, trained, pretrained):

@@ -8,8 +8,8 @@ from hdpm_core.base.errors import Stopped
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.features import tokens
 from hdpm_core.classic.features.tokens import tokens_of
+from hdpm_core.classic.files import read_backbone
 from hdpm_core.data.images import read_image
-from hdpm_core.runs.run_folder import read_backbone
 
 pytestmark = pytest.mark.usefixtures("weights")
 

@@ -5,12 +5,14 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-from hdpm_core.backbones.backbone import backbone_graph, feature_maps
 from hdpm_core.backbones.quantisation import Bytes, Floats, quantised_columns
-from hdpm_core.backbones.vit import PATCH, vit_tokens
+from hdpm_core.backbones.vit import PATCH, Windows, vit_tokens
 from hdpm_core.backbones.weights import DINOV2
 from hdpm_core.base.onnx_graph import Graph, Session, gpu_provider
-from hdpm_core.two_stage.projection import CHANNELS, Projection, mirrorer, projector
+from hdpm_core.two_stage.architecture import Architecture
+from hdpm_core.two_stage.projection import Projection, mirrorer, projector
+
+BACKBONE, CHANNELS = Architecture().backbone, Architecture().channels
 
 
 def relative_error(actual, expected):
@@ -40,10 +42,10 @@ def test_no_pair_of_byte_products_can_saturate_sixteen_bits():
 @pytest.mark.parametrize("pixels", [picture(1), np.full((28, 42, 3), 255, np.uint8)], ids=["blocks", "blank"])
 def test_the_tokens_in_bytes_are_close_to_those_in_floats(weights, pixels):
     graph = Graph()
-    tokens, _, _ = backbone_graph(graph.input("pixels", np.uint8, pixels.shape), Floats())
+    tokens, _ = BACKBONE.graph(graph.input("pixels", np.uint8, pixels.shape), Floats())
     exact, actual = (
         Session(graph, {"tokens": tokens})(pixels=pixels)[0] * 1.0,
-        feature_maps(pixels).tokens * 1.0,
+        BACKBONE.feature_maps(pixels).tokens * 1.0,
     )
     cosines = np.vecdot(exact, actual) / np.linalg.norm(exact, axis=2) / np.linalg.norm(actual, axis=2)
     assert cosines.mean() > 0.97
@@ -54,7 +56,7 @@ def test_each_token_of_a_large_image_comes_from_the_window_in_which_it_is_most_c
     def tokens(pixels, most_tokens):
         graph = Graph()
         given = graph.input("pixels", np.float32, ["height", "width", 3])
-        found = vit_tokens(DINOV2.tensors(), given, [1], Floats(), most_tokens)
+        found = vit_tokens(DINOV2.tensors(), given, [1], Floats(), Windows(most_tokens))
         return Session(graph, {"tokens": found})(pixels=pixels)[0]
 
     pixels = np.random.default_rng(0).standard_normal((30 * PATCH, 61 * PATCH, 3), np.float32)
@@ -65,7 +67,9 @@ def test_each_token_of_a_large_image_comes_from_the_window_in_which_it_is_most_c
 
 
 def test_mirrored_maps_are_nearer_to_a_mirrored_pass_than_flipping_alone_is(weights):
-    plain, mirrored = ([feature_maps(picture(seed)[:, ::step]) for seed in range(1, 9)] for step in (1, -1))
+    plain, mirrored = (
+        [BACKBONE.feature_maps(picture(seed)[:, ::step]) for seed in range(1, 9)] for step in (1, -1)
+    )
 
     def rows(images, index, step=1):
         return np.vstack([each[index][:, ::step].reshape(-1, each[index].shape[2]) for each in images[1:]])

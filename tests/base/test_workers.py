@@ -2,6 +2,7 @@ import _thread
 import ctypes
 import os
 import signal
+import subprocess
 import sys
 import threading
 
@@ -77,3 +78,17 @@ def test_a_pool_that_a_lowered_thread_starts_is_no_lower_than_it(monkeypatch):
     thread.start()
     thread.join()
     assert len(found) == 5 and len(set(found)) == 1
+
+
+def test_a_job_holds_the_libraries_to_one_thread_and_then_gives_the_callers_back():
+    script = """
+import cv2, scipy.linalg, threadpoolctl
+from hdpm_core.base.workers import parallel_map
+
+def threads(_=None):
+    return {cv2.getNumThreads(), *(each["num_threads"] for each in threadpoolctl.threadpool_info())}
+
+cv2.setNumThreads(3), threadpoolctl.threadpool_limits(3)
+print(threads(), next(parallel_map(threads, range(9))), threads())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["{3}", "{1}", "{3}"]

@@ -14,7 +14,7 @@ from hdpm_core.classic.dpm.training.scenes import Positive, Scene
 from hdpm_core.classic.dpm.training.trainer import DpmJob
 from hdpm_core.classic.features.hog import Hog
 from hdpm_core.classic.features.pyramid_grids import pyramid_grids
-from hdpm_core.model.settings import DpmSettings
+from hdpm_core.classic.recipe import DpmSettings
 from hdpm_core.ops.boxes import box_iou
 
 HOG = Hog()

@@ -308,15 +308,17 @@ def changed_copy(trained, folder, change):
 
 def test_the_same_command_takes_up_a_run_from_before_its_preset_changed(hdpm, shapes, trained, tmp_path):
     older = changed_copy(
-        trained, tmp_path / "run", lambda run: run["settings"]["dpm"].update(box_head_rounds=0)
+        trained, tmp_path / "run", lambda run: run["settings"]["recipe"]["dpm"].update(box_head_rounds=0)
     )
     command = ("train", shapes, "--class", "ring", "cross", "--out", older, *SMALL)
-    assert hdpm(*command).status == 0 and load_run(older).settings.dpm.box_head_rounds == 0
+    assert hdpm(*command).status == 0 and load_run(older).settings.recipe.dpm.box_head_rounds == 0
     hdpm(*command, "--seed", 1).assert_mistake("other settings")
 
 
 def test_a_run_from_before_its_preset_changed_can_be_started_from(hdpm, shapes, trained, tmp_path):
-    older = changed_copy(trained, tmp_path / "run", lambda run: run["settings"].update(fusion="max"))
+    older = changed_copy(
+        trained, tmp_path / "run", lambda run: run["settings"]["recipe"].update(fusion="max")
+    )
     result = hdpm(
         "train", shapes, "--class", "ring", "--out", tmp_path / "again", *SMALL, "--start-from", older
     )

@@ -90,7 +90,9 @@ def test_training_takes_its_negatives_from_the_checked_images(voc):
     def negatives():
         records = editor.dataset.training_images()
         cache = PyramidCache(Hog(), Store(2**20))
-        data = TrainingSet.gather(records, {name: name for name in "abc"}, "owl", Settings(), cache)
+        data = TrainingSet.gather(
+            records, {name: name for name in "abc"}, "owl", Settings(features="hog"), cache
+        )
         return len(data.samples), [i.record.name for i in data.images if i.scene in data.negative_scenes()]
 
     editor = DatasetEditor.open(voc)

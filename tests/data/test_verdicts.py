@@ -99,7 +99,9 @@ def test_no_verdict_and_no_partly_labelled_image_makes_an_object_a_negative(pets
         assert not saved or editor.save().saved
         records = open_dataset(pets).training_images()
         digests = {record.name: record.name for record in records}
-        data = TrainingSet.gather(records, digests, "cat", Settings(), PyramidCache(Hog(), Store(2**40)))
+        data = TrainingSet.gather(
+            records, digests, "cat", Settings(features="hog"), PyramidCache(Hog(), Store(2**40))
+        )
         assert [sample.image for sample in data.samples] == ["b", "b", "c"]
         a, b, _ = (image.scene for image in data.images)
         assert data.negative_scenes(with_held_out=True) == [a, b]

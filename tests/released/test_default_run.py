@@ -73,7 +73,7 @@ def test_the_model_detects_what_it_detected(weights, run, tmp_path, saved_again)
 def test_the_stored_review_gives_the_same_queue_without_new_work(run, shapes):
     events = []
     queue = hdpm.Queue(run, hdpm.gather_evidence(run, shapes, hdpm.Monitor(events.append))).ranked(shapes)
-    assert not events
+    assert {event.task for event in events} <= {"Reading images"}
     assert [(each.image, each.kind, each.node_id) for each in queue] == QUEUE
     assert [each.suspicion for each in queue] == pytest.approx([0.841, 0.461, 0.449], abs=0.001)
 

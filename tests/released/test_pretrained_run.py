@@ -15,7 +15,6 @@ import hdpm_core as hdpm
 from hdpm_core.base.archive import read_archive, write_archive
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.dpm.model import Dpm
-from hdpm_core.pictures.filters import filter_pictures
 from tests.data.making import contents
 
 FOLDER = Path(__file__).parent
@@ -117,7 +116,7 @@ def test_the_picture_of_a_node_is_dark_where_its_filter_has_no_weight(weights, r
     root = fit.dpm.components[0].root.copy()
     root[len(root) // 2 :] = 0
     fit = replace(fit, dpm=Dpm((replace(fit.dpm.components[0], root=root),)))
-    ((photo, lit),) = filter_pictures(tree, fit, run.folder, Monitor())
+    ((photo, lit),) = fit.filter_pictures(tree, run.folder, Monitor())
     upper, lower = slice(len(photo) // 4), slice(-len(photo) // 4, None)
     assert lit[lower].mean() / photo[lower].mean() < 0.2 < 0.4 < lit[upper].mean() / photo[upper].mean()
 

@@ -2,8 +2,9 @@
 
 from PIL import ImageDraw
 
+from hdpm_core.classic.recipe import DpmSettings
 from hdpm_core.data.boxes import Box
-from hdpm_core.model.settings import DpmSettings, Settings
+from hdpm_core.model.settings import Settings
 from tests.data.making import annotation_xml, noise, write
 
 SIZE = (200, 150)

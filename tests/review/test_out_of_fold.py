@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from hdpm_core.classic.hierarchy.training_set import positive_labels
+from hdpm_core.model.fitting import positive_labels
 from hdpm_core.model.tree import Node, Sample, Tree
 from hdpm_core.ops.detections import Detections
 from hdpm_core.review.out_of_fold import OutOfFoldPredictions

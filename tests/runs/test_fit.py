@@ -34,11 +34,3 @@ def test_the_paper_preset_validates_on_the_val_split_and_has_no_box_head(small, 
     assert fish.nodes[0].dpm is tree.nodes["root"].fit.dpm  # no refit
     dataset = open_dataset(demo.folder)
     assert evaluate(state.model, replace(dataset, images=dataset.split("test")[:15]))["fish"].ap > 40
-
-
-def test_the_features_decide_the_kind_of_model():
-    hog, default = Settings(features="hog"), Settings()
-    assert (hog.strategy, default.features, default.strategy) == ("sliding_window", "dinov2", "two_stage")
-    assert hog == Settings.from_preset(features="hog") and replace(hog, features="dinov2") == default
-    assert Settings.from_preset("quick", features="hog").strategy == "sliding_window"
-    assert Settings.from_preset("paper").features == "hog"

@@ -11,6 +11,7 @@ import pytest
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.model.events import ModelSaved, RunProgress
 from hdpm_core.model.fitting import FitState, TrainingData
 from hdpm_core.model.settings import Settings
 from hdpm_core.review.gathering import gather_evidence, load_evidence
@@ -19,10 +20,10 @@ from hdpm_core.review.suspects import Kind
 from hdpm_core.runs.checkpoints import parent_state
 from hdpm_core.runs.run_folder import load_run
 from hdpm_core.runs.training import train
-from hdpm_core.two_stage.head_history_file import read_head_history
+from hdpm_core.two_stage.data.sampling import choose_images
+from hdpm_core.two_stage.head_training import HeadTraining
+from hdpm_core.two_stage.history import HeadHistory
 from hdpm_core.two_stage.model import TwoStageModel
-from hdpm_core.two_stage.networks.schedule import HeadTraining
-from hdpm_core.two_stage.progress import ModelSaved, RunProgress
 from tests.review import shapes as planted
 
 pytestmark = pytest.mark.usefixtures("weights")
@@ -92,7 +93,7 @@ def train_again(two_stage, tmp_path, monkeypatch):
         parent, events = two_stage.run, []
         monitor = Monitor(events.append)
         run = train(dataset, None, tmp_path / "again", parent.settings, monitor, start_from=parent.folder)
-        weights = [each.model.head.proposals["tokens"].ravel() for each in (parent, run)]
+        weights = [each.model.head.proposals.parameters["tokens"].ravel() for each in (parent, run)]
         told = " ".join(event.message for event in events if isinstance(event, Notice))
         return run, np.corrcoef(weights)[0, 1] > 0.9, told
 
@@ -107,7 +108,11 @@ def test_an_image_that_has_become_a_test_image_is_unknown_to_the_new_model(two_s
 
 
 def test_an_image_that_a_run_passes_over_keeps_its_fold(two_stage, train_again, monkeypatch):
-    monkeypatch.setattr("hdpm_core.two_stage.data.preparation._MOST_BOXES", 40)
+    def first_twenty(*arguments):
+        records, scale = choose_images(*arguments)
+        return records[:20], scale
+
+    monkeypatch.setattr("hdpm_core.two_stage.fit.choose_images", first_twenty)
     run, goes_on, _ = train_again(two_stage.dataset)
-    before, after = (read_head_history(each.folder, 2) for each in (two_stage.run, run))
+    before, after = (HeadHistory.read(each.folder, each.model) for each in (two_stage.run, run))
     assert goes_on and len(after.labels) < len(before.labels) and after.folds == before.folds

@@ -16,7 +16,7 @@ FOLDER = Path(__file__).parent / "version-1"
 def test_the_run_opens_whole():
     run = load_run(FOLDER)
     tree = run.trees["fish"]
-    assert (run.finished, run.settings.max_depth, run.settings.dpm.parts) == (True, 2, 2)
+    assert (run.finished, run.settings.max_depth, run.settings.recipe.dpm.parts) == (True, 2, 2)
     assert [
         (n.id, len(n.members), round(n.fit.validation_ap, 2), len(n.fit.sample_log))
         for n in tree.nodes.values()

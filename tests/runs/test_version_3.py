@@ -1,18 +1,12 @@
 """A run whose nodes vote, in version 3 of the formats. Its files must never change, and always open."""
 
-import json
-import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from hdpm_core.data.images import read_image
 from hdpm_core.model.model_file import load_model
-from hdpm_core.runs.checkpoints import OtherRun
 from hdpm_core.runs.run_folder import load_run
-from hdpm_core.runs.training import train
-from tests.runs.small import SETTINGS
 
 FOLDER = Path(__file__).parent / "version-3"
 
@@ -20,15 +14,19 @@ FOLDER = Path(__file__).parent / "version-3"
 def test_the_run_opens_whole():
     run = load_run(FOLDER)
     tree = run.trees["fish"]
-    assert (run.finished, run.settings.small_node) == (True, True)
-    assert (run.settings.selection, run.settings.fusion) == ("prune", "vote")
+    assert (run.finished, run.settings.recipe.small_node) == (True, True)
+    assert (run.settings.recipe.selection, run.settings.recipe.fusion) == ("prune", "vote")
     assert (len(tree.nodes), len(tree.selection.node_ids)) == (9, 8)
     assert len(tree.nodes["root.tail.small"].members) == 27
 
 
 def test_an_earlier_run_keeps_the_method_that_it_began_with():
     settings = load_run(FOLDER.parent / "version-1").settings
-    assert (settings.selection, settings.fusion, settings.small_node) == ("greedy", "max", False)
+    assert (settings.recipe.selection, settings.recipe.fusion, settings.recipe.small_node) == (
+        "greedy",
+        "max",
+        False,
+    )
 
 
 def test_the_model_finds_what_it_found_when_it_was_saved():
@@ -36,14 +34,3 @@ def test_the_model_finds_what_it_found_when_it_was_saved():
     assert [each.node_id for each in found] == ["root.tail.small", "root.head.2", "root.tail.1"]
     assert found[2].score == pytest.approx(0.9992, abs=0.0002)
     assert found[0].box == pytest.approx((71.1, 65.9, 162.2, 122.8), abs=0.5)
-
-
-def test_the_call_that_began_a_run_takes_it_up_though_the_default_ablation_has_changed(
-    small, unbroken, tmp_path
-):
-    folder = shutil.copytree(unbroken.folder, tmp_path / "run")
-    header, released = (json.loads((each / "run.json").read_text()) for each in (folder, FOLDER))
-    (folder / "run.json").write_text(json.dumps(header | {"version": 3, "settings": released["settings"]}))
-    assert train(small, ["fish"], folder, SETTINGS).settings.dpm.ablation == "all" != SETTINGS.dpm.ablation
-    with pytest.raises(OtherRun):
-        train(small, ["fish"], folder, replace(SETTINGS, dpm=replace(SETTINGS.dpm, cost=0.1)))

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from hdpm_core.backbones.backbone import feature_maps
+from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.data.mirroring import changed_by_mirroring
 from hdpm_core.two_stage.data.views import IGNORE, LabelledViews, View
-from hdpm_core.two_stage.projection import CHANNELS, Projection, mirrorer, projector
+from hdpm_core.two_stage.projection import Projection, mirrorer, projector
 
+ARCHITECTURE = Architecture()
+feature_maps = ARCHITECTURE.backbone.feature_maps
 LEFT, RIGHT = [(0, 1), (2, 0), (2, 2)], [(2, 1), (0, 0), (0, 2)]
 UP, DOWN = [(1, 0), (0, 2), (2, 2)], [(1, 2), (0, 0), (2, 0)]
 
@@ -32,7 +34,9 @@ def as_in_training(images):
         own = [image.views[view].maps[index][:, ::step] for image in images]
         return np.reshape(own, (-1, own[0].shape[2]))
 
-    projections = [Projection.fit(rows(0, i), n, rows(0, i, -1), rows(1, i)) for i, n in enumerate(CHANNELS)]
+    projections = [
+        Projection.fit(rows(0, i), n, rows(0, i, -1), rows(1, i)) for i, n in enumerate(ARCHITECTURE.channels)
+    ]
     project, mirror = projector(projections), mirrorer(projections)
     views = (View(project(image.views[0].maps), image.views[0].boxes) for image in images)
     return [
@@ -42,7 +46,10 @@ def as_in_training(images):
 
 @pytest.mark.parametrize(("kinds", "changed"), [([LEFT, RIGHT], [0, 1]), ([UP, DOWN], [])])
 def test_mirroring_is_refused_only_where_it_turns_one_class_into_another(weights, kinds, changed):
-    assert changed_by_mirroring(as_in_training([triangles(kinds, seed) for seed in range(10)])) == changed
+    assert (
+        changed_by_mirroring(ARCHITECTURE.dpm, as_in_training([triangles(kinds, seed) for seed in range(10)]))
+        == changed
+    )
 
 
 def test_the_order_of_the_files_hides_no_class(weights, monkeypatch):
@@ -51,12 +58,17 @@ def test_the_order_of_the_files_hides_no_class(weights, monkeypatch):
     def only(kind, image):
         return replace(image, classes=np.where(image.classes == kind, kind, IGNORE))
 
-    assert changed_by_mirroring([only(n % 2, image) for n, image in enumerate(pairs)]) == [0, 1]
+    assert changed_by_mirroring(ARCHITECTURE.dpm, [only(n % 2, image) for n, image in enumerate(pairs)]) == [
+        0,
+        1,
+    ]
     monkeypatch.setattr("hdpm_core.two_stage.data.mirroring._MOST_BOXES", 84)
-    assert changed_by_mirroring([only(kind, image) for kind in (0, 1) for image in pairs]) == [0, 1]
+    assert changed_by_mirroring(
+        ARCHITECTURE.dpm, [only(kind, image) for kind in (0, 1) for image in pairs]
+    ) == [0, 1]
 
 
 def test_one_class_that_is_taken_for_another_does_not_stop_the_mirroring(weights):
     lopsided = [(triangles([LEFT, UP], seed), triangles([UP, UP], seed)) for seed in range(10)]
     images = [replace(image, views=(image.views[0], other.views[1])) for image, other in lopsided]
-    assert changed_by_mirroring(images) == []
+    assert changed_by_mirroring(ARCHITECTURE.dpm, images) == []

@@ -17,12 +17,12 @@ import hdpm_core as hdpm
 from hdpm_app.cli import run as run_command
 from hdpm_core.base.archive import read_archive, write_archive
 from hdpm_core.base.workers import set_thread_count, thread_count
+from hdpm_core.model.events import ModelSaved
 from hdpm_core.model.model import DetectOptions
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.runs.run_folder import name_node
-from hdpm_core.two_stage import progress
+from hdpm_core.two_stage import head_training
 from hdpm_core.two_stage.data.views import LabelledViews
-from hdpm_core.two_stage.networks import schedule as heads
 from tests.two_stage.shapes import CLASSES, SIZE, STRAY, draw, write_shapes
 
 SETTINGS = hdpm.Settings.from_preset("quick")
@@ -66,10 +66,10 @@ def test_a_run_that_is_stopped_at_its_first_model_resumes_to_the_same_one_on_mor
         return sum(type(each) is LabelledViews for each in gc.get_objects())
 
     def listen(event):
-        if isinstance(event, progress.ModelSaved):
+        if isinstance(event, ModelSaved):
             monitor.stop.set()
 
-    monkeypatch.setattr(heads, "_LONG_WAIT", 0)
+    monkeypatch.setattr(head_training, "_LONG_WAIT", 0)
     monitor, threads = hdpm.Monitor(listen), thread_count()
     held = images_in_memory()
     gc.disable()  # the window freezes old objects, so a cycle would keep a run's maps for good
@@ -96,6 +96,11 @@ def test_a_mosaic_is_searched_at_its_own_size_and_a_sharper_photo_is_not(run):
     assert len(run.model.detect(mosaic)) >= 26
     sharper = np.asarray(Image.fromarray(draw(100)[0]).resize((1120, 840), Image.BICUBIC))
     assert sorted(each.class_name for each in run.model.detect(sharper)) == list(CLASSES)
+
+
+def test_every_object_of_a_crowd_is_counted(run):
+    mosaic = np.vstack([np.hstack([draw(100 + 20 * y + x)[0] for x in range(20)]) for y in range(20)])
+    assert 760 <= len(run.model.detect(mosaic)) <= 830
 
 
 def test_a_blank_image_holds_nothing(run):

@@ -8,24 +8,27 @@ import pytest
 from hdpm_core.backbones.backbone import FeatureMaps
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.model.events import NodeDone, SelectionMade, SplitMade
+from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import ROOT_ID, Tree
 from hdpm_core.two_stage.calibration import (
-    NOTHING_JUDGED,
-    Scoring,
+    NOTHING_MATCHED,
+    CandidatePool,
     calibrated_roots,
     usual_decision,
     with_offsets,
 )
 from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.networks.box_head import Candidates
-from hdpm_core.two_stage.projection import CHANNELS
 from hdpm_core.two_stage.trees import clustering as vsn
+from hdpm_core.two_stage.trees.embeddings import box_embeddings
 from hdpm_core.two_stage.trees.latent_svm import Described
 from hdpm_core.two_stage.trees.roi_dpm import BYTE_SPREAD, describe
 from hdpm_core.two_stage.trees.roi_table import Kind
-from hdpm_core.two_stage.trees.selection import Sapling
-from hdpm_core.two_stage.trees.splitting import FOLDS, ClassProblem
+from hdpm_core.two_stage.trees.selection import RootedTree
+from hdpm_core.two_stage.trees.splitting import ClassProblem
 
+RECIPE = Settings().recipe
+CHANNELS = RECIPE.architecture.channels
 BOXES = np.array([[0, 0, 4, 4], [6, 0, 10, 4]], np.float32)  # in every image: the object, and background
 
 
@@ -35,7 +38,7 @@ def random_maps(rng):
 
 
 def looks_of(kinds, rng):
-    return vsn.Looks(np.float32(np.eye(32)[kinds] + 0.1 * rng.standard_normal((len(kinds), 32))))
+    return vsn.Similarity(np.float32(np.eye(32)[kinds] + 0.1 * rng.standard_normal((len(kinds), 32))))
 
 
 def grown(kinds, strengths, logits=None, ablated=(), validates=True, max_depth=8):
@@ -43,7 +46,8 @@ def grown(kinds, strengths, logits=None, ablated=(), validates=True, max_depth=8
     rng, count = np.random.default_rng(0), len(kinds)
     maps, logits = random_maps(rng), np.zeros((count, 2)) if logits is None else logits
     roots, fine = (
-        rng.standard_normal((count, 2, *each.shape[1:]), np.float32) for each in describe(maps, BOXES)
+        rng.standard_normal((count, 2, *each.shape[1:]), np.float32)
+        for each in describe(RECIPE.architecture.dpm, maps, BOXES)
     )
     roots[:, 0] += (rng.standard_normal((len(strengths), roots.shape[2])) * np.c_[strengths])[kinds]
     rows = [0, 1, 0]  # both candidates, and the true box
@@ -58,30 +62,37 @@ def grown(kinds, strengths, logits=None, ablated=(), validates=True, max_depth=8
         background=~on_object[:, None],
         logits=logits[:, rows].reshape(-1, 1),
     )
-    folds = np.arange(count) % FOLDS if validates else None
-    problem = ClassProblem(table, 0, np.zeros(count, int), np.isin(np.arange(count), ablated), folds, seed=0)
+    folds = np.arange(count) % RECIPE.data.folds if validates else None
+    problem = ClassProblem(
+        RECIPE, table, 0, np.zeros(count, int), np.isin(np.arange(count), ablated), folds, seed=0
+    )
     labelled = [LabelledViews((View(maps, BOXES[:1]),), np.zeros(1, int), np.ones(1, bool))] * count
     found = [Candidates(BOXES, np.float32(own[:, None]), np.ones(2, np.float32)) for own in logits]
-    looks, scoring, decision = looks_of(kinds, rng), Scoring(labelled, found), usual_decision(labelled)
-    sapling, judged = (
-        Sapling(
+    looks, scoring, decision = (
+        looks_of(kinds, rng),
+        CandidatePool(labelled, found),
+        usual_decision(RECIPE, labelled),
+    )
+    rooted, judged = (
+        RootedTree(
+            Settings(max_depth=max_depth),
             Tree("thing", (), {}, validation_images=("digest",) * validates),
             problem,
             looks,
             problem.root(looks),
         ),
-        NOTHING_JUDGED,
+        NOTHING_MATCHED,
     )
     if validates:
-        margins = [scoring.margins(problem.candidates, [sapling.root.margins])]
-        decision = calibrated_roots(decision, scoring.judge(scoring.detect(decision, margins)))
-        (judged,) = scoring.judge(scoring.detect(decision, margins))
+        margins = [scoring.margins(problem.candidates, [rooted.root.margins])]
+        decision = calibrated_roots(
+            RECIPE.calibration, decision, scoring.match(scoring.detect(decision, margins))
+        )
+        (judged,) = scoring.match(scoring.detect(decision, margins))
     events = []
-    detector = sapling.grow(scoring, decision, judged, max_depth, Monitor(events.append))
-    (final,) = scoring.judge(scoring.detect(with_offsets(decision, [detector.offsets]), [detector.margins]))
-    return SimpleNamespace(
-        tree=detector.tree, root=sapling.root, events=events, by_root=judged, by_tree=final
-    )
+    detector = rooted.grow(scoring, decision, judged, Monitor(events.append))
+    (final,) = scoring.match(scoring.detect(with_offsets(decision, [detector.offsets]), [detector.margins]))
+    return SimpleNamespace(tree=detector.tree, root=rooted.root, events=events, by_root=judged, by_tree=final)
 
 
 def leaves(tree):
@@ -94,27 +105,27 @@ def test_a_rare_look_gets_a_group_of_its_own(monkeypatch, most_clustered):
     rng = np.random.default_rng(0)
     kinds = rng.permutation(np.repeat(range(5), [200, 60, 24, 20, 20]))
     members = np.arange(4, len(kinds))
-    partitions = looks_of(kinds, rng).partitions(members)
+    partitions = looks_of(kinds, rng).partitions(members, RECIPE.trees)
     assert not partitions[:, :4].any()
     groups = [
         kinds[members][partitions[-1, members] == label] for label in np.unique(partitions[-1, members])
     ]
     assert all(len(set(group)) == 1 for group in groups)
-    assert sorted(np.concatenate(vsn.split(partitions, members))) == members.tolist()
+    assert sorted(np.concatenate(vsn.split(partitions, members, 4))) == members.tolist()
 
 
 def test_identical_boxes_are_grouped_without_losing_any():
     members = np.arange(90)
-    partitions = vsn.Looks(np.ones((90, 8), np.float32)).partitions(members)
-    assert sorted(np.concatenate(vsn.split(partitions, members))) == members.tolist()
+    partitions = vsn.Similarity(np.ones((90, 8), np.float32)).partitions(members, RECIPE.trees)
+    assert sorted(np.concatenate(vsn.split(partitions, members, 4))) == members.tolist()
 
 
 def test_a_look_is_the_same_on_mirrored_maps():
     maps, gains = random_maps(np.random.default_rng(0)), np.ones(CHANNELS[0], np.float32)
     mirrored = FeatureMaps(*(np.ascontiguousarray(each[:, ::-1]) for each in maps[:2]), None)
-    look, other = vsn.describe_looks(maps, np.array([[3.0, 2, 9, 8], [7, 2, 13, 8]]), gains)
+    look, other = box_embeddings(maps, np.array([[3.0, 2, 9, 8], [7, 2, 13, 8]]), gains)
     np.testing.assert_allclose(
-        vsn.describe_looks(mirrored, np.array([[7.0, 2, 13, 8]]), gains)[0], look, atol=1e-5
+        box_embeddings(mirrored, np.array([[7.0, 2, 13, 8]]), gains)[0], look, atol=1e-5
     )
     assert np.abs(look - other).max() > 0.01
 

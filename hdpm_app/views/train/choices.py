@@ -8,7 +8,6 @@ from PySide6.QtWidgets import QComboBox, QWidget
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.class_dialog import ClassDialog
 from hdpm_app.widgets.controls import button, chooser, row, tooltip
-from hdpm_core.backbones.needed import weights_of
 from hdpm_core.backbones.weights import download_megabytes
 from hdpm_core.base.wording import some
 from hdpm_core.model.settings import Settings
@@ -63,7 +62,7 @@ class Choices(QWidget):
     def explanation(self) -> tuple[str, str]:
         """What the chosen features are like, and what the pretrained ones would take."""
         chosen = self.features.currentData()
-        megabytes = download_megabytes(weights_of(Settings(features=_PRETRAINED)))
+        megabytes = download_megabytes(Settings(features=_PRETRAINED).weights)
         need = f"need one {megabytes} MB download" if megabytes else "are ready to use"
         subject = "They" if chosen == _PRETRAINED else "Pretrained ones are far more accurate, and"
         return _FEATURES[chosen][1], f"{subject} {need}."

@@ -13,8 +13,7 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.choices import Choices
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, button, column, menu_text, progress_bar, row, show_progress
-from hdpm_core.model.settings import RetiredSettings
-from hdpm_core.two_stage.progress import kept_on_stopping
+from hdpm_core.runs.checkpoints import kept_on_stopping
 
 _MOST_EARLIER_RUNS = 8
 
@@ -60,7 +59,7 @@ class RunBar(QWidget):
     def _refresh(self) -> None:
         workspace, training = self._workspace, self._workspace.training
         live, has_run = training.live, training.folder is not None
-        retired = isinstance(training.settings, RetiredSettings)
+        retired = training.settings.retired
         can_train = workspace.dataset is not None and live is None and not training.loading
         for control, shown in (
             (self.choices, live is None),
@@ -112,7 +111,7 @@ class RunBar(QWidget):
                 status, detail = "Stopped", "Detect has a rough first model."
             if training.model is None:
                 detail = "Resume to get a first model."
-            if isinstance(training.settings, RetiredSettings):
+            if training.settings.retired:
                 detail = "Cannot be resumed: an earlier release began it. “Train anew” keeps it."
         if results := training.test_results.values():
             detail = " ".join(reversed(training.test_remarks)) or status  # a leak first, since it is elided

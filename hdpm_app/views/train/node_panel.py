@@ -4,15 +4,14 @@ import numpy as np
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from hdpm_app.state.jobs import CancellableTask
-from hdpm_app.state.loading import tasks
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.cards import MEANINGS, Card
 from hdpm_app.views.train.examples import ExamplesPanel
 from hdpm_app.views.train.filters import FilterStrip
 from hdpm_app.views.train.group_actions import GroupActions
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, label, row, tool
-from hdpm_core.classic.hierarchy.selection_rules import selection_reason
 from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree, node_title
+from hdpm_core.model.tree_wording import selection_reason
 
 
 class NodePanel(QWidget):
@@ -64,17 +63,17 @@ class NodePanel(QWidget):
         self._drawing.cancel()
         self._enlarge.setEnabled(False)
         self.tabs.setTabVisible(self.tabs.indexOf(self._looks), not self._workspace.training.in_stages)
-        if tree is None or node is None or node.window_fit is None:
+        if tree is None or node is None or node.fit is None or self._workspace.training.in_stages:
             self.filters.show_pairs(
                 [], "None: it is not trained" if node and not node.trainable else "Not trained yet"
             )
             return
         self.filters.show_pairs([], "")
-        fit, training = node.window_fit, self._workspace.training
-        folder, self.filters.pretrained = training.folder, training.settings.features != "hog"
+        fit, training = node.fit, self._workspace.training
+        folder, self.filters.pretrained = training.folder, bool(training.settings.weights)
         self._drawing.start(
             "Drawing",
-            lambda monitor: tasks.filter_pictures(tree, fit, folder, monitor),
+            lambda monitor: fit.filter_pictures(tree, folder, monitor),
             self._show_filters,
         )
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from hdpm_core.backbones.store import Store
 from hdpm_core.backbones.vit import PATCH
+from hdpm_core.backbones.weights import DINOV2
 from hdpm_core.base.kernels import kernel
 from hdpm_core.base.vectors import BYTE_LIMIT
 from hdpm_core.classic.features.pyramid import FeatureExtractor, Pyramid, level_table
@@ -26,6 +27,7 @@ class Dinov2(FeatureExtractor):
     """Channels: the projected token, scaled to unit length and offset to fit a byte, and the padding flag."""
 
     name = "dinov2"
+    weights = (DINOV2,)
     cell = PATCH / _FINEST
     levels_per_octave = 3
     root_cells = (16, 25)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdpm_core.backbones.store import Store
+from hdpm_core.backbones.weights import Weights
 from hdpm_core.classic.features.scale import ScanScale
 
 
@@ -39,6 +40,7 @@ class FeatureExtractor(ABC):
     """A kind of feature. The last channel is 0 inside the image, and 1 in the padding around it."""
 
     name: str  # as `Settings.features` has it
+    weights: tuple[Weights, ...] = ()  # of the pretrained networks that it runs
     key: str  # tells its pyramids apart from others in the cache
     cell: float  # pixels across the finest root cell at scale 1
     levels_per_octave: int  # for new models

@@ -9,17 +9,16 @@ from itertools import pairwise, product
 import cv2
 import numpy as np
 
+from hdpm_core.backbones.backbone import imagenet_normalised
 from hdpm_core.backbones.quantisation import Floats
 from hdpm_core.backbones.store import Store
-from hdpm_core.backbones.vit import PATCH, TOKEN_WIDTH, vit_tokens
+from hdpm_core.backbones.vit import PATCH, TOKEN_WIDTH, Windows, vit_tokens
 from hdpm_core.backbones.weights import DINOV2
 from hdpm_core.base.monitor import check_stop
 from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.base.workers import parallel_map
 
 _LAST_LAYER = 12
-_PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406])
-_PIXEL_SPREAD = 255 * np.array([0.229, 0.224, 0.225])
 # A larger image goes through in the overlapping tiles that these models were trained on.
 _MOST_TOKENS = 2500
 _TILE_SIDE, _TILE_CONTEXT = 36, 4  # tokens
@@ -75,11 +74,10 @@ def _spans(length: int, longest: int) -> list[tuple[int, int]]:
 @cache
 def _network() -> Session:
     graph, tensors = Graph(), DINOV2.tensors()
-    pixels = (
-        graph.input("image", np.uint8, ["rows", "columns", 3]).cast(np.float32) - _PIXEL_MEAN
-    ) / _PIXEL_SPREAD
+    pixels = imagenet_normalised(graph.input("image", np.uint8, ["rows", "columns", 3]))
     tokens = (
-        vit_tokens(tensors, pixels, [_LAST_LAYER], Floats(), _MOST_TOKENS) * tensors["layernorm.weight"]
+        vit_tokens(tensors, pixels, [_LAST_LAYER], Floats(), Windows(_MOST_TOKENS))
+        * tensors["layernorm.weight"]
         + tensors["layernorm.bias"]
     )
     return Session(graph, {"tokens": tokens})

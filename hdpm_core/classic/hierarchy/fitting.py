@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +21,10 @@ from hdpm_core.classic.features.pyramid import FeatureExtractor
 from hdpm_core.classic.hierarchy.node_config import dpm_settings, learnt_samples
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.classic.hierarchy.validation import Validation
+from hdpm_core.classic.recipe import ClassicSettings
+from hdpm_core.classic.tree import WindowFit, window_fit
 from hdpm_core.metrics.calibration import Calibration
-from hdpm_core.model.settings import Settings
-from hdpm_core.model.tree import ROOT_ID, Node, NodeFit, Tree, WindowFit
+from hdpm_core.model.tree import ROOT_ID, Node, Tree
 
 Place = tuple[Scene, np.ndarray]  # a box (4,) in an image
 
@@ -38,23 +40,23 @@ _USUAL_SHARE_WEIGHT = 5  # as many held-out members as it takes to outweigh the 
 
 
 class Fitter:
-    def __init__(self, data: TrainingSet, settings: Settings, monitor: Monitor) -> None:
+    def __init__(self, data: TrainingSet, settings: ClassicSettings, monitor: Monitor) -> None:
         self.validation = Validation(data.validation, data.nms_threshold)
         self._data, self._settings, self._monitor = data, settings, monitor
         self._backbone = data.backbone
 
     def fit(self, node: Node, tree: Tree, on_round: OnRound) -> WindowFit:
         """Train anew, or on from the node's stale model. A node that inherits starts from the root anyway."""
-        root = tree.nodes[ROOT_ID].window_fit
+        root = window_fit(tree.nodes[ROOT_ID])
         job = self._job(node, learnt_samples(node, tree), root.dpm if root else None, on_round)
-        if node.window_fit is None or (job.root and job.settings.inherits):
+        if (earlier := window_fit(node)) is None or (job.root and job.settings.inherits):
             trained, box_head = train_with_box_head(job, train_dpm)
         else:
-            adapt = partial(adapt_dpm, start=node.window_fit.dpm, rounds=_UPDATE_ROUNDS)
-            trained, box_head = train_with_box_head(job, adapt, node.window_fit.box_head)
+            adapt = partial(adapt_dpm, start=earlier.dpm, rounds=_UPDATE_ROUNDS)
+            trained, box_head = train_with_box_head(job, adapt, earlier.box_head)
         shared_head = root.box_head if root and job.root else box_head
         detections = self.validation.scan(trained.dpm, shared_head, self._backbone, self._monitor)
-        parent = tree.nodes[node.parent_id].fit if node.parent_id else None
+        parent = window_fit(tree.nodes[node.parent_id]) if node.parent_id else None
 
         suspects = np.argsort(root.fitted_margins, kind="stable")[:_SUSPECTS].tolist() if root else []
         margins = self._margins(trained.dpm, sorted({*node.members, *suspects}))
@@ -63,10 +65,10 @@ class Fitter:
         held_out = np.array([self._data.samples[member].held_out for member in members])
         margins -= memorised_share(margins[0, members], influences[members], held_out) * influences
         return WindowFit(
-            *self._calibrate(detections, parent),
-            margins[0],
-            margins[1],
-            borrowing_all_but(trained.sample_log, node.members),
+            **self._calibrate(detections, parent),
+            found_margins=margins[0],
+            fitted_margins=margins[1],
+            sample_log=borrowing_all_but(trained.sample_log, node.members),
             dpm=trained.dpm,
             detections=detections,
             box_head=box_head,
@@ -76,15 +78,13 @@ class Fitter:
         self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound
     ) -> tuple[Dpm, WindowHead | None]:
         """Train on with the held-out examples too. `root` has been refitted, unless this node is the root."""
-        earlier_root = tree.nodes[ROOT_ID].window_fit
-        assert node.window_fit is not None and earlier_root is not None
+        earlier, earlier_root = window_fit(node), window_fit(tree.nodes[ROOT_ID])
+        assert earlier and earlier_root
         job = self._job(node, learnt_samples(node, tree), root, on_round, with_held_out=True)
-        images = max(job.settings.last_round_images, self._settings.refit_images)
+        images = max(job.settings.last_round_images, self._settings.recipe.refit_images)
         job = replace(job, settings=replace(job.settings, last_round_images=images))
-        follow = partial(
-            follow_root, start=node.window_fit.dpm, earlier_root=earlier_root.dpm, rounds=_REFIT_ROUNDS
-        )
-        trained, box_head = train_with_box_head(job, follow, node.window_fit.box_head)
+        follow = partial(follow_root, start=earlier.dpm, earlier_root=earlier_root.dpm, rounds=_REFIT_ROUNDS)
+        trained, box_head = train_with_box_head(job, follow, earlier.box_head)
         return trained.dpm, box_head
 
     def retrain(
@@ -95,8 +95,8 @@ class Fitter:
         The SVMs and the box head start empty. The node's own weights only choose the first round's examples.
         `samples` index the data, not the tree. `root` has been retrained, unless this node is the root.
         """
-        earlier_root = tree.nodes[ROOT_ID].window_fit
-        assert node.window_fit is not None and earlier_root is not None
+        earlier, earlier_root = window_fit(node), window_fit(tree.nodes[ROOT_ID])
+        assert earlier and earlier_root
         job = self._job(node, samples, root, on_round)
         settings = replace(
             job.settings,
@@ -104,13 +104,13 @@ class Fitter:
             box_head_rounds=min(job.settings.box_head_rounds, _RETRAIN_BOX_HEAD_ROUNDS),
         )
         follow = partial(
-            follow_root, start=node.window_fit.dpm, earlier_root=earlier_root.dpm, rounds=_RETRAIN_ROUNDS
+            follow_root, start=earlier.dpm, earlier_root=earlier_root.dpm, rounds=_RETRAIN_ROUNDS
         )
         trained, box_head = train_with_box_head(replace(job, settings=settings), follow)
         return trained.dpm, box_head
 
     def carried_over(
-        self, fit: WindowFit, parent: NodeFit | None, kept: dict[int, int], new: Sequence[int]
+        self, fit: WindowFit, parent: WindowFit | None, kept: dict[int, int], new: Sequence[int]
     ) -> WindowFit:
         """A fit from before corrections, measured against the new labels. `kept` renumbers its samples."""
         margins = self._margins(fit.dpm, new)
@@ -118,15 +118,8 @@ class Fitter:
         sample_log = fit.sample_log[np.isin(fit.sample_log["sample"], list(kept))]
         sample_log["sample"] = [kept[sample] for sample in sample_log["sample"].tolist()]
         measures = self._calibrate(fit.detections, parent)
-        return WindowFit(
-            *measures,
-            margins[0],
-            margins[1],
-            sample_log,
-            fit.stale,
-            dpm=fit.dpm,
-            detections=fit.detections,
-            box_head=fit.box_head,
+        return replace(
+            fit, **measures, found_margins=margins[0], fitted_margins=margins[1], sample_log=sample_log
         )
 
     def _job(
@@ -149,18 +142,15 @@ class Fitter:
             root=None if node.id == ROOT_ID else root,
         )
 
-    def _calibrate(
-        self, detections: np.ndarray, parent: NodeFit | None
-    ) -> tuple[Calibration, Calibration, float]:
-        """Calibrations of the score and of the margin, and the validation AP."""
+    def _calibrate(self, detections: np.ndarray, parent: WindowFit | None) -> dict[str, Any]:
+        """The fields of `WindowFit` that follow from its detections on the validation images."""
         matches, margins = self.validation.matches(detections), self.validation.margins(detections)
-        return (
-            Calibration.fit(
-                matches.scores, matches.hits, parent.calibration if parent else _USUAL_CALIBRATION
-            ),
-            Calibration.fit(*margins, parent.margin_calibration if parent else _USUAL_CALIBRATION),
-            matches.curve.ap,
-        )
+        priors = (parent.calibration, parent.margin_calibration) if parent else (_USUAL_CALIBRATION,) * 2
+        return {
+            "calibration": Calibration.fit(matches.scores, matches.hits, priors[0]),
+            "margin_calibration": Calibration.fit(*margins, priors[1]),
+            "validation_ap": matches.curve.ap,
+        }
 
     def _margins(self, dpm: Dpm, samples: Sequence[int]) -> np.ndarray:
         """Found and fitted margins (2, all samples), which are -inf but for these samples."""

@@ -16,11 +16,12 @@ from hdpm_core.classic.hierarchy.selection import select_nodes
 from hdpm_core.classic.hierarchy.splitting import FEWEST_TO_TRAIN, MOST_NODES, Splitter
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.classic.hierarchy.warm_start import warm_start
+from hdpm_core.classic.recipe import ClassicSettings
+from hdpm_core.classic.tree import WindowFit, WindowTree, window_fit
 from hdpm_core.metrics.average_precision import PrecisionRecall
 from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.model import events
-from hdpm_core.model.settings import Settings
-from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree, WindowFit
+from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree
 
 _NODE_OVERHEAD = 0.3
 _EXAMPLES_PER_NODE = 22  # a tree comes to have about one trained node for this many examples
@@ -48,20 +49,26 @@ def seedling(class_name: str, data: TrainingSet) -> Tree:
     aspects = np.log([box.height / box.width for box in boxes])
     oddness = np.abs(aspects - np.median(aspects)) - 0.25 * np.log([box.area for box in boxes])
     root = Node(ROOT_ID, tuple(np.argsort(oddness, kind="stable").tolist()), trainable=True)
-    return Tree(
-        class_name, data.samples, {ROOT_ID: root}, None, data.scale, data.validation_images, data.other_images
+    return WindowTree(
+        class_name,
+        data.samples,
+        {ROOT_ID: root},
+        None,
+        data.validation_images,
+        data.other_images,
+        scale=data.scale,
     )
 
 
 class Growth:
     """Takes up a tree wherever it stands, so a stopped run goes on to the same model as an unbroken one."""
 
-    def __init__(self, tree: Tree, data: TrainingSet, settings: Settings, monitor: Monitor) -> None:
+    def __init__(self, tree: Tree, data: TrainingSet, settings: ClassicSettings, monitor: Monitor) -> None:
         self.tree = tree
         self._data, self._settings, self._monitor = data, settings, monitor
         self._fitter = Fitter(data, settings, monitor)
         self.splitter = Splitter(data, settings, monitor)
-        self._will_refit = settings.refit and bool(data.validation)
+        self._will_refit = settings.recipe.refit and bool(data.validation)
         self._done = 0.0
 
     def start_from(self, earlier: Tree) -> None:
@@ -136,7 +143,7 @@ class Growth:
 
     def _operating_point(self, node_ids: list[str]) -> tuple[float, Calibration | None]:
         """The threshold of these nodes together, and the calibration of their vote, if they have one."""
-        fusion = self._settings.fusion if len(node_ids) > 1 else "max"
+        fusion = self._settings.recipe.fusion if len(node_ids) > 1 else "max"
         matches = self._fitter.validation.fused_matches([self._fit_of(each) for each in node_ids], fusion)
         calibration = None
         if fusion == "vote":
@@ -145,7 +152,7 @@ class Growth:
         return default_threshold(matches.curve), calibration
 
     def _fit_of(self, node_id: str) -> WindowFit:
-        fit = self.tree.nodes[node_id].window_fit
+        fit = window_fit(self.tree.nodes[node_id])
         assert fit is not None
         return fit
 
@@ -164,14 +171,14 @@ class Growth:
         self._monitor.report(kind(self.tree, self._done, *details))
 
 
-def share_done(tree: Tree, settings: Settings, active_id: str, active_share: float) -> float:
+def share_done(tree: Tree, settings: ClassicSettings, active_id: str, active_share: float) -> float:
     """An estimate of how much of the training is done. Costs are in units of one component below the root."""
-    image_count = len(tree.validation_images) / settings.validation_share
+    image_count = len(tree.validation_images) / settings.recipe.validation_share
 
     def cost(examples: int, depth: int) -> float:
         if depth == 1:  # whose last round searches every image
-            return settings.dpm.component_count(examples) * (1 + image_count / 1000)
-        return settings.node_dpm.component_count(examples) + _NODE_OVERHEAD
+            return settings.recipe.dpm.component_count(examples) * (1 + image_count / 1000)
+        return settings.recipe.node_dpm.component_count(examples) + _NODE_OVERHEAD
 
     def cost_below(examples: int, depth: int) -> float:
         if examples < 2 * FEWEST_TO_TRAIN:
@@ -183,7 +190,7 @@ def share_done(tree: Tree, settings: Settings, active_id: str, active_share: flo
     costs = {node.id: cost(len(node.members), node.depth) for node in nodes}
     to_come = sum(cost_below(len(node.members), node.depth) for node in nodes if not node.settled)
     growth = sum(costs.values()) + min(to_come, (1 + _NODE_OVERHEAD) * max(MOST_NODES - len(tree.nodes), 0))
-    refit = 0.4 * costs[ROOT_ID] + 0.15 * growth if settings.refit else 0
+    refit = 0.4 * costs[ROOT_ID] + 0.15 * growth if settings.recipe.refit else 0
     if tree.selection:
         order = tree.selection.node_ids
         done = growth + refit * (order.index(active_id) + active_share) / len(order)

@@ -2,28 +2,28 @@
 
 from dataclasses import replace
 
-from hdpm_core.model.settings import DpmSettings, Settings
+from hdpm_core.classic.recipe import ClassicSettings, DpmSettings
 from hdpm_core.model.tree import Node, NodeKind, Tree
 
 SMALL_ROOT_SHARE = 0.5  # of the usual area
 _MOST_BORROWED = 400
 
 
-def dpm_settings(node: Node, settings: Settings) -> DpmSettings:
+def dpm_settings(node: Node, settings: ClassicSettings) -> DpmSettings:
     usual = _by_kind(node, settings)
     return usual if settings.ablation else replace(usual, ablation="none")
 
 
-def _by_kind(node: Node, settings: Settings) -> DpmSettings:
+def _by_kind(node: Node, settings: ClassicSettings) -> DpmSettings:
     if node.kind == NodeKind.SMALL:  # a root's weights are of no use at another size
         return replace(
-            settings.node_dpm,
-            max_components=settings.dpm.max_components,
-            cost=settings.dpm.cost,
+            settings.recipe.node_dpm,
+            max_components=settings.recipe.dpm.max_components,
+            cost=settings.recipe.dpm.cost,
             root_share=SMALL_ROOT_SHARE,
             inherits=False,
         )
-    return settings.dpm if node.kind == NodeKind.ROOT else settings.node_dpm
+    return settings.recipe.dpm if node.kind == NodeKind.ROOT else settings.recipe.node_dpm
 
 
 def learnt_samples(node: Node, tree: Tree) -> list[int]:

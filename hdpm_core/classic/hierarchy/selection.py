@@ -12,8 +12,9 @@ import numpy as np
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.hierarchy.selection_rules import MOST_PER_SIDE, in_tail, top_voters
 from hdpm_core.classic.hierarchy.validation import Validation
+from hdpm_core.classic.recipe import ClassicSettings
+from hdpm_core.classic.tree import window_fit
 from hdpm_core.metrics.bootstrap import resampled_aps
-from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import ROOT_ID, Node, Selection, Tree
 
 _RESAMPLES = 200
@@ -25,8 +26,10 @@ _LEAST_GAIN = 0.1  # points of AP
 Measure = Callable[[tuple[str, ...]], np.ndarray]
 
 
-def select_nodes(tree: Tree, validation: Validation, settings: Settings, monitor: Monitor) -> Selection:
-    fits = {node.id: node.window_fit for node in tree.nodes.values() if node.window_fit}
+def select_nodes(
+    tree: Tree, validation: Validation, settings: ClassicSettings, monitor: Monitor
+) -> Selection:
+    fits = {node.id: fit for node in tree.nodes.values() if (fit := window_fit(node))}
     shape = 1 + _RESAMPLES, len(validation.positives)
     counts = np.random.default_rng(settings.seed).poisson(size=shape).astype(np.float32)
     counts[0] = 1
@@ -34,11 +37,11 @@ def select_nodes(tree: Tree, validation: Validation, settings: Settings, monitor
     @cache
     def aps(node_ids: tuple[str, ...]) -> np.ndarray:
         monitor.check()
-        matches = validation.fused_matches([fits[node_id] for node_id in node_ids], settings.fusion)
+        matches = validation.fused_matches([fits[node_id] for node_id in node_ids], settings.recipe.fusion)
         return resampled_aps(matches.images, matches.hits, validation.positives, counts)
 
     candidates = [tree.nodes[node_id] for node_id in fits if node_id != ROOT_ID]
-    choose = {"prune": _prune, "greedy": _add_greedily}[settings.selection]
+    choose = {"prune": _prune, "greedy": _add_greedily}[settings.recipe.selection]
     chosen = choose(candidates if validation.positives.any() else [], aps)
     return Selection(chosen, tuple(float(aps(chosen[:count])[0]) for count in range(1, len(chosen) + 1)))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hdpm_core.model.settings import Settings
+from hdpm_core.classic.recipe import ClassicRecipe
 from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree
 
 # These bound the time at detection.
@@ -20,40 +20,14 @@ def in_tail(node_id: str) -> bool:
     return node_id.startswith(f"{ROOT_ID}.{NodeKind.TAIL}")
 
 
-def selection_reason(tree: Tree, node: Node, settings: Settings) -> str:
-    """A sentence or two, or nothing while the tree has no selection."""
-    if not node.trainable:
-        return "Not selected: it has too few examples to train a detector of its own."
-    if tree.selection is None:
-        return ""
-    if node.id == ROOT_ID:
-        return "Selected: the root always is."
-    chosen, aps = tree.selection.node_ids, tree.selection.validation_aps
-    if settings.strategy == "two_stage":
-        reason = _two_stage_reason(tree, node, chosen)
-    elif not tree.validation_images:
-        return "Not selected: no images were held out to judge it on."
-    elif settings.selection == "prune":
-        reason = _pruning_reason(tree, node, chosen)
-    else:
-        reason = _greedy_reason(node, chosen)
-    if node.id not in chosen:
-        return f"Not selected: {reason}."
-    place = chosen.index(node.id)
-    before, after = f"{aps[place - 1]:.1f}", f"{aps[place]:.1f}"
-    moved = f"stayed at {after}" if before == after else f"went from {before} to {after}"
-    change = f" When it was added, the class's AP {moved}."
-    return f"Selected: {reason}.{change if tree.validation_images else ''}"
-
-
-def _two_stage_reason(tree: Tree, node: Node, chosen: tuple[str, ...]) -> str:
-    if tree.children(node.id):
-        return "the sub-categories below it, which start from its detector, take its place"
+def selection_reason(tree: Tree, node: Node, recipe: ClassicRecipe) -> str:
+    assert tree.selection is not None
     if not tree.validation_images:
-        return "no images were held out to judge it on, and then every leaf is"
-    if node.id in chosen:
-        return "the out-of-fold AP is not clearly higher without it"
-    return "the out-of-fold AP was higher " + ("without it" if chosen[1:] else "with the root alone")
+        return "no images were held out to judge it on"
+    chosen = tree.selection.node_ids
+    return (
+        _pruning_reason(tree, node, chosen) if recipe.selection == "prune" else _greedy_reason(node, chosen)
+    )
 
 
 def _pruning_reason(tree: Tree, node: Node, chosen: tuple[str, ...]) -> str:

@@ -10,10 +10,11 @@ from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.features.pyramid import FeatureExtractor
 from hdpm_core.classic.features.pyramid_grids import pyramid_grids
 from hdpm_core.classic.hierarchy.node_config import SMALL_ROOT_SHARE
-from hdpm_core.classic.hierarchy.training_set import FEWEST_BOXES, TrainingSet
+from hdpm_core.classic.hierarchy.training_set import TrainingSet
+from hdpm_core.classic.recipe import ClassicSettings
 from hdpm_core.classic.vsn.grid_affinity import GRID, grid_affinity
 from hdpm_core.classic.vsn.network import SimilarityNetwork
-from hdpm_core.model.settings import Settings
+from hdpm_core.model.fitting import FEWEST_BOXES
 from hdpm_core.model.tree import ROOT_ID, Node, NodeFit, NodeKind, Sample
 
 FEWEST_TO_TRAIN = 16
@@ -25,7 +26,7 @@ _SMALLEST_SIDE = 0.2  # of a node: taking off fewer, and too few to train, would
 
 
 class Splitter:
-    def __init__(self, data: TrainingSet, settings: Settings, monitor: Monitor) -> None:
+    def __init__(self, data: TrainingSet, settings: ClassicSettings, monitor: Monitor) -> None:
         self._data, self._settings, self._monitor = data, settings, monitor
 
     def children(self, node: Node, root: Dpm) -> list[Node]:
@@ -53,7 +54,7 @@ class Splitter:
 
     def _small(self, node: Node, root: Dpm) -> list[int]:
         """Of the root's tail, if they are enough to train and a root can be made that much smaller."""
-        if not self._settings.small_node or node.id != f"{ROOT_ID}.{NodeKind.TAIL}":
+        if not self._settings.recipe.small_node or node.id != f"{ROOT_ID}.{NodeKind.TAIL}":
             return []
         backbone = self._data.backbone
         if SMALL_ROOT_SHARE * _fewest_cells(root, backbone) < backbone.root_cells[0]:
@@ -67,7 +68,7 @@ class Splitter:
 
 
 def similarity_network(
-    data: TrainingSet, samples: Sequence[int], settings: Settings, monitor: Monitor
+    data: TrainingSet, samples: Sequence[int], settings: ClassicSettings, monitor: Monitor
 ) -> SimilarityNetwork:
     """Of these samples, in their order: by matching SIFT in their pixels, or on their pretrained features."""
     if settings.features == "hog":

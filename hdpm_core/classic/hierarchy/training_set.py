@@ -15,14 +15,15 @@ from hdpm_core.classic.dpm.training.scenes import Positive, Scene
 from hdpm_core.classic.features.cache import PyramidCache
 from hdpm_core.classic.features.pyramid import FeatureExtractor
 from hdpm_core.classic.features.scale import ScanScale
-from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.classic.recipe import ClassicSettings
+from hdpm_core.classic.tree import scale_of
+from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import content_digest, read_unchanged
 from hdpm_core.metrics.matching import GroundTruth
-from hdpm_core.model.settings import Settings
+from hdpm_core.model.fitting import positive_labels, why_too_few_boxes
 from hdpm_core.model.tree import Sample, Tree
 from hdpm_core.ops.nms import nms_threshold_for
 
-FEWEST_BOXES = 3
 _FEWEST_IMAGES_TO_SPLIT = 8  # a class in fewer images needs them all for training
 _SMALLEST_SIDE = 23  # pixels: half the area of the smallest root
 # These bound the memory, and the time that each node takes.
@@ -55,7 +56,7 @@ class TrainingSet:
         records: Sequence[ImageRecord],
         contents: Mapping[str, str],
         class_name: str,
-        settings: Settings,
+        settings: ClassicSettings,
         cache: PyramidCache,
         like: Tree | None = None,
     ) -> "TrainingSet":
@@ -77,7 +78,7 @@ class TrainingSet:
                 for label in positive_labels(r, class_name)
             ]
         )
-        scale = like.scale if like else ScanScale.for_objects(sizes[:, 0], sizes[:, 1])
+        scale = scale_of(like) if like else ScanScale.for_objects(sizes[:, 0], sizes[:, 1])
         held_out = set(like.validation_images) if like else _held_out(records, contents, class_name, settings)
         samples: list[Sample] = []
         images, positives = [], []
@@ -153,29 +154,6 @@ def _pixels(record: ImageRecord, content: str) -> np.ndarray:
     return image
 
 
-def positive_labels(record: ImageRecord, class_name: str) -> list[Label]:
-    return [
-        label
-        for label in record.labels
-        if label.class_name == class_name and label.usable and not label.ignored
-    ]
-
-
-def why_too_few_boxes(records: Sequence[ImageRecord], class_name: str) -> str | None:
-    count = sum(len(positive_labels(record, class_name)) for record in records)
-    if count < FEWEST_BOXES:
-        return (
-            f"Training {class_name!r} needs at least {FEWEST_BOXES} boxes outside the test split that are "
-            f"not difficult or excluded. It has {count}."
-        )
-    if not any(record.is_complete_for(class_name) for record in records):
-        return (
-            f"Training {class_name!r} needs images in which every such object has its box. "
-            "Check some outside the test split, and mark them as complete for this class."
-        )
-    return None
-
-
 def _within_limits(
     records: Sequence[ImageRecord], contents: Mapping[str, str], class_name: str, seed: int
 ) -> list[ImageRecord]:
@@ -196,7 +174,7 @@ def _lot(seed: object, content: str) -> bytes:
 
 
 def _held_out(
-    records: Sequence[ImageRecord], contents: Mapping[str, str], class_name: str, settings: Settings
+    records: Sequence[ImageRecord], contents: Mapping[str, str], class_name: str, settings: ClassicSettings
 ) -> set[str]:
     """Digests of the validation images: equal shares of those with the class and those without.
 
@@ -204,7 +182,7 @@ def _held_out(
     """
     labelled = [record for record in records if record.labelled]
     showing = {contents[record.name] for record in labelled if positive_labels(record, class_name)}
-    if settings.official_validation:
+    if settings.recipe.official_validation:
         splits = {record.split for record in labelled if contents[record.name] in showing}
         if splits == {"train", "val"}:
             return {contents[record.name] for record in labelled if record.split == "val"}
@@ -217,9 +195,9 @@ def _held_out(
         if not record.labelled:  # its boxes will be trained on
             groups.pop(record.group or contents[record.name], None)
     ordered = sorted(groups.values(), key=lambda group: _lot(settings.seed, min(group)))
-    with_class = _draw([group for group in ordered if group & showing], settings.validation_share)
+    with_class = _draw([group for group in ordered if group & showing], settings.recipe.validation_share)
     return with_class and with_class | _draw(
-        [group for group in ordered if not group & showing], settings.validation_share
+        [group for group in ordered if not group & showing], settings.recipe.validation_share
     )
 
 

@@ -12,9 +12,9 @@ from hdpm_core.classic.dpm.packing import pack
 from hdpm_core.classic.features.pyramid import FeatureExtractor
 from hdpm_core.classic.fusion import calibrate, fuse_by_max, fuse_by_vote
 from hdpm_core.classic.hierarchy.training_set import TrainingImage
+from hdpm_core.classic.tree import VALIDATION_RECORD, WindowFit
 from hdpm_core.metrics.average_precision import Matches
 from hdpm_core.metrics.matching import IGNORED, match
-from hdpm_core.model.tree import VALIDATION_RECORD, WindowFit
 from hdpm_core.ops.detections import Detections
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 from hdpm_core.classic.hierarchy.fitting import Fitter
 from hdpm_core.classic.hierarchy.splitting import is_found, is_small, is_trainable
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
-from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree, WindowFit
+from hdpm_core.classic.tree import WindowFit, window_fit
+from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree
 
 _MOST_CHANGED = 0.25  # of all boxes: beyond this the old tree says too little about the new data
 # A node keeps its model while no more of its boxes than this have changed. If it is selected, the final
@@ -18,7 +19,7 @@ def can_warm_start(earlier: Tree, data: TrainingSet) -> bool:
     kept = len(_kept_samples(earlier, data))
     seen = {*earlier.other_images, *(sample.image for sample in earlier.samples)}
     return (
-        earlier.nodes[ROOT_ID].window_fit is not None
+        window_fit(earlier.nodes[ROOT_ID]) is not None
         # An image that has left may now be a test image, of which the nodes must know nothing.
         and seen <= {image.record.name for image in data.images}
         and earlier.validation_images == data.validation_images
@@ -32,8 +33,8 @@ def warm_start(earlier: Tree, data: TrainingSet, fitter: Fitter, *, will_refit: 
     new = sorted(set(range(len(data.samples))) - set(kept.values()))
     fits: dict[str, WindowFit] = {}
     for node in earlier.nodes.values():
-        if node.window_fit is not None:
-            fits[node.id] = fitter.carried_over(node.window_fit, fits.get(node.parent_id or ""), kept, new)
+        if fit := window_fit(node):
+            fits[node.id] = fitter.carried_over(fit, fits.get(node.parent_id or ""), kept, new)
 
     homes = {sample: _homes(sample, earlier, data, fits) for sample in new}
     nodes: dict[str, Node] = {}

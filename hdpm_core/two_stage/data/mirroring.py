@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hdpm_core.two_stage.architecture import DpmSpec
 from hdpm_core.two_stage.data.views import IGNORE, LabelledViews
 from hdpm_core.two_stage.trees.roi_dpm import describe
 
@@ -11,7 +12,7 @@ _MOST_BOXES = 1200
 _FEWEST_LOST, _LEAST_SHARE_LOST = 4, 0.4  # of a class's boxes
 
 
-def changed_by_mirroring(images: Sequence[LabelledViews]) -> list[int]:
+def changed_by_mirroring(spec: DpmSpec, images: Sequence[LabelledViews]) -> list[int]:
     """The classes that a ridge classifier knows as they are, but swaps in their mirrored second view.
 
     One class taken for another proves nothing, since the classifier may have learnt the lighting.
@@ -27,14 +28,16 @@ def changed_by_mirroring(images: Sequence[LabelledViews]) -> list[int]:
         return []
 
     def described(number: int) -> np.ndarray:
-        pairs = (describe(image.views[number].maps, image.views[number].boxes[own]) for image, own in drawn)
+        pairs = (
+            describe(spec, image.views[number].maps, image.views[number].boxes[rows]) for image, rows in drawn
+        )
         return np.vstack(
             [np.hstack([roots, fine.reshape(len(fine), -1)]) for roots, fine in pairs]
         ) / np.float32(1000)
 
     plain, mirrored = described(0), described(1)
-    classes = np.concatenate([image.classes[own] for image, own in drawn])
-    halves = np.repeat(np.arange(len(drawn)) % 2 == 1, [len(own) for _, own in drawn])
+    classes = np.concatenate([image.classes[rows] for image, rows in drawn])
+    halves = np.repeat(np.arange(len(drawn)) % 2 == 1, [len(rows) for _, rows in drawn])
     totals = np.bincount(classes)
     taken_for = np.zeros((len(totals), len(totals)))  # how many more of a class, once they are mirrored
     for unseen in (halves, ~halves):

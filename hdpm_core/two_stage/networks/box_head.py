@@ -8,14 +8,10 @@ import numpy as np
 from hdpm_core.backbones.backbone import FeatureMaps, map_inputs, room_for
 from hdpm_core.base.onnx_graph import Graph, Session, Value
 from hdpm_core.ops.boxes import iou_graph
+from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.networks.blocks import Parameters
-from hdpm_core.two_stage.networks.proposal_network import outputs_graph, proposals_graph
-from hdpm_core.two_stage.networks.refiner import refined_graph
-from hdpm_core.two_stage.projection import CHANNELS
-
-_FEWEST_CANDIDATES = 40
-_SECOND_OPINION = 0.7  # the weight of the refiner's log probability of a class
-_ERROR_WEIGHT, _LEAST_ERROR, _USUAL_ERROR = 0.7, 0.02, 0.07
+from hdpm_core.two_stage.networks.proposal_network import ProposalNetwork
+from hdpm_core.two_stage.networks.refiner import Refined, Refiner
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +20,7 @@ class Candidates:
 
     boxes: np.ndarray  # (n, 4) in fine cells, refined
     logits: np.ndarray  # (n, classes)
-    steadiness: np.ndarray  # (n,) its IoU before and after refining, less for the expected error
+    stability: np.ndarray  # (n,) a box's IoU before and after refining, less for its expected error
 
     @staticmethod
     def found_by(head: Session, maps: FeatureMaps) -> "Candidates":
@@ -35,30 +31,59 @@ class Candidates:
 
 @dataclass(frozen=True, eq=False)
 class BoxHead:
-    proposals: Parameters
-    refiner: Parameters
-    density: float  # how many candidates to keep for each token of an image
+    """Its graphs take projected maps as bytes, and `gains` (channels,) that turn each into features."""
+
+    architecture: Architecture
+    proposals: ProposalNetwork
+    refiner: Refiner
+    density: float = 0.0  # how many candidates to keep for each token of an image
+
+    @staticmethod
+    def new(architecture: Architecture, class_count: int, rngs: Sequence[np.random.Generator]) -> "BoxHead":
+        """With random weights, from a generator for each network."""
+        return BoxHead(
+            architecture,
+            ProposalNetwork.new(architecture.proposals, architecture.channels, class_count, rngs[0]),
+            Refiner.new(architecture.refiner, architecture.channels, class_count, rngs[1]),
+        )
+
+    @property
+    def parameters(self) -> dict[str, Parameters]:
+        """By network."""
+        return {"proposals": self.proposals.parameters, "refiner": self.refiner.parameters}
 
     def graph(
         self, tokens: Value, cells: Value, pixels: Value, gains: Sequence[np.ndarray], share: float = 1.0
     ) -> tuple[Value, Value, Value]:
-        """From projected maps (bytes, as floats) to the fields of `Candidates`, or their best `share`."""
-        count = (tokens.length(0) * tokens.length(1)).cast(np.float32) * self.density
-        quota = count.Max(float(_FEWEST_CANDIDATES)).cast(np.int64)
+        """From the maps' bytes, as floats, to the fields of `Candidates`, or their best `share`."""
+        spec, count = self.refiner.spec, (tokens.length(0) * tokens.length(1)).cast(np.float32) * self.density
+        quota = count.Max(float(self.proposals.spec.fewest)).cast(np.int64)
         tokens, cells = tokens * gains[0], cells * gains[1]
-        proposed, logits = proposals_graph(outputs_graph(self.proposals, tokens, cells), quota)
+        proposed, logits = self.proposals.proposals_graph(self.proposals.outputs_graph(tokens, cells), quota)
         if share < 1:
             best = (proposed.Shape(end=1).cast(np.float32) * share).Ceil().cast(np.int64)
             proposed, logits = proposed.Slice([0], best), logits.Slice([0], best)
-        refined = refined_graph(self.refiner, tokens, cells, pixels, proposed)
-        ious = iou_graph(refined.boxes, proposed)
-        doubt = ((refined.errors + _LEAST_ERROR) / _USUAL_ERROR).Log()
-        steadiness = (ious * ious.EyeLike()).ReduceSum([1], keepdims=0) - _ERROR_WEIGHT * doubt
-        return refined.boxes, logits - _SECOND_OPINION * refined.logits.Neg().Softplus(), steadiness
+        refined = self._refined(tokens, cells, pixels, proposed)
+        uncertainty = ((refined.errors + spec.least_error) / spec.usual_error).Log()
+        stability = (
+            iou_graph(refined.boxes, proposed, paired=True).Squeeze([1]) - spec.error_weight * uncertainty
+        )
+        return refined.boxes, logits - spec.class_weight * refined.logits.Neg().Softplus(), stability
 
     def session(self, gains: Sequence[np.ndarray], share: float = 1.0) -> Session:
-        """From the fields of projected `FeatureMaps` to those of `Candidates`."""
+        """From the fields of `FeatureMaps` to those of `Candidates`."""
         graph = Graph()
-        tokens, cells, pixels = map_inputs(graph, CHANNELS)
+        tokens, cells, pixels = map_inputs(graph, self.architecture.channels)
         outputs = self.graph(tokens.cast(np.float32), cells.cast(np.float32), pixels, gains, share)
-        return Session(graph, dict(zip(("boxes", "logits", "steadiness"), outputs, strict=True)))
+        return Session(graph, dict(zip(("boxes", "logits", "stability"), outputs, strict=True)))
+
+    def refiner_session(self, gains: Sequence[np.ndarray]) -> Session:
+        """From the fields of `FeatureMaps`, and `rois` (n, 4), to those of `Refined`."""
+        graph = Graph()
+        *maps, pixels = map_inputs(graph, self.architecture.channels)
+        tokens, cells = (values.cast(np.float32) * gain for values, gain in zip(maps, gains, strict=True))
+        rois = graph.input("rois", np.float32, ["n", 4])
+        return Session(graph, self._refined(tokens, cells, pixels, rois)._asdict())
+
+    def _refined(self, tokens: Value, cells: Value, pixels: Value, boxes: Value) -> Refined:
+        return self.refiner.graph(tokens, cells, pixels, self.architecture.backbone.strides[1], boxes)

@@ -1,6 +1,6 @@
 """Muon for the hidden matrices and Adam for the rest.
 
-Muon orthogonalises each update, so that every direction is learnt at the same pace. In the few hundred steps
+Muon orthogonalises each update, so that every direction is learnt equally fast. In the few hundred steps
 that a CPU affords, that is worth several points of mAP over Adam alone.
 """
 
@@ -9,30 +9,33 @@ import math
 import numpy as np
 
 from hdpm_core.two_stage.networks.blocks import Parameters
+from hdpm_core.two_stage.recipe import OptimiserRecipe
 
-_RATE, _ADAM_RATE = 0.005, 0.004
-_WEIGHT_DECAY = 0.4
-_WARM_UP = 20  # steps, or an eighth of a short run
-_COOLING = 0.7  # the last share of the steps, over which the rates fall to zero
 # A Newton-Schulz step x ← a·x + b·x³ + c·x⁵ drives the singular values towards 1.
 _NEWTON_SCHULZ, _NEWTON_SCHULZ_STEPS = (3.4445, -4.7750, 2.0315), 3
 
 
 class Optimiser:
-    def __init__(self, parameters: Parameters, steps: int, pace: float = 1.0) -> None:
-        """`pace` scales the learning rates."""
-        self.parameters, self.steps, self.taken, self._pace = parameters, steps, 0, pace
+    def __init__(
+        self, parameters: Parameters, recipe: OptimiserRecipe, steps: int, lr_scale: float = 1.0
+    ) -> None:
+        """It changes the `parameters` in place."""
+        self.parameters, self.steps, self.taken = parameters, steps, 0
+        self._recipe, self._lr_scale = recipe, lr_scale
         self._means = {name: np.zeros_like(array) for name, array in parameters.items()}
         self._squares = {name: np.zeros_like(array) for name, array in parameters.items()}
         self._usual_norm = 0.0
 
     def step(self, gradients: Parameters) -> None:
-        pace = self._pace * min(
-            1, (self.taken + 1) / min(_WARM_UP, self.steps / 8), (1 - self.taken / self.steps) / _COOLING
+        recipe = self._recipe
+        lr_scale = self._lr_scale * min(
+            1,
+            (self.taken + 1) / min(recipe.warm_up, self.steps / 8),
+            (1 - self.taken / self.steps) / recipe.cool_down,
         )
         self.taken += 1
         # A crowded batch must not outweigh its neighbours.
-        norm = math.sqrt(sum(float(np.vdot(each, each)) for each in gradients.values()))
+        norm = math.sqrt(sum(float(np.vdot(array, array)) for array in gradients.values()))
         self._usual_norm += max(0.05, 1 / self.taken) * (norm - self._usual_norm)
         scale = 1 / max(norm, 0.7 * self._usual_norm, 1e-12)
         for name, gradient in gradients.items():
@@ -41,13 +44,13 @@ class Optimiser:
             gradient = gradient * scale + 1e-15
             mean += 0.1 * (gradient - mean)
             if array.ndim == 2 and len(array) > 2 and not name.startswith("output"):
-                array *= 1 - pace * _RATE * _WEIGHT_DECAY
-                rate = pace * _RATE * 0.2 * math.sqrt(max(array.shape))
+                array *= 1 - lr_scale * recipe.muon_lr * recipe.weight_decay
+                rate = lr_scale * recipe.muon_lr * 0.2 * math.sqrt(max(array.shape))
                 array -= rate * _orthogonalised(0.9 * mean + 0.1 * gradient)
             else:
                 square = self._squares[name]
                 square += max(0.02, 1 / self.taken) * (gradient * gradient + 1e-20 - square)
-                array -= pace * _ADAM_RATE * mean / np.sqrt(square)
+                array -= lr_scale * recipe.adam_lr * mean / np.sqrt(square)
 
 
 def _orthogonalised(matrix: np.ndarray) -> np.ndarray:

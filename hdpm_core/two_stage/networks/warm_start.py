@@ -1,26 +1,13 @@
 """Going on from an earlier box head, after corrections or with more labels."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from hdpm_core.two_stage.networks.blocks import Parameters
-from hdpm_core.two_stage.networks.box_head import BoxHead
 
 _INPUTS = ("tokens", "cells")  # the weights that read the projected maps, in both networks
 _OUTPUTS = ("output", "output_bias", "output_coarse")  # those that end with a column for each class
-
-
-@dataclass(frozen=True, eq=False)
-class HeadHistory:
-    """What a later fit needs beside the model. Images go by their `content_digest`."""
-
-    studied: int  # the images on which the projections were fitted
-    labels: Mapping[str, str]  # a digest of each image's, to tell how many have changed
-    folds: Mapping[str, int]  # each image must stay in its own, or a fold's head would have seen it
-    fold_heads: tuple[BoxHead, ...]  # none if nothing was held out
-    stale: float  # the share of the images that have changed since those learnt
 
 
 def carried_over(
@@ -36,12 +23,12 @@ def carried_over(
     """
     parameters = {name: array.copy() for name, array in earlier.items()}
     for name in fresh.keys() & _OUTPUTS:
-        own = parameters[name] = fresh[name].copy()
-        shared = own.shape[-1] - len(names)
-        own[..., :shared] = earlier[name][..., :shared]
+        output = parameters[name] = fresh[name].copy()
+        shared = output.shape[-1] - len(names)
+        output[..., :shared] = earlier[name][..., :shared]
         for place, class_name in enumerate(names):
             if class_name in earlier_names:
-                own[..., shared + place] = earlier[name][..., shared + earlier_names.index(class_name)]
+                output[..., shared + place] = earlier[name][..., shared + earlier_names.index(class_name)]
     for name, conversion in zip(_INPUTS, conversions, strict=False):
         channels = len(earlier[name])
         parameters[name] = conversion[:channels, :channels] @ earlier[name]

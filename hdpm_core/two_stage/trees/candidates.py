@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from hdpm_core.base.onnx_graph import gpu_provider
-from hdpm_core.model.fitting import FitJob
 from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.data.preparation import TwoStageData
+from hdpm_core.two_stage.history import Job
 from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
 
 _MOST_CANDIDATES = 40_000  # of all images together, which bounds the memory
@@ -17,23 +17,23 @@ _VERSION = 2  # of the cached candidates: raise it when a file's decoded pixels 
 
 
 def find_candidates(
-    job: FitJob, data: TwoStageData, heads: Sequence[BoxHead], searched_tokens: float
+    job: Job, data: TwoStageData, heads: Sequence[BoxHead], searched_tokens: float
 ) -> list[Candidates]:
     """Only so many tokens' worth of images is searched, those with dismissals first."""
     turns = [(not record.dismissed, job.data.digests[record.name]) for record in data.records]
     last_turn = sorted(turns)[math.ceil(min(searched_tokens / data.tokens, 1) * len(turns)) - 1]
     searched = [number for number, turn in enumerate(turns) if turn <= last_turn]
-    rows = (_remembered if data.validates else _search)(job, data, heads, searched)
+    rows = (_cached if data.validates else _search)(job, data, heads, searched)
     starts = rows[:, 0].searchsorted(np.arange(len(turns) + 1))
     most, found = max(_MOST_CANDIDATES // len(turns), 1), []
     for number, image in enumerate(data.images):
-        own = rows[starts[number] : starts[number + 1]]
-        own = own[: max(most, 2 * len(image.classes))]
-        found.append(Candidates(own[:, 1:5].copy(), own[:, 5:-1].copy(), own[:, -1].copy()))
+        table = rows[starts[number] : starts[number + 1]]
+        table = table[: max(most, 2 * len(image.classes))]
+        found.append(Candidates(table[:, 1:5].copy(), table[:, 5:-1].copy(), table[:, -1].copy()))
     return found
 
 
-def _search(job: FitJob, data: TwoStageData, heads: Sequence[BoxHead], numbers: Sequence[int]) -> np.ndarray:
+def _search(job: Job, data: TwoStageData, heads: Sequence[BoxHead], numbers: Sequence[int]) -> np.ndarray:
     """A row for each candidate: its image's number, and the fields of `Candidates`."""
     sessions = [head.session(data.gains) for head in heads]
 
@@ -41,20 +41,20 @@ def _search(job: FitJob, data: TwoStageData, heads: Sequence[BoxHead], numbers: 
         session, maps = sessions[data.folds[number] % len(heads)], data.images[number].views[0].maps
         found = Candidates.found_by(session, maps)
         numbered = np.full(len(found.boxes), number, np.float32)
-        return np.column_stack([numbered, found.boxes, found.logits, found.steadiness])
+        return np.column_stack([numbered, found.boxes, found.logits, found.stability])
 
     return np.vstack(list(job.monitor.map(search, numbers, progress.BOXES)))
 
 
-def _remembered(
-    job: FitJob, data: TwoStageData, heads: Sequence[BoxHead], numbers: Sequence[int]
-) -> np.ndarray:
+def _cached(job: Job, data: TwoStageData, heads: Sequence[BoxHead], numbers: Sequence[int]) -> np.ndarray:
     """`_search` through the cache, since training again after a few corrections keeps the folds' heads."""
     records = ((data.records[number], int(data.folds[number])) for number in numbers)
     images = [(job.data.digests[record.name], record.upright, fold) for record, fold in records]
-    digest = hashlib.sha256(ascii((images, data.scale.side, [head.density for head in heads])).encode())
+    digest = hashlib.sha256(
+        ascii((images, job.recipe.architecture, data.scale.side, [head.density for head in heads])).encode()
+    )
     digest.update(np.concatenate(data.gains).tobytes())
-    for network in (each for head in heads for each in (head.proposals, head.refiner)):
+    for network in (network for head in heads for network in head.parameters.values()):
         for name in sorted(network):
             digest.update(network[name].tobytes())
     path = job.store.claim(f"candidates {_VERSION} {gpu_provider()} {digest.hexdigest()}")

@@ -9,10 +9,10 @@ import numpy as np
 from hdpm_core.ops.boxes import box_ioa, box_iou
 from hdpm_core.two_stage.data.views import IGNORE, LabelledViews
 from hdpm_core.two_stage.networks.box_head import Candidates
+from hdpm_core.two_stage.recipe import TwoStageRecipe
 from hdpm_core.two_stage.trees.latent_svm import Described
 from hdpm_core.two_stage.trees.roi_dpm import describe
 
-POSITIVE_IOU, NEGATIVE_IOU = 0.65, 0.45
 LOWEST_LOGIT = -6.0  # below this the head all but rules a class out
 
 
@@ -42,16 +42,22 @@ class RoiTable:
     @staticmethod
     def join(tables: Sequence["RoiTable"]) -> "RoiTable":
         return RoiTable(
-            *(np.concatenate([getattr(t, each.name) for t in tables]) for each in fields(RoiTable))
+            *(np.concatenate([getattr(table, field.name) for table in tables]) for field in fields(RoiTable))
         )
 
     @staticmethod
-    def of(image: LabelledViews, number: int, first_object: int, found: Candidates) -> "RoiTable":
+    def of(
+        recipe: TwoStageRecipe, image: LabelledViews, number: int, first_object: int, found: Candidates
+    ) -> "RoiTable":
         """The rows of one image. `found` must come from a head that was not trained on it."""
         view, labelled = image.views[0], np.flatnonzero(image.classes != IGNORE)
         truth, mirrored = view.boxes[labelled], image.views[1:2]
         boxes = np.vstack([found.boxes, truth])
-        described = [describe(view.maps, boxes), *(describe(v.maps, v.boxes[labelled]) for v in mirrored)]
+        spec = recipe.architecture.dpm
+        described = [
+            describe(spec, view.maps, boxes),
+            *(describe(spec, v.maps, v.boxes[labelled]) for v in mirrored),
+        ]
         kinds = np.repeat(
             [Kind.CANDIDATE, Kind.TRUTH, Kind.MIRRORED],
             [len(found.boxes), len(truth), len(truth) * len(mirrored)],
@@ -66,11 +72,11 @@ class RoiTable:
         by_class = [
             ious[:, image.classes[labelled] == c].max(axis=1, initial=0) for c in range(len(image.complete))
         ]
-        known = image.complete | (nearest > POSITIVE_IOU)[:, None]
+        known = image.complete | (nearest > recipe.trees.positive_iou)[:, None]
         for class_id, box in image.dismissed:
-            known[box_iou(boxes, box[None])[:, 0] > NEGATIVE_IOU, class_id] = True
+            known[box_iou(boxes, box[None])[:, 0] > recipe.trees.negative_iou, class_id] = True
         ignored = box_ioa(boxes, view.boxes[image.classes == IGNORE]).max(axis=1, initial=0) > 0.5
-        background = (np.transpose(by_class) < NEGATIVE_IOU) & known & ~ignored[:, None]
+        background = (np.transpose(by_class) < recipe.trees.negative_iou) & known & ~ignored[:, None]
 
         on_found = box_iou(truth, found.boxes)
         logits = [found.logits[near].max(axis=0, initial=LOWEST_LOGIT) for near in on_found > 0.5]

@@ -9,18 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdpm_core.model.tree import FOUND_MARGIN, ROOT_ID, NodeKind
+from hdpm_core.model.tree import ROOT_ID, NodeKind
 from hdpm_core.solvers.svm import Examples
-from hdpm_core.two_stage.trees.clustering import Looks, split
+from hdpm_core.two_stage.recipe import TreeRecipe, TwoStageRecipe
+from hdpm_core.two_stage.trees.clustering import Similarity, split
 from hdpm_core.two_stage.trees.latent_svm import RoiNode, train_children, train_roots
-from hdpm_core.two_stage.trees.roi_table import LOWEST_LOGIT, POSITIVE_IOU, Kind, RoiTable
-
-FOLDS = 4
-_MOST_POSITIVES = 2400
-_NEGATIVES_PER_POSITIVE, _NEGATIVES = 4, (600, 3000)  # so that time follows the boxes, and not the classes
-_FEWEST_TO_TRAIN = 6
-_TAIL_MISSES = 0.4  # the share of a group that the root must miss
-_LARGEST_TAIL = 1 / 3
+from hdpm_core.two_stage.trees.node_fit import FOUND_MARGIN
+from hdpm_core.two_stage.trees.roi_table import LOWEST_LOGIT, Kind, RoiTable
 
 
 class GrownNode(NamedTuple):
@@ -40,6 +35,7 @@ class ClassProblem:
 
     def __init__(
         self,
+        recipe: TwoStageRecipe,
         table: RoiTable,
         class_id: int,
         classes: np.ndarray,
@@ -47,53 +43,69 @@ class ClassProblem:
         folds: np.ndarray | None,
         seed: int,
     ) -> None:
-        self._table, self._rng = table, np.random.default_rng([seed, class_id])
+        self._recipe, self._table, self._rng = recipe.trees, table, np.random.default_rng([seed, class_id])
         on_object = table.objects >= 0
-        own = on_object & (classes[table.objects] == class_id)
+        of_class = on_object & (classes[table.objects] == class_id)
         usable = ~(on_object & ablated[table.objects] & (table.ious > 0.2))
-        positives = self._draw(usable & own & (table.ious > POSITIVE_IOU), _MOST_POSITIVES)
+        positives = self._draw(
+            usable & of_class & (table.ious > recipe.trees.positive_iou), recipe.trees.most_positives
+        )
         negatives = self._negatives(usable & table.background[:, class_id], class_id, len(positives))
         self._pool = np.concatenate([positives, negatives])
         self._positive = np.arange(len(self._pool)) < len(positives)
 
         # Model 0 sees every row, and model k all but those that it judges.
         self._judges = np.zeros(len(usable), int) if folds is None else 1 + folds[table.images]
-        self._seen = np.ones((1 if folds is None else 1 + FOLDS, len(self._pool)), bool)
+        self._seen = np.ones((1 if folds is None else 1 + recipe.data.folds, len(self._pool)), bool)
         self._seen[self._judges[self._pool], np.arange(len(self._pool))] = folds is None
-        self._roots = train_roots(table.described, self._pool, self._positive, self._seen, self._rng)
+        self._roots = train_roots(
+            recipe.architecture.dpm,
+            recipe.trees,
+            table.described,
+            self._pool,
+            self._positive,
+            self._seen,
+            self._rng,
+        )
 
-        self._truth = np.flatnonzero(own & (table.kinds == Kind.TRUTH))
+        self._truth = np.flatnonzero(of_class & (table.kinds == Kind.TRUTH))
         self.ablated = ablated[table.objects[self._truth]]  # of the class's boxes
         likely = (table.logits[:, class_id] > LOWEST_LOGIT) & (folds is not None)
         self._rows = np.append(self._truth, np.flatnonzero(likely & (table.kinds == Kind.CANDIDATE)))
         self.candidates = np.flatnonzero(likely[table.kinds == Kind.CANDIDATE])  # numbered through all images
 
-    def root(self, looks: Looks) -> GrownNode:
+    def root(self, similarity: Similarity) -> GrownNode:
         """Ablated boxes come last, and stay here."""
-        sides = [looks.typical_first(np.flatnonzero(mask)) for mask in (~self.ablated, self.ablated)]
+        sides = [similarity.typical_first(np.flatnonzero(mask)) for mask in (~self.ablated, self.ablated)]
         return self._node(ROOT_ID, np.concatenate(sides), self._roots, self._unseen())
 
-    def grow(self, root: GrownNode, looks: Looks, max_depth: int) -> Iterator[list[GrownNode]]:
+    def grow(self, root: GrownNode, similarity: Similarity, max_depth: int) -> Iterator[list[GrownNode]]:
         """The children of each node that splits, level by level."""
         kept = np.flatnonzero(~self.ablated)
-        if max_depth < 2 or len(partitions := looks.partitions(kept)) < 2:
+        if max_depth < 2 or len(partitions := similarity.partitions(kept, self._recipe)) < 2:
             return
         objects, unseen = self._table.objects, self._unseen()
-        pools = [each.examples(self._table.described, self._pool) for each in self._roots]
+        pools = [model.examples(self._table.described, self._pool) for model in self._roots]
         waiting = [(ROOT_ID, kept, self._roots)]
         for parent_id, members, parents in waiting:
             branches = (
-                _head_and_tail(members, partitions[-1], root.box_margins) if parent_id == ROOT_ID else {}
+                _head_and_tail(self._recipe, members, partitions[-1], root.box_margins)
+                if parent_id == ROOT_ID
+                else {}
             )
-            branches = branches or {str(n): group for n, group in enumerate(split(partitions, members), 1)}
+            branches = branches or {
+                str(n): group for n, group in enumerate(split(partitions, members, self._recipe.branching), 1)
+            }
             if len(branches) < 2:
                 continue
             children = []
             for step, group in branches.items():
-                child = GrownNode(f"{parent_id}.{step}", looks.typical_first(group))
-                if len(group) >= _FEWEST_TO_TRAIN:
-                    own = self._positive & np.isin(objects[self._pool], objects[self._truth[group]])
-                    models = train_children(parents, pools, own, ~self._positive, self._seen, self._rng)
+                child = GrownNode(f"{parent_id}.{step}", similarity.typical_first(group))
+                if len(group) >= self._recipe.fewest_to_train:
+                    positives = self._positive & np.isin(objects[self._pool], objects[self._truth[group]])
+                    models = train_children(
+                        self._recipe, parents, pools, positives, ~self._positive, self._seen, self._rng
+                    )
                     child = self._node(child.id, child.members, models, unseen)
                     if child.id.count(".") + 1 < max_depth:
                         waiting.append((child.id, group, models))
@@ -102,7 +114,10 @@ class ClassProblem:
 
     def _negatives(self, background: np.ndarray, class_id: int, positives: int) -> np.ndarray:
         """The head's own mistakes are the hard ones. Other classes' boxes teach what sets this one apart."""
-        table, most = self._table, int(np.clip(_NEGATIVES_PER_POSITIVE * positives, *_NEGATIVES))
+        table, most = (
+            self._table,
+            int(np.clip(self._recipe.negatives_per_positive * positives, *self._recipe.negatives)),
+        )
         rows = np.flatnonzero(background)
         hardest = rows[np.argsort(-table.logits[rows, class_id], kind="stable")[: most // 2]]
         others = self._draw(background & (table.kinds != Kind.CANDIDATE), most // 4)
@@ -125,12 +140,16 @@ class ClassProblem:
         return np.sort(self._rng.permutation(np.flatnonzero(mask))[:most])
 
 
-def _head_and_tail(members: np.ndarray, groups: np.ndarray, margins: np.ndarray) -> dict[str, np.ndarray]:
+def _head_and_tail(
+    recipe: TreeRecipe, members: np.ndarray, groups: np.ndarray, margins: np.ndarray
+) -> dict[str, np.ndarray]:
     """The tail is the groups that the root often misses. Box by box, every look would lie on both sides."""
     labels = np.unique(groups[members], return_inverse=True)[1]
     sizes = np.bincount(labels)
     misses = np.bincount(labels, margins[members] < FOUND_MARGIN) / sizes
     worst = np.argsort(-misses, kind="stable")
-    chosen = (misses[worst] >= _TAIL_MISSES) & (sizes[worst].cumsum() <= _LARGEST_TAIL * len(members))
+    chosen = (misses[worst] >= recipe.tail_misses) & (
+        sizes[worst].cumsum() <= recipe.largest_tail * len(members)
+    )
     in_tail = np.isin(labels, worst[chosen])
     return {NodeKind.HEAD: members[~in_tail], NodeKind.TAIL: members[in_tail]} if in_tail.any() else {}

@@ -11,7 +11,9 @@ from tests.classic.hierarchy.making import fit, tree_of, validation_of
 
 def select(fits, selection="greedy", fusion="max", images=50):
     tree = tree_of({"root": fit(range(min(20, images))), **fits})
-    return select_nodes(tree, validation_of(images), Settings(selection=selection, fusion=fusion), Monitor())
+    return select_nodes(
+        tree, validation_of(images), Settings(features="hog", selection=selection, fusion=fusion), Monitor()
+    )
 
 
 def test_the_head_s_side_goes_first_even_where_the_tail_s_gains_more():

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from hdpm_core.classic.hierarchy.selection_rules import selection_reason
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import ROOT_ID, Node, Selection, Tree
+from hdpm_core.model.tree_wording import selection_reason
 
 TWO_STAGE, HOG, PAPER = Settings(), Settings(features="hog"), Settings.from_preset("paper")
 

@@ -21,7 +21,7 @@ def image(name, *labels, split="train", labelled=True):
 def gather(records, settings=None, contents=None):
     contents = {record.name: record.name for record in records} | (contents or {})
     return TrainingSet.gather(
-        records, contents, "cat", settings or Settings(), PyramidCache(Hog(), Store(2**40))
+        records, contents, "cat", settings or Settings(features="hog"), PyramidCache(Hog(), Store(2**40))
     )
 
 
@@ -37,7 +37,11 @@ def test_a_seeded_quarter_of_the_images_with_and_without_the_class_is_held_out()
     assert sorted(one.truth.positives for one in data.validation) == [0] * 5 + [1] * 10
     assert len(data.negative_scenes()) == 45
     assert len(data.trained_on(range(40))) == 30
-    assert held_out(gather(RECORDS[::-1])) == held_out(data) != held_out(gather(RECORDS, Settings(seed=1)))
+    assert (
+        held_out(gather(RECORDS[::-1]))
+        == held_out(data)
+        != held_out(gather(RECORDS, Settings(features="hog", seed=1)))
+    )
 
 
 def test_copies_of_an_image_are_held_out_together():
@@ -74,7 +78,7 @@ def test_a_very_large_dataset_is_drawn_from():
 def test_near_copies_are_held_out_together():
     clips = [replace(record, group=f"clip {int(record.name) // 4}") for record in RECORDS]
     for seed in range(5):
-        names = held_out(gather(clips, Settings(seed=seed)))
+        names = held_out(gather(clips, Settings(features="hog", seed=seed)))
         assert len(names) == 12 and len({int(name) // 4 for name in names}) == 3
 
 

@@ -26,7 +26,7 @@ from hdpm_core.classic.dpm.training.latent import hard_negatives, place_positive
 from hdpm_core.classic.dpm.training.learner import Learner
 from hdpm_core.classic.dpm.training.scenes import Positive, Scene
 from hdpm_core.classic.features.pyramid import FeatureExtractor, Pyramid
-from hdpm_core.model.settings import DpmSettings
+from hdpm_core.classic.recipe import DpmSettings
 from hdpm_core.solvers.svm import Examples, score_examples
 
 _RANDOM_NEGATIVE_IMAGES = 150

@@ -1,12 +1,12 @@
 """Two pictures of what each component of a node looks for."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from hdpm_core.backbones.cache_space import cache_limit
-from hdpm_core.backbones.needed import WINDOW_WEIGHTS
 from hdpm_core.backbones.store import Store
 from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
@@ -19,10 +19,11 @@ from hdpm_core.classic.dpm.training.examples import as_weights, window_examples
 from hdpm_core.classic.dpm.training.latent import FITTED_IOU, best_windows
 from hdpm_core.classic.features.hog import Hog
 from hdpm_core.classic.features.pyramid import FeatureExtractor
+from hdpm_core.classic.features.scale import ScanScale
+from hdpm_core.classic.files import read_backbone
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop_frame, read_image
-from hdpm_core.model.tree import NodeFit, Sample, Tree, WindowFit
-from hdpm_core.runs.run_folder import read_backbone
+from hdpm_core.model.tree import Sample
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -31,33 +32,35 @@ _OUTLINE = 110
 _DIMMEST = 0.12
 
 
-def filter_pictures(tree: Tree, fit: NodeFit, run_folder: Path | None, monitor: Monitor) -> list[Pair]:
-    """The one way by which pictures, reports and the window get at a node's filters.
-
-    With HOG, the strokes of the root and of the parts.
+def filter_pictures(
+    dpm: Dpm,
+    sample_log: np.ndarray,
+    samples: Sequence[Sample],
+    scale: ScanScale,
+    run_folder: Path | None,
+    monitor: Monitor,
+) -> list[Pair]:
+    """With HOG, the strokes of the root and of the parts.
 
     Pretrained channels cannot be drawn, so there it is the component's best example, as it is and lit by what
     each cell adds to its score. That needs the image and the network: without them there is no picture.
-    Nor is there one of a two-stage node.
     """
-    if not isinstance(fit, WindowFit):
-        return []
     backbone = read_backbone(run_folder) if run_folder else Hog()
     if isinstance(backbone, Hog):
-        return [_strokes(component) for component in fit.dpm.components]
-    if missing(WINDOW_WEIGHTS[backbone.name]):
+        return [_strokes(component) for component in dpm.components]
+    if missing(backbone.weights):
         return []
     store = Store(cache_limit())
-    kept = fit.sample_log[fit.sample_log["fate"] != SampleStatus.ABLATED]
+    kept = sample_log[sample_log["fate"] != SampleStatus.ABLATED]
 
     def draw(index: int) -> Pair | None:
         own = kept[kept["component"] == index]
         if len(own) == 0:
             return None
         best = own[np.lexsort([own["score"], own["round"]])[-1]]
-        return _lit_example(tree, tree.samples[best["sample"]], fit.dpm.components[index], backbone, store)
+        return _lit_example(scale, samples[best["sample"]], dpm.components[index], backbone, store)
 
-    return [pair for pair in monitor.map(draw, range(len(fit.dpm.components))) if pair]
+    return [pair for pair in monitor.map(draw, range(len(dpm.components))) if pair]
 
 
 def _strokes(component: Component) -> Pair:
@@ -89,14 +92,14 @@ def _as_grey(picture: np.ndarray) -> np.ndarray:
 
 
 def _lit_example(
-    tree: Tree, sample: Sample, component: Component, backbone: FeatureExtractor, store: Store
+    scale: ScanScale, sample: Sample, component: Component, backbone: FeatureExtractor, store: Store
 ) -> Pair | None:
     try:
         image = read_image(sample.path, upright=sample.upright)
     except HdpmError:
         return None
     height, width = image.shape[:2]
-    pyramid = backbone.pyramid(image, tree.scale.of(width, height), backbone.levels_per_octave, store=store)
+    pyramid = backbone.pyramid(image, scale.of(width, height), backbone.levels_per_octave, store=store)
     window = best_windows(pyramid, pack(Dpm((component,)), backbone), np.array(sample.box), FITTED_IOU)
     if len(window) == 0:
         return None

@@ -2,55 +2,27 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from hdpm_core.base.archive import explaining, finite_numbers, read_archive, write_archive
+from hdpm_core.base.archive import Arrays, explaining, finite_numbers, read_archive, write_archive
 from hdpm_core.base.files import atomic_write, patiently
-from hdpm_core.classic.dpm.training.ablation import SAMPLE_LOG_RECORD
-from hdpm_core.classic.features.scale import ScanScale
-from hdpm_core.classic.files import box_head_from_arrays, box_head_to_arrays, dpm_from_arrays, dpm_to_arrays
 from hdpm_core.data.boxes import Box
-from hdpm_core.metrics.calibration import Calibration
-from hdpm_core.model.tree import (
-    ROOT_ID,
-    VALIDATION_RECORD,
-    Node,
-    NodeFit,
-    Sample,
-    Selection,
-    Tree,
-    WindowFit,
-)
+from hdpm_core.model.tree import ROOT_ID, Node, NodeFit, Sample, Selection, Tree
 
 TREE_FILE = "tree.json"
 _NAMES_FILE = "names.json"  # apart from the tree, which training rewrites
 # An id becomes a file name, so nothing else may pass.
 _NODE_ID = re.compile(r"root(\.(head|tail|small|[0-9]+))*")
-_FIT_ARRAYS: dict[str, Any] = {
-    "found_margins": np.float32,
-    "fitted_margins": np.float32,
-    "sample_log": SAMPLE_LOG_RECORD,
-}
+# From a node file, and the number of images that its tree holds out.
+FitReader = Callable[[dict[str, Any], Arrays, int], NodeFit]
 
 
 def write_fit(folder: Path, node_id: str, fit: NodeFit) -> None:
     """Write it before the tree that mentions it."""
-    header = {
-        "calibration": asdict(fit.calibration),
-        "margin_calibration": asdict(fit.margin_calibration),
-        "validation_ap": fit.validation_ap,
-        "stale": fit.stale,
-    }
-    arrays = {name: getattr(fit, name) for name in _FIT_ARRAYS}
-    if isinstance(fit, WindowFit):
-        arrays["detections"] = fit.detections
-        arrays |= box_head_to_arrays(fit.box_head, "dpm") | dpm_to_arrays(fit.dpm, "dpm")
-    arrays["fates"] = arrays.pop("sample_log")
-    write_archive(_fit_path(folder, node_id), header, arrays)
+    write_archive(_fit_path(folder, node_id), *fit.to_archive())
 
 
 def write_tree(folder: Path, tree: Tree, dataset_root: Path) -> None:
@@ -62,7 +34,7 @@ def write_tree(folder: Path, tree: Tree, dataset_root: Path) -> None:
 
     content = {
         "class": tree.class_name,
-        "scale": asdict(tree.scale),
+        **tree.detector_entries(),
         "validation_images": tree.validation_images,
         "other_images": tree.other_images,
         "samples": [sample_entry(sample) for sample in tree.samples],
@@ -99,8 +71,8 @@ def _read_names(folder: Path) -> dict[str, str]:
         return names
 
 
-def read_tree(folder: Path, dataset_root: Path, channels: int | None) -> Tree:
-    """`channels` are those of a sliding-window tree's filters, and None for a tree that keeps no filters."""
+def read_tree(folder: Path, dataset_root: Path, read_fit: FitReader) -> tuple[Tree, dict[str, Any]]:
+    """Also the file's whole content, which holds the `Tree.detector_entries`."""
     with explaining(folder / TREE_FILE, "run file"):
         content = json.loads(patiently((folder / TREE_FILE).read_bytes))
         samples = tuple(_sample(entry, dataset_root) for entry in content["samples"])
@@ -109,7 +81,7 @@ def read_tree(folder: Path, dataset_root: Path, channels: int | None) -> Tree:
             fit = None
             if entry["trained"]:
                 path, images = _fit_path(folder, entry["id"]), len(content["validation_images"])
-                fit = _read_fit(path, len(samples), images, channels)
+                fit = _read_fit(path, len(samples), images, read_fit)
             node = Node(
                 entry["id"], tuple(entry["members"]), bool(entry["trainable"]), fit, bool(entry["settled"])
             )
@@ -126,16 +98,16 @@ def read_tree(folder: Path, dataset_root: Path, channels: int | None) -> Tree:
             selection and not all(nodes[node_id].fit for node_id in selection.node_ids)
         ):
             raise ValueError("a node is missing")
-        return Tree(
+        tree = Tree(
             str(content["class"]),
             samples,
             nodes,
             selection,
-            ScanScale(**content["scale"]),
             tuple(content["validation_images"]),
             tuple(content.get("other_images", ())),
             _read_names(folder),
         )
+        return tree, content
 
 
 def _sample(entry: dict[str, Any], dataset_root: Path) -> Sample:
@@ -157,29 +129,9 @@ def _fit_path(folder: Path, node_id: str) -> Path:
     return folder / f"{node_id}.node"
 
 
-def _read_fit(path: Path, sample_count: int, image_count: int, channels: int | None) -> NodeFit:
+def _read_fit(path: Path, sample_count: int, image_count: int, read_fit: FitReader) -> NodeFit:
     with explaining(path, "run file"):
-        header, arrays = read_archive(path)
-        arrays["sample_log"] = arrays["fates"]
-        values = {name: arrays[name].astype(dtype, casting="equiv") for name, dtype in _FIT_ARRAYS.items()}
-        if {values["found_margins"].shape, values["fitted_margins"].shape} != {
-            (sample_count,)
-        } or not np.isin(values["sample_log"]["sample"], range(sample_count)).all():
+        fit = read_fit(*read_archive(path), image_count)
+        if {fit.found_margins.shape, fit.fitted_margins.shape} != {(sample_count,)}:
             raise ValueError("it belongs to another tree")
-        measures: dict[str, Any] = values | {
-            "calibration": Calibration(**finite_numbers(header["calibration"])),
-            "margin_calibration": Calibration(**finite_numbers(header["margin_calibration"])),
-            "validation_ap": float(header["validation_ap"]),
-            "stale": bool(header["stale"]),
-        }
-        if channels is None:
-            return NodeFit(**measures)
-        detections = arrays["detections"].astype(VALIDATION_RECORD, casting="equiv")
-        if not np.isin(detections["image"], range(image_count)).all():
-            raise ValueError("it belongs to another tree")
-        return WindowFit(
-            **measures,
-            dpm=dpm_from_arrays(arrays, "dpm", channels),
-            detections=detections,
-            box_head=box_head_from_arrays(arrays, "dpm", channels),
-        )
+        return fit

@@ -1,0 +1,6 @@
+"""The backbones that `--features` can name, each with the spec that new models get."""
+
+from hdpm_core.backbones.backbone import Backbone
+from hdpm_core.backbones.dinov2_resnet import Dinov2Resnet
+
+BACKBONES: dict[str, Backbone] = {backbone.name: backbone for backbone in (Dinov2Resnet(),)}

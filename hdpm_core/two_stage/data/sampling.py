@@ -1,0 +1,95 @@
+"""Which images training takes, and at what size."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hdpm_core.base.events import Notice
+from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.two_stage.data.labels import class_ids, labels_of
+from hdpm_core.two_stage.data.views import IGNORE
+from hdpm_core.two_stage.history import Job, WarmStart
+from hdpm_core.two_stage.model import InputScale
+from hdpm_core.two_stage.recipe import DataRecipe
+
+# Live updates see a changing few of the images, whose sizes wobble. They keep a scale that so many gave.
+_SETTLED_IMAGES, _SETTLED_SLACK = 8, 1.8
+
+
+def choose_images(job: Job, names: Sequence[str]) -> tuple[list[ImageRecord], InputScale]:
+    """All that tell of these classes, or from a very large dataset a draw.
+
+    Images with boxes go first, those of rare classes sooner. Images without any get the room that is left.
+    """
+    recipe = job.recipe.data
+    ids = {record.name: class_ids(record, names) for record in job.data.records}
+    ids = {name: classes[classes != IGNORE] for name, classes in ids.items()}
+    records = [
+        r for r in job.data.records if len(ids[r.name]) or r.dismissed or any(map(r.is_complete_for, names))
+    ]
+    scale, (earlier, history) = _input_scale(records, names, recipe), WarmStart.of(job)
+    settled = job.recipe.live and history and history.pca_images >= _SETTLED_IMAGES
+    slack = _SETTLED_SLACK if settled else recipe.scale_slack
+    # The earlier scale finds the features cached, though corrections have moved the sizes.
+    if earlier and 1 / slack < earlier.scale.side / scale.side < slack:
+        scale = replace(scale, side=earlier.scale.side)
+
+    showing = np.bincount(
+        np.concatenate([np.unique(classes) for classes in ids.values()]), minlength=len(names)
+    )
+
+    def turn(record: ImageRecord) -> tuple[bool, float]:
+        rarest = showing[ids[record.name]].min(initial=showing.max())
+        return not len(ids[record.name]), image_rng(job, record).random() * rarest
+
+    drawn = sorted(records, key=turn)
+    tokens = np.cumsum([token_count(job, [record], scale) for record in drawn])
+    boxes = np.cumsum([len(ids[record.name]) for record in drawn])
+    count = max(1, int(((tokens <= recipe.most_tokens) & (boxes <= recipe.most_boxes)).sum()))
+    if count < len(records):
+        used = "all" if boxes[count - 1] == boxes[-1] else f"{boxes[count - 1]:,} of"
+        images = f"{count:,} of its {len(records):,} images"
+        job.monitor.report(
+            Notice(f"The dataset is very large. Training uses {images}, with {used} its {boxes[-1]:,} boxes.")
+        )
+    kept = {record.name for record in drawn[:count]}
+    return [record for record in records if record.name in kept], scale
+
+
+def token_count(job: Job, records: Sequence[ImageRecord], scale: InputScale) -> int:
+    architecture, sizes = job.recipe.architecture, ((record.width, record.height) for record in records)
+    return sum(
+        math.prod(architecture.backbone.token_grid(*size, scale.of(*size, architecture))) for size in sizes
+    )
+
+
+def image_rng(job: Job, record: ImageRecord, *purpose: int) -> np.random.Generator:
+    """By content and not by the seed, so that every run finds the same views cached."""
+    return np.random.default_rng(
+        [*hashlib.sha256(job.data.digests[record.name].encode()).digest()[:8], *purpose]
+    )
+
+
+def _input_scale(records: Sequence[ImageRecord], names: Sequence[str], recipe: DataRecipe) -> InputScale:
+    """One for all classes. A rare class of small objects counts for more than its share."""
+    shares, classes = np.array(
+        [
+            (math.sqrt(label.box.area / (record.width * record.height)), class_id)
+            for record in records
+            for label, class_id in zip(labels_of(record, names), class_ids(record, names), strict=True)
+            if class_id != IGNORE
+        ]
+    ).T
+    weights = np.bincount(classes.astype(int))[classes.astype(int)] ** -0.5
+    small = max(float(np.quantile(shares, 0.2, weights=weights, method="inverted_cdf")), 1e-6)
+    least = recipe.smallest_side
+    # In quarter octaves, so that a few more labels seldom cost the cache.
+    sides = [
+        min(least * 2 ** (math.ceil(4 * math.log2(pixels / small / least)) / 4), most)
+        for pixels, most in recipe.pixels_and_sides
+    ]
+    image_sides = [math.sqrt(record.width * record.height) for record in records]
+    return InputScale(float(max(least, *sides)), float(np.percentile(image_sides, 80)))

@@ -1,0 +1,73 @@
+"""The default detector, as the rest of the program reaches it. What loads Numba is imported on first use."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hdpm_core.backbones.catalogue import BACKBONES
+from hdpm_core.backbones.weights import Weights
+from hdpm_core.base.archive import Archive, Arrays
+from hdpm_core.model.detector import Detector
+from hdpm_core.model.fitting import FitJob, FitState, History
+from hdpm_core.model.model import Model
+from hdpm_core.model.settings import Settings
+from hdpm_core.model.tree import Node, Tree
+from hdpm_core.model.tree_files import read_tree
+from hdpm_core.two_stage.recipe import HISTORY_FILE, PRESETS, TwoStageRecipe
+from hdpm_core.two_stage.trees.node_fit import RoiFit
+
+
+class TwoStageDetector(Detector):
+    joint = True
+    run_files = (HISTORY_FILE,)
+
+    def recipe(self, preset: str, features: str) -> TwoStageRecipe:
+        recipe = PRESETS.get(preset, PRESETS["standard"])
+        return replace(recipe, architecture=replace(recipe.architecture, backbone=BACKBONES[features]))
+
+    def weights(self, settings: Settings[TwoStageRecipe]) -> tuple[Weights, ...]:
+        return settings.recipe.architecture.backbone.weights
+
+    def fit(self, job: FitJob) -> FitState:
+        from hdpm_core.two_stage.fit import fit_two_stage
+
+        return fit_two_stage(job)
+
+    def cache_features(self, job: FitJob, part: slice) -> None:
+        from hdpm_core.two_stage.fit import cache_features
+
+        cache_features(job, part)
+
+    def selection_reason(self, tree: Tree, node: Node, settings: Settings) -> str:
+        chosen = tree.selection.node_ids if tree.selection else ()
+        if tree.children(node.id):
+            return "the sub-categories below it, which start from its detector, take its place"
+        if not tree.validation_images:
+            return "no images were held out to judge it on, and then every leaf is"
+        if node.id in chosen:
+            return "the out-of-fold AP is not clearly higher without it"
+        return "the out-of-fold AP was higher " + ("without it" if chosen[1:] else "with the root alone")
+
+    def model_archive(self, model: Any) -> Archive:
+        from hdpm_core.two_stage.files import model_to_archive
+
+        return model_to_archive(model)
+
+    def read_model(self, path: Path, header: dict[str, Any], arrays: Arrays) -> Model:
+        from hdpm_core.two_stage.files import model_from_archive
+
+        return model_from_archive(header, arrays)
+
+    def read_trees(
+        self, run: Path, settings: Settings, folders: Mapping[str, Path], dataset: Path
+    ) -> dict[str, Tree]:
+        return {name: read_tree(folder, dataset, RoiFit.from_archive)[0] for name, folder in folders.items()}
+
+    def read_history(self, run: Path, model: Any) -> History:
+        from hdpm_core.two_stage.history import HeadHistory
+
+        return HeadHistory.read(run, model)
+
+
+DETECTOR = TwoStageDetector()

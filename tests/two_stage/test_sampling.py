@@ -1,0 +1,40 @@
+"""The draw from a dataset that is too large to hold."""
+
+from dataclasses import replace
+
+import pytest
+
+import hdpm_core as hdpm
+from hdpm_core.data.boxes import Box
+from hdpm_core.model.fitting import FitJob, FitState, TrainingData
+from hdpm_core.two_stage.data.sampling import choose_images
+from tests.two_stage.shapes import write_shapes
+
+
+@pytest.fixture
+def draw(tmp_path):
+    """From so many full-HD frames with one small defect and with none: those drawn, and the notices."""
+    first = write_shapes(tmp_path).training_images()[0]
+    frame, defect = replace(first, width=1920, height=1080), replace(first.labels[0], box=Box(9, 9, 21, 21))
+
+    def drawn(faulty, good):
+        records = [replace(frame, name=str(n), labels=(defect,) * (n < faulty)) for n in range(faulty + good)]
+        data, events = TrainingData(records, {each.name: each.name for each in records}, ("disc",)), []
+        job = FitJob(
+            data, hdpm.Settings(), hdpm.Monitor(events.append), None, FitState(), FitState(), False, None
+        )
+        return choose_images(job, ["disc"])[0], [event.message for event in events]
+
+    return drawn
+
+
+def test_no_box_makes_way_for_an_empty_image(draw):
+    records, (notice,) = draw(40, 2000)
+    assert sum(len(record.labels) for record in records) == 40 < len(records) < 100
+    assert notice.endswith(f"{len(records)} of its 2,040 images, with all its 40 boxes.")
+
+
+def test_boxes_that_find_no_room_are_counted_in_the_notice(draw):
+    records, (notice,) = draw(300, 50)
+    assert all(record.labels for record in records)
+    assert notice.endswith(f"with {len(records)} of its 300 boxes.")
