@@ -11,6 +11,7 @@ from pathlib import Path
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 VOC_MINI = SHARED / "data/voc-mini"
+EIGHT_SETS = ("raccoon", "bccd", "aquarium", "chess", "safety", "football", "steel", "tables")
 THREADS = 2
 
 

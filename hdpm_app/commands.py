@@ -163,7 +163,7 @@ class Commands(QObject):
         if not (model and model.exportable):
             self._workspace.failed.emit(
                 "This model scans with sliding windows, and cannot be written as ONNX. "
-                "On Train, choose “Pretrained” and train anew."
+                "On Train, choose “Accurate” or “Fast” and train anew."
             )
         elif path := self._ask_for_model_file("Export the model", model, "onnx"):
             self._workspace.export_onnx(model, path)

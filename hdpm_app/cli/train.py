@@ -12,7 +12,8 @@ from hdpm_core.base.workers import set_thread_count
 from hdpm_core.model.settings import PRESETS, Settings
 
 _FEATURES_HELP = (
-    "dinov2 (the default) downloads 135 MB once. hog needs no download, and is far less accurate."
+    "dinov2 (the default) is the most accurate, and downloads 135 MB once. mobilenet detects several times "
+    "as fast, and downloads 22 MB. hog needs no download, and is far less accurate."
 )
 
 

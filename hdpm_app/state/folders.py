@@ -23,7 +23,7 @@ def classes_name(class_names: Sequence[str]) -> str:
 
 def new_run_folder(dataset: Path, class_names: Sequence[str], settings: Settings) -> Path:
     """The name is all that menus show of a run, so it holds each choice that the user made."""
-    choices = file_name(f"{'pretrained' if settings.weights else settings.features} {settings.preset}")
+    choices = file_name(f"{settings.features} {settings.preset}")
     name = f"{file_name(dataset.name)}_{classes_name(class_names)}_{choices}_{datetime.now():%Y-%m-%d_%H%M}"
     parent, numbers = data_folder() / "runs", itertools.count(2)
     folder = parent / name

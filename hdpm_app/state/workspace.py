@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from hdpm_core.model.model import Model
     from hdpm_core.ops.detections import Detection
 
-_TO_TRAIN = "Pretrained features are not on this computer yet."
+_TO_TRAIN = "The pretrained networks are not on this computer yet."
 _TO_USE_RUN = "This run's model needs pretrained features before it can detect."
 
 

@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, QPointF, QTimer, Signal
 from hdpm_app.state.preparing import Preparing
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.canvas import BoxCanvas
-from hdpm_core.backbones.weights import ALL_WEIGHTS, SAM
+from hdpm_core.backbones.weights import LABELLING_WEIGHTS, SAM
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Label
 from hdpm_core.labelling.class_style import ClassStyle
@@ -89,7 +89,7 @@ class ClickTool(QObject):
             self.changed.emit()
 
         self._has_asked, image = True, self._image
-        self._workspace.weights_wanted.emit(_REASON, ALL_WEIGHTS, go_on)
+        self._workspace.weights_wanted.emit(_REASON, LABELLING_WEIGHTS, go_on)
 
     def step(self) -> None:
         """Show the next box for this spot. If one has just been taken, that is exchanged."""

@@ -18,7 +18,7 @@ from hdpm_app.widgets.click_tool import ClickTool
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, menu_text, row, tool
 from hdpm_app.widgets.sheet import Sheet
 from hdpm_app.widgets.zoom import ZOOM_STEP
-from hdpm_core.backbones.weights import ALL_WEIGHTS, missing
+from hdpm_core.backbones.weights import LABELLING_WEIGHTS, missing
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Label
@@ -237,7 +237,7 @@ class BoxEditor(QWidget):
         self._exclude.setChecked(selected is not None and selected.excluded)
         self._draw.setEnabled(canvas.record is not None)
         self._step.setEnabled(self.clicks.choices > 1)
-        self.get_networks.setVisible(canvas.drawing and bool(missing(ALL_WEIGHTS)))
+        self.get_networks.setVisible(canvas.drawing and bool(missing(LABELLING_WEIGHTS)))
         self._draw.setChecked(canvas.drawing)
         for each in self._answers:
             each.setEnabled(canvas.ready and bool(canvas.proposals))

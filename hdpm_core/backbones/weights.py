@@ -122,6 +122,12 @@ RESNET18 = Weights(
     "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
     46_807_446,
 )
+MOBILENET = Weights(
+    "timm/mobilenetv3_large_100.ra_in1k",
+    "96f46a1c52932f27492dff66c72378eb99b443a7",
+    "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
+    22_058_321,
+)
 SAM = Weights(
     "facebook/sam2.1-hiera-tiny",
     "de431c4043854a71d8101e17995dfe596bf101a5",
@@ -129,7 +135,8 @@ SAM = Weights(
     155_908_064,
     without="Drawing boxes works without it.",
 )
-ALL_WEIGHTS = (DINOV2, RESNET18, SAM)
+LABELLING_WEIGHTS = (DINOV2, RESNET18, SAM)
+ALL_WEIGHTS = (*LABELLING_WEIGHTS, MOBILENET)
 
 
 def missing(wanted: Iterable[Weights]) -> list[Weights]:

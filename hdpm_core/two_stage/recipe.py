@@ -14,6 +14,7 @@ HISTORY_FILE = "head-history.zip"
 
 @dataclass(frozen=True)
 class DataRecipe:
+    stride: int = 14  # the pixels below are for tokens of this size, and grow with the backbone's
     # An image is resized until its smaller objects span so many pixels, but to no more than that side. The
     # later pairs give more of the backbone's time only to objects that need it more.
     pixels_and_sides: tuple[tuple[int, int], ...] = ((38, 476), (32, 1066), (14, 1792))
@@ -146,7 +147,7 @@ PRESETS = {
     "quick": TwoStageRecipe(data=DataRecipe(views=()), schedule=Schedule(step_scale=0.4)),
     # Someone waits for each update. Three times the steps, or a larger input, saved them next to no actions.
     "live": TwoStageRecipe(
-        data=DataRecipe(((38, 476), (20, 672), (9, 1792)), views=()),
+        data=DataRecipe(pixels_and_sides=((38, 476), (20, 672), (9, 1792)), views=()),
         schedule=Schedule(fixed_steps=(60, 70)),
         trees=TreeRecipe(searched_tokens=12_000),
         live=True,

@@ -13,7 +13,7 @@ def test_the_model_on_show_is_exported_and_hog_is_refused_at_once(user, trained,
     user.open(tmp_path / "fish.hdpm")
     assert commands.export_model.isEnabled() and not commands.export_run.isEnabled()
     commands.export_model.trigger()
-    assert "choose “Pretrained”" in user.read_error() and not written
+    assert "choose “Accurate”" in user.read_error() and not written
 
     monkeypatch.setattr(two_stage, "TwoStageModel", type(trained.model))  # spares training a real one
     user.go_to("Welcome")

@@ -67,7 +67,7 @@ def test_the_paper_preset_goes_with_hog(user, lagoon):
     choices = user.window.train.header.choices
     user.pick(choices.preset, "Paper")
     assert choices.features.currentData() == "hog"
-    user.pick(choices.features, "Pretrained")
+    user.pick(choices.features, "Accurate")
     assert choices.preset.currentData() == "standard"
 
 

@@ -3,7 +3,7 @@ import pytest
 from hdpm_app import launch
 from hdpm_app.cli import demo as command
 from hdpm_app.cli import training_output
-from hdpm_core.backbones.weights import ALL_WEIGHTS, SAM, missing
+from hdpm_core.backbones.weights import LABELLING_WEIGHTS, SAM, missing
 from hdpm_core.base.errors import Stopped
 from hdpm_core.demo import dataset
 
@@ -28,6 +28,6 @@ def test_the_weights_are_fetched_before_the_window_opens(hdpm, hub, monkeypatch,
     lacking, hub.online = [], online
     monkeypatch.setattr(command, "is_invisible", lambda: False)
     monkeypatch.setattr(command, "why_no_window", lambda: None)
-    monkeypatch.setattr(launch, "run_window", lambda **_: lacking.extend(missing(ALL_WEIGHTS)) or 0)
+    monkeypatch.setattr(launch, "run_window", lambda **_: lacking.extend(missing(LABELLING_WEIGHTS)) or 0)
     assert hdpm("demo").status == 0
-    assert lacking == ([SAM] if online else list(ALL_WEIGHTS))
+    assert lacking == ([SAM] if online else list(LABELLING_WEIGHTS))

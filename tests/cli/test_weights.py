@@ -1,4 +1,4 @@
-from hdpm_core.backbones.weights import ALL_WEIGHTS, DINOV2, RESNET18, SAM, missing
+from hdpm_core.backbones.weights import ALL_WEIGHTS, DINOV2, MOBILENET, RESNET18, SAM, missing
 from hdpm_core.base.errors import Stopped
 from hdpm_core.runs.fit import STRATEGIES
 from tests.data.making import contents
@@ -24,7 +24,7 @@ def test_one_folder_can_hold_every_network(hdpm, hub, tmp_path):
     folder_of(tmp_path / "dino")
     folder_of(tmp_path / "models--timm--resnet18" / "snapshots" / "abc", RESNET18.name)
     result = hdpm("weights", "--from", tmp_path)
-    assert missing(ALL_WEIGHTS) == [SAM] and f"{SAM.name} are not on this computer" in result.out
+    assert missing(ALL_WEIGHTS) == [SAM, MOBILENET] and f"{SAM.name} are not on this computer" in result.out
 
 
 def test_the_weights_are_taken_from_the_right_folder_only(hdpm, hub, tmp_path):

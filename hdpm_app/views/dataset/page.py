@@ -19,7 +19,7 @@ from hdpm_app.views.dataset.summary import Summary
 from hdpm_app.widgets.controls import PAGE_MARGIN, column, holder, panel, row, splitter
 from hdpm_app.widgets.editor import BoxEditor
 from hdpm_app.widgets.status import ContentOrAdvice
-from hdpm_core.backbones.weights import ALL_WEIGHTS, missing
+from hdpm_core.backbones.weights import LABELLING_WEIGHTS, missing
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION
 from hdpm_core.data.editing.proposals import Proposal, takes_proposals
@@ -270,9 +270,11 @@ class DatasetPage(QWidget):
         if not (whole_folder or takes_proposals(image)):
             self._workspace.told.emit(NO_TEST_PROPOSALS)
             return
-        if missing(ALL_WEIGHTS):
+        if missing(LABELLING_WEIGHTS):
             reason = "Finding more like a box needs pretrained networks."
-            self._workspace.weights_wanted.emit(reason, ALL_WEIGHTS, lambda: self._find_more(whole_folder))
+            self._workspace.weights_wanted.emit(
+                reason, LABELLING_WEIGHTS, lambda: self._find_more(whole_folder)
+            )
             return
         names = self.browser.names if whole_folder else [image.name]
         place = names.index(image.name)

@@ -12,10 +12,10 @@ from hdpm_core.backbones.weights import download_megabytes
 from hdpm_core.base.wording import some
 from hdpm_core.model.settings import Settings
 
-_PRETRAINED = "dinov2"
 _FEATURES = {  # each choice's text and meaning
-    _PRETRAINED: ("Pretrained: more accurate", "Pretrained features are far more accurate than HOG."),
-    "hog": ("HOG: no download", "HOG features see outlines only."),
+    "dinov2": ("Accurate", "Accurate finds the most objects, with the tightest boxes."),
+    "mobilenet": ("Fast", "Fast detects several times as quickly, and is less accurate."),
+    "hog": ("HOG: no download", "HOG sees outlines only, and is far less accurate than the others."),
 }
 _PRESETS = {
     "quick": ("Quick", "Quick trains less and grows a shallow tree, for a first look."),
@@ -60,12 +60,11 @@ class Choices(QWidget):
         )
 
     def explanation(self) -> tuple[str, str]:
-        """What the chosen features are like, and what the pretrained ones would take."""
-        chosen = self.features.currentData()
-        megabytes = download_megabytes(Settings(features=_PRETRAINED).weights)
-        need = f"need one {megabytes} MB download" if megabytes else "are ready to use"
-        subject = "They" if chosen == _PRETRAINED else "Pretrained ones are far more accurate, and"
-        return _FEATURES[chosen][1], f"{subject} {need}."
+        """What the chosen features are like, and what they need."""
+        settings = Settings(features=self.features.currentData())
+        megabytes = download_megabytes(settings.weights)
+        need = f"It needs one {megabytes} MB download." if megabytes else "It is ready to use."
+        return _FEATURES[settings.features][1], need
 
     def start(self) -> None:
         settings = Settings.from_preset(self.preset.currentData(), features=self.features.currentData())
@@ -75,8 +74,8 @@ class Choices(QWidget):
         self._tick(tuple(dict.fromkeys((*self.class_names, class_name))))
 
     def _follow_features(self) -> None:
-        if (self.features.currentData(), self.preset.currentData()) == (_PRETRAINED, "paper"):
-            self._show_settings(Settings())
+        if self.preset.currentData() == "paper" and self.features.currentData() != "hog":
+            self._show_settings(Settings(features=self.features.currentData()))
         self.changed.emit()
 
     def _follow_preset(self) -> None:

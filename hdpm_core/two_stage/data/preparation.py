@@ -133,7 +133,7 @@ def _views(
         )
 
     count = next((count for most, count in recipe.views if tokens <= most), 1)
-    if is_close := is_close_up(boxes_at(1.0), recipe):
+    if is_close := is_close_up(boxes_at(1.0) * (recipe.stride / backbone.strides[0]), recipe):
         count = max(count, 1 + (tokens <= recipe.always_zoomed_out))
 
     def view(number: int) -> View:

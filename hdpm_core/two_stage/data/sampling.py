@@ -13,7 +13,6 @@ from hdpm_core.two_stage.data.labels import class_ids, labels_of
 from hdpm_core.two_stage.data.views import IGNORE
 from hdpm_core.two_stage.history import Job, WarmStart
 from hdpm_core.two_stage.model import InputScale
-from hdpm_core.two_stage.recipe import DataRecipe
 
 # Live updates see a changing few of the images, whose sizes wobble. They keep a scale that so many gave.
 _SETTLED_IMAGES, _SETTLED_SLACK = 8, 1.8
@@ -30,7 +29,7 @@ def choose_images(job: Job, names: Sequence[str]) -> tuple[list[ImageRecord], In
     records = [
         r for r in job.data.records if len(ids[r.name]) or r.dismissed or any(map(r.is_complete_for, names))
     ]
-    scale, (earlier, history) = _input_scale(records, names, recipe), WarmStart.of(job)
+    scale, (earlier, history) = _input_scale(job, records, names), WarmStart.of(job)
     settled = job.recipe.live and history and history.pca_images >= _SETTLED_IMAGES
     slack = _SETTLED_SLACK if settled else recipe.scale_slack
     # The earlier scale finds the features cached, though corrections have moved the sizes.
@@ -73,7 +72,7 @@ def image_rng(job: Job, record: ImageRecord, *purpose: int) -> np.random.Generat
     )
 
 
-def _input_scale(records: Sequence[ImageRecord], names: Sequence[str], recipe: DataRecipe) -> InputScale:
+def _input_scale(job: Job, records: Sequence[ImageRecord], names: Sequence[str]) -> InputScale:
     """One for all classes. A rare class of small objects counts for more than its share."""
     shares, classes = np.array(
         [
@@ -85,11 +84,12 @@ def _input_scale(records: Sequence[ImageRecord], names: Sequence[str], recipe: D
     ).T
     weights = np.bincount(classes.astype(int))[classes.astype(int)] ** -0.5
     small = max(float(np.quantile(shares, 0.2, weights=weights, method="inverted_cdf")), 1e-6)
-    least = recipe.smallest_side
+    recipe, least = job.recipe.data, job.recipe.data.smallest_side
     # In quarter octaves, so that a few more labels seldom cost the cache.
     sides = [
         min(least * 2 ** (math.ceil(4 * math.log2(pixels / small / least)) / 4), most)
         for pixels, most in recipe.pixels_and_sides
     ]
     image_sides = [math.sqrt(record.width * record.height) for record in records]
-    return InputScale(float(max(least, *sides)), float(np.percentile(image_sides, 80)))
+    side = max(least, *sides) * (job.recipe.architecture.backbone.strides[0] / recipe.stride)
+    return InputScale(side, float(np.percentile(image_sides, 80)))

@@ -1,4 +1,4 @@
-"""Processor time from pixels to boxes: python benchmarks/six_sets_detection.py MODEL DATASET [IMAGES]
+"""Processor time from pixels to boxes: python benchmarks/detection_time.py MODEL DATASET [IMAGES]
 
 It uses only the public API, so with another release on PYTHONPATH it measures that one. MODEL may also be a
 peer's ONNX file with one input of a fixed size; its time includes the resizing, but no NMS.

@@ -1,7 +1,7 @@
-"""The default detector beside others: python -m benchmarks.six_sets --keep FOLDER
+"""Accuracy and cost on the eight sets: python -m benchmarks.eight_sets --keep FOLDER [--features mobilenet]
 
 Each folder in FOLDER is one system, with a NAME.json for each dataset: its processor "seconds" of training,
-and its test "detections" as `hdpm detect --json` prints them. Ours go into FOLDER/hdpm, and are kept.
+and its test "detections" as `hdpm detect --json` prints them. Ours are named for their features.
 """
 
 import argparse
@@ -20,7 +20,7 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from benchmarks.common import SHARED, say
+from benchmarks.common import EIGHT_SETS, SHARED, say
 from hdpm_core.backbones.store import MemoryStore
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box, iou
@@ -37,9 +37,7 @@ from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.detections import Detections
 from hdpm_core.two_stage.decision import Term
 
-SIX_SETS = ("raccoon", "bccd", "aquarium", "chess", "safety", "football")
 _CLASSES = {"voc-mini": ("bicycle", "cat", "diningtable")}
-_OURS = "hdpm"
 
 
 def read_detections(rows: list[dict], images: list[ImageRecord], names: list[str]) -> list[Detections]:
@@ -172,16 +170,17 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--keep", type=Path, required=True)
-    parser.add_argument("--data", nargs="+", default=[*SIX_SETS, *_CLASSES])
+    parser.add_argument("--data", nargs="+", default=EIGHT_SETS, help="or voc-mini")
+    parser.add_argument("--features", default="dinov2")
     parser.add_argument("--tree", action="store_true", help="also measure what the trees add")
     parser.add_argument("--export", action="store_true", help="also measure the exported ONNX file")
     arguments, by_system = parser.parse_args(), defaultdict(list)
-    (arguments.keep / _OURS).mkdir(parents=True, exist_ok=True)
+    (arguments.keep / arguments.features).mkdir(parents=True, exist_ok=True)
     for name in arguments.data:
-        folder, ours = SHARED / "data" / name, arguments.keep / _OURS / f"{name}.json"
+        folder, ours = SHARED / "data" / name, arguments.keep / arguments.features / f"{name}.json"
         if not ours.exists():  # in a process of its own, so that its peak memory is its own
-            script = Path(__file__).with_name("six_sets_training.py")
-            subprocess.run([sys.executable, script, folder, ours, *_CLASSES.get(name, ())], check=True)
+            script = ["-m", "benchmarks.eight_sets_training", arguments.features]
+            subprocess.run([sys.executable, *script, folder, ours, *_CLASSES.get(name, ())], check=True)
         dataset = open_dataset(folder)
         images, names = list(dataset.split("test")), list(_CLASSES.get(name, dataset.class_counts()))
         say(name)
@@ -194,12 +193,14 @@ def main() -> None:
                 + f" (pycocotools {pycocotools_map(found, images):.1f})"
             )
             say(f"  {path.parent.name}: {line}, {result['seconds']:.0f} s")
-            if name in SIX_SETS:
+            if name in EIGHT_SETS:
                 by_system[path.parent.name].append((*maps(classes), result["seconds"]))
             if path == ours:
                 say("    F1 {:.1f} of at most {:.1f}".format(*f1s(classes, result["thresholds"])))
                 say(f"    two classes: {twice_named(found, dataset, result['thresholds']):.1f}% of objects")
-                say(f"    {result['gigabytes']:.1f} GB to train, {result['detection']:.2f} s an image")
+                say(
+                    f"    {result['gigabytes']:.1f} GB to train, {1000 * result['detection']:.0f} ms an image"
+                )
                 if arguments.tree:
                     report_tree(ours.with_suffix(""), images)
                 if arguments.export:

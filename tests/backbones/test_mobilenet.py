@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+import hdpm_core as hdpm
+from hdpm_core.backbones.backbone import imagenet_normalised
+from hdpm_core.backbones.mobilenet import MobileNet, stages
+from hdpm_core.backbones.weights import MOBILENET
+from hdpm_core.base.onnx_graph import Graph, Session
+from hdpm_core.data.images import crop
+from tests.two_stage.shapes import CLASSES, draw, write_shapes
+
+pytestmark = pytest.mark.usefixtures("weights")
+IMAGENET_CATS = range(281, 286)
+
+
+def test_under_its_own_classifier_it_knows_cats(shared):
+    graph, tensors = Graph(), MOBILENET.tensors()
+    image = imagenet_normalised(graph.input("pixels", np.uint8, ["height", "width", 3]))
+    pooled = stages(tensors, image.Transpose(perm=[2, 0, 1]).Unsqueeze([0]))[-1].planes.GlobalAveragePool()
+    hidden = pooled.Conv(tensors["conv_head.weight"], tensors["conv_head.bias"]).HardSwish().Reshape([-1])
+    classify = Session(
+        graph, {"logits": hidden @ tensors["classifier.weight"].T + tensors["classifier.bias"]}
+    )
+    records = hdpm.open_dataset(shared / "data/voc-mini").training_images()
+    cats = [(record, label) for record in records for label in record.labels if label.class_name == "cat"][
+        :20
+    ]
+    cuts = (
+        MobileNet().resize(crop(record.read(), label.box), 224 / label.box.area**0.5)
+        for record, label in cats
+    )
+    assert sum(classify(pixels=cut)[0].argmax() in IMAGENET_CATS for cut in cuts) >= 12
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 8), (7, 5)])
+def test_any_grid_of_tokens_has_both_maps(rows, columns):
+    maps = MobileNet().feature_maps(np.resize(draw(0)[0], (16 * rows, 16 * columns, 3)))
+    assert maps.tokens.shape == (rows, columns, MobileNet().channels[0])
+    assert maps.cells.shape == (2 * rows, 2 * columns, MobileNet().channels[1])
+
+
+def test_the_fast_detector_trains_and_is_reviewed(tmp_path):
+    dataset = write_shapes(tmp_path / "shapes")
+    run = hdpm.train(dataset, None, tmp_path / "run", hdpm.Settings("quick", "mobilenet"))
+    assert run.model.weights == run.settings.weights == (MOBILENET,)
+    assert sorted(found.class_name for found in run.model.detect(draw(100)[0])) == list(CLASSES)
+    assert min(accuracy.ap50_95 for accuracy in hdpm.evaluate(run.model, dataset).values()) > 70
+    assert (
+        hdpm.Queue(run, hdpm.gather_evidence(run, dataset)).ranked(dataset)[0].box.x0 == 39
+    )  # the stray one
