@@ -14,7 +14,8 @@ from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.model.events import NodeDone, RunProgress, TreeEvent
 from hdpm_core.model.settings import Settings
-from hdpm_core.runs.checkpoints import OtherRun, kept_on_stopping
+from hdpm_core.model.tree_wording import kept_on_stopping
+from hdpm_core.runs.checkpoints import OtherRun
 from hdpm_core.runs.run_folder import Run
 from hdpm_core.runs.training import train
 

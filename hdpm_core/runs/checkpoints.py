@@ -19,7 +19,6 @@ from hdpm_core.model.detector import PACKAGES, detector_named
 from hdpm_core.model.events import NodeDone, SelectionMade, SplitMade, TreeEvent, TreeStarted
 from hdpm_core.model.fitting import Checkpoint, FitState, TrainingData
 from hdpm_core.model.model_file import RUN_MODEL, load_model, save_model
-from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import ROOT_ID, NodeFit
 from hdpm_core.model.tree_files import write_fit, write_tree
 from hdpm_core.runs.leases import revoke_leases
@@ -40,10 +39,6 @@ _BEING_CLEARED = ""  # in place of the data's digest, while an earlier run is re
 
 class OtherRun(HdpmError):
     """The folder holds a run of other data or settings, which only `overwrite` replaces."""
-
-
-def kept_on_stopping(settings: Settings) -> str:
-    return f"The {'computed features' if settings.detector.joint else 'finished nodes'} are kept."
 
 
 @contextmanager

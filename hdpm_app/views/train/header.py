@@ -13,7 +13,7 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.choices import Choices
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, button, column, menu_text, progress_bar, row, show_progress
-from hdpm_core.runs.checkpoints import kept_on_stopping
+from hdpm_core.model.tree_wording import kept_on_stopping
 
 _MOST_EARLIER_RUNS = 8
 
