@@ -64,7 +64,7 @@ def _settings(run: Path, overwrite: bool) -> Settings:
         on_hog = earlier.settings.features == "hog"
     else:
         on_hog = not _fetch_weights()
-    return Settings(features="hog") if on_hog else Settings()
+    return Settings(features="hog") if on_hog else Settings.from_preset("quick")
 
 
 def _run_in_terminal(out: Path, overwrite: bool) -> None:

@@ -271,7 +271,8 @@ class Workspace(QObject):
                 self._remember_run(class_name)
         elif opened.demo_class is not None:
             self.detecting.add([Photo(path) for path in opened.photos])
-            self.train(Settings(features="hog") if missing(Settings().weights) else Settings())
+            default = Settings.from_preset("quick")
+            self.train(Settings(features="hog") if missing(default.weights) else default)
         else:
             self._show_latest_run()
             self.go_to(Page.DATASET)
