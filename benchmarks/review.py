@@ -1,6 +1,7 @@
 """How well the review queue finds planted mistakes: python -m benchmarks.review [ROW...]
 
 --baselines needs cleanlab, for ObjectLab: pip install -e '.[benchmark]'
+ObjectLab reads the out-of-fold detections, which a HOG run does not keep.
 """
 
 import argparse
@@ -14,17 +15,16 @@ import numpy as np
 from benchmarks import review_rankings as rankings
 from benchmarks.common import SHARED, THREADS, say
 from benchmarks.review_planting import Mistake, draw_mistakes, kinds_for, with_mistakes
-from benchmarks.review_scoring import Claim, best_first, judge
-from hdpm_core.base.monitor import Monitor
+from benchmarks.review_scoring import Flag, best_first, judge
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.model.model import Model
 from hdpm_core.model.settings import Settings
-from hdpm_core.review.auditing import gather_findings
-from hdpm_core.review.gathering import gather_evidence
-from hdpm_core.review.queue import LEAST_SUSPICION, Evidence
+from hdpm_core.review.checks import RunEvidence
+from hdpm_core.review.gathering import gather_evidence, load_evidence
+from hdpm_core.review.queue import LEAST_SUSPICION
 from hdpm_core.runs.run_folder import Run
 from hdpm_core.runs.training import train
 
@@ -44,23 +44,19 @@ ROWS = {name: Row(name, "dinov2") for name in _SIX_SETS} | {
 QUEUE = "queue"
 
 
-def evidence_of(run: Run, dataset: Dataset) -> Evidence:
-    if run.settings.detector.joint:
-        return gather_findings(run, dataset.images, Monitor(), examine=False)
-    return gather_evidence(run, dataset)
+def evidence_of(run: Run, dataset: Dataset) -> RunEvidence:
+    return load_evidence(run, dataset) or gather_evidence(run, dataset)
 
 
-def rank(run: Run, dataset: Dataset, baselines: bool) -> dict[str, list[Claim]]:
-    """Each ranking's claims, best first."""
+def rank(run: Run, dataset: Dataset, baselines: bool) -> dict[str, list[Flag]]:
+    """Each ranking's flags, best first."""
     evidence = evidence_of(run, dataset)
-    claims = {QUEUE: rankings.by_queue(run, evidence, dataset)}
-    if baselines:
-        claims["ObjectLab"] = rankings.by_objectlab(run, evidence, dataset, low=0.5, high=0.95)
+    flags = {QUEUE: rankings.by_queue(run, evidence, dataset)}
+    if baselines and run.settings.detector.joint:
+        flags["ObjectLab"] = rankings.by_objectlab(run, dataset, low=0.5, high=0.95)
         # Its own thresholds expect a surer detector than ours.
-        claims["ObjectLab, thresholds 0.1"] = rankings.by_objectlab(run, evidence, dataset, low=0.1, high=0.1)
-        if not run.settings.detector.joint:
-            claims["training loss"] = rankings.by_training_loss(run, dataset)
-    return {name: best_first(own) for name, own in claims.items()}
+        flags["ObjectLab, thresholds 0.1"] = rankings.by_objectlab(run, dataset, low=0.1, high=0.1)
+    return {name: best_first(own) for name, own in flags.items()}
 
 
 def measure(name: str, seed: int, keep: Path, *, baselines: bool, with_ap: bool) -> None:
@@ -77,12 +73,12 @@ def measure(name: str, seed: int, keep: Path, *, baselines: bool, with_ap: bool)
     if row.features == "hog":
         fit = partial(fit, start_from=runs["corrupted"].folder)
     runs["clean"] = fit(clean, out=keep / f"{name}-clean-{seed}")
-    when_clean, claims = rank(runs["clean"], clean, baselines), rank(runs["corrupted"], corrupted, baselines)
+    when_clean, flags = rank(runs["clean"], clean, baselines), rank(runs["corrupted"], corrupted, baselines)
     candidates = rankings.candidates(runs["corrupted"], evidence_of(runs["corrupted"], corrupted), corrupted)
     # A baseline has no threshold of its own, so it may raise as many on the clean labels as the queue does.
-    raised = sum(claim.score >= LEAST_SUSPICION for claim in when_clean[QUEUE])
+    raised = sum(flag.score >= LEAST_SUSPICION for flag in when_clean[QUEUE])
     say(f"{len(mistakes)} planted mistakes, {len(candidates)} candidates, {raised} raised on clean labels")
-    for title, own in claims.items():
+    for title, own in flags.items():
         figures = judge(own, mistakes, candidates, when_clean[title][:raised])
         plain = judge(own, mistakes, candidates)
         say(
@@ -90,7 +86,7 @@ def measure(name: str, seed: int, keep: Path, *, baselines: bool, with_ap: bool)
             f"precision {figures.precision:.2f}, {figures.set_aside} set aside; "
             f"with none set aside {plain.auroc:.3f}, {plain.best_f1:.2f}, {plain.precision:.2f}"
         )
-        listed = [claim for claim in own if claim.score >= LEAST_SUSPICION]
+        listed = [flag for flag in own if flag.score >= LEAST_SUSPICION]
         for kind, auroc in figures.auroc_by_kind.items() if title == QUEUE else ():
             planted = [mistake for mistake in mistakes if mistake.kind == kind]
             say(
@@ -98,7 +94,7 @@ def measure(name: str, seed: int, keep: Path, *, baselines: bool, with_ap: bool)
                 f"first k, {1 - len(overlooked(planted, listed)) / len(planted):.0%} in the queue"
             )
 
-    top = claims[QUEUE][: len(mistakes)]
+    top = flags[QUEUE][: len(mistakes)]
     left = overlooked(mistakes, top)
     say(f"The first {len(top)} items correct {len(mistakes) - len(left)} mistakes")
     if with_ap:
@@ -110,8 +106,8 @@ def measure(name: str, seed: int, keep: Path, *, baselines: bool, with_ap: bool)
             say(f"  Test AP, {title}: {np.mean(list(aps.values())):.1f} ({each})")
 
 
-def overlooked(mistakes: list[Mistake], claims: list[Claim]) -> list[Mistake]:
-    return [m for m in mistakes if not any(claim.image == m.image and claim.points_to(m) for claim in claims)]
+def overlooked(mistakes: list[Mistake], flags: list[Flag]) -> list[Mistake]:
+    return [m for m in mistakes if not any(flag.image == m.image and flag.points_to(m) for flag in flags)]
 
 
 def measure_aps(model: Model, dataset: Dataset) -> dict[str, float]:

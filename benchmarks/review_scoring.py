@@ -14,7 +14,7 @@ from hdpm_core.data.boxes import Box, iou
 _SAME_PLACE = 0.5
 
 
-class Claim(NamedTuple):
+class Flag(NamedTuple):
     """That a label is wrong or, without a key, that an object lacks its label."""
 
     image: str
@@ -23,8 +23,8 @@ class Claim(NamedTuple):
     key: str | None
     score: float = -np.inf
 
-    def is_about(self, other: "Claim") -> bool:
-        """For two claims in one image."""
+    def is_about(self, other: "Flag") -> bool:
+        """For two flags in one image."""
         if self.key is not None or other.key is not None:
             return self.key == other.key
         return self.class_name == other.class_name and iou(self.box, other.box) >= _SAME_PLACE
@@ -33,7 +33,7 @@ class Claim(NamedTuple):
         if self.key is not None:
             return mistake.wrong is not None and mistake.wrong.key == self.key
         true = mistake.true
-        return true is not None and Claim(self.image, true.class_name, true.box, None).is_about(self)
+        return true is not None and Flag(self.image, true.class_name, true.box, None).is_about(self)
 
 
 @dataclass(frozen=True)
@@ -47,38 +47,38 @@ class Figures:
 
 
 def judge(
-    claims: Sequence[Claim],
+    flags: Sequence[Flag],
     mistakes: Sequence[Mistake],
-    candidates: Sequence[Claim],
-    raised_when_clean: Sequence[Claim] = (),
+    candidates: Sequence[Flag],
+    raised_when_clean: Sequence[Flag] = (),
 ) -> Figures:
-    """Each mistake scores as its best claim, and every other claim is a false one.
+    """Each mistake scores as its best flag, and every other flag is a false one.
 
     AUROC sets the mistakes against the `candidates` that are none. These are the same for every ranking, so
-    that no ranking gains by making many weak claims.
+    that no ranking gains by raising many weak flags.
     """
-    planted, claimed, raised = _by_image(mistakes), _by_image(claims), _by_image(raised_when_clean)
+    planted, flagged, raised = _by_image(mistakes), _by_image(flags), _by_image(raised_when_clean)
 
-    def is_false(claim: Claim) -> bool:
-        return not any(claim.points_to(mistake) for mistake in planted[claim.image])
+    def is_false(flag: Flag) -> bool:
+        return not any(flag.points_to(mistake) for mistake in planted[flag.image])
 
-    def is_new(claim: Claim) -> bool:
-        return not any(claim.is_about(other) for other in raised[claim.image])
+    def is_new(flag: Flag) -> bool:
+        return not any(flag.is_about(other) for other in raised[flag.image])
 
     def best(scores: Iterable[float]) -> float:
         return max(scores, default=-np.inf)
 
-    true = np.array([best(c.score for c in claimed[m.image] if c.points_to(m)) for m in mistakes])
-    wrong = [claim for claim in claims if is_false(claim)]
-    false = np.array([claim.score for claim in wrong if is_new(claim)])
+    true = np.array([best(c.score for c in flagged[m.image] if c.points_to(m)) for m in mistakes])
+    wrong = [flag for flag in flags if is_false(flag)]
+    false = np.array([flag.score for flag in wrong if is_new(flag)])
     innocent = np.array(
         [
-            best(claim.score for claim in claimed[candidate.image] if claim.is_about(candidate))
+            best(flag.score for flag in flagged[candidate.image] if flag.is_about(candidate))
             for candidate in candidates
             if is_false(candidate) and is_new(candidate)
         ]
     )
-    # Among equal scores the false claims come first, and a mistake that has no claim is never reached.
+    # Among equal scores the false flags come first, and a mistake that has no flag is never reached.
     scores = np.append(false, true[np.isfinite(true)])
     found = np.cumsum(np.argsort(-scores, kind="stable") >= len(false))
     kinds = np.array([mistake.kind for mistake in mistakes])
@@ -95,8 +95,8 @@ def judge(
     )
 
 
-def best_first(claims: Iterable[Claim]) -> list[Claim]:
-    return sorted(claims, key=lambda claim: -claim.score)
+def best_first(flags: Iterable[Flag]) -> list[Flag]:
+    return sorted(flags, key=lambda flag: -flag.score)
 
 
 def _auroc(true: np.ndarray, false: np.ndarray) -> float:

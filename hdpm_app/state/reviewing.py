@@ -18,7 +18,7 @@ from hdpm_core.model.tree import Node, Tree
 from hdpm_core.review.outliers import Outlier, outliers_by_node
 
 if TYPE_CHECKING:
-    from hdpm_core.review.queue import Evidence
+    from hdpm_core.review.checks import RunEvidence
     from hdpm_core.runs.run_folder import Run
 
 
@@ -72,7 +72,7 @@ class Reviewing(QObject):
 
     def _start(
         self,
-        gather: "Callable[[Run, Dataset, Monitor], Evidence | None]",
+        gather: "Callable[[Run, Dataset, Monitor], RunEvidence | None]",
         take: Callable[[RankedItems | None], None],
     ) -> None:
         run, dataset = self._run, self._editing.dataset

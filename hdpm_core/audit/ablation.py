@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hdpm_core.audit.evidence import IGNORE, ImageLabels
+from hdpm_core.audit.evidence import ImageLabels
+from hdpm_core.data.targets import IGNORE
 
 _FEWEST_KNOWN = 8  # boxes of its class in other images, or a box's judges hardly know the class
 _CROWD = 4  # boxes of one class in one image

@@ -59,6 +59,15 @@ class LabelAudit:
     auditor: Auditor
     findings: Mapping[tuple[str, str], np.ndarray]  # by an image's name and digest: FINDING rows, in pixels
 
+    def by_name(self, digests: Mapping[str, str]) -> dict[str, np.ndarray]:
+        """The findings of these images. They follow a renamed file, and never go to a replaced one."""
+        by_content = {digest: rows for (_, digest), rows in self.findings.items()}
+        return {
+            name: self.findings.get((name, digest), by_content[digest])
+            for name, digest in digests.items()
+            if digest in by_content
+        }
+
 
 @dataclass(frozen=True, eq=False)
 class FirstPass:

@@ -3,6 +3,7 @@
 Boxes are (x0, y0, x1, y1) from 0, all in one unit of the detector's choice, such as pixels or feature cells.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hdpm_core.audit.mistakes import Mistake
+from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.targets import IGNORE, class_ids, labels_of
 from hdpm_core.ops.boxes import box_iou
 
-IGNORE = -1  # in place of a class: a region that is neither an object to learn nor background
 LEAST_VOTES = 0.5  # added before taking their logarithm
 _ALIKE, _SHARPNESS = 0.5, 10  # a label's vote is 1 at this cosine, and its logarithm rises so steeply
 _SAME_BOX_IOU = 0.5
@@ -34,6 +36,21 @@ class ImageLabels:
     classes: np.ndarray  # (n,) of each box, or IGNORE
     complete: np.ndarray  # (classes,) bool: every such object has its box, so the rest is background
     size: np.ndarray  # (2,) the image's width and height
+
+    @staticmethod
+    def of(record: ImageRecord, names: Sequence[str], size: np.ndarray) -> "ImageLabels":
+        """The labels of these classes, in the unit in which the image has that size."""
+        boxes = _pixel_boxes(record, names) * np.tile(size / [record.width, record.height], 2)
+        complete = np.array([record.is_complete_for(name) for name in names])
+        return ImageLabels(boxes.astype(np.float32), class_ids(record, names), complete, size)
+
+    def in_pixels(self, findings: np.ndarray, record: ImageRecord, names: Sequence[str]) -> np.ndarray:
+        """FINDING rows of this image. A label's box is copied, since the review knows the label by it."""
+        rows, labelled = findings.copy(), findings["label"] >= 0
+        for field in ("box", "proposed_box"):
+            rows[field] *= np.tile([record.width, record.height] / self.size, 2)
+        rows["box"][labelled] = _pixel_boxes(record, names)[rows["label"][labelled]]
+        return rows
 
     def other_classes(self, checked: np.ndarray) -> np.ndarray:
         """A mask (checked, classes) of what each might be instead: the classes that its box does not have."""
@@ -114,10 +131,21 @@ def checked_boxes(
     return rows
 
 
+def regression_features(boxes: np.ndarray, refined: np.ndarray) -> list[np.ndarray]:
+    """For `Measurements`: how far box regression moves each box, and how much of that is a shift."""
+    moves = (refined - boxes) / np.tile(boxes[:, 2:] - boxes[:, :2], 2).clip(min=1e-3)
+    shifts = np.hypot(*(moves[:, :2] + moves[:, 2:]).T)
+    return [np.log(np.abs(moves).mean(axis=1) + 0.02), np.log(shifts + 0.05)]
+
+
 def vote_features(votes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """(boxes, 2): the logarithms of the votes for each one's class, and for all others."""
     own = votes[np.arange(len(votes)), classes]
     return np.log(np.column_stack([own, votes.sum(axis=1) - own]) + LEAST_VOTES)
+
+
+def _pixel_boxes(record: ImageRecord, names: Sequence[str]) -> np.ndarray:
+    return np.reshape([label.box for label in labels_of(record, names)], (-1, 4))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

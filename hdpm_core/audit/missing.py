@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from hdpm_core.audit.evidence import IGNORE, LEAST_VOTES, vote_features
+from hdpm_core.audit.evidence import LEAST_VOTES, vote_features
 from hdpm_core.audit.labels import LabelCheck
 from hdpm_core.audit.mistakes import FINDING, Mistake
 from hdpm_core.audit.mixture import Cases, posterior
 from hdpm_core.audit.objects import NEAR_IOU
 from hdpm_core.audit.probe import BACKGROUND
+from hdpm_core.data.targets import IGNORE
 from hdpm_core.metrics.matching import MIN_IOU
 from hdpm_core.ops.boxes import box_ioa, box_iou
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from hdpm_core.audit.evidence import IGNORE, Evidence
+from hdpm_core.audit.evidence import Evidence
 from hdpm_core.audit.mixture import Cases, log_odds
 from hdpm_core.audit.probe import BACKGROUND, BADLY_PLACED, scores
+from hdpm_core.data.targets import IGNORE
 from hdpm_core.metrics.matching import MIN_IOU
 
 RULED_OUT = -9.0  # log odds

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hdpm_core.backbones.weights import DINOV2, Weights
 from hdpm_core.base.archive import Archive, Arrays, explaining
@@ -25,6 +25,10 @@ from hdpm_core.model.fitting import FitJob, FitState
 from hdpm_core.model.tree import Node, Tree
 from hdpm_core.model.tree_files import TREE_FILE, read_tree
 
+if TYPE_CHECKING:
+    from hdpm_core.audit.auditor import LabelAudit
+    from hdpm_core.model.auditing import AuditJob
+
 
 class ClassicDetector(Detector):
     joint = False
@@ -40,6 +44,11 @@ class ClassicDetector(Detector):
         from hdpm_core.classic.fit import fit_sliding_window  # it loads Numba
 
         return fit_sliding_window(job)
+
+    def audit(self, job: "AuditJob") -> "LabelAudit | None":
+        from hdpm_core.classic.evidence import audit_run
+
+        return audit_run(job)
 
     def selection_reason(self, tree: Tree, node: Node, settings: ClassicSettings) -> str:
         return selection_reason(tree, node, settings.recipe)

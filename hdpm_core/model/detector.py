@@ -10,8 +10,10 @@ from hdpm_core.backbones.catalogue import BACKBONES
 from hdpm_core.base.errors import require
 
 if TYPE_CHECKING:
+    from hdpm_core.audit.auditor import LabelAudit
     from hdpm_core.backbones.weights import Weights
     from hdpm_core.base.archive import Archive, Arrays
+    from hdpm_core.model.auditing import AuditJob
     from hdpm_core.model.fitting import FitJob, FitState, History
     from hdpm_core.model.model import Model
     from hdpm_core.model.settings import Recipe, Settings
@@ -45,6 +47,13 @@ class Detector(ABC):
     def cache_features(self, job: "FitJob", part: slice) -> None:
         """For a joint detector: a part of the job's pass over the images, which another machine can take."""
         raise NotImplementedError
+
+    @abstractmethod
+    def audit(self, job: "AuditJob") -> "LabelAudit | None":
+        """For the review: the audit of a run's labels, from out-of-fold evidence. It is kept with the run.
+
+        None if nothing is stored, and the job may not examine any image.
+        """
 
     @abstractmethod
     def selection_reason(self, tree: "Tree", node: "Node", settings: "Settings") -> str:

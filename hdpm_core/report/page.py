@@ -114,7 +114,10 @@ def _suspects(run: Run, dataset: Dataset, monitor: Monitor) -> dict[str, list[Su
         monitor.report(Notice(str(error)))
         return {}
     queue = Queue(run, evidence).ranked(dataset)
-    return {name: [s for s in queue if (s.proposed_class or s.class_name) == name] for name in evidence}
+    return {
+        name: [s for s in queue if (s.proposed_class or s.class_name) == name]
+        for name in evidence.class_names
+    }
 
 
 def _summary(run: Run, anchors: Mapping[str, str]) -> Iterator[Element]:

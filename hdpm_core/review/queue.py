@@ -1,21 +1,17 @@
 """The ranking of suspect labels: one queue for a run, over all its classes and the labels as they stand."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
 from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.review.findings import ClassFindings, FindingChecks
-from hdpm_core.review.label_checks import check_labels
-from hdpm_core.review.label_matching import LabelMatcher
-from hdpm_core.review.out_of_fold import OutOfFoldPredictions
+from hdpm_core.review.checks import ClassChecks, RunEvidence
 from hdpm_core.review.suspects import Suspect
 from hdpm_core.runs.run_folder import Run
 
-Evidence = Mapping[str, ClassFindings | OutOfFoldPredictions]  # by class
 LEAST_SUSPICION = 0.05
 _TYPICAL_SHOWN = 6
 
@@ -27,13 +23,10 @@ class Queue:
     deleted, and a missing box that is drawn or dismissed. Undoing the edit brings the item back.
     """
 
-    def __init__(self, run: Run, evidence: Evidence, least_suspicion: float = LEAST_SUSPICION) -> None:
-        self._checks, self._matchers = [], []
-        for name, own in evidence.items():
-            if isinstance(own, ClassFindings):
-                self._checks.append(FindingChecks(run.trees[name], own, least_suspicion))
-            else:
-                self._matchers.append(LabelMatcher(run.trees[name], own))
+    def __init__(self, run: Run, evidence: RunEvidence, least_suspicion: float = LEAST_SUSPICION) -> None:
+        self._checks = [
+            ClassChecks(run.trees[name], evidence, least_suspicion) for name in evidence.class_names
+        ]
         self._trees, self._least_suspicion = run.trees, least_suspicion
 
     def ranked(self, dataset: Dataset) -> list[Suspect]:
@@ -42,10 +35,9 @@ class Queue:
 
     def in_image(self, record: ImageRecord) -> list[Suspect]:
         """The items of one image, most suspect first. An edit changes no other image's."""
-        by_class = [matches for matcher in self._matchers if (matches := matcher.match(record))]
         settled = {label.key for label in record.labels if label.kept or label.ignored}
         by_box = defaultdict(list)
-        for suspect in chain(check_labels(record, by_class), *(each.check(record) for each in self._checks)):
+        for suspect in chain.from_iterable(each.check(record) for each in self._checks):
             if suspect.label_key not in settled:
                 by_box[suspect.label_key, suspect.class_name, suspect.box].append(suspect)
         # A box is raised once: for all its issues together, and under the likeliest.

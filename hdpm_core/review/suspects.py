@@ -1,4 +1,4 @@
-"""The items of the review queue, and their wording. Both kinds of detector raise them."""
+"""The items of the review queue, and their wording."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from hdpm_core.data.boxes import Box, are_nested, iou
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.model.tree import Sample
 from hdpm_core.ops.boxes import box_iou
-from hdpm_core.review.issue_scores import PRIOR, probability
 
 SAME_OBJECT_IOU = 0.6  # from which two boxes may be of one object
+_DUPLICATE_LOG_ODDS = (np.log(0.05), 5)  # at that IoU, and at 1
 _NESTED_LOG_ODDS = -0.5  # of a duplicate. Geometry alone cannot rule out one object in front of another
 
 
@@ -48,7 +48,7 @@ class Suspect:
     @property
     def suspicion(self) -> float:
         """A rough chance that it is a mistake, comparable between kinds and classes."""
-        return probability(self.log_odds)
+        return float(np.exp(-np.logaddexp(0, -self.log_odds)))
 
 
 def about(
@@ -98,7 +98,7 @@ def duplicates(
 
     for place, (label, earlier) in enumerate(zip(labels, np.tril(overlaps, -1), strict=True)):
         if (repeat := earlier.max()) >= SAME_OBJECT_IOU:
-            log_odds = np.interp(repeat, (SAME_OBJECT_IOU, 1), (PRIOR, 5))
+            log_odds = np.interp(repeat, (SAME_OBJECT_IOU, 1), _DUPLICATE_LOG_ODDS)
             reason = f"Another “{label.class_name}” box has an IoU of {repeat:.2f} with this one."
             yield about(record, label, Kind.DUPLICATE, log_odds, reason, node_of(label))
         elif any(is_spare(place, int(other)) for other in np.flatnonzero(earlier)):

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.special import expit
 
 from hdpm_core.base.monitor import check_stop
+from hdpm_core.data.targets import IGNORE
 from hdpm_core.metrics.average_precision import PrecisionRecall
 from hdpm_core.metrics.matching import FALSE_POSITIVE, IGNORED, GroundTruth, match
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.nesting import nested_classes
 from hdpm_core.solvers.logistic import logistic_regression
-from hdpm_core.two_stage.data.views import IGNORE, LabelledViews
+from hdpm_core.two_stage.data.views import LabelledViews
 from hdpm_core.two_stage.decision import Decided, Decision, Term
 from hdpm_core.two_stage.networks.box_head import Candidates
 from hdpm_core.two_stage.recipe import CalibrationRecipe, TwoStageRecipe

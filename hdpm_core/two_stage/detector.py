@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hdpm_core.backbones.catalogue import BACKBONES
 from hdpm_core.backbones.weights import Weights
@@ -16,6 +16,10 @@ from hdpm_core.model.tree import Node, Tree
 from hdpm_core.model.tree_files import read_tree
 from hdpm_core.two_stage.recipe import HISTORY_FILE, PRESETS, TwoStageRecipe
 from hdpm_core.two_stage.trees.node_fit import RoiFit
+
+if TYPE_CHECKING:
+    from hdpm_core.audit.auditor import LabelAudit
+    from hdpm_core.model.auditing import AuditJob
 
 
 class TwoStageDetector(Detector):
@@ -38,6 +42,11 @@ class TwoStageDetector(Detector):
         from hdpm_core.two_stage.fit import cache_features
 
         cache_features(job, part)
+
+    def audit(self, job: "AuditJob") -> "LabelAudit":
+        from hdpm_core.two_stage.evidence import audit_run
+
+        return audit_run(job)
 
     def selection_reason(self, tree: Tree, node: Node, settings: Settings) -> str:
         chosen = tree.selection.node_ids if tree.selection else ()

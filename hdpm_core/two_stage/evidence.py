@@ -1,25 +1,34 @@
 """The default detector's evidence for the audit of labels: as it trains, and later for any other image."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from hdpm_core.audit.ablation import ablate
+from hdpm_core.audit.audit_file import AUDIT_FILE, LATER_AUDIT_FILE, read_audit
 from hdpm_core.audit.auditor import LabelAudit, audit_labels, audit_missing
-from hdpm_core.audit.evidence import CandidateBoxes, Evidence, ImageLabels, Measurements, boxes_to_check
+from hdpm_core.audit.evidence import (
+    CandidateBoxes,
+    Evidence,
+    ImageLabels,
+    Measurements,
+    boxes_to_check,
+    regression_features,
+)
 from hdpm_core.backbones.backbone import FeatureMaps
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.onnx_graph import Session
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.model.auditing import AuditJob
 from hdpm_core.model.fitting import FitJob
 from hdpm_core.model.inference import run_on_images
 from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.architecture import DpmSpec
-from hdpm_core.two_stage.data.labels import class_ids, labels_of
 from hdpm_core.two_stage.data.preparation import TwoStageData
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
@@ -77,13 +86,39 @@ class TrainingAudit:
             progress.MISSING,
         )
         by_image = {
-            (record.name, job.data.digests[record.name]): _in_pixels(rows, record, image, self._names)
+            (record.name, job.data.digests[record.name]): image.in_pixels(rows, record, self._names)
             for record, image, rows in zip(data.records, self._images, findings, strict=True)
         }
         return LabelAudit(self._names, auditor, by_image)
 
 
-def audit_other_images(
+def audit_run(job: AuditJob) -> LabelAudit:
+    """Training's audit of its own images, with what the same auditor makes of the others."""
+    if not any(tree.validation_images for tree in job.trees.values()):
+        raise HdpmError(
+            "This run had too few different images to hold any out, so it cannot check their labels. "
+            "Label at least eight, and train again."
+        )
+    audit, later = read_audit(job.folder / AUDIT_FILE), {}
+
+    def audit_of(findings: dict[str, np.ndarray]) -> LabelAudit:
+        return replace(audit, findings={(name, job.digests[name]): rows for name, rows in findings.items()})
+
+    with suppress(HdpmError):  # it can be made again, so a damaged file, or another auditor's, counts as none
+        stored = read_audit(job.folder / LATER_AUDIT_FILE)
+        same = stored.class_names == audit.class_names and np.array_equal(
+            stored.auditor.probe, audit.auditor.probe
+        )
+        if same and not job.again:
+            later = stored.by_name(job.digests)
+    known = audit.by_name(job.digests)
+    if job.examine and (rest := [r for r in job.records if r.name not in known and r.name not in later]):
+        later |= _examine_others(job.model, audit, rest, job.monitor)
+        job.keep(LATER_AUDIT_FILE, audit_of(later))
+    return audit_of(later | known)
+
+
+def _examine_others(
     model: Model | None, audit: LabelAudit, records: Sequence[ImageRecord], monitor: Monitor
 ) -> dict[str, np.ndarray]:
     """FINDING rows in pixels, by name, for images that training did not see. Damaged ones are left out."""
@@ -105,13 +140,9 @@ def audit_other_images(
         if isinstance(outcome, Exception):
             raise outcome
         maps, candidates = outcome.detections
-        size = np.array(maps.cells.shape[1::-1], np.float32)
-        boxes = np.reshape([label.box for label in labels_of(record, names)], (-1, 4))
-        boxes = boxes * np.tile(size / [record.width, record.height], 2)
-        complete = np.array([record.is_complete_for(name) for name in names])
-        image = ImageLabels(boxes.astype(np.float32), class_ids(record, names), complete, size)
+        image = ImageLabels.of(record, names, np.array(maps.cells.shape[1::-1], np.float32))
         rows = audit.auditor.findings(examiner(image, maps, candidates))
-        findings[record.name] = _in_pixels(rows, record, image, names)
+        findings[record.name] = image.in_pixels(rows, record, names)
     return findings
 
 
@@ -130,10 +161,8 @@ class _Examiner:
         outputs = self._refine(rois=np.vstack([boxes, candidates.boxes[:1]]), **maps._asdict())
         refined, errors, logits = (each[rows] for each in outputs)
         descriptors, boxes = _descriptors(*describe(self._spec, maps, boxes))[rows], checked["box"]
-        moves = (refined - boxes) / np.tile(boxes[:, 2:] - boxes[:, :2], 2).clip(min=1e-3)
         features = [  # stored auditors depend on this order
-            np.log(np.abs(moves).mean(axis=1) + 0.02),
-            np.log(np.hypot(*(moves[:, :2] + moves[:, 2:]).T) + 0.05),  # how much of the move is a shift
+            *regression_features(boxes, refined),
             np.log(errors + 0.02),
             logits[np.arange(len(boxes)), checked["class"]].clip(-6, 6),
             logits.max(axis=1, where=image.other_classes(checked), initial=-6).clip(max=6),
@@ -155,15 +184,3 @@ def _descriptors(roots: np.ndarray, fine: np.ndarray) -> np.ndarray:
     """What the probe reads, from what `describe` gives."""
     fine = fine[..., :_FINE_CHANNELS]
     return np.hstack([roots, fine.reshape(len(fine), np.prod(fine.shape[1:]))])
-
-
-def _in_pixels(
-    findings: np.ndarray, record: ImageRecord, image: ImageLabels, names: Sequence[str]
-) -> np.ndarray:
-    """A label's box is copied, since the review knows the label by it."""
-    rows, labelled = findings.copy(), findings["label"] >= 0
-    for field in ("box", "proposed_box"):
-        rows[field] *= np.tile([record.width, record.height] / image.size, 2)
-    boxes = np.reshape([label.box for label in labels_of(record, names)], (-1, 4))
-    rows["box"][labelled] = boxes[rows["label"][labelled]]
-    return rows

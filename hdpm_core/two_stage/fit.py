@@ -14,9 +14,9 @@ from dataclasses import replace
 
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.targets import labels_of
 from hdpm_core.model.events import ClassSkipped, TreeStarted
 from hdpm_core.model.fitting import Checkpoint, FitState, Untrainable, why_too_few_boxes
-from hdpm_core.two_stage.data.labels import labels_of
 from hdpm_core.two_stage.data.preparation import cache_views, prepare
 from hdpm_core.two_stage.data.sampling import choose_images
 from hdpm_core.two_stage.head_training import HeadTraining

@@ -11,11 +11,12 @@ import numpy as np
 from hdpm_core.base.errors import require
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.workers import thread_count
+from hdpm_core.data.targets import IGNORE
 from hdpm_core.model.events import LossReport
 from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.data.labels import labels_digest
 from hdpm_core.two_stage.data.preparation import TwoStageData
-from hdpm_core.two_stage.data.views import IGNORE, LabelledViews
+from hdpm_core.two_stage.data.views import LabelledViews
 from hdpm_core.two_stage.history import HeadHistory, Job, WarmStart
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead

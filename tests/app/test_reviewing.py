@@ -275,8 +275,7 @@ def test_filter_by_kind_and_class_and_undo_past_a_filter(reviewer, page):
 
 
 def test_stop_the_check_and_take_it_up_again(user, page, shapes_run):
-    for file in shapes_run.glob("*/review.evidence"):
-        file.unlink()
+    (shapes_run / "audit.zip").unlink()
     user.open(shapes_run)
     user.go_to("Review")
     user.wait_for(lambda: page.activity.words.text().startswith("Checking the ring boxes"))

@@ -10,19 +10,13 @@ from hdpm_core.audit import probe
 from hdpm_core.audit.ablation import ablate
 from hdpm_core.audit.audit_file import read_audit, write_audit
 from hdpm_core.audit.auditor import LabelAudit, audit_labels, audit_missing
-from hdpm_core.audit.evidence import (
-    IGNORE,
-    CandidateBoxes,
-    Evidence,
-    ImageLabels,
-    Measurements,
-    boxes_to_check,
-)
+from hdpm_core.audit.evidence import CandidateBoxes, Evidence, ImageLabels, Measurements, boxes_to_check
 from hdpm_core.audit.mistakes import FINDING, Mistake
 from hdpm_core.audit.mixture import Cases, Tail, fit_mixture, posterior
 from hdpm_core.base.archive import read_archive, write_archive
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.targets import IGNORE
 from hdpm_core.ops.boxes import box_iou
 
 IMAGES, WIDTH = 60, 48

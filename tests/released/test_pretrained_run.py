@@ -14,7 +14,10 @@ import pytest
 import hdpm_core as hdpm
 from hdpm_core.base.archive import read_archive, write_archive
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.onnx_graph import Session
+from hdpm_core.classic.cross_validation import FoldModels
 from hdpm_core.classic.dpm.model import Dpm
+from hdpm_core.review.gathering import load_evidence
 from tests.data.making import contents
 
 FOLDER = Path(__file__).parent
@@ -24,6 +27,13 @@ DETECTIONS = {
     "30": [(0.973, (24.2, 6.3, 77.9, 60.0)), (0.895, (6.3, 87.4, 58.5, 142.3))],
     "31": [(0.985, (20.1, 97.1, 85.0, 158.6)), (0.910, (131.9, 4.9, 185.4, 61.1))],
 }
+MISTAKES = [
+    ("03", "missing box"),
+    ("01", "badly placed"),
+    ("04", "duplicate"),
+    ("00", "no object there"),
+    ("02", "not this class"),
+]
 
 
 @pytest.fixture
@@ -68,29 +78,28 @@ def test_the_test_split_scores_as_it_did(weights, run, toys):
     assert (curve.ap, curve.positives) == (pytest.approx(100), 8)
 
 
-def test_the_stored_review_gives_the_same_queue_without_new_work(run, toys):
-    events = []
-    evidence = hdpm.gather_evidence(run, toys, hdpm.Monitor(events.append))
-    queue = hdpm.Queue(run, evidence).ranked(toys)
-    assert not events
-    assert [(each.image, each.kind, each.node_id) for each in queue] == [
-        ("03", "missing box", "root.1"),
-        ("01", "badly placed", "root.2"),
-        ("04", "duplicate", "root.1"),
-        ("00", "no object there", "root.2"),
-        ("02", "not this class", "root.2"),
-    ]
-    assert [each.suspicion for each in queue] == pytest.approx([0.938, 0.920, 0.863, 0.667, 0.556], abs=0.005)
+@pytest.mark.parametrize("gather", [hdpm.gather_evidence, load_evidence])
+def test_the_stored_review_gives_the_same_mistakes_and_runs_no_model(run, toys, gather, monkeypatch):
+    monkeypatch.setattr(FoldModels, "__init__", None)
+    monkeypatch.delattr(Session, "__call__")
+    queue = hdpm.Queue(run, gather(run, toys)).ranked(toys)
+    assert [(each.image, each.kind) for each in queue if each.suspicion > 0.3] == MISTAKES
     assert queue[0].box == pytest.approx((135.3, 10.2, 185.8, 65.7), abs=0.1)
     assert queue[1].proposed_box == pytest.approx((40.4, 89.9, 102.1, 149.2), abs=0.1)
     assert queue[4].proposed_class == "toy"
+    events = []
+    assert hdpm.Queue(run, gather(run, toys, Monitor(events.append))).ranked(toys) == queue
+    assert {event.task for event in events} == {"Reading images"}  # it is migrated once
+
+
+def test_a_stored_review_that_is_damaged_counts_as_none(run, toys):
+    (run.folder / "class-1/review.evidence").write_bytes(b"PK")
+    assert load_evidence(run, toys) is None
 
 
 def test_a_new_review_of_the_stored_run_finds_the_same_mistakes(weights, run, toys):
-    stored, new = (
-        hdpm.Queue(run, hdpm.gather_evidence(run, toys, again=again)).ranked(toys) for again in (False, True)
-    )
-    assert {(each.image, each.kind) for each in new[:5]} == {(each.image, each.kind) for each in stored}
+    queue = hdpm.Queue(run, hdpm.gather_evidence(run, toys, again=True)).ranked(toys)
+    assert {(each.image, each.kind) for each in queue[:5]} == set(MISTAKES)
 
 
 def test_the_worst_outliers_are_the_same(run):

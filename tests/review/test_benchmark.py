@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import review_planting
 from benchmarks.review_planting import Mistake, draw_mistakes, with_mistakes
-from benchmarks.review_scoring import Claim, judge
+from benchmarks.review_scoring import Flag, judge
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Label
 
@@ -15,23 +15,23 @@ MISTAKES = [
     Mistake("dropped", "dropped", TRUE, None),
     Mistake("relabelled", "relabelled", TRUE, replace(TRUE, class_name="cross")),
 ]
-CANDIDATES = [Claim(image, "ring", BOX, "k") for image in ("odd", "plain", "relabelled")]
-CLAIMS = [
-    Claim("relabelled", "cross", BOX, "k", 0.9),
-    Claim("relabelled", "ring", BOX, None, 0.8),  # the same mistake again
-    Claim("odd", "ring", BOX, "k", 0.7),
-    Claim("dropped", "ring", BOX, None, 0.6),
-    Claim("dropped", "ring", FAR, None, 0.5),
+CANDIDATES = [Flag(image, "ring", BOX, "k") for image in ("odd", "plain", "relabelled")]
+FLAGS = [
+    Flag("relabelled", "cross", BOX, "k", 0.9),
+    Flag("relabelled", "ring", BOX, None, 0.8),  # the same mistake again
+    Flag("odd", "ring", BOX, "k", 0.7),
+    Flag("dropped", "ring", BOX, None, 0.6),
+    Flag("dropped", "ring", FAR, None, 0.5),
 ]
 
 
 def test_the_figures_of_a_small_ranking():
-    figures = judge(CLAIMS, MISTAKES, CANDIDATES)
+    figures = judge(FLAGS, MISTAKES, CANDIDATES)
     assert (figures.auroc, figures.best_f1, figures.precision) == pytest.approx((0.75, 0.8, 0.5))
 
 
-def test_only_false_claims_are_set_aside():
-    figures = judge(CLAIMS, MISTAKES, CANDIDATES, raised_when_clean=CLAIMS[:3])
+def test_only_false_flags_are_set_aside():
+    figures = judge(FLAGS, MISTAKES, CANDIDATES, raised_when_clean=FLAGS[:3])
     assert (figures.auroc, figures.best_f1, figures.precision, figures.set_aside) == (1, 1, 1, 1)
 
 

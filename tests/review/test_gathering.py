@@ -1,4 +1,5 @@
 import shutil
+from collections import defaultdict
 from dataclasses import replace
 
 import pytest
@@ -6,33 +7,37 @@ import pytest
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.hierarchy.validation import Validation
-from hdpm_core.review import cross_validation, gathering
+from hdpm_core.classic import evidence as hog_evidence
+from hdpm_core.classic.cross_validation import FoldModels
+from hdpm_core.data.dataset import Label
 from hdpm_core.review.gathering import gather_evidence, load_evidence
 from hdpm_core.review.queue import Queue
 from tests.review import shapes as planted
 
 
 @pytest.fixture
-def rings(run, evidence, tmp_path):
-    """A copy of the run's first class, with its evidence."""
-    return replace(
-        run, folder=shutil.copytree(run.folder, tmp_path / "run"), trees={"ring": run.trees["ring"]}
-    )
+def copy(run, evidence, tmp_path):
+    """Of the run, with its evidence."""
+    return replace(run, folder=shutil.copytree(run.folder, tmp_path / "run"))
+
+
+@pytest.fixture
+def rings(copy):
+    """As the run was when only its first class was trained."""
+    return replace(copy, trees={"ring": copy.trees["ring"]})
 
 
 def test_the_stored_evidence_gives_the_same_queue_without_training(run, shapes, evidence, monkeypatch):
-    monkeypatch.delattr(gathering, "cross_validate")
+    monkeypatch.delattr(hog_evidence, "FoldModels")
     queue = Queue(run, evidence).ranked(shapes)
     assert Queue(run, load_evidence(run, shapes)).ranked(shapes) == queue
     assert Queue(run, gather_evidence(run, shapes)).ranked(shapes) == queue
 
 
-def test_evidence_that_is_damaged_or_of_another_model_counts_as_none(rings, run, shapes):
-    assert load_evidence(rings, shapes)
-    assert load_evidence(replace(rings, trees={"ring": run.trees["cross"]}), shapes) is None
-    (rings.folder / "class-1/review.evidence").write_bytes(b"PK")
-    assert load_evidence(rings, shapes) is None
+def test_evidence_that_is_damaged_or_of_other_classes_counts_as_none(copy, rings, shapes):
+    assert load_evidence(copy, shapes) and load_evidence(rings, shapes) is None
+    (copy.folder / "audit.zip").write_bytes(b"PK")
+    assert load_evidence(copy, shapes) is None
 
 
 @pytest.mark.parametrize("groups", [27, 9, 1])
@@ -40,16 +45,18 @@ def test_no_model_trains_on_an_image_that_it_judges_or_on_the_test_split(
     rings, shapes, trained_on, groups, monkeypatch
 ):
     """Near-copies are judged together, unless they are all that there is."""
-    scanned = []
+    judged = defaultdict(set)  # by model, in the order of their training
 
-    class Spied(Validation):
-        def __init__(self, images, *rest):
-            scanned.append({image.record.name for image in images})
-            super().__init__(images, *rest)
+    class Spied(FoldModels):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            for name, (_, dpm, _) in self.images.items():
+                judged[id(dpm)].add(name)
 
-    monkeypatch.setattr(cross_validation, "Validation", Spied)
+    monkeypatch.setattr(hog_evidence, "FoldModels", Spied)
     images = [replace(image, group=f"group {int(image.name) % groups}") for image in shapes.images]
     gather_evidence(rings, replace(shapes, images=tuple(images)), again=True)
+    scanned = list(judged.values())
     training = {image.name for image in shapes.training_images()}
     assert trained_on == [training - names for names in scanned]
     assert sorted(name for names in scanned for name in names) == sorted(image.name for image in images)
@@ -57,13 +64,13 @@ def test_no_model_trains_on_an_image_that_it_judges_or_on_the_test_split(
     assert len(folds) == {27: 27, 9: 9, 1: 3}[groups]
 
 
-def test_stopping_keeps_the_earlier_evidence(rings, shapes):
+def test_stopping_keeps_the_earlier_evidence(copy, shapes):
     monitor = Monitor(
         lambda event: isinstance(event, Progress) and "ring" in event.task and monitor.stop.set()
     )
     with pytest.raises(Stopped):
-        gather_evidence(rings, shapes, monitor, again=True)
-    assert load_evidence(rings, shapes)
+        gather_evidence(copy, shapes, monitor, again=True)
+    assert load_evidence(copy, shapes)
 
 
 def test_earlier_edits_and_unreadable_images_are_left_out(rings, shapes, tmp_path):
@@ -89,3 +96,16 @@ def test_a_class_that_has_lost_its_boxes_is_named(rings, shapes):
     dataset = replace(shapes, images=tuple(replace(image, labels=()) for image in shapes.images))
     with pytest.raises(HdpmError, match="'ring' boxes cannot be reviewed"):
         gather_evidence(rings, dataset, again=True)
+
+
+def test_a_class_in_one_image_is_passed_over_once_and_the_others_are_reviewed(copy, shapes):
+    crosses = tuple(Label(f"x{n}", "cross", planted.moved(planted.cross(10), -30 * n, 70)) for n in range(3))
+    images = (
+        replace(image, labels=image.labels[:1] + crosses * (image.name == "10"))
+        for image in shapes.images[6:]
+    )
+    dataset, events = replace(shapes, images=tuple(i for i in images if i.labels[0].class_name == "ring")), []
+    evidence = gather_evidence(copy, dataset, Monitor(events.append), again=True)
+    assert any(isinstance(each, Notice) and "'cross' boxes cannot be" in each.message for each in events)
+    assert evidence.images.keys() == load_evidence(copy, dataset).images.keys()
+    assert len(evidence.images) == len(dataset.images)

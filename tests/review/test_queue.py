@@ -96,7 +96,7 @@ def test_what_the_user_did_against_the_model_is_not_raised(queue, shapes):
 def test_a_missing_box_goes_when_dismissed_or_drawn_as_another_class(queue, shapes, worst):
     record, box = shapes.image(planted.DROPPED), worst[planted.DROPPED].box
     assert queue.in_image(replace(record, dismissed=(("ring", box),))) == []
-    assert queue.in_image(replace(record, labels=(*record.labels, Label("new", "wheel", box)))) == []
+    assert queue.in_image(replace(record, labels=(*record.labels, Label("new", "cross", box)))) == []
 
 
 def test_no_box_is_missing_from_an_image_that_is_not_fully_labelled(queue, shapes):

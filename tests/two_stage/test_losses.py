@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from hdpm_core.backbones.backbone import FeatureMaps
+from hdpm_core.data.targets import IGNORE
 from hdpm_core.two_stage.architecture import ProposalSpec
-from hdpm_core.two_stage.data.views import IGNORE, LabelledViews, View
+from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.networks.losses import BACKGROUND, IGNORED, assign, proposal_losses, refiner_losses
 from hdpm_core.two_stage.recipe import ProposalRecipe, RefinerRecipe
 

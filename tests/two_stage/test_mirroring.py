@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from hdpm_core.data.targets import IGNORE
 from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.data.mirroring import changed_by_mirroring
-from hdpm_core.two_stage.data.views import IGNORE, LabelledViews, View
+from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.projection import Projection, mirrorer, projector
 
 ARCHITECTURE = Architecture()

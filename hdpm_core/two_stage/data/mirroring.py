@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hdpm_core.data.targets import IGNORE
 from hdpm_core.two_stage.architecture import DpmSpec
-from hdpm_core.two_stage.data.views import IGNORE, LabelledViews
+from hdpm_core.two_stage.data.views import LabelledViews
 from hdpm_core.two_stage.trees.roi_dpm import describe
 
 _MOST_BOXES = 1200

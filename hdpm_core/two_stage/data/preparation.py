@@ -12,11 +12,11 @@ from hdpm_core.base.events import Notice
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import read_unchanged
 from hdpm_core.data.folds import deal_folds
-from hdpm_core.two_stage.data.labels import class_ids, labels_of
+from hdpm_core.data.targets import IGNORE, class_ids, labels_of
 from hdpm_core.two_stage.data.mirroring import changed_by_mirroring
 from hdpm_core.two_stage.data.projection_fitting import fit_projections
 from hdpm_core.two_stage.data.sampling import choose_images, image_rng, token_count
-from hdpm_core.two_stage.data.views import IGNORE, LabelledViews, View
+from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.data.zoom_out import is_close_up, zoomed_out
 from hdpm_core.two_stage.history import Job, WarmStart
 from hdpm_core.two_stage.model import InputScale

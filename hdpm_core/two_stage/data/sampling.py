@@ -9,8 +9,7 @@ import numpy as np
 
 from hdpm_core.base.events import Notice
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.two_stage.data.labels import class_ids, labels_of
-from hdpm_core.two_stage.data.views import IGNORE
+from hdpm_core.data.targets import IGNORE, class_ids, labels_of
 from hdpm_core.two_stage.history import Job, WarmStart
 from hdpm_core.two_stage.model import InputScale
 

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from hdpm_core.backbones.backbone import FeatureMaps
+from hdpm_core.data.targets import IGNORE
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.roi_align import with_context
 
-IGNORE = -1  # in place of a class: a region that is neither an object to learn nor background
 _SAME_OBJECT = 0.7  # IoU
 _DOUBT_MARGIN = 0.3  # of a box's sides
 

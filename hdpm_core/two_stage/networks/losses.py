@@ -15,8 +15,9 @@ import numpy as np
 from scipy.special import expit, huber
 
 from hdpm_core.base.kernels import kernel
+from hdpm_core.data.targets import IGNORE
 from hdpm_core.two_stage.architecture import ProposalSpec
-from hdpm_core.two_stage.data.views import IGNORE, LabelledViews
+from hdpm_core.two_stage.data.views import LabelledViews
 from hdpm_core.two_stage.networks.proposal_network import BOX_OUTPUTS
 from hdpm_core.two_stage.networks.refiner import CLASSES, EDGES, ERRORS
 from hdpm_core.two_stage.recipe import ProposalRecipe, RefinerRecipe

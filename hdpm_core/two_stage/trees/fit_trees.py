@@ -7,6 +7,7 @@ import numpy as np
 
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.targets import labels_of
 from hdpm_core.model.fitting import FitState
 from hdpm_core.model.tree import ROOT_ID, Node, Sample, Tree
 from hdpm_core.ops.detections import Detections
@@ -19,7 +20,6 @@ from hdpm_core.two_stage.calibration import (
     usual_decision,
     with_offsets,
 )
-from hdpm_core.two_stage.data.labels import labels_of
 from hdpm_core.two_stage.data.preparation import TwoStageData
 from hdpm_core.two_stage.decision import Decision
 from hdpm_core.two_stage.evidence import TrainingAudit

@@ -6,8 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
+from hdpm_core.data.targets import IGNORE
 from hdpm_core.ops.boxes import box_ioa, box_iou
-from hdpm_core.two_stage.data.views import IGNORE, LabelledViews
+from hdpm_core.two_stage.data.views import LabelledViews
 from hdpm_core.two_stage.networks.box_head import Candidates
 from hdpm_core.two_stage.recipe import TwoStageRecipe
 from hdpm_core.two_stage.trees.latent_svm import Described

@@ -1,4 +1,4 @@
-"""The queue of a two-stage run follows the edits. Its findings are made up."""
+"""The queue follows the edits. Its findings are made up."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -10,7 +10,7 @@ from hdpm_core.audit.mistakes import FINDING, Mistake
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 from hdpm_core.model.tree import Node, Tree
-from hdpm_core.review.findings import ClassFindings
+from hdpm_core.review.checks import RunEvidence
 from hdpm_core.review.queue import Queue
 from hdpm_core.review.suspects import Kind
 
@@ -34,8 +34,8 @@ RAISED = [Kind.BADLY_PLACED, Kind.NO_OBJECT, Kind.WRONG_CLASS, Kind.MISSING]
 def ranked(shapes):
     record = replace(shapes.images[0], labels=LABELS)
     trees = {name: Tree(name, (), {"root": Node("root", (), trainable=True)}) for name in NAMES}
-    findings = ClassFindings(NAMES, {(record.name, record.fingerprint): ROWS})
-    queue = Queue(SimpleNamespace(trees=trees), dict.fromkeys(NAMES, findings))
+    findings = RunEvidence(NAMES, {(record.name, record.fingerprint): ROWS})
+    queue = Queue(SimpleNamespace(trees=trees), findings)
     return lambda **changes: queue.in_image(replace(record, **changes))
 
 

@@ -1,5 +1,6 @@
-"""From the audit of a two-stage run to the suspects among an image's labels as they stand now."""
+"""From the audit's findings to the suspects among an image's labels as they stand now."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -21,39 +22,47 @@ from hdpm_core.review.suspects import (
     wrong_class,
 )
 
-_SETTLING_IOU = 0.4  # from it, a box that the user has drawn or changed since is that of a missing object
+_SETTLING_IOU = 0.4  # from it, a box that the user has drawn, changed or deleted settles a missing one
+_MOVED_IOU = 0.1  # from it, a new box is the correction of one that has gone
 _UNTRAINED_LOG_ODDS = -0.1  # at most: the model knows nothing of that class, which may look like its own
 
 
 @dataclass(frozen=True, eq=False)
-class ClassFindings:
-    """The classes of a run share one table for each image."""
+class RunEvidence:
+    """What `gather_evidence` gives, and `Queue` ranks."""
 
     class_names: tuple[str, ...]
     images: Mapping[tuple[str, str], np.ndarray]  # by name and fingerprint: FINDING rows, in pixels
 
 
-class FindingChecks:
+class ClassChecks:
     """For the tree's class."""
 
-    def __init__(self, tree: Tree, findings: ClassFindings, least_suspicion: float) -> None:
-        self._name, self._findings, self._least = tree.class_name, findings, least_suspicion
+    def __init__(self, tree: Tree, evidence: RunEvidence, least_suspicion: float) -> None:
+        self._name, self._evidence, self._least = tree.class_name, evidence, least_suspicion
         self._homes = {  # children come after their parents, so the deepest node stays
             (tree.samples[member].image, tree.samples[member].box): node.id
             for node in tree.nodes.values()
             for member in node.members
         }
+        self._trained: dict[str, set[Box]] = defaultdict(set)
+        for sample in tree.samples:
+            self._trained[sample.image].add(sample.box)
 
     def check(self, record: ImageRecord) -> Iterator[Suspect]:
         """Nothing, for an image that was not judged or whose file has changed since."""
-        if (rows := self._findings.images.get((record.name, record.fingerprint))) is None:
+        if (rows := self._evidence.images.get((record.name, record.fingerprint))) is None:
             return
-        names, name = self._findings.class_names, self._name
+        names, name = self._evidence.class_names, self._name
         judged = {(names[row["class"]], Box(*row["box"].tolist())): row for row in rows[rows["label"] >= 0]}
         labels = [label for label in record.labels if label.class_name == name]
         own = {label.key: judged[name, label.box] for label in labels if (name, label.box) in judged}
+        # An audit may be younger than the training. The edits between the two count as much as later ones.
+        trained = self._trained.get(record.name, set())
+        gone = trained - {label.box for label in labels}
         for label in labels:
-            if label.key in own:
+            corrected = label.box not in trained and any(iou(label.box, box) >= _MOVED_IOU for box in gone)
+            if label.key in own and not corrected:
                 yield _unless_taken(record, label, self._wrong(record, label, own[label.key]))
         labels.sort(key=lambda label: own[label.key]["log_odds"] if label.key in own else np.inf)
         yield from duplicates(record, labels, lambda label: self._home(record, label))
@@ -62,12 +71,13 @@ class FindingChecks:
             unjudged = [label for label in record.labels if (label.class_name, label.box) not in judged]
             unlabelled = (rows["label"] < 0) & (rows["class"] == names.index(name))
             for row in rows[unlabelled & (expit(rows["log_odds"]) >= self._least)]:
-                yield from self._unlabelled(record, row, unjudged)
+                if all(iou(Box(*row["box"].tolist()), box) < _SETTLING_IOU for box in gone):
+                    yield from self._unlabelled(record, row, unjudged)
 
     def _wrong(self, record: ImageRecord, label: Label, row: np.void) -> Suspect:
         log_odds, confidence, home = row["log_odds"], row["confidence"], self._home(record, label)
         if row["mistake"] == Mistake.MISNAMED:
-            name = self._findings.class_names[row["proposed_class"]]
+            name = self._evidence.class_names[row["proposed_class"]]
             return wrong_class(record, label, name, confidence, log_odds, ROOT_ID)
         if row["mistake"] == Mistake.STRAY:
             reason = f"The model finds no “{self._name}” here."
@@ -80,7 +90,7 @@ class FindingChecks:
 
     def _unlabelled(self, record: ImageRecord, row: np.void, unjudged: list[Label]) -> Iterator[Suspect]:
         box, log_odds = Box(*row["box"].tolist()), float(row["log_odds"])
-        untrained = [each for each in unjudged if each.class_name not in self._findings.class_names]
+        untrained = [each for each in unjudged if each.class_name not in self._evidence.class_names]
         if record.is_dismissed(self._name, box) or any(
             iou(each.box, box) >= _SETTLING_IOU for each in unjudged if each not in untrained
         ):
