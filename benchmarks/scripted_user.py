@@ -1,6 +1,9 @@
 """A user who labels photos through the code behind the window, and whose every action is counted.
 
-docs/labelling.md gives the rules. Drags are exact, and a glance tells whether a box is good enough.
+A drag, a click and a key are one action each; pointing, zooming and naming the classes are free. Drags are
+exact, and a glance tells whether a box is good enough. A right proposal is free, one that a corner mends
+costs a drag, one of the wrong class a key, and a wrong one that is left over a dismissal. Objects are taken
+class by class, and the images in the order offered. The slider and the grid are not used.
 """
 
 import shutil

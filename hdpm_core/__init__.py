@@ -1,6 +1,6 @@
 """Hierarchical Deformable Part Models: everything but the window and the command line.
 
-The public API is the names below; see docs/python.md.
+The public API is the names below; see docs/reference/python.md.
 Each is imported on first use, since some load Numba or SciPy.
 """
 

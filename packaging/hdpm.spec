@@ -1,4 +1,4 @@
-# PyInstaller's recipe for a folder that runs without Python. See docs/installing.md.
+# PyInstaller's recipe for a folder that runs without Python. See docs/guide/install.md.
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
 PACKAGES = ("hdpm_core", "hdpm_app", "hdpm_resources")

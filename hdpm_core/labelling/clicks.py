@@ -1,4 +1,4 @@
-"""From a click to the boxes that it may mean, likeliest first. docs/labelling.md gives the method."""
+"""From a click to the boxes that it may mean, likeliest first. See docs/method/labelling.md."""
 
 import math
 from collections.abc import Callable, Iterator

@@ -1,6 +1,6 @@
 """Model-assisted labelling: a model learns while the user labels, and proposes the boxes of the other images.
 
-docs/labelling.md gives the method.
+docs/method/labelling.md gives the method.
 """
 
 from collections.abc import Container, Iterable, Sequence

@@ -133,9 +133,8 @@ def test_a_recording_is_kept_when_the_camera_is_unplugged(monkeypatch, tmp_path)
 
 
 def test_the_documented_example_runs(clip, monkeypatch, capsys):
-    manual = (Path(__file__).parents[2] / "docs/video.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/python.md").read_text("utf-8")
     monkeypatch.chdir(clip.parent)
-    monkeypatch.setattr(hdpm, "load_model", lambda path: MODEL)
-    exec(manual.split("```python")[1].split("```")[0], {})
+    exec(manual.split("## Video")[1].split("```python")[1].split("```")[0], {"hdpm": hdpm, "model": MODEL})
     assert "\n18 2.52 {'low': 1, '=high': 1}" in capsys.readouterr().out
     assert len(hdpm.open_video("boxes.mp4")) == 20

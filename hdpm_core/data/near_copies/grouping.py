@@ -1,6 +1,11 @@
-"""Groups of near-copies, from grey thumbnails and Roboflow's file names. docs/splits.md gives the method.
+"""Groups of near-copies, from grey thumbnails and Roboflow's file names.
+
+Low Fourier magnitudes, which shifts and flips leave alone, give each image its nearest neighbours. Pairs that
+agree once aligned are linked, and linked images are a scene. A scene is one group, unless it is large enough
+to be a fixed camera: then only images whose foregrounds agree stay linked.
 
 Labels play no part, so drawing or correcting boxes never moves an image to another split.
+docs/reference/splits.md gives the limits.
 """
 
 import re
