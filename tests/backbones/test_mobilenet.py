@@ -29,7 +29,8 @@ def test_under_its_own_classifier_it_knows_cats(shared):
         MobileNet().resize(crop(record.read(), label.box), 224 / label.box.area**0.5)
         for record, label in cats
     )
-    assert sum(classify(pixels=cut)[0].argmax() in IMAGENET_CATS for cut in cuts) >= 12
+    top_fives = (classify(pixels=cut)[0].argsort()[-5:] for cut in cuts)
+    assert sum(np.isin(top, IMAGENET_CATS).any() for top in top_fives) >= 14
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 8), (7, 5)])

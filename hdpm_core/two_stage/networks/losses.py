@@ -83,7 +83,7 @@ def refiner_losses(
         outputs[:, ERRORS].clip(-10, 1), np.minimum(sizes, _MOST_SURPRISE * expected), recipe.least_error
     )
     losses = [
-        recipe.class_weight * (np.logaddexp(0, logits) - targets * logits).sum(),
+        recipe.class_weight * _divergence(logits, targets).sum(),
         (certainty * huber(recipe.huber, errors)).sum() / recipe.huber,
         recipe.uncertainty_weight * surprises.sum(),
     ]
@@ -92,6 +92,13 @@ def refiner_losses(
     gradient[:, EDGES] = (errors / recipe.huber).clip(-1, 1) * certainty
     gradient[:, ERRORS] = recipe.uncertainty_weight * (1 - sizes / expected).clip(min=1 - _MOST_SURPRISE)
     return np.array(losses), gradient
+
+
+@kernel
+def _divergence(logit: Any, target: Any) -> Any:
+    """The cross-entropy less the target's own entropy, so that it is 0 at best, for soft targets too."""
+    entropy = -target * np.log(target + 1e-12) - (1 - target) * np.log(1 - target + 1e-12)
+    return np.logaddexp(0.0, logit) - target * logit - entropy
 
 
 @kernel
@@ -176,8 +183,10 @@ def _dense_losses(
                 target = quality * memberships[owner, index] if owner >= 0 else 0.0
                 if target > 0 or (still[BOX_OUTPUTS + index] > -9 and (complete[index] or owner >= 0)):
                     miss = 1 / (1 + math.exp(-still[BOX_OUTPUTS + index])) - target
-                    entropy = max(logit, 0.0) + math.log1p(math.exp(-abs(logit))) - target * logit
-                    losses[0] += weight * entropy * (abs(miss) + 0.02)
+                    misfit = (
+                        _divergence(logit, target) if target else math.log(1 + math.exp(logit))
+                    )  # quicker
+                    losses[0] += weight * misfit * (abs(miss) + 0.02)
                     slopes[BOX_OUTPUTS + index] = weight * miss * (abs(miss) + 0.02)
     return losses
 
