@@ -99,7 +99,9 @@ class Backbone(ABC):
 
 
 def imagenet_normalised(pixels: Value) -> Value:
-    return (pixels.cast(np.float32) - 255 * _IMAGENET_MEAN) / (255 * _IMAGENET_STD)
+    """From RGB (height, width, 3) to planes (1, 3, height, width), on which broadcasting is far quicker."""
+    mean, std = (255 * values[:, None, None] for values in (_IMAGENET_MEAN, _IMAGENET_STD))
+    return (pixels.Transpose(perm=[2, 0, 1]).Unsqueeze([0]).cast(np.float32) - mean) / std
 
 
 def map_inputs(graph: Graph, channels: Sequence[int]) -> tuple[Value, Value, Value]:

@@ -26,11 +26,11 @@ class Dinov2Resnet(Backbone):
         return len(self.layers) * vit.TOKEN_WIDTH, resnet.CELL_WIDTH
 
     def graph(self, pixels: Value, arithmetic: Floats) -> tuple[Value, Value]:
-        normalised = imagenet_normalised(pixels)
+        planes = imagenet_normalised(pixels)
+        normalised = planes.Squeeze([0]).Transpose(perm=[1, 2, 0])
         tokens = vit.vit_tokens(DINOV2.tensors(), normalised, self.layers, arithmetic, self.windows)
         # Enlarged a little, so that exactly two of ResNet's cells span a token.
         sides = (pixels.length(axis) / self.strides[1] * resnet.STRIDE for axis in (0, 1))
-        planes = normalised.Transpose(perm=[2, 0, 1]).Unsqueeze([0])
         enlarged = planes.Resize(None, None, pixels.graph.shape(1, 3, *sides), mode="linear")
         cells = resnet.resnet_cells(RESNET18.tensors(), enlarged).Squeeze([0]).Transpose(perm=[1, 2, 0])
         token_step, cell_step = self.byte_steps

@@ -46,7 +46,7 @@ class MobileNet(Backbone):
 
     def graph(self, pixels: Value, arithmetic: Floats) -> tuple[Value, Value]:
         """It is all in floats: depthwise convolutions lose too much in bytes."""
-        image = imagenet_normalised(pixels).Transpose(perm=[2, 0, 1]).Unsqueeze([0])
+        image = imagenet_normalised(pixels)
         _, stride4, stride8, early16, late16, stride32, last = (
             (planes - mean[:, None, None]) * (self.bytes_per_spread / np.sqrt(variance + 1e-4))[:, None, None]
             for planes, mean, variance in stages(MOBILENET.tensors(), image)

@@ -80,7 +80,7 @@ class Graph:
 
     def constant(self, values: Any) -> Value:
         """Python's integers become int64, and all floats float32."""
-        array, name = np.asarray(values), f"constant{len(self.constants)}"
+        array, name = np.asarray(values), f"constant{next(self._numbers)}"
         self.constants[name] = np.array(array, np.float32 if array.dtype.kind == "f" else None, order="C")
         return Value(self, name)
 
@@ -107,15 +107,18 @@ class Graph:
 
         Its results are floats too, and are joined along their first axis. It may use any other value.
         """
-        from onnx import TensorProto, helper
+        from onnx import TensorProto, helper, numpy_helper
 
-        outer, self._nodes = self._nodes, []
+        outer, self._nodes, self.constants = (self._nodes, self.constants), [], {}
         batch = Value(self, f"batch{next(self._numbers)}")
         results = [result.Identity() for result in function(batch)]
         given, *made = (
             helper.make_tensor_value_info(value.name, TensorProto.FLOAT, None) for value in (batch, *results)
         )
-        body, self._nodes = helper.make_graph(self._nodes, batch.name, [given], made), outer
+        # ONNX Runtime lays out for its quick convolutions only those weights that are the body's own.
+        constants = [numpy_helper.from_array(array, name) for name, array in self.constants.items()]
+        body = helper.make_graph(self._nodes, batch.name, [given], made, constants)
+        self._nodes, self.constants = outer
         mapped = rows.SplitToSequence(size).SequenceMap(body=body, outputs=len(results))
         return [each.ConcatFromSequence(axis=0) for each in (mapped if len(results) > 1 else [mapped])]
 

@@ -16,7 +16,7 @@ IMAGENET_CATS = range(281, 286)
 def test_under_its_own_classifier_it_knows_cats(shared):
     graph, tensors = Graph(), MOBILENET.tensors()
     image = imagenet_normalised(graph.input("pixels", np.uint8, ["height", "width", 3]))
-    pooled = stages(tensors, image.Transpose(perm=[2, 0, 1]).Unsqueeze([0]))[-1].planes.GlobalAveragePool()
+    pooled = stages(tensors, image)[-1].planes.GlobalAveragePool()
     hidden = pooled.Conv(tensors["conv_head.weight"], tensors["conv_head.bias"]).HardSwish().Reshape([-1])
     classify = Session(
         graph, {"logits": hidden @ tensors["classifier.weight"].T + tensors["classifier.bias"]}

@@ -74,7 +74,11 @@ def _spans(length: int, longest: int) -> list[tuple[int, int]]:
 @cache
 def _network() -> Session:
     graph, tensors = Graph(), DINOV2.tensors()
-    pixels = imagenet_normalised(graph.input("image", np.uint8, ["rows", "columns", 3]))
+    pixels = (
+        imagenet_normalised(graph.input("image", np.uint8, ["rows", "columns", 3]))
+        .Squeeze([0])
+        .Transpose(perm=[1, 2, 0])
+    )
     tokens = (
         vit_tokens(tensors, pixels, [_LAST_LAYER], Floats(), Windows(_MOST_TOKENS))
         * tensors["layernorm.weight"]
