@@ -16,7 +16,7 @@ def restored(template: Record, stored: Any, *, complete: bool = False) -> Record
         value = replace(value, **own)
     elif isinstance(stored, list | tuple):
         value = tuple(restored(None, each) for each in stored)
-    elif isinstance(value, int | float) and not math.isfinite(stored):
+    elif (isinstance(value, int | float) or isinstance(stored, float)) and not math.isfinite(stored):
         raise ValueError("a number is not finite")
     else:
         value = stored

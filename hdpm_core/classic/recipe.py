@@ -52,6 +52,7 @@ class ClassicRecipe(Recipe):
 
     detector: ClassVar[str] = "sliding_window"
 
+    features: str = "hog"  # runs of format versions 2 and 3 may have "dinov2"
     validation_share: float = 0.25  # of the images: held out for calibration and selection
     official_validation: bool = False  # hold out the dataset's own val split instead, where it has one
     refit: bool = True  # train the selected nodes on the held-out images too, at the end
@@ -69,6 +70,9 @@ class ClassicRecipe(Recipe):
         require(self.fusion in ("vote", "max"), f"Fusion is vote or max, not {self.fusion!r}.")
         require(0 < self.validation_share <= 0.5, "The validation share must be above 0, and at most 0.5.")
         require(self.refit_images >= 0, "The refit's images must not be negative.")
+
+    def suits(self, features: str) -> bool:
+        return features == self.features
 
 
 ClassicSettings = Settings[ClassicRecipe]

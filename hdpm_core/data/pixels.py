@@ -22,7 +22,7 @@ def to_rgb(image: np.ndarray | Image.Image) -> np.ndarray:
     samples = _checked(image)
     if samples.shape[2] == 3 and samples.dtype == np.uint8:
         return np.ascontiguousarray(samples)
-    alpha = samples[..., -1] if samples.shape[2] in (2, 4) else None
+    alpha = samples[..., -1] if samples.shape[2] in (2, 4) and _is_opacity(samples[..., -1]) else None
     return np.array(from_bands(samples[..., : 1 if samples.shape[2] < 3 else 3], alpha))
 
 
@@ -48,6 +48,11 @@ def from_bands(bands: np.ndarray, alpha: np.ndarray | None = None, *, negative: 
     if alpha is not None:
         image.putalpha(Image.fromarray(alpha))
     return flattened(image)
+
+
+def _is_opacity(band: np.ndarray) -> bool:
+    """An array does not say. A sensor's band, such as near infrared, is seldom at its extremes."""
+    return band.dtype == np.uint8 or bool(((band == 0) | (band == band.max())).mean() > 0.5)
 
 
 def _checked(image: object) -> np.ndarray:

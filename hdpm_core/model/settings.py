@@ -1,6 +1,7 @@
 """Training settings: the user's few choices, and the detector's recipe that follows from them."""
 
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any, ClassVar, Generic, TypeVar
 
 from hdpm_core.backbones.weights import Weights
@@ -9,7 +10,7 @@ from hdpm_core.model.detector import FEATURES, Detector, detector_named
 
 MAX_DEPTH = 8
 PRESETS = ("quick", "standard", "paper")
-_QUICK_DEPTH = 3
+_LIVE, _QUICK_DEPTH = "live", 3
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,9 @@ class Recipe:
     """All the hyperparameters of one detector. Each detector's `recipe.py` has its own."""
 
     detector: ClassVar[str]  # its name
+
+    def suits(self, features: str) -> bool:
+        raise NotImplementedError
 
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
@@ -61,7 +65,8 @@ class Settings(Generic[AnyRecipe]):
         if max_depth is None:
             max_depth = _QUICK_DEPTH if preset == "quick" else MAX_DEPTH
         require(
-            recipe or preset in PRESETS, f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}."
+            preset in PRESETS or (recipe and preset == _LIVE),
+            f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.",
         )
         require(
             features in FEATURES,
@@ -73,10 +78,12 @@ class Settings(Generic[AnyRecipe]):
         require(hasattr(seed, "__index__"), f"The seed must be a whole number, not {seed!r}.")
         require(seed >= 0, f"The seed must not be negative, as {seed} is.")
         require(ablation in (True, False), f"Ablation is True or False, not {ablation!r}.")
-        own = recipe or detector_named(FEATURES[features]).recipe(preset, features)
-        unknown = ", ".join(sorted(changes.keys() - {field.name for field in fields(own)}))
-        require(not unknown, f"The detector for the features {features!r} has no setting called {unknown}.")
-        values = preset, features, int(max_depth), int(seed), bool(ablation), replace(own, **changes)
+        # `dataclasses.replace` passes the old recipe along with new features.
+        given = recipe if recipe and recipe.suits(features) else None
+        changed = _changed(
+            given or detector_named(FEATURES[features]).recipe(preset, features), changes, features
+        )
+        values = preset, features, int(max_depth), int(seed), bool(ablation), changed
         for field, value in zip(fields(self), values, strict=True):
             object.__setattr__(self, field.name, value)
 
@@ -88,8 +95,8 @@ class Settings(Generic[AnyRecipe]):
     @staticmethod
     def live() -> "Settings":
         """For updates while the user labels: a few more steps on the warm start, with nothing held out."""
-        recipe = Settings().detector.recipe("live", "dinov2")
-        return Settings("live", max_depth=1, ablation=False, recipe=recipe)
+        recipe = Settings().detector.recipe(_LIVE, "dinov2")
+        return Settings(_LIVE, max_depth=1, ablation=False, recipe=recipe)
 
     @property
     def detector(self) -> Detector:
@@ -116,7 +123,18 @@ class Settings(Generic[AnyRecipe]):
         return FEATURES[self.features] != self.recipe.detector
 
     def for_new_run(self) -> "Settings":
-        if not self.retired:
-            return self
-        preset = self.preset if self.preset in PRESETS else "standard"
-        return Settings(preset, self.features, self.max_depth, self.seed, self.ablation)
+        return Settings(**self.choices) if self.retired else self
+
+
+def _changed(recipe: Recipe, changes: dict[str, Any], features: str) -> Recipe:
+    usual = {field.name: getattr(recipe, field.name) for field in fields(recipe)}
+    for name, value in changes.items():
+        require(name in usual, f"The detector for the features {features!r} has no setting called {name}.")
+        kind = Real if isinstance(usual[name], Real) else type(usual[name])
+        require(
+            isinstance(value, kind),
+            f"The setting {name} must be a {type(usual[name]).__name__}, not {value!r}.",
+        )
+    recipe = replace(recipe, **changes)
+    require(recipe.suits(features), f"That architecture's backbone is not the one called {features!r}.")
+    return recipe

@@ -4,7 +4,7 @@ from typing import Any
 
 from hdpm_core.base.records import restored
 from hdpm_core.model.detector import detector_named
-from hdpm_core.model.settings import Settings
+from hdpm_core.model.settings import PRESETS, Settings
 
 _CHOICES = ("preset", "features", "max_depth", "seed", "ablation")
 
@@ -20,8 +20,12 @@ def stored_settings(values: dict[str, Any], version: int) -> Settings:
 
 
 def _to_version_5(stored: dict[str, Any]) -> dict[str, Any]:
-    """Version 4 kept the sliding windows' recipe beside the choices, whichever the detector."""
+    """Version 4 kept the sliding windows' recipe beside the choices, whichever the detector.
+
+    A misspelt preset passed as the standard one.
+    """
     return stored | {
+        "preset": stored["preset"] if stored["preset"] in PRESETS else "standard",
         "detector": stored["strategy"],
         "recipe": {} if stored["strategy"] == "two_stage" else stored,
     }

@@ -65,8 +65,8 @@ def train(
     if skipped and (not skip_untrainable or len(skipped) == len(names)):
         raise HdpmError(next(iter(skipped.values())))
 
-    resuming, custom = is_run(out) and not overwrite, bool(settings and settings.custom)
-    settings = _resumed_settings(out, settings) if resuming else _new_settings(parent, settings or Settings())
+    resuming = is_run(out) and not overwrite
+    settings = _resumed_settings(out, settings) if resuming else (settings or Settings()).for_new_run()
     if not resuming:  # now, so that a failed download neither claims nor clears the folder
         prepare_weights(settings.weights, monitor, verify=True)
 
@@ -79,7 +79,9 @@ def train(
             monitor.report(Notice(remark))
         data = TrainingData.of(records, names, monitor)
         digest = data_digest(data.records, data.digests, names)
-        header = RunHeader(dataset.root, names, settings, digest, parent, skipped=skipped, custom=custom)
+        header = RunHeader(
+            dataset.root, names, settings, digest, parent, skipped=skipped, custom=settings.custom
+        )
         recorder = stack.enter_context(recording(out, header, data.digests, overwrite=overwrite))
         stack.enter_context(on_first_compilation(lambda: monitor.report(compiling)))
         header, left = recorder.header, recorder.header.classes_left
@@ -125,10 +127,6 @@ def _inherit_thresholds(parent: Path, out: Path, classes: set[str], monitor: Mon
     if chosen := {name: value for name, value in earlier.items() if name in classes}:
         save_thresholds(out / RUN_MODEL, chosen)
         monitor.report(Notice(f"Keeping the thresholds that you chose for {some(list(chosen))}."))
-
-
-def _new_settings(parent: Path | None, given: Settings) -> Settings:
-    return (read_header(parent).settings_for(given) if parent else given).for_new_run()
 
 
 def _resumed_settings(out: Path, given: Settings | None) -> Settings:

@@ -1,7 +1,8 @@
 """All that decides a model's detections, beside its weights.
 
 A model's file holds its own copy, so a default can be tuned here without changing any stored model. A new
-field needs its former value in `files.py`, or the models that lack it will not open.
+field needs its former value in `files.py`, or the models that lack it will not open. A number that
+stands in a graph's own code is part of the file format: move it here before tuning it.
 """
 
 from dataclasses import dataclass

@@ -83,6 +83,8 @@ def _safe_warm_start(job: Job) -> FitState:
     Without its history, a warm start gives only its scale. A live model is never scored, so it may know all.
     """
     start, history, present = job.warm_start, WarmStart.of(job).history, set(job.data.digests.values())
+    if start.history and not history and not job.recipe.live:
+        job.monitor.report(Notice(f"Training afresh: {start.origin} has another architecture."))
     if job.recipe.live or not history or {*history.labels, *history.folds} <= present:
         return start
     job.monitor.report(

@@ -141,6 +141,9 @@ class TwoStageRecipe(Recipe):
     # the warm start whatever that has seen.
     live: bool = False
 
+    def suits(self, features: str) -> bool:
+        return features == self.architecture.backbone.name
+
 
 PRESETS = {
     "standard": TwoStageRecipe(),

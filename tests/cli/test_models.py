@@ -315,14 +315,17 @@ def test_the_same_command_takes_up_a_run_from_before_its_preset_changed(hdpm, sh
     hdpm(*command, "--seed", 1).assert_mistake("other settings")
 
 
-def test_a_run_from_before_its_preset_changed_can_be_started_from(hdpm, shapes, trained, tmp_path):
+def test_a_run_from_before_its_preset_changed_hands_its_old_recipe_to_no_new_run(
+    hdpm, shapes, trained, tmp_path
+):
     older = changed_copy(
         trained, tmp_path / "run", lambda run: run["settings"]["recipe"].update(fusion="max")
     )
     result = hdpm(
         "train", shapes, "--class", "ring", "--out", tmp_path / "again", *SMALL, "--start-from", older
     )
-    assert result.status == 0 and "Starting from the tree" in result.err
+    assert result.status == 0 and "has other settings" in result.err
+    assert load_run(tmp_path / "again").settings.recipe.fusion == "vote"
 
 
 def test_the_model_of_an_unfinished_run_is_called_so(hdpm, shapes, trained, tmp_path):

@@ -208,3 +208,10 @@ def test_a_tiff_that_is_cut_short_is_called_damaged(tmp_path):
         path.write_bytes(whole[:length])
         with pytest.raises(HdpmError, match="damaged"):
             read_image(path)
+
+
+def test_a_fourth_band_of_a_sensor_is_not_taken_for_opacity():
+    bands = np.random.default_rng(0).integers(0, 4096, (8, 8, 4), np.uint16).repeat(8, 0).repeat(8, 1)
+    np.testing.assert_array_equal(to_rgb(bands), to_rgb(bands[..., :3]))
+    bands[..., 3] = 65535 * (np.arange(64) >= 8)
+    assert (to_rgb(bands)[:, :8] == 255).all()

@@ -1,12 +1,15 @@
 import json
 from dataclasses import asdict, replace
+from itertools import permutations
 
 import pytest
 
 import hdpm_core as hdpm
+from hdpm_core.model.detector import FEATURES
 from hdpm_core.model.settings import PRESETS
 from hdpm_core.runs.migrations import stored_settings
 from hdpm_core.runs.run_folder import RunHeader
+from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.recipe import RefinerRecipe
 
 
@@ -38,12 +41,19 @@ def test_a_preset_supplies_what_is_not_given():
         ({"ablation": "none"}, "True or False"),
         ({"fusion": "max"}, "'dinov2' has no setting called fusion"),
         ({"features": "hog", "refiner": RefinerRecipe()}, "'hog' has no setting called refiner"),
+        ({"schedule": 3}, "schedule must be a Schedule"),
+        ({"features": "mobilenet", "architecture": Architecture()}, "not the one called 'mobilenet'"),
         ({"features": "hog", "fusion": "mean"}, "vote or max"),
     ],
 )
 def test_a_wrong_setting_is_refused_by_name(given, cause):
     with pytest.raises(hdpm.HdpmError, match=cause):
         hdpm.Settings(**given)
+
+
+@pytest.mark.parametrize(("before", "after"), list(permutations(FEATURES, 2)))
+def test_the_recipe_follows_features_that_are_replaced(before, after):
+    assert replace(hdpm.Settings(features=before), features=after) == hdpm.Settings(features=after)
 
 
 def test_the_same_choices_go_on_with_a_run_whose_preset_has_been_tuned_since():

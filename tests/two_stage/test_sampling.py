@@ -8,6 +8,7 @@ import hdpm_core as hdpm
 from hdpm_core.data.boxes import Box
 from hdpm_core.model.fitting import FitJob, FitState, TrainingData
 from hdpm_core.two_stage.data.sampling import choose_images
+from hdpm_core.two_stage.recipe import DataRecipe
 from tests.two_stage.shapes import write_shapes
 
 
@@ -17,11 +18,18 @@ def draw(tmp_path):
     first = write_shapes(tmp_path).training_images()[0]
     frame, defect = replace(first, width=1920, height=1080), replace(first.labels[0], box=Box(9, 9, 21, 21))
 
-    def drawn(faulty, good):
+    def drawn(faulty, good, **changes):
         records = [replace(frame, name=str(n), labels=(defect,) * (n < faulty)) for n in range(faulty + good)]
         data, events = TrainingData(records, {each.name: each.name for each in records}, ("disc",)), []
         job = FitJob(
-            data, hdpm.Settings(), hdpm.Monitor(events.append), None, FitState(), FitState(), False, None
+            data,
+            hdpm.Settings(**changes),
+            hdpm.Monitor(events.append),
+            None,
+            FitState(),
+            FitState(),
+            False,
+            None,
         )
         return choose_images(job, ["disc"])[0], [event.message for event in events]
 
@@ -38,3 +46,8 @@ def test_boxes_that_find_no_room_are_counted_in_the_notice(draw):
     records, (notice,) = draw(300, 50)
     assert all(record.labels for record in records)
     assert notice.endswith(f"with {len(records)} of its 300 boxes.")
+
+
+def test_empty_images_take_the_room_that_the_limit_on_boxes_leaves(draw):
+    records, _ = draw(40, 30, data=DataRecipe(most_boxes=10))
+    assert (len(records), sum(len(record.labels) for record in records)) == (40, 10)

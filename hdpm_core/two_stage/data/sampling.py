@@ -40,20 +40,25 @@ def choose_images(job: Job, names: Sequence[str]) -> tuple[list[ImageRecord], In
     )
 
     def turn(record: ImageRecord) -> tuple[bool, float]:
-        rarest = showing[ids[record.name]].min(initial=showing.max())
-        return not len(ids[record.name]), image_rng(job, record).random() * rarest
+        if len(classes := ids[record.name]):
+            return False, image_rng(job, record).random() * showing[classes].min()
+        return True, image_rng(job, record).random() - bool(record.dismissed)
 
-    drawn = sorted(records, key=turn)
-    tokens = np.cumsum([token_count(job, [record], scale) for record in drawn])
-    boxes = np.cumsum([len(ids[record.name]) for record in drawn])
-    count = max(1, int(((tokens <= recipe.most_tokens) & (boxes <= recipe.most_boxes)).sum()))
-    if count < len(records):
-        used = "all" if boxes[count - 1] == boxes[-1] else f"{boxes[count - 1]:,} of"
-        images = f"{count:,} of its {len(records):,} images"
-        job.monitor.report(
-            Notice(f"The dataset is very large. Training uses {images}, with {used} its {boxes[-1]:,} boxes.")
+    kept, tokens, boxes = set[str](), 0, 0
+    for record in sorted(records, key=turn):
+        more_tokens, more_boxes = tokens + token_count(job, [record], scale), boxes + len(ids[record.name])
+        if not kept or (more_tokens <= recipe.most_tokens and more_boxes <= max(recipe.most_boxes, boxes)):
+            kept.add(record.name)
+            tokens, boxes = more_tokens, more_boxes
+    if len(kept) < len(records):
+        total = sum(map(len, ids.values()))
+        images, used = (
+            f"{len(kept):,} of its {len(records):,} images",
+            "all" if boxes == total else f"{boxes:,} of",
         )
-    kept = {record.name for record in drawn[:count]}
+        job.monitor.report(
+            Notice(f"The dataset is very large. Training uses {images}, with {used} its {total:,} boxes.")
+        )
     return [record for record in records if record.name in kept], scale
 
 

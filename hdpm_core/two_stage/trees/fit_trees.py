@@ -109,17 +109,17 @@ def grow_trees(
         return calibrated, pool.match(pool.detect(calibrated, roots))
 
     by_roots = [NOTHING_MATCHED] * len(names)
-    if data.validates:  # on the pool, where BLAS keeps to one thread and so always gives the same sums
-        ((decision, by_roots),) = monitor.map(calibrate, [decision])
+    if data.validates:
+        decision, by_roots = monitor.call(calibrate, decision)
 
     def grow(class_id: int) -> ClassDetector:
         return rooted[class_id].grow(pool, decision, by_roots[class_id], monitor)
 
     grown = list(monitor.map(grow, class_ids, progress.TREES))
-    decision = with_offsets(decision, [tree.offsets for tree in grown])
+    decision = with_offsets(decision, [detector.offsets for detector in grown])
     by_trees, out_of_fold = by_roots, {}
     if data.validates:
-        detections = pool.detect(decision, [tree.margins for tree in grown])
+        detections = pool.detect(decision, [detector.margins for detector in grown])
         by_trees = pool.match(detections)
         for record, image, candidates, decided in zip(
             data.records, data.images, found, detections, strict=True
@@ -133,9 +133,9 @@ def grow_trees(
                 pixels[decided.rows], decided.confidence, decided.classes, nodes, None, names
             )
     entries = (
-        ClassEntry(name, tree.filters, by_tree.threshold(job.recipe), by_root.threshold(job.recipe))
-        for name, tree, by_tree, by_root in zip(names, grown, by_trees, by_roots, strict=True)
+        ClassEntry(name, detector.filters, by_tree.threshold(job.recipe), by_root.threshold(job.recipe))
+        for name, detector, by_tree, by_root in zip(names, grown, by_trees, by_roots, strict=True)
     )
     model = TwoStageModel(data.scale, data.projections, heads[0], tuple(entries), decision)
-    trees = {tree.tree.class_name: tree.tree for tree in grown}
+    trees = {detector.tree.class_name: detector.tree for detector in grown}
     return FitState(model, trees, out_of_fold=out_of_fold), audit

@@ -84,7 +84,7 @@ class RootedTree:
 def _select(
     decision: Decision, matched: Matched, margins: np.ndarray, offsets: np.ndarray, tolerance: float
 ) -> tuple[list[int], tuple[float, ...]]:
-    """The root, and each leaf without which the AP is not clearly higher. Also the AP after adding node.
+    """The root, and each leaf without which the AP is not clearly higher. Also the AP after adding each.
 
     Leaves are judged together: one alone would also speak for boxes that are its siblings'.
     """
