@@ -20,7 +20,7 @@ def ablate(images: Sequence[ImageLabels], findings: Sequence[np.ndarray], groups
     """A mask of the boxes, numbered through all images. `findings` and `groups` are as in `audit_labels`.
 
     Mistakes are made one by one. Where most of a class or of a crowd looks wrong, it is likelier that the
-    models have not met that look before.
+    models have not met that appearance before.
     """
     counts = [len(image.classes) for image in images]
     classes, starts = np.concatenate([image.classes for image in images]), np.cumsum([0, *counts])

@@ -9,7 +9,7 @@ import numpy as np
 
 from hdpm_core.model.tree import ROOT_ID, Sample, Tree
 
-# What each sign adds to the suspicion.
+# What each feature adds to the suspicion.
 _UNFOUND_WEIGHT, _LOW_SCORE_WEIGHT, _ABLATED_WEIGHT = 0.6, 0.2, 0.2
 _FOUND = 0.3  # the probability from which a node is said to find a box
 
