@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from hdpm_core.audit.mistakes import LIKELY_OBJECT, Mistake
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.model.tree import ROOT_ID, Tree
+from hdpm_core.ops.boxes import box_iou
 from hdpm_core.review.suspects import (
     SAME_OBJECT_IOU,
     Kind,
@@ -69,8 +70,8 @@ class ClassChecks:
 
         if record.is_complete_for(name):
             unjudged = [label for label in record.labels if (label.class_name, label.box) not in judged]
-            unlabelled = (rows["label"] < 0) & (rows["class"] == names.index(name))
-            for row in rows[unlabelled & (expit(rows["log_odds"]) >= self._least)]:
+            unlabelled = _missing_rows(rows[rows["class"] == names.index(name)], labels)
+            for row in unlabelled[expit(unlabelled["log_odds"]) >= self._least]:
                 if all(iou(Box(*row["box"].tolist()), box) < _SETTLING_IOU for box in gone):
                     yield from self._unlabelled(record, row, unjudged)
 
@@ -103,6 +104,17 @@ class ClassChecks:
 
     def _home(self, record: ImageRecord, label: Label) -> str:
         return self._homes.get((record.name, label.box), ROOT_ID)
+
+
+def _missing_rows(rows: np.ndarray, labels: list[Label]) -> np.ndarray:
+    """Among one class's findings. An object whose shifted label has been deleted since now lacks one."""
+    unlabelled, boxes = rows[rows["label"] < 0], {label.box for label in labels}
+    for row in rows[(rows["mistake"] == Mistake.SHIFTED) & (rows["confidence"] > LIKELY_OBJECT)]:
+        if Box(*row["box"].tolist()) not in boxes:
+            meant = box_iou(unlabelled["box"], row["proposed_box"][None])[:, 0] >= SAME_OBJECT_IOU
+            log_odds = min(row["log_odds"], logit(row["confidence"]))
+            unlabelled["log_odds"][meant] = unlabelled["log_odds"][meant].clip(min=log_odds)
+    return unlabelled
 
 
 def _unless_taken(record: ImageRecord, label: Label, suspect: Suspect) -> Suspect:

@@ -112,3 +112,9 @@ def test_an_exact_repeat_is_a_duplicate(queue, shapes):
     repeat = replace(record.labels[0], key="repeat", usable=False)
     (suspect,) = queue.in_image(replace(record, labels=(*record.labels, repeat)))
     assert (suspect.kind, suspect.label_key) == (Kind.DUPLICATE, "repeat")
+
+
+def test_an_object_whose_shifted_box_is_deleted_lacks_one(queue, shapes, worst):
+    (suspect,) = queue.in_image(without(shapes.image(planted.SHIFTED), worst[planted.SHIFTED].label_key))
+    assert suspect.kind == Kind.MISSING and suspect.suspicion > 0.5
+    assert iou(suspect.box, planted.ring(planted.SHIFTED)) > 0.8
