@@ -12,6 +12,7 @@ from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.cache_dialog import CacheDialog
 from hdpm_app.widgets.controls import action
 from hdpm_app.widgets.convert_dialog import ConvertDialog
+from hdpm_app.widgets.export_dialog import ExportDialog
 from hdpm_app.widgets.restore_dialog import RestoreDialog
 from hdpm_app.widgets.weights_dialog import WeightsDialog
 from hdpm_core.data.images import IMAGE_SUFFIXES
@@ -73,6 +74,7 @@ class Commands(QObject):
                 lambda: self._export(workspace.training.model),
             )
         )
+        self.export_dialog = ExportDialog(window, workspace)
         self.convert_dialog = ConvertDialog(window, workspace.jobs)
         self.convert_dialog.open_wanted.connect(self.open)
         editing.copy_wanted.connect(lambda: self._convert(saving=True))
@@ -156,7 +158,9 @@ class Commands(QObject):
             self._workspace.open_demo()
 
     def _save_model(self) -> None:
-        if path := self._ask_for_model_file("Save the model", self._workspace.training.model, "hdpm"):
+        model = self._workspace.training.model
+        name = f"{classes_name(model.class_names if model else ())}.hdpm"
+        if path := dialogs.ask_where_to_save(self._window, "Save the model", name):
             self._workspace.training.save_model(path)
 
     def _export(self, model: "Model | None") -> None:
@@ -165,12 +169,8 @@ class Commands(QObject):
                 "This model scans with sliding windows, and cannot be written as ONNX. "
                 "On Train, choose “Accurate” or “Fast” and train anew."
             )
-        elif path := self._ask_for_model_file("Export the model", model, "onnx"):
-            self._workspace.export_onnx(model, path)
-
-    def _ask_for_model_file(self, title: str, model: "Model | None", suffix: str) -> Path | None:
-        name = f"{classes_name(model.class_names if model else ())}.{suffix}"
-        return dialogs.ask_where_to_save(self._window, title, name)
+        else:
+            self.export_dialog.ask(model)
 
     def _convert(self, *, saving: bool = False) -> None:
         if self._workspace.dataset is not None:

@@ -27,6 +27,7 @@ from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.files import data_folder
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.export.onnx_file import limit_of
 from hdpm_core.model.inference import Photo
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import Tree, node_title
@@ -202,13 +203,13 @@ class Workspace(QObject):
             self.offer_model()
             self.training.test(self.dataset)
 
-    def export_onnx(self, model: "Model", path: Path) -> None:
-        if self._asks_for_weights(model.weights, _TO_USE_RUN, lambda: self.export_onnx(model, path)):
+    def export_onnx(self, model: "Model", path: Path, size: tuple[int, int] | None) -> None:
+        if self._asks_for_weights(model.weights, _TO_USE_RUN, lambda: self.export_onnx(model, path, size)):
             return
         self.told.emit(f"Exporting the model as {path}…")
         self.jobs.start(
-            lambda monitor: tasks.export_onnx(model, path, monitor),
-            lambda _: self.told.emit(f"Exported the model as {path}."),
+            lambda monitor: tasks.export_onnx(model, path, monitor, size=size),
+            lambda metadata: self.told.emit(f"Exported the model as {path}. {limit_of(metadata)}".strip()),
         )
 
     def check_labels(self) -> None:

@@ -51,6 +51,10 @@ class Value:
 
     __radd__, __rmul__ = __add__, __mul__
 
+    def mixed(self, matrix: np.ndarray) -> "Value":
+        """`self @ matrix` for coordinates (n, k), which need all their digits."""
+        return self.graph.mix(self, matrix)
+
     def cast(self, dtype: Any) -> "Value":
         return self.Cast(to=_element_type(dtype))
 
@@ -64,7 +68,9 @@ class Value:
 
 
 class Graph:
-    """Uses standard operators alone, so that any ONNX runtime can run the result."""
+    """Uses standard operators alone, with shapes that follow the input. `FixedGraph` is its other form."""
+
+    max_boxes: int | None = None  # the rows of every list of boxes, if shapes are fixed
 
     def __init__(self) -> None:
         self._inputs: list[Any] = []
@@ -122,6 +128,17 @@ class Graph:
         mapped = rows.SplitToSequence(size).SequenceMap(body=body, outputs=len(results))
         return [each.ConcatFromSequence(axis=0) for each in (mapped if len(results) > 1 else [mapped])]
 
+    def mix(self, boxes: Value, matrix: np.ndarray) -> Value:
+        return boxes @ matrix
+
+    def weighted_means(self, members: Value, weights: Value, values: Value) -> Value:
+        """Of coordinates (m, k) with weights (m, k), in each group of `members` (groups, m) of 0 or 1."""
+        return members @ (weights * values) / (members @ weights)
+
+    def precise(self, value: Value) -> Value:
+        """Marks what is worked out from coordinates, and so must not be worked out in 16 bits."""
+        return value
+
     def serialize(self, outputs: Mapping[str, Value], apart: Collection[str] = ()) -> bytes:
         """The constants named in `apart` are declared, but their values are left out."""
         from onnx import StringStringEntryProto, TensorProto, helper, numpy_helper
@@ -150,7 +167,7 @@ class Session:
 
     def __init__(self, graph: Graph, outputs: Mapping[str, Value], gpu: str | None = None) -> None:
         """`gpu` is what `gpu_provider` gave."""
-        onnxruntime = _runtime()
+        onnxruntime = runtime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # `base/workers.py` owns the parallelism
         options.log_severity_level = 3
@@ -177,7 +194,7 @@ class Session:
 @cache
 def gpu_provider() -> str | None:
     """One that is installed and starts. Otherwise the CPU would be left with a graph not made for it."""
-    onnxruntime, graph = _runtime(), Graph()
+    onnxruntime, graph = runtime(), Graph()
     trial = graph.serialize({"y": graph.input("x", np.float32, [1]).Relu()})
     for name in filter(onnxruntime.get_available_providers().__contains__, _GPU_PROVIDERS):
         if name == "CUDAExecutionProvider":
@@ -192,7 +209,8 @@ def gpu_provider() -> str | None:
     return None
 
 
-def _runtime() -> Any:
+def runtime() -> Any:
+    """The module `onnxruntime`."""
     import onnxruntime
 
     # For what the switch in `hdpm_core/__init__.py` misses: Windows's tracing, and an import before ours.

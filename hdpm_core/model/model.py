@@ -82,8 +82,15 @@ class Model(ABC):
     def exportable(self) -> bool:
         return False
 
-    def graph(self, image: Value) -> tuple[Value, Value, Value]:
-        """If it is `exportable`: from RGB bytes of any size to boxes, confidences and classes, best first."""
+    def graph(self, image: Value, size: tuple[int, int] | None = None) -> tuple[Value, Value, Value]:
+        """If it is `exportable`: from RGB (rows, columns, 3) of 0 to 255 to boxes, confidences and classes.
+
+        The best come first. For a `FixedGraph`, `size` is the image's width and height.
+        """
+        raise NotImplementedError
+
+    def max_boxes(self, size: tuple[int, int], wanted: int | None = None) -> int:
+        """How many boxes a `FixedGraph` has room for: by default, well over those of a crowded image."""
         raise NotImplementedError
 
     @property

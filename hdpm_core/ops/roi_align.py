@@ -65,10 +65,25 @@ def resampling_weights(centres: Value, step: Value, length: Value) -> Value:
     return overlaps / overlaps.ReduceSum([-1])
 
 
+def resized_graph(image: Value, size: Value) -> Value:
+    """An image (rows, columns, 3) at this width and height: by area to shrink it, and else linearly."""
+    planes = image.Transpose(perm=[2, 0, 1])
+    for axis in (1, 0):  # rows, and then columns
+        count, length = size.Gather(axis), planes.length(1).cast(np.float32)
+        step = length / count
+        centres = (image.graph.node("Range", 0.0, count, 1.0) + 0.5) * step
+        taps = (step.Ceil() + 1.0).Min(length).cast(np.int64).Unsqueeze([0])
+        weights, sources = resampling_weights(centres, step, length).TopK(taps, outputs=2)
+        lines = weights.Unsqueeze([1]) @ planes.Gather(sources, axis=1)
+        planes = lines.Squeeze([2]).Transpose(perm=[0, 2, 1])
+    return planes.Transpose(perm=[1, 2, 0])
+
+
 def roi_align_graph(source: Value, boxes: Value, size: int) -> Value:
     """As two matrix products, which for large boxes is far quicker than the RoiAlign operator."""
     across, down = (
-        resampling_weights(*cell_centres(boxes, size, axis), source.length(1 - axis)) for axis in (0, 1)
+        boxes.graph.precise(resampling_weights(*cell_centres(boxes, size, axis), source.length(1 - axis)))
+        for axis in (0, 1)
     )
     strips = (down @ source.Flatten(axis=1)).Reshape(
         source.graph.shape(-1, size, source.length(1), source.length(2))

@@ -7,14 +7,14 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from hdpm_core.base.fixed_graph import MOST_SORTED
 from hdpm_core.base.onnx_graph import Graph, Session, Value
-from hdpm_core.ops.boxes import iou_graph
-from hdpm_core.ops.nms import nms_graph
+from hdpm_core.ops.overlaps import pairs_of
 from hdpm_core.two_stage.architecture import DecisionSpec
+from hdpm_core.two_stage.networks.proposal_network import UNUSED
 
 Column = TypeVar("Column", Value, np.ndarray)
 
-_PAIRS_AT_ONCE = 256  # boxes, against all others
 _MOST_NESTED = 15  # classes that one object may have at once
 
 
@@ -60,43 +60,34 @@ class Decision:
         )
         for term, slope in zip(terms, self.slopes, strict=False):
             alone += term * slope
+        if max_boxes := boxes.graph.max_boxes:
+            alone = logits.Greater(UNUSED / 2).Where(alone, UNUSED)
 
-        # Only boxes that overlap matter to each other, so the memory follows their number and not its square.
-        (first, second, ious), nothing = _overlaps_graph(boxes), alone * 0.0
-
-        def greatest(values: Value, by_box: Value) -> Value:
-            """From (pairs, classes) to (n, classes)."""
-            return nothing.ScatterElements(
-                by_box.Unsqueeze([1]).Expand(values.Shape()), values, reduction="max"
-            )
-
-        others = alone.Gather(second, axis=0)
-        better = others.Greater(alone.Gather(first, axis=0)).cast(np.float32)
-        terms.append(greatest(better * ious * alone.Sigmoid().Gather(second, axis=0), first))
+        pairs = pairs_of(boxes)
+        better = pairs.second(alone).Greater(pairs.first(alone)).cast(np.float32)
+        terms.append(pairs.greatest(better * pairs.ious * pairs.second(alone.Sigmoid())))
         log_odds = alone + terms[-1] * self.slopes[Term.CROWDING]
         scores = log_odds.Sigmoid()
 
-        same_object = ious.Greater(self.nms_iou).Squeeze([1])
-        best_here = greatest(scores.Gather(second.Compress(same_object), axis=0), first.Compress(same_object))
+        best_here = pairs.greatest(pairs.ious.Greater(self.nms_iou).cast(np.float32) * pairs.second(scores))
         # A class's best rival is among the few best classes, since few are not its rivals.
         nested = min(int((~self.rivals).sum(axis=1).max()), _MOST_NESTED)
         best, names = best_here.TopK([min(nested + 1, class_count)], outputs=2)
-        rivals = boxes.graph.constant(self.rivals.T).Gather(names, axis=0).cast(np.float32)
+        rivals = boxes.graph.constant(self.rivals.T.astype(np.float32)).Gather(names, axis=0)
         best_rival = (best.Unsqueeze([2]) * rivals).ReduceMax([1], keepdims=0)
         penalty = best_rival.Greater(scores).Where(self.spec.suppressed, 1.0)
 
-        rows, classes = nms_graph(
-            boxes,
-            (scores * penalty).Transpose(),
-            self.nms_iou,
-            boxes.Shape(end=1),
-            self.spec.lowest_confidence,
-        )
-        survivors, penalty = rows * class_count + classes, penalty.Reshape([-1])
-        penalty = (penalty * self.spec.suppressed).ScatterElements(survivors, penalty.Gather(survivors))
+        survives = pairs.survivors(scores * penalty, self.nms_iou, self.spec.lowest_confidence)
+        penalty = (penalty * survives.Max(self.spec.suppressed)).Reshape([-1])
 
         confidence = scores.Reshape([-1]) * penalty
-        count = confidence.Greater(self.spec.lowest_confidence).cast(np.int64).ReduceSum()
+        reported = confidence.Greater(self.spec.lowest_confidence)
+        if max_boxes:
+            # Every class of every box, or else all that a box can have unsuppressed.
+            count = [min(max_boxes * class_count, max(MOST_SORTED, max_boxes * nested))]
+            confidence *= reported.cast(np.float32)
+        else:
+            count = reported.cast(np.int64).ReduceSum()
         confidence, kept = confidence.TopK(count, outputs=2)
         stacked = boxes.graph.node("Concat", *(term.Reshape([-1, 1]) for term in terms), axis=1)
         return Decided(
@@ -126,21 +117,6 @@ class Decision:
         return _leaders_session(self.spec)(margins=np.ascontiguousarray(margins))
 
 
-def _overlaps_graph(boxes: Value) -> tuple[Value, Value, Value]:
-    """Each ordered pair that overlaps, a box with itself too: two indices (pairs,) and IoUs (pairs, 1)."""
-    graph = boxes.graph
-    numbers = graph.node("Range", 0, boxes.length(0), 1).cast(np.float32).Unsqueeze([1])
-
-    def pairs(batch: Value) -> list[Value]:
-        ious = iou_graph(batch.part(1, None), boxes)
-        places = ious.NonZero()
-        first = batch.Gather(0, axis=1).Gather(places.Gather(0))
-        return [first, places.Gather(1).cast(np.float32), ious.GatherND(places.Transpose())]
-
-    first, second, ious = graph.in_batches(numbers.Concat(boxes, axis=1), _PAIRS_AT_ONCE, pairs)
-    return first.cast(np.int64), second.cast(np.int64), ious.Unsqueeze([1])
-
-
 @cache
 def _leaders_session(spec: DecisionSpec) -> Session:
     graph = Graph()
@@ -150,6 +126,9 @@ def _leaders_session(spec: DecisionSpec) -> Session:
 
 def _leaders_graph(spec: DecisionSpec, margins: Value) -> tuple[Value, Value]:
     root = margins.part(0, 1)
-    nodes = (root - spec.root_handicap).Concat(margins.part(1, None), axis=-1).ArgMax(axis=-1)
+    handicaps = margins.graph.constant([spec.root_handicap]).Pad(
+        margins.graph.shape(0, margins.length(-1) - 1)
+    )
+    nodes = (margins - handicaps).ArgMax(axis=-1)
     lead = nodes.Greater(0).Where(margins.GatherElements(nodes, axis=-1) - root * spec.repeated, 0.0)
     return nodes.Squeeze([-1]), lead.Squeeze([-1])

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from hdpm_core.backbones.backbone import FeatureMaps, map_inputs, room_for
-from hdpm_core.backbones.quantisation import Bytes
+from hdpm_core.backbones.quantisation import Bytes, Floats
 from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.monitor import check_stop
 from hdpm_core.base.onnx_graph import Graph, Session, Value
@@ -18,7 +18,7 @@ from hdpm_core.data.pixels import to_rgb
 from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.ops.boxes import box_area, box_ioa
 from hdpm_core.ops.detections import Detections
-from hdpm_core.ops.roi_align import resampling_weights
+from hdpm_core.ops.roi_align import resized_graph
 from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.decision import Decision
 from hdpm_core.two_stage.networks.box_head import BoxHead
@@ -27,6 +27,8 @@ from hdpm_core.two_stage.networks.refiner_inputs import grids_of
 from hdpm_core.two_stage.projection import Projection, projector
 from hdpm_core.two_stage.trees.embeddings import box_embeddings
 from hdpm_core.two_stage.trees.roi_dpm import RoiTree, margins_graph, part_boxes
+
+_FEWEST_BOXES = 100  # that a graph of fixed shapes has room for, as many as COCO's measures count
 
 
 @dataclass(frozen=True)
@@ -111,25 +113,28 @@ class TwoStageModel(Model):
     def predict_by_node(self, image: np.ndarray, options: DetectOptions) -> list[Detections]:
         return self._predict(image, options, range(1, max(len(e.tree.node_ids) for e in self.classes) + 1))
 
-    def graph(self, image: Value) -> tuple[Value, Value, Value]:
-        backbone, stride = self.architecture.backbone, float(self.architecture.backbone.strides[0])
-        size = image.graph.shape(image.length(1), image.length(0)).cast(np.float32)
-        scale = (size.ReduceProd().Pow(-0.5) * self.scale.side).Min(
-            float(self.architecture.scale.most_enlarged)
-        )
-        grid = (size * scale / stride).Round().Max(1.0)
-        pixels = image.cast(np.float32)
-        for axis in (1, 0):  # rows, and then columns; as `Backbone.resize` does it
-            count, length = grid.Gather(axis) * stride, size.Gather(axis)
-            centres = (image.graph.node("Range", 0.0, count, 1.0) + 0.5) * (length / count)
-            resized = resampling_weights(centres, length / count, length) @ pixels.Flatten(axis=1)
-            pixels = resized.Reshape([0, -1, 3]).Transpose(perm=[1, 0, 2])
-        pixels = pixels.Round()
+    def max_boxes(self, size: tuple[int, int], wanted: int | None = None) -> int:
+        columns, rows = self._token_grid(size)
+        usual = max(_FEWEST_BOXES, math.ceil(columns * rows * self.head.density))
+        return min(wanted or usual, 4 * columns * rows)  # a fine cell proposes one box
+
+    def graph(self, image: Value, size: tuple[int, int] | None = None) -> tuple[Value, Value, Value]:
+        backbone, graph, pixels = self.architecture.backbone, image.graph, image.cast(np.float32)
+        stride, sides = backbone.strides[0], graph.shape(image.length(1), image.length(0)).cast(np.float32)
+        if size is None:  # as `_token_grid` has it
+            scale = (sides.ReduceProd().Pow(-0.5) * self.scale.side).Min(
+                float(self.architecture.scale.most_enlarged)
+            )
+            grid = (sides * scale / float(stride)).Round().Max(1.0)
+        else:
+            grid = graph.constant(np.array(self._token_grid(size), float))
+        if size is None or tuple(stride * count for count in self._token_grid(size)) != size:
+            pixels = resized_graph(pixels, grid * float(stride)).Round()
         boxes, logits, stability, margins, _ = self._candidates_graph(
-            *backbone.graph(pixels, Bytes()), pixels
+            *backbone.graph(pixels, Floats() if size else Bytes()), pixels
         ).values()
         kept, classes, confidence, *_ = self.decision.graph(boxes, logits, stability, margins)
-        return boxes.Gather(kept, axis=0) * (size / grid / 2.0).Tile([2]), confidence, classes
+        return boxes.Gather(kept, axis=0) * (sides / grid / 2.0).Tile([2]), confidence, classes
 
     def embed(self, image: np.ndarray, boxes: np.ndarray, options: DetectOptions) -> np.ndarray:
         """Those by which the trees were grown."""
@@ -141,6 +146,9 @@ class TwoStageModel(Model):
         return self._project(
             self._maps(image, self.scale.of(image.shape[1], image.shape[0], self.architecture), options)
         )
+
+    def _token_grid(self, size: tuple[int, int]) -> tuple[int, int]:
+        return self.architecture.backbone.token_grid(*size, self.scale.of(*size, self.architecture))
 
     def _maps(self, image: np.ndarray, scale: float, options: DetectOptions) -> FeatureMaps:
         backbone = self.architecture.backbone

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hdpm_core.base.fixed_graph import MOST_SORTED
 from hdpm_core.base.onnx_graph import Value
 from hdpm_core.ops.boxes import clipped_graph, iou_graph
 from hdpm_core.ops.nms import nms_graph
+from hdpm_core.ops.overlaps import pairs_of
 from hdpm_core.two_stage.architecture import ProposalSpec
 from hdpm_core.two_stage.networks.blocks import (
     Parameters,
@@ -25,7 +27,10 @@ from hdpm_core.two_stage.networks.blocks import (
 )
 
 BOX_OUTPUTS = 8
+UNUSED = -60.0  # the logit of a row that only pads a fixed shape
 _VOTES_AT_ONCE = 128  # proposals
+_ERROR_SCALE = 16.0  # keeps a vote's weight within the range of float16
+_VOTE_ROOM, _NMS_ROOM = 16, 4  # cells for each box, where shapes are fixed
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,29 +129,56 @@ class ProposalNetwork:
         edge, by how sure they are of it: a cell near an edge knows it better than one in the middle.
         """
         spec, graph, rows, columns = self.spec, outputs.graph, outputs.length(0), outputs.length(1)
-        outputs = outputs.Flatten(axis=2)
-        best = outputs.part(BOX_OUTPUTS, None).ReduceMax([1], keepdims=0)
-        voters = best.Greater(spec.voting_logit).cast(np.int64).ReduceSum().Max(1)
-        best, cells = best.TopK(voters, outputs=2)
-        outputs, cells = outputs.Gather(cells, axis=0), cells.Unsqueeze([1])
+        best = outputs.part(BOX_OUTPUTS, None).ReduceMax([2], keepdims=0)
+        cells = self._voters(best)
+        outputs, best = outputs.Flatten(axis=2).Gather(cells, axis=0), best.Reshape([-1]).Gather(cells)
+        cells = cells.Unsqueeze([1])
         x, y = cells.Mod(columns), cells / columns
         centres = x.Concat(y, x, y, axis=1).cast(np.float32) + 0.5
         distances = outputs.part(0, 4).Min(8.0).Exp() - 1.0
         boxes = clipped_graph(centres + distances * np.array([-1.0, -1, 1, 1]), graph.shape(columns, rows))
+        errors = outputs.part(4, BOX_OUTPUTS).Min(3.0).Exp() + spec.least_error
+        weights = (errors * _ERROR_SCALE).Pow(-3.0) * best.Sigmoid().Unsqueeze([1])
 
         def enough(logits: Value) -> Value:
             """Beyond the quota only if the image is more crowded than those in training."""
-            return (2 * logits.Greater(spec.likely_logit).cast(np.int64).ReduceSum()).Max(quota)
+            likely = logits.Greater(spec.likely_logit).cast(np.float32).ReduceSum()
+            return (2.0 * likely).Max(quota.cast(np.float32))
 
-        kept = nms_graph(boxes, best.Unsqueeze([0]), spec.nms_iou, enough(best))[0]
-        kept = kept.Slice([0], enough(best.Gather(kept)))
-        errors = outputs.part(4, BOX_OUTPUTS).Min(3.0).Exp() + spec.least_error
-        weights = errors.Pow(-3.0) * best.Sigmoid().Unsqueeze([1])
-        weighted = weights * boxes
+        logits = outputs.part(BOX_OUTPUTS, None)
+        if graph.max_boxes is None:
+            kept = nms_graph(boxes, best.Unsqueeze([0]), spec.nms_iou, enough(best).cast(np.int64))[0]
+            kept = kept.Slice([0], enough(best.Gather(kept)).cast(np.int64))
+            logits = logits.Gather(kept, axis=0)
+        else:
+            # The same, with masks in place of shorter lists.
+            votes = best.ReduceMax().Min(spec.voting_logit).Greater(best).Not()
+            weights *= votes.cast(np.float32).Unsqueeze([1])
+            entrants, scores = (
+                each.part(0, _NMS_ROOM * graph.max_boxes, axis=0)
+                for each in (boxes, votes.Where(best, UNUSED).Unsqueeze([1]))
+            )
+            survives = pairs_of(entrants).survivors(scores, spec.nms_iou, UNUSED).Greater(0.5)
+            scores, kept = survives.Where(scores, UNUSED).Squeeze([1]).TopK([graph.max_boxes], outputs=2)
+            used = enough(scores).Greater(np.arange(float(graph.max_boxes))).And(scores.Greater(UNUSED))
+            logits = used.Unsqueeze([1]).Where(logits.Gather(kept, axis=0), UNUSED)
 
         def vote(proposals: Value) -> list[Value]:
-            votes = iou_graph(proposals, boxes).Greater(spec.nms_iou).cast(np.float32)
-            return [votes @ weighted / (votes @ weights)]
+            members = iou_graph(proposals, boxes).Greater(spec.nms_iou).cast(np.float32)
+            return [graph.weighted_means(members, weights, boxes)]
 
         (voted,) = graph.in_batches(boxes.Gather(kept, axis=0), _VOTES_AT_ONCE, vote)
-        return voted, outputs.part(BOX_OUTPUTS, None).Gather(kept, axis=0)
+        return voted, logits
+
+    def _voters(self, best: Value) -> Value:
+        """From each cell's best logit (rows, columns) to the numbers of the cells that have a say."""
+        votes, max_boxes = best.Greater(self.spec.voting_logit), best.graph.max_boxes
+        if max_boxes is None:
+            count = votes.cast(np.int64).ReduceSum().Max(1).Reshape([1])
+            return best.Reshape([-1]).TopK(count, outputs=2)[1]
+        # Local maxima come first, so that the many cells of a large object cannot crowd out a small one.
+        around = best.Unsqueeze([0, 1]).MaxPool(kernel_shape=[3, 3], pads=[1] * 4).Squeeze([0, 1])
+        peaks = votes.And(around.Greater(best).Not()).cast(np.float32)
+        priority = (best.Sigmoid() + peaks).Reshape([-1])
+        count = max(min(_VOTE_ROOM * max_boxes, MOST_SORTED), max_boxes)
+        return priority.TopK(priority.Shape().Min(count), outputs=2)[1]

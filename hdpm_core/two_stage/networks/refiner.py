@@ -149,7 +149,7 @@ class Refiner:
 
     def _batch_graph(self, tokens: Value, cells: Value, planes: Value, stride: int, boxes: Value) -> Refined:
         spec, parameters = self.spec, self.parameters
-        frames, sides = boxes @ with_context(spec.context), boxes.part(2, 4) - boxes.part(0, 2)
+        frames, sides = boxes.mixed(with_context(spec.context)), boxes.part(2, 4) - boxes.part(0, 2)
         seen = roi_align_graph(tokens, frames / 2.0, spec.grid)
         seen += roi_align_graph(cells, frames, spec.grid)
         seen += self._filtered_graph(planes, stride, frames) @ parameters["pixels"]
@@ -162,7 +162,7 @@ class Refiner:
                 0.0, 1.0
             )
 
-        mask = inside(1).Unsqueeze([2, 3]) * inside(0).Unsqueeze([1, 3])
+        mask = boxes.graph.precise(inside(1).Unsqueeze([2, 3]) * inside(0).Unsqueeze([1, 3]))
         sizes = (sides.Max(1.0).Log() - spec.usual_log_side) @ parameters["sizes"]
         x = (seen * gate + parameters["inside"]) * mask + parameters["position"] + sizes.Unsqueeze([1, 2])
         for name in spec.blocks:
@@ -186,14 +186,14 @@ class Refiner:
         """The pixels' patches, through the filters."""
         spec, (patch, cut_side, cut_context) = self.spec, cut_geometry(self.spec)
         cuts = planes.RoiAlign(
-            frames @ with_context(cut_context),
+            frames.mixed(with_context(cut_context)),
             frames.graph.constant([0]).Expand(frames.Shape(end=1)),
             output_height=cut_side,
             output_width=cut_side,
             sampling_ratio=2,
             spatial_scale=float(stride),
         )
-        cuts -= cuts.ReduceMean([2, 3])
+        cuts = cuts.graph.precise(cuts) - cuts.ReduceMean([2, 3])
         cuts /= (cuts * cuts).ReduceMean([1, 2, 3]).Sqrt() + spec.least_contrast
         kernels = self.parameters["filters"].reshape(patch, patch, 3, -1).transpose(3, 2, 0, 1)
         return cuts.Conv(kernels, strides=[spec.pixel_stride] * 2).Relu().Transpose(perm=[0, 2, 3, 1])

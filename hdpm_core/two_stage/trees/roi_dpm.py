@@ -135,12 +135,12 @@ def _batch_graph(
         return table
 
     grids = [
-        scaled(tokens, boxes @ (with_context(context) / 2), side, channels).Flatten(axis=1)
+        scaled(tokens, boxes.mixed(with_context(context) / 2), side, channels).Flatten(axis=1)
         for side, channels, context in spec.root_grids
     ]
     roots = boxes.graph.node("Concat", *grids, axis=1) @ stacked("roots").reshape(-1, root_length(spec)).T
 
-    fine = scaled(cells, boxes @ with_context(spec.fine_context), spec.fine_grid, spec.fine_channels)
+    fine = scaled(cells, boxes.mixed(with_context(spec.fine_context)), spec.fine_grid, spec.fine_channels)
     within = np.add.outer(spec.fine_grid * np.arange(spec.part_side), np.arange(spec.part_side)).ravel()
     windows = fine.Reshape([0, -1, spec.fine_channels]).Gather(
         (_places(spec) @ [1, spec.fine_grid])[..., None] + within, axis=1
