@@ -95,7 +95,7 @@ class Bench:
 
     def _doing(self) -> str:
         live = self.workspace.training.live
-        task = live.task if live else self.workspace.opening
+        task = live.task if live else self.workspace.opening.progress
         doing = task.task if task else (live.node_id or "between nodes") if live else "no task"
         return f"{self.window.page.name.title()} page, {doing}"
 
@@ -107,7 +107,7 @@ def say(line: str) -> None:
 def open_dataset(bench: Bench, path: Path, class_name: str) -> None:
     workspace, start = bench.workspace, time.monotonic()
     bench.window.commands.open(path)
-    bench.wait(lambda: workspace.opening is None)
+    bench.wait(lambda: not workspace.opening.running)
     if workspace.dataset is None:
         sys.exit(2)
     say(f"Opened {len(workspace.dataset.images):,} images: {time.monotonic() - start:.2f} s")

@@ -3,7 +3,6 @@
 from PySide6.QtWidgets import QFrame
 
 from hdpm_app.commands import Commands
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.widgets.controls import (
     ElidedLabel,
@@ -17,6 +16,7 @@ from hdpm_app.widgets.controls import (
     tool,
     tooltip,
 )
+from hdpm_core.base.wording import count
 
 
 class Toolbar(QFrame):
@@ -72,7 +72,7 @@ class Toolbar(QFrame):
         self.classes.activated.connect(lambda place: workspace.choose_class(self.classes.itemData(place)))
         for signal in (workspace.editing.changed, workspace.class_changed, workspace.training.model_changed):
             signal.connect(self._show_dataset)
-        workspace.opening_changed.connect(self._show_activity)
+        workspace.opening.changed.connect(self._show_activity)
         workspace.adding.changed.connect(self._show_activity)
         workspace.training.changed.connect(self._show_activity)
         workspace.corrections.changed.connect(self._show_activity)
@@ -80,7 +80,7 @@ class Toolbar(QFrame):
         self._show_activity()
 
     def _stop(self) -> None:
-        self._workspace.cancel_opening()
+        self._workspace.opening.cancel()
         self._workspace.adding.stop()
 
     def _on_offer(self) -> tuple[str, ...]:
@@ -105,10 +105,8 @@ class Toolbar(QFrame):
         self._edit_group.setVisible(workspace.dataset is not None)
 
     def _show_activity(self) -> None:
-        opening, training = (
-            self._workspace.opening or self._workspace.adding.progress,
-            self._workspace.training,
-        )
+        opening = self._workspace.opening.progress or self._workspace.adding.progress
+        training = self._workspace.training
         live = training.live
         if self._offered != self._on_offer():
             self._show_dataset()

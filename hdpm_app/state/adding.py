@@ -3,26 +3,25 @@
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.editing import Editing
 from hdpm_app.state.jobs import Job
-from hdpm_app.state.wording import NO_TEST_PROPOSALS, count
+from hdpm_app.state.wording import NO_TEST_PROPOSALS
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.wording import count
+from hdpm_core.data.editing.adding import Added, add_photos, bring_labels
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.editing.proposals import takes_proposals
-
-if TYPE_CHECKING:
-    from hdpm_core.data.editing.adding import Added
-    from hdpm_core.ops.detections import Detection
+from hdpm_core.ops.detections import Detection
 
 
 class Request(NamedTuple):
     paths: Sequence[Path]
-    detections: "Mapping[Path, Sequence[Detection]]"  # to be proposed on those photos
+    detections: Mapping[Path, Sequence[Detection]]  # to be proposed on those photos
     then: Callable[[], None]  # once the files are no longer needed, whatever has come of them
 
 
@@ -53,9 +52,7 @@ class Adding(QObject):
             return
         request = self._waiting.popleft()
 
-        def work(editor: DatasetEditor, monitor: Monitor) -> "tuple[Added, DatasetEditor]":
-            from hdpm_core.data.editing.adding import add_photos, bring_labels
-
+        def work(editor: DatasetEditor, monitor: Monitor) -> tuple[Added, DatasetEditor]:
             added = add_photos(editor.dataset, request.paths, monitor)
             editor = editor.reopened(Monitor(monitor.listener)) if added.new else editor
             bring_labels(editor, added, monitor)
@@ -81,7 +78,7 @@ class Adding(QObject):
             self.progress = event
             self.changed.emit()
 
-    def _report(self, added: "Added", request: Request) -> None:
+    def _report(self, added: Added, request: Request) -> None:
         editing = self._editing
         images = {image.path: image for image in editing.dataset.images} if editing.dataset else {}
         detections = {

@@ -1,18 +1,14 @@
 """The run on show and the user's corrections: whether it lacks some, and what it has gained from them."""
 
-from typing import TYPE_CHECKING
-
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from hdpm_app.state.editing import Editing
-from hdpm_app.state.jobs import CancellableTask, Job, Jobs
+from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.training import Training
 from hdpm_core.base.monitor import Monitor
-
-if TYPE_CHECKING:
-    from hdpm_core.review.comparison import BeforeAndAfter
-    from hdpm_core.runs.run_folder import Run
+from hdpm_core.review.comparison import BeforeAndAfter
+from hdpm_core.runs.run_folder import Run
 
 _PAUSE_MILLISECONDS = 500  # a burst of edits is checked once
 
@@ -22,10 +18,10 @@ class Corrections(QObject):
 
     def __init__(self, parent: QObject, jobs: Jobs, editing: Editing, training: Training) -> None:
         super().__init__(parent)
-        self._jobs, self._editing, self._training = jobs, editing, training
+        self._editing, self._training = editing, training
         self._run: Run | None = None
         self._watched = False
-        self._checking: Job | None = None
+        self._checking = CancellableTask(self, jobs)
         self.comparing = CancellableTask(self, jobs)
         self.comparing.changed.connect(self.changed)
         self.outdated = False
@@ -54,11 +50,11 @@ class Corrections(QObject):
         if run is None or dataset is None or not self.can_compare or self.comparing.running:
             return
 
-        def work(monitor: Monitor) -> "dict[str | None, BeforeAndAfter]":
+        def work(monitor: Monitor) -> dict[str | None, BeforeAndAfter]:
             before = tasks.parent_run(run)
             return tasks.compare_runs(before, run, dataset, monitor) if before else {}
 
-        def take(gains: "dict[str | None, BeforeAndAfter]") -> None:
+        def take(gains: dict[str | None, BeforeAndAfter]) -> None:
             self.gains = gains
 
         self.comparing.start("Comparing", work, take)
@@ -71,11 +67,11 @@ class Corrections(QObject):
             self._check()
 
     def _check(self) -> None:
-        if self._checking is not None:
-            self._checking.abandon()
+        self._checking.cancel()
         run, dataset, edited = self._run, self._editing.dataset, self._editing.done or self._editing.undone
         if run is not None and dataset is not None and (self._watched or edited):
-            self._checking = self._jobs.start(
+            self._checking.start(
+                "Checking",
                 lambda monitor: tasks.is_run(run.folder) and tasks.is_older_than_edits(run, dataset, monitor),
                 self._mark,
             )

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
@@ -12,19 +11,15 @@ from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.playback import Playback
-from hdpm_app.state.wording import count
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.wording import count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.media import find_media
 from hdpm_core.export.results import Results
 from hdpm_core.model.inference import Photo, Prediction, detect_images
-from hdpm_core.model.model import DetectOptions
-from hdpm_core.ops.detections import Detections
-
-if TYPE_CHECKING:
-    from hdpm_core.model.model import Model
-    from hdpm_core.ops.detections import Detection
+from hdpm_core.model.model import DetectOptions, Model
+from hdpm_core.ops.detections import Detection, Detections
 
 
 @dataclass(frozen=True)
@@ -64,10 +59,6 @@ class Detecting(QObject):
         self.exporting.changed.connect(self.changed)
 
     @property
-    def floor(self) -> float:
-        return self.model.lowest_score if self.model else 0.0
-
-    @property
     def waiting(self) -> int:
         """How many photos have not been searched."""
         return len(self.photos) - len(self.predictions) - len(self.failures)
@@ -76,11 +67,11 @@ class Detecting(QObject):
     def complete(self) -> bool:
         return self.waiting == 0
 
-    def offer_trained(self, model: "Model | None") -> None:
+    def offer_trained(self, model: Model | None) -> None:
         self.trained = model
         self.prefer_opened(self._prefers_opened)
 
-    def offer_opened(self, path: Path, model: "Model") -> None:
+    def offer_opened(self, path: Path, model: Model) -> None:
         self.opened = path, model
         self.prefer_opened(True)
 
@@ -165,7 +156,7 @@ class Detecting(QObject):
         )
         self.changed.emit()
 
-    def shown(self, photo: Photo) -> "list[Detection]":
+    def shown(self, photo: Photo) -> list[Detection]:
         prediction = self.predictions.get(photo)
         return prediction.detections.above(self.thresholds).to_list() if prediction else []
 
@@ -229,7 +220,7 @@ class Detecting(QObject):
                 self.predictions[event.photo], self._all = event.outcome, None
 
 
-def _search(model: "Model", zoom: float, photos: list[Photo], done: int, monitor: Monitor) -> None:
+def _search(model: Model, zoom: float, photos: list[Photo], done: int, monitor: Monitor) -> None:
     """`done` photos were searched before these."""
     outcomes = detect_images(model, photos, DetectOptions(model.lowest_score, zoom), monitor)
     for number, (photo, outcome) in enumerate(zip(photos, outcomes, strict=True), start=done + 1):

@@ -7,10 +7,10 @@ from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.dataset_lock import DatasetLock
 from hdpm_app.state.jobs import Job, Jobs
-from hdpm_app.state.wording import count
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Listener
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.wording import count
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.editing import class_changes
@@ -86,9 +86,6 @@ class Editing(QObject):
                 f"{self.dataset.root.name} is open in another window too. Edits made there show here when "
                 "you open it again, or edit the same image. Neither window overwrites the other's."
             )
-
-    def delete(self, image: str, key: str) -> None:
-        self.judge(Verdict.DELETE, [Subject(image, key)])
 
     def judge(self, verdict: Verdict, subjects: Iterable[Subject]) -> bool:
         """Give one verdict on boxes or suggestions in any images, as one step to undo. See `apply`.

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
@@ -16,24 +15,22 @@ from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.evaluation.assessment import Comparison, Contender, Evaluation
 from hdpm_core.evaluation.diagnosis import Diagnosis
-
-if TYPE_CHECKING:
-    from hdpm_core.evaluation.assessment import Comparison, Contender, Evaluation
-    from hdpm_core.evaluation.learning_curve import LearningCurve
-    from hdpm_core.evaluation.recall_groups import Leaves
-    from hdpm_core.model.model import Model
-    from hdpm_core.model.tree import Tree
+from hdpm_core.evaluation.learning_curve import LearningCurve
+from hdpm_core.evaluation.recall_groups import Leaves
+from hdpm_core.model.model import Model
+from hdpm_core.model.tree import Tree
 
 
 @dataclass(frozen=True)
 class Question:
     """Two are equal if they differ in no more than the labels."""
 
-    model: "Model"
+    model: Model
     split: str
     dataset: Dataset = field(compare=False)
-    trees: "dict[str, Tree]" = field(compare=False)
+    trees: dict[str, Tree] = field(compare=False)
 
 
 class Evaluating(QObject):
@@ -69,7 +66,7 @@ class Evaluating(QObject):
         model = self._detecting.model
         return model is not None and self._detecting.thresholds != model.thresholds
 
-    def diagnosis(self, evaluation: "Evaluation") -> Diagnosis:
+    def diagnosis(self, evaluation: Evaluation) -> Diagnosis:
         """At the thresholds that Detect uses too. It is the same object until they or the labels change."""
         known, thresholds = self._diagnosis, self._detecting.thresholds
         if (
@@ -110,7 +107,7 @@ class Evaluating(QObject):
             self.changed.emit()
             return
 
-        def begin(contender: "Contender") -> None:
+        def begin(contender: Contender) -> None:
             self._own = contender
             self.measure()
 
@@ -120,13 +117,13 @@ class Evaluating(QObject):
             )
             return
 
-        def work(monitor: Monitor) -> "Evaluation | str":
+        def work(monitor: Monitor) -> Evaluation | str:
             try:
                 return own.assess(question.dataset, question.split, monitor)
             except HdpmError as error:
                 return str(error)
 
-        def take(evaluation: "Evaluation | str") -> None:
+        def take(evaluation: Evaluation | str) -> None:
             self.evaluation = evaluation
             if isinstance(evaluation, str):
                 return
@@ -160,7 +157,7 @@ class Evaluating(QObject):
             if self.question is not None and self.question.model is old:
                 self.question = replace(self.question, model=new)  # it finds the same, so the answer holds
             if training.model is old:
-                training.use_model(new)
+                training.set_model(new)
             elif detecting.model is old:
                 detecting.offer_opened(path, new)
             self.told.emit(f"Saved the thresholds with {path.name}.")
@@ -190,17 +187,17 @@ class Evaluating(QObject):
         if self._training.live is not None:
             self.learning.cancel()
 
-    def _find_leaves(self, own: "Contender", evaluation: "Evaluation") -> None:
+    def _find_leaves(self, own: Contender, evaluation: Evaluation) -> None:
         self.measuring.start(
             "Finding each box's sub-category",
             lambda monitor: own.leaves.place(evaluation.outcomes, monitor),
             lambda leaves: setattr(self, "leaves", leaves),
         )
 
-    def _compare(self, question: Question, own: "Contender", evaluation: "Evaluation", path: Path) -> None:
+    def _compare(self, question: Question, own: Contender, evaluation: Evaluation, path: Path) -> None:
         task, known = "Evaluating the other model", self._rival
 
-        def work(monitor: Monitor) -> "tuple[Contender | None, Comparison | str]":
+        def work(monitor: Monitor) -> tuple[Contender | None, Comparison | str]:
             rival = known
             try:
                 rival = rival or tasks.Contender.load(path)
@@ -211,7 +208,7 @@ class Evaluating(QObject):
             except HdpmError as error:
                 return rival, f"Cannot compare with {path.name}. {error}"
 
-        def take(result: "tuple[Contender | None, Comparison | str]") -> None:
+        def take(result: tuple[Contender | None, Comparison | str]) -> None:
             self._rival, self.comparison = result
             self._find_leaves(own, evaluation)
 

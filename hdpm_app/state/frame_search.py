@@ -7,18 +7,14 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.video import Frame, Video, open_video
-from hdpm_core.model.model import DetectOptions
+from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.ops.detections import Detections
-
-if TYPE_CHECKING:
-    from hdpm_core.model.model import Model
 
 COLUMNS = 300
 UNSEARCHED = -1
@@ -74,7 +70,7 @@ class Timeline:
 class FrameSearch:
     """Searches each frame once, down to the slider's floor. A file's results wait in a temporary file."""
 
-    def __init__(self, model: "Model", zoom: float, source: Video | float) -> None:
+    def __init__(self, model: Model, zoom: float, source: Video | float) -> None:
         """For a camera, `source` is the seconds that the timeline spans."""
         self.model, self._options = model, DetectOptions(model.lowest_score, zoom)
         self._video = source if isinstance(source, Video) else None
@@ -120,7 +116,7 @@ class FrameSearch:
 class VideoSearches:
     """One `FrameSearch` for each of a list's videos, kept while the user goes from one to another."""
 
-    def __init__(self, model: "Model", zoom: float) -> None:
+    def __init__(self, model: Model, zoom: float) -> None:
         self._model, self._zoom = model, zoom
         self._searches: dict[Path, tuple[Video, FrameSearch]] = {}
         self.finished: dict[Path, FrameSearch] = {}

@@ -1,7 +1,6 @@
 """Runs the `Learner` in the background, for as long as the user has an unfinished image before them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
@@ -9,9 +8,7 @@ from hdpm_app.state.jobs import Job
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.workspace import Workspace
 from hdpm_core.labelling.learner import Learner
-
-if TYPE_CHECKING:
-    from hdpm_core.model.model import Model
+from hdpm_core.model.model import Model
 
 
 class Learning(QObject):

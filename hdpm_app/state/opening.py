@@ -4,7 +4,6 @@ import gc
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.tracing import relocated
@@ -12,12 +11,9 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.collector import collector_paused
 from hdpm_core.data.editing.editor import DatasetEditor
+from hdpm_core.model.model import Model
+from hdpm_core.runs.run_folder import RUN_FILE, Run, is_run
 
-if TYPE_CHECKING:
-    from hdpm_core.model.model import Model
-    from hdpm_core.runs.run_folder import Run
-
-_RUN_FILE = "run.json"  # as in runs.folder, which is slow to import
 _OTHER_MODELS = {".onnx", ".pt", ".pth"}
 _LABEL_FILES = {".yaml", ".yml", ".json", ".xml", ".csv", ".txt"}
 
@@ -28,8 +24,8 @@ class Opened:
 
     path: Path
     editor: DatasetEditor | None = None
-    run: "Run | None" = None
-    model: "Model | None" = None
+    run: Run | None = None
+    model: Model | None = None
     problem: str | None = None  # why a run comes without its dataset
     demo_class: str | None = None
     photos: tuple[Path, ...] = ()
@@ -38,7 +34,7 @@ class Opened:
 def open_path(path: Path, homes: Mapping[Path, Path], monitor: Monitor) -> Opened:
     """A dataset, a run with its dataset, or a model file. `homes` says where each run's dataset was last."""
     path = path.resolve()
-    if path.name == _RUN_FILE:
+    if path.name == RUN_FILE:
         path = path.parent
     if path.is_file():
         if path.suffix.lower() in _OTHER_MODELS:
@@ -48,7 +44,7 @@ def open_path(path: Path, homes: Mapping[Path, Path], monitor: Monitor) -> Opene
         if path.suffix.lower() in _LABEL_FILES:
             raise HdpmError(f"{path.name} is not a model. To open a dataset, choose its whole folder.")
         return Opened(path, model=tasks.load_model(path))
-    if not (path / _RUN_FILE).is_file():
+    if not is_run(path):
         return Opened(path, _open_dataset(path, monitor))
     run = tasks.load_run(path)
     try:

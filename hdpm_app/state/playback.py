@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
@@ -12,17 +11,15 @@ from hdpm_app.state.frame_search import FrameSearch, VideoSearches
 from hdpm_app.state.jobs import CancellableTask, Job, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.player import FilePlayer, Screen, Shown, watch
-from hdpm_app.state.wording import count
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.wording import count
 from hdpm_core.data.camera import Camera
 from hdpm_core.data.video import Frame, Video, open_video
+from hdpm_core.model.model import Model
 from hdpm_core.model.video import FramePrediction, search_frames
 from hdpm_core.ops.detections import Detections
-
-if TYPE_CHECKING:
-    from hdpm_core.model.model import Model
 
 LIVE_SECONDS = 60.0  # on a camera's timeline
 _FIRST_PASS = 60  # frames from all over the video, so that the timeline takes shape early
@@ -95,7 +92,7 @@ class Playback(QObject):
         if self.source is not None or self.opening.running:
             self._take(None)
 
-    def use(self, model: "Model | None", zoom: float) -> None:
+    def use(self, model: Model | None, zoom: float) -> None:
         """What was found before is forgotten."""
         self._model, self._zoom = model, zoom
         self._list(self.files)

@@ -1,7 +1,6 @@
 """The boxes proposed for the open dataset: sent from other pages, found like one box, or learnt."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
@@ -11,9 +10,7 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.editing.proposals import Proposal, merged, renamed, takes_proposals
 from hdpm_core.data.editing.verdicts import Labelling
-
-if TYPE_CHECKING:
-    from hdpm_core.ops.detections import Detection
+from hdpm_core.ops.detections import Detection
 
 
 class Proposing(QObject):
@@ -48,7 +45,7 @@ class Proposing(QObject):
         """Those that may have proposals."""
         return list(dict.fromkeys((*self._sent, *self.learning.learner.predictions.by_image)))
 
-    def add(self, detections: "Mapping[str, Iterable[Detection]]") -> None:
+    def add(self, detections: Mapping[str, Iterable[Detection]]) -> None:
         calibrated = (model := self._workspace.detecting.model) is None or model.calibrated
         self._sent |= {
             image: tuple(Proposal(e.class_name, e.box, e.score if calibrated else None) for e in found)

@@ -3,6 +3,7 @@
 Only jobs use this module, through `loading.tasks`, on their own threads. Having one door also means
 that two jobs never import Numba or SciPy at the same time.
 """
+# ruff: noqa: F401  (what is imported here is what the jobs use)
 
 import gc
 from collections.abc import Callable, Sequence
@@ -30,33 +31,6 @@ from hdpm_core.review.gathering import gather_evidence, load_evidence
 from hdpm_core.review.queue import Queue
 from hdpm_core.runs.run_folder import Run, is_run, load_run, name_node, read_header
 from hdpm_core.runs.training import train
-
-__all__ = [
-    "Comparison",
-    "Contender",
-    "Exemplar",
-    "LookAlikeFinder",
-    "Queue",
-    "SimilarExamples",
-    "compare_runs",
-    "draw_demo",
-    "evaluate",
-    "export_detections",
-    "export_onnx",
-    "export_video",
-    "gather_evidence",
-    "is_older_than_edits",
-    "is_run",
-    "keep_thresholds",
-    "learning_curves",
-    "load_evidence",
-    "load_model",
-    "load_run",
-    "name_node",
-    "parent_run",
-    "save_model",
-    "write_report",
-]
 
 # The libraries' objects live for good. Every full collection would go through them, and halt the window.
 gc.freeze()

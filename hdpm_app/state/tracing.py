@@ -4,16 +4,13 @@ import os
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hdpm_core.data.dataset import Dataset, Label
 from hdpm_core.model.tree import Sample, Tree
 from hdpm_core.ops.boxes import box_iou
-
-if TYPE_CHECKING:
-    from hdpm_core.runs.run_folder import Run
+from hdpm_core.runs.run_folder import Run
 
 Landmarks = dict[str, str]  # the paths of a few images, by their fingerprints
 _LANDMARKS = 16
@@ -32,7 +29,7 @@ def has_moved(landmarks: Landmarks, fingerprints: Container[str]) -> bool:
     return 2 * gone > len(landmarks)
 
 
-def relocated(run: "Run", dataset: Dataset | None) -> "Run":
+def relocated(run: Run, dataset: Dataset | None) -> Run:
     """The run with its samples' images where the dataset now has them. Its files are left as they are."""
     if dataset is None or dataset.root == run.dataset_path:
         return run

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
@@ -15,6 +14,7 @@ from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.evaluation.scoring import ClassAccuracy
 from hdpm_core.model.events import (
     ClassSkipped,
     ModelSaved,
@@ -25,13 +25,10 @@ from hdpm_core.model.events import (
     TreeEvent,
     TreeStarted,
 )
+from hdpm_core.model.model import Model
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import ROOT_ID, Tree
-
-if TYPE_CHECKING:
-    from hdpm_core.evaluation.scoring import ClassAccuracy
-    from hdpm_core.model.model import Model
-    from hdpm_core.runs.run_folder import Run
+from hdpm_core.runs.run_folder import Run
 
 
 @dataclass
@@ -140,7 +137,7 @@ class Training(QObject):
             return None
         return self.live
 
-    def show(self, run: "Run | None") -> None:
+    def show(self, run: Run | None) -> None:
         """Put a stored run on show, or none."""
         self._abandon_side_jobs()
         if run is None or run.folder != self.folder:
@@ -152,7 +149,7 @@ class Training(QObject):
         self.skipped = dict(run.header.skipped) if run else {}
         self.settings = run.settings if run else self.settings.for_new_run()
         self.run, self.finished = run, run is not None and run.finished
-        self._set_model(run.model if run else None)
+        self.set_model(run.model if run else None)
 
     def show_latest(self, folders: list[Path], dataset: Dataset | None) -> None:
         self.show(None)
@@ -177,7 +174,7 @@ class Training(QObject):
             self._dataset = dataset
             self._launch(lambda monitor: tasks.resume(dataset, folder, monitor))
 
-    def _launch(self, work: "Callable[[Monitor], Run]", *, again: bool = False) -> None:
+    def _launch(self, work: Callable[[Monitor], Run], *, again: bool = False) -> None:
         self._abandon_side_jobs()
         self.run, self.notices = None, []
         self.live = TrainingProgress(self._jobs.start(work, on_event=self._hear, on_end=self._end), again)
@@ -200,15 +197,11 @@ class Training(QObject):
         if (model := self.model) is None or self.testing.running:
             return
 
-        def take(results: "dict[str, ClassAccuracy]") -> None:
+        def take(results: dict[str, ClassAccuracy]) -> None:
             self.test_results, self.test_remarks = results, dataset.split_remarks()
 
         task = "Detecting in the test images"
         self.testing.start(task, lambda monitor: tasks.evaluate(model, dataset, "test", monitor), take)
-
-    def use_model(self, model: "Model") -> None:
-        """The run's model with other thresholds."""
-        self._set_model(model)
 
     def name_node(self, class_name: str, node_id: str, name: str) -> None:
         """Of the stored run on show. An empty name brings back the usual one."""
@@ -270,7 +263,7 @@ class Training(QObject):
     def _load_early_model(self) -> None:
         if (folder := self.folder) is not None:
             self._loading = self._jobs.start(
-                lambda _: tasks.load_model(folder), self._set_model, on_end=self._end_loading
+                lambda _: tasks.load_model(folder), self.set_model, on_end=self._end_loading
             )
 
     def _end(self) -> None:
@@ -303,7 +296,7 @@ class Training(QObject):
         self._loading = None
         self.changed.emit()
 
-    def _set_model(self, model: "Model | None") -> None:
+    def set_model(self, model: Model | None) -> None:
         self.model, self.test_results = model, {}
         self.model_changed.emit()
         self.changed.emit()

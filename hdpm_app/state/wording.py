@@ -7,10 +7,6 @@ NO_TEST_PROPOSALS = "Test images get no proposals: accepted guesses would flatte
 MATCH_TIP = f"A match needs an IoU of 0.5. {IOU_TIP}"
 
 
-def count(number: int, singular: str, plural: str = "") -> str:
-    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
-
-
 def time_left(seconds: float) -> str:
     minutes = round(seconds / 60)
     if seconds < 55:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
@@ -14,7 +13,7 @@ from hdpm_app.state.detecting import Detecting
 from hdpm_app.state.editing import Editing
 from hdpm_app.state.evaluating import Evaluating
 from hdpm_app.state.folders import new_run_folder
-from hdpm_app.state.jobs import Job, Jobs
+from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.opening import Opened, open_demo, open_path
 from hdpm_app.state.pictures import Pictures
@@ -23,18 +22,16 @@ from hdpm_app.state.reviewing import Reviewing
 from hdpm_app.state.training import Training
 from hdpm_core.backbones.weights import Weights, missing
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.events import Event, Notice, Progress
+from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.files import data_folder
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.export.onnx_file import limit_of
 from hdpm_core.model.inference import Photo
+from hdpm_core.model.model import Model
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import Tree, node_title
-
-if TYPE_CHECKING:
-    from hdpm_core.model.model import Model
-    from hdpm_core.ops.detections import Detection
+from hdpm_core.ops.detections import Detection
 
 _TO_TRAIN = "The pretrained networks are not on this computer yet."
 _TO_USE_RUN = "This run's model needs pretrained features before it can detect."
@@ -53,7 +50,6 @@ class Workspace(QObject):
     class_changed = Signal()
     class_chosen = Signal()  # also if it was the current one already
     opening_began = Signal()
-    opening_changed = Signal()
     page_wanted = Signal(int)
     # The Dataset page answers these two by showing itself.
     proposals_sent = Signal(object)  # lists of `Detection`, by the name of an image in the open dataset
@@ -76,9 +72,7 @@ class Workspace(QObject):
         self.evaluating = Evaluating(self, self.jobs, self.training, self.detecting)
         self.class_name = ""
         self.classes = ClassList()
-        self.opening: Progress | None = None
-        self._opening_job: Job | None = None
-
+        self.opening = CancellableTask(self, self.jobs)
         for failed in (self.preferences.failed, self.jobs.failed, self.editing.failed, self.detecting.failed):
             failed.connect(self.failed)
         for told in (self.editing.told, self.training.told, self.reviewing.told, self.evaluating.told):
@@ -138,17 +132,11 @@ class Workspace(QObject):
     def add_photos(
         self,
         paths: Sequence[Path],
-        proposals: "Mapping[Path, Sequence[Detection]] | None" = None,
+        proposals: Mapping[Path, Sequence[Detection]] | None = None,
         then: Callable[[], None] | None = None,
     ) -> None:
         """Copy photos, and videos' frames, into the dataset. `then` follows whatever comes of that."""
         self.adding.add(Request(paths, proposals or {}, then or (lambda: None)))
-
-    def cancel_opening(self) -> None:
-        if self._opening_job is not None:
-            self._opening_job.abandon()
-        self._opening_job = self.opening = None
-        self.opening_changed.emit()
 
     def choose_class(self, name: str) -> None:
         """During training, only a class of that run can be chosen."""
@@ -203,7 +191,7 @@ class Workspace(QObject):
             self.offer_model()
             self.training.test(self.dataset)
 
-    def export_onnx(self, model: "Model", path: Path, size: tuple[int, int] | None) -> None:
+    def export_onnx(self, model: Model, path: Path, size: tuple[int, int] | None) -> None:
         if self._asks_for_weights(model.weights, _TO_USE_RUN, lambda: self.export_onnx(model, path, size)):
             return
         self.told.emit(f"Exporting the model as {path}…")
@@ -230,19 +218,14 @@ class Workspace(QObject):
             then()
 
         def hear(event: Event) -> None:
-            if isinstance(event, Progress):
-                self.opening = event
-                self.opening_changed.emit()
-            elif isinstance(event, Notice):
+            if isinstance(event, Notice):
                 self.told.emit(event.message)
 
         if self.editing.saving:
             self.told.emit("The dataset is being written. Try again in a moment.")
             return
-        self.cancel_opening()
         self.opening_began.emit()
-        self._opening_job = self.jobs.start(work, take, on_event=hear, on_end=self.cancel_opening)
-        hear(Progress(task, 0, 0))
+        self.opening.start(task, work, take, on_event=hear)
 
     def _take(self, opened: Opened) -> None:
         if opened.model is not None:

@@ -97,10 +97,16 @@ def button(
 
 
 def action(
-    owner: QWidget, text: str, on_trigger: Callable[[], object], *keys: str, glyph: str = "", tip: str = ""
+    owner: QWidget,
+    text: str,
+    on_trigger: Callable[[], object],
+    *keys: str,
+    glyph: str = "",
+    tip: str = "",
+    checkable: bool = False,
 ) -> QAction:
     """A command whose keys work for as long as `owner` is on screen."""
-    result = QAction(text, owner)
+    result = QAction(text, owner, checkable=checkable)
     result.setShortcuts([QKeySequence(key) for key in keys])
     key = result.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
     result.setToolTip((tip or text.replace("&", "")) + (f"  ({key})" if key else ""))
@@ -181,9 +187,9 @@ def panel(*parts: Part, grow: Part = None, margin: int = 12) -> QFrame:
     return result
 
 
-def splitter(first: QWidget, second: QWidget, sizes: tuple[int, int], *, vertical: bool = False) -> QSplitter:
+def splitter(first: QWidget, second: QWidget, sizes: tuple[int, int]) -> QSplitter:
     """Two panes, of which the larger takes up any spare room."""
-    result = QSplitter(Qt.Orientation.Vertical if vertical else Qt.Orientation.Horizontal)
+    result = QSplitter(Qt.Orientation.Horizontal)
     result.addWidget(first)
     result.addWidget(second)
     result.setHandleWidth(10)

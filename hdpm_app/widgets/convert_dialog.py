@@ -6,7 +6,6 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QDialog, QFormLayout, QLineEdit, QPlainTextEdit, QWidget
 
 from hdpm_app.state.jobs import Job, Jobs
-from hdpm_app.state.wording import count
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import (
     STRETCH,
@@ -21,6 +20,7 @@ from hdpm_app.widgets.controls import (
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.wording import count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.formats.converting import Conversion, convert_dataset
 from hdpm_core.data.formats.registry import FORMATS, READERS

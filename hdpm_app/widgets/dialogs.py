@@ -1,5 +1,6 @@
 """Every question that the window asks."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from PySide6.QtCore import Qt, QUrl
@@ -24,15 +25,23 @@ def ask_model_file(parent: QWidget) -> Path | None:
 
 
 def ask_images(parent: QWidget) -> list[Path]:
-    patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in sorted(IMAGE_SUFFIXES))
-    chosen, _ = QFileDialog.getOpenFileNames(parent, "Open images", "", f"Images ({patterns});;All files (*)")
-    return [Path(each) for each in chosen]
+    chosen, _ = QFileDialog.getOpenFileNames(parent, "Open images", "", _filter("Images", IMAGE_SUFFIXES))
+    return list(map(Path, chosen))
 
 
 def ask_video(parent: QWidget) -> Path | None:
-    patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in sorted(VIDEO_SUFFIXES))
-    chosen, _ = QFileDialog.getOpenFileName(parent, "Open a video", "", f"Videos ({patterns});;All files (*)")
+    chosen, _ = QFileDialog.getOpenFileName(parent, "Open a video", "", _filter("Videos", VIDEO_SUFFIXES))
     return Path(chosen) if chosen else None
+
+
+def ask_what_to_add(parent: QWidget) -> list[Path]:
+    kinds = _filter("Photos and videos", {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES})
+    return list(map(Path, QFileDialog.getOpenFileNames(parent, "Add to the dataset", "", kinds)[0]))
+
+
+def _filter(title: str, suffixes: Iterable[str]) -> str:
+    patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in sorted(suffixes))
+    return f"{title} ({patterns});;All files (*)"
 
 
 def ask_where_to_save(parent: QWidget, title: str, name: str) -> Path | None:
@@ -57,14 +66,6 @@ def ask_class(parent: QWidget, known: list[str], current: str) -> str | None:
 def ask_new_class(parent: QWidget, known: list[str]) -> str | None:
     text, accepted = QInputDialog.getText(parent, "New class", "Name of the class:")
     return _as_known(text, known) if accepted else None
-
-
-def ask_what_to_add(parent: QWidget) -> list[Path]:
-    patterns = " ".join(
-        f"*{suffix} *{suffix.upper()}" for suffix in sorted({*IMAGE_SUFFIXES, *VIDEO_SUFFIXES})
-    )
-    kinds = f"Photos and videos ({patterns});;All files (*)"
-    return [Path(each) for each in QFileDialog.getOpenFileNames(parent, "Add to the dataset", "", kinds)[0]]
 
 
 def ask_new_name(parent: QWidget, known: list[str], old: str) -> str | None:

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 
 from hdpm_app.state.editing import NUDGE
 from hdpm_app.state.geometry import WHOLE, dragged
-from hdpm_app.state.wording import NO_TEST_PROPOSALS, count
+from hdpm_app.state.wording import NO_TEST_PROPOSALS
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.canvas import BoxCanvas
@@ -19,6 +19,7 @@ from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, hold
 from hdpm_app.widgets.sheet import Sheet
 from hdpm_app.widgets.zoom import ZOOM_STEP
 from hdpm_core.backbones.weights import LABELLING_WEIGHTS, missing
+from hdpm_core.base.wording import count
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.dataset import Label

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
@@ -18,14 +19,14 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QHelpEvent, QPainter, QPen, QPixmap, QPixmapCache, QResizeEvent
+from PySide6.QtGui import QHelpEvent, QPainter, QPen, QPixmap, QResizeEvent
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QToolTip
 
 from hdpm_app.state.pictures import Picture, Pictures
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import tooltip
 from hdpm_app.widgets.painting import Badge
-from hdpm_app.widgets.theme import colour, font, is_dark
+from hdpm_app.widgets.theme import colour, font
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.images import crop_frame
@@ -67,11 +68,11 @@ class Crop(NamedTuple):
         return clipped(box.moved(-self.frame.x0, -self.frame.y0), self.width, int(self.frame.height))
 
 
-def square_crop(image: ImageRecord, box: Box) -> Crop:
+def square_crop(image: ImageRecord, box: Box, context: float = _SURROUNDINGS) -> Crop:
     """A box with enough of its surroundings to judge it by."""
     x, y, reach = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2, max(box.width, box.height) / 2
     square = Box(x - reach, y - reach, x + reach, y + reach)
-    frame = crop_frame(square, _SURROUNDINGS, image.width, image.height)
+    frame = crop_frame(square, context, image.width, image.height)
     return Crop(Picture(image.path, image.upright, box=frame, margin=0), frame)
 
 
@@ -113,6 +114,13 @@ class ThumbnailGrid(QListView):
     def set_captions(self, captions: list[str]) -> None:
         self._captions.setStringList(captions)
         self._size_tiles()
+
+    def relist(self, captions: list[str], *, keep_place: bool = True) -> None:
+        """`set_captions` for a list that has changed under someone who is working through it."""
+        scrolled = self.verticalScrollBar().value() if keep_place else 0
+        self.set_captions(captions)
+        self.doItemsLayout()
+        self.verticalScrollBar().setValue(scrolled)
 
     def set_thumbnail_size(self, least: QSize) -> None:
         self._least_thumbnail = least
@@ -194,23 +202,11 @@ class _TilePainter(QStyledItemDelegate):
         return self._grid.gridSize()
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        """Each is drawn once and kept: drawing takes the GIL many times, which is slow during training."""
         thumbnail, caption = self._grid.describe(index.row()), index.data()
-        picture = self._grid.pictures.get(thumbnail.picture)
-        area, state, ratio = option.rect, option.state & _STATES_SHOWN, self._grid.devicePixelRatio()
-        shown = picture.cacheKey() if isinstance(picture, QPixmap) else picture
-        key = ascii((thumbnail, caption, shown, area.width(), area.height(), state.value, ratio, is_dark()))
-        drawn = QPixmap()
-        if not QPixmapCache.find(key, drawn):
-            drawn = QPixmap(area.size() * ratio)
-            drawn.setDevicePixelRatio(ratio)
-            drawn.fill(Qt.GlobalColor.transparent)
-            with QPainter(drawn) as own:
-                _draw_thumbnail(
-                    own, QRectF(0, 0, area.width(), area.height()), thumbnail, caption, picture, state
-                )
-            QPixmapCache.insert(key, drawn)
-        painter.drawPixmap(area.topLeft(), drawn)
+        picture, state = self._grid.pictures.get(thumbnail.picture), option.state & _STATES_SHOWN
+        key = thumbnail, caption, painting.picture_key(picture), state.value
+        draw = partial(_draw_thumbnail, thumbnail=thumbnail, caption=caption, picture=picture, state=state)
+        painting.draw_cached(painter, QRectF(option.rect), key, draw)
 
 
 def _draw_thumbnail(
@@ -221,7 +217,6 @@ def _draw_thumbnail(
     picture: QPixmap | str | None,
     state: QStyle.StateFlag,
 ) -> None:
-    painter.setRenderHints(painting.SMOOTH)
     frame = whole.adjusted(1, 1, -1, -1)
     if state & QStyle.StateFlag.State_Selected:
         painting.draw_rounded(painter, frame, 7, colour("tint"), QPen(colour("accent"), 2))

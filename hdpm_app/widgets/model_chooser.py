@@ -2,9 +2,9 @@
 
 from PySide6.QtWidgets import QComboBox
 
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import chooser
+from hdpm_core.base.wording import count
 
 
 def model_chooser(workspace: Workspace) -> QComboBox:

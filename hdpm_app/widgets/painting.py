@@ -1,6 +1,7 @@
 """Drawing that the grids, the canvases and the tree share."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
@@ -17,7 +18,7 @@ from PySide6.QtGui import (
     QTransform,
 )
 
-from hdpm_app.widgets.theme import DARK, colour, font, icon
+from hdpm_app.widgets.theme import DARK, colour, font, icon, is_dark
 
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
@@ -91,6 +92,27 @@ def draw_picture(painter: QPainter, area: QRectF, picture: QPixmap | str | None)
     painter.setBrush(brush)
     painter.drawRoundedRect(place, 4, 4)
     return place
+
+
+def draw_cached(
+    painter: QPainter, area: QRectF, key: object, draw: Callable[[QPainter, QRectF], None]
+) -> None:
+    """`draw` runs once for each `key`: drawing takes the GIL many times, which is slow during training."""
+    ratio, drawn = painter.device().devicePixelRatio(), QPixmap()
+    name = ascii((key, area.size(), ratio, is_dark()))
+    if not QPixmapCache.find(name, drawn):
+        drawn = QPixmap((area.size() * ratio).toSize())
+        drawn.setDevicePixelRatio(ratio)
+        drawn.fill(Qt.GlobalColor.transparent)
+        with QPainter(drawn) as offscreen:
+            offscreen.setRenderHints(SMOOTH)
+            draw(offscreen, QRectF(QPointF(), area.size()))
+        QPixmapCache.insert(name, drawn)
+    painter.drawPixmap(area.topLeft(), drawn)
+
+
+def picture_key(picture: QPixmap | str | None) -> object:
+    return picture.cacheKey() if isinstance(picture, QPixmap) else picture
 
 
 def tag_size(text: str, pixels: int = 11) -> QSizeF:

@@ -27,15 +27,8 @@ class Rail(QFrame):
         group = QActionGroup(self)
         self.buttons: dict[Page, QToolButton] = {}
         for page, (glyph, tip) in _PAGES.items():
-            go = action(
-                self,
-                page.name.title(),
-                partial(workspace.go_to, page),
-                f"Ctrl+{page + 1}",
-                glyph=glyph,
-                tip=tip,
-            )
-            go.setCheckable(True)
+            open_page, key = partial(workspace.go_to, page), f"Ctrl+{page + 1}"
+            go = action(self, page.name.title(), open_page, key, glyph=glyph, tip=tip, checkable=True)
             self.buttons[page] = _large(tool(group.addAction(go)))
         self.page_actions = group.actions()
         self.theme_button = _large(

@@ -2,9 +2,9 @@
 
 from PySide6.QtWidgets import QDialog, QListWidget, QWidget
 
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.widgets.controls import STRETCH, button, column, label, row
+from hdpm_core.base.wording import count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.editing.backups import Backup, backups_of
 

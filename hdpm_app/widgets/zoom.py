@@ -34,7 +34,7 @@ class ZoomView(QWidget):
         raise NotImplementedError
 
     def to_view(self, point: QPointF) -> QPointF:
-        return self.origin + self._scaled(point)
+        return self.origin + point * self.scale
 
     def to_content(self, point: QPointF) -> QPointF:
         return (point - self.origin) / self.scale
@@ -49,22 +49,19 @@ class ZoomView(QWidget):
 
     def look_at(self, point: QPointF, scale: float) -> None:
         self.scale = scale
-        self._place(QRectF(self.rect()).center() - self._scaled(point))
+        self._place(QRectF(self.rect()).center() - point * self.scale)
 
     def zoom(self, factor: float, about: QPointF | None = None) -> None:
         about = QRectF(self.rect()).center() if about is None else about
         anchor = self.to_content(about)
         self.scale = min(max(self.scale * factor, self.fitting_scale() / 2), self.largest_scale)
-        self._place(about - self._scaled(anchor))
-
-    def _scaled(self, point: QPointF) -> QPointF:
-        return point * self.scale
+        self._place(about - anchor * self.scale)
 
     def _place(self, origin: QPointF) -> None:
-        size = self._scaled(QPointF(self.extent.width(), self.extent.height()))
+        size = self.extent * self.scale
         self.origin = QPointF(
-            min(max(origin.x(), _KEPT_IN_VIEW - size.x()), self.width() - _KEPT_IN_VIEW),
-            min(max(origin.y(), _KEPT_IN_VIEW - size.y()), self.height() - _KEPT_IN_VIEW),
+            min(max(origin.x(), _KEPT_IN_VIEW - size.width()), self.width() - _KEPT_IN_VIEW),
+            min(max(origin.y(), _KEPT_IN_VIEW - size.height()), self.height() - _KEPT_IN_VIEW),
         )
         self.fitted = False
         self.update()

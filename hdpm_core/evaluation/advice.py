@@ -3,17 +3,15 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hdpm_core.base.wording import count
+from hdpm_core.evaluation.assessment import Evaluation
 from hdpm_core.evaluation.diagnosis import Diagnosis
+from hdpm_core.evaluation.learning_curve import LearningCurve
 from hdpm_core.evaluation.outcomes import Cause
 from hdpm_core.evaluation.recall_groups import Leaves, by_size, by_sub_category, clearly_weakest
-
-if TYPE_CHECKING:
-    from hdpm_core.evaluation.assessment import Evaluation
-    from hdpm_core.evaluation.learning_curve import LearningCurve
 
 _FEWEST_BOXES, _FEWEST_IMAGES = 10, 3  # to judge a class by
 _GOOD, _FAIR = 80, 50  # AP
@@ -46,16 +44,16 @@ class Advice:
     cause: Cause | None  # whose examples they speak of
 
 
-def grade_of(evaluation: "Evaluation", class_name: str) -> Grade:
+def grade_of(evaluation: Evaluation, class_name: str) -> Grade:
     accuracy = evaluation.classes[class_name].accuracy
     return Grade.of(accuracy.ap50, accuracy.positives, int(np.count_nonzero(accuracy.matches.positives)))
 
 
 def advise(
-    evaluation: "Evaluation",
+    evaluation: Evaluation,
     diagnosis: Diagnosis,
     leaves: Leaves | None = None,
-    curves: "Mapping[str | None, LearningCurve] | None" = None,
+    curves: Mapping[str | None, LearningCurve] | None = None,
 ) -> list[Advice]:
     """For each class, the one that needs it most first."""
     advice = [_advice(name, evaluation, diagnosis, leaves or {}, curves or {}) for name in evaluation.classes]
@@ -63,7 +61,7 @@ def advise(
     return sorted(advice, key=lambda each: (list(Grade).index(each.grade), aps[each.class_name]))
 
 
-def would_more_help(curve: "LearningCurve") -> str:
+def would_more_help(curve: LearningCurve) -> str:
     if (gain := curve.gain) is None:
         return "There are too few different training images to tell whether more would help."
     half, whole = curve.points[-2:]
@@ -77,16 +75,15 @@ def would_more_help(curve: "LearningCurve") -> str:
 
 def _advice(
     name: str,
-    evaluation: "Evaluation",
+    evaluation: Evaluation,
     diagnosis: Diagnosis,
     leaves: Leaves,
-    curves: "Mapping[str | None, LearningCurve]",
+    curves: Mapping[str | None, LearningCurve],
 ) -> Advice:
     own, grade = evaluation.classes[name], grade_of(evaluation, name)
     if grade == Grade.UNKNOWN:
-        boxes, images = own.accuracy.positives, np.count_nonzero(own.accuracy.matches.positives)
-        of_it = f"{boxes:,} {'box' if boxes == 1 else 'boxes'} of it"
-        where = f"{images} {'image' if images == 1 else 'images'}"
+        boxes, images = own.accuracy.positives, int(np.count_nonzero(own.accuracy.matches.positives))
+        of_it, where = f"{count(boxes, 'box', 'boxes')} of it", count(images, "image")
         held = f"only {of_it}, in {where}" if boxes < _FEWEST_BOXES else f"{of_it}, but in only {where}"
         scant = (
             f"The {evaluation.split} split has {held}, so its AP says little. "

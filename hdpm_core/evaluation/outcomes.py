@@ -7,18 +7,15 @@ Detection Errors". Matches are by COCO's rule at IoU 0.5.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.evaluation.scoring import SplitTruth
 from hdpm_core.metrics.average_precision import Matches
 from hdpm_core.metrics.matching import MIN_IOU
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.nesting import nested_classes
-
-if TYPE_CHECKING:
-    from hdpm_core.evaluation.scoring import SplitTruth
 
 _TOUCHING = 0.1  # the IoU from which a detection is taken to mean an object
 _NESTING_SAMPLE = 2000  # images, which bounds the work after each correction
@@ -51,7 +48,7 @@ class Outcomes:
     false_positives: np.ndarray  # FALSE_POSITIVE rows, best first
 
     @staticmethod
-    def of(truth: "SplitTruth", matches: Mapping[str, Matches], images: Sequence[ImageRecord]) -> "Outcomes":
+    def of(truth: SplitTruth, matches: Mapping[str, Matches], images: Sequence[ImageRecord]) -> "Outcomes":
         """The `images` of all splits say which classes nest, since a small split may not show it."""
         objects = np.concatenate(
             [_objects(class_id, truth, name, own) for class_id, (name, own) in enumerate(matches.items())]
@@ -73,7 +70,7 @@ class Outcomes:
         return Outcomes(tuple(matches), truth.images, objects, wrong)
 
 
-def _objects(class_id: int, truth: "SplitTruth", name: str, matches: Matches) -> np.ndarray:
+def _objects(class_id: int, truth: SplitTruth, name: str, matches: Matches) -> np.ndarray:
     truths = truth.boxes[name]
     counts = np.array([len(each.boxes) for each in truths])
     rows = np.zeros(counts.sum(), OBJECT)

@@ -1,12 +1,10 @@
 """The table of classes, which the window, the command line and the report all show."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from hdpm_core.evaluation.assessment import Evaluation
 from hdpm_core.evaluation.diagnosis import Diagnosis
 from hdpm_core.metrics.calibration import score_text
-
-if TYPE_CHECKING:
-    from hdpm_core.evaluation.assessment import Evaluation
 
 HEADINGS = ("Boxes", "AP50", "AP50:95", "Precision", "Recall", "Threshold")
 
@@ -20,7 +18,7 @@ class Row(NamedTuple):
     threshold: float | None  # None for all classes
 
     @staticmethod
-    def of(evaluation: "Evaluation", diagnosis: Diagnosis, class_name: str | None) -> "Row":
+    def of(evaluation: Evaluation, diagnosis: Diagnosis, class_name: str | None) -> "Row":
         """For one class, or the means over all."""
         if class_name is None:
             aps, threshold = evaluation.mean_aps, None

@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image
 
+from hdpm_core.base.wording import count
 from hdpm_core.data.boxes import Box
 from hdpm_core.model.tree import ROOT_ID, Node, Tree
 from hdpm_core.pictures.sheet import (
@@ -91,8 +92,7 @@ def _draw_card(sheet: Sheet, tree: Tree, node: Node, card: Box, *, selected: boo
     for slot, index in enumerate(node.members[:_THUMBNAILS]):
         x, y = left + slot * _THUMBNAIL_STEP, card.y0 + 34
         sheet.sample(tree.samples[index], Box(x, y, x + _THUMBNAIL_SIDE, y + _THUMBNAIL_SIDE))
-    count = len(node.members)
-    sheet.text(left, card.y1 - 15, f"{count} {'box' if count == 1 else 'boxes'}", 13, MUTED)
+    sheet.text(left, card.y1 - 15, count(len(node.members), "box", "boxes"), 13, MUTED)
     sheet.text(right, card.y1 - 15, _status(node), 13, MUTED, right=True)
 
 

@@ -5,6 +5,7 @@ from copy import copy
 from xml.etree.ElementTree import Element
 
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.wording import count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.model.tree import ROOT_ID, Node, Sample, Tree
 from hdpm_core.report.gallery import Crop, captioned, thumbnails
@@ -62,7 +63,7 @@ def _crop(sample: Sample) -> Crop:
 
 
 def _facts(tree: Tree, node: Node) -> str:
-    boxes = f"{len(node.members):,} {'box' if len(node.members) == 1 else 'boxes'}"
+    boxes = count(len(node.members), "box", "boxes")
     if node.fit is None or node.needs_training:
         return f"{boxes}, {'not trained' if node.trainable else 'too few'}"
     return f"{boxes}, AP {node.fit.validation_ap:.1f}" if tree.validation_images else boxes

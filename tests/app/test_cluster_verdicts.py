@@ -62,7 +62,7 @@ def test_deleting_twice_takes_no_other_box(user, trained, examples):
 
 def test_keys_pressed_in_the_tree_judge_nothing(user, examples):
     view = user.window.train.tree_view
-    user.click(view, view.centre_of(ROOT_ID).toPoint())
+    user.click_card(view, ROOT_ID)
     user.press("Del", "X")
     assert not user.workspace.editing.done
 

@@ -207,7 +207,7 @@ def test_correct_a_miss_and_see_it_go_without_a_new_search(user, page, monkeypat
 def test_open_a_false_positive_with_the_keyboard(user, page):
     for image in user.workspace.dataset.split("test")[1:]:
         for label in image.labels:
-            user.workspace.editing.delete(image.name, label.key)
+            user.delete_box(image.name, label.key)
     user.wait_until_idle()
     wanted, worst = [], page.results.examples.examples[0]
     user.workspace.edit_wanted.connect(lambda *place: wanted.append(place))

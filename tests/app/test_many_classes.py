@@ -53,7 +53,7 @@ def test_train_every_class_into_one_model_file_and_again(user, lagoon, tmp_path,
 
     user.click_row(page.queue.list, 0)
     corrected, sample = user.workspace.class_name, user.workspace.tree.samples[0]
-    user.workspace.editing.delete(sample.image, sample.label_key)
+    user.delete_box(sample.image, sample.label_key)
     user.wait_for(page.banner.again.isVisible)
     user.click(page.banner.again)
     user.wait_until_idle()

@@ -287,7 +287,7 @@ def test_stop_the_check_and_take_it_up_again(user, page, shapes_run):
     assert not page.activity.isVisible() and not listed(page)
     user.click(page.check)
     stray = labels(user, STRAY)[-1]
-    user.workspace.editing.delete(STRAY, stray.key)  # while the check runs
+    user.delete_box(STRAY, stray.key)  # while the check runs
     user.wait_until_idle()
     assert set(waiting(page)) & set(PLANTED) == set(PLANTED) - {STRAY}
 

@@ -99,7 +99,7 @@ def test_training_goes_on_if_the_user_declines_to_stop_it(user, reef, pets, monk
     begin_training(user, reef)
     monkeypatch.setattr(dialogs, "confirm_stopping", lambda _: False)
     user.drop(pets)
-    assert user.workspace.opening is None and not user.workspace.training.live.job.stopping
+    assert not user.workspace.opening.running and not user.workspace.training.live.job.stopping
     monkeypatch.setattr(dialogs, "confirm_stopping", lambda _: True)
     user.open(pets)
     assert (user.workspace.class_name, user.workspace.training.trees) == ("cat", {})
@@ -111,7 +111,7 @@ def test_resuming_after_a_correction_points_to_a_new_run(user, reef, pause_after
     user.click(user.window.train.header.stop)
     user.wait_until_idle()
     sample = user.workspace.tree.samples[0]
-    user.workspace.editing.delete(sample.image, sample.label_key)
+    user.delete_box(sample.image, sample.label_key)
     user.click(user.window.train.header.resume)
     assert user.workspace.training.folder.name in user.read_error()
     assert "Train anew" in user.window.messages.texts()[-1] and user.window.train.header.anew.isEnabled()
@@ -130,7 +130,7 @@ def test_look_into_a_node(user, trained):
     user.open(trained.folder)
     page, tree = user.window.train, trained.trees["fish"]
     node = next(each for each in tree.nodes.values() if each.fit and each.id != ROOT_ID)
-    user.click(page.tree_view, page.tree_view.centre_of(node.id).toPoint())
+    user.click_card(page.tree_view, node.id)
     user.wait_until_idle()
     tiles = [page.node_panel.examples.describe(row) for row in range(page.node_panel.examples.grid.count())]
     assert page.node_panel.title.text() == tree.title(node.id)

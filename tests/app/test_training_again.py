@@ -9,7 +9,7 @@ def test_an_edit_marks_the_model_as_older_until_it_is_undone(user, trained):
     banner, mark = user.window.train.banner, user.window.toolbar.outdated
     assert not banner.isVisible() and not mark.isVisible()
     sample = user.workspace.tree.samples[0]
-    user.workspace.editing.delete(sample.image, sample.label_key)
+    user.delete_box(sample.image, sample.label_key)
     user.wait_for(mark.isVisible)
     assert banner.isVisible() and "older than your edits" in banner.words.text()
     user.press("Ctrl+Z")
@@ -24,7 +24,7 @@ def test_train_again_and_read_the_ap_before_and_after(user, trained, monkeypatch
     user.open(trained.folder)
     banner = user.window.train.banner
     sample = next(each for each in user.workspace.tree.samples if each.held_out)
-    user.workspace.editing.delete(sample.image, sample.label_key)
+    user.delete_box(sample.image, sample.label_key)
     user.wait_for(banner.again.isVisible)
     with monkeypatch.context() as patch:  # or the comparison could end before the click
         patch.setattr(tasks, "compare_runs", compare_until_skipped)

@@ -9,7 +9,9 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from hdpm_app.state.workspace import Page
+from hdpm_app.views.train.layout import HEADER
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.editing.verdicts import Subject, Verdict
 
 PATIENCE = 300_000  # milliseconds; the first training compiles its kernels
 LEFT = Qt.MouseButton.LeftButton
@@ -73,6 +75,15 @@ class User:
         assert widget.isVisible() and widget.isEnabled()
         QTest.mouseClick(widget, LEFT, pos=widget.rect().center() if point is None else point)
         QApplication.processEvents()
+
+    def click_card(self, view, node_id):
+        """On its heading, which none of its children covers."""
+        area = view.areas[node_id]
+        self.click(view, point := QPointF(area.center().x(), area.top() + HEADER / 2).toPoint())
+        return point
+
+    def delete_box(self, image, key):
+        self.workspace.editing.judge(Verdict.DELETE, [Subject(image, key)])
 
     def choose_in_menu(self, command):
         bar = self.window.menuBar()

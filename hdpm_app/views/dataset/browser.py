@@ -8,14 +8,14 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.proposing import Proposing
-from hdpm_app.state.wording import SPLIT_NAMES, count
+from hdpm_app.state.wording import SPLIT_NAMES
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.dataset.problems import images_with
 from hdpm_app.widgets.controls import chooser, column, label, row, tool
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.painting import Badge
 from hdpm_app.widgets.status import ContentOrAdvice
-from hdpm_core.base.wording import some
+from hdpm_core.base.wording import count, some
 from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
 
 _FILTERS = ("Current class", "All images", "Edited", "With problems", "No boxes", "Not labelled", "Proposals")

@@ -11,12 +11,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs, painting
 from hdpm_app.widgets.controls import STRETCH, action, column, label, row, tool, tooltip
 from hdpm_app.widgets.grid import Index
 from hdpm_app.widgets.theme import colour, font
+from hdpm_core.base.wording import count
 from hdpm_core.data.editing.class_changes import completing
 
 _ROW_HEIGHT = 22

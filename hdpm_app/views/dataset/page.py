@@ -1,7 +1,6 @@
 """The dataset's figures and problems, its images as a grid, and the editor or the grid of proposals."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
@@ -9,7 +8,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from hdpm_app.commands import Commands
 from hdpm_app.state.preparing import AHEAD
 from hdpm_app.state.proposing import Proposing
-from hdpm_app.state.wording import NO_TEST_PROPOSALS, count
+from hdpm_app.state.wording import NO_TEST_PROPOSALS
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views import navigation
 from hdpm_app.views.dataset.browser import Browser
@@ -20,13 +19,12 @@ from hdpm_app.widgets.controls import PAGE_MARGIN, column, holder, panel, row, s
 from hdpm_app.widgets.editor import BoxEditor
 from hdpm_app.widgets.status import ContentOrAdvice
 from hdpm_core.backbones.weights import LABELLING_WEIGHTS, missing
+from hdpm_core.base.wording import count
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION
 from hdpm_core.data.editing.proposals import Proposal, takes_proposals
 from hdpm_core.labelling.sheets import Route, SheetShape, sheet_shape, suits_sheets
-
-if TYPE_CHECKING:
-    from hdpm_core.ops.detections import Detection
+from hdpm_core.ops.detections import Detection
 
 
 class DatasetPage(QWidget):
@@ -297,7 +295,7 @@ class DatasetPage(QWidget):
 
     # What other pages send
 
-    def _show_added(self, names: list[str], detections: "Mapping[str, Sequence[Detection]]") -> None:
+    def _show_added(self, names: list[str], detections: Mapping[str, Sequence[Detection]]) -> None:
         self.proposing.add(detections)
         if first := next(iter([*names, *detections]), None):
             self.browser.reset_filters("All images")
@@ -315,7 +313,7 @@ class DatasetPage(QWidget):
         canvas.spot = None if canvas.selected else box
         canvas.zoom_to(box)
 
-    def _take_proposals(self, detections: "Mapping[str, Sequence[Detection]]") -> None:
+    def _take_proposals(self, detections: Mapping[str, Sequence[Detection]]) -> None:
         dataset, canvas = self._workspace.dataset, self.editor.canvas
         images = [dataset.image(name) for name in detections if name in dataset] if dataset else []
         if tests := sum(not takes_proposals(image) for image in images):

@@ -9,11 +9,11 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.proposing import Proposing
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import ElidedLabel, action, chooser, column, row, tool
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid, square_crop
 from hdpm_app.widgets.status import ContentOrAdvice
+from hdpm_core.base.wording import count
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.editing.verdicts import Subject, Verdict
 

@@ -6,9 +6,9 @@ from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import QSlider, QWidget
 
 from hdpm_app.state.proposing import Proposing
-from hdpm_app.state.wording import count
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, label, row, tool, tooltip
 from hdpm_app.widgets.status import Activity
+from hdpm_core.base.wording import count
 from hdpm_core.labelling.searching import LOWEST_CONFIDENCE
 
 _STEP = 5  # percent, for a key

@@ -5,7 +5,7 @@ from collections import Counter
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from hdpm_app.state.proposing import Proposing
-from hdpm_app.state.wording import SPLIT_NAMES, count
+from hdpm_app.state.wording import SPLIT_NAMES
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views.dataset.boxes import BoxList
 from hdpm_app.views.dataset.classes import ClassPanel
@@ -13,6 +13,7 @@ from hdpm_app.views.dataset.problems import ProblemList
 from hdpm_app.views.dataset.proposal_panel import ProposalPanel
 from hdpm_app.widgets.canvas import BoxCanvas
 from hdpm_app.widgets.controls import button, column, label, tooltip
+from hdpm_core.base.wording import count
 from hdpm_core.data.dataset import SPLITS, Dataset
 
 

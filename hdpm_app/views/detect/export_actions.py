@@ -6,16 +6,15 @@ import tempfile
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PIL import Image
 from PySide6.QtWidgets import QWidget
 
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.wording import count
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.editing.adding import frame_name
 from hdpm_core.data.folders import shared_start
@@ -23,9 +22,7 @@ from hdpm_core.data.video import Video
 from hdpm_core.export.forms import EXPORTS, VIDEO_EXPORTS, Occupied, check_place
 from hdpm_core.export.results import Results
 from hdpm_core.model.inference import Photo, Prediction
-
-if TYPE_CHECKING:
-    from hdpm_core.ops.detections import Detection
+from hdpm_core.ops.detections import Detection
 
 _JPEG_QUALITY = 95
 NEW_FOLDER, REPLACE, OPEN_FOLDER = (
@@ -104,11 +101,11 @@ def add_frame(workspace: Workspace) -> None:
     origin = source.path if isinstance(source, Video) else Path(f"camera-{datetime.now():%Y%m%d-%H%M%S}")
     file = Path(folder.name, frame_name(origin, frame.number))
 
-    def write(monitor: Monitor) -> "list[Detection]":
+    def write(monitor: Monitor) -> list[Detection]:
         Image.fromarray(frame.image).save(file, quality=_JPEG_QUALITY)
         return (monitor.call(search, frame) if found is None else found).above(thresholds).to_list()
 
-    def add(detections: "list[Detection]") -> None:
+    def add(detections: list[Detection]) -> None:
         if workspace.dataset is not None and dataset is not None and workspace.dataset.root == dataset.root:
             workspace.add_photos([file], {file: detections}, folder.cleanup)
 
@@ -131,7 +128,7 @@ def send_to_editor(parent: QWidget, workspace: Workspace) -> None:
     def send(may_open: bool) -> None:
         dataset = workspace.dataset
 
-        def take(proposals: "dict[str, list[Detection]]") -> None:
+        def take(proposals: dict[str, list[Detection]]) -> None:
             if dataset is not workspace.dataset:
                 send(may_open)
             elif proposals:
@@ -164,7 +161,7 @@ def send_to_editor(parent: QWidget, workspace: Workspace) -> None:
 
 def _by_image_name(
     results: Results, found: Sequence[Prediction], dataset: Dataset
-) -> "dict[str, list[Detection]]":
+) -> dict[str, list[Detection]]:
     """An image that the dataset turns another way is left out, since the boxes would not fit."""
     names = {(os.path.realpath(image.path), image.upright): image.name for image in dataset.images}
     keys = ((os.path.realpath(prediction.photo.path), prediction.photo.upright) for prediction in found)

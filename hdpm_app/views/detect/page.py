@@ -8,7 +8,6 @@ from PySide6.QtWidgets import QCheckBox, QMenu, QPushButton, QStackedWidget, QWi
 
 from hdpm_app.commands import Commands
 from hdpm_app.state.pictures import Picture
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views import navigation
 from hdpm_app.views.detect import export_actions
@@ -37,6 +36,7 @@ from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.model_chooser import model_chooser
 from hdpm_app.widgets.painting import Badge
 from hdpm_app.widgets.status import Activity, ContentOrAdvice
+from hdpm_core.base.wording import count
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.camera import Camera
 from hdpm_core.export.forms import EXPORTS, VIDEO_EXPORTS

@@ -1,7 +1,6 @@
 """Beside the photo: the chosen detection's sub-category, and the training examples nearest to it."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QWidget
@@ -13,14 +12,12 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import ElidedLabel, column, label
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.evaluation.similar_examples import SimilarExamples
 from hdpm_core.metrics.calibration import score_text
 from hdpm_core.model.inference import Photo
+from hdpm_core.model.model import Model
 from hdpm_core.model.tree import Sample, Tree
-
-if TYPE_CHECKING:
-    from hdpm_core.evaluation.similar_examples import SimilarExamples
-    from hdpm_core.model.model import Model
-    from hdpm_core.ops.detections import Detection
+from hdpm_core.ops.detections import Detection
 
 _SHOWN = 8
 
@@ -46,7 +43,7 @@ class SimilarExamplesPanel(QWidget):
         self.grid.activated.connect(lambda index: self._edit(self.samples[index.row()]))
         workspace.detecting.model_changed.connect(self._forget)
 
-    def show_detection(self, photo: Photo, detection: "Detection | None") -> None:
+    def show_detection(self, photo: Photo, detection: Detection | None) -> None:
         subject = (photo, detection) if detection else None
         if subject != self._subject or subject is None:
             self._subject = subject
@@ -76,7 +73,7 @@ class SimilarExamplesPanel(QWidget):
             )
         elif not self._studying.running:
 
-            def take(examples: "SimilarExamples") -> None:
+            def take(examples: SimilarExamples) -> None:
                 self._studied[key] = examples
                 self._refresh()
 
@@ -102,7 +99,7 @@ class SimilarExamplesPanel(QWidget):
         self._refresh()
 
 
-def _remark(known: "SimilarExamples", nearest: list[Sample]) -> str:
+def _remark(known: SimilarExamples, nearest: list[Sample]) -> str:
     if not nearest:
         return "The photo cannot be read." if known.samples else "The training images have gone."
     if len(known.samples) < known.members:
@@ -110,7 +107,7 @@ def _remark(known: "SimilarExamples", nearest: list[Sample]) -> str:
     return "Nearest training examples"
 
 
-def _study(model: "Model", tree: Tree, node_id: str, crowded: bool, monitor: Monitor) -> "SimilarExamples":
+def _study(model: Model, tree: Tree, node_id: str, crowded: bool, monitor: Monitor) -> SimilarExamples:
     """Tasks take turns, so beside a search it is one task. Otherwise each example would wait for a photo."""
     study = partial(tasks.SimilarExamples.of, model, tree, monitor=monitor)
     (result,) = (monitor.map if crowded else map)(study, [node_id])

@@ -1,15 +1,11 @@
-"""The slider that sets the threshold of one class, or of all."""
+"""Detect's confidence threshold, with the choice of the class that it is for."""
 
-from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QSlider, QWidget
+from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.detecting import Detecting
 from hdpm_app.state.wording import CONFIDENCE_TIP
-from hdpm_app.widgets.controls import action, chooser, label, row, tool, tooltip
-from hdpm_core.metrics.calibration import score_text
-
-_STEPS = 100  # of the slider, per unit of score
-_HIGHEST_MARGIN = 2.0
+from hdpm_app.widgets.controls import action, chooser, label, row, tool
+from hdpm_app.widgets.threshold_slider import ThresholdSlider
 
 
 class ThresholdBar(QWidget):
@@ -18,16 +14,13 @@ class ThresholdBar(QWidget):
         self._detecting = detecting
         self.classes = chooser("The class whose threshold the slider sets")
         self.classes.setMaximumWidth(150)
-        self.slider = QSlider(Qt.Orientation.Horizontal)
-        self.slider.setAccessibleName("Threshold")
-        self.slider.setToolTip(
-            tooltip(f"Lower it to find more objects, or raise it for fewer false positives. {CONFIDENCE_TIP}")
-        )
-        self.value = label(role="heading")
+        tip = f"Lower it to find more objects, or raise it for fewer false positives. {CONFIDENCE_TIP}"
+        self.slider = ThresholdSlider(detecting, tip)
+        self.value = self.slider.readout
         self.reset = action(
             self,
             "Reset",
-            lambda: detecting.set_threshold(self._class_names(), None),
+            lambda: detecting.set_threshold(self.slider.class_names, None),
             glyph="restore",
             tip="The model's own threshold, which did best on held-out images",
         )
@@ -40,28 +33,14 @@ class ThresholdBar(QWidget):
         )
         self.setLayout(row(*parts, grow=self.slider))
 
-        self.slider.valueChanged.connect(
-            lambda value: detecting.set_threshold(self._class_names(), value / _STEPS)
-        )
         self.classes.activated.connect(self.refresh)
         detecting.model_changed.connect(self._list_classes)
 
     def refresh(self) -> None:
-        detecting, names = self._detecting, self._class_names()
-        if (model := detecting.model) is None:
-            return
-        thresholds = [detecting.thresholds[name] for name in names]
-        highest = 1 if model.calibrated else _HIGHEST_MARGIN
-        with QSignalBlocker(self.slider):
-            self.slider.setRange(round(detecting.floor * _STEPS), round(highest * _STEPS))
-            self.slider.setValue(round(sum(thresholds) / len(thresholds) * _STEPS))
-        ends = dict.fromkeys(score_text(end(thresholds), model.calibrated) for end in (min, max))
-        self.value.setText(" to ".join(ends))
-        self.reset.setEnabled(any(name in detecting.chosen_thresholds for name in names))
-
-    def _class_names(self) -> list[str]:
-        chosen, known = self.classes.currentData(), self._detecting.thresholds
-        return [chosen] if chosen in known else list(known)
+        self.slider.show_classes(self.classes.currentData())
+        self.reset.setEnabled(
+            any(name in self._detecting.chosen_thresholds for name in self.slider.class_names)
+        )
 
     def _list_classes(self) -> None:
         self.classes.clear()

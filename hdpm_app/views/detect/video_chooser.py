@@ -5,8 +5,8 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.detecting import Detecting
-from hdpm_app.state.wording import count
 from hdpm_app.widgets.controls import STRETCH, chooser, label, row
+from hdpm_core.base.wording import count
 from hdpm_core.data.video import Video
 
 

@@ -1,7 +1,6 @@
 """A photo with its detections drawn over it, of which one may be chosen."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPointF, QRectF, Signal
 from PySide6.QtGui import QMouseEvent, QPainter
@@ -11,9 +10,7 @@ from hdpm_app.widgets import painting
 from hdpm_app.widgets.photo import PhotoView
 from hdpm_core.metrics.calibration import score_text
 from hdpm_core.model.tree import ROOT_ID
-
-if TYPE_CHECKING:
-    from hdpm_core.ops.detections import Detection
+from hdpm_core.ops.detections import Detection
 
 _MOST_DETAILED = 25  # weaker detections get a bare box: their words would hide the photo
 _CLICK_SLACK = 4  # pixels that the pointer may move
@@ -31,7 +28,7 @@ class DetectionView(PhotoView):
         self._pressed = QPointF()
         self.setAccessibleName("Image and its detections")
 
-    def show_detections(self, detections: "Sequence[Detection]") -> None:
+    def show_detections(self, detections: Sequence[Detection]) -> None:
         """The best is chosen, unless the chosen one is still among them."""
         self.detections = detections
         self._choose(self.chosen if self.chosen in detections else next(iter(detections), None))
@@ -42,7 +39,7 @@ class DetectionView(PhotoView):
                 self.detections[(self.detections.index(self.chosen) + places) % len(self.detections)]
             )
 
-    def caption(self, detection: "Detection") -> str:
+    def caption(self, detection: Detection) -> str:
         text = f"{detection.class_name} {score_text(detection.score, self.calibrated)}"
         if self.calibrated and detection.node_id != ROOT_ID and detection == self.chosen:
             text += f" · {self._workspace.node_title(detection.class_name, detection.node_id)}"
@@ -74,7 +71,7 @@ class DetectionView(PhotoView):
         if under and (event.position() - self._pressed).manhattanLength() <= _CLICK_SLACK:
             self._choose(min(under, key=lambda each: each.box.area))
 
-    def _choose(self, detection: "Detection | None") -> None:
+    def _choose(self, detection: Detection | None) -> None:
         if detection != self.chosen and self._choosable:
             self.chosen = detection
             self.chosen_changed.emit()

@@ -5,11 +5,11 @@ from html import escape
 from PySide6.QtCore import QUrl, Signal
 from PySide6.QtWidgets import QTextBrowser
 
-from hdpm_app.state.wording import count
 from hdpm_app.views.evaluate.breakdown import examples_of
 from hdpm_app.views.evaluate.findings import Findings
 from hdpm_app.widgets.grades import GRADE_ICONS
 from hdpm_app.widgets.theme import colour
+from hdpm_core.base.wording import count
 from hdpm_core.evaluation.advice import Advice, Grade, advise
 from hdpm_core.evaluation.outcomes import Cause
 

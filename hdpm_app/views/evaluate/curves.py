@@ -8,18 +8,18 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QTreeWidgetItem, QWidget
 
 from hdpm_app.state.evaluating import Evaluating
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.evaluate.findings import Findings
-from hdpm_app.views.evaluate.scores import align_numbers, fit_rows
 from hdpm_app.widgets.controls import button, column, holder, label, row, tooltip
+from hdpm_app.widgets.plots import StillPlot, Ticks
 from hdpm_app.widgets.status import Activity
-from hdpm_app.widgets.theme import colour, font, is_dark
+from hdpm_app.widgets.tables import FigureTable, align_figures
+from hdpm_app.widgets.theme import colour, is_dark
 from hdpm_core.evaluation.advice import would_more_help
 
-Ticks = Sequence[tuple[float, str]]
 _SHARES = [(share, f"{share:.0%}") for share in (0, 0.25, 0.5, 0.75, 1)]
 _STYLES = Qt.PenStyle.SolidLine, Qt.PenStyle.DashLine, Qt.PenStyle.DotLine
 _MOST_LINES = 6
@@ -32,28 +32,18 @@ class Line(NamedTuple):
     style: Qt.PenStyle = Qt.PenStyle.SolidLine
 
 
-class Plot(pg.PlotWidget):
+class Plot(StillPlot):
     def __init__(self, name: str) -> None:
-        super().__init__(background=None, enableMenu=False)
+        super().__init__(least_height=110)
         self.lines: Sequence[Line] = ()
-        self.setMouseEnabled(False, False)
-        self.hideButtons()
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setMinimumHeight(110)
         self.setAccessibleName(name)
 
     def draw(self, lines: Sequence[Line], x: tuple[str, Ticks], y: tuple[str, Ticks]) -> None:
         """Each axis is a title and its ticks, which span it."""
         self.lines = lines
         self.clear()
-        for side, (title, ticks) in (("bottom", x), ("left", y)):
-            axis = self.getAxis(side)
-            axis.setPen(colour("outline"))
-            axis.setTextPen(colour("muted"))
-            axis.setStyle(tickFont=font(10), tickLength=0)
-            axis.setTicks([ticks])
-            axis.enableAutoSIPrefix(False)
-            axis.setLabel(title, color=colour("muted").name())
+        self.draw_axis("bottom", *x)
+        self.draw_axis("left", *y)
         self.setRange(xRange=(x[1][0][0], x[1][-1][0]), yRange=(y[1][0][0], y[1][-1][0]), padding=0.06)
         for rank, line in enumerate(lines):
             pen = pg.mkPen(line.ink, width=2 * self.devicePixelRatio(), style=line.style)
@@ -77,16 +67,10 @@ class PrecisionCurves(QWidget):
         )
         self.legend.setTextFormat(Qt.TextFormat.RichText)
         self.legend.setFixedWidth(200)
-        self.steps = steps = QTreeWidget()
-        steps.setHeaderLabels(["Nodes, as they were added", "AP", "Gain", "95% interval"])
-        steps.setAccessibleName("The gain of each node")
+        self.steps = steps = FigureTable(
+            "The gain of each node", ["Nodes, as they were added", "AP", "Gain", "95% interval"]
+        )
         steps.setToolTip(tooltip("An interval that includes zero means that the gain may be chance."))
-        steps.setRootIsDecorated(False)
-        steps.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
-        steps.header().setStretchLastSection(False)
-        steps.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        steps.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        align_numbers(steps.headerItem())
         top = row(self.plot, self.legend, grow=self.plot)
         self.setLayout(column(top, steps, spacing=2, grow=top))
 
@@ -123,8 +107,8 @@ class PrecisionCurves(QWidget):
         for step in () if name is None else classes[name].steps:
             title = f"+ {step.title}" if step.gain else "Root DPM"
             gain = [str(step.gain), step.gain.interval] if step.gain else []
-            align_numbers(QTreeWidgetItem(self.steps, [title, f"{step.curve.ap:.1f}", *gain]))
-        fit_rows(self.steps, 2)
+            align_figures(QTreeWidgetItem(self.steps, [title, f"{step.curve.ap:.1f}", *gain]))
+        self.steps.fit_rows(2)
         self.steps.setVisible(self.steps.topLevelItemCount() > 1)
 
     def _ink(self, class_name: str) -> str:

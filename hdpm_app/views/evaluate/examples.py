@@ -6,19 +6,15 @@ from PySide6.QtCore import QSignalBlocker, QSize, Qt
 from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QWidget
 
-from hdpm_app.state.pictures import Picture
 from hdpm_app.state.wording import MATCH_TIP, NO_TEST_PROPOSALS
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.evaluate.findings import Findings, Selection
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, button, column, row, tool
-from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
+from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid, square_crop
 from hdpm_app.widgets.painting import Badge
 from hdpm_app.widgets.status import ContentOrAdvice
-from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.proposals import takes_proposals
 from hdpm_core.data.editing.verdicts import Subject, Verdict
-from hdpm_core.data.images import crop_frame
-from hdpm_core.data.labels import clipped
 from hdpm_core.evaluation.diagnosis import Example
 from hdpm_core.evaluation.outcomes import Cause
 
@@ -49,8 +45,7 @@ class ExampleGrid(QWidget):
         self._views.setExclusionPolicy(QActionGroup.ExclusionPolicy.ExclusiveOptional)
         self.views = {}
         for selection, tip in _USUAL.items():
-            command = action(self, selection.title, partial(self.select, selection), tip=tip)
-            command.setCheckable(True)
+            command = action(self, selection.title, partial(self.select, selection), tip=tip, checkable=True)
             self.views[selection.title] = tool(self._views.addAction(command), text=True)
         self.heading = ElidedLabel(role="heading")
         self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(132, 162), grows=True)
@@ -85,25 +80,16 @@ class ExampleGrid(QWidget):
 
     def describe(self, place: int) -> Thumbnail:
         example = self.examples[place]
-        image, other = example.image, example.label or example.box
-        box = Box(*map(min, example.box[:2], other[:2]), *map(max, example.box[2:], other[2:]))
-        x, y, reach = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2, max(box.width, box.height) / 2
-        frame = crop_frame(
-            Box(x - reach, y - reach, x + reach, y + reach), _CONTEXT, image.width, image.height
-        )
-        width, height = round(frame.width), round(frame.height)
-
-        def framed(box: Box | None) -> list[Box]:
-            return [clipped(box.moved(-frame.x0, -frame.y0), width, height)] if box else []
-
+        image, box = example.image, example.box.union(example.label or example.box)
+        crop = square_crop(image, box, _CONTEXT)
         title = example.title(self._findings is None or self._findings.evaluation.calibrated)
         return Thumbnail(
-            Picture(image.path, image.upright, box=frame, margin=0),
+            crop.picture,
             f"{image.name}\n{title}: {example.caption}",
             [Badge(title, "muted")] + [Badge("added", "accent")] * (place in self._added),
-            framed(example.label),
-            width,
-            framed(example.detection),
+            [crop.inside(example.label)] if example.label else [],
+            crop.width,
+            [crop.inside(example.detection)] if example.detection else [],
             pen=2,
             inks=[self._workspace.class_colour(example.label_class)] if example.label else [],
         )
@@ -112,18 +98,17 @@ class ExampleGrid(QWidget):
         """Unless `afresh`, the view and the selection stay, for someone who works through the examples."""
         if (findings := self._findings) is None:
             return
-        bar, selection = self.grid.verticalScrollBar(), self._selection
-        scrolled, chosen = bar.value(), {_identity(self.examples[n]) for n in self.grid.selected_rows()}
+        selection, chosen = self._selection, {_identity(self.examples[n]) for n in self.grid.selected_rows()}
         examples = selection.pick(findings)
         self.examples, self._added = examples.first, set()
         with QSignalBlocker(self.grid):
-            self.grid.set_captions([each.caption for each in self.examples])
-            self.grid.doItemsLayout()
+            self.grid.relist([each.caption for each in self.examples], keep_place=not afresh)
+            scrolled = self.grid.verticalScrollBar().value()
             if not afresh and (
                 rows := [n for n, each in enumerate(self.examples) if _identity(each) in chosen]
             ):
                 self.grid.choose_several(rows, rows[0])
-        bar.setValue(0 if afresh else scrolled)
+        self.grid.verticalScrollBar().setValue(scrolled)  # choosing scrolls
         for title, view in self.views.items():
             view.defaultAction().setChecked(selection in _USUAL and title == selection.title)
         title = f"{selection.title} of {findings.subject}" if selection in _USUAL else selection.title

@@ -2,24 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from hdpm_core.evaluation.assessment import Comparison, Evaluation
 from hdpm_core.evaluation.diagnosis import Diagnosis, Examples
+from hdpm_core.evaluation.learning_curve import LearningCurve
 from hdpm_core.evaluation.recall_groups import Leaves
-
-if TYPE_CHECKING:
-    from hdpm_core.evaluation.assessment import Comparison, Evaluation
-    from hdpm_core.evaluation.learning_curve import LearningCurve
 
 
 @dataclass(frozen=True)
 class Findings:
-    evaluation: "Evaluation"
+    evaluation: Evaluation
     diagnosis: Diagnosis
     class_name: str | None  # the one that is chosen; None for all
-    comparison: "Comparison | None"
+    comparison: Comparison | None
     leaves: Leaves
-    curves: "Mapping[str | None, LearningCurve]"
+    curves: Mapping[str | None, LearningCurve]
 
     @property
     def subject(self) -> str:

@@ -1,7 +1,6 @@
 """The figures on the left, and on the right the pictures behind whichever of them is clicked."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QActionGroup, QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QStackedWidget, QToolButton, QWidget
@@ -13,12 +12,10 @@ from hdpm_app.views.evaluate.confusion import ConfusionMatrix
 from hdpm_app.views.evaluate.curves import LearningCurves, PrecisionCurves
 from hdpm_app.views.evaluate.examples import ExampleGrid
 from hdpm_app.views.evaluate.findings import Findings
-from hdpm_app.views.evaluate.scores import ClassTable, Headline, ThresholdRow, fit_rows
+from hdpm_app.views.evaluate.scores import ClassTable, Headline, ThresholdRow
 from hdpm_app.widgets.controls import STRETCH, action, column, panel, row, splitter, tool
 from hdpm_app.widgets.theme import Theme
-
-if TYPE_CHECKING:
-    from hdpm_core.evaluation.assessment import Evaluation
+from hdpm_core.evaluation.assessment import Evaluation
 
 View = AdviceView | ConfusionMatrix | LostAp | Recall | PrecisionCurves | LearningCurves
 
@@ -65,7 +62,7 @@ class Results(QWidget):
         workspace.editing.opened.connect(lambda: setattr(self, "_class_name", None))
         theme.changed.connect(self._redraw)
 
-    def show_evaluation(self, evaluation: "Evaluation") -> None:
+    def show_evaluation(self, evaluation: Evaluation) -> None:
         evaluating, names = self._evaluating, list(evaluation.classes)
         comparison = problem = None
         if isinstance(evaluating.comparison, str):
@@ -90,12 +87,11 @@ class Results(QWidget):
         rows, classes = self.height() // 100 + 1, self.table.topLevelItemCount()
         if self._view is self.confusion and classes > 1.5 * rows:
             rows = 2
-        fit_rows(self.table, rows)
+        self.table.fit_rows(rows)
 
     def _add_tab(self, view: View, title: str, tip: str) -> None:
-        command = self._group.addAction(action(self, title, partial(self._open, view), tip=tip))
-        command.setCheckable(True)
-        self.tabs[view] = tool(command, text=True)
+        command = action(self, title, partial(self._open, view), tip=tip, checkable=True)
+        self.tabs[view] = tool(self._group.addAction(command), text=True)
         self._stack.addWidget(view)
 
     def _open(self, view: View) -> None:

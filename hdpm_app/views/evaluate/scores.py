@@ -1,22 +1,20 @@
 """The headline, and the table of classes with the threshold of the chosen one."""
 
-import math
-
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
-from PySide6.QtWidgets import QHeaderView, QSlider, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QHeaderView, QTreeWidgetItem, QWidget
 
-from hdpm_app.state.wording import CONFIDENCE_TIP, IOU_TIP, count
+from hdpm_app.state.wording import CONFIDENCE_TIP, IOU_TIP
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.evaluate.findings import Findings
-from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import ElidedLabel, action, column, label, row, tool, tooltip
 from hdpm_app.widgets.grades import GRADE_ICONS
+from hdpm_app.widgets.tables import FigureTable, align_figures
 from hdpm_app.widgets.theme import font, icon
-from hdpm_core.base.wording import some
+from hdpm_app.widgets.threshold_slider import ThresholdSlider
+from hdpm_core.base.wording import count, some
 from hdpm_core.data.dataset import AUTOMATIC_SPLIT
 from hdpm_core.evaluation.advice import grade_of
 from hdpm_core.evaluation.summary import HEADINGS, Row
-from hdpm_core.metrics.calibration import score_text
 
 _MEANINGS = (
     "Click a heading to sort. The icon grades AP50: good from 80, fair from 50, and weak below.",
@@ -28,8 +26,6 @@ _MEANINGS = (
     f"The lowest confidence that is reported. {CONFIDENCE_TIP}",
 )
 _NAME = Qt.ItemDataRole.UserRole
-_STEPS = 100  # of the slider, per unit of score
-_HIGHEST_MARGIN = 2.0
 
 
 class Headline(QWidget):
@@ -61,20 +57,17 @@ class Headline(QWidget):
             each.setVisible(bool(each.text()))
 
 
-class ClassTable(QTreeWidget):
+class ClassTable(FigureTable):
     """The row of all classes stays on top, however the others are sorted."""
 
     chosen = Signal(object)  # a class, or None for all
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__("The accuracy of each class", ["Class", *HEADINGS])
         self._findings: Findings | None = None
-        self.setHeaderLabels(["Class", *HEADINGS])
-        self.setAccessibleName("The accuracy of each class")
-        self.setRootIsDecorated(False)
+        self.setSelectionMode(FigureTable.SelectionMode.SingleSelection)
         self.setUniformRowHeights(True)
         header = self.header()
-        header.setStretchLastSection(False)
         header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         header.setSectionsClickable(True)
@@ -112,7 +105,6 @@ class ClassTable(QTreeWidget):
                 self._describe(item, name, rows[name], findings)
                 if name == findings.class_name and item is not self.currentItem():
                     self.setCurrentItem(item)
-        align_numbers(self.headerItem())
 
     def _describe(self, item: QTreeWidgetItem, name: str | None, figures: Row, findings: Findings) -> None:
         texts = ["All classes" if name is None else name, *figures.texts(findings.evaluation.calibrated)]
@@ -123,7 +115,7 @@ class ClassTable(QTreeWidget):
         grade = None if name is None else grade_of(findings.evaluation, name)
         item.setIcon(0, icon(*GRADE_ICONS[grade]) if grade else icon("sigma"))
         item.setToolTip(0, tooltip(f"{name}: {grade}" if grade else "The means over the classes"))
-        align_numbers(item)
+        align_figures(item)
 
 
 class ThresholdRow(QWidget):
@@ -132,47 +124,26 @@ class ThresholdRow(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._detecting, self._evaluating = workspace.detecting, workspace.evaluating
-        self._names: list[str] = []
-        self.title, self.value = label("Threshold", "muted"), label(role="heading")
-        self.value.setMinimumWidth(84)
-        self.slider = QSlider(Qt.Orientation.Horizontal)
-        self.slider.setAccessibleName("Threshold")
         tip = "Of the chosen row. Lower it to find more objects, or raise it for fewer false positives."
-        self.slider.setToolTip(tooltip(tip))
-        self.slider.valueChanged.connect(lambda n: self._detecting.set_threshold(self._names, n / _STEPS))
+        self.slider = ThresholdSlider(self._detecting, tip)
+        self.slider.readout.setMinimumWidth(84)
         tip = "Go back to the threshold that did best on held-out training images"
         self.reset = tool(action(self, "Reset", self._reset, glyph="restore", tip=tip), text=True)
         tip = "Keep all the thresholds with the model, for Detect, the command line and exported files"
         save = action(self, "Save with the model", self._evaluating.save_thresholds, glyph="pin", tip=tip)
         self.save = tool(save, text=True)
-        self.setLayout(row(self.title, self.slider, self.value, self.reset, self.save, grow=self.slider))
+        parts = label("Threshold", "muted"), self.slider, self.slider.readout, self.reset, self.save
+        self.setLayout(row(*parts, grow=self.slider))
 
     def show_findings(self, findings: Findings) -> None:
-        detecting, chosen = self._detecting, findings.class_name
-        if (model := detecting.model) is None:
+        if (model := self._detecting.model) is None:
             return
-        self._names = list(model.class_names) if chosen is None else [chosen]
-        values = [detecting.thresholds[name] for name in self._names]
-        with QSignalBlocker(self.slider):
-            highest = 1 if model.calibrated else _HIGHEST_MARGIN
-            self.slider.setRange(math.ceil(detecting.floor * _STEPS), round(highest * _STEPS))
-            self.slider.setValue(round(sum(values) / len(values) * _STEPS))
-        ends = dict.fromkeys(score_text(end(values), model.calibrated) for end in (min, max))
-        self.value.setText(" to ".join(ends))
-        self.reset.defaultAction().setEnabled(values != [model.trained_thresholds[n] for n in self._names])
+        self.slider.show_classes(findings.class_name)
+        present, trained = self._detecting.thresholds, model.trained_thresholds
+        self.reset.defaultAction().setEnabled(any(present[n] != trained[n] for n in self.slider.class_names))
         self.save.defaultAction().setEnabled(self._evaluating.thresholds_unsaved)
 
     def _reset(self) -> None:
         if (model := self._detecting.model) is not None:
-            for name in self._names:
+            for name in self.slider.class_names:
                 self._detecting.set_threshold([name], model.trained_thresholds[name])
-
-
-def align_numbers(item: QTreeWidgetItem) -> None:
-    for place in range(1, item.columnCount()):
-        item.setTextAlignment(place, painting.RIGHT)
-
-
-def fit_rows(table: QTreeWidget, most: int) -> None:
-    rows = min(table.topLevelItemCount(), most + 0.5)  # half a row shows that there are more
-    table.setFixedHeight(round(table.header().sizeHint().height() + rows * table.sizeHintForRow(0)) + 4)

@@ -112,10 +112,8 @@ class ItemList(QWidget):
         self.changed.emit()
 
     def _view(self, text: str, glyph: str, tip: str) -> QToolButton:
-        command = action(self, text, self._list_anew, glyph=glyph, tip=tip)
-        command.setCheckable(True)
-        self._views.addAction(command)
-        return tool(command, text=True)
+        command = action(self, text, self._list_anew, glyph=glyph, tip=tip, checkable=True)
+        return tool(self._views.addAction(command), text=True)
 
     def _extend(self, step: int) -> None:
         """Going back over the selection shrinks it."""
@@ -139,12 +137,9 @@ class ItemList(QWidget):
         captions = list(map(thumbnails.caption, items))
         if items != self.items or captions != self._captions:
             selected, current = self.selected(), self.current
-            scrolled = self.grid.verticalScrollBar().value() if self.source is before else 0
             with QSignalBlocker(self):
                 self.items, self._captions = items, captions
-                self.grid.set_captions(captions)
-                self.grid.doItemsLayout()
-                self.grid.verticalScrollBar().setValue(scrolled)
+                self.grid.relist(captions, keep_place=self.source is before)
                 self.select(selected if self.source is before and selected else items[:1], current)
         self._dress()
 

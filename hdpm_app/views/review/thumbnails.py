@@ -24,8 +24,7 @@ _ROLES = {
 
 def extent(item: Item) -> Box:
     """Around both the box and the one proposed for it."""
-    box, other = item.case.box, item.case.proposed_box or item.case.box
-    return Box(min(box.x0, other.x0), min(box.y0, other.y0), max(box.x1, other.x1), max(box.y1, other.y1))
+    return item.case.box.union(item.case.proposed_box or item.case.box)
 
 
 def caption(item: Item) -> str:

@@ -2,10 +2,10 @@
 
 from PySide6.QtWidgets import QFrame
 
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views import navigation
 from hdpm_app.widgets.controls import ElidedLabel, Glyph, button, progress_bar, row, tooltip
+from hdpm_core.base.wording import count
 from hdpm_core.evaluation.advice import Grade
 
 _METHOD = (

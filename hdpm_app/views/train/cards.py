@@ -9,10 +9,10 @@ from PySide6.QtGui import QFontMetricsF, QPainter, QPen
 
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.training import TrainingProgress
-from hdpm_app.state.wording import count
 from hdpm_app.views.train.layout import HEADER, RIM, outliers_of
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour, font, icon
+from hdpm_core.base.wording import count
 from hdpm_core.model.tree import Node, NodeKind, Tree
 
 TOO_FEW = "Too few to train"
@@ -53,7 +53,7 @@ class Card:
 
     @staticmethod
     def of(node: Node, tree: Tree, live: TrainingProgress | None) -> "Card":
-        ap = _held_out_ap(node, tree)
+        ap = node.fit.validation_ap if node.fit and tree.validation_images else None
         card = Card(
             node,
             Picture.of(tree.samples[node.members[0]]) if node.members else None,
@@ -90,10 +90,6 @@ class Card:
     @property
     def size(self) -> str:
         return count(len(self.node.members), "example")
-
-
-def _held_out_ap(node: Node, tree: Tree) -> float | None:
-    return node.fit.validation_ap if node.fit and tree.validation_images else None
 
 
 def draw_card(

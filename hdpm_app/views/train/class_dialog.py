@@ -5,8 +5,8 @@ from collections.abc import Collection
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QListWidgetItem, QWidget
 
-from hdpm_app.state.wording import count
 from hdpm_app.widgets.controls import STRETCH, button, column, label, row
+from hdpm_core.base.wording import count
 
 _PURPOSE = "The classes make one model. A class with too few boxes is named and left out."
 _NAME = Qt.ItemDataRole.UserRole

@@ -5,11 +5,11 @@ import math
 from collections.abc import Sequence
 
 import pyqtgraph as pg
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.widgets.controls import ElidedLabel, column, tooltip
-from hdpm_app.widgets.theme import Theme, colour, font
+from hdpm_app.widgets.plots import StillPlot
+from hdpm_app.widgets.theme import Theme, colour
 from hdpm_core.model.tree import ROOT_ID, Tree
 
 Points = list[tuple[int, float]]
@@ -24,17 +24,13 @@ class Plot(QWidget):
         self.axis_titles = {"left": quantity, "bottom": ""}
         self.lines: list[Points] = []
         self.heading = ElidedLabel(role="muted")
-        self._plot = pg.PlotWidget(self, background=None, enableMenu=False)
-        self._plot.setMouseEnabled(False, False)
-        self._plot.hideButtons()
+        self._plot = StillPlot(least_height=70)
         self._plot.getPlotItem().layout.setContentsMargins(0, 6, 0, 0)  # room for the top label
-        self._plot.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._plot.setToolTip(tooltip(tip))
-        self._plot.setMinimumHeight(70)
         self._curve = self._plot.plot()
         self.setLayout(column(self.heading, self._plot, spacing=2, grow=self._plot))
-        theme.changed.connect(self._restyle)
-        self._restyle()
+        theme.changed.connect(self._draw)
+        self._draw()
 
     def show_lines(self, heading: str, counted: str, lines: list[Points]) -> None:
         self.heading.setText(heading)
@@ -42,19 +38,7 @@ class Plot(QWidget):
             self.lines, self.axis_titles["bottom"] = lines, counted
             self._draw()
 
-    def _restyle(self) -> None:
-        for side in ("left", "bottom"):
-            axis = self._plot.getAxis(side)
-            axis.setPen(colour("outline"))
-            axis.setTextPen(colour("muted"))
-            axis.setStyle(tickFont=font(10), maxTickLevel=1, tickLength=0)
-        self._draw()
-
     def _draw(self) -> None:
-        for side, title in self.axis_titles.items():
-            axis = self._plot.getAxis(side)
-            axis.enableAutoSIPrefix(False)
-            axis.setLabel(title, **{"color": colour("muted").name(), "font-size": "11px"})
         points = [point for line in self.lines for point in (*line, (line[-1][0], math.nan))]
         last = max((x for x, _ in points), default=0)
         self._curve.setData(
@@ -69,15 +53,16 @@ class Plot(QWidget):
             symbolBrush=colour(self._role),
         )
         self._plot.setXRange(0.5, max(last, 5) + 0.5, padding=0)
-        self._plot.getAxis("bottom").setTicks(
-            [[(x, str(x)) for x in range(1, max(last, 5) + 1, 1 + last // 9)]]
-        )
         self._plot.getAxis("left").setStyle(showValues=bool(points))
         values = [y for line in self.lines for _, y in line] or [0.0]
         room = 0.03 * max(values) + 0.1 * (max(values) - min(values)) or 1
         low, high = max(0.0, min(values) - room), min(self._ceiling, max(values) + room)
         self._plot.setYRange(low, high, padding=0.08)
-        self._plot.getAxis("left").setTicks([[(y, f"{y:g}") for y in _round_values(low, high)]])
+        ticks = {"bottom": range(1, max(last, 5) + 1, 1 + last // 9), "left": _round_values(low, high)}
+        for side, title in self.axis_titles.items():
+            self._plot.draw_axis(
+                side, title, [(at, f"{at:g}") for at in ticks[side]], **{"font-size": "11px"}
+            )
 
 
 def _round_values(low: float, high: float) -> list[float]:

@@ -10,13 +10,13 @@ from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.tracing import Tracer
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.layout import outliers_of
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, action, column, holder, row, tool
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.painting import Badge
+from hdpm_core.base.wording import count
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.editing.verdicts import Subject, Verdict
 from hdpm_core.model.tree import Node, Sample, Tree
@@ -66,9 +66,9 @@ class ExamplesPanel(QWidget):
         self._on_selection = self.actions()
         tip = "Show only the examples that training ablated"
         self.only_outliers = tool(
-            action(self, "Outliers", self._list, "O", glyph="filter-outline", tip=tip), text=True
+            action(self, "Outliers", self._list, "O", glyph="filter-outline", tip=tip, checkable=True),
+            text=True,
         )
-        self.only_outliers.defaultAction().setCheckable(True)
         for command in self.actions():  # the tree beside it has uses for the same keys
             command.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)

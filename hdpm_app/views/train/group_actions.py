@@ -1,7 +1,6 @@
 """What the user can do with a whole sub-category: name it, make it a class, and look for more of it."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QInputDialog, QWidget
@@ -9,7 +8,6 @@ from PySide6.QtWidgets import QInputDialog, QWidget
 from hdpm_app.state.jobs import CancellableTask
 from hdpm_app.state.loading import tasks
 from hdpm_app.state.regrouping import sort_labels, splitting_off
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.picker import Picker
 from hdpm_app.widgets import dialogs
@@ -18,13 +16,12 @@ from hdpm_app.widgets.status import Activity
 from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
+from hdpm_core.base.wording import count
 from hdpm_core.data.classes import class_key
 from hdpm_core.data.editing.proposals import takes_proposals
+from hdpm_core.evaluation.look_alikes import LookAlike
+from hdpm_core.model.model import Model
 from hdpm_core.model.tree import ROOT_ID, Tree
-
-if TYPE_CHECKING:
-    from hdpm_core.evaluation.look_alikes import LookAlike
-    from hdpm_core.model.model import Model
 
 _COMPARING = "Comparing looks"
 
@@ -94,7 +91,7 @@ class GroupActions(QWidget):
             workspace.told.emit(f"These boxes are “{old}” already. Choose another name.")
             return
 
-        def move(picked: "Sequence[LookAlike]") -> None:
+        def move(picked: Sequence[LookAlike]) -> None:
             moved = members | {(each.image.name, each.label.key) for each in picked if each.label}
             dataset = workspace.dataset
             if dataset and workspace.editing.apply("new class", splitting_off(dataset, old, new, moved)):
@@ -136,11 +133,11 @@ class GroupActions(QWidget):
             if isinstance(event, Notice):
                 unread.append(event.message)
 
-        def propose(picked: "Sequence[LookAlike]") -> None:
+        def propose(picked: Sequence[LookAlike]) -> None:
             if picked:
                 workspace.proposals_sent.emit({each.image.name: [each.detection] for each in picked})
 
-        def take(found: "Sequence[LookAlike]") -> None:
+        def take(found: Sequence[LookAlike]) -> None:
             if unread:
                 workspace.told.emit(f"{count(len(unread), 'image')} could not be searched. {unread[0]}")
             if not found:
@@ -159,7 +156,7 @@ class GroupActions(QWidget):
             on_event=hear,
         )
 
-    def _model(self) -> "Model | None":
+    def _model(self) -> Model | None:
         """The run's, unless its pretrained networks have yet to be fetched, which is then offered."""
         model = self._workspace.training.model
         if model is not None and missing(model.weights):
@@ -169,10 +166,10 @@ class GroupActions(QWidget):
 
     def _offer(
         self,
-        found: "Sequence[LookAlike]",
+        found: Sequence[LookAlike],
         question: str,
         answer: str,
-        then: "Callable[[Sequence[LookAlike]], None]",
+        then: Callable[[Sequence[LookAlike]], None],
     ) -> None:
         picker = Picker(self.window(), self._workspace.pictures, found, question, answer)
         picker.accepted.connect(lambda: then(picker.picked))

@@ -8,11 +8,12 @@ from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
 from hdpm_app.commands import Commands
 from hdpm_app.state.training import Training, TrainingProgress
-from hdpm_app.state.wording import count, time_left
+from hdpm_app.state.wording import time_left
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.choices import Choices
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, button, column, menu_text, progress_bar, row, show_progress
+from hdpm_core.base.wording import count
 from hdpm_core.model.tree_wording import kept_on_stopping
 
 _MOST_EARLIER_RUNS = 8

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from statistics import median
 
 from PySide6.QtCore import QRectF, QSizeF, Qt
-from PySide6.QtGui import QPainter, QPixmap, QPixmapCache
+from PySide6.QtGui import QPainter, QPixmap
 
 from hdpm_app.state.pictures import Picture, Pictures
 from hdpm_app.widgets import painting
-from hdpm_app.widgets.theme import is_dark
 from hdpm_core.model.tree import Sample
 
 _CELL = 46  # pixels: the side of a square with a cell's area, unless the examples are few
@@ -39,7 +38,7 @@ def cells(area: QRectF, count: int, aspect: float) -> list[QRectF]:
 
 
 def draw_mosaic(painter: QPainter, area: QRectF, samples: Sequence[Sample], pictures: Pictures) -> None:
-    """Of the first samples. It is kept, since drawing takes the GIL often, which is slow during training."""
+    """Of the first samples."""
     if not samples or min(area.width(), area.height()) < 4:
         return
     aspect = median(each.box.width / max(each.box.height, 1) for each in samples[:MOST_CELLS])
@@ -47,19 +46,12 @@ def draw_mosaic(painter: QPainter, area: QRectF, samples: Sequence[Sample], pict
     places = cells(whole, len(samples), min(max(aspect, 1 / _LONGEST), _LONGEST))
     # The last to be asked for is decoded first.
     shown = [pictures.get(Picture.of(sample)) for sample in reversed(samples[: len(places)])][::-1]
-    ratio, drawn = painter.device().devicePixelRatio(), QPixmap()
-    states = [each.cacheKey() if isinstance(each, QPixmap) else each for each in shown]
-    key = ascii(("mosaic", states, places[0], area.size(), ratio, is_dark()))
-    if not QPixmapCache.find(key, drawn):
-        drawn = QPixmap((area.size() * ratio).toSize())
-        drawn.setDevicePixelRatio(ratio)
-        drawn.fill(Qt.GlobalColor.transparent)
-        with QPainter(drawn) as own:
-            own.setRenderHints(painting.SMOOTH)
-            for place, picture in zip(places, shown, strict=True):
-                _draw_cell(own, place.adjusted(0.5, 0.5, -0.5, -0.5), picture)
-        QPixmapCache.insert(key, drawn)
-    painter.drawPixmap(area.topLeft(), drawn)
+
+    def draw(offscreen: QPainter, _: QRectF) -> None:
+        for place, picture in zip(places, shown, strict=True):
+            _draw_cell(offscreen, place.adjusted(0.5, 0.5, -0.5, -0.5), picture)
+
+    painting.draw_cached(painter, area, (places[0], *map(painting.picture_key, shown)), draw)
 
 
 def _draw_cell(painter: QPainter, cell: QRectF, picture: QPixmap | str | None) -> None:

@@ -5,7 +5,6 @@ from PySide6.QtWidgets import QWidget
 
 from hdpm_app.commands import Commands
 from hdpm_app.state.training import TrainingProgress
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views import navigation
 from hdpm_app.views.train.banner import CorrectionsBanner
@@ -29,6 +28,7 @@ from hdpm_app.widgets.controls import (
 )
 from hdpm_app.widgets.status import ContentOrAdvice
 from hdpm_app.widgets.theme import Theme
+from hdpm_core.base.wording import count
 
 _HINT = "Click one to see its examples."
 _MOST_NOTES = 10

@@ -1,7 +1,6 @@
 """A dialog in which the user picks from boxes that the model has ranked by their look."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QDialog, QListView, QWidget
@@ -11,16 +10,14 @@ from hdpm_app.widgets.controls import ElidedLabel, button, column, label, row
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.painting import Badge
 from hdpm_core.data.editing.proposals import takes_proposals
-
-if TYPE_CHECKING:
-    from hdpm_core.evaluation.look_alikes import LookAlike
+from hdpm_core.evaluation.look_alikes import LookAlike
 
 
 class Picker(QDialog):
     """Those that the model puts in the sub-category start as picked, unless they are in test images."""
 
     def __init__(
-        self, parent: QWidget, pictures: Pictures, found: "Sequence[LookAlike]", question: str, answer: str
+        self, parent: QWidget, pictures: Pictures, found: Sequence[LookAlike], question: str, answer: str
     ) -> None:
         super().__init__(parent)
         self._found = found
@@ -46,7 +43,7 @@ class Picker(QDialog):
         self._refresh()
 
     @property
-    def picked(self) -> "list[LookAlike]":
+    def picked(self) -> list[LookAlike]:
         return [self._found[place] for place in sorted(self._rows)]
 
     def _describe(self, place: int) -> Thumbnail:

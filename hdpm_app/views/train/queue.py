@@ -3,11 +3,11 @@
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
-from hdpm_app.state.wording import count
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import ElidedLabel, column, panel, tooltip
 from hdpm_app.widgets.grades import GRADE_ICONS
 from hdpm_app.widgets.theme import Theme, icon
+from hdpm_core.base.wording import count
 from hdpm_core.evaluation.advice import Grade
 
 

@@ -6,12 +6,12 @@ from PySide6.QtWidgets import QToolTip, QWidget
 
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.training import TrainingProgress
-from hdpm_app.state.wording import count
 from hdpm_app.views.train.cards import MEANINGS, Card, draw_card, draw_outliers_card
-from hdpm_app.views.train.layout import HEADER, RIM, Treemap, inside, left_behind, pictured
+from hdpm_app.views.train.layout import RIM, Treemap, inside, left_behind, pictured
 from hdpm_app.views.train.mosaic import MOST_CELLS, draw_mosaic
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import tooltip
+from hdpm_core.base.wording import count
 from hdpm_core.model.tree import ROOT_ID, Tree, is_within
 
 _STRIP_WIDTH, _STRIP_HEIGHT = 76, 56  # of the outliers beside a mosaic, or below it
@@ -47,11 +47,6 @@ class TreeView(QWidget):
             self.chosen = self.top = ROOT_ID
         self._tree, self.cards = tree, cards
         self._arrange()
-
-    def centre_of(self, node_id: str) -> QPointF:
-        """Of the card's heading, which none of its children covers."""
-        area = self.areas[node_id]
-        return QPointF(area.center().x(), area.top() + HEADER / 2)
 
     def choose(self, node_id: str) -> None:
         """The view zooms as far as it must to show the node."""
