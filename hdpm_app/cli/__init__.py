@@ -24,7 +24,7 @@ from hdpm_app.cli import (
 )
 from hdpm_app.cli.output import INTERRUPTED, MISTAKE, complain, note, set_up_streams
 from hdpm_core.base.errors import HdpmError, Stopped
-from hdpm_core.base.files import atomic_write, cache_folder
+from hdpm_core.base.files import cache_folder, write_file
 
 app = typer.Typer(
     add_completion=False,
@@ -90,7 +90,6 @@ def _unexpected(error: Exception) -> str:
     message = f"Unexpected failure ({type(error).__name__}: {error})."
     log = cache_folder() / "last-error.log"
     with suppress(HdpmError):
-        with atomic_write(log) as stream:
-            stream.write("".join(traceback.format_exception(error)).encode(errors="backslashreplace"))
+        write_file(log, "".join(traceback.format_exception(error)).encode(errors="backslashreplace"))
         message += f" The details are in {log}."
     return message

@@ -1,25 +1,17 @@
 """hdpm evaluate"""
 
-from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hdpm_app.cli.output import MODEL_HELP, JsonFlag, note, show, show_json, show_table
+from hdpm_app.cli.output import MODEL_HELP, JsonFlag, note, show_json
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.classes import class_key
 
 if TYPE_CHECKING:
-    from hdpm_core.evaluation.assessment import Comparison, Contender, Evaluation
-    from hdpm_core.evaluation.diagnosis import Diagnosis
-    from hdpm_core.evaluation.learning_curve import LearningCurve
-    from hdpm_core.evaluation.recall_groups import Leaves, RecallGroup
     from hdpm_core.model.model import Model
-
-    Curves = dict[str | None, LearningCurve]
 
 
 def evaluate(
@@ -49,9 +41,10 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Measure a model's average precision, in percent, and its precision and recall."""
+    from hdpm_app.cli import evaluation_output as output
     from hdpm_app.cli.opening import open_model, run_header
     from hdpm_core.data.opening import open_dataset
-    from hdpm_core.evaluation.assessment import Comparison
+    from hdpm_core.evaluation.assessment import Comparison, Contender
     from hdpm_core.evaluation.diagnosis import Diagnosis
     from hdpm_core.evaluation.thresholds import keep_thresholds
 
@@ -70,10 +63,12 @@ def evaluate(
         if save:
             keep_thresholds(model_path, model.chosen_thresholds)
             note(f"Saved the thresholds with {model_path}.")
-        contender, comparison, leaves, curves = _contender(model, model_path), None, None, {}
+        contender, comparison, leaves, curves = Contender.with_trees(model, model_path), None, None, {}
         own = contender.assess(dataset, split, monitor)
         if rival and against:
-            comparison = Comparison.of(own, _contender(rival, against).assess(dataset, split, monitor))
+            comparison = Comparison.of(
+                own, Contender.with_trees(rival, against).assess(dataset, split, monitor)
+            )
         if advice or learning_curve:
             leaves = contender.leaves.place(own.outcomes, monitor)
         if learning_curve and header:
@@ -87,14 +82,14 @@ def evaluate(
         note(remark)
     diagnosis = Diagnosis(own.outcomes, model.thresholds)
     if as_json:
-        figures = _figures(own, diagnosis, comparison)
+        figures = output.figures(own, diagnosis, comparison)
         if leaves is not None:
-            _add_advice(figures["classes"], own, diagnosis, leaves, curves)
+            output.add_advice(figures["classes"], own, diagnosis, leaves, curves)
         show_json(figures | {"leaked_images": len(dataset.leaked(images))})
     else:
-        _show_figures(own, diagnosis, comparison)
+        output.show_figures(own, diagnosis, comparison)
         if leaves is not None:
-            _show_advice(own, diagnosis, leaves, curves)
+            output.show_advice(own, diagnosis, leaves, curves)
 
 
 def _with_thresholds(model: "Model", choices: list[str]) -> "Model":
@@ -109,80 +104,3 @@ def _with_thresholds(model: "Model", choices: list[str]) -> "Model":
         except ValueError:
             raise HdpmError(f"A threshold is a number such as 0.4, or 'trained', not {value!r}.") from None
     return model.with_thresholds(thresholds)
-
-
-def _contender(model: "Model", path: Path) -> "Contender":
-    """Only a run has trees, and one whose trees are damaged can still be measured."""
-    from hdpm_core.evaluation.assessment import Contender
-    from hdpm_core.runs.run_folder import load_run
-
-    with suppress(HdpmError):
-        return Contender(model, load_run(path).trees)
-    return Contender(model, {})
-
-
-def _figures(own: "Evaluation", diagnosis: "Diagnosis", comparison: "Comparison | None") -> dict[str, Any]:
-    from hdpm_core.evaluation.summary import Row
-
-    classes: dict[str, dict[str, object]] = {}
-    for name, assessment in own.classes.items():
-        classes[name] = {"ap11": assessment.accuracy.ap11, "ap": assessment.accuracy.ap}
-        classes[name] |= Row.of(own, diagnosis, name)._asdict()
-        classes[name]["lost_ap"] = {cause.name.lower(): n for cause, n in diagnosis.lost_ap(name).items()}
-        if comparison and (gain := comparison.gains.get(name)):
-            ap = comparison.baselines[name].ap
-            classes[name]["against"] = {"ap": ap, "gain": gain.points, "low": gain.low, "high": gain.high}
-    map50, map50_95 = own.mean_aps
-    return {"map50": map50, "map": map50_95, "classes": classes, "confusion": diagnosis.confusion.tolist()}
-
-
-def _add_advice(
-    classes: dict[str, Any], own: "Evaluation", diagnosis: "Diagnosis", leaves: "Leaves", curves: "Curves"
-) -> None:
-    from hdpm_core.evaluation.advice import advise
-    from hdpm_core.evaluation.recall_groups import by_size, by_sub_category
-
-    def listed(groups: "list[RecallGroup]") -> list[dict[str, object]]:
-        return [{"group": each.title, "boxes": each.boxes, "found": each.found} for each in groups]
-
-    for each in advise(own, diagnosis, leaves, curves):
-        name = each.class_name
-        classes[name] |= {
-            "grade": each.grade,
-            "advice": each.sentences,
-            "recall_by_size": listed(by_size(diagnosis, name)),
-            "recall_by_sub_category": listed(by_sub_category(diagnosis, name, leaves)),
-        }
-        if name in curves:
-            classes[name]["learning_curve"] = asdict(curves[name])
-
-
-def _show_figures(own: "Evaluation", diagnosis: "Diagnosis", comparison: "Comparison | None") -> None:
-    from hdpm_core.evaluation.summary import HEADINGS, Row
-
-    rows = []
-    for name, assessment in own.classes.items():
-        row = [name, f"{assessment.accuracy.ap:.1f}", f"{assessment.accuracy.ap11:.1f}"]
-        row += Row.of(own, diagnosis, name).texts(own.calibrated)
-        if comparison:
-            gain = comparison.gains.get(name)
-            row += [f"{comparison.baselines[name].ap:.1f}", str(gain), gain.interval] if gain else [""] * 3
-        rows.append(row)
-    headings = ["class", "AP", "11-point AP", *(each.lower().replace("ap", "AP") for each in HEADINGS)]
-    headings += ["other's AP", "gain", "95% interval"] if comparison else []
-    show_table(headings, rows, numbers=range(1, len(headings)))
-    show("By COCO's rules, mAP50 is {:.1f} and mAP50:95 is {:.1f}.".format(*own.mean_aps))
-
-
-def _show_advice(own: "Evaluation", diagnosis: "Diagnosis", leaves: "Leaves", curves: "Curves") -> None:
-    from hdpm_core.evaluation.advice import advise
-    from hdpm_core.evaluation.outcomes import Cause
-
-    show()
-    rows = ([name, *(f"{n:.1f}" for n in diagnosis.lost_ap(name).values())] for name in own.classes)
-    show_table(["AP50 lost to", *(cause.words for cause in Cause)], rows, numbers=range(1, 1 + len(Cause)))
-    for each in advise(own, diagnosis, leaves, curves):
-        show()
-        show(f"{each.class_name}: {each.grade}")
-        for sentence in each.sentences:
-            show(f"  {sentence}")

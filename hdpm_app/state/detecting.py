@@ -136,10 +136,8 @@ class Detecting(QObject):
         """Search the photos that are waiting. `search.cancel` stops that, and keeps what was found."""
         self._due = not self._watched
         if self._watched and (model := self.model) is not None and not self.complete:
-            zoom, photos = (
-                self.zoom,
-                [p for p in self.photos if not (p in self.predictions or p in self.failures)],
-            )
+            zoom = self.zoom
+            photos = [p for p in self.photos if not (p in self.predictions or p in self.failures)]
             done = len(self.photos) - len(photos)
             self.search.start(
                 "Detecting", lambda monitor: _search(model, zoom, photos, done, monitor), on_event=self._hear

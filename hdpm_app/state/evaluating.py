@@ -200,11 +200,11 @@ class Evaluating(QObject):
         def work(monitor: Monitor) -> tuple[Contender | None, Comparison | str]:
             rival = known
             try:
-                rival = rival or tasks.Contender.load(path)
+                rival = rival or Contender.with_trees(tasks.load_model(path), path)
                 if missing(rival.model.weights):  # never downloaded unasked
                     raise HdpmError("It needs the pretrained network. Open that model once to get it.")
                 other = rival.assess(question.dataset, question.split, monitor, task)
-                return rival, tasks.Comparison.of(evaluation, other)
+                return rival, Comparison.of(evaluation, other)
             except HdpmError as error:
                 return rival, f"Cannot compare with {path.name}. {error}"
 

@@ -48,10 +48,8 @@ class Timeline:
             columns = slice(max(first - self._first, 0), last - self._first + 1)
             self._searched[columns] = True
             for class_id in np.unique(detections.class_id):
-                new, kept = (
-                    -np.sort(-detections.confidence[detections.class_id == class_id]),
-                    self._scores[class_id],
-                )
+                new = -np.sort(-detections.confidence[detections.class_id == class_id])
+                kept = self._scores[class_id]
                 if (lacking := len(new) - kept.shape[1]) > 0:
                     kept = self._scores[class_id] = np.pad(
                         kept, ((0, 0), (0, lacking)), constant_values=-np.inf

@@ -22,7 +22,7 @@ def dragged(box: Box, grip: Grip, dx: float, dy: float, image: ImageRecord) -> B
     if grip == WHOLE:
         dx = _within(round(dx), -box.x0, image.width - box.x1)
         dy = _within(round(dy), -box.y0, image.height - box.y1)
-        return Box(box.x0 + dx, box.y0 + dy, box.x1 + dx, box.y1 + dy)
+        return box.moved(dx, dy)
     x0, x1 = _resized(box.x0, box.x1, grip.x, dx, image.width)
     y0, y1 = _resized(box.y0, box.y1, grip.y, dy, image.height)
     return Box(x0, y0, x1, y1)

@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 
 from hdpm_app.state.tracing import Landmarks, has_moved, landmarks_of
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import atomic_write, data_folder
+from hdpm_core.base.files import data_folder, write_file
 from hdpm_core.data.dataset import Dataset
 
 _VERSION = 1
@@ -131,8 +131,7 @@ class Preferences(QObject):
             try:
                 contents = self._read()  # afresh, since another window may have written it
                 change(contents)
-                with atomic_write(self._path, durable=False) as stream:
-                    stream.write(json.dumps(asdict(contents), indent=1).encode())
+                write_file(self._path, json.dumps(asdict(contents), indent=1).encode(), durable=False)
                 self._contents = contents
             except HdpmError as error:
                 self.problem = str(error)

@@ -259,10 +259,8 @@ class BoxCanvas(PhotoView):
             return None
         label = self.selected if self.selected in near else near[0]
         area = self.area_of(label.box)
-        across, down = (
-            _side(point.x(), area.left(), area.right()),
-            _side(point.y(), area.top(), area.bottom()),
-        )
+        across = _side(point.x(), area.left(), area.right())
+        down = _side(point.y(), area.top(), area.bottom())
         return label, Grip(across, down)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

@@ -55,6 +55,11 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             temporary.unlink()
 
 
+def write_file(path: Path, content: bytes, *, durable: bool = True) -> None:
+    with atomic_write(path, durable=durable) as stream:
+        stream.write(content)
+
+
 def patiently(step: Callable[[], Result], seconds: float = _SECONDS_OF_PATIENCE) -> Result:
     """Take a step that replaces, renames, removes or opens a file, which another may be using just now.
 

@@ -171,7 +171,6 @@ maximum = _lanewise(_larger)
 _lanewise(ir.IRBuilder.fadd, operator.add)
 _lanewise(ir.IRBuilder.fsub, operator.sub)
 _lanewise(ir.IRBuilder.fmul, operator.mul)
-_lanewise(ir.IRBuilder.fdiv, operator.truediv)
 
 
 def _add_float_products(builder: Any, sums: Any, word: Any, weights: Any) -> Any:
@@ -204,11 +203,9 @@ def _add_byte_products(builder: Any, sums: Any, word: Any, weights: Any) -> Any:
         return _pick(builder, low, range(LANES), high)
     # Portable: the even and the odd bytes multiply as 16-bit values, and their two sums per lane are widened.
     shorts = ir.VectorType(_I16, 2 * LANES)
-    features, weights, byte = (
-        builder.bitcast(features, shorts),
-        builder.bitcast(weights, shorts),
-        shorts([8] * 32),
-    )
+    features = builder.bitcast(features, shorts)
+    weights = builder.bitcast(weights, shorts)
+    byte = shorts([8] * 32)
     even = builder.mul(*(builder.ashr(builder.shl(value, byte), byte) for value in (features, weights)))
     odd = builder.mul(*(builder.ashr(value, byte) for value in (features, weights)))
     pairs, half = builder.bitcast(builder.add(even, odd), _INTEGERS), _INTEGERS([16] * LANES)

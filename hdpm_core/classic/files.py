@@ -33,14 +33,14 @@ def classes_to_archive(entries: Sequence[ClassModel], backbone: FeatureExtractor
         for node_index, node in enumerate(entry.nodes):
             nodes.append({"id": node.id, "calibration": node.calibration and asdict(node.calibration)})
             arrays |= dpm_to_arrays(node.dpm, f"{class_index}/{node_index}")
-        thresholds = {"threshold": entry.threshold, "root_threshold": entry.root_threshold}
         classes.append(
             {
                 "name": entry.name,
                 "scale": asdict(entry.scale),
                 "levels_per_octave": entry.levels_per_octave,
                 "most_covered": entry.nms_threshold,
-                **thresholds,
+                "threshold": entry.threshold,
+                "root_threshold": entry.root_threshold,
                 "vote_calibration": entry.vote_calibration and asdict(entry.vote_calibration),
                 "nodes": nodes,
             }

@@ -15,7 +15,7 @@ from hdpm_core.classic.hierarchy.warm_start import can_warm_start
 from hdpm_core.classic.model import SlidingWindowModel
 from hdpm_core.classic.recipe import ClassicRecipe
 from hdpm_core.model.events import ClassSkipped, NodeDone, TreeStarted
-from hdpm_core.model.fitting import FEWEST_BOXES, Checkpoint, FitJob, FitState, Untrainable, why_too_few_boxes
+from hdpm_core.model.fitting import FEWEST_BOXES, Checkpoint, FitJob, FitState, Untrainable
 from hdpm_core.model.tree import ROOT_ID, Tree
 
 
@@ -64,8 +64,6 @@ def _grow(job: FitJob[ClassicRecipe], name: str, on_root: Callable[[ClassModel],
     resumed = resumed if resumed and resumed.nodes[ROOT_ID].fit else None
     earlier = None if resumed else job.warm_start.trees.get(name)
     while True:  # again, without them, if some images turn out to be damaged
-        if reason := why_too_few_boxes(records, name):
-            raise Untrainable(reason)
         data = TrainingSet.gather(records, contents, name, settings, cache, like=resumed or earlier)
         if earlier and not can_warm_start(earlier, data):
             monitor.report(

@@ -26,9 +26,7 @@ if TYPE_CHECKING:
     from hdpm_core.classic.dpm.packing import PackedComponent
 
 _NOTABLY_REDUCED = 1.3
-_USUAL_SIDE = (
-    100  # pixels: `ScanScale` leaves nearly all of a class's objects larger when it reduces an image
-)
+_USUAL_SIDE = 100  # pixels: a reduced scan leaves nearly all of a class's objects larger
 _SURE = 0.8
 _PROBE_SIDE = 4  # in training images: bounds the wait for a large photo that shows nothing
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import atomic_write
+from hdpm_core.base.errors import HdpmError, on_os_error
+from hdpm_core.base.files import write_file
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
 from hdpm_core.demo.fish import COMMON_LOOK, LOOKS
@@ -84,13 +84,13 @@ def draw_demo(folder: Path, seed: int = 0, monitor: Monitor | None = None) -> De
 
     def write(path: Path, content: bytes) -> None:
         if not (keep_existing and path.exists()):
-            _write(path, content)
+            write_file(path, content, durable=False)
 
     list(monitor.map(draw, range(len(plans)), "Drawing the demo"))
     for split in _SPLITS:
         names = "".join(f"{plan.name}\n" for plan in plans if plan.split == split.name)
         write(folder / "ImageSets" / "Main" / f"{split.name}.txt", names.encode())
-    _write(folder / _MARKER_NAME, marker)
+    write_file(folder / _MARKER_NAME, marker, durable=False)
 
     by_variety = sorted(
         (plan for plan in plans if plan.split == "test"), key=lambda plan: -len(set(plan.looks))
@@ -107,7 +107,7 @@ def draw_demo(folder: Path, seed: int = 0, monitor: Monitor | None = None) -> De
 def _claim(folder: Path, marker: bytes) -> bool:
     """Mark the folder as the demo's, never taking someone else's. Tells whether this same demo is there."""
     path = folder / _MARKER_NAME
-    try:
+    with on_os_error(f"Cannot draw the demo in {folder}"):
         if path.is_file():
             if path.read_bytes() == marker:
                 return True
@@ -115,9 +115,7 @@ def _claim(folder: Path, marker: bytes) -> bool:
             raise HdpmError(
                 f"Cannot draw the demo in {folder}: it holds other files. Choose an empty folder."
             )
-    except OSError as error:
-        raise HdpmError(f"Cannot draw the demo in {folder}: {error.strerror}.") from error
-    _write(path, b"{}")  # matches no demo until every file is written
+    write_file(path, b"{}", durable=False)  # matches no demo until every file is written
     return False
 
 
@@ -159,7 +157,7 @@ def _shifted(box: Box) -> Box:
     """The box moved half its size towards the middle of the picture, so that it stays inside."""
     dx = box.width // 2 * (1 if box.x0 + box.x1 < IMAGE_SIZE[0] else -1)
     dy = box.height // 2 * (1 if box.y0 + box.y1 < IMAGE_SIZE[1] else -1)
-    return Box(box.x0 + dx, box.y0 + dy, box.x1 + dx, box.y1 + dy)
+    return box.moved(dx, dy)
 
 
 def _annotation(filename: str, boxes: list[Box]) -> str:
@@ -182,8 +180,3 @@ def _annotation(filename: str, boxes: list[Box]) -> str:
 
 def _image_path(folder: Path, plan: _Plan) -> Path:
     return folder / "JPEGImages" / f"{plan.name}.jpg"
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path, durable=False) as stream:
-        stream.write(content)

@@ -4,6 +4,7 @@ Only the search is slow, and it is done once, so the figures can follow the labe
 """
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -19,10 +20,9 @@ from hdpm_core.metrics.average_precision import Matches, PrecisionRecall, coco_m
 from hdpm_core.metrics.bootstrap import Gain, ap_margin, paired_gain
 from hdpm_core.model.inference import run_on_images
 from hdpm_core.model.model import DetectOptions, Model
-from hdpm_core.model.model_file import load_model
 from hdpm_core.model.tree import Sample, Tree, node_title
 from hdpm_core.ops.detections import Detections
-from hdpm_core.runs.run_folder import is_run, load_run
+from hdpm_core.runs.run_folder import load_run
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,14 @@ class Evaluation:
 
     @property
     def provenance(self) -> str:
-        return provenance(self.trained_on)
+        """A sentence on whether the figures can be trusted for new images."""
+        if self.trained_on is None:
+            return (
+                "A model file does not say which images it trained on. If on these, its figures are too high."
+            )
+        if self.trained_on:
+            return f"The model trained on {self.trained_on:,} of these images, so its figures are too high."
+        return "The model trained on none of these objects."
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,9 +115,11 @@ class Contender:
         self.leaves = LeafFinder(self.model, self.trees)
 
     @staticmethod
-    def load(path: Path) -> "Contender":
-        """From a run folder or a model file."""
-        return Contender(load_model(path), load_run(path).trees if is_run(path) else {})
+    def with_trees(model: Model, path: Path) -> "Contender":
+        """Only a run has trees, and one whose trees are damaged can still be measured."""
+        with suppress(HdpmError):
+            return Contender(model, load_run(path).trees)
+        return Contender(model, {})
 
     def assess(self, dataset: Dataset, split: str, monitor: Monitor, task: str = "Evaluating") -> Evaluation:
         truth = SplitTruth.of(dataset, split, self.model.class_names, monitor)
@@ -191,12 +200,3 @@ def _digest(path: Path) -> str | None:
         return file_digest(path)
     except HdpmError:
         return None
-
-
-def provenance(trained_on: int | None) -> str:
-    """A sentence on whether figures can be trusted for new images."""
-    if trained_on is None:
-        return "A model file does not say which images it trained on. If on these, its figures are too high."
-    if trained_on:
-        return f"The model trained on {trained_on:,} of these images, so its figures are too high."
-    return "The model trained on none of these objects."

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.errors import HdpmError, on_os_error
 from hdpm_core.base.files import patiently
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.staging import failure_text, staged
@@ -50,37 +50,35 @@ def export_detections(
     monitor, remarks = monitor or Monitor(), []
     check_export(out, to, monitor, overwrite=overwrite)
     out = Path(os.path.realpath(out))
-    try:
-        with staged(out if out.is_dir() else out.parent) as new:
-            if to == "coco-results":
-                paths = [prediction.photo.path for prediction in results.predictions]
-                remarks = write_coco_results(results, new, coco_ids or CocoIds.find(paths, None, monitor))
-            else:
-                _WRITERS[to](results, new, monitor)
-            moves = {file: out / file.relative_to(new) for file in (new, *new.rglob("*")) if file.is_file()}
-            _guard(moves, results, out, to, overwrite)
-            if to in FORMATS:
-                Manifest(out).add(moves, out if out.exists() else new)
-            for file, target in (moves if out.exists() else {new: out}).items():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                patiently(partial(file.replace, target))
-    except OSError as error:
-        raise HdpmError(f"Cannot export to {out}: {failure_text(error)}.") from error
+    with (
+        on_os_error(f"Cannot export to {out}", failure_text),
+        staged(out if out.is_dir() else out.parent) as new,
+    ):
+        if to == "coco-results":
+            paths = [prediction.photo.path for prediction in results.predictions]
+            remarks = write_coco_results(results, new, coco_ids or CocoIds.find(paths, None, monitor))
+        else:
+            _WRITERS[to](results, new, monitor)
+        moves = {file: out / file.relative_to(new) for file in (new, *new.rglob("*")) if file.is_file()}
+        _guard(moves, results, out, to, overwrite)
+        if to in FORMATS:
+            Manifest(out).add(moves, out if out.exists() else new)
+        for file, target in (moves if out.exists() else {new: out}).items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            patiently(partial(file.replace, target))
     return remarks
 
 
 def check_export(out: Path, to: str, monitor: Monitor, *, overwrite: bool = False) -> None:
     """All that can be told before the search, which may be long."""
     check_place(out, to, overwrite=overwrite)
-    try:
+    with on_os_error(f"Cannot export to {out}", failure_text):
         if overwrite and is_video(out) and out.exists():
             raise HdpmError(f"{out} is a video, which this export never replaces. Choose another name.")
         if overwrite and out.is_file() and holds_labels(out):
             raise HdpmError(f"{out} holds labels, which an export never replaces. Choose another name.")
         if overwrite and out.is_dir() and to in FORMATS:
             require_no_labels_in(out, monitor)
-    except OSError as error:
-        raise HdpmError(f"Cannot export to {out}: {failure_text(error)}.") from error
 
 
 def _guard(moves: Mapping[Path, Path], results: Results, out: Path, to: str, overwrite: bool) -> None:

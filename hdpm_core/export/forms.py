@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.errors import HdpmError, on_os_error
 from hdpm_core.base.staging import is_vacant
 
 
@@ -38,12 +38,10 @@ class Occupied(HdpmError):
 def check_place(out: Path, to: str, *, overwrite: bool = False) -> None:
     """Raise unless `out` may take the export `to`, a key of EXPORTS or VIDEO_EXPORTS."""
     is_file = bool((EXPORTS | VIDEO_EXPORTS)[to].suffix)
-    try:
+    with on_os_error(f"Cannot export to {out}"):
         if not out.exists():
             return
         if not (out.is_file() if is_file else out.is_dir()):
             raise HdpmError(f"{out} is not a {'file' if is_file else 'folder'}. Choose another name.")
         if not overwrite and (out.is_file() or not is_vacant(out)):
             raise Occupied(f"{out} {'exists already' if out.is_file() else 'is not empty'}.")
-    except OSError as error:
-        raise HdpmError(f"Cannot export to {out}: {error.strerror}.") from error

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import atomic_write
+from hdpm_core.base.files import write_file
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.reading import read_files
 from hdpm_core.data.video import open_container
@@ -54,8 +54,10 @@ class Manifest:
         for staged, target in moves.items():
             name = target.relative_to(self._folder).as_posix()
             self._digests[name] = list(dict.fromkeys([_digest(staged), *self._digests.get(name, ())]))
-        with atomic_write(folder / MANIFEST) as stream:
-            stream.write(json.dumps({"format": "hdpm-export", "version": 1, "files": self._digests}).encode())
+        write_file(
+            folder / MANIFEST,
+            json.dumps({"format": "hdpm-export", "version": 1, "files": self._digests}).encode(),
+        )
 
 
 def require_no_labels_in(folder: Path, monitor: Monitor) -> None:

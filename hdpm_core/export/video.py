@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.errors import HdpmError, on_os_error
 from hdpm_core.base.files import patiently
 from hdpm_core.base.staging import failure_text, staged
 from hdpm_core.data.colours import class_colours
@@ -58,19 +58,14 @@ def export_video(
     stream, out = counted(), Path(os.path.realpath(out))
     if (first := next(stream, None)) is None:
         raise HdpmError("There is nothing to export, since no frame was searched.")
-    try:
-        with staged(out.parent) as new:
-            if to == "video":
-                _write_drawn(first, stream, new, colours or class_colours(first.detections.class_names))
-            else:
-                {"csv": _write_csv, "json": _write_json, "counts": _write_counts}[to](
-                    chain([first], stream), new
-                )
-            if out.exists() and not overwrite:
-                raise Occupied(f"{out} has appeared during the export.")
-            patiently(lambda: new.replace(out))
-    except OSError as error:
-        raise HdpmError(f"Cannot export to {out}: {failure_text(error)}.") from error
+    with on_os_error(f"Cannot export to {out}", failure_text), staged(out.parent) as new:
+        if to == "video":
+            _write_drawn(first, stream, new, colours or class_colours(first.detections.class_names))
+        else:
+            {"csv": _write_csv, "json": _write_json, "counts": _write_counts}[to](chain([first], stream), new)
+        if out.exists() and not overwrite:
+            raise Occupied(f"{out} has appeared during the export.")
+        patiently(lambda: new.replace(out))
     return frames, found
 
 

@@ -32,7 +32,7 @@ class Gain:
 
     @property
     def verdict(self) -> str:
-        """The gain in a few words, for the default confidence."""
+        """The gain in a few words."""
         judgement = f"a clear {'gain' if self.low > 0 else 'loss'}" if self.is_clear else "maybe chance"
         return f"{self} AP, {judgement} (95% interval {self.interval})"
 
@@ -41,11 +41,7 @@ class Gain:
 
 
 def paired_gain(
-    pairs: Sequence[tuple[Matches, Matches]],
-    *,
-    confidence: float = CONFIDENCE,
-    resamples: int = RESAMPLES,
-    seed: int = 0,
+    pairs: Sequence[tuple[Matches, Matches]], *, resamples: int = RESAMPLES, seed: int = 0
 ) -> Gain:
     """The mean gain over classes, from one (baseline, candidate) for each. All are on the same images.
 
@@ -62,7 +58,7 @@ def paired_gain(
     # A draw without a class's objects says nothing about that class.
     classes_shown = (positives @ draws.T > 0).sum(axis=0)
     means = gains.sum(axis=0)[classes_shown > 0] / classes_shown[classes_shown > 0]
-    low, high = np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2])
+    low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     points = np.mean([new.curve.ap - old.curve.ap for old, new in pairs])
     return Gain(float(points), float(low), float(high))
 

@@ -41,9 +41,7 @@ def load_model(path: Path | str) -> Model:
         header, arrays = read_archive(path)
         check_format(path, header, _FORMAT, _VERSION)
         chosen = finite_numbers(header.get(_CHOSEN, {}))
-        detector = detector_named(
-            header.get("detector", "sliding_window")
-        )  # before version 5 it went unnamed
+        detector = detector_named(header.get("detector", "sliding_window"))  # unnamed before version 5
         return detector.read_model(path, header, arrays).with_thresholds(chosen)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hdpm_core.base.archive import Arrays, explaining, finite_numbers, read_archive, write_archive
-from hdpm_core.base.files import atomic_write, patiently
+from hdpm_core.base.files import patiently, write_file
 from hdpm_core.data.boxes import Box
 from hdpm_core.model.tree import ROOT_ID, Node, NodeFit, Sample, Selection, Tree
 
@@ -50,15 +50,13 @@ def write_tree(folder: Path, tree: Tree, dataset_root: Path) -> None:
         ],
         "selection": tree.selection and asdict(tree.selection),
     }
-    with atomic_write(folder / TREE_FILE) as stream:
-        stream.write(json.dumps(content).encode())
+    write_file(folder / TREE_FILE, json.dumps(content).encode())
 
 
 def write_name(folder: Path, node_id: str, name: str) -> dict[str, str]:
     """An empty name takes the node's away. Returns all the tree's names."""
     names = {key: text for key, text in (_read_names(folder) | {node_id: name}).items() if text}
-    with atomic_write(folder / _NAMES_FILE) as stream:
-        stream.write(json.dumps(names, indent=1).encode())
+    write_file(folder / _NAMES_FILE, json.dumps(names, indent=1).encode())
     return names
 
 

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import count
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.model.tree import ROOT_ID, Node, Sample, Tree
+from hdpm_core.model.tree import ROOT_ID, Node, Tree
 from hdpm_core.report.gallery import Crop, captioned, thumbnails
 from hdpm_core.report.markup import remark, tag
 from hdpm_core.review.suspects import Suspect
@@ -15,9 +15,9 @@ from hdpm_core.review.suspects import Suspect
 
 def sub_categories(tree: Tree, anchor: str, most: int, monitor: Monitor) -> Iterator[Element]:
     """`anchor` sets this tree's links apart from those of other classes."""
+    crops = [Crop(sample.image, sample.path, sample.upright, sample.box) for sample in tree.samples]
     members = {
-        node.id: thumbnails([_crop(tree.samples[i]) for i in node.members[:most]], monitor)
-        for node in tree.nodes.values()
+        node.id: thumbnails([crops[i] for i in node.members[:most]], monitor) for node in tree.nodes.values()
     }
     selected = tree.selection.node_ids if tree.selection else ()
 
@@ -56,10 +56,6 @@ def outliers(suspects: Sequence[Suspect], dataset: Dataset, most: int, monitor: 
     yield remark(summary if shown else "No label is suspect.")
     crops = [Crop(image.name, image.path, image.upright, each.box) for each, image in shown]
     yield captioned(crops, [each.reason for each, _ in shown], monitor)
-
-
-def _crop(sample: Sample) -> Crop:
-    return Crop(sample.image, sample.path, sample.upright, sample.box)
 
 
 def _facts(tree: Tree, node: Node) -> str:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice, Progress
-from hdpm_core.base.files import atomic_write
+from hdpm_core.base.files import write_file
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.evaluation.advice import advise
@@ -94,8 +94,7 @@ def write_report(
         tag("style", (files(__package__) / "report.css").read_text(encoding="utf-8")),
     )
     body = tag("body", tag("h1", title), *_summary(run, anchors), *top, *sections)
-    with atomic_write(out) as stream:
-        stream.write(size_limit.encoded(tag("html", head, body, lang="en")))
+    write_file(out, size_limit.encoded(tag("html", head, body, lang="en")))
 
 
 def _lack(run: Run, dataset: Dataset | None, class_name: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from hdpm_core.audit.audit_file import AUDIT_FILE, LATER_AUDIT_FILE, write_audit
-from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.errors import HdpmError, on_os_error
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.files import patiently
 from hdpm_core.base.monitor import Monitor
@@ -86,7 +86,7 @@ def _resumed(folder: Path, header: RunHeader) -> RunHeader:
 
 def _clear(folder: Path, header: RunHeader) -> None:
     """Remove a run's own files and no others. If that is cut short, the next training completes it."""
-    try:
+    with on_os_error(f"Cannot overwrite the run in {folder}"):
         if b"HDPM run" not in (folder / RUN_FILE).read_bytes():
             raise HdpmError(f"{folder / RUN_FILE} is not from an HDPM run. Choose a new or empty folder.")
         write_header(folder, replace(header, data_digest=_BEING_CLEARED))
@@ -96,8 +96,6 @@ def _clear(folder: Path, header: RunHeader) -> None:
         for path in folder.iterdir():
             if re.fullmatch(r"class-[0-9]+", path.name):
                 patiently(partial(shutil.rmtree, path))
-    except OSError as error:
-        raise HdpmError(f"Cannot overwrite the run in {folder}: {error.strerror or error}.") from error
 
 
 class Recorder:
@@ -133,9 +131,8 @@ class Recorder:
         if state.history and state.history is not earlier.history:
             state.history.write(self.folder)
         count = max((self.header.class_names.index(name) + 1 for name in state.finished), default=0)
-        if (
-            header := replace(self.header, finished_classes=count, skipped=dict(state.skipped))
-        ) != self.header:
+        header = replace(self.header, finished_classes=count, skipped=dict(state.skipped))
+        if header != self.header:
             write_header(self.folder, header)
         self.header, self._state = header, state
 

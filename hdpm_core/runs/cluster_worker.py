@@ -14,7 +14,7 @@ from hdpm_core.backbones.weights import prepare_weights
 from hdpm_core.base.archive import explaining
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
-from hdpm_core.base.files import atomic_write
+from hdpm_core.base.files import write_file
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
 from hdpm_core.model.events import RunProgress, TreeEvent
@@ -68,8 +68,7 @@ def _write_result(order: Order, group: ClassGroup, state: FitState) -> None:
         state.history.write(order.lease.parent)
     if state.audit:
         write_audit(order.lease.parent / AUDIT_FILE, state.audit)
-    with atomic_write(path.with_name(_SKIPPED_FILE)) as stream:
-        stream.write(json.dumps(dict(state.skipped)).encode())
+    write_file(path.with_name(_SKIPPED_FILE), json.dumps(dict(state.skipped)).encode())
     save_model(state.model, path)
 
 

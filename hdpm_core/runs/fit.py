@@ -39,11 +39,9 @@ def fit(
         monitor.report(event)
 
     prepare_weights(settings.weights, monitor, verify=settings != Settings.live())
-    listening, store, warm_start = (
-        replace(monitor, listener=listen),
-        store or MemoryStore(),
-        warm_start or FitState(),
-    )
+    listening = replace(monitor, listener=listen)
+    store = store or MemoryStore()
+    warm_start = warm_start or FitState()
     job = FitJob(data, settings, listening, store, resume, warm_start, skip_untrainable, spread)
     with single_threaded():  # so that the sums are the same on any number of cores
         state = _fit_as_one_group(job) if spread and detector.joint else detector.fit(job)

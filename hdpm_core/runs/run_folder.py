@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hdpm_core.base.archive import check_format, explaining
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import atomic_write, patiently
+from hdpm_core.base.files import patiently, write_file
 from hdpm_core.model.model import Model
 from hdpm_core.model.model_file import RUN_MODEL, load_model
 from hdpm_core.model.settings import Settings
@@ -125,5 +125,4 @@ def write_header(folder: Path, header: RunHeader) -> None:
         "skipped": header.skipped,
         "custom": header.custom,
     }
-    with atomic_write(folder / RUN_FILE) as stream:
-        stream.write(json.dumps(content, indent=1).encode())
+    write_file(folder / RUN_FILE, json.dumps(content, indent=1).encode())

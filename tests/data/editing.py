@@ -13,9 +13,18 @@ DOG = ("dog", 2, 2, 20, 20)
 MOVED_CAT = ("cat", 13, 6, 40, 30)
 
 
+def set_labels(editor, name, labels):
+    editor.set_labellings({name: replace(Labelling.of(editor.dataset.image(name)), labels=tuple(labels))})
+
+
+def set_complete(editor, name, class_name, complete=True):
+    present = Labelling.of(editor.dataset.image(name))
+    editor.set_labellings({name: present.completing(editor.spelt(class_name), complete)})
+
+
 def change_first(editor, name="a", **changes):
     first, *rest = editor.dataset.image(name).labels
-    editor.set_labels(name, [replace(first, **changes), *rest])
+    set_labels(editor, name, [replace(first, **changes), *rest])
 
 
 def move_cat(editor, name="a"):
@@ -24,7 +33,7 @@ def move_cat(editor, name="a"):
 
 def draw(editor, name, class_name, *corners):
     label = Label(new_label_key(), class_name, Box.from_voc(*corners))
-    editor.set_labels(name, [*editor.dataset.image(name).labels, label])
+    set_labels(editor, name, [*editor.dataset.image(name).labels, label])
 
 
 def fail_writes_under(folder, code, monkeypatch):

@@ -8,7 +8,7 @@ from hdpm_core.data.editing.verdicts import Labelling
 from hdpm_core.data.formats.converting import convert_dataset
 from hdpm_core.data.opening import open_dataset
 from tests.app.user import write_pets
-from tests.data.editing import change_first, draw
+from tests.data.editing import change_first, draw, set_complete
 
 
 def complete(dataset, name):
@@ -23,7 +23,7 @@ def editor(tmp_path):
 def start(editor, name, complete_in):
     draw(editor, complete_in[0], name, 2, 2, 10 + len(name), 20)
     for image in complete_in:
-        editor.set_complete(image, name)
+        set_complete(editor, image, name)
 
 
 @pytest.mark.parametrize("form", ["voc", "coco", "yolo"])

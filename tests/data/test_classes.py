@@ -14,7 +14,7 @@ from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.model.settings import Settings
-from tests.data.editing import DOG, change_first, draw, move_cat
+from tests.data.editing import DOG, change_first, draw, move_cat, set_complete
 from tests.data.making import CAT, FORMAT_NAMES, add, in_format, write, write_image
 
 
@@ -74,15 +74,15 @@ def test_a_started_class_takes_negatives_only_from_checked_images(root):
     editor = DatasetEditor.open(root)
     draw(editor, "a", "owl", 5, 5, 20, 20)
     assert (complete(editor.dataset, "owl"), complete(editor.dataset, "cat")) == ([], ["a", "b"])
-    editor.set_complete("b", "owl")
-    editor.set_complete("c", "Owl")
+    set_complete(editor, "b", "owl")
+    set_complete(editor, "c", "Owl")
     unsaved = open_dataset(root)
     assert editor.save().failed == ()
     for dataset in (unsaved, editor.dataset, open_dataset(root), as_a_colleague_sees(root)):
         assert (complete(dataset, "owl"), complete(dataset, "cat")) == (["b", "c"], ["a", "b"])
         assert [image.name for image in dataset.training_images() if not image.labelled] == ["c"]
     assert open_dataset(root).edited_images == ()
-    editor.set_complete("b", "owl", False)
+    set_complete(editor, "b", "owl", False)
     assert complete(open_dataset(root), "owl") == ["c"]
 
 
@@ -100,15 +100,15 @@ def test_training_takes_its_negatives_from_the_checked_images(voc):
         draw(editor, "a", "owl", left, 5, left + 20, 30)
     with pytest.raises(HdpmError, match="mark them as complete"):
         negatives()
-    editor.set_complete("c", "owl")
+    set_complete(editor, "c", "owl")
     assert negatives() == (3, ["c"])
 
 
 def test_taking_a_mark_back_leaves_no_edit(voc):
     editor = DatasetEditor.open(voc)
-    editor.set_complete("c", "cat")
+    set_complete(editor, "c", "cat")
     assert editor.dataset.edited_images == ("c",)
-    editor.set_complete("c", "cat", False)
+    set_complete(editor, "c", "cat", False)
     assert (editor.dataset.edited_images, complete(open_dataset(voc), "cat")) == ((), ["a", "b"])
 
 

@@ -5,7 +5,7 @@ import pytest
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
-from tests.data.editing import DOG, MOVED_CAT, change_first, draw, move_cat
+from tests.data.editing import DOG, MOVED_CAT, change_first, draw, move_cat, set_labels
 from tests.data.making import (
     CAT,
     CAT_BBOX,
@@ -114,10 +114,10 @@ def test_saving_changes_only_the_edited_values(tmp_path, file, encoding, newline
 def test_undo_after_saving_brings_a_deleted_annotation_back_whole(tmp_path, file):
     editor = DatasetEditor.open(tmp_path)
     cat, dog = editor.dataset.image("a").labels
-    editor.set_labels("a", [dog])
+    set_labels(editor, "a", [dog])
     editor.save()
     assert "mood" not in file.read_text("utf-8")
-    editor.set_labels("a", [cat, dog])
+    set_labels(editor, "a", [cat, dog])
     editor.save()
     assert sorted(file.read_text("utf-8").splitlines()) == sorted(ODD_FILE.splitlines())
 

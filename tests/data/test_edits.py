@@ -12,7 +12,7 @@ from hdpm_core.base.files import data_folder
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
-from tests.data.editing import DOG, MOVED_CAT, change_first, draw, move_cat
+from tests.data.editing import DOG, MOVED_CAT, change_first, draw, move_cat, set_labels
 from tests.data.making import CAT, add, annotation_xml, boxes, contents, problems_of, write, write_image
 
 
@@ -49,7 +49,7 @@ def test_an_edit_is_on_disk_at_once_and_outside_the_dataset(root, editor):
 def test_setting_the_files_labels_back_removes_the_edit(editor):
     before = editor.dataset
     move_cat(editor)
-    editor.set_labels("a", before.image("a").labels)
+    set_labels(editor, "a", before.image("a").labels)
     assert (editor.dataset, edit_files()) == (before, [])
 
 

@@ -7,7 +7,7 @@ from hdpm_core.data.digests import content_digest
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
-from tests.data.editing import DOG, MOVED_CAT, change_first, draw, move_cat
+from tests.data.editing import DOG, MOVED_CAT, change_first, draw, move_cat, set_labels
 from tests.data.making import CAT, HEIGHT, WIDTH, boxes, in_format, problems_of, write, write_image
 
 
@@ -47,7 +47,7 @@ def test_each_kind_of_shape_is_read_edited_and_brought_back(tmp_path, kind):
     assert (editor.dataset.format, boxes(editor.dataset.image("a"))) == ("labelme", [CAT, DOG])
     assert editor.dataset.problems == ()
     for labels, read in (([dog], [DOG]), ([cat, dog], [CAT, DOG])):
-        editor.set_labels("a", labels)
+        set_labels(editor, "a", labels)
         assert (editor.save().saved, boxes(open_dataset(tmp_path).image("a"))) == ((file,), read)
     assert sorted(file.read_text().splitlines()) == sorted(before.splitlines())
     move_cat(editor)

@@ -21,7 +21,7 @@ from hdpm_core.data.formats.yolo.lines import parse_lines
 from hdpm_core.data.formats.yolo.writer import box_numbers
 from hdpm_core.data.opening import open_dataset
 from tests.data import test_labelme
-from tests.data.editing import DOG, draw
+from tests.data.editing import DOG, draw, set_labels
 from tests.data.making import CAT, FORMAT_NAMES, add, contents, in_format, write, write_image
 from tests.data.test_other_formats import WITH_VIA
 
@@ -104,7 +104,7 @@ def test_any_edits_save_convert_and_undo_without_moving_a_box(root, seed):
         ]
         for label in rng.choice(changes if taken is not drawn else [[drawn]]):
             labels.insert(rng.randint(0, len(labels)), label)
-        editor.set_labels(name, labels)
+        set_labels(editor, name, labels)
         wanted = meaning(editor.dataset)
         if rng.random() < 0.4:
             assert (editor.save().failed, open_dataset(root).edited_images) == ((), ())
@@ -115,7 +115,7 @@ def test_any_edits_save_convert_and_undo_without_moving_a_box(root, seed):
         assert meaning(open_dataset(in_format(root, name))) == wanted
 
     for image in start.images:
-        editor.set_labels(image.name, image.labels)
+        set_labels(editor, image.name, image.labels)
     assert editor.save().failed == ()
     assert meaning(open_dataset(root)) == meaning(start)
 

@@ -9,7 +9,7 @@ from hdpm_core.data import reading
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
-from tests.data.editing import DOG, MOVED_CAT, draw, move_cat
+from tests.data.editing import DOG, MOVED_CAT, draw, move_cat, set_labels
 from tests.data.making import CAT, HEIGHT, WIDTH, add, boxes, coco_json, problems_of, write, write_image
 
 TRIPLE = (3 * WIDTH, 3 * HEIGHT)
@@ -83,7 +83,7 @@ def test_edits_made_on_unscaled_boxes_are_carried_over(tmp_path, monkeypatch):
         patch.setattr(reading, "find_resized", lambda _: set())
         editor = DatasetEditor.open(tmp_path)
         cat, dog = editor.dataset.image("a").labels
-        editor.set_labels("a", [replace(cat, box=Box.from_voc(*MOVED_CAT[1:])), replace(dog, excluded=True)])
+        set_labels(editor, "a", [replace(cat, box=Box.from_voc(*MOVED_CAT[1:])), replace(dog, excluded=True)])
     image = open_dataset(tmp_path).image("a")
     assert (boxes(image), image.labels[1].excluded) == ([MOVED_CAT, DOG], True)
 

@@ -126,7 +126,7 @@ from hdpm_core.data.editing.editor import DatasetEditor
 editor = DatasetEditor.open(sys.argv[1])
 for number in itertools.count():
     first, second = editor.dataset.image("a").labels
-    editor.set_labels("a", [replace(first, class_name=f"cat {number}"), second])
+    set_labels(editor, "a", [replace(first, class_name=f"cat {number}"), second])
     print(number, flush=True)
     input()
     editor.save()

@@ -12,7 +12,7 @@ from hdpm_core.base.files import data_folder
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
-from tests.data.editing import DOG, MOVED_CAT, change_first, draw, fail_writes_under, move_cat
+from tests.data.editing import DOG, MOVED_CAT, change_first, draw, fail_writes_under, move_cat, set_labels
 from tests.data.making import CAT, add, annotation_xml, boxes, contents, object_xml, write
 
 ODD_FILE = """\
@@ -92,7 +92,7 @@ def test_names_and_flags_are_written_as_xml_needs(root, file):
     labels = [
         replace(label, class_name="<ß & co>", difficult=True) for label in editor.dataset.image("a").labels
     ]
-    editor.set_labels("a", labels)
+    set_labels(editor, "a", labels)
     assert file in editor.save().saved
     assert list(open_dataset(root).image("a").labels) == labels
 
@@ -128,12 +128,12 @@ def test_keys_outlive_a_save_and_undo_brings_a_deleted_object_back_whole(root, f
     write(file, ODD_FILE)
     editor = DatasetEditor.open(root)
     cat, dog = editor.dataset.image("a").labels
-    editor.set_labels("a", [dog])
+    set_labels(editor, "a", [dog])
     editor.save()
     assert b"head" not in file.read_bytes()
     assert editor.dataset.image("a").labels == open_dataset(root).image("a").labels == (dog,)
 
-    editor.set_labels("a", [cat, dog])
+    set_labels(editor, "a", [cat, dog])
     editor.save()
     assert file.read_bytes() == ODD_FILE.encode()
 
@@ -154,14 +154,14 @@ def test_any_run_of_edits_and_saves_reads_back_and_undoes(root, file, seed):
         elif action == "relabel":
             change_first(editor, class_name=rng.choice(["cat", "owl"]), difficult=rng.random() < 0.5)
         elif action == "delete":
-            editor.set_labels("a", rng.sample(labels, len(labels) - 1))
+            set_labels(editor, "a", rng.sample(labels, len(labels) - 1))
         else:
             assert editor.save().failed == ()
         reopened = open_dataset(root)
         assert sorted(boxes(reopened.image("a"))) == sorted(boxes(editor.dataset.image("a")))
         assert reopened.edited_images == editor.dataset.edited_images
 
-    editor.set_labels("a", start)
+    set_labels(editor, "a", start)
     assert editor.save().failed == ()
     assert set(open_dataset(root).image("a").labels) == set(start)
     assert b"<part><name>head</name>" in file.read_bytes()
@@ -225,7 +225,7 @@ def test_nothing_is_replaced_without_its_backup(editor, file, monkeypatch):
 def test_a_crash_just_after_writing_the_file_applies_nothing_twice(root, file, tmp_path):
     write(file, annotation_xml(CAT, CAT))
     editor = DatasetEditor.open(root)
-    editor.set_labels("a", editor.dataset.image("a").labels[1:])
+    set_labels(editor, "a", editor.dataset.image("a").labels[1:])
     draw(editor, "a", *DOG)
     stale = shutil.copytree(data_folder() / "edits", tmp_path / "stale")
     editor.save()

@@ -4,7 +4,7 @@ import pytest
 
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
-from tests.data.editing import MOVED_CAT, change_first, draw, fail_writes_under, move_cat
+from tests.data.editing import MOVED_CAT, change_first, draw, fail_writes_under, move_cat, set_labels
 from tests.data.making import CAT, CAT_SHARES, boxes, contents, problems_of, splits, write, write_image
 
 
@@ -88,7 +88,7 @@ def test_an_unreadable_line_is_listed_kept_and_never_becomes_background(root, li
     editor = DatasetEditor.open(root)
     assert (boxes(editor.dataset.image("a")), editor.dataset.image("a").labelled) == ([CAT], False)
     assert cause in problems_of(editor.dataset, file)
-    editor.set_labels("a", [])
+    set_labels(editor, "a", [])
     editor.save()
     assert file.read_text() == f"{line}\n"
 

@@ -258,11 +258,9 @@ class DatasetPage(QWidget):
             each.setEnabled(self.editor.canvas.selected is not None and not self._in_grid)
 
     def _find_more(self, whole_folder: bool) -> None:
-        dataset, image, label = (
-            self._workspace.dataset,
-            self.editor.canvas.record,
-            self.editor.canvas.selected,
-        )
+        dataset = self._workspace.dataset
+        image = self.editor.canvas.record
+        label = self.editor.canvas.selected
         if dataset is None or image is None or label is None:
             return
         if not (whole_folder or takes_proposals(image)):

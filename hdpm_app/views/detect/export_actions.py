@@ -25,11 +25,9 @@ from hdpm_core.model.inference import Photo, Prediction
 from hdpm_core.ops.detections import Detection
 
 _JPEG_QUALITY = 95
-NEW_FOLDER, REPLACE, OPEN_FOLDER = (
-    "Make a new folder in it",
-    "Replace an earlier export",
-    "Open the folder",
-)
+NEW_FOLDER = "Make a new folder in it"
+REPLACE = "Replace an earlier export"
+OPEN_FOLDER = "Open the folder"
 
 
 def export(parent: QWidget, workspace: Workspace, to: str) -> None:

@@ -57,10 +57,8 @@ class DetectPage(QWidget):
         )
         self._try = self._test_button("Try the test images")
         self._fetch = navigation.get_network(workspace)
-        self._photos, self.video = (
-            splitter(self._make_gallery(), self._make_viewer(), (290, 880)),
-            VideoPanel(workspace),
-        )
+        self._photos = splitter(self._make_gallery(), self._make_viewer(), (290, 880))
+        self.video = VideoPanel(workspace)
         self._content = content = QStackedWidget()
         content.addWidget(self._photos)
         content.addWidget(self.video)

@@ -28,10 +28,8 @@ class SimilarExamplesPanel(QWidget):
         self._workspace = workspace
         self._subject: tuple[Photo, Detection] | None = None
         # Studying a node's examples is slow, and goes on while the user moves from photo to photo.
-        self._studying, self._comparing = (
-            CancellableTask(self, workspace.jobs),
-            CancellableTask(self, workspace.jobs),
-        )
+        self._studying = CancellableTask(self, workspace.jobs)
+        self._comparing = CancellableTask(self, workspace.jobs)
         self._studied: dict[tuple[str, str], SimilarExamples] = {}  # by class and node
         self.samples: list[Sample] = []
         self.heading, self.node = ElidedLabel(role="heading"), label(wrap=True)

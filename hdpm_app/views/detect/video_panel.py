@@ -125,9 +125,8 @@ class VideoPanel(QWidget):
             step.setEnabled(is_file)
         self._span.setText("Counts over time" if is_file else "Counts in the last minute")
         if isinstance(source, Video):
-            with QSignalBlocker(
-                self.slider
-            ):  # in milliseconds, so that it moves evenly at a variable frame rate
+            # In milliseconds, so that it moves evenly at a variable frame rate.
+            with QSignalBlocker(self.slider):
                 self.slider.setRange(0, max(round(1000 * source.duration), 1))
                 self.slider.setSingleStep(1000)
                 self.slider.setPageStep(self.slider.maximum() // 10)

@@ -135,10 +135,8 @@ class _BarPainter(QStyledItemDelegate):
         if option.state & (QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_MouseOver):
             chosen = option.state & QStyle.StateFlag.State_Selected
             painting.draw_rounded(painter, area, 6, colour("tint" if chosen else "hover"))
-        track, title = (
-            area.adjusted(0.4 * area.width(), 8, -130, -8),
-            area.adjusted(6, 0, -0.61 * area.width(), 0),
-        )
+        track = area.adjusted(0.4 * area.width(), 8, -130, -8)
+        title = area.adjusted(6, 0, -0.61 * area.width(), 0)
         painting.draw_text(painter, title, bar.title, font(13), elide=Qt.TextElideMode.ElideLeft)
         painting.draw_text(painter, area.adjusted(0, 0, -6, 0), bar.figure, font(13), align=painting.RIGHT)
         painting.draw_rounded(painter, track, 3, colour("border"))

@@ -28,12 +28,10 @@ class Results(QWidget):
         self._class_name: str | None = None  # the user's choice
         self.headline, self.table, self.threshold = Headline(), ClassTable(), ThresholdRow(workspace)
         self.examples = ExampleGrid(workspace)
-        self.advice, self.confusion, self.lost_ap, self.recall = (
-            AdviceView(),
-            ConfusionMatrix(),
-            LostAp(),
-            Recall(),
-        )
+        self.advice = AdviceView()
+        self.confusion = ConfusionMatrix()
+        self.lost_ap = LostAp()
+        self.recall = Recall()
         self.curves, self.learning = PrecisionCurves(workspace), LearningCurves(self._evaluating)
 
         self._view: View = self.advice

@@ -91,10 +91,8 @@ class WelcomePage(QWidget):
         result.setAutoDefault(True)
         result.setToolTip(tooltip(str(path)))
         result.setCursor(Qt.CursorShape.PointingHandCursor)
-        name, place = (
-            ElidedLabel(path.name, "heading"),
-            ElidedLabel(f"{kind.capitalize()} in {path.parent}", "muted"),
-        )
+        name = ElidedLabel(path.name, "heading")
+        place = ElidedLabel(f"{kind.capitalize()} in {path.parent}", "muted")
         layout = row(Glyph(_KIND_GLYPHS.get(kind, "file-outline"), 20), name, place, margin=6, spacing=10)
         layout.setStretchFactor(name, 4)
         layout.setStretchFactor(place, 3)

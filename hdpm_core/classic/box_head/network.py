@@ -62,9 +62,7 @@ class WindowHead(NamedTuple):
         self, boxes: np.ndarray, pyramid: Pyramid, backbone: FeatureExtractor, *, move: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
         """Boxes (n, 4) moved to their objects' edges, and the predicted IoU (n,) of each there."""
-        from hdpm_core.classic.features.pyramid_grids import (
-            pyramid_grids,  # opening a model should not wait for Numba
-        )
+        from hdpm_core.classic.features.pyramid_grids import pyramid_grids  # it loads Numba
 
         sides = self, self.mirrored(backbone.mirror)
 

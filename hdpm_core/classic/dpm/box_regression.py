@@ -55,10 +55,8 @@ def with_box_regression(
     term_signs = np.append(np.tile([-1, 1], terms.shape[1] // 2), 1)
     edge_mirror = np.array([[0, 0, -1, 0], [0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 0, 1]])
     turned = windows["mirrored"][:, None] == 1
-    terms, shifts = (
-        np.where(turned, terms * term_signs, terms),
-        np.where(turned, shifts @ edge_mirror, shifts),
-    )
+    terms = np.where(turned, terms * term_signs, terms)
+    shifts = np.where(turned, shifts @ edge_mirror, shifts)
     weights = np.linalg.solve(terms.T @ terms + _RIDGE * np.eye(len(term_signs)), terms.T @ shifts)
     return replace(component, box_regression=np.stack([weights, term_signs[:, None] * weights @ edge_mirror]))
 

@@ -1,9 +1,8 @@
 """What one DPM finds in a pyramid: detections, best first, and the WINDOW record that leads each."""
 
-from typing import Protocol
-
 import numpy as np
 
+from hdpm_core.classic.box_head.network import WindowHead
 from hdpm_core.classic.dpm.box_regression import filter_boxes, regressed_boxes
 from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.dpm.packing import PackedComponent
@@ -17,14 +16,6 @@ _FEWEST_CANDIDATES = 5000  # per component; large images get more, so that the l
 _SHARPNESS = 10  # a window's vote falls by a factor of e for each tenth of a margin
 # The box head sees the best windows, and in a crowd some for each likely object.
 _FEWEST_REFINED, _REFINED_PER_LIKELY, _LIKELY_MARGIN = 50, 12, -0.5
-
-
-class SecondStage(Protocol):
-    """What `head/box_head.py` does to candidate boxes."""
-
-    def refine(
-        self, boxes: np.ndarray, pyramid: Pyramid, backbone: FeatureExtractor, *, move: bool
-    ) -> tuple[np.ndarray, np.ndarray]: ...
 
 
 def find_by_nms(
@@ -50,7 +41,7 @@ def find_by_vote(
     min_margin: float,
     nms_threshold: float,
     *,
-    box_head: SecondStage | None = None,
+    box_head: WindowHead | None = None,
     views: float = 1.0,
     box_regression: bool = True,
 ) -> tuple[Detections, np.ndarray]:

@@ -162,21 +162,17 @@ def _search(
     words: np.ndarray, geometry: _Geometry, component: PackedComponent, query: Query, out: np.ndarray
 ) -> int:
     """Fill `out` from its start with the best windows, in no order, and return their number."""
-    border, size, image = (
-        geometry.border,
-        (component.columns, component.rows),
-        (geometry.width, geometry.height),
-    )
+    border = geometry.border
+    size = (component.columns, component.rows)
+    image = (geometry.width, geometry.height)
     heap, kept_scores = np.empty(len(out), np.int64), np.empty(len(out), np.float64)
     count, floor = 0, query.min_score
     for level in range(geometry.per_octave, len(geometry.levels)):
         left, top, width, height = _root_positions(geometry, level, component, query)
         if width <= 0 or height <= 0:
             continue
-        coarse, fine = (
-            _level(words, geometry.levels, level),
-            _level(words, geometry.levels, level - geometry.per_octave),
-        )
+        coarse = _level(words, geometry.levels, level)
+        fine = _level(words, geometry.levels, level - geometry.per_octave)
         scores, part_responses = score_rectangle(coarse, fine, component, (left, top, width, height), border)
         bias, step = component.offsets[int(level >= 2 * geometry.per_octave)], geometry.cell_pixels[level]
         for side in range(2):

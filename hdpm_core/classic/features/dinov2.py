@@ -30,7 +30,6 @@ class Dinov2(FeatureExtractor):
     weights = (DINOV2,)
     cell = PATCH / _FINEST
     levels_per_octave = 3
-    root_cells = (16, 25)
     context = 1
     box_head_weight = 0.85
     review_folds = 2

@@ -22,7 +22,6 @@ class Hog(FeatureExtractor):
     name = key = "hog"
     cell: float = _CELL
     levels_per_octave = 5  # for detection too: with windows voting, ten levels are no more accurate
-    root_cells = (16, 78)  # images are enlarged, where they can be, to suit the most
     context = 0
     box_head_weight = 0.3
     review_folds = 3

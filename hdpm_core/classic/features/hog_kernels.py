@@ -113,9 +113,8 @@ def _histograms(planes: np.ndarray, cell: int, rows: int, columns: int) -> np.nd
     line = np.zeros((columns + 2) * CHANNELS, np.float32)
     for y in range(1, rows * cell - 1):
         _row_gradients(planes, min(y, height - 2), magnitudes, directions)
-        for phase in range(
-            1, cell + 1
-        ):  # striding by a cell keeps successive votes from waiting on each other
+        # Striding by a cell keeps successive votes from waiting on each other.
+        for phase in range(1, cell + 1):
             for i in range(phase, voters, cell):
                 at = uintp(i)
                 slot, right = uintp(slots[at]) + uintp(directions[at]), magnitudes[at] * right_shares[at]

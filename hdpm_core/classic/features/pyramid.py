@@ -44,7 +44,6 @@ class FeatureExtractor(ABC):
     key: str  # tells its pyramids apart from others in the cache
     cell: float  # pixels across the finest root cell at scale 1
     levels_per_octave: int  # for new models
-    root_cells: tuple[int, int]  # the least and the most area of a root's window
     context: int  # cells around its window that a root looks at too
     box_head_weight: float  # the box head's share in a score, below 1
     review_folds: int  # for out-of-fold predictions: fewer where the features need fewer boxes to learn from

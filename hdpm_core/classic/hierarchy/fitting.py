@@ -33,9 +33,8 @@ _REFIT_ROUNDS = (0, 3)
 _RETRAIN_ROUNDS, _RETRAIN_IMAGES, _RETRAIN_BOX_HEAD_ROUNDS = (1, 2), 300, 4
 # Besides its own boxes, a node scores this many that the root fits worst. All would make the cost quadratic.
 _SUSPECTS = 400
-_USUAL_CALIBRATION = Calibration(
-    slope=8, intercept=4
-)  # where a root starts, and stays if nothing is held out
+# Where a root starts, and stays if nothing is held out.
+_USUAL_CALIBRATION = Calibration(slope=8, intercept=4)
 _USUAL_SHARE_WEIGHT = 5  # as many held-out members as it takes to outweigh the usual share
 
 

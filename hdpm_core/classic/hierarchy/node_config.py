@@ -10,20 +10,12 @@ _MOST_BORROWED = 400
 
 
 def dpm_settings(node: Node, settings: ClassicSettings) -> DpmSettings:
-    usual = _by_kind(node, settings)
-    return usual if settings.ablation else replace(usual, ablation="none")
-
-
-def _by_kind(node: Node, settings: ClassicSettings) -> DpmSettings:
+    recipe = settings.recipe
+    chosen = recipe.dpm if node.kind == NodeKind.ROOT else recipe.node_dpm
     if node.kind == NodeKind.SMALL:  # a root's weights are of no use at another size
-        return replace(
-            settings.recipe.node_dpm,
-            max_components=settings.recipe.dpm.max_components,
-            cost=settings.recipe.dpm.cost,
-            root_share=SMALL_ROOT_SHARE,
-            inherits=False,
-        )
-    return settings.recipe.dpm if node.kind == NodeKind.ROOT else settings.recipe.node_dpm
+        chosen = replace(chosen, root_share=SMALL_ROOT_SHARE, inherits=False)
+        chosen = replace(chosen, max_components=recipe.dpm.max_components, cost=recipe.dpm.cost)
+    return chosen if settings.ablation else replace(chosen, ablation="none")
 
 
 def learnt_samples(node: Node, tree: Tree) -> list[int]:

@@ -1,5 +1,6 @@
 """The two kinds of split, which alternate down the tree."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.dpm.model import Dpm
-from hdpm_core.classic.features.pyramid import FeatureExtractor
+from hdpm_core.classic.dpm.training.initialisation import FEWEST_ROOT_CELLS
 from hdpm_core.classic.features.pyramid_grids import pyramid_grids
 from hdpm_core.classic.hierarchy.node_config import SMALL_ROOT_SHARE
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
@@ -56,8 +57,7 @@ class Splitter:
         """Of the root's tail, if they are enough to train and a root can be made that much smaller."""
         if not self._settings.recipe.small_node or node.id != f"{ROOT_ID}.{NodeKind.TAIL}":
             return []
-        backbone = self._data.backbone
-        if SMALL_ROOT_SHARE * _fewest_cells(root, backbone) < backbone.root_cells[0]:
+        if SMALL_ROOT_SHARE * _fewest_cells(root) < FEWEST_ROOT_CELLS:
             return []
         small = [member for member in node.members if is_small(member, self._data, root)]
         return small if is_trainable(small, self._data.samples) else []
@@ -89,12 +89,11 @@ def is_trainable(members: Sequence[int], samples: Sequence[Sample]) -> bool:
 def is_small(sample: int, data: TrainingSet, root: Dpm) -> bool:
     """Whether a box, as it is scanned, is smaller than any window of the root's."""
     cells = data.samples[sample].box.area * (data.positives[sample].scene.scale / data.backbone.cell) ** 2
-    return cells < _fewest_cells(root, data.backbone)
+    return cells < _fewest_cells(root)
 
 
-def _fewest_cells(dpm: Dpm, backbone: FeatureExtractor) -> int:
-    border = 2 * backbone.context
-    return min((c.shape[0] - border) * (c.shape[1] - border) for c in dpm.components)
+def _fewest_cells(dpm: Dpm) -> int:
+    return min(math.prod(component.shape) for component in dpm.components)
 
 
 def is_found(fit: NodeFit) -> np.ndarray:

@@ -20,7 +20,7 @@ from hdpm_core.classic.tree import scale_of
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import content_digest, read_unchanged
 from hdpm_core.metrics.matching import GroundTruth
-from hdpm_core.model.fitting import positive_labels, why_too_few_boxes
+from hdpm_core.model.fitting import Untrainable, positive_labels, why_too_few_boxes
 from hdpm_core.model.tree import Sample, Tree
 from hdpm_core.ops.nms import nms_threshold_for
 
@@ -65,7 +65,7 @@ class TrainingSet:
         To go on with a tree, give it as `like`: its scale and its validation images are kept.
         """
         if reason := why_too_few_boxes(records, class_name):
-            raise HdpmError(reason)
+            raise Untrainable(reason)
         # From here on, `labelled` means labelled for this class.
         records = [replace(record, labelled=record.is_complete_for(class_name)) for record in records]
         records = [record for record in records if record.labelled or positive_labels(record, class_name)]

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
-from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.errors import HdpmError, on_os_error
 from hdpm_core.base.files import data_folder, long_path, make_folder, patiently, sync_file, sync_folder
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.data.editing.edit_store import label_fields, path_digest, read_label
@@ -79,7 +79,7 @@ def add_to_journal(
         ],
     }
     journal = _journal_of(folder)
-    try:
+    with on_os_error(f"Cannot write {journal}"):
         make_folder(journal.parent)
         with patiently(lambda: journal.open("ab")) as stream:
             start = stream.tell()
@@ -87,8 +87,6 @@ def add_to_journal(
             sync_file(stream)
         if start == 0:
             sync_folder(journal.parent)
-    except OSError as error:
-        raise HdpmError(f"Cannot write {journal}: {error.strerror}.") from error
     return start
 
 
@@ -170,10 +168,8 @@ def _journal_of(folder: Path) -> Path:
 
 
 def _read(journal: Path, root_now: Path, fingerprints: Mapping[Path, str]) -> Iterator[Backup]:
-    try:
+    with on_os_error(f"Cannot read {journal}"):
         lines = journal.read_bytes().splitlines()
-    except OSError as error:
-        raise HdpmError(f"Cannot read {journal}: {error.strerror}.") from error
     folder, own, pruned = journal.with_suffix(""), False, False
     originals: dict[Path, Path | None] = {}
     edits = {}

@@ -14,8 +14,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import atomic_write, data_folder, patiently
+from hdpm_core.base.errors import HdpmError, on_os_error
+from hdpm_core.base.files import data_folder, patiently, write_file
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label, Problem
 from hdpm_core.data.digests import content_digest
@@ -159,15 +159,12 @@ def _write_edit_file(file: Path, stored: StoredEdit) -> None:
         "marks": stored.edit.marks.fields() if stored.edit.marks else None,
         "dismissed": [{"class": name, "edges": list(box)} for name, box in stored.edit.dismissed],
     }
-    with atomic_write(file) as stream:
-        stream.write(json.dumps(document, indent=1).encode())
+    write_file(file, json.dumps(document, indent=1).encode())
 
 
 def _remove(file: Path) -> None:
-    try:
+    with on_os_error(f"Cannot remove {file}"):
         patiently(lambda: file.unlink(missing_ok=True))
-    except OSError as error:
-        raise HdpmError(f"Cannot remove {file}: {error.strerror}.") from error
 
 
 def label_fields(label: Label) -> dict[str, Any]:

@@ -76,15 +76,6 @@ class DatasetEditor:
                     way_back.callback(self._take_back, name, earlier)
                 way_back.pop_all()
 
-    def set_labels(self, image_name: str, labels: Sequence[Label]) -> None:
-        present = Labelling.of(self.dataset.image(image_name))
-        self.set_labellings({image_name: replace(present, labels=tuple(labels))})
-
-    def set_complete(self, image_name: str, class_name: str, complete: bool = True) -> None:
-        """Say that every object of a class in the image has its box, or take that back."""
-        present = Labelling.of(self.dataset.image(image_name))
-        self.set_labellings({image_name: present.completing(self.spelt(class_name), complete)})
-
     def set_parted(self, class_name: str, parted: bool = True) -> None:
         """Make the spellings of a class, such as `Cat` and `cat`, separate classes, or join them again."""
         with self._changing():

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import atomic_write, patiently
+from hdpm_core.base.errors import HdpmError, on_os_error
+from hdpm_core.base.files import patiently, write_file
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.editing.backups import add_to_journal, cut_journal, new_backup_folder
 from hdpm_core.data.editing.merging import Edit
@@ -52,13 +52,10 @@ class DatasetWriter:
 
 def _put(path: Path, data: bytes | None) -> None:
     if data is None:
-        try:
+        with on_os_error(f"Cannot remove {path}"):
             patiently(path.unlink)
-        except OSError as error:
-            raise HdpmError(f"Cannot remove {path}: {error.strerror}.") from error
     else:
-        with atomic_write(path.resolve()) as stream:
-            stream.write(data)
+        write_file(path.resolve(), data)
 
 
 def _require_writable(path: Path) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.errors import HdpmError, on_os_error
 from hdpm_core.base.events import Progress
 from hdpm_core.base.files import patiently
 from hdpm_core.base.monitor import Monitor
@@ -52,7 +52,7 @@ def convert_dataset(dataset: Dataset, out: Path, to: str, monitor: Monitor | Non
     form, monitor, out = FORMATS[to](), monitor or Monitor(), Path(os.path.realpath(out))
     if out.is_relative_to(dataset.root):
         raise HdpmError(f"{out} is inside the dataset, which would then hold every image twice.")
-    try:
+    with on_os_error(f"Cannot convert {dataset.root} to {out}", failure_text):
         if out.exists() and not (out.is_dir() and is_vacant(out)):
             raise HdpmError(f"{out} exists already. Choose a new or empty folder.")
         with staged(out.parent) as new:
@@ -61,8 +61,6 @@ def convert_dataset(dataset: Dataset, out: Path, to: str, monitor: Monitor | Non
                 sweep(out)
                 out.rmdir()  # which fails if anything has appeared in it
             patiently(lambda: new.rename(out))
-    except OSError as error:
-        raise HdpmError(f"Cannot convert {dataset.root} to {out}: {failure_text(error)}.") from error
     boxes = sum(len(image.labels) for image in copy.images)
     return Conversion(out, len(copy.images), boxes, tuple(_remarks(dataset, copy, notes, form)))
 

@@ -109,11 +109,9 @@ class SampleLog:
         samples, components = np.nonzero(own | chosen)
         rows = np.zeros(len(samples), SAMPLE_LOG_RECORD)
         rows["round"], rows["stage"], rows["selective"] = len(self._rounds), stage, (own & ~chosen).any()
-        rows["component"], rows["sample"], rows["score"] = (
-            components,
-            self._samples[samples],
-            scores[samples, components],
-        )
+        rows["component"] = components
+        rows["sample"] = self._samples[samples]
+        rows["score"] = scores[samples, components]
         rows["fate"] = np.where(
             chosen, np.where(own, SampleStatus.KEPT, SampleStatus.BORROWED), SampleStatus.ABLATED
         )[samples, components]

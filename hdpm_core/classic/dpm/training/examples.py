@@ -52,9 +52,8 @@ def warped_examples(
     backbone: FeatureExtractor,
 ) -> Examples:
     """Boxes (n, 4) stretched to a root of this shape, from the level on which each is nearest its size."""
-    cell_sizes = (boxes[:, 2:] - boxes[:, :2]) / (np.array(shape[::-1]) - 2 * backbone.context)
+    cell_sizes = (boxes[:, 2:] - boxes[:, :2]) / shape[::-1]
     levels = pyramid.nearest_levels(np.sqrt(cell_sizes.prod(axis=1)))
-    boxes = boxes + backbone.context * np.hstack([-cell_sizes, cell_sizes])
     cells = _cells(pyramid, levels[:, None], boxes[:, None], [shape], mirrored, backbone)
     return Examples(cells, np.tile(np.array([_BIAS_SCALE, 0], np.float32), (len(boxes), 1)))
 

@@ -15,9 +15,11 @@ from hdpm_core.ops.boxes import box_area
 from hdpm_core.solvers.svm import Examples
 
 PART_SIDE = 6
+FEWEST_ROOT_CELLS, _MOST_ROOT_CELLS = 16, 78  # images are enlarged, where they can be, to suit the most
 _FIRST_NORM = 0.1
 _FIRST_DEFORMATION = (0.1, 0, 0.1, 0)
 _REPLACEMENTS = 3
+_STILL_COUNTED = 0.05  # of the energy under a part: not zero, so that spare parts spread out
 _ASPECT_SMOOTHING = 0.15
 _RANDOM_WINDOWS = 12  # drawn from each image
 
@@ -38,13 +40,10 @@ def blank_component(
     )
     aspect = np.exp(candidates[density.argmax()])
     cells = box_area(np.array([p.box * p.scene.scale / backbone.cell for p in positives]))
-    fewest, most = backbone.root_cells
-    area = max(fewest, share * min(np.percentile(cells, 20), most))
+    area = max(FEWEST_ROOT_CELLS, share * min(np.percentile(cells, 20), _MOST_ROOT_CELLS))
     rows, columns = (max(PART_SIDE // 2, round(np.sqrt(area * ratio))) for ratio in (aspect, 1 / aspect))
     return Component(
-        root=np.zeros(
-            (rows + 2 * backbone.context, columns + 2 * backbone.context, backbone.channels), np.float32
-        ),
+        root=np.zeros((rows, columns, backbone.channels), np.float32),
         parts=np.zeros((0, PART_SIDE, PART_SIDE, backbone.channels), np.float32),
         anchors=np.zeros((0, 2), np.int64),
         deformation=np.zeros((0, 4), np.float32),
@@ -105,9 +104,7 @@ def with_parts(component: Component, count: int) -> Component:
         anchors = anchors[1:] if len(anchors) == count else anchors
         uncovered = energy.copy()
         for x, y in anchors:
-            uncovered[y : y + PART_SIDE, x : x + PART_SIDE] *= (
-                0.05  # not zero, so that spare parts spread out
-            )
+            uncovered[y : y + PART_SIDE, x : x + PART_SIDE] *= _STILL_COUNTED
         covered = sliding_window_view(uncovered, (PART_SIDE, PART_SIDE)).sum(axis=(2, 3))
         anchors.append(divmod(int(covered.argmax()), covered.shape[1])[::-1])
 

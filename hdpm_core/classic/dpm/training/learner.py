@@ -78,8 +78,6 @@ class Learner:
         self._positive_alphas = dict(zip(self._samples, solution.alphas.tolist(), strict=False))
         scores = solution.scores[count:]
         hard = np.argsort(-scores, kind="stable")[: min(int((scores > _EASY_SCORE).sum()), _MOST_NEGATIVES)]
-        self._negatives, self._keys = (
-            [examples.take(count + hard)],
-            dict.fromkeys(np.array(list(self._keys))[hard].tolist()),
-        )
+        self._negatives = [examples.take(count + hard)]
+        self._keys = dict.fromkeys(np.array(list(self._keys))[hard].tolist())
         self._negative_alphas = solution.alphas[count + hard]

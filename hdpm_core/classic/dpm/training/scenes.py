@@ -20,9 +20,8 @@ class Scene:
     scale: float  # by which the image is resized for its pyramid
     objects: np.ndarray  # (n, 4): every box of the class, also difficult ones and those of other nodes
     ignored: np.ndarray  # (n, 4): the difficult ones, which may each hold a crowd of objects
-    excluded: np.ndarray = field(
-        default_factory=lambda: np.empty((0, 4))
-    )  # (n, 4): by the user, of any class
+    # (n, 4): those that the user excluded, of any class
+    excluded: np.ndarray = field(default_factory=lambda: np.empty((0, 4)))
 
     @cached_property
     def trusted(self) -> np.ndarray:

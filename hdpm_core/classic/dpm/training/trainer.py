@@ -1,4 +1,4 @@
-"""The steps of training a mixture. `recipe.py` puts them in order."""
+"""The steps of training a mixture. `stages.py` puts them in order."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

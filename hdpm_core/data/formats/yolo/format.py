@@ -123,10 +123,8 @@ class Yolo(Format):
     def _read_labels(self, listing: Listing, file: Path) -> Annotation | None:
         expected, folder = bool(listing.images_named(file.stem)), file.parent
         try:
-            lines, classes = (
-                TextFile.read(file, MAX_FILE_BYTES).text.splitlines(),
-                self._names.choice_for(folder),
-            )
+            lines = TextFile.read(file, MAX_FILE_BYTES).text.splitlines()
+            classes = self._names.choice_for(folder)
             unnamed = self._unnamed if expected else None
             annotation = parse_lines(file, lines, classes, lambda: self._layout(folder), unnamed)
         except HdpmError:
