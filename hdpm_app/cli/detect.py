@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hdpm_app.cli.listing import Listing
+from hdpm_app.cli.detection_output import DetectionPrinter
 from hdpm_app.cli.output import MISTAKE, MODEL_HELP, JsonFlag, complain, note, show
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
@@ -136,9 +136,9 @@ def detect(
             open_videos(videos, monitor, failures) if camera is None else {f"camera {camera}": Camera(camera)}
         )
         searched = ""
-        with Listing(form) as listing:
-            listing.show_images({name: each.detections for name, each in predictions.items()})
-            frames = listing.passing(
+        with DetectionPrinter(form) as printer:
+            printer.show_images({name: each.detections for name, each in predictions.items()})
+            frames = printer.passing(
                 in_frames(model, sources, every, seconds, options, monitor), list(sources)
             )
             if out and (sources or (videos and predictions)):
@@ -155,8 +155,8 @@ def detect(
                 note(remark)
             searched = f"images: {len(predictions)}"
         if searched:
-            (note if as_json else show)(f"Wrote {out} ({searched}, detections: {listing.count})")
+            (note if as_json else show)(f"Wrote {out} ({searched}, detections: {printer.count})")
     if failures:
         raise typer.Exit(MISTAKE)
-    if not listing.count and not as_json:
+    if not printer.count and not as_json:
         note("Nothing was found. A lower --min-score shows weaker detections.")

@@ -44,7 +44,7 @@ def evaluate(
     from hdpm_app.cli import evaluation_output as output
     from hdpm_app.cli.opening import open_model, run_header
     from hdpm_core.data.opening import open_dataset
-    from hdpm_core.evaluation.assessment import Comparison, Contender
+    from hdpm_core.evaluation.assessment import Comparison, Evaluator
     from hdpm_core.evaluation.diagnosis import Diagnosis
     from hdpm_core.evaluation.thresholds import keep_thresholds
 
@@ -63,14 +63,14 @@ def evaluate(
         if save:
             keep_thresholds(model_path, model.chosen_thresholds)
             note(f"Saved the thresholds with {model_path}.")
-        contender, comparison, leaves, curves = Contender.with_trees(model, model_path), None, None, {}
-        own = contender.assess(dataset, split, monitor)
+        evaluator, comparison, leaves, curves = Evaluator.with_trees(model, model_path), None, None, {}
+        own = evaluator.assess(dataset, split, monitor)
         if rival and against:
             comparison = Comparison.of(
-                own, Contender.with_trees(rival, against).assess(dataset, split, monitor)
+                own, Evaluator.with_trees(rival, against).assess(dataset, split, monitor)
             )
         if advice or learning_curve:
-            leaves = contender.leaves.place(own.outcomes, monitor)
+            leaves = evaluator.leaves.place(own.outcomes, monitor)
         if learning_curve and header:
             from hdpm_core.evaluation.learning_curve import learning_curves
 

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Column
 
 from hdpm_app.cli.output import note, plain
-from hdpm_app.state.pace import Pace
+from hdpm_app.state.eta import Eta
 from hdpm_app.state.wording import time_left
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.monitor import Monitor
@@ -85,14 +85,14 @@ class _Lines:
 
     def __init__(self) -> None:
         self._last_line = time.monotonic()
-        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
+        self._etas: defaultdict[str, Eta] = defaultdict(Eta)
 
     def advance(self, step: Progress) -> None:
-        share, pace = step.done / max(step.total, 1), self._paces[step.task]
-        pace.advance(share)
+        share, eta = step.done / max(step.total, 1), self._etas[step.task]
+        eta.advance(share)
         if time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            left = pace.seconds_left()
+            left = eta.seconds_left()
             note(f"{step.task}: {share:.0%}" + (f", {time_left(left)}" if left else ""))
 
     def close(self) -> None:

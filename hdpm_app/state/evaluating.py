@@ -15,7 +15,7 @@ from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.evaluation.assessment import Comparison, Contender, Evaluation
+from hdpm_core.evaluation.assessment import Comparison, Evaluation, Evaluator
 from hdpm_core.evaluation.diagnosis import Diagnosis
 from hdpm_core.evaluation.learning_curve import LearningCurve
 from hdpm_core.evaluation.recall_groups import Leaves
@@ -50,8 +50,8 @@ class Evaluating(QObject):
         self.curves: Mapping[str | None, LearningCurve] = {}
         self.rival_path: Path | None = None
         self.comparison: Comparison | str | None = None
-        self._own: Contender | None = None
-        self._rival: Contender | None = None
+        self._own: Evaluator | None = None
+        self._rival: Evaluator | None = None
         self._diagnosis: Diagnosis | None = None
         for task in (self.measuring, self.reporting, self.learning):
             task.changed.connect(self.changed)
@@ -107,13 +107,13 @@ class Evaluating(QObject):
             self.changed.emit()
             return
 
-        def begin(contender: Contender) -> None:
-            self._own = contender
+        def begin(evaluator: Evaluator) -> None:
+            self._own = evaluator
             self.measure()
 
         if (own := self._own) is None:  # even making one has to wait for the slow imports
             self.measuring.start(
-                "Evaluating", lambda _: tasks.Contender(question.model, question.trees), begin
+                "Evaluating", lambda _: tasks.Evaluator(question.model, question.trees), begin
             )
             return
 
@@ -176,7 +176,7 @@ class Evaluating(QObject):
                 out,
                 split,
                 monitor,
-                contender=own,
+                evaluator=own,
                 thresholds=thresholds,
                 curves=curves,
             ),
@@ -187,20 +187,20 @@ class Evaluating(QObject):
         if self._training.live is not None:
             self.learning.cancel()
 
-    def _find_leaves(self, own: Contender, evaluation: Evaluation) -> None:
+    def _find_leaves(self, own: Evaluator, evaluation: Evaluation) -> None:
         self.measuring.start(
             "Finding each box's sub-category",
             lambda monitor: own.leaves.place(evaluation.outcomes, monitor),
             lambda leaves: setattr(self, "leaves", leaves),
         )
 
-    def _compare(self, question: Question, own: Contender, evaluation: Evaluation, path: Path) -> None:
+    def _compare(self, question: Question, own: Evaluator, evaluation: Evaluation, path: Path) -> None:
         task, known = "Evaluating the other model", self._rival
 
-        def work(monitor: Monitor) -> tuple[Contender | None, Comparison | str]:
+        def work(monitor: Monitor) -> tuple[Evaluator | None, Comparison | str]:
             rival = known
             try:
-                rival = rival or Contender.with_trees(tasks.load_model(path), path)
+                rival = rival or Evaluator.with_trees(tasks.load_model(path), path)
                 if missing(rival.model.weights):  # never downloaded unasked
                     raise HdpmError("It needs the pretrained network. Open that model once to get it.")
                 other = rival.assess(question.dataset, question.split, monitor, task)
@@ -208,7 +208,7 @@ class Evaluating(QObject):
             except HdpmError as error:
                 return rival, f"Cannot compare with {path.name}. {error}"
 
-        def take(result: tuple[Contender | None, Comparison | str]) -> None:
+        def take(result: tuple[Evaluator | None, Comparison | str]) -> None:
             self._rival, self.comparison = result
             self._find_leaves(own, evaluation)
 

@@ -105,14 +105,14 @@ class Item:
             return Outcome.DISMISSED
         if label is None:
             return Outcome.SETTLED if case.kind == Kind.MISSING else Outcome.DELETED
-        signs = {
+        conditions = {
             Outcome.EXCLUDED: label.excluded,
             Outcome.DIFFICULT: label.difficult,
             Outcome.ADDED: case.kind == Kind.MISSING,
             Outcome.CORRECTED: (label.box, label.class_name) != (case.box, case.class_name),
             Outcome.KEPT: label.kept,
         }
-        return next((outcome for outcome, shows in signs.items() if shows), Outcome.SETTLED)
+        return next((outcome for outcome, shows in conditions.items() if shows), Outcome.SETTLED)
 
     def ruling(self, verdict: Verdict) -> tuple[Verdict, Subject]:
         """What the user's verdict on the item comes to for the labels."""

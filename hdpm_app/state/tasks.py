@@ -13,7 +13,7 @@ from hdpm_app.state.tracing import relocated
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.demo.dataset import draw_demo
-from hdpm_core.evaluation.assessment import Comparison, Contender
+from hdpm_core.evaluation.assessment import Comparison, Evaluator
 from hdpm_core.evaluation.learning_curve import learning_curves
 from hdpm_core.evaluation.look_alikes import LookAlikeFinder
 from hdpm_core.evaluation.scoring import evaluate

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from hdpm_app.state.eta import Eta
 from hdpm_app.state.jobs import CancellableTask, Job, Jobs
 from hdpm_app.state.loading import tasks
-from hdpm_app.state.pace import Pace
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
@@ -38,12 +38,12 @@ class TrainingProgress:
     job: Job
     again: bool  # it started from an earlier run, after corrections
     task: Progress | None = None
-    task_pace: Pace = field(default_factory=Pace)
+    task_eta: Eta = field(default_factory=Eta)
     run_done: float = 0.0  # of a two-stage run
     saved_classes: tuple[str, ...] = ()  # of the model in the run's folder
     class_name: str = ""  # whose sliding-window tree is in training now. All below is about this class
     done: float = 0.0
-    pace: Pace = field(default_factory=Pace)
+    eta: Eta = field(default_factory=Eta)
     node_id: str | None = None  # in training now
     last_node_id: str = ROOT_ID
     last_round: RoundDone | None = None  # of `node_id`
@@ -55,9 +55,9 @@ class TrainingProgress:
 
     def advance_task(self, step: Progress) -> None:
         if self.task is None or self.task.task != step.task:
-            self.task_pace = Pace()
+            self.task_eta = Eta()
         self.task = step
-        self.task_pace.advance(step.done / max(step.total, 1))
+        self.task_eta.advance(step.done / max(step.total, 1))
 
     def advance(self, event: TreeEvent) -> None:
         self.task, self.class_name, self.done = None, event.tree.class_name, event.done
@@ -65,11 +65,11 @@ class TrainingProgress:
         self.last_node_id = self.node_id or self.last_node_id
         self.last_round = event if isinstance(event, RoundDone) else None
         if isinstance(event, TreeStarted):
-            self.pace, self.last_node_id = Pace(), ROOT_ID
+            self.eta, self.last_node_id = Eta(), ROOT_ID
         elif isinstance(event, NodeDone):
             self.news.clear()
         elif isinstance(event, RoundDone):
-            self.pace.advance(event.done)
+            self.eta.advance(event.done)
 
 
 class Training(QObject):

@@ -1,1 +1,1 @@
-"""Settings, errors, events, the thread pool and safe files."""
+"""Errors, events, the thread pool, safe files, and the tools for Numba kernels and ONNX graphs."""

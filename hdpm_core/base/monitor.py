@@ -19,7 +19,14 @@ _task_monitor: ContextVar["Monitor"] = ContextVar("task_monitor")
 
 @dataclass(frozen=True)
 class Monitor:
-    """Carries events out of a job, and the stop flag into it. The listener is called on the job's threads."""
+    """Carries events out of a job, and the stop flag into it. The listener is called on the job's threads.
+
+    For example:
+
+        monitor = Monitor(print)
+        threading.Timer(60, monitor.stop.set).start()  # the call then raises `Stopped`
+        train(dataset, None, "run", monitor=monitor)
+    """
 
     listener: Listener | None = None
     stop: threading.Event = field(default_factory=threading.Event)

@@ -9,7 +9,7 @@ from hdpm_core.base.events import Event, Notice
 from hdpm_core.classic.class_model import ClassModel
 from hdpm_core.classic.features.cache import PyramidCache
 from hdpm_core.classic.features.hog import Hog
-from hdpm_core.classic.hierarchy.growth import Growth, seedling
+from hdpm_core.classic.hierarchy.growth import TreeGrower, initial_tree
 from hdpm_core.classic.hierarchy.training_set import TrainingSet, compute_features
 from hdpm_core.classic.hierarchy.warm_start import can_warm_start
 from hdpm_core.classic.model import SlidingWindowModel
@@ -56,7 +56,7 @@ def _grow(job: FitJob[ClassicRecipe], name: str, on_root: Callable[[ClassModel],
 
     def report(event: Event) -> None:
         if isinstance(event, NodeDone) and event.node_id == ROOT_ID:
-            on_root(growth.root_model())
+            on_root(grower.root_model())
         monitor.report(event)
 
     cache = PyramidCache(Hog(), job.store.next_job())
@@ -73,23 +73,23 @@ def _grow(job: FitJob[ClassicRecipe], name: str, on_root: Callable[[ClassModel],
             continue
         _require_large_enough(name, data)
         # Before the features are computed, so that there is something to see.
-        report(TreeStarted(resumed or seedling(name, data), 0.0))
+        report(TreeStarted(resumed or initial_tree(name, data), 0.0))
         if not (broken := compute_features(data, contents, monitor)):
             break
         records = [record for record in records if record.name not in broken]
     for remark in _remarks(name, data, cache):
         monitor.report(Notice(remark))
 
-    tree = _taken_up(resumed, data) if resumed else seedling(name, data)
-    growth = Growth(tree, data, settings, replace(monitor, listener=report))
+    tree = _with_current_samples(resumed, data) if resumed else initial_tree(name, data)
+    grower = TreeGrower(tree, data, settings, replace(monitor, listener=report))
     if earlier:
         monitor.report(Notice(f"Starting from the tree in {job.warm_start.origin}."))
-        growth.start_from(earlier)
-        on_root(growth.root_model())
-    return growth.grow()
+        grower.start_from(earlier)
+        on_root(grower.root_model())
+    return grower.grow()
 
 
-def _taken_up(tree: Tree, data: TrainingSet) -> Tree:
+def _with_current_samples(tree: Tree, data: TrainingSet) -> Tree:
     """A stored tree with today's samples, whose files may have moved."""
     same_boxes = [(s.image, s.box) for s in tree.samples] == [(s.image, s.box) for s in data.samples]
     if not same_boxes or tree.validation_images != data.validation_images:

@@ -121,7 +121,14 @@ def time_text(seconds: float) -> str:
 
 
 def open_video(path: Path | str, monitor: Monitor | None = None) -> Video:
-    """A video file, an animated GIF, PNG, WebP or AVIF, or a TIFF of many pages."""
+    """A video file, an animated GIF, PNG, WebP or AVIF, or a TIFF of many pages.
+
+    For example:
+
+        video = open_video("clip.mp4")
+        len(video), video.duration  # frames, and seconds
+        next(video.frames()).image  # (rows, columns, 3) uint8 RGB
+    """
     path, monitor = Path(path), monitor or Monitor()
     if count_frames(path) > 1:
         return _open_stack(path, monitor)

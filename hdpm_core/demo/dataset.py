@@ -12,7 +12,7 @@ from hdpm_core.base.errors import HdpmError, on_os_error
 from hdpm_core.base.files import write_file
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
-from hdpm_core.demo.fish import COMMON_LOOK, LOOKS
+from hdpm_core.demo.fish import COMMON_VARIETY, VARIETIES
 from hdpm_core.demo.props import DISTRACTORS
 from hdpm_core.demo.scene import DemoScene, Scenery
 from hdpm_core.demo.shapes import render
@@ -36,7 +36,7 @@ class Demo:
 
     folder: Path
     class_name: str
-    looks: dict[tuple[str, str], str]  # of every right box, in both splits
+    varieties: dict[tuple[str, str], str]  # of every right box, in both splits
     wrong: dict[tuple[str, str], str]  # what each wrong box is on: "open water", a distractor, or "shifted"
     photos: tuple[Path, ...]  # test images that show the detector off
 
@@ -44,8 +44,8 @@ class Demo:
 @dataclass(frozen=True)
 class _Split:
     name: str
-    common: int  # boxes of the common look
-    rare: int  # boxes of each other look
+    common: int  # boxes of the common variety
+    rare: int  # boxes of each other variety
     images: int  # with fish
     empty_images: int
     mistakes: tuple[str, ...] = ()
@@ -58,8 +58,8 @@ _SPLITS = (_Split("train", 120, 32, 106, 24, _MISTAKES), _Split("test", 38, 11, 
 class _Plan:
     name: str
     split: str
-    looks: tuple[str, ...]
-    mistake: str | None  # its box comes after those of the looks
+    varieties: tuple[str, ...]
+    mistake: str | None  # its box comes after those of the fish
 
 
 def draw_demo(folder: Path, seed: int = 0, monitor: Monitor | None = None) -> Demo:
@@ -93,13 +93,13 @@ def draw_demo(folder: Path, seed: int = 0, monitor: Monitor | None = None) -> De
     write_file(folder / _MARKER_NAME, marker, durable=False)
 
     by_variety = sorted(
-        (plan for plan in plans if plan.split == "test"), key=lambda plan: -len(set(plan.looks))
+        (plan for plan in plans if plan.split == "test"), key=lambda plan: -len(set(plan.varieties))
     )
     return Demo(
         folder,
         CLASS_NAME,
-        {(plan.name, str(key)): look for plan in plans for key, look in enumerate(plan.looks)},
-        {(plan.name, str(len(plan.looks))): plan.mistake for plan in plans if plan.mistake},
+        {(plan.name, str(key)): variety for plan in plans for key, variety in enumerate(plan.varieties)},
+        {(plan.name, str(len(plan.varieties))): plan.mistake for plan in plans if plan.mistake},
         tuple(_image_path(folder, plan) for plan in by_variety[:_PHOTOS]),
     )
 
@@ -120,12 +120,16 @@ def _claim(folder: Path, marker: bytes) -> bool:
 
 
 def _plan_split(split: _Split, rng: np.random.Generator) -> list[_Plan]:
-    looks = [look for look in LOOKS for _ in range(split.common if look == COMMON_LOOK else split.rare)]
+    varieties = [
+        variety
+        for variety in VARIETIES
+        for _ in range(split.common if variety == COMMON_VARIETY else split.rare)
+    ]
     # Every image gets one fish, and the rest are dealt to its two further places.
-    further = rng.permutation(np.repeat(np.arange(split.images), 2))[: len(looks) - split.images]
+    further = rng.permutation(np.repeat(np.arange(split.images), 2))[: len(varieties) - split.images]
     contents: list[list[str]] = [[] for _ in range(split.images + split.empty_images)]
-    for look, image in zip(rng.permutation(looks), [*range(split.images), *further], strict=True):
-        contents[image].append(str(look))
+    for variety, image in zip(rng.permutation(varieties), [*range(split.images), *further], strict=True):
+        contents[image].append(str(variety))
     roomy = [image for image, fish in enumerate(contents) if len(fish) == 1]
     mistakes = dict(zip(roomy, split.mistakes, strict=False))
     return [
@@ -136,12 +140,12 @@ def _plan_split(split: _Split, rng: np.random.Generator) -> list[_Plan]:
 
 def _paint(plan: _Plan, scenery: Scenery, rng: np.random.Generator) -> tuple[Image.Image, list[Box]]:
     scene = DemoScene(IMAGE_SIZE, scenery, rng)
-    fish = [render(LOOKS[look](rng), rng.uniform(*_FISH_SIZES)) for look in plan.looks]
+    fish = [render(VARIETIES[variety](rng), rng.uniform(*_FISH_SIZES)) for variety in plan.varieties]
     boxes = [scene.add_swimmer(sprite) for sprite in fish]
     if plan.mistake == _OPEN_WATER:
         boxes.append(scene.find_room(96, 60))
     elif plan.mistake == _SHIFTED:
-        boxes.append(_shifted(scene.add_swimmer(render(LOOKS[COMMON_LOOK](rng), _FISH_SIZES[0]))))
+        boxes.append(_shifted(scene.add_swimmer(render(VARIETIES[COMMON_VARIETY](rng), _FISH_SIZES[0]))))
     elif plan.mistake:
         boxes.append(scene.add_swimmer(render(DISTRACTORS[plan.mistake](rng), _FISH_SIZES[0] + 10)))
     else:

@@ -1,4 +1,4 @@
-"""The looks of the demo's one class. They differ in shape, since the features hardly see colour.
+"""The varieties of the demo's one class. They differ in shape, since the features hardly see colour.
 
 They also differ more in their proportions than the three components of one DPM can cover, which gives the
 hierarchy a tail to learn. Each faces right, in units of about half its length.
@@ -138,9 +138,9 @@ def eel(rng: Generator) -> Figure:
     return posed(figure, rng.uniform(-0.07, 0.07))
 
 
-COMMON_LOOK = "reef fish"
-LOOKS: dict[str, Callable[[Generator], Figure]] = {
-    COMMON_LOOK: reef_fish,
+COMMON_VARIETY = "reef fish"
+VARIETIES: dict[str, Callable[[Generator], Figure]] = {
+    COMMON_VARIETY: reef_fish,
     "pufferfish": pufferfish,
     "seahorse": seahorse,
     "eel": eel,

@@ -102,7 +102,7 @@ class Comparison:
 
 
 @dataclass(eq=False)
-class Contender:
+class Evaluator:
     """A model to be assessed, with its run's trees if they are at hand. It does no work twice."""
 
     model: Model
@@ -115,11 +115,11 @@ class Contender:
         self.leaves = LeafFinder(self.model, self.trees)
 
     @staticmethod
-    def with_trees(model: Model, path: Path) -> "Contender":
+    def with_trees(model: Model, path: Path) -> "Evaluator":
         """Only a run has trees, and one whose trees are damaged can still be measured."""
         with suppress(HdpmError):
-            return Contender(model, load_run(path).trees)
-        return Contender(model, {})
+            return Evaluator(model, load_run(path).trees)
+        return Evaluator(model, {})
 
     def assess(self, dataset: Dataset, split: str, monitor: Monitor, task: str = "Evaluating") -> Evaluation:
         truth = SplitTruth.of(dataset, split, self.model.class_names, monitor)

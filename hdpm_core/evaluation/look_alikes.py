@@ -27,7 +27,7 @@ class LookAlike:
     image: ImageRecord
     box: Box
     belongs: bool  # the leaf that it is most like lies in the sub-category
-    likeness: float  # its cosine with the nearest of the sub-category's leaves
+    similarity: float  # its cosine with the nearest of the sub-category's leaves
     label: Label | None = None
     detection: Detection | None = None  # if it is no label
 
@@ -41,9 +41,10 @@ class LookAlikeFinder:
         """All of them, the most alike first. Those whose images cannot be read come last."""
         centroids = self._centroids(monitor)
         places = [(Photo(image.path, image.upright), label.box) for image, label in labels]
-        looks = dict(embed_places(self._model, places, monitor, "Comparing the boxes"))
+        embeddings = dict(embed_places(self._model, places, monitor, "Comparing the boxes"))
         judged = (
-            self._judge(centroids, looks[place]) if place in looks else (False, -1.0) for place in places
+            self._judge(centroids, embeddings[place]) if place in embeddings else (False, -1.0)
+            for place in places
         )
         return _ranked(
             [LookAlike(image, own.box, *each, own) for (image, own), each in zip(labels, judged, strict=True)]
@@ -68,10 +69,10 @@ class LookAlikeFinder:
                 continue
             if isinstance(outcome, Exception):
                 raise outcome
-            detections, looks = outcome.detections
+            detections, embeddings = outcome.detections
             unboxed = [
-                LookAlike(image, each.box, *self._judge(centroids, look), detection=each)
-                for each, look in zip(detections.to_list(), looks, strict=True)
+                LookAlike(image, each.box, *self._judge(centroids, embedding), detection=each)
+                for each, embedding in zip(detections.to_list(), embeddings, strict=True)
                 if Proposal(self._class_name, each.box).is_open(Labelling.of(image))
             ]
             found += [each for each in _ranked(unboxed)[:1] if each.belongs]
@@ -85,11 +86,11 @@ class LookAlikeFinder:
             )
         return centroids
 
-    def _judge(self, centroids: Centroids, look: np.ndarray) -> tuple[bool, float]:
-        cosines = centroids.cosines(look)
+    def _judge(self, centroids: Centroids, embedding: np.ndarray) -> tuple[bool, float]:
+        cosines = centroids.cosines(embedding)
         own = np.array([is_within(leaf, self._node_id) for leaf in centroids.node_ids])
         return bool(own[cosines.argmax()]), float(cosines[own].max())
 
 
 def _ranked(found: list[LookAlike]) -> list[LookAlike]:
-    return sorted(found, key=lambda each: (not each.belongs, -each.likeness))
+    return sorted(found, key=lambda each: (not each.belongs, -each.similarity))

@@ -103,7 +103,13 @@ def evaluate(
     *,
     exact: bool = False,
 ) -> dict[str, ClassAccuracy]:
-    """The accuracy on each of the model's classes that the split shows."""
+    """The accuracy on each of the model's classes that the split shows: "train", "val", "trainval" or "test".
+
+    `ap`, `ap11`, `ap50` and `ap50_95` are in percent. `scores`, `precision` and `recall` are arrays (m,) over
+    the detections, best first.
+
+        evaluate(model, dataset, "test")["fish"].ap50
+    """
     monitor = monitor or Monitor()
     truth = SplitTruth.of(dataset, split, model.class_names, monitor)
     options = DetectOptions(model.score_floor, exact=exact)

@@ -40,6 +40,8 @@ def export_video(
 
     `to` is a key of VIDEO_EXPORTS, and by default goes by the name's ending. `overwrite` never replaces
     labels, or a video that no export drew.
+
+        frames, detections = export_video(detect_video(model, "clip.mp4"), "boxes.mp4")
     """
     out, frames, found = Path(out), 0, 0
     to = to or next((key for key, form in VIDEO_EXPORTS.items() if form.suffix == out.suffix.lower()), None)

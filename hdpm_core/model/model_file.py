@@ -20,14 +20,20 @@ _CHOSEN = "chosen_thresholds"
 
 
 def save_model(model: Model, path: Path | str) -> None:
-    """Write a model as one file, in place of any that is there."""
+    """Write a model, with its chosen thresholds, as one `.hdpm` file in place of any that is there."""
     content, arrays = detector_named(model.detector).model_archive(model)
     header = {"format": _FORMAT, "version": _VERSION, "detector": model.detector, **content}
     write_archive(Path(path), _with_chosen_thresholds(header, model), arrays)
 
 
 def load_model(path: Path | str) -> Model:
-    """Open a model file, a run folder's model or a voc-release5 `.mat` file."""
+    """Open a model file of any version, a run folder's model or a voc-release5 `.mat` file.
+
+    For example:
+
+        model = load_model("fish.hdpm")
+        model.thresholds  # the lowest confidence that it reports, by class: {"fish": 0.41}
+    """
     path = Path(path)
     if path.is_dir():
         if not (path / RUN_MODEL).exists():

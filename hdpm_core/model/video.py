@@ -40,6 +40,9 @@ def detect_video(
 
     Of a file, one frame in `every` is searched. A camera gives its newest frame each time, and stopping the
     monitor is its ordinary end. Damage is reported at the end: as a `Notice` or, with no listener, a warning.
+
+        for found in detect_video(model, "clip.mp4", every=5):
+            print(found.frame.time, found.detections.xyxy)  # seconds, and (n, 4) pixel edges from 0
     """
     if every < 1:
         raise HdpmError(f"`every` must be at least 1, not {every}.")

@@ -11,7 +11,7 @@ from hdpm_core.base.files import write_file
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.evaluation.advice import advise
-from hdpm_core.evaluation.assessment import Contender
+from hdpm_core.evaluation.assessment import Evaluator
 from hdpm_core.evaluation.diagnosis import Diagnosis
 from hdpm_core.evaluation.learning_curve import LearningCurve
 from hdpm_core.evaluation.scoring import NothingToFind
@@ -35,14 +35,14 @@ def write_report(
     split: str | None = None,
     monitor: Monitor | None = None,
     *,
-    contender: Contender | None = None,
+    evaluator: Evaluator | None = None,
     thresholds: Mapping[str, float] | None = None,
     curves: Mapping[str | None, LearningCurve] | None = None,
 ) -> None:
     """Write the HTML file `out`, which names no folder of this computer.
 
     Without the dataset it has no curves or outliers. It checks the labels, unless a review has done so.
-    A `contender` of the run's model saves the search. Learning `curves` add to the advice.
+    A `evaluator` of the run's model saves the search. Learning `curves` add to the advice.
     """
     monitor = monitor or Monitor()
     if not run.trees:
@@ -52,14 +52,14 @@ def write_report(
     top: list[Element] = []
     measured: dict[str, list[Element]] = {}
     if dataset and run.model:
-        contender = contender or Contender(run.model, run.trees)
+        evaluator = evaluator or Evaluator(run.model, run.trees)
         try:
-            evaluation = contender.assess(dataset, split or dataset.fairest_split(), monitor)
+            evaluation = evaluator.assess(dataset, split or dataset.fairest_split(), monitor)
         except NothingToFind as error:
             monitor.report(Notice(str(error)))
         else:
             diagnosis = Diagnosis(evaluation.outcomes, thresholds or run.model.thresholds)
-            leaves = contender.leaves.place(evaluation.outcomes, monitor)
+            leaves = evaluator.leaves.place(evaluation.outcomes, monitor)
             advice = advise(evaluation, diagnosis, leaves, curves)
             top = [tag("section", *overview(evaluation, diagnosis, advice))]
             for name in evaluation.classes:

@@ -90,8 +90,8 @@ def _clear(folder: Path, header: RunHeader) -> None:
         if b"HDPM run" not in (folder / RUN_FILE).read_bytes():
             raise HdpmError(f"{folder / RUN_FILE} is not from an HDPM run. Choose a new or empty folder.")
         write_header(folder, replace(header, data_digest=_BEING_CLEARED))
-        detectors_own = (name for each in PACKAGES for name in detector_named(each).run_files)
-        for name in (RUN_MODEL, OUT_OF_FOLD_FILE, AUDIT_FILE, LATER_AUDIT_FILE, *detectors_own):
+        detector_files = (name for each in PACKAGES for name in detector_named(each).run_files)
+        for name in (RUN_MODEL, OUT_OF_FOLD_FILE, AUDIT_FILE, LATER_AUDIT_FILE, *detector_files):
             patiently(partial((folder / name).unlink, missing_ok=True))
         for path in folder.iterdir():
             if re.fullmatch(r"class-[0-9]+", path.name):

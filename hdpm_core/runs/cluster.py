@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from distributed import Client, Future
 
 SECONDS_TO_CONNECT = 10.0
-_SECONDS_BETWEEN_LOOKS = 0.1
+_POLL_SECONDS = 0.1
 _STEPS = 1000
 _FEWEST_IMAGES_IN_A_PART, _MOST_PARTS = 8, 128  # each part unpacks the whole order
 _KEPT = "What is done is kept, and training resumes from it."
@@ -77,17 +77,17 @@ class _Tasks:
         self, client: "Client", order: Order, groups: Sequence[ClassGroup], monitor: Monitor
     ) -> None:
         self._order, self._monitor = order, monitor
-        self._news: deque[dict[str, Any]] = deque()
+        self._messages: deque[dict[str, Any]] = deque()
         self._shares = {name: 0.0 for group in groups for name in group}
         topic, program = order.lease.name, program_digest()
-        client.subscribe_topic(topic, lambda timed: self._news.append(timed[1]))
+        client.subscribe_topic(topic, lambda timed: self._messages.append(timed[1]))
         if not (workers := sorted(client.nthreads())):
             monitor.report(Notice("The cluster has no worker yet. Training starts when one joins."))
         # A task, unlike scattered data, outlives the workers that hold its result.
         packed = client.submit(bytes, order.packed(), key=f"hdpm-order{topic}")
         joint = order.header.settings.detector.joint
         parts = min(math.ceil(len(order.data.records) / _FEWEST_IMAGES_IN_A_PART), _MOST_PARTS) * joint
-        self._helpers: set[str] = set()
+        self._feature_workers: set[str] = set()
         self._parts: list[Future] = [
             client.submit(
                 features_on_worker,
@@ -112,23 +112,23 @@ class _Tasks:
     def result_of(self, group: ClassGroup) -> FitState:
         while not self._futures[group].done():
             self._monitor.check()
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
-            self._pass_on_news()
+            time.sleep(_POLL_SECONDS)
+            self._relay_messages()
         self._conclude(group)
         del self._futures[group]
         return read_result(self._order, group)
 
-    def _pass_on_news(self) -> None:
-        while self._news:
-            news = self._news.popleft()
-            if "notice" in news:
-                self._monitor.report(Notice(news["notice"]))
-            elif "helping" in news:
-                if news["helping"] not in self._helpers:
-                    self._helpers.add(news["helping"])
-                    self._monitor.report(Notice(f"The worker {news['helping']} is computing features."))
+    def _relay_messages(self) -> None:
+        while self._messages:
+            message = self._messages.popleft()
+            if "notice" in message:
+                self._monitor.report(Notice(message["notice"]))
+            elif "helping" in message:
+                if message["helping"] not in self._feature_workers:
+                    self._feature_workers.add(message["helping"])
+                    self._monitor.report(Notice(f"The worker {message['helping']} is computing features."))
             else:
-                self._shares |= dict.fromkeys(news["classes"], news["done"])
+                self._shares |= dict.fromkeys(message["classes"], message["done"])
         for group, future in self._futures.items():
             if future.done():
                 self._shares |= dict.fromkeys(group, 1.0)

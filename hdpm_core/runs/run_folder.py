@@ -61,6 +61,13 @@ def class_folder(folder: Path, index: int) -> Path:
 
 
 def load_run(folder: Path | str) -> Run:
+    """Open the folder that `train` wrote, whether or not it finished.
+
+    For example:
+
+        run = load_run("run")
+        run.model, run.trees["fish"], run.settings, run.finished
+    """
     folder = Path(folder)
     header = read_header(folder)
     trees = read_trees(folder, header, header.class_names)

@@ -46,6 +46,9 @@ def train(
     With `skip_untrainable`, a class whose boxes are too few or too small is left out, unless it is the last.
     The address of a Dask `scheduler` spreads the work over its workers, which must see the same folders.
     Raises `Stopped` when the monitor's stop flag is set; the same call then resumes.
+
+        run = train(open_dataset("reef"), None, "run", Settings("quick"))
+        save_model(run.model, "reef.hdpm")
     """
     monitor, out = monitor or Monitor(), Path(out)
     if class_names is None:

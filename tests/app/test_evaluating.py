@@ -85,18 +85,18 @@ def test_a_cell_opens_an_unlabelled_object_and_one_key_labels_it_unless_it_is_fo
     user.workspace.detecting.set_threshold(["cross"], 0.5)
     user.click(both.tabs[both.confusion])
     matrix = both.confusion.table
-    cell = matrix.model().index(2, both.findings.diagnosis.class_names.index("cross"))
+    cell = matrix.model().index(2, both.snapshot.diagnosis.class_names.index("cross"))
     user.click(matrix.viewport(), matrix.visualRect(cell).center())
     assert cell.data() == "1" and [each.image.name for each in both.examples.examples] == [DROPPED_IN_TEST]
     user.click_row(both.examples.grid, 0)
     user.press("L")
     assert not user.workspace.editing.done and "flatter" in user.window.messages.texts()[-1]
-    monkeypatch.setattr("hdpm_app.views.evaluate.examples.takes_proposals", lambda _: True)
+    monkeypatch.setattr("hdpm_app.views.evaluate.example_grid.takes_proposals", lambda _: True)
     user.press("L", "L")
     user.wait_until_idle()
     (label,) = (e for e in user.workspace.dataset.image(DROPPED_IN_TEST).labels if e.class_name == "cross")
     assert iou(label.box, cross(DROPPED_IN_TEST)) > 0.7 and user.window.page == Page.EVALUATE
-    assert both.findings.evaluation.mean_aps[0] == 100 and not both.examples.examples
+    assert both.snapshot.evaluation.mean_aps[0] == 100 and not both.examples.examples
 
 
 def test_advice_to_label_more_leads_to_adding_photos(user, both, monkeypatch):
@@ -104,7 +104,7 @@ def test_advice_to_label_more_leads_to_adding_photos(user, both, monkeypatch):
     monkeypatch.setattr(dialogs, "ask_what_to_add", asked.append)
     for cause in (Cause.LOOSE_BOX, Cause.MISSED):
         monkeypatch.setattr(advice, "advise", lambda *_, own=cause: [Advice("ring", Grade.FAIR, (), own)])
-        both.advice.show_findings(both.findings)
+        both.advice.show_snapshot(both.snapshot)
         assert ('href="photos"' in both.advice.toHtml()) == (cause == Cause.MISSED)
     both.advice.anchorClicked.emit(QUrl("photos"))
     assert len(asked) == 1

@@ -5,8 +5,8 @@ import pytest
 from PySide6.QtCore import QRectF
 from PySide6.QtTest import QTest
 
-from hdpm_app.views.train.layout import Treemap, divide, pictured
 from hdpm_app.views.train.mosaic import cells
+from hdpm_app.views.train.treemap import Treemap, divide, pictured
 from hdpm_core.model.tree import ROOT_ID, Node, Selection, Tree, is_within
 from tests.app.user import LEFT
 

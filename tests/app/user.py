@@ -9,7 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from hdpm_app.state.workspace import Page
-from hdpm_app.views.train.layout import HEADER
+from hdpm_app.views.train.treemap import HEADER
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.verdicts import Subject, Verdict
 

@@ -9,7 +9,7 @@ from hdpm_core.classic.vsn.network import SimilarityNetwork
 from hdpm_core.data.images import crop
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.demo.dataset import draw_demo
-from hdpm_core.demo.fish import COMMON_LOOK, LOOKS
+from hdpm_core.demo.fish import COMMON_VARIETY, VARIETIES
 from hdpm_core.demo.shapes import Shape, oval, render
 
 
@@ -30,28 +30,28 @@ def boxes_of(records):
 def test_it_opens_without_problems_and_every_box_is_accounted_for(demo, dataset):
     assert dataset.problems == ()
     assert list(dataset.class_counts()) == [demo.class_name]
-    assert sorted(boxes_of(dataset.images)) == sorted([*demo.looks, *demo.wrong])
+    assert sorted(boxes_of(dataset.images)) == sorted([*demo.varieties, *demo.wrong])
     assert set(demo.photos) < {record.path for record in dataset.split("test")}
 
 
 def test_training_has_a_common_look_rare_ones_wrong_boxes_and_empty_images(demo, dataset):
     records = dataset.split("train")
-    counts = Counter(demo.looks.get(box, "wrong") for box in boxes_of(records))
+    counts = Counter(demo.varieties.get(box, "wrong") for box in boxes_of(records))
     assert counts.pop("wrong") == len(demo.wrong) == 5
-    assert counts.keys() == LOOKS.keys()
-    assert counts.pop(COMMON_LOOK) > sum(counts.values())
+    assert counts.keys() == VARIETIES.keys()
+    assert counts.pop(COMMON_VARIETY) > sum(counts.values())
     assert sum(not record.labels for record in records) >= 20
 
 
 def test_clusters_recover_the_planted_looks(demo, dataset):
     records = dataset.split("train")
     crops = [crop(record.read(), label.box) for record in records for label in record.labels]
-    looks = [demo.looks.get(box) for box in boxes_of(records)]
+    varieties = [demo.varieties.get(box) for box in boxes_of(records)]
     groups = SimilarityNetwork.build([picture.copy for picture in crops]).cluster(range(len(crops)))
-    commonest = [Counter(looks[box] for box in group).most_common(1)[0] for group in groups]
-    assert sorted(look for look, _ in commonest) == sorted(LOOKS)
-    for look, count in commonest:
-        assert count >= 0.85 * looks.count(look)
+    commonest = [Counter(varieties[box] for box in group).most_common(1)[0] for group in groups]
+    assert sorted(variety for variety, _ in commonest) == sorted(VARIETIES)
+    for variety, count in commonest:
+        assert count >= 0.85 * varieties.count(variety)
 
 
 def test_drawing_again_restores_lost_files_exactly_and_keeps_corrections(demo, tmp_path):
@@ -59,15 +59,15 @@ def test_drawing_again_restores_lost_files_exactly_and_keeps_corrections(demo, t
     lost, corrected = folder / "JPEGImages/train-001.jpg", folder / "Annotations/train-001.xml"
     lost.unlink()
     corrected.write_text("<annotation/>")
-    assert draw_demo(folder).looks == demo.looks
+    assert draw_demo(folder).varieties == demo.varieties
     assert lost.read_bytes() == (demo.folder / "JPEGImages/train-001.jpg").read_bytes()
     assert corrected.read_text() == "<annotation/>"
 
 
 def test_another_seed_replaces_the_demo(demo, tmp_path):
     other = draw_demo(shutil.copytree(demo.folder, tmp_path / "demo"), seed=1)
-    assert other.looks != demo.looks
-    assert sorted(boxes_of(open_dataset(other.folder).images)) == sorted([*other.looks, *other.wrong])
+    assert other.varieties != demo.varieties
+    assert sorted(boxes_of(open_dataset(other.folder).images)) == sorted([*other.varieties, *other.wrong])
 
 
 def test_a_folder_of_other_files_is_refused_untouched(tmp_path):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
-from hdpm_core.evaluation.assessment import Contender
+from hdpm_core.evaluation.assessment import Evaluator
 from hdpm_core.evaluation.diagnosis import Diagnosis
 from hdpm_core.ops.detections import Detections
 
@@ -36,5 +36,5 @@ def diagnosed(scenes, threshold=0.5):
     model = SimpleNamespace(
         class_names=NAMES, calibrated=True, score_floor=0, predict_by_node=None, node_ids=lambda _: ("root",)
     )
-    evaluation = Contender(model, {}, found).assess(Dataset(Path("pets"), images, ()), "test", Monitor())
+    evaluation = Evaluator(model, {}, found).assess(Dataset(Path("pets"), images, ()), "test", Monitor())
     return evaluation, Diagnosis(evaluation.outcomes, dict.fromkeys(NAMES, threshold))

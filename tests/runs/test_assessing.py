@@ -12,7 +12,7 @@ from hdpm_app.state.tracing import relocated
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.class_model import NodeModel
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.evaluation.assessment import Contender
+from hdpm_core.evaluation.assessment import Evaluator
 from hdpm_core.evaluation.scoring import evaluate, mean_aps
 from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.model.model import DetectOptions
@@ -51,7 +51,7 @@ def test_each_step_has_the_ap_of_a_model_of_those_nodes(unbroken, few, vote):
     nodes = tuple(NodeModel(name, fit.dpm, fit.calibration) for name, fit in fits.items())[:3]
     entry = replace(unbroken.model.classes[0], vote_calibration=vote)
     models = [replace(unbroken.model, classes=(replace(entry, nodes=nodes[:count]),)) for count in (1, 2, 3)]
-    evaluation = Contender(models[-1], unbroken.trees).assess(few, "test", Monitor())
+    evaluation = Evaluator(models[-1], unbroken.trees).assess(few, "test", Monitor())
     found = evaluation.classes["fish"]
     aps = [evaluate(model, few)["fish"].ap for model in models]
     assert [step.curve.ap for step in found.steps] == pytest.approx(aps)
@@ -60,7 +60,7 @@ def test_each_step_has_the_ap_of_a_model_of_those_nodes(unbroken, few, vote):
 
 def test_training_images_are_known_in_a_copy_that_calls_them_test(unbroken, few):
     leaked = [replace(i, name=f"new-{i.name}", split="test") for i in few.split("train") if i.labels]
-    found = Contender(unbroken.model, unbroken.trees).assess(
+    found = Evaluator(unbroken.model, unbroken.trees).assess(
         replace(few, images=tuple(leaked)), "test", Monitor()
     )
     assert found.trained_on == len(leaked) > 0 and found.flattering
@@ -107,8 +107,8 @@ def test_a_report_over_its_limit_loses_pictures_first_and_keeps_the_figures(
 
 def test_most_training_boxes_are_placed_in_their_own_sub_category(unbroken, small):
     few = replace(small, images=small.split("train")[:10])
-    contender, tree = Contender(unbroken.model, unbroken.trees), unbroken.trees["fish"]
-    leaves = contender.leaves.place(contender.assess(few, "train", Monitor()).outcomes, Monitor())
+    evaluator, tree = Evaluator(unbroken.model, unbroken.trees), unbroken.trees["fish"]
+    leaves = evaluator.leaves.place(evaluator.assess(few, "train", Monitor()).outcomes, Monitor())
     numbers = {(sample.path, sample.box): number for number, sample in enumerate(tree.samples)}
     by_title = {tree.title(node.id): node for node in tree.nodes.values() if not tree.children(node.id)}
     right = [numbers[path, box] in by_title[title].members for (_, path, box), title in leaves.items()]
@@ -117,7 +117,7 @@ def test_most_training_boxes_are_placed_in_their_own_sub_category(unbroken, smal
 
 def test_the_default_model_is_assessed_as_it_is_evaluated_and_tells_looks_apart(two_stage, weights):
     model, dataset = two_stage.run.model, two_stage.dataset
-    evaluation = Contender(model, two_stage.run.trees).assess(dataset, "test", Monitor())
+    evaluation = Evaluator(model, two_stage.run.trees).assess(dataset, "test", Monitor())
     assert evaluation.mean_aps == mean_aps(evaluate(model, dataset))
     looks = [
         model.embed(dataset.image(n).read(), np.array([ring(n), cross(n)]), DetectOptions())

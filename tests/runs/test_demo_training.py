@@ -37,16 +37,16 @@ def key(sample):
 
 
 def test_each_planted_look_has_a_cluster_of_its_own(demo, tree):
-    totals = Counter(demo.looks.get(key(sample)) for sample in tree.samples)
+    totals = Counter(demo.varieties.get(key(sample)) for sample in tree.samples)
     recovered = set()
     for node in tree.nodes.values():
         if node.kind == NodeKind.CLUSTER:
-            look, count = Counter(demo.looks.get(key(tree.samples[i])) for i in node.members).most_common(1)[
-                0
-            ]
-            if count >= 0.75 * len(node.members) and count >= 0.5 * totals[look]:
-                recovered.add(look)
-    assert recovered == set(demo.looks.values())
+            variety, count = Counter(
+                demo.varieties.get(key(tree.samples[i])) for i in node.members
+            ).most_common(1)[0]
+            if count >= 0.75 * len(node.members) and count >= 0.5 * totals[variety]:
+                recovered.add(variety)
+    assert recovered == set(demo.varieties.values())
 
 
 def test_the_planted_wrong_boxes_lead_the_outliers(demo, tree):

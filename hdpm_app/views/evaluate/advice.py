@@ -6,7 +6,7 @@ from PySide6.QtCore import QUrl, Signal
 from PySide6.QtWidgets import QTextBrowser
 
 from hdpm_app.views.evaluate.breakdown import examples_of
-from hdpm_app.views.evaluate.findings import Findings
+from hdpm_app.views.evaluate.snapshot import Snapshot
 from hdpm_app.widgets.grades import GRADE_ICONS
 from hdpm_app.widgets.theme import colour
 from hdpm_core.base.wording import count
@@ -31,10 +31,10 @@ class AdviceView(QTextBrowser):
         self.setOpenLinks(False)
         self.anchorClicked.connect(self._follow)
 
-    def show_findings(self, findings: Findings) -> None:
-        everything = advise(findings.evaluation, findings.diagnosis, findings.leaves, findings.curves)
-        self._advice = [each for each in everything if findings.class_name in (None, each.class_name)]
-        unfinished = findings.evaluation.unfinished_tests
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        everything = advise(snapshot.evaluation, snapshot.diagnosis, snapshot.leaves, snapshot.curves)
+        self._advice = [each for each in everything if snapshot.class_name in (None, each.class_name)]
+        unfinished = snapshot.evaluation.unfinished_tests
         paragraphs = [_UNFINISHED.format(count(unfinished, "unfinished test image"))] if unfinished else []
         for number, each in enumerate(self._advice):
             ink = colour(GRADE_ICONS[each.grade][1]).name()
@@ -44,7 +44,7 @@ class AdviceView(QTextBrowser):
                 link += " · " + _link("photos", "Add photos")
             paragraphs.append(f"{title}<br>{escape(' '.join(each.sentences))}{link}")
         # The curve is measured on the test split, so it cannot tell where that is too small.
-        if not findings.curves and any(each.grade != Grade.UNKNOWN for each in self._advice):
+        if not snapshot.curves and any(each.grade != Grade.UNKNOWN for each in self._advice):
             paragraphs.append(f"Would more labels help? {_link('curve', 'The learning curve')} can tell.")
         scrolled = self.verticalScrollBar().value()
         self.setHtml("".join(f'<p style="margin: 0 0 8px 0">{each}</p>' for each in paragraphs))

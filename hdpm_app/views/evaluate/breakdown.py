@@ -15,7 +15,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from hdpm_app.views.evaluate.findings import Findings, Selection
+from hdpm_app.views.evaluate.snapshot import Selection, Snapshot
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import column, label, tooltip
 from hdpm_app.widgets.grid import Index
@@ -44,7 +44,7 @@ class Bar(NamedTuple):
 
 def examples_of(class_name: str | None, cause: Cause) -> Selection:
     title = cause.words.capitalize() + ("" if class_name is None else f": {class_name}")
-    return Selection(title, lambda findings: findings.diagnosis.caused_by(class_name, cause))
+    return Selection(title, lambda snapshot: snapshot.diagnosis.caused_by(class_name, cause))
 
 
 class _Bars(QWidget):
@@ -74,19 +74,19 @@ class LostAp(_Bars):
     def __init__(self) -> None:
         super().__init__("Lost AP by cause")
 
-    def show_findings(self, findings: Findings) -> None:
-        lost = findings.diagnosis.lost_ap(findings.class_name)
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        lost = snapshot.diagnosis.lost_ap(snapshot.class_name)
         bars = [
             Bar(
                 points / max(*lost.values(), 1),
                 f"{points:.1f} points",
-                examples_of(findings.class_name, cause),
+                examples_of(snapshot.class_name, cause),
                 cause.words.capitalize(),
                 _CAUSES[cause],
             )
             for cause, points in lost.items()
         ]
-        total = f"AP50 of {findings.subject} is {sum(lost.values()):.1f} points short of 100."
+        total = f"AP50 of {snapshot.subject} is {sum(lost.values()):.1f} points short of 100."
         self._show(f"{total} Click a cause to see its examples.", bars)
 
 
@@ -94,30 +94,30 @@ class Recall(_Bars):
     def __init__(self) -> None:
         super().__init__("Recall by size and by sub-category")
 
-    def show_findings(self, findings: Findings) -> None:
+    def show_snapshot(self, snapshot: Snapshot) -> None:
         bars = [
             Bar(
                 group.recall,
                 f"{group.recall:.0%}, {group.found:,} of {group.boxes:,}",
-                Selection(group.title, partial(_members, findings.class_name, group.title)),
+                Selection(group.title, partial(_members, snapshot.class_name, group.title)),
                 group.title,
                 "{}: the 95% interval is {:.0%} to {:.0%}.".format(group.title, *group.interval),
                 group.interval,
             )
-            for group in _groups(findings, findings.class_name)
+            for group in _groups(snapshot, snapshot.class_name)
         ]
-        remark = f"The share of {findings.subject} that is found, with its 95% interval."
-        self._show(remark + " Choose a class for its sub-categories." * (findings.class_name is None), bars)
+        remark = f"The share of {snapshot.subject} that is found, with its 95% interval."
+        self._show(remark + " Choose a class for its sub-categories." * (snapshot.class_name is None), bars)
 
 
-def _groups(findings: Findings, class_name: str | None) -> list[RecallGroup]:
-    kinds = [] if class_name is None else by_sub_category(findings.diagnosis, class_name, findings.leaves)
-    return by_size(findings.diagnosis, class_name) + kinds
+def _groups(snapshot: Snapshot, class_name: str | None) -> list[RecallGroup]:
+    kinds = [] if class_name is None else by_sub_category(snapshot.diagnosis, class_name, snapshot.leaves)
+    return by_size(snapshot.diagnosis, class_name) + kinds
 
 
-def _members(class_name: str | None, title: str, findings: Findings) -> Examples:
-    group = next((each for each in _groups(findings, class_name) if each.title == title), None)
-    return findings.diagnosis.objects(group.members) if group else Examples(0, [])
+def _members(class_name: str | None, title: str, snapshot: Snapshot) -> Examples:
+    group = next((each for each in _groups(snapshot, class_name) if each.title == title), None)
+    return snapshot.diagnosis.objects(group.members) if group else Examples(0, [])
 
 
 class _BarPainter(QStyledItemDelegate):

@@ -5,7 +5,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTableView, QWidget
 
-from hdpm_app.views.evaluate.findings import Findings, Selection
+from hdpm_app.views.evaluate.snapshot import Selection, Snapshot
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import column, label, tooltip
 from hdpm_app.widgets.grid import Index
@@ -41,10 +41,10 @@ class ConfusionMatrix(QWidget):
         words = "Rows are what is labelled, and columns what is detected. Click a cell."
         self.setLayout(column(label(words, "muted", wrap=True), self.table, spacing=4, grow=self.table))
 
-    def show_findings(self, findings: Findings) -> None:
+    def show_snapshot(self, snapshot: Snapshot) -> None:
         current = self.table.currentIndex()
         self.cells.beginResetModel()
-        self.cells.names, self.cells.counts = findings.diagnosis.class_names, findings.diagnosis.confusion
+        self.cells.names, self.cells.counts = snapshot.diagnosis.class_names, snapshot.diagnosis.confusion
         self.cells.endResetModel()
         self.table.setCurrentIndex(self.cells.index(current.row(), current.column()))
         self._name_columns()
@@ -65,9 +65,9 @@ class ConfusionMatrix(QWidget):
     def _pick(self, index: QModelIndex) -> None:
         names, place = self.cells.names, (index.row(), index.column())
 
-        def pick(findings: Findings) -> Examples:
-            same = findings.diagnosis.class_names == names
-            return findings.diagnosis.cell(*place) if same else Examples(0, [])
+        def pick(snapshot: Snapshot) -> Examples:
+            same = snapshot.diagnosis.class_names == names
+            return snapshot.diagnosis.cell(*place) if same else Examples(0, [])
 
         self.picked.emit(Selection(self.cells.title(*place), pick))
 

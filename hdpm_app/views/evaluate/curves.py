@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QTreeWidgetItem, QWidget
 
 from hdpm_app.state.evaluating import Evaluating
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views.evaluate.findings import Findings
+from hdpm_app.views.evaluate.snapshot import Snapshot
 from hdpm_app.widgets.controls import button, column, holder, label, row, tooltip
 from hdpm_app.widgets.plots import StillPlot, Ticks
 from hdpm_app.widgets.status import Activity
@@ -74,8 +74,8 @@ class PrecisionCurves(QWidget):
         top = row(self.plot, self.legend, grow=self.plot)
         self.setLayout(column(top, steps, spacing=2, grow=top))
 
-    def show_findings(self, findings: Findings) -> None:
-        classes, name, diagnosis = findings.evaluation.classes, findings.class_name, findings.diagnosis
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        classes, name, diagnosis = snapshot.evaluation.classes, snapshot.class_name, snapshot.diagnosis
         names = (
             sorted(classes, key=lambda n: classes[n].accuracy.ap)[:_MOST_LINES] if name is None else [name]
         )
@@ -86,9 +86,9 @@ class PrecisionCurves(QWidget):
         ]
         if name is not None and classes[name].gain is not None:
             curves.append(("Root alone", classes[name].steps[0].curve, colour("muted").name(), _STYLES[1]))
-        if findings.comparison is not None and name in findings.comparison.baselines:
+        if snapshot.comparison is not None and name in snapshot.comparison.baselines:
             curves.append(
-                ("The other model", findings.comparison.baselines[name], colour("text").name(), _STYLES[2])
+                ("The other model", snapshot.comparison.baselines[name], colour("text").name(), _STYLES[2])
             )
         lines = [
             Line(f"{title}, AP {own.ap:.1f}", own.outline, ink, style) for title, own, ink, style in curves
@@ -129,19 +129,19 @@ class LearningCurves(QWidget):
         self.setLayout(column(top, self.activity, self.plot, spacing=4, grow=self.plot))
         evaluating.changed.connect(self._offer)
 
-    def show_findings(self, findings: Findings) -> None:
-        curve = findings.curves.get(findings.class_name)
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        curve = snapshot.curves.get(snapshot.class_name)
         points = np.array([(each.boxes, each.ap) for each in curve.points] if curve else []).reshape(-1, 2)
         across = [(0, "0"), *((boxes, f"{boxes:,.0f}") for boxes in points[:, 0].tolist())]
         self.plot.draw(
-            [Line(findings.subject, points, colour("accent").name())],
-            (f"Training boxes of {escape(findings.subject)}", across if len(points) else [(0, ""), (1, "")]),
+            [Line(snapshot.subject, points, colour("accent").name())],
+            (f"Training boxes of {escape(snapshot.subject)}", across if len(points) else [(0, ""), (1, "")]),
             ("Test AP", [(ap, str(ap)) for ap in (0, 25, 50, 75, 100)]),
         )
         self.plot.mark(points, colour("accent").name())
         if curve is not None:
             self.words.setText(would_more_help(curve))
-        elif findings.curves:
+        elif snapshot.curves:
             self.words.setText("There are too few boxes to train on half of the images.")
         elif self._evaluating.is_of_run:
             self.words.setText(
@@ -152,7 +152,7 @@ class LearningCurves(QWidget):
             self.words.setText(
                 "A model file does not say how it was trained. Open its run for a learning curve."
             )
-        self.start.setText("Measure again" if findings.curves else "Measure")
+        self.start.setText("Measure again" if snapshot.curves else "Measure")
         self._offer()
 
     def _offer(self) -> None:

@@ -10,9 +10,9 @@ from hdpm_app.views.evaluate.advice import AdviceView
 from hdpm_app.views.evaluate.breakdown import LostAp, Recall
 from hdpm_app.views.evaluate.confusion import ConfusionMatrix
 from hdpm_app.views.evaluate.curves import LearningCurves, PrecisionCurves
-from hdpm_app.views.evaluate.examples import ExampleGrid
-from hdpm_app.views.evaluate.findings import Findings
+from hdpm_app.views.evaluate.example_grid import ExampleGrid
 from hdpm_app.views.evaluate.scores import ClassTable, Headline, ThresholdRow
+from hdpm_app.views.evaluate.snapshot import Snapshot
 from hdpm_app.widgets.controls import STRETCH, action, column, panel, row, splitter, tool
 from hdpm_app.widgets.theme import Theme
 from hdpm_core.evaluation.assessment import Evaluation
@@ -24,7 +24,7 @@ class Results(QWidget):
     def __init__(self, workspace: Workspace, theme: Theme) -> None:
         super().__init__()
         self._workspace, self._evaluating = workspace, workspace.evaluating
-        self.findings: Findings | None = None
+        self.snapshot: Snapshot | None = None
         self._class_name: str | None = None  # the user's choice
         self.headline, self.table, self.threshold = Headline(), ClassTable(), ThresholdRow(workspace)
         self.examples = ExampleGrid(workspace)
@@ -70,11 +70,11 @@ class Results(QWidget):
             problem = None if evaluating.measuring.running else stopped
         chosen = names[0] if len(names) == 1 else self._class_name if self._class_name in names else None
         diagnosis = evaluating.diagnosis(evaluation)
-        findings = Findings(evaluation, diagnosis, chosen, comparison, evaluating.leaves, evaluating.curves)
-        self.headline.show_findings(findings, problem)
-        self.threshold.show_findings(findings)
-        if findings != self.findings:
-            self.findings = findings
+        snapshot = Snapshot(evaluation, diagnosis, chosen, comparison, evaluating.leaves, evaluating.curves)
+        self.headline.show_snapshot(snapshot, problem)
+        self.threshold.show_snapshot(snapshot)
+        if snapshot != self.snapshot:
+            self.snapshot = snapshot
             self._redraw()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -99,16 +99,16 @@ class Results(QWidget):
 
     def _choose(self, class_name: str | None) -> None:
         self._class_name = class_name
-        if self.findings is not None and self.findings.evaluation is self._evaluating.evaluation:
-            self.show_evaluation(self.findings.evaluation)
+        if self.snapshot is not None and self.snapshot.evaluation is self._evaluating.evaluation:
+            self.show_evaluation(self.snapshot.evaluation)
 
     def _follow_toolbar(self) -> None:
-        if self.isVisible() and self.findings is not None:
-            spellings = self.findings.evaluation.truth.labelled_as.items()
+        if self.isVisible() and self.snapshot is not None:
+            spellings = self.snapshot.evaluation.truth.labelled_as.items()
             self._choose(next((name for name, own in spellings if own == self._workspace.class_name), None))
 
     def _redraw(self) -> None:
-        if self.findings is not None:
+        if self.snapshot is not None:
             for part in (self.table, self._view, self.examples):
-                part.show_findings(self.findings)
+                part.show_snapshot(self.snapshot)
             self._share_height()

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidgetItem, QWidget
 
 from hdpm_app.state.wording import CONFIDENCE_TIP, IOU_TIP
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views.evaluate.findings import Findings
+from hdpm_app.views.evaluate.snapshot import Snapshot
 from hdpm_app.widgets.controls import ElidedLabel, action, column, label, row, tool, tooltip
 from hdpm_app.widgets.grades import GRADE_ICONS
 from hdpm_app.widgets.tables import FigureTable, align_figures
@@ -37,8 +37,8 @@ class Headline(QWidget):
         top = row(self.title, self.facts, spacing=14, grow=self.facts)
         self.setLayout(column(top, self.verdict, self.warning, spacing=2))
 
-    def show_findings(self, findings: Findings, problem: str | None) -> None:
-        own, comparison = findings.evaluation, findings.comparison
+    def show_snapshot(self, snapshot: Snapshot, problem: str | None) -> None:
+        own, comparison = snapshot.evaluation, snapshot.comparison
         self.title.setText("mAP50 {:.1f}   mAP50:95 {:.1f}".format(*own.mean_aps))
         split = "automatic " * (AUTOMATIC_SPLIT in own.split_remarks) + own.split  # no cause for alarm
         self.facts.setText(f"on {count(len(own.truth.images), 'image')} of the {split} split")
@@ -48,10 +48,10 @@ class Headline(QWidget):
             warnings.append(f"The split has no box to find for {some(list(own.truth.left_out))}.")
         gain = None
         if comparison is not None:
-            gain = comparison.gains.get(findings.class_name) if findings.class_name else comparison.mean_gain
+            gain = comparison.gains.get(snapshot.class_name) if snapshot.class_name else comparison.mean_gain
             if comparison.rival.flattering and comparison.rival.provenance not in warnings:
                 warnings.append(f"About the other: {comparison.rival.provenance}")
-        self.verdict.setText(f"Over the other, for {findings.subject}: {gain.verdict}." if gain else "")
+        self.verdict.setText(f"Over the other, for {snapshot.subject}: {gain.verdict}." if gain else "")
         self.warning.setText("\n".join(warnings))
         for each in (self.verdict, self.warning):
             each.setVisible(bool(each.text()))
@@ -64,7 +64,7 @@ class ClassTable(FigureTable):
 
     def __init__(self) -> None:
         super().__init__("The accuracy of each class", ["Class", *HEADINGS])
-        self._findings: Findings | None = None
+        self._snapshot: Snapshot | None = None
         self.setSelectionMode(FigureTable.SelectionMode.SingleSelection)
         self.setUniformRowHeights(True)
         header = self.header()
@@ -76,14 +76,14 @@ class ClassTable(FigureTable):
         header.sortIndicatorChanged.connect(self._fill)
         self.currentItemChanged.connect(lambda item, _: self.chosen.emit(item.data(0, _NAME)))
 
-    def show_findings(self, findings: Findings) -> None:
-        self._findings = findings
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
         self._fill()
 
     def _fill(self) -> None:
-        if (findings := self._findings) is None:
+        if (snapshot := self._snapshot) is None:
             return
-        evaluation, place = findings.evaluation, self.header().sortIndicatorSection()
+        evaluation, place = snapshot.evaluation, self.header().sortIndicatorSection()
         falling = self.header().sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
         for each, (heading, meaning) in enumerate(zip(["Class", *HEADINGS], _MEANINGS, strict=True)):
             heading += ("↓" if falling else "↑") * (each == place)
@@ -91,7 +91,7 @@ class ClassTable(FigureTable):
             # Qt's own fit leaves the names too little room.
             self.setColumnWidth(each, max(self.fontMetrics().horizontalAdvance(heading) + 14, 58))
             self.headerItem().setToolTip(each, tooltip(meaning))
-        rows = {name: Row.of(evaluation, findings.diagnosis, name) for name in (None, *evaluation.classes)}
+        rows = {name: Row.of(evaluation, snapshot.diagnosis, name) for name in (None, *evaluation.classes)}
         keys = {name: (name.casefold(), *(n or 0 for n in rows[name])) for name in evaluation.classes}
         names: list[str | None] = [None] if len(keys) > 1 else []
         names += sorted(keys, key=lambda name: keys[name][place], reverse=falling)
@@ -102,17 +102,17 @@ class ClassTable(FigureTable):
             for number, name in enumerate(names):
                 item = self.topLevelItem(number)
                 assert item is not None
-                self._describe(item, name, rows[name], findings)
-                if name == findings.class_name and item is not self.currentItem():
+                self._describe(item, name, rows[name], snapshot)
+                if name == snapshot.class_name and item is not self.currentItem():
                     self.setCurrentItem(item)
 
-    def _describe(self, item: QTreeWidgetItem, name: str | None, figures: Row, findings: Findings) -> None:
-        texts = ["All classes" if name is None else name, *figures.texts(findings.evaluation.calibrated)]
+    def _describe(self, item: QTreeWidgetItem, name: str | None, figures: Row, snapshot: Snapshot) -> None:
+        texts = ["All classes" if name is None else name, *figures.texts(snapshot.evaluation.calibrated)]
         for place, text in enumerate(texts):
             item.setText(place, text)
             item.setFont(place, font(self.fontInfo().pixelSize(), bold=name is None))
         item.setData(0, _NAME, name)
-        grade = None if name is None else grade_of(findings.evaluation, name)
+        grade = None if name is None else grade_of(snapshot.evaluation, name)
         item.setIcon(0, icon(*GRADE_ICONS[grade]) if grade else icon("sigma"))
         item.setToolTip(0, tooltip(f"{name}: {grade}" if grade else "The means over the classes"))
         align_figures(item)
@@ -135,10 +135,10 @@ class ThresholdRow(QWidget):
         parts = label("Threshold", "muted"), self.slider, self.slider.readout, self.reset, self.save
         self.setLayout(row(*parts, grow=self.slider))
 
-    def show_findings(self, findings: Findings) -> None:
+    def show_snapshot(self, snapshot: Snapshot) -> None:
         if (model := self._detecting.model) is None:
             return
-        self.slider.show_classes(findings.class_name)
+        self.slider.show_classes(snapshot.class_name)
         present, trained = self._detecting.thresholds, model.trained_thresholds
         self.reset.defaultAction().setEnabled(any(present[n] != trained[n] for n in self.slider.class_names))
         self.save.defaultAction().setEnabled(self._evaluating.thresholds_unsaved)

@@ -10,7 +10,7 @@ from hdpm_app.state.review_items import Item
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views import navigation
 from hdpm_app.views.review.bench import Bench
-from hdpm_app.views.review.listing import ItemList
+from hdpm_app.views.review.item_list import ItemList
 from hdpm_app.widgets.controls import PAGE_MARGIN, action, button, column, panel, splitter
 from hdpm_app.widgets.status import Activity, ContentOrAdvice
 from hdpm_core.data.editing.verdicts import Verdict

@@ -9,7 +9,7 @@ from PySide6.QtGui import QFontMetricsF, QPainter, QPen
 
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.training import TrainingProgress
-from hdpm_app.views.train.layout import HEADER, RIM, outliers_of
+from hdpm_app.views.train.treemap import HEADER, RIM, outliers_of
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour, font, icon
 from hdpm_core.base.wording import count

@@ -90,7 +90,7 @@ class RunBar(QWidget):
             self._clock.stop()
         self.status.setText(status)
         if step is not None:
-            seconds = live.task_pace.seconds_left() if live else None
+            seconds = live.task_eta.seconds_left() if live else None
             detail = f"{step.task}: {time_left(seconds)} in this step" if seconds else f"{step.task}…"
         self.detail.setText(detail)
 
@@ -153,7 +153,7 @@ def _describe_live(live: TrainingProgress, training: Training) -> tuple[str, str
         subject = names[0] if len(names) == 1 else f"{len(names):,} classes"
         offer = ". Detect has a first model to try." * (training.model is not None)
         return f"Training {subject}: {training.share_done:.0%}{offer}", "Getting ready…"
-    seconds = live.pace.seconds_left()
+    seconds = live.eta.seconds_left()
     left = "estimating the time left" if seconds is None else time_left(seconds)
     status = f"Training {live.class_name}: {left}" if live.class_name else "Getting ready to train"
     if live.class_name and (waiting := len(training.classes_left) - 1) > 0:

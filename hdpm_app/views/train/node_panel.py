@@ -6,9 +6,9 @@ from PySide6.QtWidgets import QTabWidget, QWidget
 from hdpm_app.state.jobs import CancellableTask
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.cards import MEANINGS, Card
-from hdpm_app.views.train.examples import ExamplesPanel
 from hdpm_app.views.train.filters import FilterStrip
 from hdpm_app.views.train.group_actions import GroupActions
+from hdpm_app.views.train.node_examples import ExamplesPanel
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, label, row, tool
 from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree, node_title
 from hdpm_core.model.tree_wording import selection_reason
@@ -26,14 +26,14 @@ class NodePanel(QWidget):
         self.filters.setMaximumHeight(220)
         self._enlarge = action(self, "Enlarge what it looks for", self.filters.enlarge, glyph="arrow-expand")
         heading = row(label("What it looks for", "heading"), STRETCH, tool(self._enlarge))
-        looks = column(heading, self.filters, spacing=6, grow=self.filters)
-        looks.addStretch(0)
-        self._looks = holder(looks)
+        filters = column(heading, self.filters, spacing=6, grow=self.filters)
+        filters.addStretch(0)
+        self._filters_tab = holder(filters)
         self.tabs = QTabWidget(documentMode=True)
         self.tabs.tabBar().setAccessibleName("What to show of the sub-category")
         self.tabs.tabBar().setProperty("role", "flat")
         self.tabs.tabBar().setDrawBase(False)
-        for page, text in ((self.examples, "Examples"), (curves, "Plots"), (self._looks, "Filters")):
+        for page, text in ((self.examples, "Examples"), (curves, "Plots"), (self._filters_tab, "Filters")):
             self.tabs.addTab(page, text)
         self.setLayout(
             column(self.title, self.meaning, self.reason, self.group, self.tabs, spacing=4, grow=self.tabs)
@@ -62,7 +62,7 @@ class NodePanel(QWidget):
     def _draw_filters(self, node: Node | None, tree: Tree | None) -> None:
         self._drawing.cancel()
         self._enlarge.setEnabled(False)
-        self.tabs.setTabVisible(self.tabs.indexOf(self._looks), not self._workspace.training.in_stages)
+        self.tabs.setTabVisible(self.tabs.indexOf(self._filters_tab), not self._workspace.training.in_stages)
         if tree is None or node is None or node.fit is None or self._workspace.training.in_stages:
             self.filters.show_pairs(
                 [], "None: it is not trained" if node and not node.trainable else "Not trained yet"

@@ -8,10 +8,10 @@ from hdpm_app.state.training import TrainingProgress
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views import navigation
 from hdpm_app.views.train.banner import CorrectionsBanner
-from hdpm_app.views.train.curves import Curves
+from hdpm_app.views.train.class_queue import ClassQueue
 from hdpm_app.views.train.header import RunBar
 from hdpm_app.views.train.node_panel import NodePanel
-from hdpm_app.views.train.queue import ClassQueue
+from hdpm_app.views.train.progress_plots import Curves
 from hdpm_app.views.train.tree_view import TreeView
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,

@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QToolTip, QWidget
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.training import TrainingProgress
 from hdpm_app.views.train.cards import MEANINGS, Card, draw_card, draw_outliers_card
-from hdpm_app.views.train.layout import RIM, Treemap, inside, left_behind, pictured
 from hdpm_app.views.train.mosaic import MOST_CELLS, draw_mosaic
+from hdpm_app.views.train.treemap import RIM, Treemap, inside, left_behind, pictured
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import tooltip
 from hdpm_core.base.wording import count

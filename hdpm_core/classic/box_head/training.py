@@ -17,11 +17,11 @@ from hdpm_core.classic.features.pyramid import FeatureExtractor
 
 _FEWEST_ROUNDS, _BOXES_PER_ROUND = 3, 12  # few boxes soon have nothing more to teach
 _BATCH, _BATCHES = 88, 64  # of a round; each is seen as it is and mirrored
-_RATES = (0.06, 0.006, 0.0015, 0.006, 0.006, 0.006)  # for each of a box head's arrays
+_LEARNING_RATES = (0.06, 0.006, 0.0015, 0.006, 0.006, 0.006)  # for each of a box head's arrays
 _WARM_UP = 30  # steps
-_DECAY = 0.3  # of the cell weights, through which a box head could learn its few objects by heart
-_DROPPED = 0.3  # of the channels, likewise
-_CLOSE = 0.08  # the loss is quadratic within this, and linear beyond
+_WEIGHT_DECAY = 0.3  # of the cell weights, through which a box head could learn its few objects by heart
+_CHANNEL_DROPOUT = 0.3  # of the channels, likewise
+_HUBER_DELTA = 0.08  # the loss is quadratic within this, and linear beyond
 
 
 def train_with_box_head(
@@ -55,7 +55,7 @@ def train_box_head(
     """It goes on from `start`, if there is one. `on_round` is told the mean error in the predicted IoU."""
     rng = np.random.default_rng([*job.seed, rounds])
     source = ExampleSource(job, dpm, rng)
-    optimiser = _Adam(start or _random_head(job.backbone.channels, rng), 2 * _BATCHES * rounds)
+    optimiser = _Adam(start or _random_box_head(job.backbone.channels, rng), 2 * _BATCHES * rounds)
     for _ in range(rounds):
         examples = source.draw(_BATCH * _BATCHES)
         for mirrored in (0, 1):
@@ -63,7 +63,9 @@ def train_box_head(
             for number, rows in enumerate(filter(len, batches), start=mirrored):
                 job.monitor.check()
                 batch = BoxHeadExamples(examples.grids[rows], examples.targets[rows])
-                optimiser.step(_noisy_gradient(optimiser.box_head, batch, job.backbone, number % 2 == 1, rng))
+                optimiser.step(
+                    _augmented_gradient(optimiser.box_head, batch, job.backbone, number % 2 == 1, rng)
+                )
         on_round(_error(optimiser.box_head, examples, job.backbone))
     return optimiser.box_head
 
@@ -71,23 +73,23 @@ def train_box_head(
 def gradient(box_head: WindowHead, grids: np.ndarray, targets: np.ndarray) -> WindowHead:
     """Of the mean Huber loss. Edges count only for boxes that overlap their object enough to see it."""
     cells, hidden, outputs = box_head.layers(grids)
-    at_outputs = ((outputs - targets) / _CLOSE).clip(-1, 1) / len(grids)
-    at_outputs[:, :4] *= ((targets[:, 4:] - 0.15) / 0.25).clip(0, 1)
-    at_outputs[:, 4] *= 2
-    at_hidden = at_outputs @ box_head.output_weights.T * (hidden > 0)
-    at_cells = at_hidden @ box_head.hidden_weights.reshape(-1, HIDDEN_UNITS).T * (cells > 0)
-    at_cells = at_cells.reshape(-1, len(box_head.cell_bias))
+    grad_outputs = ((outputs - targets) / _HUBER_DELTA).clip(-1, 1) / len(grids)
+    grad_outputs[:, :4] *= ((targets[:, 4:] - 0.15) / 0.25).clip(0, 1)
+    grad_outputs[:, 4] *= 2
+    grad_hidden = grad_outputs @ box_head.output_weights.T * (hidden > 0)
+    grad_cells = grad_hidden @ box_head.hidden_weights.reshape(-1, HIDDEN_UNITS).T * (cells > 0)
+    grad_cells = grad_cells.reshape(-1, len(box_head.cell_bias))
     return WindowHead(
-        (at_cells.T @ grids.reshape(len(at_cells), -1)).T,
-        at_cells.sum(axis=0),
-        (cells.T @ at_hidden).reshape(box_head.hidden_weights.shape),
-        at_hidden.sum(axis=0),
-        hidden.T @ at_outputs,
-        at_outputs.sum(axis=0),
+        (grad_cells.T @ grids.reshape(len(grad_cells), -1)).T,
+        grad_cells.sum(axis=0),
+        (cells.T @ grad_hidden).reshape(box_head.hidden_weights.shape),
+        grad_hidden.sum(axis=0),
+        hidden.T @ grad_outputs,
+        grad_outputs.sum(axis=0),
     )
 
 
-def _noisy_gradient(
+def _augmented_gradient(
     box_head: WindowHead,
     batch: BoxHeadExamples,
     backbone: FeatureExtractor,
@@ -95,13 +97,13 @@ def _noisy_gradient(
     rng: np.random.Generator,
 ) -> WindowHead:
     """Dropping channels, restoring their units and mirroring are all far cheaper done to the weights."""
-    kept = np.append((rng.random(backbone.channels - 1) > _DROPPED) / (1 - _DROPPED), 1)
+    kept = np.append((rng.random(backbone.channels - 1) > _CHANNEL_DROPOUT) / (1 - _CHANNEL_DROPOUT), 1)
     gains = (kept * backbone.byte_steps).astype(np.float32)[:, None]
     seen = box_head.mirrored(backbone.mirror) if mirrored else box_head
     seen = seen._replace(cell_weights=seen.cell_weights * gains)
-    slopes = gradient(seen, batch.grids.astype(np.float32), batch.targets)
-    slopes = slopes._replace(cell_weights=slopes.cell_weights * gains)
-    return slopes.mirrored(backbone.mirror) if mirrored else slopes
+    gradients = gradient(seen, batch.grids.astype(np.float32), batch.targets)
+    gradients = gradients._replace(cell_weights=gradients.cell_weights * gains)
+    return gradients.mirrored(backbone.mirror) if mirrored else gradients
 
 
 def _error(box_head: WindowHead, examples: BoxHeadExamples, backbone: FeatureExtractor) -> float:
@@ -112,10 +114,10 @@ def _error(box_head: WindowHead, examples: BoxHeadExamples, backbone: FeatureExt
     return float(np.abs(outputs - examples.targets[some])[:, 4].mean())
 
 
-def _random_head(channels: int, rng: np.random.Generator) -> WindowHead:
+def _random_box_head(channels: int, rng: np.random.Generator) -> WindowHead:
     shapes = WindowHead.shapes(channels)
-    spreads = (0.7, 0, 1 / math.sqrt(math.prod(shapes[2][:-1])), 0, 0.02, 0)
-    arrays = (rng.normal(0, spread, shape) for spread, shape in zip(spreads, shapes, strict=True))
+    deviations = (0.7, 0, 1 / math.sqrt(math.prod(shapes[2][:-1])), 0, 0.02, 0)
+    arrays = (rng.normal(0, deviation, shape) for deviation, shape in zip(deviations, shapes, strict=True))
     return WindowHead(*(array.astype(np.float32) for array in arrays))
 
 
@@ -125,16 +127,16 @@ class _Adam:
     def __init__(self, start: WindowHead, steps: int) -> None:
         self.box_head = WindowHead(*(array.copy() for array in start))
         self._moments = [(np.zeros_like(array), np.zeros_like(array)) for array in start]
-        self._taken, self._steps = 0, steps
+        self._step, self._steps = 0, steps
 
-    def step(self, slopes: WindowHead) -> None:
-        self._taken += 1
-        pace = min(self._taken / _WARM_UP, 1) * (1 - self._taken / (self._steps + 1))
-        self.box_head.cell_weights[:] *= 1 - pace * _RATES[0] * _DECAY
-        for array, slope, (mean, square), rate in zip(
-            self.box_head, slopes, self._moments, _RATES, strict=True
+    def step(self, gradients: WindowHead) -> None:
+        self._step += 1
+        lr_scale = min(self._step / _WARM_UP, 1) * (1 - self._step / (self._steps + 1))
+        self.box_head.cell_weights[:] *= 1 - lr_scale * _LEARNING_RATES[0] * _WEIGHT_DECAY
+        for array, grad, (mean, square), learning_rate in zip(
+            self.box_head, gradients, self._moments, _LEARNING_RATES, strict=True
         ):
             # The tiny terms keep the moments of a silent unit from turning denormal, which is very slow.
-            mean += 0.1 * (slope + 1e-20 - mean)
-            square += max(0.02, 1 / self._taken) * (slope * slope + 1e-16 - square)
-            array -= pace * rate * mean / np.sqrt(square)
+            mean += 0.1 * (grad + 1e-20 - mean)
+            square += max(0.02, 1 / self._step) * (grad * grad + 1e-16 - square)
+            array -= lr_scale * learning_rate * mean / np.sqrt(square)

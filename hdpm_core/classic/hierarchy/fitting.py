@@ -18,7 +18,7 @@ from hdpm_core.classic.dpm.training.scenes import Scene
 from hdpm_core.classic.dpm.training.stages import adapt_dpm, follow_root, train_dpm
 from hdpm_core.classic.dpm.training.trainer import DpmJob, OnRound
 from hdpm_core.classic.features.pyramid import FeatureExtractor
-from hdpm_core.classic.hierarchy.node_config import dpm_settings, learnt_samples
+from hdpm_core.classic.hierarchy.node_config import dpm_settings, training_samples
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.classic.hierarchy.validation import Validation
 from hdpm_core.classic.recipe import ClassicSettings
@@ -32,7 +32,7 @@ _UPDATE_ROUNDS = (2, 1)  # for a stale node
 _REFIT_ROUNDS = (0, 3)
 _RETRAIN_ROUNDS, _RETRAIN_IMAGES, _RETRAIN_BOX_HEAD_ROUNDS = (1, 2), 300, 4
 # Besides its own boxes, a node scores this many that the root fits worst. All would make the cost quadratic.
-_SUSPECTS = 400
+_HARDEST_SCORED = 400
 # Where a root starts, and stays if nothing is held out.
 _USUAL_CALIBRATION = Calibration(slope=8, intercept=4)
 _USUAL_SHARE_WEIGHT = 5  # as many held-out members as it takes to outweigh the usual share
@@ -47,17 +47,17 @@ class Fitter:
     def fit(self, node: Node, tree: Tree, on_round: OnRound) -> WindowFit:
         """Train anew, or on from the node's stale model. A node that inherits starts from the root anyway."""
         root = window_fit(tree.nodes[ROOT_ID])
-        job = self._job(node, learnt_samples(node, tree), root.dpm if root else None, on_round)
+        job = self._job(node, training_samples(node, tree), root.dpm if root else None, on_round)
         if (earlier := window_fit(node)) is None or (job.root and job.settings.inherits):
             trained, box_head = train_with_box_head(job, train_dpm)
         else:
             adapt = partial(adapt_dpm, start=earlier.dpm, rounds=_UPDATE_ROUNDS)
             trained, box_head = train_with_box_head(job, adapt, earlier.box_head)
-        shared_head = root.box_head if root and job.root else box_head
-        detections = self.validation.scan(trained.dpm, shared_head, self._backbone, self._monitor)
+        shared_box_head = root.box_head if root and job.root else box_head
+        detections = self.validation.scan(trained.dpm, shared_box_head, self._backbone, self._monitor)
         parent = window_fit(tree.nodes[node.parent_id]) if node.parent_id else None
 
-        suspects = np.argsort(root.fitted_margins, kind="stable")[:_SUSPECTS].tolist() if root else []
+        suspects = np.argsort(root.fitted_margins, kind="stable")[:_HARDEST_SCORED].tolist() if root else []
         margins = self._margins(trained.dpm, sorted({*node.members, *suspects}))
         influences = np.array([trained.influences.get(index, 0.0) for index in range(margins.shape[1])])
         members = np.array(node.members)
@@ -79,7 +79,7 @@ class Fitter:
         """Train on with the held-out examples too. `root` has been refitted, unless this node is the root."""
         earlier, earlier_root = window_fit(node), window_fit(tree.nodes[ROOT_ID])
         assert earlier and earlier_root
-        job = self._job(node, learnt_samples(node, tree), root, on_round, with_held_out=True)
+        job = self._job(node, training_samples(node, tree), root, on_round, with_held_out=True)
         images = max(job.settings.last_round_images, self._settings.recipe.refit_images)
         job = replace(job, settings=replace(job.settings, last_round_images=images))
         follow = partial(follow_root, start=earlier.dpm, earlier_root=earlier_root.dpm, rounds=_REFIT_ROUNDS)

@@ -43,12 +43,12 @@ def default_threshold(held_out: PrecisionRecall) -> float:
     return max(held_out.best_f1_score, _LOWEST_THRESHOLD)
 
 
-def seedling(class_name: str, data: TrainingSet) -> Tree:
+def initial_tree(class_name: str, data: TrainingSet) -> Tree:
     """A tree of only its untrained root. No model knows yet what is typical, so large, usual shapes lead."""
     boxes = [sample.box for sample in data.samples]
     aspects = np.log([box.height / box.width for box in boxes])
-    oddness = np.abs(aspects - np.median(aspects)) - 0.25 * np.log([box.area for box in boxes])
-    root = Node(ROOT_ID, tuple(np.argsort(oddness, kind="stable").tolist()), trainable=True)
+    atypicality = np.abs(aspects - np.median(aspects)) - 0.25 * np.log([box.area for box in boxes])
+    root = Node(ROOT_ID, tuple(np.argsort(atypicality, kind="stable").tolist()), trainable=True)
     return WindowTree(
         class_name,
         data.samples,
@@ -60,7 +60,7 @@ def seedling(class_name: str, data: TrainingSet) -> Tree:
     )
 
 
-class Growth:
+class TreeGrower:
     """Takes up a tree wherever it stands, so a stopped run goes on to the same model as an unbroken one."""
 
     def __init__(self, tree: Tree, data: TrainingSet, settings: ClassicSettings, monitor: Monitor) -> None:

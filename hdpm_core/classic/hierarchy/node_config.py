@@ -18,7 +18,7 @@ def dpm_settings(node: Node, settings: ClassicSettings) -> DpmSettings:
     return chosen if settings.ablation else replace(chosen, ablation="none")
 
 
-def learnt_samples(node: Node, tree: Tree) -> list[int]:
+def training_samples(node: Node, tree: Tree) -> list[int]:
     """Its members. The small ones also borrow the next larger boxes, which look like them when reduced."""
     if node.kind != NodeKind.SMALL:
         return list(node.members)

@@ -160,7 +160,7 @@ def _within_limits(
     """All the images, or from a very large dataset a draw of them."""
     boxes = others = 0
     drawn = set()
-    for record in sorted(records, key=lambda record: _lot(f"limits {seed}", contents[record.name])):
+    for record in sorted(records, key=lambda record: _draw_order(f"limits {seed}", contents[record.name])):
         count = len(positive_labels(record, class_name))
         if boxes < _MOST_BOXES if count else others < _MOST_OTHER_IMAGES:
             drawn.add(record.name)
@@ -168,7 +168,7 @@ def _within_limits(
     return [record for record in records if record.name in drawn]
 
 
-def _lot(seed: object, content: str) -> bytes:
+def _draw_order(seed: object, content: str) -> bytes:
     """Draws go by content, so that copies of an image stay together and corrections change little."""
     return hashlib.sha256(f"{seed} {content}".encode()).digest()
 
@@ -194,7 +194,7 @@ def _held_out(
     for record in records:
         if not record.labelled:  # its boxes will be trained on
             groups.pop(record.group or contents[record.name], None)
-    ordered = sorted(groups.values(), key=lambda group: _lot(settings.seed, min(group)))
+    ordered = sorted(groups.values(), key=lambda group: _draw_order(settings.seed, min(group)))
     with_class = _draw([group for group in ordered if group & showing], settings.recipe.validation_share)
     return with_class and with_class | _draw(
         [group for group in ordered if not group & showing], settings.recipe.validation_share

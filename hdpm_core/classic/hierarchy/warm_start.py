@@ -36,11 +36,11 @@ def warm_start(earlier: Tree, data: TrainingSet, fitter: Fitter, *, will_refit: 
         if fit := window_fit(node):
             fits[node.id] = fitter.carried_over(fit, fits.get(node.parent_id or ""), kept, new)
 
-    homes = {sample: _homes(sample, earlier, data, fits) for sample in new}
+    paths = {sample: _path_down(sample, earlier, data, fits) for sample in new}
     nodes: dict[str, Node] = {}
     for node in earlier.nodes.values():
         staying = [kept[member] for member in node.members if member in kept]
-        members = (*staying, *(sample for sample in new if node.id in homes[sample]))
+        members = (*staying, *(sample for sample in new if node.id in paths[sample]))
         if node.id != ROOT_ID and not (
             members and node.parent_id in nodes and nodes[node.parent_id].trainable
         ):
@@ -64,10 +64,10 @@ def _kept_samples(earlier: Tree, data: TrainingSet) -> dict[int, int]:
     return {old: indices.pop(key) for old, key in enumerate(keys) if key in indices}
 
 
-def _homes(sample: int, tree: Tree, data: TrainingSet, fits: dict[str, WindowFit]) -> Collection[str]:
+def _path_down(sample: int, tree: Tree, data: TrainingSet, fits: dict[str, WindowFit]) -> Collection[str]:
     """The nodes on a new box's way down: by each split's own rule, or to the group that likes it best."""
 
-    def liking(node: Node) -> float:
+    def probability(node: Node) -> float:
         fit = fits.get(node.id)
         return fit.margin_calibration.probability(float(fit.fitted_margins[sample])) if fit else -1
 
@@ -77,7 +77,7 @@ def _homes(sample: int, tree: Tree, data: TrainingSet, fits: dict[str, WindowFit
         if children[-1].kind == NodeKind.SMALL and is_small(sample, data, fits[ROOT_ID].dpm):
             path.append(children[-1].id)
         elif groups:
-            path.append(max(groups, key=liking).id)
+            path.append(max(groups, key=probability).id)
         elif children[0].kind == NodeKind.SMALL:  # the tail had no other boxes
             break
         else:

@@ -42,10 +42,10 @@ def compute_affinity(
         if count <= shortlist_length:
             return matches(landmarks, np.arange(count)).sum(axis=1).astype(np.uint8)
 
-        likeness = np.maximum(layouts @ layouts[box], layouts @ layout(compression.mirrored(own)))
-        likeliest = np.argsort(-likeness, kind="stable")[:shortlist_length]
+        similarity = np.maximum(layouts @ layouts[box], layouts @ layout(compression.mirrored(own)))
+        likeliest = np.argsort(-similarity, kind="stable")[:shortlist_length]
         measured = np.union1d(likeliest, partners)
-        return _estimate_rest(likeness, measured, matches(landmarks, measured).sum(axis=1))
+        return _estimate_rest(similarity, measured, matches(landmarks, measured).sum(axis=1))
 
     return np.stack(list(monitor.map(row, range(count), "Comparing boxes")))
 
@@ -64,12 +64,12 @@ def _describe(
     return list(monitor.map(describe, range(len(crops)), "Describing boxes")), compression
 
 
-def _estimate_rest(likeness: np.ndarray, measured: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _estimate_rest(similarity: np.ndarray, measured: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """A whole row, its unmatched pairs read off the line that fits the measured counts to their likeness.
 
     Left at zero, they would give a small node of a large class next to nothing to be grouped by.
     """
-    offsets = likeness - likeness[measured].mean()
+    offsets = similarity - similarity[measured].mean()
     slope = offsets[measured] @ counts / max(offsets[measured] @ offsets[measured], 1e-12)
     row = np.rint(counts.mean() + slope * offsets).clip(0, LANDMARKS)
     row[measured] = counts

@@ -13,13 +13,13 @@ TOLERANCE = 12.0  # τ, in pixels of the scaled crop
 FIRST_STEPS = (16.0, 16.0, 0.2, 0.16)  # x, y, radians, logarithm of the scale
 STEP_HALVINGS = 2
 
-# A candidate is one int32, its likeness above its index, so that branch-free min and max keep the best.
+# A candidate is one int32, its similarity above its index, so that branch-free min and max keep the best.
 _INDEX_BITS = 10
 _INDEX_MASK = (1 << _INDEX_BITS) - 1
-_LIKENESS_LEVELS = 1 << 19
+_SIMILARITY_LEVELS = 1 << 19
 _NO_CANDIDATE = -(1 << 31)
 _FAR_AWAY = 1e6
-_PARTNERS_AT_ONCE = 4  # their likeness table stays in the processor's cache
+_PARTNERS_AT_ONCE = 4  # their similarity table stays in the processor's cache
 
 
 def match_features(features: Features, mirrored: Features, partners: Sequence[Features]) -> np.ndarray:
@@ -41,7 +41,7 @@ def match_features(features: Features, mirrored: Features, partners: Sequence[Fe
 
 @kernel
 def _match_block(
-    likeness: np.ndarray,
+    similarity: np.ndarray,
     points: np.ndarray,
     partner_points: np.ndarray,
     bounds: np.ndarray,
@@ -49,7 +49,7 @@ def _match_block(
 ) -> None:
     """Fill `matched` (partners, 2, n) from cosines (m, 2n) and `points` (2 facings, 2 axes, n).
 
-    Partner p owns rows `bounds[p]:bounds[p + 1]` of `likeness` and `partner_points` (m, 2).
+    Partner p owns rows `bounds[p]:bounds[p + 1]` of `similarity` and `partner_points` (m, 2).
     """
     count = points.shape[2]
     nearest = np.empty((CANDIDATES, 2 * count), np.int32)
@@ -57,7 +57,7 @@ def _match_block(
     places = np.empty((2 * CANDIDATES, count), np.float32)
     for partner in range(len(bounds) - 1):
         start = bounds[partner]
-        _nearest_candidates(likeness[start : bounds[partner + 1]], nearest)
+        _nearest_candidates(similarity[start : bounds[partner + 1]], nearest)
         for facing in range(2):
             for rank in range(CANDIDATES):
                 for feature in range(count):
@@ -72,15 +72,15 @@ def _match_block(
 
 
 @kernel
-def _nearest_candidates(likeness: np.ndarray, nearest: np.ndarray) -> None:
-    """Fill `nearest` (K, n) with the packed best rows of each column of `likeness` (m, n), best first."""
-    count = likeness.shape[1]
+def _nearest_candidates(similarity: np.ndarray, nearest: np.ndarray) -> None:
+    """Fill `nearest` (K, n) with the packed best rows of each column of `similarity` (m, n), best first."""
+    count = similarity.shape[1]
     for rank in range(CANDIDATES):
         for feature in range(count):
             nearest[rank, feature] = _NO_CANDIDATE
-    for row in range(likeness.shape[0]):
+    for row in range(similarity.shape[0]):
         for feature in range(count):
-            level = np.int32(likeness[row, feature] * np.float32(_LIKENESS_LEVELS))
+            level = np.int32(similarity[row, feature] * np.float32(_SIMILARITY_LEVELS))
             packed = np.int32(level << _INDEX_BITS | row)
             for rank in range(CANDIDATES):
                 held = nearest[rank, feature]

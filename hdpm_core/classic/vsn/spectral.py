@@ -41,18 +41,18 @@ def spectral_labels(affinity: np.ndarray) -> np.ndarray:
     scale = 1 / np.sqrt(degrees + _DEGREE_FLOOR * degrees.mean())
     vectors = np.linalg.eigh(weights * np.outer(scale, scale))[1][:, ::-1]
 
-    best_merit = -np.inf
+    best_quality = -np.inf
     aligned = vectors[:, :1]  # each rotation starts from the one before
     for count in range(2, MAX_CLUSTERS + 1):
-        handicap = QUALITY_PER_CLUSTER * abs(count - PREFERRED_CLUSTERS)
-        if 1 - handicap < best_merit:
+        penalty = QUALITY_PER_CLUSTER * abs(count - PREFERRED_CLUSTERS)
+        if 1 - penalty < best_quality:
             break
         aligned, cost = align(np.column_stack([aligned, vectors[:, count - 1]]))
         labels = np.abs(aligned).argmax(axis=1)
-        merit = 1 - (cost - 1) / count - handicap
+        quality = 1 - (cost - 1) / count - penalty
         small_clusters = np.count_nonzero(np.bincount(labels, minlength=count) < MIN_CLUSTER_SIZE)
-        if merit > best_merit and small_clusters <= 1:
-            chosen, best_merit = labels, merit
+        if quality > best_quality and small_clusters <= 1:
+            chosen, best_quality = labels, quality
     return chosen
 
 
@@ -64,8 +64,8 @@ def align(vectors: np.ndarray) -> tuple[np.ndarray, float]:
     for _ in range(_MAX_ROTATION_STEPS):
         largest = identity[np.abs(rows).argmax(axis=1)]
         peaks = (rows * largest).sum(axis=1, keepdims=True)
-        downhill = rows.T @ (largest / peaks**3)
-        skew = downhill - downhill.T
+        descent = rows.T @ (largest / peaks**3)
+        skew = descent - descent.T
         skew /= max(np.abs(skew).max(), 1e-300)
         while turn > _SMALLEST_TURN:
             # The Cayley transform turns a skew-symmetric matrix into a rotation.

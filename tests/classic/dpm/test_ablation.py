@@ -5,7 +5,7 @@ from hdpm_core.classic.dpm.training.ablation import (
     SampleStatus,
     Stage,
     ablation_counts,
-    choose_own,
+    choose_assigned,
     choose_shared,
     outliers,
 )
@@ -20,7 +20,7 @@ def kept(chosen):
 
 
 def test_ablation_keeps_the_best_share_of_each_component_s_own():
-    assert kept(choose_own(RISING, OWNERS, 0.6)) == [list(range(20, 50)), list(range(70, 100))]
+    assert kept(choose_assigned(RISING, OWNERS, 0.6)) == [list(range(20, 50)), list(range(70, 100))]
 
 
 def test_sharing_takes_the_best_from_any_component():
@@ -34,7 +34,7 @@ def test_a_small_group_keeps_enough_to_learn_from():
 def test_a_component_that_nobody_picks_borrows_what_it_can_place():
     scores = RISING.copy()
     scores[99, 1] = -np.inf
-    assert kept(choose_own(scores, np.zeros(100, int), 1))[1] == [95, 96, 97, 98]
+    assert kept(choose_assigned(scores, np.zeros(100, int), 1))[1] == [95, 96, 97, 98]
 
 
 def test_the_log_tells_kept_borrowed_and_ablated_apart():

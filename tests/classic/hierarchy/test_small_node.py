@@ -6,7 +6,7 @@ import numpy as np
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.dpm.training.ablation import SAMPLE_LOG_RECORD, SampleStatus, borrowing_all_but
 from hdpm_core.classic.features.hog import Hog
-from hdpm_core.classic.hierarchy.node_config import learnt_samples
+from hdpm_core.classic.hierarchy.node_config import training_samples
 from hdpm_core.classic.hierarchy.splitting import Splitter
 from hdpm_core.data.boxes import Box
 from hdpm_core.model.settings import Settings
@@ -50,8 +50,8 @@ def test_a_root_that_can_hardly_shrink_gets_no_small_node():
 
 def test_the_small_node_borrows_the_boxes_nearest_in_size():
     tree, node = tree_of({}, samples_of(range(600, 0, -1))), Node("root.tail.small", (599, 598), True)
-    assert sorted(learnt_samples(node, tree)) == list(range(198, 600))
-    assert learnt_samples(replace(node, id="root.tail.1"), tree) == [599, 598]
+    assert sorted(training_samples(node, tree)) == list(range(198, 600))
+    assert training_samples(replace(node, id="root.tail.1"), tree) == [599, 598]
 
 
 def test_a_borrowed_box_is_never_recorded_as_ablated():

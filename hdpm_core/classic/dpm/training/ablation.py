@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 _FEWEST_KEPT = 12  # a share of a small group would be too few to learn from
-_FEWEST_OWN = 4  # a component that fewer samples choose borrows some, or it would die out
+_FEWEST_ASSIGNED = 4  # a component that fewer samples choose borrows some, or it would die out
 _BACKGROUND, _DOUBTFUL, _CLEARLY_FOUND = -0.9, -0.5, 0.0  # margins
 # Of a sample's influence on its own score: what it would lose if held out. Others make up for the rest.
 USUAL_MEMORISED_SHARE = 0.4
@@ -63,7 +63,7 @@ def choose_shared(scores: np.ndarray, owners: np.ndarray, share: float) -> np.nd
     return chosen
 
 
-def choose_own(scores: np.ndarray, owners: np.ndarray, share: float) -> np.ndarray:
+def choose_assigned(scores: np.ndarray, owners: np.ndarray, share: float) -> np.ndarray:
     """A mask like `scores`: each component keeps the best of its own samples. An owner of -1 is nobody."""
     chosen = np.zeros(scores.shape, bool)
     for component in range(scores.shape[1]):
@@ -71,8 +71,8 @@ def choose_own(scores: np.ndarray, owners: np.ndarray, share: float) -> np.ndarr
         chosen[
             _best(np.where(own, scores[:, component], -np.inf), _quota(int(own.sum()), share)), component
         ] = True
-        if own.sum() < _FEWEST_OWN:
-            chosen[_best(scores[:, component], _FEWEST_OWN), component] = True
+        if own.sum() < _FEWEST_ASSIGNED:
+            chosen[_best(scores[:, component], _FEWEST_ASSIGNED), component] = True
     return chosen
 
 

@@ -16,14 +16,14 @@ from hdpm_core.classic.dpm.training.ablation import (
     USUAL_MEMORISED_SHARE,
     SampleLog,
     Stage,
-    choose_own,
+    choose_assigned,
     choose_shared,
     outliers,
 )
+from hdpm_core.classic.dpm.training.component_svm import ComponentSvm
 from hdpm_core.classic.dpm.training.examples import as_weights, window_examples
 from hdpm_core.classic.dpm.training.inheritance import prior_weights
 from hdpm_core.classic.dpm.training.latent import hard_negatives, place_positives
-from hdpm_core.classic.dpm.training.learner import Learner
 from hdpm_core.classic.dpm.training.scenes import Positive, Scene
 from hdpm_core.classic.features.pyramid import FeatureExtractor, Pyramid
 from hdpm_core.classic.recipe import DpmSettings
@@ -71,12 +71,12 @@ class Trainer:
             [(i, job.negative_scenes[i]) for i in self._rng.permutation(len(job.negative_scenes))]
         )
         self._padding_scale = _padding_scale(job.negative_scenes)
-        self._learners: list[Learner] = []
+        self._solvers: list[ComponentSvm] = []
         self._outliers = np.zeros(len(job.positives), bool)  # once ablated for its loss, a box stays out
 
     @property
     def dpm(self) -> Dpm:
-        return Dpm(tuple(learner.component for learner in self._learners))
+        return Dpm(tuple(solver.component for solver in self._solvers))
 
     @property
     def inliers(self) -> list[Positive]:
@@ -84,14 +84,14 @@ class Trainer:
 
     def influences(self) -> dict[int, float]:
         """By sample: how much each positive raised its own score by being trained on."""
-        return {sample: amount for learner in self._learners for sample, amount in learner.influences.items()}
+        return {sample: amount for solver in self._solvers for sample, amount in solver.influences.items()}
 
     def start(self, components: Sequence[Component]) -> None:
         """Begin a stage with empty SVMs. The components' weights choose its first examples."""
         job, rngs = self._job, self._rng.spawn(len(components))
         root = job.root if job.settings.inherits else None
-        self._learners = [
-            Learner(
+        self._solvers = [
+            ComponentSvm(
                 c,
                 prior_weights(c, root, job.backbone),
                 job.backbone,
@@ -123,13 +123,11 @@ class Trainer:
         )
         # Positive `i` is row 2i as it is, and row 2i + 1 mirrored.
         self._warped = [Examples.join([warp[index] for warp in warps]) for index in indices]
-        for index, (learner, own, warped) in enumerate(
-            zip(self._learners, members, self._warped, strict=True)
-        ):
+        for index, (solver, own, warped) in enumerate(zip(self._solvers, members, self._warped, strict=True)):
             examples = Examples.join([drawn[index] for drawn in negatives])
-            learner.add_negatives(range(len(examples.cells)), examples)
+            solver.add_negatives(range(len(examples.cells)), examples)
             sides = initialisation.facing_sides(warped.cells[2 * own], warped.cells[2 * own + 1])
-            learner.set_positives(self._samples(own), [warped.take(2 * own + sides)])
+            solver.set_positives(self._samples(own), [warped.take(2 * own + sides)])
         self._solve()
         self._end_round(Stage.WARPED_ROOTS)
 
@@ -142,9 +140,9 @@ class Trainer:
         scores, sides = both_sides.max(axis=2), both_sides.argmax(axis=2)
         chosen = choose_shared(scores, groups, share)
         self.sample_log.record(Stage.WARPED_ROOTS, scores, groups, chosen)
-        for index, learner in enumerate(self._learners):
+        for index, solver in enumerate(self._solvers):
             kept = np.flatnonzero(chosen[:, index])
-            learner.set_positives(
+            solver.set_positives(
                 self._samples(kept), [self._warped[index].take(2 * kept + sides[kept, index])]
             )
         self._solve()
@@ -163,20 +161,20 @@ class Trainer:
         if job.settings.ablation == "loss" and stage == Stage.PARTS and (influences := self.influences()):
             memorised = USUAL_MEMORISED_SHARE * np.array([influences.get(p.sample, 0) for p in job.positives])
             self._outliers |= outliers(scores.max(axis=1) - memorised)
-        chosen = choose_own(np.where(self._outliers[:, None], -np.inf, scores), owners, share)
+        chosen = choose_assigned(np.where(self._outliers[:, None], -np.inf, scores), owners, share)
         self.sample_log.record(stage, scores, owners, chosen)
-        for index, learner in enumerate(self._learners):
+        for index, solver in enumerate(self._solvers):
             kept = np.flatnonzero(chosen[:, index])
             examples = self._describe(partial(window_examples, backbone=job.backbone), windows, kept, index)
-            learner.set_positives(self._samples(kept), examples)
+            solver.set_positives(self._samples(kept), examples)
 
         scenes = self._next_scenes(images)
         while scenes:
             batch, scenes = scenes[: self._batch], scenes[self._batch :]
             self._batch = min(2 * self._batch, _LARGEST_BATCH)
             for found in hard_negatives(self.dpm, batch, job.backbone, job.monitor):
-                for learner, negatives in zip(self._learners, found, strict=True):
-                    learner.add_negatives(*negatives)
+                for solver, negatives in zip(self._solvers, found, strict=True):
+                    solver.add_negatives(*negatives)
             self._solve()
         self._end_round(stage)
 
@@ -201,7 +199,7 @@ class Trainer:
         index: int,
     ) -> list[Result]:
         """Apply `describe` to one component's window on each of these positives."""
-        job, component = self._job, self._learners[index].component
+        job, component = self._job, self._solvers[index].component
 
         def describe_row(row: int) -> Result:
             return describe(windows[row, index : index + 1], component, job.positives[row].scene.pyramid())
@@ -209,8 +207,8 @@ class Trainer:
         return list(job.monitor.map(describe_row, rows.tolist()))
 
     def _end_round(self, stage: Stage) -> None:
-        norm = max(learner.squared_norm for learner in self._learners)
-        loss = self._job.settings.cost * sum(learner.loss for learner in self._learners)
+        norm = max(solver.squared_norm for solver in self._solvers)
+        loss = self._job.settings.cost * sum(solver.loss for solver in self._solvers)
         self._round += 1
         self._job.on_round(stage, self._round, self._rounds, float(norm / 2 + loss))
 
@@ -228,7 +226,7 @@ class Trainer:
         components are solved apart, and each solve moves the weights towards that balance.
         """
         costs, monitor = self._job.settings.cost / self._norm_shares, self._job.monitor
-        list(monitor.map(lambda i: self._learners[i].solve(costs[i], monitor.check), range(len(costs))))
-        shares = self._norm_shares * np.sqrt([learner.squared_norm + 1e-9 for learner in self._learners])
+        list(monitor.map(lambda i: self._solvers[i].solve(costs[i], monitor.check), range(len(costs))))
+        shares = self._norm_shares * np.sqrt([solver.squared_norm + 1e-9 for solver in self._solvers])
         shares = (shares / shares.sum()).clip(min=_LEAST_NORM_SHARE / len(shares))
         self._norm_shares = shares / shares.sum()

@@ -11,7 +11,7 @@ from hdpm_core.evaluation.recall_groups import Leaves
 
 
 @dataclass(frozen=True)
-class Findings:
+class Snapshot:
     evaluation: Evaluation
     diagnosis: Diagnosis
     class_name: str | None  # the one that is chosen; None for all
@@ -28,4 +28,4 @@ class Selection(NamedTuple):
     """Some examples. They are picked anew whenever the labels or the thresholds change."""
 
     title: str
-    pick: Callable[[Findings], Examples]
+    pick: Callable[[Snapshot], Examples]

@@ -15,7 +15,7 @@ _EASY_SCORE = -1.15  # a negative below this is forgotten
 _MOST_NEGATIVES = 12_000
 
 
-class Learner:
+class ComponentSvm:
     """Holds the component's positives, its hard negatives and their dual variables."""
 
     def __init__(

@@ -1,18 +1,18 @@
-"""The time that a task has left, going by its pace so far."""
+"""The time that a task has left, at its rate so far."""
 
 import time
 
 _LEAST_SHARE_TO_ESTIMATE = 0.03
 
 
-class Pace:
+class Eta:
     def __init__(self) -> None:
         self._start: tuple[float, float] | None = None  # the time and the share done at the first report
         self._done = 0.0
         self._finish: float | None = None
 
     def advance(self, done: float) -> None:
-        """`done` is 0 to 1. What came before the first report, such as compiling, is no part of the pace."""
+        """`done` is 0 to 1. What came before the first report, such as compiling, is no part of the rate."""
         now = time.monotonic()
         if self._start is None or done < self._done:  # the task has begun, or begun again
             self._start, self._finish = (now, done), None

@@ -2,12 +2,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from hdpm_app.state import pace
+from hdpm_app.state import eta
 
 
 def test_the_time_left_follows_the_pace_since_the_first_report(monkeypatch):
-    clock, task = SimpleNamespace(monotonic=None), pace.Pace()
-    monkeypatch.setattr(pace, "time", clock)
+    clock, task = SimpleNamespace(monotonic=None), eta.Eta()
+    monkeypatch.setattr(eta, "time", clock)
 
     def left(now, done):
         clock.monotonic = lambda: now

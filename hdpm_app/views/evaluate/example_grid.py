@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.wording import MATCH_TIP, NO_TEST_PROPOSALS
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views.evaluate.findings import Findings, Selection
+from hdpm_app.views.evaluate.snapshot import Selection, Snapshot
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, button, column, row, tool
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid, square_crop
 from hdpm_app.widgets.painting import Badge
@@ -36,7 +36,7 @@ class ExampleGrid(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._findings: Findings | None = None
+        self._snapshot: Snapshot | None = None
         self._usual = self._selection = next(iter(_USUAL))
         self.examples: list[Example] = []
         self._added: set[int] = set()  # places, until the figures have caught up
@@ -71,18 +71,18 @@ class ExampleGrid(QWidget):
             self._usual = selection
         self._list(afresh=True)
 
-    def show_findings(self, findings: Findings) -> None:
-        last, self._findings = self._findings, findings
-        if last is None or _scope(last) != _scope(findings):
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        last, self._snapshot = self._snapshot, snapshot
+        if last is None or _scope(last) != _scope(snapshot):
             self.select(self._usual)
-        elif last.diagnosis is not findings.diagnosis:
+        elif last.diagnosis is not snapshot.diagnosis:
             self._list(afresh=False)
 
     def describe(self, place: int) -> Thumbnail:
         example = self.examples[place]
         image, box = example.image, example.box.union(example.label or example.box)
         crop = square_crop(image, box, _CONTEXT)
-        title = example.title(self._findings is None or self._findings.evaluation.calibrated)
+        title = example.title(self._snapshot is None or self._snapshot.evaluation.calibrated)
         return Thumbnail(
             crop.picture,
             f"{image.name}\n{title}: {example.caption}",
@@ -96,10 +96,10 @@ class ExampleGrid(QWidget):
 
     def _list(self, *, afresh: bool) -> None:
         """Unless `afresh`, the view and the selection stay, for someone who works through the examples."""
-        if (findings := self._findings) is None:
+        if (snapshot := self._snapshot) is None:
             return
         selection, chosen = self._selection, {_identity(self.examples[n]) for n in self.grid.selected_rows()}
-        examples = selection.pick(findings)
+        examples = selection.pick(snapshot)
         self.examples, self._added = examples.first, set()
         with QSignalBlocker(self.grid):
             self.grid.relist([each.caption for each in self.examples], keep_place=not afresh)
@@ -111,7 +111,7 @@ class ExampleGrid(QWidget):
         self.grid.verticalScrollBar().setValue(scrolled)  # choosing scrolls
         for title, view in self.views.items():
             view.defaultAction().setChecked(selection in _USUAL and title == selection.title)
-        title = f"{selection.title} of {findings.subject}" if selection in _USUAL else selection.title
+        title = f"{selection.title} of {snapshot.subject}" if selection in _USUAL else selection.title
         cut = f", of which these are the worst {len(self.examples):,}" * (examples.count > len(self.examples))
         self.heading.setText(f"{title}: {examples.count:,}{cut}")
         if self.examples:
@@ -135,13 +135,13 @@ class ExampleGrid(QWidget):
         self.edit.setEnabled(self.grid.chosen_row() is not None)
 
     def _add(self) -> None:
-        if (findings := self._findings) is None or not (places := self._addable()):
+        if (snapshot := self._snapshot) is None or not (places := self._addable()):
             if not all(takes_proposals(each.image) for each in self.examples):
                 self._workspace.told.emit(f"{NO_TEST_PROPOSALS} Enter opens the image, to box it yourself.")
             elif self.examples:
                 self._workspace.told.emit("Choose a detection that has no label. Enter opens any other.")
             return
-        spellings = findings.evaluation.truth.labelled_as
+        spellings = snapshot.evaluation.truth.labelled_as
         subjects = [
             Subject(each.image.name, None, spellings[each.class_name], each.box)
             for each in (self.examples[place] for place in places)
@@ -158,8 +158,8 @@ class ExampleGrid(QWidget):
             self._workspace.edit_wanted.emit(example.image.name, example.box)
 
 
-def _scope(findings: Findings) -> object:
-    return findings.class_name, findings.evaluation.split, findings.diagnosis.class_names
+def _scope(snapshot: Snapshot) -> object:
+    return snapshot.class_name, snapshot.evaluation.split, snapshot.diagnosis.class_names
 
 
 def _identity(example: Example) -> object:

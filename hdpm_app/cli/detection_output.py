@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from hdpm_core.ops.detections import Detection, Detections
 
 
-class Listing:
+class DetectionPrinter:
     """Use it in a `with`, which closes the JSON list even if the search breaks off."""
 
     def __init__(self, form: Literal["json", "table"] | None) -> None:
         self._form = form
         self.count = 0  # of detections, printed or not
 
-    def __enter__(self) -> "Listing":
+    def __enter__(self) -> "DetectionPrinter":
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
