@@ -16,7 +16,7 @@ class Arrangement(QObject):
         super().__init__(pages.window())
         self._window, self._preferences = pages.window(), preferences
         self._splitters = dict(_named_splitters(pages))
-        self._usual = {name: each.saveState() for name, each in self._splitters.items()}
+        self._usual = {name: splitter.saveState() for name, splitter in self._splitters.items()}
         for name, text in preferences.layout.items():
             state = QByteArray.fromBase64(text.encode(errors="replace"))
             if name == _WINDOW:
@@ -26,12 +26,12 @@ class Arrangement(QObject):
         self._window.installEventFilter(self)
 
     def reset_panes(self) -> None:
-        for name, each in self._splitters.items():
-            each.restoreState(self._usual[name])
+        for name, splitter in self._splitters.items():
+            splitter.restoreState(self._usual[name])
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Close and self._window.isVisible():
-            states = {name: each.saveState() for name, each in self._splitters.items()}
+            states = {name: splitter.saveState() for name, splitter in self._splitters.items()}
             states[_WINDOW] = self._window.saveGeometry()
             self._preferences.remember_layout(
                 {name: state.toBase64().toStdString() for name, state in states.items()}
@@ -41,5 +41,5 @@ class Arrangement(QObject):
 
 def _named_splitters(pages: QStackedWidget) -> Iterator[tuple[str, QSplitter]]:
     for page in filter(None, map(pages.widget, range(pages.count()))):
-        for number, each in enumerate(page.findChildren(QSplitter)):
-            yield f"{type(page).__name__}/{number}", each
+        for number, splitter in enumerate(page.findChildren(QSplitter)):
+            yield f"{type(page).__name__}/{number}", splitter

@@ -88,7 +88,7 @@ def _show_keys(pages: QStackedWidget, sheet: KeySheet) -> None:
 
 
 def _show_about(window: QMainWindow) -> None:
-    version = next((each.version for each in metadata.distributions(name="hdpm")), "")
+    version = next((distribution.version for distribution in metadata.distributions(name="hdpm")), "")
     QMessageBox.about(
         window,
         "About HDPM",

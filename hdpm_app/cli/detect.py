@@ -137,7 +137,7 @@ def detect(
         )
         searched = ""
         with DetectionPrinter(form) as printer:
-            printer.show_images({name: each.detections for name, each in predictions.items()})
+            printer.show_images({name: prediction.detections for name, prediction in predictions.items()})
             frames = printer.passing(
                 in_frames(model, sources, every, seconds, options, monitor), list(sources)
             )

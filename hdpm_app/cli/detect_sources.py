@@ -53,7 +53,7 @@ def in_images(
 def as_frames(predictions: Mapping[str, Prediction], calibrated: bool) -> Iterator[FramePrediction]:
     """In a table with videos, a photo is frame 0. Tables need no pixels."""
     frame = Frame(0, 0.0, np.empty((0, 0, 3), np.uint8))
-    return (FramePrediction(name, frame, each.detections, calibrated) for name, each in predictions.items())
+    return (FramePrediction(name, frame, pred.detections, calibrated) for name, pred in predictions.items())
 
 
 def open_videos(
@@ -78,10 +78,10 @@ def in_frames(
 ) -> Iterator[FramePrediction]:
     for name, source in sources.items():
         with closing(detect_video(model, source, every=every, monitor=monitor, **vars(options))) as frames:
-            for each in frames:
-                if seconds is not None and each.frame.time > seconds:
+            for prediction in frames:
+                if seconds is not None and prediction.frame.time > seconds:
                     break
-                yield replace(each, source=name)
+                yield replace(prediction, source=name)
 
 
 def check_destination(

@@ -29,7 +29,7 @@ class DetectionPrinter:
             print("\n]" if self.count else "[]", flush=True)
 
     def show_images(self, found: Mapping[str, "Detections"]) -> None:
-        rows = [_row(name, each) for name, detections in found.items() for each in detections.to_list()]
+        rows = [_row(name, det) for name, detections in found.items() for det in detections.to_list()]
         if self._form == "table" and rows:
             cells = ((row["image"], row["class"], f"{row['score']:.3f}", str(row["box"])) for row in rows)
             show_table(("image", "class", "score", "box"), cells, numbers=(2,))
@@ -41,12 +41,12 @@ class DetectionPrinter:
     ) -> Iterator["FramePrediction"]:
         """The same frames, each printed on its way."""
         before = self.count
-        for each in frames:
-            widths = _width("video", *sources), _width("class", *each.detections.class_names)
-            for detection in each.detections.to_list():
-                row: dict[str, Any] = _row(each.source, detection) | {
-                    "frame": each.frame.number,
-                    "time": round(each.frame.time, 4),
+        for prediction in frames:
+            widths = _width("video", *sources), _width("class", *prediction.detections.class_names)
+            for detection in prediction.detections.to_list():
+                row: dict[str, Any] = _row(prediction.source, detection) | {
+                    "frame": prediction.frame.number,
+                    "time": round(prediction.frame.time, 4),
                 }
                 if self._form == "table":
                     if self.count == before:
@@ -54,7 +54,7 @@ class DetectionPrinter:
                     time, score = f"{row['time']:.3f}", f"{row['score']:.3f}"
                     _show_line(widths, row["image"], row["frame"], time, row["class"], score, row["box"])
                 self._add(row)
-            yield each
+            yield prediction
 
     def _add(self, row: dict[str, Any]) -> None:
         if self._form == "json":

@@ -64,32 +64,32 @@ def evaluate(
             keep_thresholds(model_path, model.chosen_thresholds)
             note(f"Saved the thresholds with {model_path}.")
         evaluator, comparison, leaves, curves = Evaluator.with_trees(model, model_path), None, None, {}
-        own = evaluator.assess(dataset, split, monitor)
+        evaluation = evaluator.assess(dataset, split, monitor)
         if rival and against:
             comparison = Comparison.of(
-                own, Evaluator.with_trees(rival, against).assess(dataset, split, monitor)
+                evaluation, Evaluator.with_trees(rival, against).assess(dataset, split, monitor)
             )
         if advice or learning_curve:
-            leaves = evaluator.leaves.place(own.outcomes, monitor)
+            leaves = evaluator.leaves.place(evaluation.outcomes, monitor)
         if learning_curve and header:
             from hdpm_core.evaluation.learning_curve import learning_curves
 
             curves = learning_curves(dataset, model.class_names, header.settings, monitor)
-    for path, measured in ((model_path, own), (against, comparison and comparison.rival)):
+    for path, measured in ((model_path, evaluation), (against, comparison and comparison.rival)):
         if measured and measured.trained_on:  # training takes in the val split too, which is easily forgotten
             note(f"{path}: {measured.provenance}")
-    for remark in own.split_remarks:
+    for remark in evaluation.split_remarks:
         note(remark)
-    diagnosis = Diagnosis(own.outcomes, model.thresholds)
+    diagnosis = Diagnosis(evaluation.outcomes, model.thresholds)
     if as_json:
-        figures = output.figures(own, diagnosis, comparison)
+        figures = output.figures(evaluation, diagnosis, comparison)
         if leaves is not None:
-            output.add_advice(figures["classes"], own, diagnosis, leaves, curves)
+            output.add_advice(figures["classes"], evaluation, diagnosis, leaves, curves)
         show_json(figures | {"leaked_images": len(dataset.leaked(images))})
     else:
-        output.show_figures(own, diagnosis, comparison)
+        output.show_figures(evaluation, diagnosis, comparison)
         if leaves is not None:
-            output.show_advice(own, diagnosis, leaves, curves)
+            output.show_advice(evaluation, diagnosis, leaves, curves)
 
 
 def _with_thresholds(model: "Model", choices: list[str]) -> "Model":

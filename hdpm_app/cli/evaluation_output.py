@@ -15,30 +15,30 @@ from hdpm_core.evaluation.summary import HEADINGS, Row
 Curves = dict[str | None, LearningCurve]
 
 
-def figures(own: Evaluation, diagnosis: Diagnosis, comparison: Comparison | None) -> dict[str, Any]:
+def figures(evaluation: Evaluation, diagnosis: Diagnosis, comparison: Comparison | None) -> dict[str, Any]:
     classes: dict[str, dict[str, object]] = {}
-    for name, assessment in own.classes.items():
+    for name, assessment in evaluation.classes.items():
         classes[name] = {"ap11": assessment.accuracy.ap11, "ap": assessment.accuracy.ap}
-        classes[name] |= Row.of(own, diagnosis, name)._asdict()
+        classes[name] |= Row.of(evaluation, diagnosis, name)._asdict()
         classes[name]["lost_ap"] = {cause.name.lower(): n for cause, n in diagnosis.lost_ap(name).items()}
         if comparison and (gain := comparison.gains.get(name)):
             ap = comparison.baselines[name].ap
             classes[name]["against"] = {"ap": ap, "gain": gain.points, "low": gain.low, "high": gain.high}
-    map50, map50_95 = own.mean_aps
+    map50, map50_95 = evaluation.mean_aps
     return {"map50": map50, "map": map50_95, "classes": classes, "confusion": diagnosis.confusion.tolist()}
 
 
 def add_advice(
-    classes: dict[str, Any], own: Evaluation, diagnosis: Diagnosis, leaves: Leaves, curves: Curves
+    classes: dict[str, Any], evaluation: Evaluation, diagnosis: Diagnosis, leaves: Leaves, curves: Curves
 ) -> None:
     def listed(groups: list[RecallGroup]) -> list[dict[str, object]]:
-        return [{"group": each.title, "boxes": each.boxes, "found": each.found} for each in groups]
+        return [{"group": group.title, "boxes": group.boxes, "found": group.found} for group in groups]
 
-    for each in advise(own, diagnosis, leaves, curves):
-        name = each.class_name
+    for advice in advise(evaluation, diagnosis, leaves, curves):
+        name = advice.class_name
         classes[name] |= {
-            "grade": each.grade,
-            "advice": each.sentences,
+            "grade": advice.grade,
+            "advice": advice.sentences,
             "recall_by_size": listed(by_size(diagnosis, name)),
             "recall_by_sub_category": listed(by_sub_category(diagnosis, name, leaves)),
         }
@@ -46,27 +46,27 @@ def add_advice(
             classes[name]["learning_curve"] = asdict(curves[name])
 
 
-def show_figures(own: Evaluation, diagnosis: Diagnosis, comparison: Comparison | None) -> None:
+def show_figures(evaluation: Evaluation, diagnosis: Diagnosis, comparison: Comparison | None) -> None:
     rows = []
-    for name, assessment in own.classes.items():
+    for name, assessment in evaluation.classes.items():
         row = [name, f"{assessment.accuracy.ap:.1f}", f"{assessment.accuracy.ap11:.1f}"]
-        row += Row.of(own, diagnosis, name).texts(own.calibrated)
+        row += Row.of(evaluation, diagnosis, name).texts(evaluation.calibrated)
         if comparison:
             gain = comparison.gains.get(name)
             row += [f"{comparison.baselines[name].ap:.1f}", str(gain), gain.interval] if gain else [""] * 3
         rows.append(row)
-    headings = ["class", "AP", "11-point AP", *(each.lower().replace("ap", "AP") for each in HEADINGS)]
+    headings = ["class", "AP", "11-point AP", *(heading.lower().replace("ap", "AP") for heading in HEADINGS)]
     headings += ["other's AP", "gain", "95% interval"] if comparison else []
     show_table(headings, rows, numbers=range(1, len(headings)))
-    show("By COCO's rules, mAP50 is {:.1f} and mAP50:95 is {:.1f}.".format(*own.mean_aps))
+    show("By COCO's rules, mAP50 is {:.1f} and mAP50:95 is {:.1f}.".format(*evaluation.mean_aps))
 
 
-def show_advice(own: Evaluation, diagnosis: Diagnosis, leaves: Leaves, curves: Curves) -> None:
+def show_advice(evaluation: Evaluation, diagnosis: Diagnosis, leaves: Leaves, curves: Curves) -> None:
     show()
-    rows = ([name, *(f"{n:.1f}" for n in diagnosis.lost_ap(name).values())] for name in own.classes)
+    rows = ([name, *(f"{n:.1f}" for n in diagnosis.lost_ap(name).values())] for name in evaluation.classes)
     show_table(["AP50 lost to", *(cause.words for cause in Cause)], rows, numbers=range(1, 1 + len(Cause)))
-    for each in advise(own, diagnosis, leaves, curves):
+    for advice in advise(evaluation, diagnosis, leaves, curves):
         show()
-        show(f"{each.class_name}: {each.grade}")
-        for sentence in each.sentences:
+        show(f"{advice.class_name}: {advice.grade}")
+        for sentence in advice.sentences:
             show(f"  {sentence}")

@@ -52,8 +52,15 @@ def review(
         show_json(rows)
     elif rows:
         cells = (
-            (f"{each.suspicion:.2f}", each.image, each.class_name, each.kind, str(row["box"]), each.reason)
-            for row, each in zip(rows, suspects, strict=True)
+            (
+                f"{suspect.suspicion:.2f}",
+                suspect.image,
+                suspect.class_name,
+                suspect.kind,
+                str(row["box"]),
+                suspect.reason,
+            )
+            for row, suspect in zip(rows, suspects, strict=True)
         )
         show_table(("suspicion", "image", "class", "kind", "box", "why"), cells, numbers=(0,))
     else:

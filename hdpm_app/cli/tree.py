@@ -24,10 +24,10 @@ def tree(
     if header.classes_left:
         note(f"The run in {folder} is unfinished, so its trees are not the final ones.")
     if as_json:
-        show_json({name: list(_entries(each)) for name, each in trees.items()})
+        show_json({name: list(_entries(class_tree)) for name, class_tree in trees.items()})
     else:
-        for each in trees.values():
-            show_tree(each)
+        for class_tree in trees.values():
+            show_tree(class_tree)
 
 
 def show_tree(tree: "Tree") -> None:

@@ -23,8 +23,10 @@ def weights(
         take_from_folder(folder, ALL_WEIGHTS)
     else:
         with monitored() as monitor:
-            for each in ALL_WEIGHTS if everything else (DINOV2, RESNET18):
-                each.fetch(monitor)
-    for each in ALL_WEIGHTS:
-        state = f"ready, in {each.file}" if each.ready else f"not on this computer ({each.megabytes} MB)"
-        show(f"The weights of {each.name} are {state}")
+            for network in ALL_WEIGHTS if everything else (DINOV2, RESNET18):
+                network.fetch(monitor)
+    for network in ALL_WEIGHTS:
+        state = (
+            f"ready, in {network.file}" if network.ready else f"not on this computer ({network.megabytes} MB)"
+        )
+        show(f"The weights of {network.name} are {state}")

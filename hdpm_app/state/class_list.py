@@ -26,9 +26,9 @@ class ClassList:
     def remove(self, name: str, heir: str = "") -> None:
         """An `heir` that is new to the list takes the class's place."""
         if heir and heir not in self.names and name in self._places:
-            self._places = [each for each in self._places if each != heir]
+            self._places = [other for other in self._places if other != heir]
             self._places.insert(self._places.index(name), heir)
-        self._list([each for each in self.names if each != name])
+        self._list([other for other in self.names if other != name])
 
     def _list(self, names: list[str]) -> None:
         """Colours are dealt afresh, so that they are those of exported pictures and of the next sitting."""

@@ -148,7 +148,7 @@ class Detecting(QObject):
 
     def set_threshold(self, class_names: Sequence[str], threshold: float | None) -> None:
         """None gives the classes the model's own."""
-        others = {name: each for name, each in self.chosen_thresholds.items() if name not in class_names}
+        others = {name: value for name, value in self.chosen_thresholds.items() if name not in class_names}
         self._choose_thresholds(
             others if threshold is None else others | dict.fromkeys(class_names, threshold)
         )
@@ -161,7 +161,7 @@ class Detecting(QObject):
     def class_counts(self) -> dict[str, int]:
         """Of what is shown in all photos, for each of the model's classes."""
         if self._all is None and self.predictions:
-            self._all = Detections.merge([each.detections for each in self.predictions.values()])
+            self._all = Detections.merge([prediction.detections for prediction in self.predictions.values()])
         return self._all.above(self.thresholds).counts() if self._all else dict.fromkeys(self.thresholds, 0)
 
     def count_shown(self) -> int:
@@ -193,8 +193,8 @@ class Detecting(QObject):
         self.resume()
 
     def _choose_thresholds(self, chosen: dict[str, float]) -> None:
-        own = self.model.thresholds if self.model else {}
-        self.chosen_thresholds, self.thresholds = chosen, own | chosen
+        defaults = self.model.thresholds if self.model else {}
+        self.chosen_thresholds, self.thresholds = chosen, defaults | chosen
         self.playback.thresholds = self.thresholds
 
     def _remove(self, photos: Sequence[Photo]) -> None:

@@ -50,8 +50,8 @@ class UndoStep:
     def without(self, images: set[str]) -> "UndoStep":
         return replace(
             self,
-            before={name: each for name, each in self.before.items() if name not in images},
-            after={name: each for name, each in self.after.items() if name not in images},
+            before={name: labelling for name, labelling in self.before.items() if name not in images},
+            after={name: labelling for name, labelling in self.after.items() if name not in images},
         )
 
 

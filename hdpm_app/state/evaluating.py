@@ -50,7 +50,7 @@ class Evaluating(QObject):
         self.curves: Mapping[str | None, LearningCurve] = {}
         self.rival_path: Path | None = None
         self.comparison: Comparison | str | None = None
-        self._own: Evaluator | None = None
+        self._evaluator: Evaluator | None = None
         self._rival: Evaluator | None = None
         self._diagnosis: Diagnosis | None = None
         for task in (self.measuring, self.reporting, self.learning):
@@ -83,7 +83,7 @@ class Evaluating(QObject):
         if question != last:
             self.evaluation = self.comparison = None
             if question is None or last is None or question.model is not last.model:
-                self._own, self.leaves, self.curves = None, {}, {}
+                self._evaluator, self.leaves, self.curves = None, {}, {}
                 self.learning.cancel()
         elif question is None or last is None or question.dataset is last.dataset:
             return
@@ -108,10 +108,10 @@ class Evaluating(QObject):
             return
 
         def begin(evaluator: Evaluator) -> None:
-            self._own = evaluator
+            self._evaluator = evaluator
             self.measure()
 
-        if (own := self._own) is None:  # even making one has to wait for the slow imports
+        if (evaluator := self._evaluator) is None:  # even making one has to wait for the slow imports
             self.measuring.start(
                 "Evaluating", lambda _: tasks.Evaluator(question.model, question.trees), begin
             )
@@ -119,7 +119,7 @@ class Evaluating(QObject):
 
         def work(monitor: Monitor) -> Evaluation | str:
             try:
-                return own.assess(question.dataset, question.split, monitor)
+                return evaluator.assess(question.dataset, question.split, monitor)
             except HdpmError as error:
                 return str(error)
 
@@ -128,9 +128,9 @@ class Evaluating(QObject):
             if isinstance(evaluation, str):
                 return
             if self.rival_path is None:
-                self._find_leaves(own, evaluation)
+                self._find_leaves(evaluator, evaluation)
             else:
-                self._compare(question, own, evaluation, self.rival_path)
+                self._compare(question, evaluator, evaluation, self.rival_path)
 
         self.measuring.start("Evaluating", work, take)
 
@@ -167,7 +167,7 @@ class Evaluating(QObject):
     def write_report(self, folder: Path, dataset: Dataset | None, out: Path) -> None:
         """Of the run in `folder`, whose model is the one that was asked about, if any was."""
         split = self.question.split if self.question else None
-        own, thresholds, curves = self._own, self._detecting.thresholds, self.curves
+        evaluator, thresholds, curves = self._evaluator, self._detecting.thresholds, self.curves
         self.reporting.start(
             "Writing the report",
             lambda monitor: tasks.write_report(
@@ -176,7 +176,7 @@ class Evaluating(QObject):
                 out,
                 split,
                 monitor,
-                evaluator=own,
+                evaluator=evaluator,
                 thresholds=thresholds,
                 curves=curves,
             ),
@@ -187,14 +187,14 @@ class Evaluating(QObject):
         if self._training.live is not None:
             self.learning.cancel()
 
-    def _find_leaves(self, own: Evaluator, evaluation: Evaluation) -> None:
+    def _find_leaves(self, evaluator: Evaluator, evaluation: Evaluation) -> None:
         self.measuring.start(
             "Finding each box's sub-category",
-            lambda monitor: own.leaves.place(evaluation.outcomes, monitor),
+            lambda monitor: evaluator.leaves.place(evaluation.outcomes, monitor),
             lambda leaves: setattr(self, "leaves", leaves),
         )
 
-    def _compare(self, question: Question, own: Evaluator, evaluation: Evaluation, path: Path) -> None:
+    def _compare(self, question: Question, evaluator: Evaluator, evaluation: Evaluation, path: Path) -> None:
         task, known = "Evaluating the other model", self._rival
 
         def work(monitor: Monitor) -> tuple[Evaluator | None, Comparison | str]:
@@ -210,7 +210,7 @@ class Evaluating(QObject):
 
         def take(result: tuple[Evaluator | None, Comparison | str]) -> None:
             self._rival, self.comparison = result
-            self._find_leaves(own, evaluation)
+            self._find_leaves(evaluator, evaluation)
 
         self.comparison = None  # an old one would not fit the new labels
         self.measuring.start(task, work, take)

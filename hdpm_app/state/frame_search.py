@@ -42,7 +42,10 @@ class Timeline:
         with self._lock:
             if (excess := last - self._first - COLUMNS + 1) > 0:
                 self._first += excess
-                for values, blank in ((self._searched, False), *((each, -np.inf) for each in self._scores)):
+                for values, blank in (
+                    (self._searched, False),
+                    *((scores, -np.inf) for scores in self._scores),
+                ):
                     values[:-excess] = values[excess:]
                     values[-excess:] = blank
             columns = slice(max(first - self._first, 0), last - self._first + 1)
@@ -124,7 +127,7 @@ class VideoSearches:
         """With the video as it was first opened, whose frames the search has numbered."""
         return self._searches.setdefault(video.path, (video, FrameSearch(self._model, self._zoom, video)))
 
-    def each(self, files: Iterable[Path], monitor: Monitor) -> Iterator[tuple[Video, FrameSearch]]:
+    def opened(self, files: Iterable[Path], monitor: Monitor) -> Iterator[tuple[Video, FrameSearch]]:
         """One that cannot be opened joins `failures`, and does not cost the others."""
         for file in files:
             try:

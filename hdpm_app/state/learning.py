@@ -87,7 +87,7 @@ class Learning(QObject):
         workspace = self._workspace
         if (model := workspace.detecting.model) is not None and model is not self._adopted:
             trees = filter(None, map(workspace.detector_tree, model.class_names))
-            if self.learner.live.adopt(model, len({each.image for tree in trees for each in tree.samples})):
+            if self.learner.live.adopt(model, len({s.image for tree in trees for s in tree.samples})):
                 self._adopted = model
 
     def _forget(self) -> None:

@@ -79,7 +79,7 @@ class Pictures(QObject):
 
     def forget(self, paths: Collection[Path] | None = None) -> None:
         """Drop what is known of these files, or of all, since they may have changed."""
-        for picture in [each for each in self._kept if paths is None or each.path in paths]:
+        for picture in [known for known in self._kept if paths is None or known.path in paths]:
             self._bytes -= _bytes_of(self._kept.pop(picture))
 
     def close(self) -> None:
@@ -92,7 +92,7 @@ class Pictures(QObject):
         with self._lock:
             if not self._waiting:
                 return
-            picture = max(reversed(self._waiting), key=lambda each: each.side)
+            picture = max(reversed(self._waiting), key=lambda waiting: waiting.side)
             self._waiting.remove(picture)
         try:
             self._decoded.append((picture, _decode(picture)))

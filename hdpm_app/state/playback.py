@@ -166,7 +166,7 @@ class Playback(QObject):
             ]
 
             def scan(monitor: Monitor) -> None:
-                for video, search in searches.each(files, monitor):
+                for video, search in searches.opened(files, monitor):
                     _scan(player, video, search, monitor)
                     searches.finished[video.path] = search
 
@@ -187,8 +187,8 @@ class Playback(QObject):
 
         def write(found: Iterable[tuple[str, Frame, Detections]]) -> tuple[int, int]:
             predictions = (
-                FramePrediction(name, frame, each.above(thresholds), calibrated)
-                for name, frame, each in found
+                FramePrediction(name, frame, detections.above(thresholds), calibrated)
+                for name, frame, detections in found
             )
             return tasks.export_video(predictions, out, to, overwrite=True, colours=colours)
 
@@ -200,7 +200,7 @@ class Playback(QObject):
             self.wrote.emit(" ".join(filter(None, [news, *faults])), out)
 
         if isinstance(source, Camera):
-            self._go_live(source, lambda frames: write((source.name, *each) for each in frames), report)
+            self._go_live(source, lambda frames: write((source.name, *pair) for pair in frames), report)
             self.recording = True
             self.changed.emit()
         elif player is not None and searches is not None:
@@ -287,7 +287,7 @@ def _scan(player: FilePlayer, video: Video, search: FrameSearch, monitor: Monito
 def _all(
     player: FilePlayer, files: Sequence[Path], searches: VideoSearches, monitor: Monitor
 ) -> Iterator[tuple[str, Frame, Detections]]:
-    for video, search in searches.each(files, monitor):
+    for video, search in searches.opened(files, monitor):
         numbers = player.in_background(range(len(video)), monitor)
         for frame, detections in search_frames(video, numbers, search, monitor):
             monitor.report(Progress("Exporting", frame.number + 1, len(video)))

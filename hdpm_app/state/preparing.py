@@ -74,8 +74,8 @@ class Preparing(QObject):
 
     def style(self, name: str) -> ClassStyle:
         if name not in self._styles and (dataset := self._workspace.dataset) is not None:
-            measured = (each for of_image in self._margins.values() for each in of_image.items())
-            margins = [found for (own, _), found in measured if own == name and found]
+            measured = (entry for of_image in self._margins.values() for entry in of_image.items())
+            margins = [found for (class_name, _), found in measured if class_name == name and found]
             self._styles[name] = ClassStyle.in_images(dataset.images, name, margins[-_REMEMBERED_MARGINS:])
         return self._styles.get(name, ClassStyle())
 
@@ -99,7 +99,9 @@ class Preparing(QObject):
                     yield partial(image.prepare, view), _ignore
 
     def _measure_margins(self, record: ImageRecord, image: "PreparedImage", name: str) -> Iterator[_Step]:
-        boxes = [(each.class_name, each.box) for each in record.labels if each.usable and not each.ignored]
+        boxes = [
+            (label.class_name, label.box) for label in record.labels if label.usable and not label.ignored
+        ]
         known = self._margins.get(record.path, {})
         known = self._margins[record.path] = {key: known[key] for key in boxes if key in known}
 

@@ -48,7 +48,9 @@ class Proposing(QObject):
     def add(self, detections: Mapping[str, Iterable[Detection]]) -> None:
         calibrated = (model := self._workspace.detecting.model) is None or model.calibrated
         self._sent |= {
-            image: tuple(Proposal(e.class_name, e.box, e.score if calibrated else None) for e in found)
+            image: tuple(
+                Proposal(det.class_name, det.box, det.score if calibrated else None) for det in found
+            )
             for image, found in detections.items()
         }
         self.changed.emit()
@@ -62,4 +64,4 @@ class Proposing(QObject):
 
 
 def _open(proposals: Iterable[Proposal], image: ImageRecord) -> list[Proposal]:
-    return [each for each in proposals if each.is_open(Labelling.of(image))]
+    return [proposal for proposal in proposals if proposal.is_open(Labelling.of(image))]

@@ -23,7 +23,7 @@ def sort_labels(
                 leaves[sample.image, label.key] = leaf.id
     members, unplaced = set(), []
     for image in dataset.images:
-        for label in (each for each in image.labels if each.class_name == tree.class_name):
+        for label in (label for label in image.labels if label.class_name == tree.class_name):
             if (leaf_id := leaves.get((image.name, label.key))) is None:
                 unplaced.append((image, label))
             elif is_within(leaf_id, node_id):
@@ -39,7 +39,9 @@ def splitting_off(dataset: Dataset, old: str, new: str, moved: Collection[LabelI
         pairs = zip(before.labels, renamed.labels, strict=True)
         wanted[name] = replace(
             before,
-            labels=tuple(changed if (name, own.key) in moved else own for own, changed in pairs),
+            labels=tuple(
+                changed if (name, original.key) in moved else original for original, changed in pairs
+            ),
             complete_for=before.complete_for if exists else before.complete_for | renamed.complete_for,
         )
     return wanted

@@ -88,7 +88,7 @@ class Item:
         if self.is_open or record.is_dismissed(case.class_name, case.box):
             return None
         near = [label for label in record.labels if iou(label.box, case.box) >= SAME_SUGGESTION]
-        return max(near, key=lambda e: iou(e.box, case.box), default=None)
+        return max(near, key=lambda label: iou(label.box, case.box), default=None)
 
     def proposal_in(self, record: ImageRecord) -> Proposal | None:
         """The box that accepting would give."""
@@ -145,7 +145,7 @@ class Items:
             if old is not record and Labelling.of(old) != Labelling.of(record):
                 were_open = {item for item in self._by_image[record.name] if item.is_open}
                 self._update(record)
-                self.turned += [e for e in self._by_image[record.name] if e.is_open != (e in were_open)]
+                self.turned += [i for i in self._by_image[record.name] if i.is_open != (i in were_open)]
 
     def _update(self, record: ImageRecord) -> None:
         raise NotImplementedError
@@ -155,7 +155,7 @@ class RankedItems(Items):
     """Most suspect first."""
 
     def __init__(self, queue: "Queue", dataset: Dataset) -> None:
-        super().__init__(dataset, (_item(each, dataset.image(each.image)) for each in queue.ranked(dataset)))
+        super().__init__(dataset, (_item(s, dataset.image(s.image)) for s in queue.ranked(dataset)))
         self._queue = queue
 
     def take_in(self, wider: "RankedItems") -> None:
@@ -172,7 +172,9 @@ class RankedItems(Items):
             suspect = raised.pop(_identity(item.case), None)
             item.case, item.is_open = suspect or item.case, suspect is not None
         for suspect in raised.values():
-            less_suspect = (place for place, e in enumerate(self.all) if _suspicion(e) < suspect.suspicion)
+            less_suspect = (
+                place for place, other in enumerate(self.all) if _suspicion(other) < suspect.suspicion
+            )
             self.all.insert(next(less_suspect, len(self.all)), item := _item(suspect, record))
             self._by_image[record.name].append(item)
 
@@ -213,7 +215,7 @@ def _identity(case: Suspect | OutlierCase) -> str | tuple[str, Box]:
 def _cases(tree: Tree, node: Node, outliers: Iterable[Outlier]) -> Iterable[OutlierCase]:
     if (fit := node.fit) is None:
         return
-    typical = tuple(tree.samples[e] for e in node.members if e not in fit.ablated)[:_TYPICAL_SHOWN]
+    typical = tuple(tree.samples[m] for m in node.members if m not in fit.ablated)[:_TYPICAL_SHOWN]
     for outlier in outliers:
         if (index := outlier.index) not in fit.ablated:
             reason = f"{outlier.reason} It may be only a hard example."

@@ -50,7 +50,7 @@ def trace(samples: Sequence[Sample], labels: Sequence[Label], class_name: str) -
     """
     if not samples or not labels:
         return {}
-    iou = box_iou(np.array([each.box for each in samples]), np.array([each.box for each in labels]))
+    iou = box_iou(np.array([sample.box for sample in samples]), np.array([label.box for label in labels]))
     pairs = []
     for row, sample in enumerate(samples):
         for column, label in enumerate(labels):

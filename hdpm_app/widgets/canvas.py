@@ -110,7 +110,7 @@ class BoxCanvas(PhotoView):
         if record is None:
             self.set_drawing(False)
         self.record, self.proposals, self._drag = record, proposals, None
-        self.boxes = {key: Label(key, each.class_name, each.box) for key, each in proposals.items()}
+        self.boxes = {key: Label(key, p.class_name, p.box) for key, p in proposals.items()}
         if record is None:
             self.show_picture(None)
         else:
@@ -171,7 +171,9 @@ class BoxCanvas(PhotoView):
         in_view = [label for label in others if view.intersects(self.area_of(label.box))]
         if self.drawing and len(in_view) > _MOST_CAPTIONS_DRAWING:
             in_view = [label for label in in_view if label.key in self.proposals]
-        for label in sorted(in_view, key=lambda e: self.caption(e) == e.class_name)[:_MOST_CAPTIONS]:
+        for label in sorted(in_view, key=lambda label: self.caption(label) == label.class_name)[
+            :_MOST_CAPTIONS
+        ]:
             self.draw_caption(painter, label.box, self.caption(label), self.ink(label))
         if box:
             self._paint_handles(painter, self.area_of(box))
@@ -217,7 +219,7 @@ class BoxCanvas(PhotoView):
     def _paint_handles(self, painter: QPainter, area: QRectF) -> None:
         painter.setPen(QPen(QColor("black"), 1))
         painter.setBrush(QColor("white"))
-        painter.drawRects([each.adjusted(1, 1, -1, -1) for each in _handles(area).values()])
+        painter.drawRects([handle.adjusted(1, 1, -1, -1) for handle in _handles(area).values()])
 
     def _paint_crosshair(self, painter: QPainter, at: QPointF) -> None:
         """A corner of a box lies off the object, so it has to be lined up with the object's ends."""

@@ -200,8 +200,10 @@ class ClickTool(QObject):
         """A guess must not give an object a second class, so then every class counts as the box's own."""
         canvas, guessed = self._canvas, self._canvas.guess_class(box) is not None
         labels = canvas.record.labels if canvas.record else ()
-        labels = tuple(e for e in labels if (guessed or e.class_name == canvas.class_name) == own_class)
-        return next((each for each in labels if iou(each.box, box) >= _BOXED), None)
+        labels = tuple(
+            label for label in labels if (guessed or label.class_name == canvas.class_name) == own_class
+        )
+        return next((label for label in labels if iou(label.box, box) >= _BOXED), None)
 
     def _is_at(self, spot: _Spot, at: QPointF) -> bool:
         return (at - spot.at).manhattanLength() * self._canvas.scale < _STILL

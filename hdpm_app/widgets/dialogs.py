@@ -104,7 +104,7 @@ def ask_which(parent: QWidget, question: str, details: str, *answers: str) -> st
     box.exec()
     box.deleteLater()
     return next(
-        (text for text, each in zip(answers, buttons, strict=True) if each is box.clickedButton()), None
+        (text for text, button in zip(answers, buttons, strict=True) if button is box.clickedButton()), None
     )
 
 

@@ -131,9 +131,9 @@ class BoxEditor(QWidget):
             Verdict.DELETE: delete,
         }
         if not verdict_keys:
-            for each in (*self._answers, *self._box_verdicts.values()):
-                each.setShortcuts([])
-        self._answer_tools = holder(row(*(tool(each, text=True) for each in self._answers), spacing=2))
+            for command in (*self._answers, *self._box_verdicts.values()):
+                command.setShortcuts([])
+        self._answer_tools = holder(row(*(tool(command, text=True) for command in self._answers), spacing=2))
         self._questions = holder(row(self._answer_tools, self.complete, STRETCH, self._finish_tool))
         self._questions.setFixedHeight(self._answer_tools.sizeHint().height())  # so the image never jumps
         advice = holder(row(self.hint, self.get_networks, grow=self.hint))
@@ -232,16 +232,16 @@ class BoxEditor(QWidget):
         canvas = self.canvas
         selected = canvas.selected if canvas.ready else None
         self.title.setText(canvas.record.path.name if canvas.record else "")
-        for each in self._need_a_box:
-            each.setEnabled(selected is not None)
+        for command in self._need_a_box:
+            command.setEnabled(selected is not None)
         self._difficult.setChecked(selected is not None and selected.difficult)
         self._exclude.setChecked(selected is not None and selected.excluded)
         self._draw.setEnabled(canvas.record is not None)
         self._step.setEnabled(self.clicks.choices > 1)
         self.get_networks.setVisible(canvas.drawing and bool(missing(LABELLING_WEIGHTS)))
         self._draw.setChecked(canvas.drawing)
-        for each in self._answers:
-            each.setEnabled(canvas.ready and bool(canvas.proposals))
+        for command in self._answers:
+            command.setEnabled(canvas.ready and bool(canvas.proposals))
         # The check box and the answers take turns. Both at once, however briefly, would widen the window.
         if not canvas.proposals:
             self._answer_tools.hide()
@@ -338,7 +338,7 @@ class BoxEditor(QWidget):
         if record := self.canvas.record:
             name, waiting = self._workspace.class_name, self.canvas.proposals.values()
             complete = not record.is_complete_for(name)
-            if complete and any(class_key(each.class_name) == class_key(name) for each in waiting):
+            if complete and any(class_key(proposal.class_name) == class_key(name) for proposal in waiting):
                 self._workspace.told.emit(_ANSWER_FIRST)
             else:
                 self._editing.set_complete(record.name, name, complete)

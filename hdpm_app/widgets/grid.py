@@ -228,10 +228,10 @@ def _draw_thumbnail(
     painter.setOpacity(_FADED if thumbnail.faded else 1)
     if (place := painting.draw_picture(painter, area, picture)) is not None:
         scale = place.width() / thumbnail.image_width
-        outlines = [(*each, False) for each in zip_longest(thumbnail.boxes, thumbnail.inks)]
+        outlines = [(*pair, False) for pair in zip_longest(thumbnail.boxes, thumbnail.inks)]
         for box, ink, dashed in (
             *outlines,
-            *((each, painting.PROPOSED, True) for each in thumbnail.proposed),
+            *((proposed, painting.PROPOSED, True) for proposed in thumbnail.proposed),
         ):
             outline = QRectF(box.x0 * scale, box.y0 * scale, box.width * scale, box.height * scale)
             outline.translate(place.topLeft())

@@ -65,8 +65,8 @@ class Messages(QFrame):
             tools.insert(
                 0, tool(action(frame, "Open", lambda: self._open(written), glyph="open-in-new"), text=True)
             )
-        for each in tools:
-            each.setFixedHeight(_LINE_HEIGHT)
+        for control in tools:
+            control.setFixedHeight(_LINE_HEIGHT)
         layout = row(glyph, words, *tools, grow=words)
         layout.setContentsMargins(10, 0, 6, 0)
         frame.setLayout(layout)

@@ -91,7 +91,7 @@ class PhotoView(ZoomView):
                 tag = QRectF(QPointF(left, max(0.0, min(y, self.height() - size.height()))), size)
                 if any(map(tag.intersects, self._tags)):
                     continue
-                if not any(_hides(tag, each) for each in filter(tag.intersects, self._objects)):
+                if not any(_hides(tag, covered) for covered in filter(tag.intersects, self._objects)):
                     return self._draw_tag(painter, tag, text, ink)
                 last_choice = last_choice or tag
         if last_choice is not None:

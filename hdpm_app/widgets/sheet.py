@@ -68,7 +68,7 @@ class Sheet(QWidget):
         workspace.editing.changed.connect(self._reload)
 
     def show_images(self, proposals: Mapping[str, Sequence[Proposal]], shape: SheetShape = _ALONE) -> None:
-        self.works = {name: Annotating(self._workspace.editing, name, own) for name, own in proposals.items()}
+        self.works = {name: Annotating(self._workspace.editing, name, p) for name, p in proposals.items()}
         self._shape = shape if proposals else _ALONE
         self._canvas.picture_side = _PICTURE_SIDE if proposals else None
         for name in self.tiles.keys() - proposals.keys():

@@ -78,7 +78,7 @@ def _has_only_a_key(command: QAction) -> bool:
     return (
         bool(command.shortcuts())
         and command.shortcutContext() == Qt.ShortcutContext.WindowShortcut
-        and not any(isinstance(each, QToolButton) for each in command.associatedObjects())
+        and not any(isinstance(owner, QToolButton) for owner in command.associatedObjects())
     )
 
 
@@ -141,7 +141,7 @@ def keys_within(container: QWidget) -> list[tuple[str, str]]:
     """Each key with its meaning. A widget that reads key presses itself lists them in its `KEYS`."""
     found = []
     for widget in in_tab_order(container):
-        found += [(", ".join(keys_of(each)), _meaning(each)) for each in widget.actions() if keys_of(each)]
+        found += [(", ".join(keys_of(c)), _meaning(c)) for c in widget.actions() if keys_of(c)]
         found += getattr(widget, "KEYS", ())
     return list(dict.fromkeys(found))
 

@@ -66,8 +66,8 @@ class ContentOrAdvice(QStackedWidget):
     def advise(self, title: str, advice: str, *offered: QPushButton) -> None:
         self.title.setText(title)
         self.advice.setText(advice)
-        for each in self._buttons:
-            each.setVisible(each in offered)
+        for button in self._buttons:
+            button.setVisible(button in offered)
         self.setCurrentWidget(self._empty)
 
 

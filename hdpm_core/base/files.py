@@ -89,10 +89,10 @@ def extended_length(absolute: str) -> str:
 
 def make_folder(folder: Path, *, durable: bool = True) -> None:
     """With its parents. A durable file is lost with any folder above it that is not."""
-    new = list(takewhile(lambda each: not each.exists(), (folder, *folder.parents))) if durable else []
+    new = list(takewhile(lambda path: not path.exists(), (folder, *folder.parents))) if durable else []
     folder.mkdir(parents=True, exist_ok=True)
-    for each in new:
-        sync_folder(each.parent)
+    for created in new:
+        sync_folder(created.parent)
 
 
 def sync_file(stream: BinaryIO) -> None:

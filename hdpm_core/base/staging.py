@@ -27,7 +27,7 @@ def staged(folder: Path) -> Iterator[Path]:
 def sweep(folder: Path) -> None:
     """Remove the staging folders that no living process holds."""
     for staging in [
-        each for each in long_path(folder).iterdir() if _STAGING.fullmatch(each.name) and each.is_dir()
+        path for path in long_path(folder).iterdir() if _STAGING.fullmatch(path.name) and path.is_dir()
     ]:
         with suppress(OSError), _holding(staging):  # filelock's Timeout is an OSError
             pass
@@ -35,7 +35,7 @@ def sweep(folder: Path) -> None:
 
 def is_vacant(folder: Path) -> bool:
     """Whether it is empty but for staging folders."""
-    return all(_STAGING.fullmatch(each.name) for each in folder.iterdir())
+    return all(_STAGING.fullmatch(path.name) for path in folder.iterdir())
 
 
 def failure_text(error: OSError) -> str:

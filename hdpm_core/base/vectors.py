@@ -195,9 +195,9 @@ def _add_byte_products(builder: Any, sums: Any, word: Any, weights: Any) -> Any:
     if "dotprod" in _FEATURES:
         words, quarters = ir.VectorType(_I32, 4), []
         for lane in range(0, LANES, 4):
-            own = range(4 * lane, 4 * lane + 16)
+            quarter = range(4 * lane, 4 * lane + 16)
             so_far = _pick(builder, sums, range(lane, lane + 4))
-            operands = _pick(builder, weights, own), _pick(builder, features, own)
+            operands = _pick(builder, weights, quarter), _pick(builder, features, quarter)
             quarters.append(_call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", words, so_far, *operands))
         low, high = (_pick(builder, quarters[first], range(8), quarters[first + 1]) for first in (0, 2))
         return _pick(builder, low, range(LANES), high)

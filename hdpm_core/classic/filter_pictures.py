@@ -54,10 +54,10 @@ def filter_pictures(
     kept = sample_log[sample_log["fate"] != SampleStatus.ABLATED]
 
     def draw(index: int) -> Pair | None:
-        own = kept[kept["component"] == index]
-        if len(own) == 0:
+        rows = kept[kept["component"] == index]
+        if len(rows) == 0:
             return None
-        best = own[np.lexsort([own["score"], own["round"]])[-1]]
+        best = rows[np.lexsort([rows["score"], rows["round"]])[-1]]
         return _lit_example(scale, samples[best["sample"]], dpm.components[index], backbone, store)
 
     return [pair for pair in monitor.map(draw, range(len(dpm.components))) if pair]

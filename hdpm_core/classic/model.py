@@ -109,12 +109,12 @@ class SlidingWindowModel(Model):
             probed = self._scan(probe, finer, options, node_counts)
             if is_small(probed[-1], thresholds.clip(min=_SURE)).any():
                 found = probed if probe is image else self._scan(image, finer, options, node_counts)
-        return [each[each.confidence >= floors[each.class_id]] for each in found]
+        return [detections[detections.confidence >= floors[detections.class_id]] for detections in found]
 
     def _floors(self, options: DetectOptions) -> np.ndarray:
         """The lowest score to report, for each class."""
-        own = self.thresholds.values()
-        return np.array([each if options.min_score is None else options.min_score for each in own])
+        thresholds = self.thresholds.values()
+        return np.array([t if options.min_score is None else options.min_score for t in thresholds])
 
     def _scan(
         self,
@@ -153,9 +153,9 @@ class SlidingWindowModel(Model):
             del pyramid  # before the next is made
 
         def joined(count: int | None, class_id: int) -> Detections:
-            own = Detections.merge(pieces := by_tile[count, class_id])
+            merged = Detections.merge(pieces := by_tile[count, class_id])
             limit = self.classes[class_id].nms_threshold
-            return own if len(pieces) == 1 else own[nms(own.xyxy, own.confidence, limit)]
+            return merged if len(pieces) == 1 else merged[nms(merged.xyxy, merged.confidence, limit)]
 
         return [
             Detections.merge([joined(count, class_id) for class_id in range(len(self.classes))]).best_first()

@@ -294,4 +294,4 @@ def _images_of(images: Iterable[ImageRecord]) -> dict[str, frozenset[str]]:
     for image in images:
         for label in image.labels:
             names[label.class_name].append(image.name)
-    return {class_name: frozenset(own) for class_name, own in names.items()}
+    return {class_name: frozenset(images) for class_name, images in names.items()}

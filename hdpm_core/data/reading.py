@@ -171,7 +171,7 @@ def _choose_format(listing: Listing) -> tuple[Reader, ParsedLabels]:
             raise HdpmError(f"{listing.root} has no VOC XML or other label files. Choose {whole}.")
     accounted_for = found.passed_over | {problem.file for problem in found.problems}
     for other_count, other, its in tried:
-        files = dict.fromkeys(each.file for each in its.annotations.values() if not each.broken)
+        files = dict.fromkeys(ann.file for ann in its.annotations.values() if not ann.broken)
         accounted_for.update(files)
         if other_count and other is not form:
             message = f"{listing.root.name} is read as {form.title}. Its {other.title} files are passed over"

@@ -55,7 +55,7 @@ def scaled(annotation: Annotation, width: int, height: int) -> Annotation:
     """With its boxes on an image of this size."""
     if not (stated := annotation.size):
         return annotation
-    objects = tuple(e._replace(box=_scaled(e.box, stated, (width, height), 6)) for e in annotation.objects)
+    objects = tuple(i._replace(box=_scaled(i.box, stated, (width, height), 6)) for i in annotation.objects)
     return replace(annotation, objects=objects, size=(width, height))
 
 

@@ -166,7 +166,7 @@ def _splits_beside_training(names: Collection[str]) -> dict[str, str]:
         if {"train", "test"} <= meant:  # it holds both
             return ""
         return split_named(name) or next(
-            (each for each in ("train", "test", "val", "eval") if each in meant), ""
+            (split for split in ("train", "test", "val", "eval") if split in meant), ""
         )
 
     hints = {name: split for name in names if (split := hint(name))}

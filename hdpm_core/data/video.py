@@ -140,7 +140,7 @@ def open_video(path: Path | str, monitor: Monitor | None = None) -> Video:
         if (first := next(probe, None)) is None:
             raise HdpmError(f"Cannot read the video {path}: none of its frames can be decoded.")
         size = _shown_size(first, float(stream.sample_aspect_ratio or 1))
-        order = np.array([each.pts for each in chain([first], islice(probe, _PROBED_FRAMES))], float)
+        order = np.array([probed.pts for probed in chain([first], islice(probe, _PROBED_FRAMES))], float)
     if usable and np.isin(order, stamps).all() and (np.diff(order) > 0).all():
         stamps = stamps[stamps >= first.pts]  # a recording may begin before its first keyframe
         times = (stamps - stamps[0]) * tick

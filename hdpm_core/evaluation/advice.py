@@ -57,8 +57,8 @@ def advise(
 ) -> list[Advice]:
     """For each class, the one that needs it most first."""
     advice = [_advice(name, evaluation, diagnosis, leaves or {}, curves or {}) for name in evaluation.classes]
-    aps = {name: each.accuracy.ap50 for name, each in evaluation.classes.items()}
-    return sorted(advice, key=lambda each: (list(Grade).index(each.grade), aps[each.class_name]))
+    aps = {name: assessment.accuracy.ap50 for name, assessment in evaluation.classes.items()}
+    return sorted(advice, key=lambda entry: (list(Grade).index(entry.grade), aps[entry.class_name]))
 
 
 def would_more_help(curve: LearningCurve) -> str:
@@ -80,9 +80,12 @@ def _advice(
     leaves: Leaves,
     curves: Mapping[str | None, LearningCurve],
 ) -> Advice:
-    own, grade = evaluation.classes[name], grade_of(evaluation, name)
+    assessment, grade = evaluation.classes[name], grade_of(evaluation, name)
     if grade == Grade.UNKNOWN:
-        boxes, images = own.accuracy.positives, int(np.count_nonzero(own.accuracy.matches.positives))
+        boxes, images = (
+            assessment.accuracy.positives,
+            int(np.count_nonzero(assessment.accuracy.matches.positives)),
+        )
         of_it, where = f"{count(boxes, 'box', 'boxes')} of it", count(images, "image")
         held = f"only {of_it}, in {where}" if boxes < _FEWEST_BOXES else f"{of_it}, but in only {where}"
         scant = (
@@ -90,9 +93,11 @@ def _advice(
             f"It takes at least {_FEWEST_BOXES} boxes in {_FEWEST_IMAGES} images to tell."
         )
         return Advice(name, grade, (scant,), None)
-    learnt = "" if own.training_boxes is None else f", from {own.training_boxes:,} training boxes"
-    margin = f", give or take {own.margin:.0f}" if own.margin >= 0.5 else ""
-    sentences = [f"AP50 is {own.accuracy.ap50:.1f}{margin}{learnt}."]
+    learnt = (
+        "" if assessment.training_boxes is None else f", from {assessment.training_boxes:,} training boxes"
+    )
+    margin = f", give or take {assessment.margin:.0f}" if assessment.margin >= 0.5 else ""
+    sentences = [f"AP50 is {assessment.accuracy.ap50:.1f}{margin}{learnt}."]
     lost = diagnosis.lost_ap(name)
     least = max(_WORTH_MENDING, _RUNNER_UP * max(lost.values()))
     causes = sorted((cause for cause in lost if lost[cause] >= least), key=lambda cause: -lost[cause])[:2]
@@ -103,7 +108,7 @@ def _advice(
         sentences.append(f"No kind of error costs {_WORTH_MENDING} points.")
     if evaluation.calibrated and Cause.BACKGROUND not in causes:
         unlabelled = diagnosis.false_positives(name, Cause.BACKGROUND).first
-        if (sure := sum((each.score or 0) >= _SURE for each in unlabelled)) > 1:
+        if (sure := sum((example.score or 0) >= _SURE for example in unlabelled)) > 1:
             sentences.append(
                 f"{sure:,} detections with a confidence of {_SURE:.0%} or more have no label, "
                 "and may be real objects."

@@ -62,7 +62,7 @@ class Evaluation:
 
     @property
     def mean_aps(self) -> tuple[float, float]:
-        return mean_aps({name: each.accuracy for name, each in self.classes.items()})
+        return mean_aps({name: assessment.accuracy for name, assessment in self.classes.items()})
 
     @property
     def flattering(self) -> bool:
@@ -90,13 +90,15 @@ class Comparison:
     mean_gain: Gain
 
     @staticmethod
-    def of(own: Evaluation, rival: Evaluation) -> "Comparison":
+    def of(evaluation: Evaluation, rival: Evaluation) -> "Comparison":
         """Both are of the same split and labels."""
-        theirs = {rival.truth.labelled_as[name]: each.accuracy for name, each in rival.classes.items()}
-        baselines = {name: theirs[as_] for name, as_ in own.truth.labelled_as.items() if as_ in theirs}
+        theirs = {rival.truth.labelled_as[name]: a.accuracy for name, a in rival.classes.items()}
+        baselines = {name: theirs[as_] for name, as_ in evaluation.truth.labelled_as.items() if as_ in theirs}
         if not baselines:
             raise HdpmError("The two models have no class in common that can be measured.")
-        pairs = {name: (each.matches, own.classes[name].accuracy.matches) for name, each in baselines.items()}
+        pairs = {
+            name: (b.matches, evaluation.classes[name].accuracy.matches) for name, b in baselines.items()
+        }
         gains = {name: paired_gain([pair]) for name, pair in pairs.items()}
         return Comparison(rival, baselines, gains, paired_gain(list(pairs.values())))
 
@@ -131,7 +133,7 @@ class Evaluator:
             self.model.calibrated,
             truth,
             classes,
-            Outcomes.of(truth, {name: each.coco_matches for name, each in classes.items()}, dataset.images),
+            Outcomes.of(truth, {name: a.coco_matches for name, a in classes.items()}, dataset.images),
             count_trained_on(samples, truth.images) if self.trees else None,
             dataset.split_remarks(truth.images),
             sum(image.split == "test" and not image.checked for image in dataset.images),
@@ -154,8 +156,13 @@ class Evaluator:
     def _assess(self, name: str, truth: SplitTruth) -> Assessment:
         truths, spelling = truth.boxes[name], truth.labelled_as[name]
         labels = tuple(
-            (image.path, image.is_complete_for(spelling), own.boxes.tobytes(), own.ignored.tobytes())
-            for image, own in zip(truth.images, truths, strict=True)
+            (
+                image.path,
+                image.is_complete_for(spelling),
+                image_truth.boxes.tobytes(),
+                image_truth.ignored.tobytes(),
+            )
+            for image, image_truth in zip(truth.images, truths, strict=True)
         )
         if (known := self._assessed.get(name)) and known[0] == labels:
             return known[1]
@@ -172,7 +179,7 @@ class Evaluator:
             accuracy,
             ap_margin(accuracy.matches),
             coco_matches(by_step[-1], truths),
-            tuple(map(NodeGain, node_ids, titles, (each.curve for each in matches), gains)),
+            tuple(map(NodeGain, node_ids, titles, (step_matches.curve for step_matches in matches), gains)),
             paired_gain([(matches[0], matches[-1])]) if len(matches) > 1 else None,
             len(self.trees[name].samples) if name in self.trees else None,
         )

@@ -101,11 +101,13 @@ class Diagnosis:
 
     def confused_with(self, class_name: str) -> list[str]:
         """The classes that its detections lie on or that its lost objects are taken for, commonest first."""
-        own, wrong = self.class_names.index(class_name), self.outcomes.false_positives
-        mistaken = wrong[self._shown & (wrong["class_id"] == own) & (wrong["cause"] == Cause.WRONG_CLASS)]
+        class_id, wrong = self.class_names.index(class_name), self.outcomes.false_positives
+        mistaken = wrong[
+            self._shown & (wrong["class_id"] == class_id) & (wrong["cause"] == Cause.WRONG_CLASS)
+        ]
         places = zip(mistaken["image"].tolist(), mistaken["label"].tolist(), strict=True)
         counts = Counter(self.outcomes.images[image].labels[label].class_name for image, label in places)
-        counts.update(dict(zip(self.class_names, self.confusion[own, :-1].tolist(), strict=True)))
+        counts.update(dict(zip(self.class_names, self.confusion[class_id, :-1].tolist(), strict=True)))
         return [name for name, number in counts.most_common() if number and name != class_name]
 
     def objects_of(self, class_name: str | None) -> np.ndarray:
@@ -142,9 +144,9 @@ class Diagnosis:
     def objects(self, mask: np.ndarray) -> Examples:
         """Those that are not found first, then by rising score. Of those never found, the largest."""
         rows = np.flatnonzero(mask)
-        own = self.outcomes.objects[rows]
-        areas = (own["box"][:, 2:] - own["box"][:, :2]).prod(axis=1)
-        order = rows[np.lexsort((-areas, own["score"], self.found[rows]))]
+        chosen = self.outcomes.objects[rows]
+        areas = (chosen["box"][:, 2:] - chosen["box"][:, :2]).prod(axis=1)
+        order = rows[np.lexsort((-areas, chosen["score"], self.found[rows]))]
         return Examples(len(rows), [self._object(row) for row in order[:_MOST_EXAMPLES].tolist()])
 
     def _detections(self, mask: np.ndarray) -> Examples:

@@ -31,7 +31,7 @@ def embed_places(
         except HdpmError:
             return []
         embeddings = model.embed(image, np.array(by_photo[photo], float), options)
-        return [((photo, box), own) for box, own in zip(by_photo[photo], embeddings, strict=True)]
+        return [((photo, box), embedding) for box, embedding in zip(by_photo[photo], embeddings, strict=True)]
 
     for pairs in monitor.map(embed, list(by_photo), task):
         yield from pairs

@@ -63,12 +63,12 @@ def learning_curves(
             continue
         assert model is not None
         accuracies = evaluate(model, dataset, "test", quiet)
-        for name, own in spellings.items():
-            if own in accuracies:
-                boxes = sum(GroundTruth.of(record, own).positives for record in records)
-                measured[name][share] = boxes, accuracies[own]
-    curves: dict[str | None, LearningCurve] = {name: _curve([own]) for name, own in measured.items()}
-    if doubled := [own for own in measured.values() if set(SHARES[-2:]) <= set(own)]:
+        for name, spelling in spellings.items():
+            if spelling in accuracies:
+                boxes = sum(GroundTruth.of(record, spelling).positives for record in records)
+                measured[name][share] = boxes, accuracies[spelling]
+    curves: dict[str | None, LearningCurve] = {name: _curve([b]) for name, b in measured.items()}
+    if doubled := [by_share for by_share in measured.values() if set(SHARES[-2:]) <= set(by_share)]:
         curves[None] = _curve(doubled)
     return curves
 
@@ -82,8 +82,8 @@ def share_of(data: TrainingData, share: float, seed: int) -> list[ImageRecord]:
     for record in data.records:
         groups[record.group or data.digests[record.name]].append(record)
     shown = {
-        key: {label.class_name for record in own for label in record.labels} & set(data.class_names)
-        for key, own in groups.items()
+        key: {label.class_name for record in group for label in record.labels} & set(data.class_names)
+        for key, group in groups.items()
     }
     counts, strata = Counter(name for names in shown.values() for name in names), defaultdict(list)
     for key in sorted(groups, key=lambda key: hashlib.sha256(f"{seed} {key}".encode()).digest()):
@@ -95,14 +95,18 @@ def share_of(data: TrainingData, share: float, seed: int) -> list[ImageRecord]:
 
 def _curve(classes: Sequence[dict[float, tuple[int, ClassAccuracy]]]) -> LearningCurve:
     points = {
-        share: Point(share, sum(own[share][0] for own in classes), fmean(own[share][1].ap for own in classes))
+        share: Point(
+            share,
+            sum(by_share[share][0] for by_share in classes),
+            fmean(by_share[share][1].ap for by_share in classes),
+        )
         for share in SHARES
-        if all(share in own for own in classes)
+        if all(share in by_share for by_share in classes)
     }
     half, whole = SHARES[-2:]
     # One large group of near-copies can leave the half with nearly all of the boxes.
     doubles = half in points and whole in points and points[whole].boxes >= 1.3 * points[half].boxes
     gain = None
     if doubles:
-        gain = paired_gain([(own[half][1].matches, own[whole][1].matches) for own in classes])
+        gain = paired_gain([(by_share[half][1].matches, by_share[whole][1].matches) for by_share in classes])
     return LearningCurve(tuple(points.values()), gain)

@@ -47,7 +47,7 @@ class LookAlikeFinder:
             for place in places
         )
         return _ranked(
-            [LookAlike(image, own.box, *each, own) for (image, own), each in zip(labels, judged, strict=True)]
+            [LookAlike(image, label.box, *v, label) for (image, label), v in zip(labels, judged, strict=True)]
         )
 
     def in_images(self, images: Sequence[ImageRecord], monitor: Monitor) -> list[LookAlike]:
@@ -58,8 +58,8 @@ class LookAlikeFinder:
         model, centroids, found = self._model, self._centroids(monitor), []
 
         def describe(pixels: np.ndarray, options: DetectOptions) -> tuple[Detections, np.ndarray]:
-            own = model.predict(pixels, options).of_class(self._class_name)[:_MOST_PER_IMAGE]
-            return own, model.embed(pixels, own.xyxy, options) if len(own) else np.empty(0)
+            best = model.predict(pixels, options).of_class(self._class_name)[:_MOST_PER_IMAGE]
+            return best, model.embed(pixels, best.xyxy, options) if len(best) else np.empty(0)
 
         options = DetectOptions(model.lowest_score)
         outcomes = run_on_images(model, describe, images, options, monitor, "Searching the images")
@@ -71,11 +71,11 @@ class LookAlikeFinder:
                 raise outcome
             detections, embeddings = outcome.detections
             unboxed = [
-                LookAlike(image, each.box, *self._judge(centroids, embedding), detection=each)
-                for each, embedding in zip(detections.to_list(), embeddings, strict=True)
-                if Proposal(self._class_name, each.box).is_open(Labelling.of(image))
+                LookAlike(image, detection.box, *self._judge(centroids, embedding), detection=detection)
+                for detection, embedding in zip(detections.to_list(), embeddings, strict=True)
+                if Proposal(self._class_name, detection.box).is_open(Labelling.of(image))
             ]
-            found += [each for each in _ranked(unboxed)[:1] if each.belongs]
+            found += [nearest for nearest in _ranked(unboxed)[:1] if nearest.belongs]
         return _ranked(found)
 
     def _centroids(self, monitor: Monitor) -> Centroids:
@@ -88,9 +88,9 @@ class LookAlikeFinder:
 
     def _judge(self, centroids: Centroids, embedding: np.ndarray) -> tuple[bool, float]:
         cosines = centroids.cosines(embedding)
-        own = np.array([is_within(leaf, self._node_id) for leaf in centroids.node_ids])
-        return bool(own[cosines.argmax()]), float(cosines[own].max())
+        inside = np.array([is_within(leaf, self._node_id) for leaf in centroids.node_ids])
+        return bool(inside[cosines.argmax()]), float(cosines[inside].max())
 
 
 def _ranked(found: list[LookAlike]) -> list[LookAlike]:
-    return sorted(found, key=lambda each: (not each.belongs, -each.similarity))
+    return sorted(found, key=lambda match: (not match.belongs, -match.similarity))

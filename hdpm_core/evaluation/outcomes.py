@@ -51,35 +51,35 @@ class Outcomes:
     def of(truth: SplitTruth, matches: Mapping[str, Matches], images: Sequence[ImageRecord]) -> "Outcomes":
         """The `images` of all splits say which classes nest, since a small split may not show it."""
         objects = np.concatenate(
-            [_objects(class_id, truth, name, own) for class_id, (name, own) in enumerate(matches.items())]
+            [_objects(class_id, truth, name, c) for class_id, (name, c) in enumerate(matches.items())]
         )
-        wrong = np.concatenate([_unmatched(class_id, own) for class_id, own in enumerate(matches.values())])
+        wrong = np.concatenate([_unmatched(class_id, c) for class_id, c in enumerate(matches.values())])
         wrong = wrong[np.argsort(-wrong["score"], kind="stable")]
         spellings = [truth.labelled_as[name] for name in matches]
         nested = _nested(spellings, images)
         places = zip(*(objects[column].tolist() for column in ("image", "class_id", "box")), strict=True)
-        rows = {(image, spellings[own], tuple(box)): row for row, (image, own, box) in enumerate(places)}
+        rows = {(image, spellings[c], tuple(box)): row for row, (image, c, box) in enumerate(places)}
         order = np.argsort(wrong["image"], kind="stable")
         by_image = np.split(order, np.searchsorted(wrong["image"][order], np.arange(1, len(truth.images))))
-        for number, (image, own) in enumerate(zip(truth.images, by_image, strict=True)):
-            if len(own) and image.labels:
-                causes, labels = _causes(wrong[own], image, spellings, nested)
-                label_rows = [rows.get((number, each.class_name, each.box), -1) for each in image.labels]
-                wrong["cause"][own], wrong["label"][own] = causes, labels
-                wrong["object"][own] = np.array([*label_rows, -1])[labels]
+        for number, (image, members) in enumerate(zip(truth.images, by_image, strict=True)):
+            if len(members) and image.labels:
+                causes, labels = _causes(wrong[members], image, spellings, nested)
+                label_rows = [rows.get((number, label.class_name, label.box), -1) for label in image.labels]
+                wrong["cause"][members], wrong["label"][members] = causes, labels
+                wrong["object"][members] = np.array([*label_rows, -1])[labels]
         return Outcomes(tuple(matches), truth.images, objects, wrong)
 
 
 def _objects(class_id: int, truth: SplitTruth, name: str, matches: Matches) -> np.ndarray:
     truths = truth.boxes[name]
-    counts = np.array([len(each.boxes) for each in truths])
+    counts = np.array([len(image_truth.boxes) for image_truth in truths])
     rows = np.zeros(counts.sum(), OBJECT)
     rows["class_id"], rows["image"] = class_id, np.repeat(np.arange(len(truths)), counts)
-    rows["box"], rows["score"] = np.concatenate([each.boxes for each in truths]), -np.inf
+    rows["box"], rows["score"] = np.concatenate([image_truth.boxes for image_truth in truths]), -np.inf
     ranks = np.flatnonzero(matches.hits)
     hit = (counts.cumsum() - counts)[matches.images[ranks]] + matches.targets[ranks]
     rows["score"][hit], rows["outranked"][hit] = matches.scores[ranks], ranks - np.arange(len(ranks))
-    return rows[~np.concatenate([each.ignored for each in truths])]
+    return rows[~np.concatenate([image_truth.ignored for image_truth in truths])]
 
 
 def _unmatched(class_id: int, matches: Matches) -> np.ndarray:
@@ -110,13 +110,15 @@ def _causes(
     labels = image.labels
     iou = box_iou(wrong["box"], np.array([label.box for label in labels], float))
     iou *= [label.usable and not label.crowd for label in labels]
-    label_ids = [spellings.index(each.class_name) if each.class_name in spellings else -1 for each in labels]
+    label_ids = [
+        spellings.index(label.class_name) if label.class_name in spellings else -1 for label in labels
+    ]
     same_class = wrong["class_id"][:, None] == label_ids
     none = np.zeros(len(spellings), bool)
-    rivals = ~np.transpose([nested.get(each.class_name, none) for each in labels])[wrong["class_id"]]
-    own, other = iou * same_class, iou * rivals
-    tests = [own.max(axis=1) >= MIN_IOU, other.max(axis=1) >= MIN_IOU, own.max(axis=1) >= _TOUCHING]
+    rivals = ~np.transpose([nested.get(label.class_name, none) for label in labels])[wrong["class_id"]]
+    same, other = iou * same_class, iou * rivals
+    tests = [same.max(axis=1) >= MIN_IOU, other.max(axis=1) >= MIN_IOU, same.max(axis=1) >= _TOUCHING]
     return (
         np.select(tests, [Cause.DUPLICATE, Cause.WRONG_CLASS, Cause.LOOSE_BOX], Cause.BACKGROUND),
-        np.select(tests, [own.argmax(axis=1), other.argmax(axis=1), own.argmax(axis=1)], -1),
+        np.select(tests, [same.argmax(axis=1), other.argmax(axis=1), same.argmax(axis=1)], -1),
     )

@@ -42,26 +42,26 @@ class RecallGroup:
 
 def by_size(diagnosis: Diagnosis, class_name: str | None) -> list[RecallGroup]:
     """In thirds, by the side of a square of the same area. COCO's fixed sizes suit only its own images."""
-    own = diagnosis.objects_of(class_name)
+    of_class = diagnosis.objects_of(class_name)
     sides = np.sqrt(box_area(diagnosis.outcomes.objects["box"])).round()
-    edges = np.unique(np.quantile(sides[own], [1 / 3, 2 / 3], method="higher"))
+    edges = np.unique(np.quantile(sides[of_class], [1 / 3, 2 / 3], method="higher"))
     groups = []
-    for low, high in pairwise([0, *edges[edges > sides[own].min()], np.inf]):
+    for low, high in pairwise([0, *edges[edges > sides[of_class].min()], np.inf]):
         if high == np.inf:
             title = f"{low:,.0f} px and over" if low else "All sizes"
         else:
             title = f"{low:,.0f} to {high - 1:,.0f} px" if low else f"Under {high:,.0f} px"
-        groups.append(RecallGroup.of(title, own & (low <= sides) & (sides < high), diagnosis))
+        groups.append(RecallGroup.of(title, of_class & (low <= sides) & (sides < high), diagnosis))
     return groups
 
 
 def by_sub_category(diagnosis: Diagnosis, class_name: str, leaves: Leaves) -> list[RecallGroup]:
     objects, images = diagnosis.outcomes.objects, diagnosis.outcomes.images
-    own, nodes = diagnosis.objects_of(class_name), np.full(len(objects), "", object)
-    places = zip(objects["image"][own].tolist(), objects["box"][own].tolist(), strict=True)
-    nodes[own] = [leaves.get((class_name, images[image].path, Box(*box)), "") for image, box in places]
+    of_class, nodes = diagnosis.objects_of(class_name), np.full(len(objects), "", object)
+    places = zip(objects["image"][of_class].tolist(), objects["box"][of_class].tolist(), strict=True)
+    nodes[of_class] = [leaves.get((class_name, images[image].path, Box(*box)), "") for image, box in places]
     titles = sorted(set(nodes) - {""}, key=natural_key)
-    return [RecallGroup.of(each, nodes == each, diagnosis) for each in titles]
+    return [RecallGroup.of(title, nodes == title, diagnosis) for title in titles]
 
 
 def clearly_weakest(groups: Sequence[RecallGroup], fewest: int) -> tuple[RecallGroup, RecallGroup] | None:
@@ -72,9 +72,12 @@ def clearly_weakest(groups: Sequence[RecallGroup], fewest: int) -> tuple[RecallG
     boxes, found = sum(group.boxes for group in groups), sum(group.found for group in groups)
     everything = np.any([group.members for group in groups], axis=0)
     pairs = [
-        (each, RecallGroup("The rest", everything & ~each.members, boxes - each.boxes, found - each.found))
-        for each in groups
-        if fewest <= each.boxes < boxes
+        (
+            group,
+            RecallGroup("The rest", everything & ~group.members, boxes - group.boxes, found - group.found),
+        )
+        for group in groups
+        if fewest <= group.boxes < boxes
     ]
     gaps = [rest.interval[0] - group.interval[1] for group, rest in pairs]
     return pairs[int(np.argmax(gaps))] if max(gaps, default=0) > 0 else None

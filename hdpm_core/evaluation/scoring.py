@@ -49,8 +49,8 @@ class SplitTruth:
         for reason in left_out.values():
             monitor.report(Notice(reason))
         boxes = {
-            name: [GroundTruth.of(each, own) if each.is_complete_for(own) else _NOTHING for each in images]
-            for name, own in spellings.items()
+            name: [GroundTruth.of(image, s) if image.is_complete_for(s) else _NOTHING for image in images]
+            for name, s in spellings.items()
         }
         return SplitTruth(images, boxes, spellings, left_out)
 
@@ -92,7 +92,7 @@ class ClassAccuracy(PrecisionRecall):
 
 def mean_aps(classes: Mapping[str, ClassAccuracy]) -> tuple[float, float]:
     """mAP50 and mAP50:95, in percent."""
-    return fmean(each.ap50 for each in classes.values()), fmean(each.ap50_95 for each in classes.values())
+    return fmean(a.ap50 for a in classes.values()), fmean(a.ap50_95 for a in classes.values())
 
 
 def evaluate(
@@ -115,7 +115,7 @@ def evaluate(
     options = DetectOptions(model.score_floor, exact=exact)
     found = list(predictions(detect_images(model, truth.images, options, monitor, "Evaluating")))
     return {
-        name: ClassAccuracy.measure(truth.scored(name, [each.of_class(name) for each in found]), boxes)
+        name: ClassAccuracy.measure(truth.scored(name, [d.of_class(name) for d in found]), boxes)
         for name, boxes in truth.boxes.items()
     }
 

@@ -33,7 +33,7 @@ class Centroids:
     def of(embeddings: Mapping[str, np.ndarray]) -> "Centroids":
         mean = np.concatenate(list(embeddings.values())).mean(axis=0)
         directions = l2_normalised(
-            np.array([l2_normalised(own - mean).mean(axis=0) for own in embeddings.values()])
+            np.array([l2_normalised(leaf - mean).mean(axis=0) for leaf in embeddings.values()])
         )
         return Centroids(list(embeddings), mean, directions)
 
@@ -83,6 +83,6 @@ class LeafFinder:
         embeddings = dict(embed_places(self._model, everywhere, monitor, _TASK))
         by_class: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
         for (name, node_id), places in typical.items():
-            if own := [embeddings[place] for place in places if place in embeddings]:
-                by_class[name][node_id] = np.array(own)
-        return {name: Centroids.of(own) for name, own in by_class.items() if len(own) > 1}
+            if vectors := [embeddings[place] for place in places if place in embeddings]:
+                by_class[name][node_id] = np.array(vectors)
+        return {name: Centroids.of(by_leaf) for name, by_leaf in by_class.items() if len(by_leaf) > 1}

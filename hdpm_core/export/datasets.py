@@ -27,8 +27,8 @@ def write_dataset(to: str, results: Results, folder: Path, monitor: Monitor) -> 
 def _record(results: Results, prediction: Prediction, name: str) -> ImageRecord:
     # In whole pixels, since many readers of VOC take nothing else.
     labels = tuple(
-        Label(str(key), each.class_name, clipped(Box(*map(round, each.box)), *prediction.size))
-        for key, each in enumerate(results.of(prediction))
+        Label(str(key), detection.class_name, clipped(Box(*map(round, detection.box)), *prediction.size))
+        for key, detection in enumerate(results.of(prediction))
     )
     return ImageRecord(
         name, prediction.photo.path, *prediction.size, labels, True, "train", prediction.photo.upright
@@ -38,7 +38,7 @@ def _record(results: Results, prediction: Prediction, name: str) -> ImageRecord:
 def _add_scores(results: Results, file: Path) -> None:
     """So that an annotation tool can sort or filter the guesses."""
     content = json.loads(file.read_bytes())
-    scores = (each.score for prediction in results.predictions for each in results.of(prediction))
+    scores = (detection.score for prediction in results.predictions for detection in results.of(prediction))
     for entry, score in zip(content["annotations"], scores, strict=True):
         entry["score"] = round(score, 6)
     file.write_text(json.dumps(content))

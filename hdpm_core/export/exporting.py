@@ -83,7 +83,7 @@ def check_export(out: Path, to: str, monitor: Monitor, *, overwrite: bool = Fals
 
 def _guard(moves: Mapping[Path, Path], results: Results, out: Path, to: str, overwrite: bool) -> None:
     replaced = {file: target for file, target in moves.items() if target.exists()}
-    searched = {_identity(each.photo.path) for each in results.predictions if each.photo.path.exists()}
+    searched = {_identity(pred.photo.path) for pred in results.predictions if pred.photo.path.exists()}
     is_ours = Manifest(out).vouches_for if to in FORMATS else is_drawn if to == "images" else None
     for file, target in replaced.items():
         if not overwrite:

@@ -37,9 +37,12 @@ def write_devkit(results: Results, folder: Path, monitor: Monitor) -> None:
     names = image_names([prediction.photo.path for prediction in results.predictions])
     for prediction, name in zip(results.predictions, _words(names), strict=True):
         monitor.check()
-        for each in results.of(prediction):
+        for detection in results.of(prediction):
             print(
-                name, each.score, *(f"{edge:.2f}" for edge in each.box.to_voc()), file=texts[each.class_name]
+                name,
+                detection.score,
+                *(f"{edge:.2f}" for edge in detection.box.to_voc()),
+                file=texts[detection.class_name],
             )
     folder.mkdir()
     for word, text in zip(_words([f"comp3_det_test_{name}" for name in texts]), texts.values(), strict=True):
@@ -54,7 +57,7 @@ def write_coco_results(results: Results, file: Path, ids: CocoIds) -> list[str]:
     if len(unnamed) == len(categories):
         raise HdpmError(f"{truth} has none of the model's classes: {some(unnamed)}.")
     rows, unlisted, stretched = [], [], []
-    resized = ids.resized({each.photo.path: each.size for each in results.predictions})
+    resized = ids.resized({prediction.photo.path: prediction.size for prediction in results.predictions})
     for prediction in results.predictions:
         path, (width, height) = prediction.photo.path, prediction.size
         if path not in ids.images:
@@ -65,16 +68,16 @@ def write_coco_results(results: Results, file: Path, ids: CocoIds) -> list[str]:
         across, down = listed[0] / width, listed[1] / height
         if not in_proportion(listed, prediction.size):
             stretched.append(path.name)
-        for each in results.of(prediction):
-            if (category := categories[each.class_name]) is not None:
-                box = each.box
+        for detection in results.of(prediction):
+            if (category := categories[detection.class_name]) is not None:
+                box = detection.box
                 bbox = (box.x0 * across, box.y0 * down, box.width * across, box.height * down)
                 rows.append(
                     {
                         "image_id": ids.images[path]["id"],
                         "category_id": category,
                         "bbox": [round(number, 2) for number in bbox],
-                        "score": round(each.score, 6),
+                        "score": round(detection.score, 6),
                     }
                 )
     file.write_text(json.dumps(rows))
@@ -97,7 +100,7 @@ def _words(names: list[str]) -> Iterator[str]:
 def _rows(results: Results, monitor: Monitor) -> Iterator[dict[str, Any]]:
     for prediction in results.predictions:
         monitor.check()
-        yield from (detection_row(str(prediction.photo.path), each) for each in results.of(prediction))
+        yield from (detection_row(str(prediction.photo.path), det) for det in results.of(prediction))
 
 
 def detection_row(image: str, detection: Detection) -> dict[str, Any]:

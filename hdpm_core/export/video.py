@@ -53,9 +53,9 @@ def export_video(
 
     def counted() -> Iterator[FramePrediction]:
         nonlocal frames, found
-        for each in predictions:
-            frames, found = frames + 1, found + len(each.detections)
-            yield each
+        for prediction in predictions:
+            frames, found = frames + 1, found + len(prediction.detections)
+            yield prediction
 
     stream, out = counted(), Path(os.path.realpath(out))
     if (first := next(stream, None)) is None:
@@ -87,7 +87,7 @@ def check_video_export(out: Path, to: str, *, overwrite: bool = False) -> None:
 
 def frame_rows(prediction: FramePrediction) -> list[dict[str, Any]]:
     when = {"frame": prediction.frame.number, "time": round(prediction.frame.time, 4)}
-    return [detection_row(prediction.source, each) | when for each in prediction.detections.to_list()]
+    return [detection_row(prediction.source, det) | when for det in prediction.detections.to_list()]
 
 
 def _write_json(predictions: Iterable[FramePrediction], file: Path) -> None:
@@ -107,12 +107,17 @@ def _write_csv(predictions: Iterable[FramePrediction], file: Path) -> None:
 def _write_counts(predictions: Iterable[FramePrediction], file: Path) -> None:
     """A row for every searched frame, the empty ones too."""
     with csv_writer(file) as writer:
-        for place, each in enumerate(predictions):
-            counts = each.detections.counts()
+        for place, prediction in enumerate(predictions):
+            counts = prediction.detections.counts()
             if place == 0:
                 writer.writerow(["image", "frame", "time", *map(inert, counts)])
             writer.writerow(
-                [inert(each.source), each.frame.number, round(each.frame.time, 4), *counts.values()]
+                [
+                    inert(prediction.source),
+                    prediction.frame.number,
+                    round(prediction.frame.time, 4),
+                    *counts.values(),
+                ]
             )
 
 
@@ -130,17 +135,20 @@ def _write_drawn(
         codec = stream.codec_context
         codec.width, codec.height, codec.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
         codec.time_base, codec.colorspace, codec.color_primaries, codec.color_trc = tick, *[_BT709] * 3
-        for each in chain([first], rest):
-            if each.source != first.source:
+        for prediction in chain([first], rest):
+            if prediction.source != first.source:
                 raise HdpmError("A drawn video is made from one video at a time.")
             drawn = draw_detections(
-                each.frame.image, each.detections.to_list(), colours, calibrated=each.calibrated
+                prediction.frame.image,
+                prediction.detections.to_list(),
+                colours,
+                calibrated=prediction.calibrated,
             )
             even = np.pad(np.asarray(drawn), ((0, height % 2), (0, width % 2), (0, 0)), "edge")
             picture = av.VideoFrame.from_ndarray(even, "rgb24").reformat(
                 format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
             )
-            last = max(round((each.frame.time - first.frame.time) * _TICKS), last + 1)
+            last = max(round((prediction.frame.time - first.frame.time) * _TICKS), last + 1)
             picture.pts, picture.time_base = last, tick
             container.mux(stream.encode(picture))
         container.mux(stream.encode())

@@ -35,7 +35,9 @@ def sample_training_images(images: Sequence[ImageRecord], tokens: float, seed: i
     that favours rare classes.
     """
     count = int(np.clip(_UPDATE_TOKENS / tokens, *_UPDATE_IMAGES))
-    shown = [{e.class_name for e in image.labels if e.usable and not e.ignored} for image in images]
+    shown = [
+        {label.class_name for label in image.labels if label.usable and not label.ignored} for image in images
+    ]
     showing = Counter(name for names in shown for name in names)
     recent, rng = range(len(images))[-_RECENT_IMAGES:], np.random.default_rng(seed)
     ranks = {
@@ -69,7 +71,7 @@ def most_useful(
     Test images are not ranked by the model. They come in order, as often as keeps up their share.
     """
     candidates = [image for image in pool.nearby() if image.name not in but]
-    tests = [e.name for e in candidates if not takes_proposals(e) and e.name not in pool.skipped]
+    tests = [i.name for i in candidates if not takes_proposals(i) and i.name not in pool.skipped]
     due = tests[: _test_images_due(pool.dataset, count)] if predicted else []
     box_counts, finished_groups = pool.dataset.class_counts(), {image.group for image in finished}
 
@@ -97,15 +99,15 @@ def _test_images_due(dataset: Dataset, count: int) -> int:
 
 def _mean_confidence(proposals: Iterable[Proposal]) -> float:
     """How sure the model is of the boxes that it thinks likely, or 0 if there is none."""
-    likely = [probability for each in proposals if (probability := each.confidence or 0) >= _LIKELY]
+    likely = [probability for proposal in proposals if (probability := proposal.confidence or 0) >= _LIKELY]
     return sum(likely) / max(len(likely), 1)
 
 
 def _uncertainty(proposals: Iterable[Proposal], box_counts: Mapping[str, int]) -> float:
     """What the answers would teach: the entropy of each class's least certain boxes, more for a rare one."""
     by_class: dict[str, list[float]] = {}
-    for each in proposals:
-        by_class.setdefault(each.class_name, []).append(_entropy(each.confidence or 0.5))
+    for proposal in proposals:
+        by_class.setdefault(proposal.class_name, []).append(_entropy(proposal.confidence or 0.5))
     if not by_class:
         return _NOTHING_FOUND / math.sqrt(1 + min(box_counts.values(), default=0))
     return sum(
@@ -125,16 +127,18 @@ def break_even(answered: Iterable[tuple[ImageRecord, Sequence[Proposal]]]) -> fl
 
     rows = []
     for image, proposals in answered:
-        for each in proposals:
-            own = (label.box for label in image.labels if label.class_name == each.class_name)
-            fit = max((iou(box, each.box) for box in own), default=0.0)
-            loose = fit < _RIGHT_IOU and (fit >= SAME_SUGGESTION or each.is_contradicted(image.labels))
-            if each.confidence and image.is_complete_for(each.class_name) and not loose:
-                rows.append((math.log(each.confidence / (1.001 - each.confidence)), 1.0, fit >= _RIGHT_IOU))
+        for proposal in proposals:
+            labelled = (label.box for label in image.labels if label.class_name == proposal.class_name)
+            fit = max((iou(box, proposal.box) for box in labelled), default=0.0)
+            loose = fit < _RIGHT_IOU and (fit >= SAME_SUGGESTION or proposal.is_contradicted(image.labels))
+            if proposal.confidence and image.is_complete_for(proposal.class_name) and not loose:
+                rows.append(
+                    (math.log(proposal.confidence / (1.001 - proposal.confidence)), 1.0, fit >= _RIGHT_IOU)
+                )
     table = np.reshape(rows, (-1, 3))
     slope, intercept = logistic_regression(table[:, :2], 0.0, table[:, 2], *_PRIOR)
     return float(np.clip(1 / (1 + np.exp(intercept / max(slope, 0.5))), *_THRESHOLDS))
 
 
 def _entropy(probability: float) -> float:
-    return -sum(each * math.log2(each) for each in (probability, 1 - probability) if each > 0)
+    return -sum(p * math.log2(p) for p in (probability, 1 - probability) if p > 0)

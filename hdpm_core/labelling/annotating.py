@@ -37,7 +37,7 @@ class Annotating:
 
     def propose(self, proposals: Sequence[Proposal]) -> None:
         """In place of those before. One that stays keeps its key."""
-        self._proposals = {f"proposal {each.class_name} {each.box}": each for each in proposals}
+        self._proposals = {f"proposal {p.class_name} {p.box}": p for p in proposals}
 
     def open_proposals(self) -> dict[str, Proposal]:
         return self._open_in(self._editing.labelling(self.image))
@@ -62,7 +62,7 @@ class Annotating:
 
         The images `beside` it are finished too, in the same step.
         """
-        wanted = {each.image: each._finished(class_names) for each in (self, *beside)}
+        wanted = {work.image: work._finished(class_names) for work in (self, *beside)}
         return self._editing.apply(f"finishing of {'a sheet' if len(wanted) > 1 else 'an image'}", wanted)
 
     def judge(self, verdict: Verdict, keys: Sequence[str]) -> bool:
@@ -80,30 +80,30 @@ class Annotating:
         dataset, wanted = self._editing.dataset, self._editing.labelling(self.image)
         assert dataset is not None
         record, waiting = dataset.image(self.image), self.open_proposals().values()
-        for each in waiting:
-            wanted = wanted.judged(Verdict.ACCEPT, each.subject(self.image))
+        for proposal in waiting:
+            wanted = wanted.judged(Verdict.ACCEPT, proposal.subject(self.image))
         marks = {name for name in class_names if not record.is_complete_for(name)}
-        marks |= {each.class_name for each in waiting}
+        marks |= {proposal.class_name for proposal in waiting}
         return replace(wanted, complete_for=wanted.complete_for | marks)
 
     def _replacing_proposals(self, labelling: Labelling, key: str) -> Labelling:
         """A box that the user has drawn or changed takes the place of what is proposed for its object."""
         drawn = [label for label in labelling.labels if label.key == key]
-        for each in self._open_in(labelling).values():
-            if each.replaces is None and each.is_contradicted(drawn):
-                labelling = labelling.judged(Verdict.DISMISS, each.subject(self.image))
+        for proposal in self._open_in(labelling).values():
+            if proposal.replaces is None and proposal.is_contradicted(drawn):
+                labelling = labelling.judged(Verdict.DISMISS, proposal.subject(self.image))
         return labelling
 
     def _open_in(self, labelling: Labelling) -> dict[str, Proposal]:
-        return {key: each for key, each in self._proposals.items() if each.is_open(labelling)}
+        return {key: proposal for key, proposal in self._proposals.items() if proposal.is_open(labelling)}
 
     def _apply(self, name: str, wanted: Labelling, answered: Proposal | None = None) -> bool:
         """A proposal does not come back because the box that answered it is moved, relabelled or deleted."""
         waiting = self.open_proposals()
         uncovered = [
-            (each.class_name, each.box)
-            for key, each in self._open_in(wanted).items()
-            if each.replaces is None and (key not in waiting or each is answered)
+            (proposal.class_name, proposal.box)
+            for key, proposal in self._open_in(wanted).items()
+            if proposal.replaces is None and (key not in waiting or proposal is answered)
         ]
         wanted = replace(wanted, dismissed=(*wanted.dismissed, *uncovered))
         return self._editing.apply(name, {self.image: wanted})

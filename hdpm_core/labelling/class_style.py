@@ -27,7 +27,7 @@ class ClassStyle:
     @staticmethod
     def of(boxes: Iterable[tuple[Box, Size]], margins: Sequence[Margins] = ()) -> "ClassStyle":
         """`margins` come from `PreparedImage.margins_of`, for any of the class's boxes."""
-        shapes = np.array([_shape(*each) for each in islice(boxes, _MOST_BOXES)])
+        shapes = np.array([_shape(*pair) for pair in islice(boxes, _MOST_BOXES)])
         if (count := len(shapes)) < _FEWEST_BOXES:
             return ClassStyle()
         spread = np.sqrt((count * shapes.var(axis=0) + 2 * _PRIOR_SPREAD**2) / (count + 1))

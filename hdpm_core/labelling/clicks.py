@@ -131,8 +131,8 @@ class PreparedImage:
         x, y = _centre(box)
         view = self._view_at(x, y, max(box.width, box.height))
         embeddings = filter(None, (self._whole, self._crops.get(view) if view else None))
-        found = [each for view in embeddings for _, each in self._candidates(view, x, y)]
-        nearest = max(found, key=lambda each: iou(each, box), default=None)
+        found = [candidate for view in embeddings for _, candidate in self._candidates(view, x, y)]
+        nearest = max(found, key=lambda candidate: iou(candidate, box), default=None)
         return margins_between(nearest, box) if nearest and iou(nearest, box) >= _SAME_OBJECT else None
 
     def _candidates(
@@ -177,7 +177,7 @@ class PreparedImage:
     def _is_truncated(self, mask: Mask, view: Box) -> bool:
         """Whether it reaches an edge of the view beyond which the image goes on."""
         edges = zip(mask.box, view, self._whole.view, strict=True)
-        return any(own != outer and abs(edge - own) < view.width / 100 for edge, own, outer in edges)
+        return any(inner != outer and abs(edge - inner) < view.width / 100 for edge, inner, outer in edges)
 
     def _level(self, length: float) -> int:
         """How many times to halve the view for an object of this length."""

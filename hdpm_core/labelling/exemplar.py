@@ -42,7 +42,7 @@ class Exemplar:
         self._style = ClassStyle.like(label.box, self._size)
         tokens = self._tokens(image.read())
         self._centre = _CENTRING * tokens.mean(axis=(0, 1))
-        others = [each.box for each in image.labels if each.class_name != label.class_name]
+        others = [other.box for other in image.labels if other.class_name != label.class_name]
         others += [box for name, box in image.dismissed if name == label.class_name]
         # The exemplar's look comes first. What is more like one of the others is not wanted.
         boxes = [label.box, *(box for box in others if iou(box, label.box) < _SAME_OBJECT)]
@@ -54,13 +54,13 @@ class Exemplar:
         tokens = self._tokens(scene.pixels) - self._centre
         found: list[Proposal] = []
         for x, y in self._peaks(tokens, scene.size):
-            if any(_holds(each.box, x, y) for each in found):
+            if any(_holds(proposal.box, x, y) for proposal in found):
                 continue
             for box in scene.prepared.offers(x, y, self._style).boxes[:1]:
                 likeness = self._judge(tokens, box, scene.size)
-                if likeness >= _LEAST_LIKENESS and all(iou(box, each.box) < _SAME_OBJECT for each in found):
+                if likeness >= _LEAST_LIKENESS and all(iou(box, p.box) < _SAME_OBJECT for p in found):
                     found.append(Proposal(self._label.class_name, box, min(likeness + _HEAD_START, 0.99)))
-        return sorted(found, key=lambda each: -(each.confidence or 0))
+        return sorted(found, key=lambda proposal: -(proposal.confidence or 0))
 
     def _tokens(self, pixels: np.ndarray) -> np.ndarray:
         scale = min(self._side / math.sqrt(math.prod(pixels.shape[:2])), _MOST_ENLARGED)

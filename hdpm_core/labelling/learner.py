@@ -53,17 +53,17 @@ class Learner:
     def proposals(self, image: ImageRecord) -> list[Proposal]:
         """The likeliest first. Answered ones are among them, since undo may open them again."""
         found = self.worth_showing(self.predictions.of(image.name), image)
-        return [each for each in found if not image.is_complete_for(each.class_name)]
+        return [proposal for proposal in found if not image.is_complete_for(proposal.class_name)]
 
     def worth_showing(self, found: Iterable[Proposal], image: ImageRecord) -> list[Proposal]:
         found = found if takes_proposals(image) else ()
-        return [e for e in found if e.reaches(self.threshold) and not e.is_contradicted(image.labels)]
+        return [p for p in found if p.reaches(self.threshold) and not p.is_contradicted(image.labels)]
 
     def next_images(self, count: int = 1, but: Container[str] = ()) -> list[str]:
         """The names of the images to label next. Without a model, they are simply the next in order."""
         if not self.pool.is_open:
             return []
-        finished = [each for each in self.live.learnt.values() if each.checked]
+        finished = [image for image in self.live.learnt.values() if image.checked]
         return most_useful(self.pool, self.predictions.by_image, finished, count, but)
 
     def next_step(self) -> Step | None:

@@ -79,8 +79,8 @@ class LiveModel:
         return True
 
     def rename(self, old: str, new: str) -> None:
-        names = ((own, new if name == old else name) for own, name in self.class_map.items())
-        self.class_map = {own: name for own, name in names if name}
+        names = ((model_name, new if name == old else name) for model_name, name in self.class_map.items())
+        self.class_map = {model_name: name for model_name, name in names if name}
 
     def is_behind(self) -> bool:
         """An image on show counts once it is complete, so that not every box sets off an update.
@@ -102,7 +102,7 @@ class LiveModel:
         now, changed = self._annotated(), dict.fromkeys(image.name for image in self._changed_images())
         in_order = [*(name for name in self.learnt if name not in changed), *changed]
         learnt = {name: now[name] for name in in_order if name in now}
-        answered = [(e, proposed[name]) for name, e in learnt.items() if name in proposed and e.checked]
+        answered = [(i, proposed[name]) for name, i in learnt.items() if name in proposed and i.checked]
         state, model, version = self._state, self.model, self.version
 
         def work(monitor: Monitor) -> "tuple[FitState, list[ImageRecord], float] | HdpmError":
@@ -126,7 +126,7 @@ class LiveModel:
             self.is_trained, self.images_seen = False, min(len(learnt), self.images_seen + len(images))
             if (fitted := self._state.model) is not None:
                 # Until a class has seen some background, it finds itself everywhere.
-                sound = (n for n in fitted.class_names if any(e.is_complete_for(n) for e in images))
+                sound = (n for n in fitted.class_names if any(image.is_complete_for(n) for image in images))
                 self.class_map = {name: name for name in sound if name in self._pool.class_names}
                 self.model, self.version = fitted, self.version + 1
 
@@ -134,7 +134,7 @@ class LiveModel:
 
     def _annotated(self) -> dict[str, ImageRecord]:
         images = self._pool.dataset.images
-        return {e.name: e for e in images if e.split and (e.labels or e.checked or e.dismissed)}
+        return {i.name: i for i in images if i.split and (i.labels or i.checked or i.dismissed)}
 
     def _changed_images(self) -> list[ImageRecord]:
         """Since the last update. An image that has lost all its annotations is among them."""

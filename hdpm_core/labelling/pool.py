@@ -49,7 +49,7 @@ class Pool:
 
     def nearby(self) -> list[ImageRecord]:
         """The first of the `unfinished`."""
-        images = [each for each in map(self.dataset.image, self._nearby) if not self.is_finished(each)]
+        images = [image for image in map(self.dataset.image, self._nearby) if not self.is_finished(image)]
         if not images:
             images = list(islice(self.unfinished(), _NEARBY))
             self._nearby = [image.name for image in images]

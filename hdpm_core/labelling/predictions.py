@@ -96,10 +96,13 @@ class Predictions:
     def _queues(self, next_images: Callable[[int], list[str]]) -> Iterator[tuple[Iterable[str], bool]]:
         """The most urgent first, each with whether its search is refined."""
         if self.searches_all:
-            every = (e.name for e in islice(filter(takes_proposals, self._pool.unfinished()), _MOST_SEARCHED))
+            every = (i.name for i in islice(filter(takes_proposals, self._pool.unfinished()), _MOST_SEARCHED))
             yield (name for name in every if not self._is_current(name, refined=True)), True
             return
-        nearby, shown = [e.name for e in self._pool.nearby() if takes_proposals(e)], len(self._pool.on_show)
+        nearby, shown = (
+            [image.name for image in self._pool.nearby() if takes_proposals(image)],
+            len(self._pool.on_show),
+        )
         yield (name for name in nearby if name not in self._searches), False
         stale = [name for name in nearby if not self._is_current(name)]
         stale.sort(key=lambda name: self._searches[name].version)
@@ -129,9 +132,9 @@ class Predictions:
                 if proposals is None:
                     self._pool.skipped.add(name)  # the canvas says why
                 self.by_image[name] = tuple(
-                    replace(each, class_name=live.class_map[each.class_name])
-                    for each in proposals or ()
-                    if each.class_name in live.class_map
+                    replace(proposal, class_name=live.class_map[proposal.class_name])
+                    for proposal in proposals or ()
+                    if proposal.class_name in live.class_map
                 )
                 self._searched_again += name in self._searches and not refined
                 self._searches[name] = _Search(version, refined, is_final=refined or not needs_tightening)

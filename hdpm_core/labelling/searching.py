@@ -40,8 +40,8 @@ class Searcher:
             if isinstance(outcome, Exception):
                 raise outcome
             return [
-                Proposal(each.class_name, each.box, each.score if model.calibrated else None)
-                for each in outcome.detections.to_list()
+                Proposal(detection.class_name, detection.box, detection.score if model.calibrated else None)
+                for detection in outcome.detections.to_list()
             ]
 
         return list(monitor.map(search, images))
@@ -56,7 +56,10 @@ class Searcher:
             return None
 
         fresh = dict(zip((image.name for image in images), monitor.map(prepare, images), strict=True))
-        kept = [*((name, each) for name, each in self.guessers.items() if name not in fresh), *fresh.items()]
+        kept = [
+            *((name, guesser) for name, guesser in self.guessers.items() if name not in fresh),
+            *fresh.items(),
+        ]
         self.guessers = dict(kept[-_MOST_GUESSERS:])
 
     def tightened(

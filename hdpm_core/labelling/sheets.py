@@ -58,7 +58,9 @@ def sheet_shape(images: Iterable[ImageRecord], width: int, height: int) -> Sheet
     """The most tiles in this room, and at least two, going by the images that have been labelled."""
     labelled = _labelled(images)
     shares = [
-        math.sqrt(e.box.area / (image.width * image.height)) for image in labelled for e in image.labels
+        math.sqrt(label.box.area / (image.width * image.height))
+        for image in labelled
+        for label in image.labels
     ]
     small = float(np.percentile(shares, _SMALL_PERCENTILE)) if shares else 0.0
     aspects = np.array([image.width / image.height for image in labelled] or [4 / 3])
@@ -68,8 +70,8 @@ def sheet_shape(images: Iterable[ImageRecord], width: int, height: int) -> Sheet
         side = float(np.median(heights * np.sqrt(aspects)))
         return shape.tiles * (side >= _LEAST_IMAGE and small * side >= _LEAST_OBJECT), side
 
-    shapes = (SheetShape(*each) for each in product(range(1, _MOST_ACROSS + 1), range(1, _MOST_DOWN + 1)))
-    return max((each for each in shapes if 1 < each.tiles <= _MOST_TILES), key=score)
+    shapes = (SheetShape(*sides) for sides in product(range(1, _MOST_ACROSS + 1), range(1, _MOST_DOWN + 1)))
+    return max((shape for shape in shapes if 1 < shape.tiles <= _MOST_TILES), key=score)
 
 
 def suits_sheets(images: Iterable[ImageRecord], width: int, height: int) -> bool:

@@ -37,22 +37,24 @@ class Tightener:
         self, proposals: Sequence[Proposal], image: PreparedImage, monitor: Monitor
     ) -> list[Proposal]:
         """They come with the likeliest first."""
-        likely = list(takewhile(lambda each: each.reaches(_LEAST_CONFIDENCE), proposals[:_MOST_BOXES]))
-        sam_boxes = list(monitor.map(partial(_voted_box, image), [each.box for each in likely]))
-        for each, sam_box in zip(likely, sam_boxes, strict=True):
+        likely = list(takewhile(lambda p: p.reaches(_LEAST_CONFIDENCE), proposals[:_MOST_BOXES]))
+        sam_boxes = list(monitor.map(partial(_voted_box, image), [proposal.box for proposal in likely]))
+        for proposal, sam_box in zip(likely, sam_boxes, strict=True):
             if sam_box:
-                self._differences[each.class_name].append(margins_between(sam_box, each.box))
-        styles = {name: ClassStyle(margins=usual_margins(own)) for name, own in self._differences.items()}
+                self._differences[proposal.class_name].append(margins_between(sam_box, proposal.box))
+        styles = {name: ClassStyle(margins=usual_margins(d)) for name, d in self._differences.items()}
 
-        def blended(each: Proposal, sam_box: Box) -> Proposal:
-            offset = np.subtract(styles[each.class_name].adjusted(sam_box), each.box)
-            return replace(each, box=clipped(Box(*(each.box + _SAM_WEIGHT * offset).tolist()), *image.size))
+        def blended(proposal: Proposal, sam_box: Box) -> Proposal:
+            offset = np.subtract(styles[proposal.class_name].adjusted(sam_box), proposal.box)
+            return replace(
+                proposal, box=clipped(Box(*(proposal.box + _SAM_WEIGHT * offset).tolist()), *image.size)
+            )
 
         # Two boxes on one object have now met, and the answer to one would close both.
         kept: list[Proposal] = []
-        for each, sam_box in zip_longest(proposals, sam_boxes):
-            moved = blended(each, sam_box) if sam_box else each
-            rivals = (other.box for other in kept[: len(likely)] if other.class_name == each.class_name)
+        for proposal, sam_box in zip_longest(proposals, sam_boxes):
+            moved = blended(proposal, sam_box) if sam_box else proposal
+            rivals = (other.box for other in kept[: len(likely)] if other.class_name == proposal.class_name)
             if all(iou(moved.box, box) < SAME_SUGGESTION for box in rivals):
                 kept.append(moved)
         return kept

@@ -94,8 +94,8 @@ class Matches:
         for image, (found, truth) in enumerate(zip(detections, truths, strict=True)):
             found = found.best_first()
             targets = match(found.xyxy, truth, min_iou, rule)
-            own = np.column_stack([np.full(len(found), image), found.confidence, targets, found.xyxy])
-            rows.append(own[targets != IGNORED])
+            image_rows = np.column_stack([np.full(len(found), image), found.confidence, targets, found.xyxy])
+            rows.append(image_rows[targets != IGNORED])
         table = np.concatenate(rows)
         table = table[np.argsort(-table[:, 1], kind="stable")]
         positives = np.array([truth.positives for truth in truths], dtype=int)

@@ -56,7 +56,7 @@ def detect_video(
                 yield FramePrediction(source.name, frame, predict(frame.image), model.calibrated)
     else:
         numbers = range(0, len(source), every)
-        for frame, detections in search_frames(source, numbers, lambda each: predict(each.image), monitor):
+        for frame, detections in search_frames(source, numbers, lambda frame: predict(frame.image), monitor):
             monitor.report(Progress("Detecting", frame.number // every + 1, len(numbers)))
             yield FramePrediction(str(source.path), frame, detections, model.calibrated)
     if source.damage and monitor.listener:

@@ -102,8 +102,8 @@ class Detections:
 
     def to_list(self) -> list[Detection]:
         rows = zip(self.class_id, self.confidence.tolist(), self.xyxy.tolist(), self.node, strict=True)
-        parts = (tuple(Box(*box) for box in own[~np.isnan(own[:, 0])].tolist()) for own in self.parts)
+        parts = (tuple(Box(*box) for box in boxes[~np.isnan(boxes[:, 0])].tolist()) for boxes in self.parts)
         return [
-            Detection(self.class_names[class_id], score, Box(*box), node, own)
-            for (class_id, score, box, node), own in zip(rows, parts, strict=True)
+            Detection(self.class_names[class_id], score, Box(*box), node, part_boxes)
+            for (class_id, score, box, node), part_boxes in zip(rows, parts, strict=True)
         ]

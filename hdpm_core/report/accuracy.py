@@ -15,7 +15,7 @@ _LEFT, _TOP, _WIDTH, _HEIGHT = 52, 12, 400, 260  # of the plot within its pictur
 
 
 def accuracy(name: str, evaluation: Evaluation, diagnosis: Diagnosis, leaves: Leaves) -> Iterator[Element]:
-    own = evaluation.classes[name]
+    assessment = evaluation.classes[name]
     yield tag("h3", f"Accuracy on the {evaluation.split} split")
     yield remark(
         "AP here is PASCAL VOC's all-point AP, the area under the curve. The dot marks the threshold."
@@ -27,22 +27,26 @@ def accuracy(name: str, evaluation: Evaluation, diagnosis: Diagnosis, leaves: Le
             str(step.gain or ""),
             step.gain.interval if step.gain else "",
         ]
-        for step in own.steps
+        for step in assessment.steps
     ]
     groups: list[list[Element | str]] = [
-        [each.title, f"{each.boxes:,}", f"{each.recall:.0%}", "{:.0%} to {:.0%}".format(*each.interval)]
-        for each in (*by_size(diagnosis, name), *by_sub_category(diagnosis, name, leaves))
+        [group.title, f"{group.boxes:,}", f"{group.recall:.0%}", "{:.0%} to {:.0%}".format(*group.interval)]
+        for group in (*by_size(diagnosis, name), *by_sub_category(diagnosis, name, leaves))
     ]
     words = tag(
         "div",
         table(["Detector", "AP", "Gain", "95% interval"], steps),
         tag(
             "p",
-            f"Hierarchy over root: {own.gain.verdict}." if own.gain else "The detector is the root alone.",
+            f"Hierarchy over root: {assessment.gain.verdict}."
+            if assessment.gain
+            else "The detector is the root alone.",
         ),
         table(["Size or sub-category", "Boxes", "Recall", "95% interval"], groups),
     )
-    yield tag("div", _plot(own, diagnosis.recall(name), diagnosis.precision(name)), words, class_="beside")
+    yield tag(
+        "div", _plot(assessment, diagnosis.recall(name), diagnosis.precision(name)), words, class_="beside"
+    )
 
 
 def mistakes(
@@ -56,8 +60,8 @@ def mistakes(
         yield tag("h3", title)
         yield remark(f"{examples.count:,} at the threshold{'; the worst come first' * bool(shown)}.")
         yield captioned(
-            [Crop(each.image.name, each.image.path, each.image.upright, each.box) for each in shown],
-            [f"{each.title(calibrated)}: {each.caption}" for each in shown],
+            [Crop(e.image.name, e.image.path, e.image.upright, e.box) for e in shown],
+            [f"{example.title(calibrated)}: {example.caption}" for example in shown],
             monitor,
         )
 

@@ -29,13 +29,13 @@ class Crop(NamedTuple):
 
 def thumbnails(crops: Sequence[Crop], monitor: Monitor, *, framed: bool = False) -> list[Element]:
     """Each box alone, or `framed` in its surroundings."""
-    return list(monitor.map(lambda each: _thumbnail(each, framed), crops))
+    return list(monitor.map(lambda source: _thumbnail(source, framed), crops))
 
 
 def captioned(crops: Sequence[Crop], captions: Sequence[str], monitor: Monitor) -> Element:
     figures = (
-        tag("figure", picture, tag("figcaption", tag("b", each.name), caption))
-        for each, caption, picture in zip(
+        tag("figure", picture, tag("figcaption", tag("b", source.name), caption))
+        for source, caption, picture in zip(
             crops, captions, thumbnails(crops, monitor, framed=True), strict=True
         )
     )

@@ -49,13 +49,13 @@ def sub_categories(tree: Tree, anchor: str, most: int, monitor: Monitor) -> Iter
 
 def outliers(suspects: Sequence[Suspect], dataset: Dataset, most: int, monitor: Monitor) -> Iterator[Element]:
     """The head of the review queue."""
-    shown = [(each, dataset.image(each.image)) for each in suspects[:most]]
+    shown = [(suspect, dataset.image(suspect.image)) for suspect in suspects[:most]]
     summary = (
         f"The review queue holds {len(suspects):,}, and starts with these. Some are wrong, some only rare."
     )
     yield remark(summary if shown else "No label is suspect.")
-    crops = [Crop(image.name, image.path, image.upright, each.box) for each, image in shown]
-    yield captioned(crops, [each.reason for each, _ in shown], monitor)
+    crops = [Crop(image.name, image.path, image.upright, suspect.box) for suspect, image in shown]
+    yield captioned(crops, [suspect.reason for suspect, _ in shown], monitor)
 
 
 def _facts(tree: Tree, node: Node) -> str:

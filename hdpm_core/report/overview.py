@@ -21,7 +21,7 @@ def overview(evaluation: Evaluation, diagnosis: Diagnosis, advice: Sequence[Advi
         tag("b" if evaluation.flattering else "span", evaluation.provenance),
         *(f" {text}" for text in evaluation.split_remarks),
     )
-    grades = {each.class_name: each.grade for each in advice}
+    grades = {entry.class_name: entry.grade for entry in advice}
     names = [*evaluation.classes, None]
     rows: list[list[Element | str]] = [
         [
@@ -34,8 +34,8 @@ def overview(evaluation: Evaluation, diagnosis: Diagnosis, advice: Sequence[Advi
     yield table(["Class", *HEADINGS, "Grade"], rows)
 
     yield tag("h3", "Advice")
-    for each in advice:
-        yield tag("p", tag("b", f"{each.class_name}: {each.grade}. "), " ".join(each.sentences))
+    for entry in advice:
+        yield tag("p", tag("b", f"{entry.class_name}: {entry.grade}. "), " ".join(entry.sentences))
 
     yield tag("h3", "Lost AP")
     yield remark("The points by which AP50 falls short of 100, by cause.")

@@ -25,9 +25,9 @@ def encoded(page: Element) -> bytes:
         return whole
     body.insert(1, remark(f"Some pictures or classes are left out, to stay under {MOST_BYTES / 1e6:g} MB."))
     excess = len(_encode(page)) - MOST_BYTES
-    rows = [each for each in page.iter("div") if each.get("class") in ("strip", "figures")]
+    rows = [div for div in page.iter("div") if div.get("class") in ("strip", "figures")]
     pictures = [(place, row, picture) for row in rows for place, picture in enumerate(row)]
-    expendable = [(row, picture) for _, row, picture in sorted(pictures, key=lambda each: each[0])]
+    expendable = [(row, picture) for _, row, picture in sorted(pictures, key=lambda entry: entry[0])]
     sections = [(body, section) for section in body.findall("section[@id]")]
     for parent, part in reversed(sections + expendable):
         if excess <= 0:

@@ -90,7 +90,7 @@ def _clear(folder: Path, header: RunHeader) -> None:
         if b"HDPM run" not in (folder / RUN_FILE).read_bytes():
             raise HdpmError(f"{folder / RUN_FILE} is not from an HDPM run. Choose a new or empty folder.")
         write_header(folder, replace(header, data_digest=_BEING_CLEARED))
-        detector_files = (name for each in PACKAGES for name in detector_named(each).run_files)
+        detector_files = (name for detector in PACKAGES for name in detector_named(detector).run_files)
         for name in (RUN_MODEL, OUT_OF_FOLD_FILE, AUDIT_FILE, LATER_AUDIT_FILE, *detector_files):
             patiently(partial((folder / name).unlink, missing_ok=True))
         for path in folder.iterdir():

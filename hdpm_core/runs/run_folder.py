@@ -92,8 +92,8 @@ def name_node(folder: Path, class_name: str, node_id: str, name: str) -> dict[st
     header = read_header(folder)
     if header.settings.detector.joint and header.classes_left:
         raise HdpmError("The groups may still change. Let training finish before you name them.")
-    own = class_folder(folder, header.class_names.index(class_name))
-    return write_name(own, node_id, " ".join(name.split()))
+    tree_folder = class_folder(folder, header.class_names.index(class_name))
+    return write_name(tree_folder, node_id, " ".join(name.split()))
 
 
 def read_header(folder: Path) -> RunHeader:

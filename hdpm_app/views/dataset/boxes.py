@@ -30,11 +30,11 @@ class BoxList(QListWidget):
         canvas = self._canvas
         rows = [
             (
-                each.key,
-                f"{canvas.caption(each)}   {each.box.width:.0f} × {each.box.height:.0f}",
-                canvas.ink(each),
+                label.key,
+                f"{canvas.caption(label)}   {label.box.width:.0f} × {label.box.height:.0f}",
+                canvas.ink(label),
             )
-            for each in canvas.boxes.values()
+            for label in canvas.boxes.values()
         ]
         if rows != self._rows:
             self._rows, scrolled = rows, self.verticalScrollBar().value()

@@ -151,8 +151,8 @@ class Browser(QWidget):
             lacking := [n for n in self._workspace.classes.names if not image.is_complete_for(n)]
         ):
             facts += f"\nNot complete for {some(lacking)}"
-        boxes = [each.box for each in image.labels]
-        inks = [self._workspace.class_colour(each.class_name) for each in image.labels]
+        boxes = [label.box for label in image.labels]
+        inks = [self._workspace.class_colour(label.class_name) for label in image.labels]
         picture = Picture(image.path, image.upright)
         return Thumbnail(picture, f"{image.name}\n{facts}", badges, boxes, image.width, inks=inks)
 

@@ -107,9 +107,9 @@ class ClassPanel(QWidget):
     def _refresh(self) -> None:
         workspace = self._workspace
         name, names, counts = workspace.class_name, workspace.classes.names, workspace.class_counts()
-        self.bars.show_counts({each: counts.get(each, 0) for each in names}, name)
-        for each in (self.rename, self.delete):
-            each.defaultAction().setEnabled(name in names)
+        self.bars.show_counts({listed: counts.get(listed, 0) for listed in names}, name)
+        for control in (self.rename, self.delete):
+            control.defaultAction().setEnabled(name in names)
         started = bool(workspace.dataset and name in workspace.dataset.images[0].started_classes)
         self.catch_up.defaultAction().setEnabled(started and name in names[1:])
 

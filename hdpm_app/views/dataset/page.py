@@ -251,11 +251,11 @@ class DatasetPage(QWidget):
         self._alike_in = image if self.proposal_grid.shows_alike else None
         self.reveal(image)
         canvas = self.editor.canvas
-        canvas.select(next((key for key, each in canvas.proposals.items() if each == proposal), None))
+        canvas.select(next((key for key, shown in canvas.proposals.items() if shown == proposal), None))
 
     def _offer_more(self) -> None:
-        for each in (self.summary.proposals.more_here, self.summary.proposals.more_anywhere):
-            each.setEnabled(self.editor.canvas.selected is not None and not self._in_grid)
+        for command in (self.summary.proposals.more_here, self.summary.proposals.more_anywhere):
+            command.setEnabled(self.editor.canvas.selected is not None and not self._in_grid)
 
     def _find_more(self, whole_folder: bool) -> None:
         dataset = self._workspace.dataset
@@ -275,7 +275,7 @@ class DatasetPage(QWidget):
         names = self.browser.names if whole_folder else [image.name]
         place = names.index(image.name)
         others = map(dataset.image, (*names[place + 1 :], *names[:place]))
-        images = [image, *(each for each in others if not each.is_complete_for(label.class_name))]
+        images = [image, *(other for other in others if not other.is_complete_for(label.class_name))]
         self._alike_in = None if whole_folder else image.name
         self.proposing.finding.start(
             image, label, list(filter(takes_proposals, images)), self.proposing.learning.learner.live
@@ -306,7 +306,7 @@ class DatasetPage(QWidget):
         self._workspace.go_to(Page.DATASET)
         self.reveal(image)
         canvas = self.editor.canvas
-        nearest = max(dataset.image(image).labels, key=lambda each: iou(each.box, box), default=None)
+        nearest = max(dataset.image(image).labels, key=lambda label: iou(label.box, box), default=None)
         canvas.select(nearest.key if nearest and iou(nearest.box, box) >= SAME_SUGGESTION else None)
         canvas.spot = None if canvas.selected else box
         canvas.zoom_to(box)

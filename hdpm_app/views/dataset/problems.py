@@ -93,4 +93,4 @@ def images_with(dataset: Dataset, problems: Sequence[Problem]) -> set[str]:
 
 
 def _quoted(spellings: tuple[str, ...]) -> str:
-    return " and ".join(f"“{each}”" for each in spellings)
+    return " and ".join(f"“{spelling}”" for spelling in spellings)

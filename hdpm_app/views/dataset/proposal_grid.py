@@ -48,10 +48,10 @@ class ProposalGrid(QWidget):
             action(self, "Dismiss", partial(self._answer, Verdict.DISMISS), "N", "Del", glyph="close"),
             action(self, "Open the image", self._open, "Return", "Enter", glyph="image-edit-outline"),
         )
-        for each in self._answers:
-            each.setAutoRepeat(False)
+        for command in self._answers:
+            command.setAutoRepeat(False)
         back = action(self, "Back", self.closed.emit, "Esc", glyph="arrow-left", tip="Back to the images")
-        tools = (tool(each, text=True) for each in self._answers)
+        tools = (tool(command, text=True) for command in self._answers)
         hint = (
             "Select with Ctrl, Shift, a drag or Ctrl+A. A class's number accepts the selection as that class."
         )
@@ -115,11 +115,11 @@ class ProposalGrid(QWidget):
         names = list(proposing.finding.found) if self.shows_alike else proposing.images()
         waiting = proposing.waiting_alike if self.shows_alike else proposing.waiting
         items = [
-            _Item(name, each)
+            _Item(name, proposal)
             for name in names
             if dataset and name in dataset
-            for each in waiting(dataset.image(name))
-            if wanted in (_ALL, _ALIKE, each.class_name)
+            for proposal in waiting(dataset.image(name))
+            if wanted in (_ALL, _ALIKE, proposal.class_name)
         ]
         items.sort(key=lambda item: -(item.proposal.confidence or 0))
         self._total, self._threshold = len(items), proposing.learning.learner.threshold
@@ -148,8 +148,8 @@ class ProposalGrid(QWidget):
 
     def _refresh(self) -> None:
         selected, shown = len(self.grid.selected_rows()), len(self.items)
-        for each in self._answers:
-            each.setEnabled(bool(selected))
+        for command in self._answers:
+            command.setEnabled(bool(selected))
         text = count(self._total, "proposal")
         text = f"The likeliest {shown} of {text}" if shown < self._total else text
         self._summary.setText(f"{text}, {selected} selected" if selected else text)
@@ -158,7 +158,7 @@ class ProposalGrid(QWidget):
         return [self.items[place] for place in self.grid.selected_rows()]
 
     def _answer(self, verdict: Verdict) -> None:
-        self._judge([each for each in self._selected() if each not in self._held], verdict)
+        self._judge([item for item in self._selected() if item not in self._held], verdict)
 
     def _judge(self, items: Sequence[_Item], verdict: Verdict, class_name: str = "") -> None:
         rulings = []

@@ -66,8 +66,8 @@ class ProposalPanel(QWidget):
             glyph="auto-fix",
             tip="Learn from each finished image, and propose the boxes of the next",
         )
-        for each in (self.grid, self.sheet, self.guessing, self.useful_first, self.enabled):
-            each.setCheckable(True)
+        for command in (self.grid, self.sheet, self.guessing, self.useful_first, self.enabled):
+            command.setCheckable(True)
         self.useful_first.setChecked(True)
         tools = map(tool, (self.more_here, self.more_anywhere, self.grid, self.sheet))
 

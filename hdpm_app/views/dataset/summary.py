@@ -48,10 +48,10 @@ class Summary(QWidget):
             spacing=6,
         )
         self.classes.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
-        for each in (self.boxes, self.problems):  # these share what the classes leave
-            each.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
-            each.setMinimumHeight(50)
-            layout.setStretchFactor(each, 1)
+        for listing in (self.boxes, self.problems):  # these share what the classes leave
+            listing.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+            listing.setMinimumHeight(50)
+            layout.setStretchFactor(listing, 1)
         self.setLayout(layout)
         workspace.editing.changed.connect(self._refresh)
 

@@ -295,7 +295,7 @@ class DetectPage(QWidget):
             Picture.large(photo.path, photo.upright), QSizeF(*prediction.size) if prediction else None
         )
         self.similar.show_detection(photo, self.view.chosen if self.view.calibrated else None)
-        self.parts.setVisible(any(each.parts for each in shown))
+        self.parts.setVisible(any(detection.parts for detection in shown))
         self._next_box.setEnabled(len(shown) > 1)
         if prediction is None:
             outcome = "detecting…" if detecting.search.running else "not searched yet"

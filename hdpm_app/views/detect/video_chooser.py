@@ -52,5 +52,5 @@ class VideoChooser(QWidget):
         if (search := searches.finished.get(file)) is None:
             return "waiting"
         counts = search.timeline.counts(self._playback.thresholds)
-        found = ", ".join(f"{most} {name}" for name, each in counts.items() if (most := each.max()) > 0)
+        found = ", ".join(f"{most} {name}" for name, series in counts.items() if (most := series.max()) > 0)
         return f"up to {found}" if found else "nothing found"

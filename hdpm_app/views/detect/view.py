@@ -47,19 +47,19 @@ class DetectionView(PhotoView):
 
     def paint_overlay(self, painter: QPainter) -> None:
         chosen, ink = self.chosen, self._workspace.class_colour
-        others = [each for each in self.detections if each != chosen]
-        for rank, each in enumerate(others):
+        others = [detection for detection in self.detections if detection != chosen]
+        for rank, detection in enumerate(others):
             width = 2 if rank < _MOST_DETAILED else 1
-            painting.draw_outline(painter, self.area_of(each.box), ink(each.class_name), width)
+            painting.draw_outline(painter, self.area_of(detection.box), ink(detection.class_name), width)
         if chosen is not None:
             photo = QRectF(self.origin, self.extent * self.scale)
             for part in chosen.parts if self.with_parts else ():  # a part may hang over the photo's edge
                 painting.draw_outline(painter, self.area_of(part) & photo, painting.OTHER, 1)
             painting.draw_outline(painter, self.area_of(chosen.box), ink(chosen.class_name), 4)
         detailed = list(filter(None, [chosen, *others[:_MOST_DETAILED]]))
-        self.keep_clear(each.box for each in detailed)
-        for each in detailed:
-            self.draw_caption(painter, each.box, self.caption(each), ink(each.class_name))
+        self.keep_clear(detection.box for detection in detailed)
+        for detection in detailed:
+            self.draw_caption(painter, detection.box, self.caption(detection), ink(detection.class_name))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._pressed = event.position()
@@ -67,9 +67,9 @@ class DetectionView(PhotoView):
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         super().mouseReleaseEvent(event)
-        under = [each for each in self.detections if self.area_of(each.box).contains(event.position())]
+        under = [det for det in self.detections if self.area_of(det.box).contains(event.position())]
         if under and (event.position() - self._pressed).manhattanLength() <= _CLICK_SLACK:
-            self._choose(min(under, key=lambda each: each.box.area))
+            self._choose(min(under, key=lambda detection: detection.box.area))
 
     def _choose(self, detection: Detection | None) -> None:
         if detection != self.chosen and self._choosable:

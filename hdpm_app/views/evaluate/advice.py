@@ -33,21 +33,21 @@ class AdviceView(QTextBrowser):
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         everything = advise(snapshot.evaluation, snapshot.diagnosis, snapshot.leaves, snapshot.curves)
-        self._advice = [each for each in everything if snapshot.class_name in (None, each.class_name)]
+        self._advice = [advice for advice in everything if snapshot.class_name in (None, advice.class_name)]
         unfinished = snapshot.evaluation.unfinished_tests
         paragraphs = [_UNFINISHED.format(count(unfinished, "unfinished test image"))] if unfinished else []
-        for number, each in enumerate(self._advice):
-            ink = colour(GRADE_ICONS[each.grade][1]).name()
-            title = f'<b>{escape(each.class_name)}: <span style="color: {ink}">{each.grade}</span></b>'
-            link = "" if each.cause is None else " " + _link(str(number), "See the examples")
-            if each.cause == Cause.MISSED:
+        for number, advice in enumerate(self._advice):
+            ink = colour(GRADE_ICONS[advice.grade][1]).name()
+            title = f'<b>{escape(advice.class_name)}: <span style="color: {ink}">{advice.grade}</span></b>'
+            link = "" if advice.cause is None else " " + _link(str(number), "See the examples")
+            if advice.cause == Cause.MISSED:
                 link += " · " + _link("photos", "Add photos")
-            paragraphs.append(f"{title}<br>{escape(' '.join(each.sentences))}{link}")
+            paragraphs.append(f"{title}<br>{escape(' '.join(advice.sentences))}{link}")
         # The curve is measured on the test split, so it cannot tell where that is too small.
-        if not snapshot.curves and any(each.grade != Grade.UNKNOWN for each in self._advice):
+        if not snapshot.curves and any(advice.grade != Grade.UNKNOWN for advice in self._advice):
             paragraphs.append(f"Would more labels help? {_link('curve', 'The learning curve')} can tell.")
         scrolled = self.verticalScrollBar().value()
-        self.setHtml("".join(f'<p style="margin: 0 0 8px 0">{each}</p>' for each in paragraphs))
+        self.setHtml("".join(f'<p style="margin: 0 0 8px 0">{paragraph}</p>' for paragraph in paragraphs))
         self.verticalScrollBar().setValue(scrolled)
 
     def _follow(self, link: QUrl) -> None:

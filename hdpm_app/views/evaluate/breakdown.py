@@ -116,7 +116,7 @@ def _groups(snapshot: Snapshot, class_name: str | None) -> list[RecallGroup]:
 
 
 def _members(class_name: str | None, title: str, snapshot: Snapshot) -> Examples:
-    group = next((each for each in _groups(snapshot, class_name) if each.title == title), None)
+    group = next((group for group in _groups(snapshot, class_name) if group.title == title), None)
     return snapshot.diagnosis.objects(group.members) if group else Examples(0, [])
 
 

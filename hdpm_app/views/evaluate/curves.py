@@ -79,10 +79,10 @@ class PrecisionCurves(QWidget):
         names = (
             sorted(classes, key=lambda n: classes[n].accuracy.ap)[:_MOST_LINES] if name is None else [name]
         )
-        inks = {each: self._ink(each) for each in names}
+        inks = {class_name: self._ink(class_name) for class_name in names}
         curves = [
-            (each, classes[each].steps[-1].curve, inks[each], _STYLES[place % len(_STYLES)])
-            for place, each in enumerate(names)
+            (class_name, classes[class_name].steps[-1].curve, inks[class_name], _STYLES[place % len(_STYLES)])
+            for place, class_name in enumerate(names)
         ]
         if name is not None and classes[name].gain is not None:
             curves.append(("Root alone", classes[name].steps[0].curve, colour("muted").name(), _STYLES[1]))
@@ -90,15 +90,16 @@ class PrecisionCurves(QWidget):
             curves.append(
                 ("The other model", snapshot.comparison.baselines[name], colour("text").name(), _STYLES[2])
             )
-        lines = [
-            Line(f"{title}, AP {own.ap:.1f}", own.outline, ink, style) for title, own, ink, style in curves
-        ]
+        lines = [Line(f"{title}, AP {c.ap:.1f}", c.outline, ink, style) for title, c, ink, style in curves]
         self.plot.draw(lines, ("Recall", _SHARES), ("Precision", _SHARES))
-        for each in names:
-            if (precision := diagnosis.precision(each)) is not None:
-                self.plot.mark(np.array([[diagnosis.recall(each), precision]]), inks[each])
+        for class_name in names:
+            if (precision := diagnosis.precision(class_name)) is not None:
+                self.plot.mark(np.array([[diagnosis.recall(class_name), precision]]), inks[class_name])
         samples = dict(zip(_STYLES, ("━━━", "╍╍╍", "•••"), strict=True))
-        entries = [f'<span style="color: {e.ink}">{samples[e.style]}</span> {escape(e.title)}' for e in lines]
+        entries = [
+            f'<span style="color: {line.ink}">{samples[line.style]}</span> {escape(line.title)}'
+            for line in lines
+        ]
         self.legend.setText(
             "<br>".join(["The weakest classes:"] * (name is None and len(names) < len(classes)) + entries)
         )
@@ -131,7 +132,7 @@ class LearningCurves(QWidget):
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         curve = snapshot.curves.get(snapshot.class_name)
-        points = np.array([(each.boxes, each.ap) for each in curve.points] if curve else []).reshape(-1, 2)
+        points = np.array([(point.boxes, point.ap) for point in curve.points] if curve else []).reshape(-1, 2)
         across = [(0, "0"), *((boxes, f"{boxes:,.0f}") for boxes in points[:, 0].tolist())]
         self.plot.draw(
             [Line(snapshot.subject, points, colour("accent").name())],

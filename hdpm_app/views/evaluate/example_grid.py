@@ -102,11 +102,9 @@ class ExampleGrid(QWidget):
         examples = selection.pick(snapshot)
         self.examples, self._added = examples.first, set()
         with QSignalBlocker(self.grid):
-            self.grid.relist([each.caption for each in self.examples], keep_place=not afresh)
+            self.grid.relist([example.caption for example in self.examples], keep_place=not afresh)
             scrolled = self.grid.verticalScrollBar().value()
-            if not afresh and (
-                rows := [n for n, each in enumerate(self.examples) if _identity(each) in chosen]
-            ):
+            if not afresh and (rows := [n for n, e in enumerate(self.examples) if _identity(e) in chosen]):
                 self.grid.choose_several(rows, rows[0])
         self.grid.verticalScrollBar().setValue(scrolled)  # choosing scrolls
         for title, view in self.views.items():
@@ -136,17 +134,17 @@ class ExampleGrid(QWidget):
 
     def _add(self) -> None:
         if (snapshot := self._snapshot) is None or not (places := self._addable()):
-            if not all(takes_proposals(each.image) for each in self.examples):
+            if not all(takes_proposals(example.image) for example in self.examples):
                 self._workspace.told.emit(f"{NO_TEST_PROPOSALS} Enter opens the image, to box it yourself.")
             elif self.examples:
                 self._workspace.told.emit("Choose a detection that has no label. Enter opens any other.")
             return
         spellings = snapshot.evaluation.truth.labelled_as
         subjects = [
-            Subject(each.image.name, None, spellings[each.class_name], each.box)
-            for each in (self.examples[place] for place in places)
+            Subject(example.image.name, None, spellings[example.class_name], example.box)
+            for example in (self.examples[place] for place in places)
         ]
-        if self._workspace.editing.judge_each("new label", [(Verdict.ACCEPT, each) for each in subjects]):
+        if self._workspace.editing.judge_each("new label", [(Verdict.ACCEPT, s) for s in subjects]):
             self._added.update(places)
             self.grid.choose(places[-1] + 1)
             self.grid.redraw()

@@ -102,8 +102,8 @@ class EvaluatePage(QWidget):
     def _list_rivals(self) -> None:
         menu, evaluating = self.compare.menu(), self._evaluating
         menu.clear()
-        own = self._workspace.training.folder if evaluating.is_of_run else None
-        for folder in [each for each in self._workspace.runs() if each != own][:_MOST_RUNS_OFFERED]:
+        shown = self._workspace.training.folder if evaluating.is_of_run else None
+        for folder in [run for run in self._workspace.runs() if run != shown][:_MOST_RUNS_OFFERED]:
             entry = menu.addAction(menu_text(folder.name))
             entry.triggered.connect(lambda _checked=False, path=folder: evaluating.compare_with(path))
         menu.addSeparator()

@@ -105,7 +105,7 @@ class Results(QWidget):
     def _follow_toolbar(self) -> None:
         if self.isVisible() and self.snapshot is not None:
             spellings = self.snapshot.evaluation.truth.labelled_as.items()
-            self._choose(next((name for name, own in spellings if own == self._workspace.class_name), None))
+            self._choose(next((name for name, s in spellings if s == self._workspace.class_name), None))
 
     def _redraw(self) -> None:
         if self.snapshot is not None:

@@ -38,14 +38,16 @@ class Headline(QWidget):
         self.setLayout(column(top, self.verdict, self.warning, spacing=2))
 
     def show_snapshot(self, snapshot: Snapshot, problem: str | None) -> None:
-        own, comparison = snapshot.evaluation, snapshot.comparison
-        self.title.setText("mAP50 {:.1f}   mAP50:95 {:.1f}".format(*own.mean_aps))
-        split = "automatic " * (AUTOMATIC_SPLIT in own.split_remarks) + own.split  # no cause for alarm
-        self.facts.setText(f"on {count(len(own.truth.images), 'image')} of the {split} split")
-        remarks = [each for each in (*own.split_remarks, problem) if each and each != AUTOMATIC_SPLIT]
-        warnings = [own.provenance] * own.flattering + remarks
-        if own.truth.left_out:
-            warnings.append(f"The split has no box to find for {some(list(own.truth.left_out))}.")
+        evaluation, comparison = snapshot.evaluation, snapshot.comparison
+        self.title.setText("mAP50 {:.1f}   mAP50:95 {:.1f}".format(*evaluation.mean_aps))
+        split = (
+            "automatic " * (AUTOMATIC_SPLIT in evaluation.split_remarks) + evaluation.split
+        )  # no cause for alarm
+        self.facts.setText(f"on {count(len(evaluation.truth.images), 'image')} of the {split} split")
+        remarks = [r for r in (*evaluation.split_remarks, problem) if r and r != AUTOMATIC_SPLIT]
+        warnings = [evaluation.provenance] * evaluation.flattering + remarks
+        if evaluation.truth.left_out:
+            warnings.append(f"The split has no box to find for {some(list(evaluation.truth.left_out))}.")
         gain = None
         if comparison is not None:
             gain = comparison.gains.get(snapshot.class_name) if snapshot.class_name else comparison.mean_gain
@@ -53,8 +55,8 @@ class Headline(QWidget):
                 warnings.append(f"About the other: {comparison.rival.provenance}")
         self.verdict.setText(f"Over the other, for {snapshot.subject}: {gain.verdict}." if gain else "")
         self.warning.setText("\n".join(warnings))
-        for each in (self.verdict, self.warning):
-            each.setVisible(bool(each.text()))
+        for text in (self.verdict, self.warning):
+            text.setVisible(bool(text.text()))
 
 
 class ClassTable(FigureTable):
@@ -85,12 +87,12 @@ class ClassTable(FigureTable):
             return
         evaluation, place = snapshot.evaluation, self.header().sortIndicatorSection()
         falling = self.header().sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
-        for each, (heading, meaning) in enumerate(zip(["Class", *HEADINGS], _MEANINGS, strict=True)):
-            heading += ("↓" if falling else "↑") * (each == place)
-            self.headerItem().setText(each, heading)
+        for index, (heading, meaning) in enumerate(zip(["Class", *HEADINGS], _MEANINGS, strict=True)):
+            heading += ("↓" if falling else "↑") * (index == place)
+            self.headerItem().setText(index, heading)
             # Qt's own fit leaves the names too little room.
-            self.setColumnWidth(each, max(self.fontMetrics().horizontalAdvance(heading) + 14, 58))
-            self.headerItem().setToolTip(each, tooltip(meaning))
+            self.setColumnWidth(index, max(self.fontMetrics().horizontalAdvance(heading) + 14, 58))
+            self.headerItem().setToolTip(index, tooltip(meaning))
         rows = {name: Row.of(evaluation, snapshot.diagnosis, name) for name in (None, *evaluation.classes)}
         keys = {name: (name.casefold(), *(n or 0 for n in rows[name])) for name in evaluation.classes}
         names: list[str | None] = [None] if len(keys) > 1 else []

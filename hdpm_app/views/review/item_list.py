@@ -40,11 +40,11 @@ class ItemList(QWidget):
         self.check_again = tool(action(self, "Check again", workspace.check_labels, glyph="reload", tip=tip))
         self.kinds, self.classes = chooser("The kind of mistake to list"), chooser("The class to list")
         self.nodes = chooser("The node whose outliers to list")
-        for each in (self.kinds, self.classes, self.nodes):
-            each.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-            each.setMaximumWidth(self.maximumWidth())
-            each.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click, the arrows still nudge
-            each.activated.connect(self._list_anew)
+        for choices in (self.kinds, self.classes, self.nodes):
+            choices.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+            choices.setMaximumWidth(self.maximumWidth())
+            choices.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click, the arrows still nudge
+            choices.activated.connect(self._list_anew)
         self.tally = ElidedLabel(role="muted")
         self.grid = ThumbnailGrid(workspace.pictures, self.describe, QSize(106, 122))
         self.grid.setAccessibleName("Boxes to review")
@@ -76,7 +76,10 @@ class ItemList(QWidget):
     def open_after(self, item: Item) -> Item | None:
         """At the end, it goes round to those that were passed over."""
         place = self.items.index(item) if item in self.items else -1
-        return next((e for e in chain(self.items[place + 1 :], self.items[: place + 1]) if e.is_open), None)
+        return next(
+            (other for other in chain(self.items[place + 1 :], self.items[: place + 1]) if other.is_open),
+            None,
+        )
 
     def select(self, items: Sequence[Item], current: Item | None = None) -> None:
         places = {item: place for place, item in enumerate(self.items)}
@@ -149,7 +152,7 @@ class ItemList(QWidget):
         tree = self._workspace.tree
         by_node = self._reviewing.outliers_by_node(tree) if tree else {}
         title = tree.title if tree else node_title
-        _offer(self.nodes, {key: f"{title(key)} ({len(own):,})" for key, own in by_node.items()})
+        _offer(self.nodes, {key: f"{title(key)} ({len(outliers):,})" for key, outliers in by_node.items()})
         return (
             self._reviewing.outliers_of(tree, tree.nodes[self.nodes.currentData()])
             if tree and by_node
@@ -165,11 +168,14 @@ class ItemList(QWidget):
         _offer(self.classes, {"": "All classes"} | {name: f"{name} ({by_class[name]:,})" for name in names})
         name = self.classes.currentData()
         by_kind = Counter(case.kind for case in waiting if not name or case.class_name == name)
-        _offer(self.kinds, {"": "All kinds"} | {e.value: f"{e.capitalize()} ({by_kind[e]:,})" for e in Kind})
+        _offer(
+            self.kinds,
+            {"": "All kinds"} | {m.value: f"{m.capitalize()} ({by_kind[m]:,})" for m in Kind},
+        )
 
     def _matching(self, items: Iterable[Item]) -> set[Item]:
         kind, name = (self.kinds.currentData(), self.classes.currentData()) if self.shows_queue else ("", "")
-        return {e for e in items if kind in ("", e.case.kind) and name in ("", e.case.class_name)}
+        return {item for item in items if kind in ("", item.case.kind) and name in ("", item.case.class_name)}
 
     def _dress(self) -> None:
         has_queue = self.shows_queue and self.source is not None

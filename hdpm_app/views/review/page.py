@@ -74,8 +74,8 @@ class ReviewPage(QWidget):
             return True
         if not (in_image := [item for item in listing.items if item.case.image == image]):
             return False
-        if own := [item for item in in_image if item.case.label_key == key]:
-            listing.select(own)
+        if of_label := [item for item in in_image if item.case.label_key == key]:
+            listing.select(of_label)
         elif listing.current not in in_image:
             listing.select(in_image[:1])
         self.editor.canvas.select(key)
@@ -96,11 +96,11 @@ class ReviewPage(QWidget):
         if not (selected := self.listing.selected()):
             return
         verdicts = {item: verdict or item.likelier_verdict for item in selected if item.is_open}
-        verdicts = {e: own for e, own in verdicts.items() if e.takes(own)}
+        verdicts = {item: given for item, given in verdicts.items() if item.takes(given)}
         if len(selected) == 1 and verdicts and not self.editor.canvas.ready:
             return  # it has not been seen yet
         name = next(iter(verdicts.values()), Verdict.ACCEPT).value
-        if self._workspace.editing.judge_each(name, [item.ruling(own) for item, own in verdicts.items()]):
+        if self._workspace.editing.judge_each(name, [item.ruling(given) for item, given in verdicts.items()]):
             self._go_on(selected[0] if verdicts else selected[-1], judged=bool(verdicts))
 
     def _go_on(self, last: Item, *, judged: bool) -> None:
@@ -132,7 +132,7 @@ class ReviewPage(QWidget):
             return
         self.stack.show_content()
         self.bench.show_item(item, workspace.dataset.image(item.case.image))
-        self.bench.verdicts.offer([each for each in self.listing.selected() if each.is_open])
+        self.bench.verdicts.offer([selected for selected in self.listing.selected() if selected.is_open])
         self._load_ahead(item)
 
     def _offer_training(self) -> None:

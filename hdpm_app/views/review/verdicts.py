@@ -64,16 +64,16 @@ class VerdictBar(QWidget):
         keeping = ("Dismiss", "close") if unlabelled else _VERDICTS[Verdict.KEEP][:2]
         likelier = {item.likelier_verdict for item in items} or {Verdict.ACCEPT}
         for verdict, (words, glyph) in ((Verdict.ACCEPT, _proposal(items)), (Verdict.KEEP, keeping)):
-            each, is_main = self.buttons[verdict], likelier == {verdict}
-            each.setText(f"{menu_text(words)}  {'[Space]' if is_main else _key_hint(verdict)}")
-            set_icon(each, glyph, "white" if is_main else "muted")
-            each.setProperty("role", "primary" if is_main else "")
-            each.style().polish(each)
-        for verdict, each in self.buttons.items():
-            each.setEnabled(any(item.takes(verdict) for item in items) or verdict == Verdict.ACCEPT)
+            control, is_main = self.buttons[verdict], likelier == {verdict}
+            control.setText(f"{menu_text(words)}  {'[Space]' if is_main else _key_hint(verdict)}")
+            set_icon(control, glyph, "white" if is_main else "muted")
+            control.setProperty("role", "primary" if is_main else "")
+            control.style().polish(control)
+        for verdict, control in self.buttons.items():
+            control.setEnabled(any(item.takes(verdict) for item in items) or verdict == Verdict.ACCEPT)
         self.buttons[Verdict.DELETE].setEnabled(bool(items) and not unlabelled)
         # Where accepting deletes, one button says so. Del still works.
-        self.buttons[Verdict.DELETE].setVisible(not items or not all(e.proposes_deleting for e in items))
+        self.buttons[Verdict.DELETE].setVisible(not items or not all(i.proposes_deleting for i in items))
 
 
 def _key_hint(verdict: Verdict) -> str:

@@ -108,7 +108,7 @@ def draw_card(
         )
         words.setLeft(words.left() + 16)
     if hidden:
-        tag = painting.Badge(f"+{len(hidden)}", "good" if any(each.selected for each in hidden) else "muted")
+        tag = painting.Badge(f"+{len(hidden)}", "good" if any(b.selected for b in hidden) else "muted")
         words.setRight(words.right() - painting.badge_size(tag).width())
         painting.draw_badge(painter, words.adjusted(0, 1, 2, 0).topRight(), tag)
     bold, plain, size = font(12, bold=True), font(11), f"{len(card.node.members):,}"
@@ -116,10 +116,10 @@ def draw_card(
         title = title.removeprefix("Group ")  # its number is what tells it from its neighbours
     spare = words.width() - QFontMetricsF(bold).horizontalAdvance(title) - 6
     wordings = (f"{card.size} · {card.brief_status}", f"({size}) {card.brief_status}", f"({size})")
-    facts = next((each for each in wordings if QFontMetricsF(plain).horizontalAdvance(each) <= spare), "")
+    facts = next((w for w in wordings if QFontMetricsF(plain).horizontalAdvance(w) <= spare), "")
     painting.draw_text(painter, words, title, bold, _ROLES[card.node.kind])
     painting.draw_text(painter, words.adjusted(words.width() - spare, 0, 0, 0), facts, plain, "muted")
-    for share in (each.progress for each in (card, *hidden) if each.progress is not None):
+    for share in (shown.progress for shown in (card, *hidden) if shown.progress is not None):
         bar = QRectF(area.left() + RIM, area.top() + HEADER - 3, max(6, share * (area.width() - 2 * RIM)), 3)
         painting.draw_rounded(painter, bar, 1.5, colour("accent"))
 

@@ -56,8 +56,8 @@ class GroupActions(QWidget):
         lasts = training.finished or not training.in_stages
         self.name.defaultAction().setEnabled(is_group and lasts and training.live is None)
         detects = tree is not None and training.model and tree.class_name in training.model.class_names
-        for each in (self.make_class, self.find_more):
-            each.defaultAction().setEnabled(
+        for control in (self.make_class, self.find_more):
+            control.defaultAction().setEnabled(
                 is_group and bool(detects) and training.live is None and self._workspace.dataset is not None
             )
 
@@ -83,8 +83,8 @@ class GroupActions(QWidget):
         if not members:
             workspace.told.emit(f"None of this sub-category's boxes is a “{old}” any longer.")
             return
-        known, own = workspace.classes.names, tree.names.get(node_id, "")
-        offered = "" if class_key(own) in map(class_key, known) else own
+        known, node_name = workspace.classes.names, tree.names.get(node_id, "")
+        offered = "" if class_key(node_name) in map(class_key, known) else node_name
         if not (new := dialogs.ask_class(self, [offered, *known], offered)):
             return
         if new == old:
@@ -92,7 +92,7 @@ class GroupActions(QWidget):
             return
 
         def move(picked: Sequence[LookAlike]) -> None:
-            moved = members | {(each.image.name, each.label.key) for each in picked if each.label}
+            moved = members | {(match.image.name, match.label.key) for match in picked if match.label}
             dataset = workspace.dataset
             if dataset and workspace.editing.apply("new class", splitting_off(dataset, old, new, moved)):
                 self.class_made.emit(new)
@@ -118,7 +118,7 @@ class GroupActions(QWidget):
         workspace, tree, node_id = self._workspace, self._tree, self._node_id
         if tree is None or workspace.dataset is None or (model := self._model()) is None:
             return
-        unlabelled = (each for each in workspace.dataset.images if not each.is_complete_for(tree.class_name))
+        unlabelled = (i for i in workspace.dataset.images if not i.is_complete_for(tree.class_name))
         images = list(filter(takes_proposals, unlabelled))
         if not images:
             workspace.told.emit(
@@ -135,7 +135,7 @@ class GroupActions(QWidget):
 
         def propose(picked: Sequence[LookAlike]) -> None:
             if picked:
-                workspace.proposals_sent.emit({each.image.name: [each.detection] for each in picked})
+                workspace.proposals_sent.emit({match.image.name: [match.detection] for match in picked})
 
         def take(found: Sequence[LookAlike]) -> None:
             if unread:

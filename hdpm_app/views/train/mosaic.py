@@ -41,7 +41,7 @@ def draw_mosaic(painter: QPainter, area: QRectF, samples: Sequence[Sample], pict
     """Of the first samples."""
     if not samples or min(area.width(), area.height()) < 4:
         return
-    aspect = median(each.box.width / max(each.box.height, 1) for each in samples[:MOST_CELLS])
+    aspect = median(sample.box.width / max(sample.box.height, 1) for sample in samples[:MOST_CELLS])
     whole = QRectF(0, 0, area.width(), area.height())
     places = cells(whole, len(samples), min(max(aspect, 1 / _LONGEST), _LONGEST))
     # The last to be asked for is decoded first.

@@ -150,7 +150,7 @@ class ExamplesPanel(QWidget):
 
     def _subjects(self, class_name: str | None = None) -> list[Subject]:
         samples = map(self._sample, self.grid.selected_rows())
-        return [Subject(each.image, own.key, class_name) for each in samples if (own := self._label_of(each))]
+        return [Subject(s.image, label.key, class_name) for s in samples if (label := self._label_of(s))]
 
     def _judge(self, verdict: Verdict) -> None:
         self._workspace.editing.judge(verdict, self._subjects())
@@ -159,7 +159,7 @@ class ExamplesPanel(QWidget):
         workspace = self._workspace
         if name := dialogs.ask_class(self, workspace.classes.names, workspace.class_name):
             workspace.editing.judge_each(
-                "change of class", ((Verdict.ACCEPT, each) for each in self._subjects(name))
+                "change of class", ((Verdict.ACCEPT, subject) for subject in self._subjects(name))
             )
 
     def _edit(self) -> None:
@@ -187,14 +187,14 @@ class ExamplesPanel(QWidget):
         self.only_outliers.setVisible(
             bool(self._ablated) and (self.only_outliers.isChecked() or not selected)
         )
-        for each in (self.relabel, self.edit):
-            each.setVisible(can_judge)
+        for control in (self.relabel, self.edit):
+            control.setVisible(can_judge)
         self._buttons.setVisible(can_judge)
         self.grid.redraw()
 
 
 def _tile(samples: Sequence[Sample]) -> QSize:
     """Of about the class's own shape. In a square, a standing person would be a sliver."""
-    aspect = median([each.box.width / max(each.box.height, 1) for each in samples] or [1])
+    aspect = median([sample.box.width / max(sample.box.height, 1) for sample in samples] or [1])
     stretch = math.sqrt(min(max(aspect, 1 / _MOST_ASPECT), _MOST_ASPECT))
     return QSize(round(_TILE_SIDE * stretch), round(_TILE_SIDE / stretch))

@@ -27,7 +27,7 @@ class Picker(QDialog):
         self.grid = ThumbnailGrid(pictures, self._describe, QSize(116, 122))
         self.grid.setAccessibleName("Look-alikes, the most alike first")
         self.grid.setSelectionMode(QListView.SelectionMode.MultiSelection)
-        self.grid.set_captions([each.image.name for each in found])
+        self.grid.set_captions([match.image.name for match in found])
         self._count = ElidedLabel(role="muted")
         self.confirm = button(answer, "check", "", self.accept, primary=True)
         self.confirm.setDefault(True)
@@ -38,7 +38,7 @@ class Picker(QDialog):
         self.setLayout(column(label(question, wrap=True), self.grid, below, margin=14, grow=self.grid))
         self.resize(900, 580)
         self.grid.selection_changed.connect(self._refresh)
-        likely = [place for place, each in enumerate(found) if each.belongs and takes_proposals(each.image)]
+        likely = [place for place, m in enumerate(found) if m.belongs and takes_proposals(m.image)]
         self.grid.choose_several(likely, 0)
         self._refresh()
 
@@ -47,9 +47,9 @@ class Picker(QDialog):
         return [self._found[place] for place in sorted(self._rows)]
 
     def _describe(self, place: int) -> Thumbnail:
-        each, picked = self._found[place], place in self._rows
-        picture = Picture(each.image.path, each.image.upright, box=each.box)
-        return Thumbnail(picture, each.image.name, [Badge("picked", "good")] * picked)
+        match, picked = self._found[place], place in self._rows
+        picture = Picture(match.image.path, match.image.upright, box=match.box)
+        return Thumbnail(picture, match.image.name, [Badge("picked", "good")] * picked)
 
     def _refresh(self) -> None:
         self._rows = set(self.grid.selected_rows())

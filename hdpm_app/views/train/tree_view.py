@@ -80,7 +80,7 @@ class TreeView(QWidget):
     def _arrange(self) -> None:
         tree, treemap = self._tree, self._treemap()
         while tree is not None and self.chosen not in treemap.areas:
-            self.top = next(each.id for each in tree.children(self.top) if is_within(self.chosen, each.id))
+            self.top = next(child.id for child in tree.children(self.top) if is_within(self.chosen, child.id))
             treemap = self._treemap()
         self.areas, self.outlier_areas = treemap.areas, treemap.outliers
         self._mosaics = {name: inside(self.areas[name]) for name in self.areas.keys() - treemap.opened}

@@ -24,15 +24,15 @@ class Treemap:
     def of(tree: Tree, top: str, area: QRectF) -> "Treemap":
         """The `top` node fills the area, and always shows its children."""
         result, waiting = Treemap(), [(top, area)]
-        for node_id, own in waiting:
-            result.areas[node_id] = own
+        for node_id, card in waiting:
+            result.areas[node_id] = card
             if not (children := tree.children(node_id)):
                 continue
             counts = [len(child.members) for child in children]
             if behind := left_behind(tree, node_id):
                 counts.append(len(behind))
-            places = divide(inside(own), counts)
-            if node_id == top or all(each.size().expandedTo(_READABLE) == each.size() for each in places):
+            places = divide(inside(card), counts)
+            if node_id == top or all(place.size().expandedTo(_READABLE) == place.size() for place in places):
                 result.opened.add(node_id)
                 waiting += zip((child.id for child in children), places, strict=False)
                 if behind:

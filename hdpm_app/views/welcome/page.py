@@ -80,8 +80,8 @@ class WelcomePage(QWidget):
         self.recent_buttons = [
             self._recent_button(kind, path) for kind, path in self._workspace.preferences.recent()
         ]
-        for each in self.recent_buttons:
-            self._recent.addWidget(each)
+        for entry in self.recent_buttons:
+            self._recent.addWidget(entry)
         self._nothing_recent.setVisible(not self.recent_buttons)
 
     def _recent_button(self, kind: str, path: Path) -> QPushButton:

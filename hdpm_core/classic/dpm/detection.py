@@ -69,8 +69,8 @@ def part_boxes(windows: np.ndarray, dpm: Dpm, pyramid: Pyramid) -> np.ndarray:
     """`Detections.parts` for WINDOW records."""
     parts = np.full((len(windows), max(len(c.parts) for c in dpm.components), 4), np.nan)
     for index, component in enumerate(dpm.components):
-        own = windows["component"] == index
-        parts[own, : len(component.parts)] = filter_boxes(windows[own], component, pyramid)[:, 1:]
+        rows = windows["component"] == index
+        parts[rows, : len(component.parts)] = filter_boxes(windows[rows], component, pyramid)[:, 1:]
     return parts
 
 

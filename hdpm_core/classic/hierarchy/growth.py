@@ -144,7 +144,7 @@ class TreeGrower:
     def _operating_point(self, node_ids: list[str]) -> tuple[float, Calibration | None]:
         """The threshold of these nodes together, and the calibration of their vote, if they have one."""
         fusion = self._settings.recipe.fusion if len(node_ids) > 1 else "max"
-        matches = self._fitter.validation.fused_matches([self._fit_of(each) for each in node_ids], fusion)
+        matches = self._fitter.validation.fused_matches([self._fit_of(n) for n in node_ids], fusion)
         calibration = None
         if fusion == "vote":
             calibration = Calibration.fit(matches.scores, matches.hits, self._fit_of(ROOT_ID).calibration)

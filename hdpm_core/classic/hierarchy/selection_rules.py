@@ -33,7 +33,7 @@ def selection_reason(tree: Tree, node: Node, recipe: ClassicRecipe) -> str:
 def _pruning_reason(tree: Tree, node: Node, chosen: tuple[str, ...]) -> str:
     if node.id in chosen:
         return f"it is among the top {MOST_VOTERS} nodes, and does no clear harm to the held-out AP"
-    if node.id in top_voters(each for each in tree.nodes.values() if each.fit and each.id != ROOT_ID):
+    if node.id in top_voters(other for other in tree.nodes.values() if other.fit and other.id != ROOT_ID):
         return "the held-out AP was clearly higher " + ("without it" if chosen[1:] else "with the root alone")
     return f"only the top {MOST_VOTERS} nodes of the tree are considered"
 

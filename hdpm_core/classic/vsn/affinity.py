@@ -30,19 +30,19 @@ def compute_affinity(
     layouts = np.stack(list(monitor.map(layout, features)))
     shortlist_length = shortlist or max(ALL_PAIRS_LIMIT**2 // count, MIN_SHORTLIST)
 
-    def matches(own: Features, partners: np.ndarray) -> np.ndarray:
-        return match_features(own, compression.mirrored(own), [features[partner] for partner in partners])
+    def matches(query: Features, partners: np.ndarray) -> np.ndarray:
+        return match_features(query, compression.mirrored(query), [features[partner] for partner in partners])
 
     def row(box: int) -> np.ndarray:
-        own = features[box]
+        query = features[box]
         others = np.delete(np.arange(count), box)
         partners = np.random.default_rng([seed, box]).permutation(others)[:LANDMARK_PARTNERS]
-        votes = matches(own, partners).sum(axis=0)
-        landmarks = own.take(np.argsort(-votes, kind="stable")[:LANDMARKS])
+        votes = matches(query, partners).sum(axis=0)
+        landmarks = query.take(np.argsort(-votes, kind="stable")[:LANDMARKS])
         if count <= shortlist_length:
             return matches(landmarks, np.arange(count)).sum(axis=1).astype(np.uint8)
 
-        similarity = np.maximum(layouts @ layouts[box], layouts @ layout(compression.mirrored(own)))
+        similarity = np.maximum(layouts @ layouts[box], layouts @ layout(compression.mirrored(query)))
         likeliest = np.argsort(-similarity, kind="stable")[:shortlist_length]
         measured = np.union1d(likeliest, partners)
         return _estimate_rest(similarity, measured, matches(landmarks, measured).sum(axis=1))

@@ -151,7 +151,7 @@ def _copy(photos: Sequence[Path], dataset: Dataset, added: Added, monitor: Monit
             alike = present[read_header(photo).fingerprint]
             if photo.suffix.lower() not in IMAGE_SUFFIXES:
                 raise HdpmError(f"{photo} is not named as an image is, so the dataset would not list it.")
-            place = next((each for each in alike if file_digest(each) == file_digest(photo)), None)
+            place = next((twin for twin in alike if file_digest(twin) == file_digest(photo)), None)
             if place is None:
                 place = added.folder / f"{stem}{photo.suffix}"
                 with atomic_write(place) as copy, photo.open("rb") as original:

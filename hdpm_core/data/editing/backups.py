@@ -131,8 +131,8 @@ def prune_backups(dataset: Dataset) -> None:
             if (save := by_folder.get(journal.with_suffix(""))) is None:
                 firsts = {}  # it may be of a folder in or around the dataset, and is offered there
                 continue
-            own = {path: save.folder / path.relative_to(dataset.root) for path in save.originals}
-            copies = {path: long_path(copy) for path, copy in own.items() if long_path(copy).is_file()}
+            stored = {path: save.folder / path.relative_to(dataset.root) for path in save.originals}
+            copies = {path: long_path(copy) for path, copy in stored.items() if long_path(copy).is_file()}
             needless = {path: firsts[path] for path in copies.keys() & firsts.keys()}
             if needless and (save.pruned or (save.folder in small_steps and excess > 0)):
                 excess -= _prune(save, dataset.root, needless)
@@ -170,7 +170,7 @@ def _journal_of(folder: Path) -> Path:
 def _read(journal: Path, root_now: Path, fingerprints: Mapping[Path, str]) -> Iterator[Backup]:
     with on_os_error(f"Cannot read {journal}"):
         lines = journal.read_bytes().splitlines()
-    folder, own, pruned = journal.with_suffix(""), False, False
+    folder, is_ours, pruned = journal.with_suffix(""), False, False
     originals: dict[Path, Path | None] = {}
     edits = {}
     for line in lines:
@@ -181,7 +181,7 @@ def _read(journal: Path, root_now: Path, fingerprints: Mapping[Path, str]) -> It
             if not root.is_relative_to(root_now) and not root_now.is_relative_to(root):
                 return
             for image in entry["images"]:
-                own |= fingerprints.get(root / image["path"]) == image["fingerprint"]
+                is_ours |= fingerprints.get(root / image["path"]) == image["fingerprint"]
                 base, labels = (tuple(map(read_label, image[key])) for key in ("base", "labels"))
                 edits[root / image["path"]] = Edit(base, labels)
             for path, existed in entry["files"].items():
@@ -191,5 +191,5 @@ def _read(journal: Path, root_now: Path, fingerprints: Mapping[Path, str]) -> It
                 pruned = True
                 if root / path in originals:
                     originals[root / path] = long_path(folder.with_name(earlier) / path)
-    if own and originals:
+    if is_ours and originals:
         yield Backup(folder, originals, edits, pruned)

@@ -30,7 +30,7 @@ def renaming(dataset: Dataset, old: str, new: str, *, merge: bool) -> dict[str, 
 def deleting(dataset: Dataset, name: str) -> dict[str, Labelling]:
     def change(image: ImageRecord) -> Labelling:
         labels = tuple(label for label in image.labels if label.class_name != name)
-        dismissed = tuple(each for each in image.dismissed if each[0] != name)
+        dismissed = tuple(dismissal for dismissal in image.dismissed if dismissal[0] != name)
         return Labelling(labels, dismissed, image.complete_for - {name})
 
     return _changed(dataset, change)

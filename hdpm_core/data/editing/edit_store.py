@@ -136,7 +136,7 @@ def read_edit_file(file: Path) -> StoredEdit:
         require_version(stored, FORMAT, VERSION, file)
         base, labels = (tuple(map(read_label, stored[key])) for key in ("base", "labels"))
         marks = None if stored["marks"] is None else Marks.of(stored["marks"])
-        dismissed = tuple((str(each["class"]), _read_box(each)) for each in stored.get("dismissed", ()))
+        dismissed = tuple((str(entry["class"]), _read_box(entry)) for entry in stored.get("dismissed", ()))
         edit = Edit(base, labels, marks, dismissed)
         image, digest = Path(stored["image"]), str(stored.get("digest", ""))
         return StoredEdit(image, int(stored["inode"]), edit, bool(stored["handed_on"]), digest)

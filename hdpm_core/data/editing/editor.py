@@ -128,14 +128,14 @@ class DatasetEditor:
         """
         root = self.dataset.root
         fresh = DatasetEditor.open(root)._overlay  # other windows and programs may have been at work
-        since = [each for each in saves_of(self.dataset) if each.folder.name >= backup.folder.name]
+        since = [save for save in saves_of(self.dataset) if save.folder.name >= backup.folder.name]
         images = {image.path: image for image in fresh.in_files.values()}
         copies: dict[Path, Path | None] = {}
         edits: dict[Path, Edit] = {}
-        for each in reversed(since):
-            copies |= each.originals
-            for path in each.edits.keys() & images.keys():
-                edits[path] = (edits.get(path) or fresh.edit(images[path].name)).before(each.edits[path])
+        for save in reversed(since):
+            copies |= save.originals
+            for path in save.edits.keys() & images.keys():
+                edits[path] = (edits.get(path) or fresh.edit(images[path].name)).before(save.edits[path])
 
         # A full disk could not take a removed file back, so those go last. For the notes see `_save_file`.
         notes_first = sorted(copies, key=lambda path: path.name != NOTES_FILE)
@@ -165,9 +165,7 @@ class DatasetEditor:
         self._require_no_other_editor(name)
         edit, marks = overlay.edit(name), overlay.marks(name)
         from_files = (*edit.base, *overlay.files.dataset.image(name).labels)
-        as_written = {
-            each for each in marks.complete_for if overlay.spellings.shown(each) in wanted.complete_for
-        }
+        as_written = {w for w in marks.complete_for if overlay.spellings.shown(w) in wanted.complete_for}
         return Edit(
             edit.base,
             tuple(self._tidied(label, image, from_files) for label in wanted.labels),
@@ -280,8 +278,8 @@ class DatasetEditor:
         name, spellings = tidy(label.class_name), self._overlay.spellings
         # A label that stays in its class keeps the spelling that it had, so that it can still be parted.
         known = (*self._overlay.edit(image.name).labels, *from_files)
-        own = [other.class_name for other in known if other.key == label.key]
-        if kept := [other for other in own if spellings.shown(other) == name]:
+        earlier_names = [other.class_name for other in known if other.key == label.key]
+        if kept := [other for other in earlier_names if spellings.shown(other) == name]:
             name = kept[0]
         elif not name or NOT_TEXT.search(name):
             raise HdpmError(f"A box in {image.path.name} cannot have the class name {label.class_name!r}.")

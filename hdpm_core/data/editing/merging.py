@@ -64,7 +64,9 @@ class Edit:
         boxes = {content(old): new.box for old, new in zip(unscaled, scaled, strict=True)}
         base = tuple(replace(label, box=boxes[content(label)]) for label in self.base)
         moved = {(old.key, old.box): new.box for old, new in zip(self.base, base, strict=True)}
-        labels = tuple(replace(each, box=moved.get((each.key, each.box), each.box)) for each in self.labels)
+        labels = tuple(
+            replace(label, box=moved.get((label.key, label.box), label.box)) for label in self.labels
+        )
         return replace(self, base=base, labels=labels)
 
     def rebased(self, in_file: Sequence[Label]) -> "Edit":
@@ -84,7 +86,7 @@ class Edit:
     def _on(self, base: tuple[Label, ...], labels: Sequence[Label]) -> "Edit":
         """Only the file says which difficult boxes are crowds."""
         crowds = {label.key for label in base if label.crowd}
-        labels = [replace(e, crowd=e.difficult) if e.key in crowds else e for e in labels]
+        labels = [replace(label, crowd=label.difficult) if label.key in crowds else label for label in labels]
         return replace(self, base=base, labels=tuple(labels))
 
 
@@ -109,8 +111,10 @@ def _inheriting(new: Sequence[Label], gone: Sequence[Label]) -> list[Label]:
     """The new labels, each with the verdict on the label that it has replaced, if it has."""
     heirs = list(new)
     for label in filter(_is_judged, gone):
-        share, place = max(((iou(label.box, e.box), at) for at, e in enumerate(new)), default=(0.0, 0))
-        if share >= _SAME_OBJECT and max(gone, key=lambda e: iou(e.box, new[place].box)) is label:
+        share, place = max(
+            ((iou(label.box, other.box), at) for at, other in enumerate(new)), default=(0.0, 0)
+        )
+        if share >= _SAME_OBJECT and max(gone, key=lambda other: iou(other.box, new[place].box)) is label:
             heirs[place] = replace(new[place], kept=label.kept, excluded=label.excluded)
     return heirs
 

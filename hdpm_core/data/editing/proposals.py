@@ -35,11 +35,11 @@ class Proposal:
     def is_contradicted(self, labels: Iterable[Label]) -> bool:
         """Whether the user has given its object another class, or a far larger or smaller box."""
         return any(
-            are_nested(each.box, self.box) and iou(each.box, self.box) < SAME_SUGGESTION
-            if each.class_name == self.class_name
-            else self.is_rivalled_by(each.box)
-            for each in labels
-            if _touch(each.box, self.box)
+            are_nested(label.box, self.box) and iou(label.box, self.box) < SAME_SUGGESTION
+            if label.class_name == self.class_name
+            else self.is_rivalled_by(label.box)
+            for label in labels
+            if _touch(label.box, self.box)
         )
 
     def is_open(self, labelling: Labelling) -> bool:
@@ -62,9 +62,9 @@ def takes_proposals(image: ImageRecord) -> bool:
 def renamed(proposals: Iterable[Proposal], old: str, new: str) -> tuple[Proposal, ...]:
     """With no `new` name, those of the class go."""
     return tuple(
-        replace(each, class_name=new) if each.class_name == old else each
-        for each in proposals
-        if new or each.class_name != old
+        replace(proposal, class_name=new) if proposal.class_name == old else proposal
+        for proposal in proposals
+        if new or proposal.class_name != old
     )
 
 
@@ -72,7 +72,7 @@ def merged(*sources: Iterable[Proposal]) -> list[Proposal]:
     """Where several sources propose a box for one object, the first counts."""
     kept: list[Proposal] = []
     for source in sources:
-        kept += [each for each in source if not any(each.is_rivalled_by(other.box) for other in kept)]
+        kept += [p for p in source if not any(p.is_rivalled_by(other.box) for other in kept)]
     return kept
 
 

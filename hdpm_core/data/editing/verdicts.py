@@ -52,7 +52,10 @@ class Labelling:
         return replace(self, labels=(*self.labels, label))
 
     def changing(self, key: str, **fields: Any) -> "Labelling":
-        return replace(self, labels=tuple(replace(e, **fields) if e.key == key else e for e in self.labels))
+        return replace(
+            self,
+            labels=tuple(replace(label, **fields) if label.key == key else label for label in self.labels),
+        )
 
     def without(self, key: str) -> "Labelling":
         return replace(self, labels=tuple(label for label in self.labels if label.key != key))

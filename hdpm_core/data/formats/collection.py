@@ -86,7 +86,9 @@ def _candidates(
     of_one_image = len(entries) == 1 and bool(listing.images_named(file.stem))
     source, names = (file.parent, place) if of_one_image else (file, (*place, file.stem))
     own_split = ("" if of_one_image else file_split(file.stem)) or folder_split(place)
-    scored = 2 * sum(e.annotation.scored for e in entries) > sum(bool(e.annotation.objects) for e in entries)
+    scored = 2 * sum(entry.annotation.scored for entry in entries) > sum(
+        bool(entry.annotation.objects) for entry in entries
+    )
     order, missing = natural_key("/".join(names)), []
     for annotation, subset in entries:
         split = splits[id(annotation)] = split_named(subset) or own_split
@@ -136,6 +138,6 @@ def _image_meant(
             )
             fits.append((fit, image))
         if fits:
-            fits.sort(key=lambda each: each[0], reverse=True)
+            fits.sort(key=lambda pair: pair[0], reverse=True)
             return fits[0][1] if len(fits) == 1 or fits[0][0] != fits[1][0] else None
     return None

@@ -92,7 +92,7 @@ def _planned(dataset: Dataset, root: Path, form: Format) -> Dataset:
     for image, stem, (_, suffix) in zip(dataset.images, unique_stems(files), files, strict=True):
         path = root / form.image_folder.format(split=image.split or "other") / f"{stem}{suffix}"
         labels = tuple(
-            replace(each, box=_at_least(each.box, form.smallest_side, image)) for each in image.labels
+            replace(label, box=_at_least(label.box, form.smallest_side, image)) for label in image.labels
         )
         images.append(replace(image, path=path, labels=labels, labelled=image.labelled or bool(labels)))
     ids = new_class_ids(dataset, form.first_class_id)

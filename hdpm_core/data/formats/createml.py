@@ -19,7 +19,7 @@ class CreateMl(CollectionReader):
 
     def read_file(self, file: Path, listing: Listing) -> Collection | None:
         content = read_json(file)
-        images = [_fields(each) for each in content] if isinstance(content, list) else []
+        images = [_fields(image) for image in content] if isinstance(content, list) else []
         named = [(name, items) for name, items in images if name and items is not None]
         listed = [item for _, items in named for item in items]
         if not named or (

@@ -100,7 +100,7 @@ def _collection(file: Path, rows: Iterable[Row]) -> Collection:
         Entry(_annotation(file, name, rows), rows[0].get("split", "")) for name, rows in by_image.items()
     ]
     if all(max(item.box) <= 1 for entry in entries for item in entry.annotation.objects):
-        entries = [Entry(replace(each, normalised=True), subset) for each, subset in entries]
+        entries = [Entry(replace(annotation, normalised=True), subset) for annotation, subset in entries]
     lines = [row["line"] for row in nameless if any(row[corner] for corner in _CORNERS)]
     remark = f"rows with no file name, which are left out: {len(lines):,}, from line {''.join(lines[:1])}"
     return Collection(file, entries, remarks=[remark] if lines else [])

@@ -76,7 +76,7 @@ def _task_folders(root: etree._Element, listing: Listing) -> dict[str | None, tu
 def _annotation(
     file: Path, name: str, shapes: Sequence[etree._Element], size: tuple[int, int] | None
 ) -> Annotation:
-    shapes = [each for each in shapes if isinstance(each.tag, str) and not says_yes(each.get("outside"))]
+    shapes = [e for e in shapes if isinstance(e.tag, str) and not says_yes(e.get("outside"))]
     groups = defaultdict(list)
     for index, shape in enumerate(shapes):
         if shape.tag not in (*_NO_AREA, "tag"):
@@ -86,7 +86,7 @@ def _annotation(
     extras = {shape.tag for shape in shapes} - {"box"}
     if not groups and extras & _NO_AREA:
         faults = (ONLY_POINTS,)
-    extras.update(each.get("name", "") for shape in shapes for each in shape.iterchildren("attribute"))
+    extras.update(a.get("name", "") for shape in shapes for a in shape.iterchildren("attribute"))
     extras.update(key for key in ("occluded", "rotation") for shape in shapes if rotation(shape.get(key)))
     return Annotation(file, objects, size, faults, extras=frozenset(extras - {"difficult"}), filename=name)
 
@@ -109,7 +109,7 @@ def _bounds(shape: etree._Element) -> Box:
             x, y, across, down = numbers("cx", "cy", "rx", "ry")
             return rotated(around(x, y, 2 * across, 2 * down), shape.get("rotation"), ellipse=True)
         case "polygon":
-            return bounds([number(each) for each in shape.get("points", "").replace(";", ",").split(",")])
+            return bounds([number(c) for c in shape.get("points", "").replace(";", ",").split(",")])
         case "mask":
             x, y, width, height = numbers("left", "top", "width", "height")
             return bounds((x, y, x + width, y + height))

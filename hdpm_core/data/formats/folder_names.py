@@ -50,10 +50,10 @@ class Trust(IntEnum):
 def trust(place: Folder, other: Folder = ()) -> Trust:
     """By the names that it does not share with the other: `labels/old` suits `images/old`."""
     shared = set(subject(other))
-    own = "/".join(" ".join(words(name)) for name in place if _subject(name) not in shared)
-    if _DERIVED.search(own):
+    distinctive = "/".join(" ".join(words(name)) for name in place if _subject(name) not in shared)
+    if _DERIVED.search(distinctive):
         return Trust.DERIVED
-    if _DOUBTFUL.search(own):
+    if _DOUBTFUL.search(distinctive):
         return Trust.DOUBTFUL
     return Trust.USUAL if shared.issuperset(subject(place)) else Trust.UNKNOWN
 

@@ -42,7 +42,7 @@ def read_paired(
     found.problems += _other_images(listing, candidates, found)
     paired = {id(candidate.annotation) for candidate in candidates}
     for annotations in by_folder.values():
-        for file in (each.file for each in annotations if id(each) not in paired and not each.broken):
+        for file in (ann.file for ann in annotations if id(ann) not in paired and not ann.broken):
             message = f"{file.name} has no image of its own name near it, and is left out."
             found.problems.append(Problem(file, message))
     return found
@@ -57,7 +57,9 @@ def _candidates(
 ) -> Iterator[Candidate]:
     """Each file of one folder is a candidate for the nearest images of its name."""
     source, order = annotations[0].file.parent, natural_key("/".join(folder))
-    scored = 2 * sum(each.scored for each in annotations) > sum(bool(each.objects) for each in annotations)
+    scored = 2 * sum(annotation.scored for annotation in annotations) > sum(
+        bool(annotation.objects) for annotation in annotations
+    )
 
     @cache
     def fit(place: Folder) -> tuple[int, ...] | None:
@@ -116,7 +118,7 @@ def _other_images(
 ) -> Iterator[Problem]:
     """Where labels could as well be for an image that is left without any."""
     unlabelled = [candidate for candidate in candidates if candidate.image not in found.annotations]
-    image_of = {id(each): image for image, each in found.annotations.items()} if unlabelled else {}
+    image_of = {id(ann): image for image, ann in found.annotations.items()} if unlabelled else {}
     doubts = defaultdict(list)
     for candidate in unlabelled:
         if chosen := image_of.get(id(candidate.annotation)):

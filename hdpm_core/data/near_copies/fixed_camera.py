@@ -38,7 +38,7 @@ def foreground_links(thumbnails: np.ndarray, details: np.ndarray, monitor: Monit
         return np.where(faint, 1 - change, 0)
 
     def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return alignment.correlation(*(alignment.blurred(each, 2) for each in overlap(first, second)))
+        return alignment.correlation(*(alignment.blurred(part, 2) for part in overlap(first, second)))
 
     projection = np.random.default_rng(0).standard_normal((foregrounds[0].size, _SKETCH), np.float32)
     sketches = in_batches(lambda batch: batch.reshape(len(batch), -1) @ projection, foregrounds, monitor)

@@ -37,7 +37,7 @@ def distinct_frames(video: Video, monitor: Monitor) -> Iterator[Frame]:
 def _repeats(thumbnail: np.ndarray, earlier: np.ndarray) -> bool:
     """Whether it shows what one of the `earlier` does, as it is or with the camera's shake taken out."""
     copies = np.repeat(thumbnail[None], len(earlier), axis=0)
-    _, flips, warps = alignment.aligned(*(alignment.detail(each[:, ::2, ::2]) for each in (earlier, copies)))
+    _, flips, warps = alignment.aligned(*(alignment.detail(p[:, ::2, ::2]) for p in (earlier, copies)))
     steadied, inside = alignment.warped(copies, warps)
     inside &= (flips == 0)[:, None, None]
     return _any_alike(copies - earlier, np.ones_like(inside)) or _any_alike(steadied - earlier, inside)

@@ -42,17 +42,17 @@ SAMPLE_LOG_RECORD = np.dtype(
 
 def borrowing_all_but(sample_log: np.ndarray, members: Sequence[int]) -> np.ndarray:
     """The record for a node that has trained on other nodes' samples too, which it can only borrow."""
-    own = np.isin(sample_log["sample"], members)
+    is_member = np.isin(sample_log["sample"], members)
     rows = sample_log.copy()
-    rows["fate"][~own] = SampleStatus.BORROWED
-    return rows[own | (sample_log["fate"] != SampleStatus.ABLATED)]
+    rows["fate"][~is_member] = SampleStatus.BORROWED
+    return rows[is_member | (sample_log["fate"] != SampleStatus.ABLATED)]
 
 
 def ablation_counts(sample_log: np.ndarray, sample_count: int) -> np.ndarray:
     """(2, samples): in how many selective rounds each was dropped by its own component, and took part."""
-    own = sample_log[sample_log["selective"] & (sample_log["fate"] != SampleStatus.BORROWED)]
-    dropped = own[own["fate"] == SampleStatus.ABLATED]
-    return np.array([np.bincount(rows["sample"], minlength=sample_count) for rows in (dropped, own)])
+    assigned = sample_log[sample_log["selective"] & (sample_log["fate"] != SampleStatus.BORROWED)]
+    dropped = assigned[assigned["fate"] == SampleStatus.ABLATED]
+    return np.array([np.bincount(rows["sample"], minlength=sample_count) for rows in (dropped, assigned)])
 
 
 def choose_shared(scores: np.ndarray, owners: np.ndarray, share: float) -> np.ndarray:
@@ -67,11 +67,12 @@ def choose_assigned(scores: np.ndarray, owners: np.ndarray, share: float) -> np.
     """A mask like `scores`: each component keeps the best of its own samples. An owner of -1 is nobody."""
     chosen = np.zeros(scores.shape, bool)
     for component in range(scores.shape[1]):
-        own = owners == component
+        assigned = owners == component
         chosen[
-            _best(np.where(own, scores[:, component], -np.inf), _quota(int(own.sum()), share)), component
+            _best(np.where(assigned, scores[:, component], -np.inf), _quota(int(assigned.sum()), share)),
+            component,
         ] = True
-        if own.sum() < _FEWEST_ASSIGNED:
+        if assigned.sum() < _FEWEST_ASSIGNED:
             chosen[_best(scores[:, component], _FEWEST_ASSIGNED), component] = True
     return chosen
 
@@ -105,15 +106,15 @@ class SampleLog:
 
     def record(self, stage: Stage, scores: np.ndarray, owners: np.ndarray, chosen: np.ndarray) -> None:
         """Log one round: a row for each sample with its own component, and with each that borrowed it."""
-        own = owners[:, None] == np.arange(scores.shape[1])
-        samples, components = np.nonzero(own | chosen)
+        assigned = owners[:, None] == np.arange(scores.shape[1])
+        samples, components = np.nonzero(assigned | chosen)
         rows = np.zeros(len(samples), SAMPLE_LOG_RECORD)
-        rows["round"], rows["stage"], rows["selective"] = len(self._rounds), stage, (own & ~chosen).any()
+        rows["round"], rows["stage"], rows["selective"] = len(self._rounds), stage, (assigned & ~chosen).any()
         rows["component"] = components
         rows["sample"] = self._samples[samples]
         rows["score"] = scores[samples, components]
         rows["fate"] = np.where(
-            chosen, np.where(own, SampleStatus.KEPT, SampleStatus.BORROWED), SampleStatus.ABLATED
+            chosen, np.where(assigned, SampleStatus.KEPT, SampleStatus.BORROWED), SampleStatus.ABLATED
         )[samples, components]
         self._rounds.append(rows)
 

@@ -17,7 +17,7 @@ def suitable_components(root: Dpm, placed: np.ndarray, boxes: np.ndarray, count:
     """Those that win most of the boxes (n, 4), given `place_positives`' windows. None if they fit badly."""
     wins = np.bincount(placed["score"].argmax(axis=1), minlength=len(root.components))
     chosen = [index for index in np.argsort(-wins, kind="stable")[:count] if wins[index]]
-    fits = [box_iou(own["box"][chosen], box[None]).max() for own, box in zip(placed, boxes, strict=True)]
+    fits = [box_iou(w["box"][chosen], box[None]).max() for w, box in zip(placed, boxes, strict=True)]
     if np.mean(np.array(fits) >= FITTED_IOU) < _LEAST_FITTED:
         return []
     return [root.components[index] for index in chosen]

@@ -57,9 +57,9 @@ def hard_negatives(
         windows = windows[scene.is_clear(windows["box"])]
         windows["score"] = 0  # so that a key depends on the placement alone
         for index, component in enumerate(dpm.components):
-            own = windows[windows["component"] == index]
-            keys = [number << 32 | zlib.crc32(window.tobytes()) for window in own]
-            found.append((keys, window_examples(own, component, pyramid, backbone)))
+            placed = windows[windows["component"] == index]
+            keys = [number << 32 | zlib.crc32(window.tobytes()) for window in placed]
+            found.append((keys, window_examples(placed, component, pyramid, backbone)))
         return found
 
     return monitor.map(mine, scenes)

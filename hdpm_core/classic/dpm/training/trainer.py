@@ -107,10 +107,8 @@ class Trainer:
         """Fit a root to each group's boxes, turned to face one way, against random negatives."""
         job, indices = self._job, range(groups.max() + 1)
         members = [np.flatnonzero(groups == index) for index in indices]
-        boxes = [[job.positives[i] for i in own.tolist()] for own in members]
-        self.start(
-            [initialisation.blank_component(own, job.backbone, job.settings.root_share) for own in boxes]
-        )
+        boxes = [[job.positives[i] for i in rows.tolist()] for rows in members]
+        self.start([initialisation.blank_component(g, job.backbone, job.settings.root_share) for g in boxes])
         shapes = [component.shape for component in self.dpm.components]
 
         def draw(numbered: tuple[int, Scene]) -> list[Examples]:
@@ -123,11 +121,13 @@ class Trainer:
         )
         # Positive `i` is row 2i as it is, and row 2i + 1 mirrored.
         self._warped = [Examples.join([warp[index] for warp in warps]) for index in indices]
-        for index, (solver, own, warped) in enumerate(zip(self._solvers, members, self._warped, strict=True)):
+        for index, (solver, rows, warped) in enumerate(
+            zip(self._solvers, members, self._warped, strict=True)
+        ):
             examples = Examples.join([drawn[index] for drawn in negatives])
             solver.add_negatives(range(len(examples.cells)), examples)
-            sides = initialisation.facing_sides(warped.cells[2 * own], warped.cells[2 * own + 1])
-            solver.set_positives(self._samples(own), [warped.take(2 * own + sides)])
+            sides = initialisation.facing_sides(warped.cells[2 * rows], warped.cells[2 * rows + 1])
+            solver.set_positives(self._samples(rows), [warped.take(2 * rows + sides)])
         self._solve()
         self._end_round(Stage.WARPED_ROOTS)
 
@@ -183,12 +183,12 @@ class Trainer:
         windows = place_positives(self.dpm, job.positives, job.backbone, job.monitor)
         scores, truths = windows["score"], np.array([positive.box for positive in job.positives])
         for index, component in enumerate(components):
-            own = np.flatnonzero(
+            rows = np.flatnonzero(
                 np.isfinite(scores[:, index]) & (scores.argmax(axis=1) == index) & ~self._outliers
             )
-            if len(own):
-                terms = np.concatenate(self._describe(regression_terms, windows, own, index))
-                components[index] = with_box_regression(component, windows[own, index], terms, truths[own])
+            if len(rows):
+                terms = np.concatenate(self._describe(regression_terms, windows, rows, index))
+                components[index] = with_box_regression(component, windows[rows, index], terms, truths[rows])
         return Dpm(tuple(components))
 
     def _describe(

@@ -11,7 +11,7 @@ def classes_of(document: CocoDocument) -> list[dict[str, Any]]:
     """Without the empty category 0 that Roboflow adds as the parent of the others, often under one's name."""
     categories = dict(document.categories)
     parent = categories.pop("0", None)
-    if parent and any(each.get("supercategory") == parent["name"] for each in categories.values()):
+    if parent and any(category.get("supercategory") == parent["name"] for category in categories.values()):
         items = document.content["annotations"]
         if not any(id_text(item.get("category_id")) == "0" for item in items):
             return list(categories.values())

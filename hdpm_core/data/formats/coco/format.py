@@ -40,7 +40,7 @@ class Coco(Format):
         files = [file for file in listing.files(".json") if file.name != NOTES_FILE]
         found, used = read_collections(listing, files, read_file)
         documents = [by_file[file] for file in used]
-        for category in (each for document in documents for each in document.categories.values()):
+        for category in (entry for document in documents for entry in document.categories.values()):
             self._category_ids.setdefault(tidy(category["name"]), category["id"])
         folders: dict[Path, Counter[tuple[str, ...]]] = defaultdict(Counter)
         for image, annotation in found.annotations.items():

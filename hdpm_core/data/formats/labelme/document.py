@@ -26,7 +26,7 @@ def parse_labelme(content: Any, file: Path) -> Annotation | None:
     """What the file says, or None for another program's JSON."""
     if not isinstance(content, dict) or not isinstance(shapes := content.get("shapes"), list):
         return None
-    if "imagePath" not in content and not any(isinstance(each, dict) and "points" in each for each in shapes):
+    if "imagePath" not in content and not any(isinstance(s, dict) and "points" in s for s in shapes):
         return None
     pieces = [[shapes[index] for index in group] for group in object_shapes(shapes)]
     objects, faults = read_objects(file, pieces, read_object, "shape")
@@ -62,7 +62,7 @@ def read_object(position: int, pieces: list[Any]) -> WrittenBox:
 
 def is_flagged(shape: dict[str, Any]) -> bool:
     """As difficult: X-AnyLabeling has a field for it, and LabelMe has flags."""
-    return any(isinstance(e, dict) and says_yes(e.get("difficult")) for e in (shape, shape.get("flags")))
+    return any(isinstance(h, dict) and says_yes(h.get("difficult")) for h in (shape, shape.get("flags")))
 
 
 def kind_of(shape: Any) -> str:
@@ -71,7 +71,7 @@ def kind_of(shape: Any) -> str:
 
 def _bounds(shape: dict[str, Any]) -> Box:
     points = shape.get("points")
-    if not isinstance(points, list) or not all(isinstance(e, list) and len(e) == 2 for e in points):
+    if not isinstance(points, list) or not all(isinstance(p, list) and len(p) == 2 for p in points):
         raise ValueError("has no list of points")
     coordinates = [number(value) for point in points for value in point]
     if kind_of(shape) == "circle" and len(points) == 2:  # its centre, and a point on it

@@ -44,7 +44,7 @@ class LabelMeDraft(ImageDraft):
         array = self._source.text[slice(*span)]
         texts = [array[slice(*item)] for item in children(array, 0)]
         groups = object_shapes(json.loads(array))
-        places = {key: groups[e.position] for key, e in zip(keys, self._annotation.objects, strict=True)}
+        places = {key: groups[i.position] for key, i in zip(keys, self._annotation.objects, strict=True)}
 
         changes: dict[int, str | None] = {}
         deleted = {}

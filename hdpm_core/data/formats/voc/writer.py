@@ -184,7 +184,7 @@ def _set_values(element: Element, corners: Sequence[float], old: Label, label: L
 def _rotations(element: Element) -> Iterator[Element]:
     """The <value> of CVAT's rotation, if the box is turned."""
     for attribute in (
-        each for group in element.find_all("attributes") for each in group.find_all("attribute")
+        attribute for group in element.find_all("attributes") for attribute in group.find_all("attribute")
     ):
         if any(name.content == b"rotation" for name in attribute.find_all("name")):
             yield from (value for value in attribute.find_all("value") if rotation(value.content.decode()))

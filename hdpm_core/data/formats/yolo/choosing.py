@@ -28,19 +28,19 @@ class Chooser:
         self._at_role: dict[Parts, list[ClassList]] = defaultdict(list)
         self._below: dict[Parts, list[ClassList]] = defaultdict(list)
         self._naming: dict[Parts, list[ClassList]] = defaultdict(list)
-        for each in lists:
-            home = each.source.path.parent
-            self._at[home.parts].append(each)
-            self._at_role[role_of(home, root)].append(each)
+        for class_list in lists:
+            home = class_list.source.path.parent
+            self._at[home.parts].append(class_list)
+            self._at_role[role_of(home, root)].append(class_list)
             for folder in (home, *home.parents):
-                self._below[folder.parts].append(each)
-            for entry in entries.get(each.source.path, ()):
+                self._below[folder.parts].append(class_list)
+            for entry in entries.get(class_list.source.path, ()):
                 for place in {_labels_for(entry.place), _splitless(_labels_for(entry.place))}:
-                    self._naming[place].append(each)
+                    self._naming[place].append(class_list)
         self.choice_for = cache(self._choose)
 
     def _files_naming(self, place: Parts) -> list[ClassList]:
-        return [each for depth in range(len(place)) for each in self._naming.get(place[: depth + 1], ())]
+        return [c for depth in range(len(place)) for c in self._naming.get(place[: depth + 1], ())]
 
     def _choose(self, folder: Path) -> ClassList | None:
         place = _labels_for(folded_parts(folder))
@@ -48,7 +48,7 @@ class Chooser:
         for above in (folder, *folder.parents):
             # The splits of one dataset share their numbers, so train's list serves a val that has none.
             near = self._at.get(above.parts) or self._at_role.get(role_of(above, self._root), [])
-            near = near + [each for each in naming if each.source.path.is_relative_to(above)]
+            near = near + [c for c in naming if c.source.path.is_relative_to(above)]
             if all(map(self._is_stray, near)):
                 near = near + self._below.get(above.parts, [])
             if near or above == self._root:
@@ -57,26 +57,30 @@ class Chooser:
             return near[0] if near else None
         numbers = self._numbers_in(folder)
 
-        def fit(each: ClassList) -> tuple[float, ...]:
-            file, entries = each.source.path, self._entries.get(each.source.path, ())
+        def fit(class_list: ClassList) -> tuple[float, ...]:
+            file, entries = class_list.source.path, self._entries.get(class_list.source.path, ())
             return (
-                not self._is_stray(each),
-                any(each is other for other in naming),
+                not self._is_stray(class_list),
+                any(class_list is other for other in naming),
                 any(entry.place for entry in entries),
-                numbers <= each.names.keys(),
-                file.stem == "data" and bool(each.nodes),
+                numbers <= class_list.names.keys(),
+                file.stem == "data" and bool(class_list.nodes),
                 any(entry.exact for entry in entries),
                 -sum(not entry.place for entry in entries),
                 not file.stem.startswith("predefined"),  # labelImg's suggestions
-                -len(each.names.keys() - numbers),
+                -len(class_list.names.keys() - numbers),
             )
 
         return max(near, key=fit)
 
-    def _is_stray(self, each: ClassList) -> bool:
+    def _is_stray(self, class_list: ClassList) -> bool:
         """Another dataset's YAML file: none of its splits are here."""
-        entries = self._entries.get(each.source.path)
-        return bool(entries) and each.source.path.stem != "data" and not any(e.place for e in entries or ())
+        entries = self._entries.get(class_list.source.path)
+        return (
+            bool(entries)
+            and class_list.source.path.stem != "data"
+            and not any(entry.place for entry in entries or ())
+        )
 
 
 def role_of(folder: Path, root: Path) -> Parts:
@@ -92,20 +96,20 @@ def disagreements(
     def named(path: Path) -> str:
         return path.relative_to(root).as_posix() if path != root else root.name
 
-    distinct = {tuple(each.names.items()): each for each in reversed(lists)}
+    distinct = {tuple(class_list.names.items()): class_list for class_list in reversed(lists)}
     folders = defaultdict(list)
-    for folder, each in chosen.items():
-        folders[tuple(each.names.items())].append(folder)
-    for own in folders.values():
-        used = chosen[own[0]]
-        rivals = [each for each in distinct.values() if used.clash_with(each) is not None]
+    for folder, class_list in chosen.items():
+        folders[tuple(class_list.names.items())].append(folder)
+    for group in folders.values():
+        used = chosen[group[0]]
+        rivals = [other for other in distinct.values() if used.clash_with(other) is not None]
         if rivals and (number := used.clash_with(rivals[0])) is not None:
             file, rival = named(used.source.path), rivals[0]
             yield Problem(
                 used.source.path,
-                f"{file} disagrees with {some([named(each.source.path) for each in rivals])}: class {number} "
+                f"{file} disagrees with {some([named(r.source.path) for r in rivals])}: class {number} "
                 f"is {used.names[number]!r} in the first, and {rival.names[number]!r} in the second. "
-                f"The labels in {some(list(map(named, own)))} are named as in {file}. "
+                f"The labels in {some(list(map(named, group)))} are named as in {file}. "
                 "If that is wrong, correct or remove it.",
             )
 

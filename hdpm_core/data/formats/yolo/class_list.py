@@ -59,7 +59,7 @@ class ClassList:
         """The text, or each of the list of texts, under a key of a YAML file."""
         node = self.nodes.get(key)
         nodes = node.value if isinstance(node, yaml.SequenceNode) else [node]
-        return [each.value for each in nodes if isinstance(each, yaml.ScalarNode) and each.value]
+        return [node.value for node in nodes if isinstance(node, yaml.ScalarNode) and node.value]
 
     @property
     def lists_names(self) -> bool:
@@ -125,11 +125,11 @@ class Numbering:
     """
 
     def __init__(
-        self, file: Path, own: Path | None, lists: Mapping[Path, bool], unnamed: Collection[int]
+        self, file: Path, in_use: Path | None, lists: Mapping[Path, bool], unnamed: Collection[int]
     ) -> None:
         """`lists` says of each whether labels use it. `unnamed` are numbers that they use and it lacks."""
         self._file, self._lists, self._unnamed = file, lists, unnamed
-        self._own = ClassList.read(own) if own else None
+        self._own = ClassList.read(in_use) if in_use else None
         self._longer: dict[Path, ClassList] = {}
 
     @property
@@ -140,10 +140,10 @@ class Numbering:
     @property
     def contents(self) -> dict[Path, bytes]:
         """The lists that have changed."""
-        return {file: each.source.encoded(each.source.text) for file, each in self._longer.items()}
+        return {file: c.source.encoded(c.source.text) for file, c in self._longer.items()}
 
     def number_of(self, name: str) -> int:
-        if (own := self.classes) is None:
+        if (classes := self.classes) is None:
             if not (name.isdecimal() and len(name) < 10 and name == str(int(name))):
                 raise HdpmError(f"{self._file} has no class list to add {name!r} to. Add a classes.txt.")
             if self._own and 0 < self._own.count <= int(name):
@@ -151,38 +151,40 @@ class Numbering:
                     f"The class {name} is beyond the `nc` of {self._own.source.path}. Raise it first."
                 )
             return int(name)
-        if own.number_of(name) is None:
-            self._own = own = self._add(own, name)
-        number = own.number_of(name)
+        if classes.number_of(name) is None:
+            self._own = classes = self._add(classes, name)
+        number = classes.number_of(name)
         assert number is not None
         return number
 
-    def _add(self, own: ClassList, name: str) -> ClassList:
-        kin, names = [own], dict(own.names)
+    def _add(self, classes: ClassList, name: str) -> ClassList:
+        kin, names = [classes], dict(classes.names)
         for file, in_use in self._lists.items():
             with suppress(HdpmError):  # a list that has broken or gone since has no say
                 other = self._longer.get(file) or ClassList.read(file)
-                if not other or file == own.source.path or other.clash_with(own) is not None:
+                if not other or file == classes.source.path or other.clash_with(classes) is not None:
                     continue
                 # A far longer one is another dataset's, such as COCO's 80 beside a list of just "person".
-                if in_use or len(other.names) <= 2 * len(own.names) + 10:
+                if in_use or len(other.names) <= 2 * len(classes.names) + 10:
                     names = other.names | names
                     kin.append(other)
         number = next((n for n, known in names.items() if tidy(known) == name), max(names, default=-1) + 1)
         if number not in names and number in self._unnamed:
             raise HdpmError(
-                f"Some labels have the class {number}, which {own.source.path} does not name. "
+                f"Some labels have the class {number}, which {classes.source.path} does not name. "
                 f"Name it there first, or they would all become {name!r}."
             )
         names.setdefault(number, name)
-        for each in kin:
-            if each is own or all(class_key(names[n]) == class_key(known) for n, known in each.names.items()):
-                for missing in range(max(each.names, default=-1) + 1, number + 1):
-                    each = each.with_class(tidy(names.get(missing, gap_name(missing))))
-                    self._longer[each.source.path] = each
-        longer = self._longer.get(own.source.path, own)
+        for class_list in kin:
+            if class_list is classes or all(
+                class_key(names[n]) == class_key(known) for n, known in class_list.names.items()
+            ):
+                for missing in range(max(class_list.names, default=-1) + 1, number + 1):
+                    class_list = class_list.with_class(tidy(names.get(missing, gap_name(missing))))
+                    self._longer[class_list.source.path] = class_list
+        longer = self._longer.get(classes.source.path, classes)
         if longer.number_of(name) is None:  # its number is a gap in this list
             raise HdpmError(
-                f"Cannot add the class {name!r} to {own.source.path} safely. Add it there yourself."
+                f"Cannot add the class {name!r} to {classes.source.path} safely. Add it there yourself."
             )
         return longer

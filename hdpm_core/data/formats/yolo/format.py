@@ -49,12 +49,15 @@ class Yolo(Format):
     def read(self, listing: Listing) -> ParsedLabels:
         root = self._root = listing.root
         files, unreadable = _read_lists(listing)
-        self._lists = [each for each in files if each.lists_names]
+        self._lists = [settings_file for settings_file in files if settings_file.lists_names]
         if unreadable and not self._lists:  # without it, neither classes nor splits would be right
             return ParsedLabels(problems=unreadable)
-        settings, places = [each for each in files if each.nodes], cache(partial(Places, listing))
-        entries = {each.source.path: places().entries(each) for each in settings}
-        settings = [each for each in settings if _describes_data(each, entries[each.source.path])]
+        settings, places = (
+            [settings_file for settings_file in files if settings_file.nodes],
+            cache(partial(Places, listing)),
+        )
+        entries = {settings_file.source.path: places().entries(settings_file) for settings_file in settings}
+        settings = [s for s in settings if _describes_data(s, entries[s.source.path])]
         self._names = Chooser(root, self._lists, entries, self._numbers_in)
         self._settings = Chooser(root, settings, entries, self._numbers_in)
 
@@ -77,9 +80,9 @@ class Yolo(Format):
         for folder, images in labelled.items():
             if chosen := self._settings.choice_for(folder):
                 spoken_for[chosen.source.path] += images
-        used = [each for each in settings if each.source.path in spoken_for]
-        for each in used:
-            places().add_splits(each, spoken_for[each.source.path], found)
+        used = [settings_file for settings_file in settings if settings_file.source.path in spoken_for]
+        for settings_file in used:
+            places().add_splits(settings_file, spoken_for[settings_file.source.path], found)
         if used and len(settings) > 1:
             places().settle_splits(used, settings, found)
         return found
@@ -91,9 +94,9 @@ class Yolo(Format):
         return new_annotation_path(image, others, ".txt", self._root.joinpath(*folders))
 
     def draft(self, file: Path) -> Draft:
-        own = self._names.choice_for(file.parent) or self._settings.choice_for(file.parent)
-        others = {each.source.path: each.source.path in self._in_use for each in self._lists}
-        numbering = Numbering(file, own.source.path if own else None, others, self._unnamed)
+        class_list = self._names.choice_for(file.parent) or self._settings.choice_for(file.parent)
+        others = {other.source.path: other.source.path in self._in_use for other in self._lists}
+        numbering = Numbering(file, class_list.source.path if class_list else None, others, self._unnamed)
         return YoloDraft(file, numbering, self._layout(file.parent))
 
     def export(self, dataset: Dataset) -> Iterator[tuple[Path, bytes]]:
@@ -134,12 +137,12 @@ class Yolo(Format):
         return annotation if expected or annotation.objects else None
 
     def _add_classes(self, folders: Sequence[Path], found: ParsedLabels) -> None:
-        chosen = {folder: each for folder in folders if (each := self._names.choice_for(folder))}
+        chosen = {folder: class_list for folder in folders if (class_list := self._names.choice_for(folder))}
         found.problems += disagreements(self._root, self._lists, chosen)
-        self._in_use = {each.source.path for each in chosen.values()}
+        self._in_use = {class_list.source.path for class_list in chosen.values()}
         ids: dict[str, int] = {}
-        for each in {each.source.path: each for each in chosen.values()}.values():
-            for number, name in sorted(each.names.items()):
+        for class_list in {class_list.source.path: class_list for class_list in chosen.values()}.values():
+            for number, name in sorted(class_list.names.items()):
                 ids.setdefault(tidy(name), number)
         if not self._lists:
             used = {item.name for annotation in found.annotations.values() for item in annotation.objects}
@@ -154,7 +157,7 @@ class Yolo(Format):
 
     def _ambiguities(self, found: ParsedLabels) -> Iterator[Problem]:
         outlined = {
-            each.file.parent: each.file for each in found.annotations.values() if "outlines" in each.extras
+            ann.file.parent: ann.file for ann in found.annotations.values() if "outlines" in ann.extras
         }
         for file in (file for folder, file in outlined.items() if self._layout(folder).ambiguous):
             message = (
@@ -189,7 +192,7 @@ class Yolo(Format):
 
 def _describes_data(settings: ClassList, entries: Sequence[Entry]) -> bool:
     """A model's or a training's YAML file has `nc` or `val` too."""
-    return settings.lists_names or settings.source.path.stem == "data" or any(each.place for each in entries)
+    return settings.lists_names or settings.source.path.stem == "data" or any(e.place for e in entries)
 
 
 def _read_lists(listing: Listing) -> tuple[list[ClassList], list[Problem]]:

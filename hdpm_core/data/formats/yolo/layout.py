@@ -70,7 +70,7 @@ def _keypoint_count(lines: Sequence[Numbers]) -> tuple[int, bool]:
         return extra - extra % 3, True
     # With no 2 to go by, poses are equally long, fit their boxes, and make poor outlines.
     alike = [numbers for numbers in lines if len(numbers) == length]
-    steps = [step for step in (3, 2) if extra % step == 0 and _most([_fits(each, step) for each in alike])]
+    steps = [step for step in (3, 2) if extra % step == 0 and _most([_fits(line, step) for line in alike])]
     if count < _MOST * len(lines) or not steps:
         return 0, False
     tangled = sum(map(_crosses_itself, alike)) >= _TANGLED * count

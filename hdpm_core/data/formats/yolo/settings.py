@@ -75,16 +75,16 @@ class Places:
         A common second file trains on train and val, and names the test folder as its `val`.
         """
         declared = {
-            each.source.path: {
+            other.source.path: {
                 (image, split)
-                for place, splits in self._splits_at(each).items()
+                for place, splits in self._splits_at(other).items()
                 for image in self._below.get(place) or [self._lists[place]]
                 for split in splits
             }
-            for each in settings
+            for other in settings
         }
         disputed: set[Path] = set()
-        for file in (each.source.path for each in used):
+        for file in (settings_file.source.path for settings_file in used):
             ours, images = declared[file], {image for image, _ in declared[file]}
             for other, theirs in declared.items():
                 if ours - theirs and theirs - ours and any(image in images for image, _ in theirs):
@@ -112,9 +112,9 @@ class Places:
 
     def _entry(self, settings: ClassList, key: str, written: str) -> Entry:
         """A written path is often from another machine, so the longest end of it that is here counts."""
-        own = written_parts(written)
-        parts = tuple(map(folded, written_parts("".join(settings.texts("path")[:1])) + own))[-32:]
-        for start in range(len(parts) + (not own)):
+        given = written_parts(written)
+        parts = tuple(map(folded, written_parts("".join(settings.texts("path")[:1])) + given))[-32:]
+        for start in range(len(parts) + (not given)):
             for home in (folded_parts(settings.source.path.parent), self._root):
                 if (place := home + parts[start:]) in self._below or place in self._lists:
                     return Entry(key, written, place, start == 0 or parts[start - 1] == home[-1])
