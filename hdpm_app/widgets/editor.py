@@ -215,8 +215,7 @@ class BoxEditor(QWidget):
         self.canvas.setFocus(Qt.FocusReason.OtherFocusReason)
 
     def _flag(self, text: str, toggle: Callable[[], None], key: str, glyph: str, tip: str) -> QAction:
-        flag = action(self, text, toggle, key, glyph=glyph, tip=tip)
-        flag.setCheckable(True)
+        flag = action(self, text, toggle, key, glyph=glyph, tip=tip, checkable=True)
         flag.triggered.connect(self._refresh)  # in case the change was refused
         return flag
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.features.scale import ScanScale
 from hdpm_core.metrics.calibration import Calibration
@@ -27,7 +27,7 @@ class ClassModel:
     threshold: float
     root_threshold: float  # for the root alone
     vote_calibration: Calibration | None = None  # if the nodes vote together; otherwise the surest decides
-    box_head: WindowHead | None = None
+    box_head: WindowBoxHead | None = None
 
     @property
     def calibrated(self) -> bool:

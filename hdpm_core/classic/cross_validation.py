@@ -11,7 +11,7 @@ from hdpm_core.backbones.weights import prepare_weights
 from hdpm_core.base.archive import check_format, explaining, read_archive
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.dpm.model import LOWEST_MARGIN, Dpm
 from hdpm_core.classic.dpm.training.ablation import Stage
 from hdpm_core.classic.features.cache import PyramidCache
@@ -66,19 +66,17 @@ class FoldModels(OutOfFold):
         count, samples = data.backbone.review_folds, range(len(data.samples))
         folds = _folds(data.images, job.digests, count, job.settings.seed)
         in_test = np.array([image.record.split not in ("train", "val") for image in data.images])
-        self.images: dict[str, tuple[TrainingImage, Dpm, WindowHead | None]] = {}
+        self.images: dict[str, tuple[TrainingImage, Dpm, WindowBoxHead | None]] = {}
         for fold in range(count):
 
             def on_round(stage: Stage, number: int, rounds: int, objective: float, fold: int = fold) -> None:
                 done = fold * _STEPS + _STEPS * number // rounds
                 monitor.report(Progress(f"Checking the {name} boxes", done, count * _STEPS))
 
-            own, rest = np.flatnonzero(folds == fold), data.holding_out(in_test | (folds == fold))
-            if len(own) and rest.trained_on(samples) and rest.negative_scenes():
-                model = Fitter(rest, job.settings, monitor).retrain(
-                    tree.nodes[ROOT_ID], tree, samples, on_round
-                )
-                self.images |= {data.images[n].record.name: (data.images[n], *model) for n in own}
+            held_out, rest = np.flatnonzero(folds == fold), data.holding_out(in_test | (folds == fold))
+            if len(held_out) and rest.trained_on(samples) and rest.negative_scenes():
+                model = Fitter(rest, job.settings, monitor).retrain_root(tree, on_round)
+                self.images |= {data.images[n].record.name: (data.images[n], *model) for n in held_out}
 
     def detect(self, record: ImageRecord) -> Detections:
         image, dpm, box_head = self.images[record.name]
@@ -114,8 +112,8 @@ class StoredDetections(OutOfFold):
             rows = arrays["detections"]  # sorted by image
             parts = np.split(rows, np.searchsorted(rows["image"], range(1, len(header["images"]))))
             self.images: dict[str, Detections] = {
-                image: Detections.of(own["box"], own["score"])
-                for (image, fingerprint), own in zip(header["images"], parts, strict=True)
+                image: Detections.of(part["box"], part["score"])
+                for (image, fingerprint), part in zip(header["images"], parts, strict=True)
                 if (image, fingerprint) in present
             }
             unfit = arrays["labels"][np.isinf(arrays["labels"]["margin"])]

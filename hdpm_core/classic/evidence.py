@@ -58,7 +58,9 @@ def audit_run(job: AuditJob) -> LabelAudit | None:
             return None
         models = {name: FoldModels(job, name) for name in names}
     for name in names:
-        if not any(positive_labels(each, name) for each in training if each.name in models[name].images):
+        if not any(
+            positive_labels(record, name) for record in training if record.name in models[name].images
+        ):
             reasons[name] = "They are in too few images to hold any out."
             del models[name]
     notices = [f"The {name!r} boxes cannot be reviewed. {why}" for name, why in reasons.items() if why]
@@ -93,7 +95,7 @@ def _audit(job: AuditJob, names: tuple[str, ...], models: Sequence[OutOfFold]) -
 
     keys = [record.group or job.digests[record.name] for record in records[:count]]
     groups = np.unique(keys, return_inverse=True)[1]
-    known = [(each.classes[each.classes != IGNORE], each.boxes[each.classes != IGNORE]) for each in images]
+    known = [(i.classes[i.classes != IGNORE], i.boxes[i.classes != IGNORE]) for i in images]
     rivals = ~nested_classes(known[:count], len(names))
     first = audit_labels(
         images[:count], examine, groups, rivals, job.settings.seed, monitor, "Checking the labels"
@@ -145,9 +147,9 @@ def _measure(
     margins, ious, refined = np.full((len(boxes), len(models)), -np.inf), np.zeros(len(boxes)), boxes.copy()
     for class_id, model in enumerate(models):
         if record.name in model.images:
-            own = checked["class"] == class_id
+            of_class = checked["class"] == class_id
             margins[:, class_id] = model.margins(record, boxes)
-            refined[own], ious[own] = model.refine(record, boxes[own])
+            refined[of_class], ious[of_class] = model.refine(record, boxes[of_class])
     margin = margins[np.arange(len(boxes)), checked["class"]]
     has_window = np.isfinite(margin)
     features = [

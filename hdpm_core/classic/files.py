@@ -9,7 +9,7 @@ from typing import Any
 from hdpm_core.backbones.weights import DINOV2
 from hdpm_core.base.archive import Archive, Arrays, explaining, finite_numbers, read_archive
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.class_model import ClassModel, NodeModel
 from hdpm_core.classic.dpm.model import Component, Dpm
 from hdpm_core.classic.features.hog import Hog
@@ -103,16 +103,16 @@ def dpm_from_arrays(arrays: Arrays, prefix: str, channels: int) -> Dpm:
     return dpm
 
 
-def box_head_to_arrays(box_head: WindowHead | None, prefix: str) -> Arrays:
+def box_head_to_arrays(box_head: WindowBoxHead | None, prefix: str) -> Arrays:
     named = box_head._asdict() if box_head else {}
     return {f"{prefix}/refiner/{name}": array for name, array in named.items()}
 
 
-def box_head_from_arrays(arrays: Arrays, prefix: str, channels: int) -> WindowHead | None:
-    names = [f"{prefix}/refiner/{name}" for name in WindowHead._fields]
+def box_head_from_arrays(arrays: Arrays, prefix: str, channels: int) -> WindowBoxHead | None:
+    names = [f"{prefix}/refiner/{name}" for name in WindowBoxHead._fields]
     if names[0] not in arrays:
         return None
-    box_head = WindowHead(*(arrays[name] for name in names))
+    box_head = WindowBoxHead(*(arrays[name] for name in names))
     if not box_head.is_consistent(channels):
         raise ValueError("its box head does not fit its features")
     return box_head

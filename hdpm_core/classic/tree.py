@@ -9,7 +9,7 @@ import numpy as np
 
 from hdpm_core.base.archive import Archive, Arrays, finite_numbers
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.dpm.training.ablation import SAMPLE_LOG_RECORD, SampleStatus, ablation_counts
 from hdpm_core.classic.features.scale import FULL_SIZE, ScanScale
@@ -38,7 +38,7 @@ class WindowFit(NodeFit):
     calibration: Calibration  # of a detection's score
     detections: np.ndarray  # VALIDATION_RECORD rows
     sample_log: np.ndarray  # SAMPLE_LOG_RECORD rows
-    box_head: WindowHead | None = None  # the root's alone: it serves the whole class
+    box_head: WindowBoxHead | None = None  # the root's alone: it serves the whole class
 
     @cached_property
     def ablation_counts(self) -> np.ndarray:
@@ -101,6 +101,12 @@ class WindowFit(NodeFit):
 
 def window_fit(node: Node) -> WindowFit | None:
     return node.fit if isinstance(node.fit, WindowFit) else None
+
+
+def fit_of(node: Node) -> WindowFit:
+    """Of a node that has been trained."""
+    assert isinstance(node.fit, WindowFit)
+    return node.fit
 
 
 def scale_of(tree: Tree) -> ScanScale:

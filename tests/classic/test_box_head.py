@@ -5,7 +5,7 @@ import pytest
 from scipy.ndimage import map_coordinates
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.box_head.network import GRID, WindowHead
+from hdpm_core.classic.box_head.network import GRID, WindowBoxHead
 from hdpm_core.classic.box_head.targets import ExampleSource
 from hdpm_core.classic.box_head.training import gradient, train_box_head
 from hdpm_core.classic.dpm.model import Dpm
@@ -21,7 +21,7 @@ HOG = Hog()
 
 
 def random_box_head(rng):
-    return WindowHead(*(rng.normal(0, 0.05, shape) for shape in WindowHead.shapes(32)))
+    return WindowBoxHead(*(rng.normal(0, 0.05, shape) for shape in WindowBoxHead.shapes(32)))
 
 
 def block(number):
@@ -79,7 +79,7 @@ def test_the_gradient_is_the_slope_of_the_loss():
 
     def loss(index, change):
         errors = np.abs(
-            box_head._replace(**{WindowHead._fields[index]: box_head[index] + change}).layers(grids)[-1]
+            box_head._replace(**{WindowBoxHead._fields[index]: box_head[index] + change}).layers(grids)[-1]
             - targets
         )
         return (counts * np.where(errors < 0.08, errors**2 / 0.16, errors - 0.04)).sum() / 4

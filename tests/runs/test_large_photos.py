@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from hdpm_core.classic import model as detector
-from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.features.scale import FULL_SIZE
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.images import read_image
@@ -70,7 +70,7 @@ def test_an_enlarged_photo_is_scanned_once_and_reduced(close_ups, monkeypatch):
 
 
 def test_the_box_head_sees_more_windows_in_a_larger_picture(monkeypatch):
-    stored, seen, refine = load_model(FOLDER.parent / "version-3"), [], WindowHead.refine
+    stored, seen, refine = load_model(FOLDER.parent / "version-3"), [], WindowBoxHead.refine
     photo = read_image(FOLDER / "photo.jpg")
     (fish,) = stored.root_only().classes
     (root,) = fish.nodes
@@ -80,11 +80,11 @@ def test_the_box_head_sees_more_windows_in_a_larger_picture(monkeypatch):
         for c in root.dpm.components
     )
     nodes = (replace(root, dpm=replace(root.dpm, components=weak)),)
-    blank = WindowHead(*(np.zeros(shape, np.float32) for shape in WindowHead.shapes(32)))
+    blank = WindowBoxHead(*(np.zeros(shape, np.float32) for shape in WindowBoxHead.shapes(32)))
     scale = replace(FULL_SIZE, trained_side=np.sqrt(photo[..., 0].size))
     model = replace(stored, classes=(replace(fish, nodes=nodes, scale=scale, box_head=blank),))
     monkeypatch.setattr(
-        WindowHead, "refine", lambda *own, **move: seen.append(len(own[1])) or refine(*own, **move)
+        WindowBoxHead, "refine", lambda *own, **move: seen.append(len(own[1])) or refine(*own, **move)
     )
     model.detect(photo)
     model.detect(np.tile(photo, (2, 3, 1)))

@@ -124,10 +124,8 @@ class ProposalGrid(QWidget):
         items.sort(key=lambda item: -(item.proposal.confidence or 0))
         self._total, self._threshold = len(items), proposing.learning.learner.threshold
         if (items := items[:_MOST_SHOWN]) != self.items:
-            self.items, scrolled = items, self.grid.verticalScrollBar().value()
-            self.grid.set_captions([item.proposal.caption for item in items])
-            self.grid.doItemsLayout()
-            self.grid.verticalScrollBar().setValue(scrolled)
+            self.items = items
+            self.grid.relist([item.proposal.caption for item in items])
         if not items:
             self._results.advise(*self._advice())
         elif not self.grid.isVisible():

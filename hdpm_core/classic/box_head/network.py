@@ -20,7 +20,7 @@ _MIRRORED_OUTPUTS = [2, 1, 0, 3, 4]
 _LARGEST_WEIGHT = 1e9
 
 
-class WindowHead(NamedTuple):
+class WindowBoxHead(NamedTuple):
     """Its outputs are how far each edge should move outwards, as a share of the box's size, and the box's
     IoU with the object."""
 
@@ -39,10 +39,10 @@ class WindowHead(NamedTuple):
     def is_consistent(self, channels: int) -> bool:
         return all(
             (array.shape, array.dtype) == (shape, np.float32) and (np.abs(array) < _LARGEST_WEIGHT).all()
-            for array, shape in zip(self, WindowHead.shapes(channels), strict=True)
+            for array, shape in zip(self, WindowBoxHead.shapes(channels), strict=True)
         )
 
-    def mirrored(self, mirror: np.ndarray) -> "WindowHead":
+    def mirrored(self, mirror: np.ndarray) -> "WindowBoxHead":
         """What it makes of a box is what this one makes of the box's mirror image, turned back."""
         return self._replace(
             cell_weights=self.cell_weights[mirror],

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from hdpm_core.classic.box_head.network import HIDDEN_UNITS, WindowHead
+from hdpm_core.classic.box_head.network import HIDDEN_UNITS, WindowBoxHead
 from hdpm_core.classic.box_head.targets import BoxHeadExamples, ExampleSource
 from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.dpm.training.ablation import Stage
@@ -25,8 +25,8 @@ _HUBER_DELTA = 0.08  # the loss is quadratic within this, and linear beyond
 
 
 def train_with_box_head(
-    job: DpmJob, train_dpm: Callable[[DpmJob], TrainedDpm], start: WindowHead | None = None
-) -> tuple[TrainedDpm, WindowHead | None]:
+    job: DpmJob, train_dpm: Callable[[DpmJob], TrainedDpm], start: WindowBoxHead | None = None
+) -> tuple[TrainedDpm, WindowBoxHead | None]:
     """A DPM and, if it is a class's root, the box head of its class. Their rounds are counted together."""
     rounds = min(job.settings.box_head_rounds, _FEWEST_ROUNDS + len(job.positives) // _BOXES_PER_ROUND)
     rounds = 0 if job.root else math.ceil(rounds / 2) if start else rounds
@@ -50,8 +50,8 @@ def train_with_box_head(
 
 
 def train_box_head(
-    job: DpmJob, dpm: Dpm, start: WindowHead | None, rounds: int, on_round: Callable[[float], None]
-) -> WindowHead:
+    job: DpmJob, dpm: Dpm, start: WindowBoxHead | None, rounds: int, on_round: Callable[[float], None]
+) -> WindowBoxHead:
     """It goes on from `start`, if there is one. `on_round` is told the mean error in the predicted IoU."""
     rng = np.random.default_rng([*job.seed, rounds])
     source = ExampleSource(job, dpm, rng)
@@ -70,7 +70,7 @@ def train_box_head(
     return optimiser.box_head
 
 
-def gradient(box_head: WindowHead, grids: np.ndarray, targets: np.ndarray) -> WindowHead:
+def gradient(box_head: WindowBoxHead, grids: np.ndarray, targets: np.ndarray) -> WindowBoxHead:
     """Of the mean Huber loss. Edges count only for boxes that overlap their object enough to see it."""
     cells, hidden, outputs = box_head.layers(grids)
     grad_outputs = ((outputs - targets) / _HUBER_DELTA).clip(-1, 1) / len(grids)
@@ -79,7 +79,7 @@ def gradient(box_head: WindowHead, grids: np.ndarray, targets: np.ndarray) -> Wi
     grad_hidden = grad_outputs @ box_head.output_weights.T * (hidden > 0)
     grad_cells = grad_hidden @ box_head.hidden_weights.reshape(-1, HIDDEN_UNITS).T * (cells > 0)
     grad_cells = grad_cells.reshape(-1, len(box_head.cell_bias))
-    return WindowHead(
+    return WindowBoxHead(
         (grad_cells.T @ grids.reshape(len(grad_cells), -1)).T,
         grad_cells.sum(axis=0),
         (cells.T @ grad_hidden).reshape(box_head.hidden_weights.shape),
@@ -90,12 +90,12 @@ def gradient(box_head: WindowHead, grids: np.ndarray, targets: np.ndarray) -> Wi
 
 
 def _augmented_gradient(
-    box_head: WindowHead,
+    box_head: WindowBoxHead,
     batch: BoxHeadExamples,
     backbone: FeatureExtractor,
     mirrored: bool,
     rng: np.random.Generator,
-) -> WindowHead:
+) -> WindowBoxHead:
     """Dropping channels, restoring their units and mirroring are all far cheaper done to the weights."""
     kept = np.append((rng.random(backbone.channels - 1) > _CHANNEL_DROPOUT) / (1 - _CHANNEL_DROPOUT), 1)
     gains = (kept * backbone.byte_steps).astype(np.float32)[:, None]
@@ -106,7 +106,7 @@ def _augmented_gradient(
     return gradients.mirrored(backbone.mirror) if mirrored else gradients
 
 
-def _error(box_head: WindowHead, examples: BoxHeadExamples, backbone: FeatureExtractor) -> float:
+def _error(box_head: WindowBoxHead, examples: BoxHeadExamples, backbone: FeatureExtractor) -> float:
     some = slice(None, None, _BATCHES // 4)
     if len(examples.grids) == 0:
         return 0.0
@@ -114,22 +114,22 @@ def _error(box_head: WindowHead, examples: BoxHeadExamples, backbone: FeatureExt
     return float(np.abs(outputs - examples.targets[some])[:, 4].mean())
 
 
-def _random_box_head(channels: int, rng: np.random.Generator) -> WindowHead:
-    shapes = WindowHead.shapes(channels)
+def _random_box_head(channels: int, rng: np.random.Generator) -> WindowBoxHead:
+    shapes = WindowBoxHead.shapes(channels)
     deviations = (0.7, 0, 1 / math.sqrt(math.prod(shapes[2][:-1])), 0, 0.02, 0)
     arrays = (rng.normal(0, deviation, shape) for deviation, shape in zip(deviations, shapes, strict=True))
-    return WindowHead(*(array.astype(np.float32) for array in arrays))
+    return WindowBoxHead(*(array.astype(np.float32) for array in arrays))
 
 
 class _Adam:
     """Its rates fall to zero over `steps`."""
 
-    def __init__(self, start: WindowHead, steps: int) -> None:
-        self.box_head = WindowHead(*(array.copy() for array in start))
+    def __init__(self, start: WindowBoxHead, steps: int) -> None:
+        self.box_head = WindowBoxHead(*(array.copy() for array in start))
         self._moments = [(np.zeros_like(array), np.zeros_like(array)) for array in start]
         self._step, self._steps = 0, steps
 
-    def step(self, gradients: WindowHead) -> None:
+    def step(self, gradients: WindowBoxHead) -> None:
         self._step += 1
         lr_scale = min(self._step / _WARM_UP, 1) * (1 - self._step / (self._steps + 1))
         self.box_head.cell_weights[:] *= 1 - lr_scale * _LEARNING_RATES[0] * _WEIGHT_DECAY

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.dpm.box_regression import filter_boxes, regressed_boxes
 from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.dpm.packing import PackedComponent
@@ -41,7 +41,7 @@ def find_by_vote(
     min_margin: float,
     nms_threshold: float,
     *,
-    box_head: WindowHead | None = None,
+    box_head: WindowBoxHead | None = None,
     views: float = 1.0,
     box_regression: bool = True,
 ) -> tuple[Detections, np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.box_head.training import train_with_box_head
 from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.dpm.packing import pack
@@ -22,7 +22,7 @@ from hdpm_core.classic.hierarchy.node_config import dpm_settings, training_sampl
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.classic.hierarchy.validation import Validation
 from hdpm_core.classic.recipe import ClassicSettings
-from hdpm_core.classic.tree import WindowFit, window_fit
+from hdpm_core.classic.tree import WindowFit, fit_of, window_fit
 from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.model.tree import ROOT_ID, Node, Tree
 
@@ -75,10 +75,9 @@ class Fitter:
 
     def refit(
         self, node: Node, tree: Tree, root: Dpm | None, on_round: OnRound
-    ) -> tuple[Dpm, WindowHead | None]:
+    ) -> tuple[Dpm, WindowBoxHead | None]:
         """Train on with the held-out examples too. `root` has been refitted, unless this node is the root."""
-        earlier, earlier_root = window_fit(node), window_fit(tree.nodes[ROOT_ID])
-        assert earlier and earlier_root
+        earlier, earlier_root = fit_of(node), fit_of(tree.nodes[ROOT_ID])
         job = self._job(node, training_samples(node, tree), root, on_round, with_held_out=True)
         images = max(job.settings.last_round_images, self._settings.recipe.refit_images)
         job = replace(job, settings=replace(job.settings, last_round_images=images))
@@ -86,26 +85,20 @@ class Fitter:
         trained, box_head = train_with_box_head(job, follow, earlier.box_head)
         return trained.dpm, box_head
 
-    def retrain(
-        self, node: Node, tree: Tree, samples: Iterable[int], on_round: OnRound, root: Dpm | None = None
-    ) -> tuple[Dpm, WindowHead | None]:
-        """A quick model of the node's shape that can judge the held-out images, whatever the node has seen.
+    def retrain_root(self, tree: Tree, on_round: OnRound) -> tuple[Dpm, WindowBoxHead | None]:
+        """A quick model of the root's shape that can judge the held-out images, whatever the root has seen.
 
-        The SVMs and the box head start empty. The node's own weights only choose the first round's examples.
-        `samples` index the data, not the tree. `root` has been retrained, unless this node is the root.
+        The SVMs and the box head start empty. The root's weights only choose the first round's examples.
         """
-        earlier, earlier_root = window_fit(node), window_fit(tree.nodes[ROOT_ID])
-        assert earlier and earlier_root
-        job = self._job(node, samples, root, on_round)
+        root = tree.nodes[ROOT_ID]
+        job = self._job(root, range(len(self._data.samples)), None, on_round)
         settings = replace(
             job.settings,
             last_round_images=min(job.settings.last_round_images, _RETRAIN_IMAGES),
             box_head_rounds=min(job.settings.box_head_rounds, _RETRAIN_BOX_HEAD_ROUNDS),
         )
-        follow = partial(
-            follow_root, start=earlier.dpm, earlier_root=earlier_root.dpm, rounds=_RETRAIN_ROUNDS
-        )
-        trained, box_head = train_with_box_head(replace(job, settings=settings), follow)
+        adapt = partial(adapt_dpm, start=fit_of(root).dpm, rounds=_RETRAIN_ROUNDS)
+        trained, box_head = train_with_box_head(replace(job, settings=settings), adapt)
         return trained.dpm, box_head
 
     def carried_over(

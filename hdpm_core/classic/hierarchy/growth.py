@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.class_model import ClassModel, NodeModel
 from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.dpm.training.ablation import Stage
@@ -17,7 +17,7 @@ from hdpm_core.classic.hierarchy.splitting import FEWEST_TO_TRAIN, MOST_NODES, S
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.classic.hierarchy.warm_start import warm_start
 from hdpm_core.classic.recipe import ClassicSettings
-from hdpm_core.classic.tree import WindowFit, WindowTree, window_fit
+from hdpm_core.classic.tree import WindowFit, WindowTree, fit_of
 from hdpm_core.metrics.average_precision import PrecisionRecall
 from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.model import events
@@ -67,7 +67,7 @@ class TreeGrower:
         self.tree = tree
         self._data, self._settings, self._monitor = data, settings, monitor
         self._fitter = Fitter(data, settings, monitor)
-        self.splitter = Splitter(data, settings, monitor)
+        self._splitter = Splitter(data, settings, monitor)
         self._will_refit = settings.recipe.refit and bool(data.validation)
         self._done = 0.0
 
@@ -109,22 +109,19 @@ class TreeGrower:
         self._report(events.NodeDone, node.id)
 
     def _split(self, node: Node) -> None:
-        children = (
-            self.splitter.children(node, self._fit_of(ROOT_ID).dpm)
-            if len(self.tree.nodes) < MOST_NODES
-            else []
-        )
+        has_room = len(self.tree.nodes) < MOST_NODES
+        children = self._splitter.children(node, self._fit_of(ROOT_ID).dpm) if has_room else []
         self._put([replace(node, settled=True), *children])
         if children:
             self._report(events.SplitMade, node.id)
 
-    def _refit(self, node_id: str, root: Dpm | None) -> tuple[Dpm, WindowHead | None]:
+    def _refit(self, node_id: str, root: Dpm | None) -> tuple[Dpm, WindowBoxHead | None]:
         if not self._will_refit:
             return self._fit_of(node_id).dpm, self._fit_of(node_id).box_head
         node = self.tree.nodes[node_id]
         return self._fitter.refit(node, self.tree, root, self._round_reporter(node))
 
-    def _model(self, dpms: dict[str, Dpm], box_head: WindowHead | None) -> ClassModel:
+    def _model(self, dpms: dict[str, Dpm], box_head: WindowBoxHead | None) -> ClassModel:
         nodes = tuple(
             NodeModel(node_id, dpm, self._fit_of(node_id).calibration) for node_id, dpm in dpms.items()
         )
@@ -152,9 +149,7 @@ class TreeGrower:
         return default_threshold(matches.curve), calibration
 
     def _fit_of(self, node_id: str) -> WindowFit:
-        fit = window_fit(self.tree.nodes[node_id])
-        assert fit is not None
-        return fit
+        return fit_of(self.tree.nodes[node_id])
 
     def _put(self, nodes: list[Node]) -> None:
         self.tree = replace(self.tree, nodes=self.tree.nodes | {node.id: node for node in nodes})

@@ -9,11 +9,9 @@ import numpy as np
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.dpm.training.initialisation import FEWEST_ROOT_CELLS
-from hdpm_core.classic.features.pyramid_grids import pyramid_grids
 from hdpm_core.classic.hierarchy.node_config import SMALL_ROOT_SHARE
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.classic.recipe import ClassicSettings
-from hdpm_core.classic.vsn.grid_affinity import GRID, grid_affinity
 from hdpm_core.classic.vsn.network import SimilarityNetwork
 from hdpm_core.model.fitting import FEWEST_BOXES
 from hdpm_core.model.tree import ROOT_ID, Node, NodeFit, NodeKind, Sample
@@ -37,7 +35,7 @@ class Splitter:
         groups: dict[str, list[int]] = {}
         if node.kind in (NodeKind.ROOT, NodeKind.CLUSTER):
             groups = _bootstrap(node.members, node.fit)
-        # A root that finds nearly everything, or nearly nothing, may still hold several looks.
+        # A root that finds nearly everything, or nearly nothing, may still hold several appearances.
         if not groups and node.kind not in (NodeKind.CLUSTER, NodeKind.SMALL):
             small = self._small(node, root)
             rest = sorted(set(node.members) - set(small))
@@ -64,22 +62,8 @@ class Splitter:
 
     @cached_property
     def _network(self) -> SimilarityNetwork:
-        return similarity_network(self._data, range(len(self._data.samples)), self._settings, self._monitor)
-
-
-def similarity_network(
-    data: TrainingSet, samples: Sequence[int], settings: ClassicSettings, monitor: Monitor
-) -> SimilarityNetwork:
-    """Of these samples, in their order: by matching SIFT in their pixels, or on their pretrained features."""
-    if settings.features == "hog":
-        return SimilarityNetwork.build([data.samples[i].crop for i in samples], settings.seed, monitor)
-
-    def describe(sample: int) -> np.ndarray:
-        positive = data.positives[sample]
-        return pyramid_grids(positive.scene.pyramid(), positive.box[None], GRID, data.backbone)
-
-    grids = np.concatenate(list(monitor.map(describe, samples, "Describing boxes")))
-    return SimilarityNetwork(grid_affinity(grids, data.backbone.mirror, monitor))
+        crops = [sample.crop for sample in self._data.samples]
+        return SimilarityNetwork.build(crops, self._settings.seed, self._monitor)
 
 
 def is_trainable(members: Sequence[int], samples: Sequence[Sample]) -> bool:

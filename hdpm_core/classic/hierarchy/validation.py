@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.box_head.network import WindowHead
+from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.dpm.detection import find_by_vote
 from hdpm_core.classic.dpm.model import LOWEST_MARGIN, Dpm
 from hdpm_core.classic.dpm.packing import pack
@@ -26,7 +26,7 @@ class Validation:
         self.positives = np.array([image.truth.positives for image in images], np.int64)
 
     def scan(
-        self, dpm: Dpm, box_head: WindowHead | None, backbone: FeatureExtractor, monitor: Monitor
+        self, dpm: Dpm, box_head: WindowBoxHead | None, backbone: FeatureExtractor, monitor: Monitor
     ) -> np.ndarray:
         """VALIDATION_RECORD rows, image by image and best first."""
         packed = pack(dpm, backbone)
