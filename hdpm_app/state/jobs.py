@@ -158,14 +158,15 @@ class CancellableTask(QObject):
                 on_event(event)
 
         def end() -> None:
-            self._job = self.progress = None
-            if job.succeeded and on_result is not None:
+            # A closure over the job would make a cycle, and `gc.freeze` would then keep its result for good.
+            job, self._job, self.progress = self._job, None, None
+            if job and job.succeeded and on_result is not None:
                 on_result(job.result)
             self.changed.emit()
 
         if self._job is not None:
             self._job.abandon()
-        job = self._job = self._jobs.start(work, on_event=hear, on_end=end)
+        self._job = self._jobs.start(work, on_event=hear, on_end=end)
         hear(Progress(task, 0, 0))
 
     def cancel(self) -> None:
