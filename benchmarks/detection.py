@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import peer
 from benchmarks.common import SHARED, THREADS, VOC_MINI, Stopwatch, say
 from hdpm_core.base.workers import set_thread_count
-from hdpm_core.classic.class_model import NodeModel
+from hdpm_core.classic.model import NodeModel
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate

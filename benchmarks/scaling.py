@@ -10,8 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from benchmarks.common import THREADS, Stopwatch, cold_cache, peak_gigabytes, say
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.workers import set_thread_count
-from hdpm_core.classic.vsn.affinity import MIN_SHORTLIST, compute_affinity
-from hdpm_core.classic.vsn.network import SimilarityNetwork
+from hdpm_core.classic.vsn.network import MIN_SHORTLIST, SimilarityNetwork, compute_affinity
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import Sample

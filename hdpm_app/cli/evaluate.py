@@ -46,7 +46,7 @@ def evaluate(
     from hdpm_core.data.opening import open_dataset
     from hdpm_core.evaluation.assessment import Comparison, Evaluator
     from hdpm_core.evaluation.diagnosis import Diagnosis
-    from hdpm_core.evaluation.thresholds import keep_thresholds
+    from hdpm_core.runs.run_folder import keep_thresholds
 
     model, rival = open_model(model_path), open_model(against) if against else None
     if rival and not set(map(class_key, model.class_names)) & set(map(class_key, rival.class_names)):

@@ -58,18 +58,12 @@ def train(
         if features is None and other and (earlier := run_header(other)):
             features = earlier.settings.features
     given = {"features": features, "max_depth": max_depth, "seed": seed, "ablation": not no_ablation}
-    settings = Settings.from_preset(
-        preset, **{name: value for name, value in given.items() if value is not None}
-    )
+    settings = Settings(preset, **{name: value for name, value in given.items() if value is not None})
     if threads is not None:
         set_thread_count(threads)
 
     with monitored() as monitor:
         dataset = open_dataset(folder, monitor)
-    wanted = [*classes, *more_classes] if classes else sorted(dataset.class_counts())
-    class_names = list(dict.fromkeys(map(dataset.resolve_class, wanted)))
-    if not class_names:
-        raise HdpmError(f"{folder} has no boxes to train on.")
     problems = f"Problems in {folder}: {len(dataset.problems)}. 'hdpm inspect' lists them."
     remarks = [problems] * bool(dataset.problems) + dataset.split_remarks()
 
@@ -77,13 +71,12 @@ def train(
 
     train_and_show(
         dataset,
-        class_names,
+        [*classes, *more_classes] if classes else None,
         out,
         settings,
         overwrite=overwrite,
         remarks=remarks,
         start_from=start_from,
-        skip_untrainable=not classes,
         scheduler=scheduler,
     )
     show(f"The run is in {out}")

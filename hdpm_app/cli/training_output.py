@@ -24,7 +24,7 @@ _STEPS = 1000
 
 def train_and_show(
     dataset: Dataset,
-    class_names: Sequence[str],
+    class_names: Sequence[str] | None,
     out: Path,
     settings: Settings,
     *,

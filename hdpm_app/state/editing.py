@@ -2,24 +2,44 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QLockFile, QObject, Signal
 
-from hdpm_app.state.dataset_lock import DatasetLock
 from hdpm_app.state.jobs import Job, Jobs
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Listener
+from hdpm_core.base.files import data_folder
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import count
 from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.editing import class_changes
 from hdpm_core.data.editing.backups import Backup
+from hdpm_core.data.editing.edit_store import path_digest
 from hdpm_core.data.editing.editor import DatasetEditor, SaveReport
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 
 NUDGE = "nudge"
 _MOST_AT_ONCE = 8  # images; each is a write to disk, so a bulk change to more is made in the background
+
+
+class DatasetLock:
+    """Notices that another window has the dataset open. `DatasetEditor` keeps the two from harm."""
+
+    def __init__(self) -> None:
+        self._lock: QLockFile | None = None
+
+    def move_to(self, dataset: Path) -> bool:
+        """False if another window has it."""
+        self.release()
+        self._lock = QLockFile(str(data_folder() / f"open-{path_digest(dataset)}.lock"))
+        self._lock.setStaleLockTime(0)  # held for as long as its process lives
+        return self._lock.tryLock(0) or self._lock.error() != QLockFile.LockError.LockFailedError
+
+    def release(self) -> None:
+        if self._lock is not None:
+            self._lock.unlock()
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,10 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.demo.dataset import draw_demo
 from hdpm_core.evaluation.assessment import Comparison, Evaluator
+from hdpm_core.evaluation.embeddings import SimilarExamples
 from hdpm_core.evaluation.learning_curve import learning_curves
 from hdpm_core.evaluation.look_alikes import LookAlikeFinder
 from hdpm_core.evaluation.scoring import evaluate
-from hdpm_core.evaluation.similar_examples import SimilarExamples
-from hdpm_core.evaluation.thresholds import keep_thresholds
 from hdpm_core.export.exporting import export_detections
 from hdpm_core.export.onnx_file import export_onnx
 from hdpm_core.export.video import export_video
@@ -29,7 +28,7 @@ from hdpm_core.report.page import write_report
 from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
 from hdpm_core.review.gathering import gather_evidence, load_evidence
 from hdpm_core.review.queue import Queue
-from hdpm_core.runs.run_folder import Run, is_run, load_run, name_node, read_header
+from hdpm_core.runs.run_folder import Run, is_run, keep_thresholds, load_run, name_node, read_header
 from hdpm_core.runs.training import train
 
 # The libraries' objects live for good. Every full collection would go through them, and halt the window.

@@ -10,18 +10,17 @@ from hdpm_core.backbones.weights import DINOV2
 from hdpm_core.base.archive import Archive, Arrays, explaining, finite_numbers, read_archive
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.classic.box_head.network import WindowBoxHead
-from hdpm_core.classic.class_model import ClassModel, NodeModel
 from hdpm_core.classic.dpm.model import Component, Dpm
 from hdpm_core.classic.features.hog import Hog
 from hdpm_core.classic.features.pyramid import FeatureExtractor
 from hdpm_core.classic.features.scale import ScanScale
-from hdpm_core.classic.features.whitening import PcaWhitening
+from hdpm_core.classic.model import ClassModel, NodeModel
 from hdpm_core.metrics.calibration import Calibration
 
 BACKBONE_FILE = "projection.zip"
 _MOST_COMPONENTS = 500
 _COMPONENT_FIELDS = [field.name for field in fields(Component)]
-_WHITENING_FIELDS = [field.name for field in fields(PcaWhitening)]
+_WHITENING_FIELDS = ("mean", "basis", "mirror")
 
 
 def classes_to_archive(entries: Sequence[ClassModel], backbone: FeatureExtractor) -> Archive:
@@ -135,7 +134,7 @@ def backbone_from_archive(path: Path, header: dict[str, Any], arrays: Arrays) ->
         raise HdpmError(
             f"{path} needs other weights of {header['weights']['name']!r}. Update HDPM to open it."
         )
-    from hdpm_core.classic.features.dinov2 import Dinov2  # it loads Numba and OpenCV
+    from hdpm_core.classic.features.dinov2 import Dinov2, PcaWhitening  # it loads Numba and OpenCV
 
     return Dinov2(PcaWhitening(**{name: arrays[f"projection/{name}"] for name in _WHITENING_FIELDS}))
 

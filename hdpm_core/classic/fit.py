@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
-from hdpm_core.classic.class_model import ClassModel
 from hdpm_core.classic.features.cache import PyramidCache
 from hdpm_core.classic.features.hog import Hog
 from hdpm_core.classic.hierarchy.growth import TreeGrower, initial_tree
 from hdpm_core.classic.hierarchy.training_set import TrainingSet, compute_features
 from hdpm_core.classic.hierarchy.warm_start import can_warm_start
-from hdpm_core.classic.model import SlidingWindowModel
+from hdpm_core.classic.model import ClassModel, SlidingWindowModel
 from hdpm_core.classic.recipe import ClassicRecipe
 from hdpm_core.model.events import ClassSkipped, NodeDone, TreeStarted
 from hdpm_core.model.fitting import FEWEST_BOXES, Checkpoint, FitJob, FitState, Untrainable

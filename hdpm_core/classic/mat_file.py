@@ -12,11 +12,10 @@ from scipy.io import loadmat
 
 from hdpm_core.base.archive import explaining
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.classic.class_model import ClassModel, NodeModel
 from hdpm_core.classic.dpm.model import Component, Dpm
 from hdpm_core.classic.features.hog import Hog
 from hdpm_core.classic.features.scale import ScanScale
-from hdpm_core.classic.model import SlidingWindowModel
+from hdpm_core.classic.model import ClassModel, NodeModel, SlidingWindowModel
 from hdpm_core.model.model import Model
 from hdpm_core.model.model_file import save_model
 from hdpm_core.model.tree import ROOT_ID

@@ -11,12 +11,14 @@ import numpy as np
 
 from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.monitor import check_stop
-from hdpm_core.classic.class_model import ClassModel, NodeModel
-from hdpm_core.classic.dpm.model import LOWEST_MARGIN
+from hdpm_core.classic.box_head.network import WindowBoxHead
+from hdpm_core.classic.dpm.model import LOWEST_MARGIN, Dpm
 from hdpm_core.classic.features.pyramid import FeatureExtractor, Pyramid
+from hdpm_core.classic.features.scale import ScanScale
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop
 from hdpm_core.data.pixels import to_rgb
+from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.ops.boxes import box_area
 from hdpm_core.ops.detections import Detections
@@ -29,6 +31,39 @@ _NOTABLY_REDUCED = 1.3
 _USUAL_SIDE = 100  # pixels: a reduced scan leaves nearly all of a class's objects larger
 _SURE = 0.8
 _PROBE_SIDE = 4  # in training images: bounds the wait for a large photo that shows nothing
+
+
+@dataclass(frozen=True, eq=False)
+class NodeModel:
+    id: str
+    dpm: Dpm
+    calibration: Calibration | None  # none for a voc-release5 model, which is its class's only node
+
+
+@dataclass(frozen=True, eq=False)
+class ClassModel:
+    name: str
+    nodes: tuple[NodeModel, ...]  # the root first
+    scale: ScanScale
+    levels_per_octave: int
+    nms_threshold: float  # the share of a box that a better one may cover
+    threshold: float
+    root_threshold: float  # for the root alone
+    vote_calibration: Calibration | None = None  # if the nodes vote together; otherwise the surest decides
+    box_head: WindowBoxHead | None = None
+
+    @property
+    def calibrated(self) -> bool:
+        return self.nodes[0].calibration is not None
+
+    def fuse(self, by_node: Sequence[Detections]) -> Detections:
+        """The class's calibrated detections, from the raw ones of its first nodes, or of all."""
+        from hdpm_core.classic.fusion import calibrate, fuse_by_max, fuse_by_vote  # they load Numba
+
+        if self.vote_calibration:
+            return calibrate(fuse_by_vote(by_node, self.nms_threshold), self.vote_calibration)
+        pairs = zip(by_node, self.nodes, strict=False)
+        return fuse_by_max([calibrate(found, node.calibration) for found, node in pairs], self.nms_threshold)
 
 
 @dataclass(frozen=True, eq=False)

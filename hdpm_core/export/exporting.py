@@ -13,9 +13,8 @@ from hdpm_core.base.staging import failure_text, staged
 from hdpm_core.data.formats.registry import FORMATS
 from hdpm_core.data.video import is_video
 from hdpm_core.export.coco_ids import CocoIds
-from hdpm_core.export.datasets import write_dataset
-from hdpm_core.export.drawn import write_drawn
 from hdpm_core.export.forms import Occupied, check_place
+from hdpm_core.export.image_copies import write_dataset, write_drawn
 from hdpm_core.export.ownership import Manifest, holds_labels, is_drawn, require_no_labels_in
 from hdpm_core.export.results import Results
 from hdpm_core.export.tables import write_coco_results, write_csv, write_devkit, write_json

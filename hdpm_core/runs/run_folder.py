@@ -1,7 +1,7 @@
 """The run folder: `run.json`, the model, and a folder with each class's tree."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from hdpm_core.base.archive import check_format, explaining
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import patiently, write_file
 from hdpm_core.model.model import Model
-from hdpm_core.model.model_file import RUN_MODEL, load_model
+from hdpm_core.model.model_file import RUN_MODEL, load_model, save_thresholds
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import Tree
 from hdpm_core.model.tree_files import TREE_FILE, write_name
@@ -133,3 +133,17 @@ def write_header(folder: Path, header: RunHeader) -> None:
         "custom": header.custom,
     }
     write_file(folder / RUN_FILE, json.dumps(content, indent=1).encode())
+
+
+def keep_thresholds(path: Path, thresholds: Mapping[str, float]) -> None:
+    """The classes that are not named go back to the trained ones.
+
+    Training writes a run's model anew until the run is finished, and never afterwards.
+    """
+    file = path / RUN_MODEL if path.is_dir() else path
+    if file.name == RUN_MODEL and is_run(file.parent) and read_header(file.parent).classes_left:
+        raise HdpmError(
+            f"The run in {file.parent} is unfinished, and training would replace its model. "
+            "Finish it before you save thresholds, or save the model as a file and set them there."
+        )
+    save_thresholds(file, thresholds)

@@ -9,8 +9,7 @@ from hdpm_app.widgets import dialogs
 from hdpm_core.backbones.vit import TOKEN_WIDTH
 from hdpm_core.backbones.weights import DINOV2, RESNET18
 from hdpm_core.base.errors import Stopped
-from hdpm_core.classic.features.dinov2 import Dinov2
-from hdpm_core.classic.features.whitening import PcaWhitening
+from hdpm_core.classic.features.dinov2 import Dinov2, PcaWhitening
 from hdpm_core.model.model_file import save_model
 from tests.hub import folder_of
 

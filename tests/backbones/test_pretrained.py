@@ -6,8 +6,8 @@ import pytest
 from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import Stopped
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.features import tokens
-from hdpm_core.classic.features.tokens import tokens_of
+from hdpm_core.classic.features import dinov2
+from hdpm_core.classic.features.dinov2 import tokens_of
 from hdpm_core.classic.files import read_backbone
 from hdpm_core.data.images import read_image
 
@@ -30,8 +30,8 @@ def test_every_token_agrees_with_the_reference(shared):
 
 def test_tiles_give_each_token_in_its_place(photo, monkeypatch):
     whole = tokens_of(photo, 1).astype(float)
-    monkeypatch.setattr(tokens, "_MOST_TOKENS", 100)
-    monkeypatch.setattr(tokens, "_TILE_SIDE", 12)
+    monkeypatch.setattr(dinov2, "_MOST_TOKENS", 100)
+    monkeypatch.setattr(dinov2, "_TILE_SIDE", 12)
     tiled = tokens_of(photo, 1).astype(float)
     in_place = cosines(whole, tiled).mean()
     assert 0.8 < in_place < 0.999
@@ -42,7 +42,7 @@ def test_tiles_give_each_token_in_its_place(photo, monkeypatch):
 
 def test_stored_tokens_are_the_computed_ones(photo, monkeypatch):
     computed = tokens_of(photo, 0.5, Store(10**9))
-    monkeypatch.setattr(tokens, "_compute", None)
+    monkeypatch.setattr(dinov2, "_compute", None)
     np.testing.assert_array_equal(tokens_of(photo, 0.5, Store(10**9)), computed)
 
 

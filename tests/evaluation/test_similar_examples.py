@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import hdpm_core as hdpm
-from hdpm_core.evaluation import similar_examples
-from hdpm_core.evaluation.similar_examples import SimilarExamples
+from hdpm_core.evaluation import embeddings
+from hdpm_core.evaluation.embeddings import SimilarExamples
 from hdpm_core.model.inference import Photo
 
 FOLDER = Path(__file__).parents[1] / "released/version-4"
@@ -32,7 +32,7 @@ def test_the_nearest_examples_are_the_box_itself_and_others_of_its_sub_category(
 
 def test_only_so_many_images_are_read_and_those_that_are_gone_are_left_out(rings, monkeypatch, tmp_path):
     (model, tree), gone = rings, tmp_path / "gone.png"
-    monkeypatch.setattr(similar_examples, "_MOST_IMAGES", 4)
+    monkeypatch.setattr(embeddings, "_MOST_IMAGES", 4)
     examples = SimilarExamples.of(model, tree, "root", hdpm.Monitor())
     assert (len({sample.image for sample in examples.samples}), examples.members) == (4, 46)
     assert examples.nearest(Photo(gone), tree.samples[0].box, 8, hdpm.Monitor()) == []

@@ -6,9 +6,8 @@ import pytest
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.images import read_image
-from hdpm_core.evaluation.thresholds import keep_thresholds
 from hdpm_core.model.model_file import load_model, save_model
-from hdpm_core.runs.run_folder import load_run
+from hdpm_core.runs.run_folder import keep_thresholds, load_run
 
 STORED = Path(__file__).parents[1] / "runs" / "version-1"
 

@@ -4,10 +4,10 @@ import pytest
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.digests import content_digests
-from hdpm_core.evaluation.thresholds import keep_thresholds
 from hdpm_core.ops.detections import Detections
 from hdpm_core.review.comparison import compare_runs, is_older_than_edits, parent_run
 from hdpm_core.runs.out_of_fold_file import write_out_of_fold
+from hdpm_core.runs.run_folder import keep_thresholds
 from hdpm_core.runs.training import train
 from tests.review import shapes as planted
 

@@ -10,7 +10,7 @@ import pytest
 
 from hdpm_app.state.tracing import relocated
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.class_model import NodeModel
+from hdpm_core.classic.model import NodeModel
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.assessment import Evaluator
 from hdpm_core.evaluation.scoring import evaluate, mean_aps

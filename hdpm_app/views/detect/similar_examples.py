@@ -12,7 +12,7 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import ElidedLabel, column, label
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.evaluation.similar_examples import SimilarExamples
+from hdpm_core.evaluation.embeddings import SimilarExamples
 from hdpm_core.metrics.calibration import score_text
 from hdpm_core.model.inference import Photo
 from hdpm_core.model.model import Model

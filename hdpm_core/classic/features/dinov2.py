@@ -1,26 +1,70 @@
-"""Pretrained features for the sliding-window models that release 0.1.0 trained.
+"""DINOv2's last layer as a pyramid, for the sliding-window models of format versions 2 and 3.
 
-The network sees the image once, and every level is resampled from that one map.
+No new model is trained on it. The network sees the image once, and every level is resampled from that map.
 """
 
+import hashlib
 import math
+import threading
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import pairwise, product
 
+import cv2
 import numpy as np
 
+from hdpm_core.backbones.backbone import imagenet_normalised
+from hdpm_core.backbones.quantisation import Floats
 from hdpm_core.backbones.store import Store
-from hdpm_core.backbones.vit import PATCH
+from hdpm_core.backbones.vit import PATCH, TOKEN_WIDTH, Windows, vit_tokens
 from hdpm_core.backbones.weights import DINOV2
 from hdpm_core.base.kernels import kernel
-from hdpm_core.base.vectors import BYTE_LIMIT
+from hdpm_core.base.monitor import check_stop
+from hdpm_core.base.onnx_graph import Graph, Session
+from hdpm_core.base.vectors import BLOCK_CHANNELS, BYTE_LIMIT
+from hdpm_core.base.workers import parallel_map
 from hdpm_core.classic.features.pyramid import FeatureExtractor, Pyramid, level_table
 from hdpm_core.classic.features.scale import ScanScale
-from hdpm_core.classic.features.tokens import tokens_of
-from hdpm_core.classic.features.whitening import PcaWhitening
 
 _FINEST = 2 ** (2 / 3)  # cells across a token on the finest level
 _FEWEST_CELLS = 3  # along the image's longer side, on the last level
 _CENTRE = 64  # the byte that stands for zero
 _SPREAD = 14  # bytes to a standard deviation
+_LAST_LAYER = 12
+# A larger image goes through in the overlapping tiles that these models were trained on.
+_MOST_TOKENS = 2500
+_TILE_SIDE, _TILE_CONTEXT = 36, 4  # tokens
+
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class PcaWhitening:
+    """`(tokens - mean) @ basis` is white, and mirroring the image sends its channel `c` to `mirror[c]`."""
+
+    mean: np.ndarray  # (TOKEN_WIDTH,)
+    basis: np.ndarray  # (TOKEN_WIDTH, channels - 1)
+    mirror: np.ndarray  # (channels - 1,)
+
+    def __post_init__(self) -> None:
+        count = len(self.mirror)
+        if not (
+            (self.mean.shape, self.basis.shape) == ((TOKEN_WIDTH,), (TOKEN_WIDTH, count))
+            and (self.mean.dtype, self.basis.dtype, self.mirror.dtype) == (np.float32, np.float32, np.int64)
+            and np.isfinite(self.mean).all()
+            and np.isfinite(self.basis).all()
+            and self.channels % BLOCK_CHANNELS == 0
+            and sorted(self.mirror.tolist()) == list(range(count))
+        ):
+            raise ValueError("its projection does not fit the features")
+
+    @property
+    def channels(self) -> int:
+        return len(self.mirror) + 1
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.mean.tobytes() + self.basis.tobytes()).hexdigest()
 
 
 class Dinov2(FeatureExtractor):
@@ -109,3 +153,64 @@ def _fill_level(values: np.ndarray, step: np.float32, exact: bool, out: np.ndarr
                 )
                 cell[channel] = byte * step + rounding
             cell[channels] = 0
+
+
+def tokens_of(image: np.ndarray, scale: float, store: Store | None = None) -> np.ndarray:
+    """Tokens (rows, columns, TOKEN_WIDTH) that cover the whole image, resized by about `scale`."""
+    rows, columns = (max(1, round(side * scale / PATCH)) for side in image.shape[:2])
+    method = cv2.INTER_AREA if scale < 0.9 else cv2.INTER_CUBIC
+    pixels = cv2.resize(image, (columns * PATCH, rows * PATCH), interpolation=method)
+    if store is None:
+        return _compute(pixels)
+    path = store.claim(
+        f"last tokens {DINOV2.digest} {rows} {hashlib.sha256(pixels.data).hexdigest()}", costly=True
+    )
+    if (data := store.read(path)) is not None:
+        return data.view(np.float16).reshape(rows, columns, TOKEN_WIDTH)
+    tokens = _compute(pixels)
+    store.write(path, [tokens])
+    return tokens
+
+
+def _compute(pixels: np.ndarray) -> np.ndarray:
+    """As half floats whether they are stored or not, so that the cache never changes a result."""
+    with _loading:
+        network = _network()
+    rows, columns = pixels.shape[0] // PATCH, pixels.shape[1] // PATCH
+    side = _TILE_SIDE if rows * columns > _MOST_TOKENS else _MOST_TOKENS
+    tokens = np.empty((rows, columns, TOKEN_WIDTH), np.float16)
+
+    def fill(spans: tuple[tuple[int, int], tuple[int, int]]) -> None:
+        (top, bottom), (left, right) = spans
+        y, x = max(top - _TILE_CONTEXT, 0), max(left - _TILE_CONTEXT, 0)
+        seen = pixels[
+            y * PATCH : (bottom + _TILE_CONTEXT) * PATCH, x * PATCH : (right + _TILE_CONTEXT) * PATCH
+        ]
+        (tile,) = network(image=np.ascontiguousarray(seen))
+        tokens[top:bottom, left:right] = tile[top - y : bottom - y, left - x : right - x]
+
+    for _ in parallel_map(fill, list(product(_spans(rows, side), _spans(columns, side)))):
+        check_stop()
+    return tokens
+
+
+def _spans(length: int, longest: int) -> list[tuple[int, int]]:
+    """The fewest equal pieces."""
+    count = math.ceil(length / longest)
+    return list(pairwise(length * index // count for index in range(count + 1)))
+
+
+@cache
+def _network() -> Session:
+    graph, tensors = Graph(), DINOV2.tensors()
+    pixels = (
+        imagenet_normalised(graph.input("image", np.uint8, ["rows", "columns", 3]))
+        .Squeeze([0])
+        .Transpose(perm=[1, 2, 0])
+    )
+    tokens = (
+        vit_tokens(tensors, pixels, [_LAST_LAYER], Floats(), Windows(_MOST_TOKENS))
+        * tensors["layernorm.weight"]
+        + tensors["layernorm.bias"]
+    )
+    return Session(graph, {"tokens": tokens})

@@ -1,4 +1,4 @@
-"""Training one node's DPM, and measuring it."""
+"""Training one node's DPM, on the samples and with the settings that suit its kind, and measuring it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -18,13 +18,12 @@ from hdpm_core.classic.dpm.training.scenes import Scene
 from hdpm_core.classic.dpm.training.stages import adapt_dpm, follow_root, train_dpm
 from hdpm_core.classic.dpm.training.trainer import DpmJob, OnRound
 from hdpm_core.classic.features.pyramid import FeatureExtractor
-from hdpm_core.classic.hierarchy.node_config import dpm_settings, training_samples
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.classic.hierarchy.validation import Validation
-from hdpm_core.classic.recipe import ClassicSettings
+from hdpm_core.classic.recipe import ClassicSettings, DpmSettings
 from hdpm_core.classic.tree import WindowFit, fit_of, window_fit
 from hdpm_core.metrics.calibration import Calibration
-from hdpm_core.model.tree import ROOT_ID, Node, Tree
+from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree
 
 Place = tuple[Scene, np.ndarray]  # a box (4,) in an image
 
@@ -36,6 +35,8 @@ _HARDEST_SCORED = 400
 # Where a root starts, and stays if nothing is held out.
 _USUAL_CALIBRATION = Calibration(slope=8, intercept=4)
 _USUAL_SHARE_WEIGHT = 5  # as many held-out members as it takes to outweigh the usual share
+SMALL_ROOT_SHARE = 0.5  # of the usual area
+_MOST_BORROWED = 400
 
 
 class Fitter:
@@ -182,3 +183,21 @@ def memorised_share(margins: np.ndarray, influences: np.ndarray, held_out: np.nd
         return USUAL_MEMORISED_SHARE
     measured = np.clip((margins[trained].mean() - margins[unseen].mean()) / influences[trained].mean(), 0, 1)
     return float(np.average([measured, USUAL_MEMORISED_SHARE], weights=[unseen.sum(), _USUAL_SHARE_WEIGHT]))
+
+
+def dpm_settings(node: Node, settings: ClassicSettings) -> DpmSettings:
+    recipe = settings.recipe
+    chosen = recipe.dpm if node.kind == NodeKind.ROOT else recipe.node_dpm
+    if node.kind == NodeKind.SMALL:  # a root's weights are of no use at another size
+        chosen = replace(chosen, root_share=SMALL_ROOT_SHARE, inherits=False)
+        chosen = replace(chosen, max_components=recipe.dpm.max_components, cost=recipe.dpm.cost)
+    return chosen if settings.ablation else replace(chosen, ablation="none")
+
+
+def training_samples(node: Node, tree: Tree) -> list[int]:
+    """Its members. The small ones also borrow the next larger boxes, which look like them when reduced."""
+    if node.kind != NodeKind.SMALL:
+        return list(node.members)
+    others = set(range(len(tree.samples))) - set(node.members)
+    nearest = sorted(others, key=lambda index: (tree.samples[index].box.area, index))
+    return [*node.members, *nearest[:_MOST_BORROWED]]

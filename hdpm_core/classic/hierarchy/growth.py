@@ -7,7 +7,6 @@ import numpy as np
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.box_head.network import WindowBoxHead
-from hdpm_core.classic.class_model import ClassModel, NodeModel
 from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.dpm.training.ablation import Stage
 from hdpm_core.classic.dpm.training.trainer import OnRound
@@ -16,6 +15,7 @@ from hdpm_core.classic.hierarchy.selection import select_nodes
 from hdpm_core.classic.hierarchy.splitting import FEWEST_TO_TRAIN, MOST_NODES, Splitter
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.classic.hierarchy.warm_start import warm_start
+from hdpm_core.classic.model import ClassModel, NodeModel
 from hdpm_core.classic.recipe import ClassicSettings
 from hdpm_core.classic.tree import WindowFit, WindowTree, fit_of
 from hdpm_core.metrics.average_precision import PrecisionRecall

@@ -9,7 +9,7 @@ import numpy as np
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.dpm.model import Dpm
 from hdpm_core.classic.dpm.training.initialisation import FEWEST_ROOT_CELLS
-from hdpm_core.classic.hierarchy.node_config import SMALL_ROOT_SHARE
+from hdpm_core.classic.hierarchy.fitting import SMALL_ROOT_SHARE
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.classic.recipe import ClassicSettings
 from hdpm_core.classic.vsn.network import SimilarityNetwork

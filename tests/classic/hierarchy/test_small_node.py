@@ -6,7 +6,7 @@ import numpy as np
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.dpm.training.ablation import SAMPLE_LOG_RECORD, SampleStatus, borrowing_all_but
 from hdpm_core.classic.features.hog import Hog
-from hdpm_core.classic.hierarchy.node_config import training_samples
+from hdpm_core.classic.hierarchy.fitting import training_samples
 from hdpm_core.classic.hierarchy.splitting import Splitter
 from hdpm_core.data.boxes import Box
 from hdpm_core.model.settings import Settings

@@ -4,7 +4,7 @@ import pytest
 from hdpm_core.base import workers
 from hdpm_core.base.errors import Stopped
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.classic.vsn import affinity
+from hdpm_core.classic.vsn import network as vsn
 from hdpm_core.classic.vsn.network import SimilarityNetwork
 from hdpm_core.data.images import crop
 from hdpm_core.data.opening import open_dataset
@@ -28,16 +28,16 @@ def test_a_look_and_its_mirror_image_form_one_group():
 
 
 def test_a_large_class_matches_only_shortlists_and_finds_the_same_groups(monkeypatch):
-    monkeypatch.setattr(affinity, "ALL_PAIRS_LIMIT", 10)
-    monkeypatch.setattr(affinity, "MIN_SHORTLIST", 6)
-    monkeypatch.setattr(affinity, "LANDMARK_PARTNERS", 8)
-    match_features, partner_counts = affinity.match_features, []
+    monkeypatch.setattr(vsn, "ALL_PAIRS_LIMIT", 10)
+    monkeypatch.setattr(vsn, "MIN_SHORTLIST", 6)
+    monkeypatch.setattr(vsn, "LANDMARK_PARTNERS", 8)
+    match_features, partner_counts = vsn.match_features, []
 
     def counting(features, mirrored, partners):
         partner_counts.append(len(partners))
         return match_features(features, mirrored, partners)
 
-    monkeypatch.setattr(affinity, "match_features", counting)
+    monkeypatch.setattr(vsn, "match_features", counting)
     groups = build(views(0, 24) + views(1, 22)).cluster(range(46))
     assert max(partner_counts) <= 6 + 8
     assert [sorted(group) for group in groups] == [list(range(24)), list(range(24, 46))]
@@ -71,7 +71,7 @@ def test_identical_crops_are_not_split(picture):
 
 
 def test_a_class_of_one_box_matches_itself():
-    assert build([texture(0)]).affinity.tolist() == [[affinity.LANDMARKS]]
+    assert build([texture(0)]).affinity.tolist() == [[vsn.LANDMARKS]]
 
 
 def test_stopping_ends_the_build():

@@ -1,16 +1,22 @@
-"""Detections as the labels of a new dataset, beside copies of their images."""
+"""Copies of the images: with their detections as the labels of a new dataset, or drawn on them."""
 
 import json
 from pathlib import Path
 
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
+from hdpm_core.data.colours import class_colours
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
-from hdpm_core.data.formats.converting import write_copy
+from hdpm_core.data.formats.converting import unique_stems, write_copy
 from hdpm_core.data.formats.registry import FORMATS
+from hdpm_core.data.images import read_image
 from hdpm_core.data.labels import clipped
+from hdpm_core.export.ownership import DRAWN_COMMENT
 from hdpm_core.export.results import Results, image_names
 from hdpm_core.model.inference import Prediction
+from hdpm_core.pictures.detections import draw_detections
+
+_JPEG_QUALITY = 92
 
 
 def write_dataset(to: str, results: Results, folder: Path, monitor: Monitor) -> None:
@@ -42,3 +48,18 @@ def _add_scores(results: Results, file: Path) -> None:
     for entry, score in zip(content["annotations"], scores, strict=True):
         entry["score"] = round(score, 6)
     file.write_text(json.dumps(content))
+
+
+def write_drawn(results: Results, folder: Path, monitor: Monitor) -> None:
+    colours = results.colours or class_colours(results.thresholds)
+
+    def draw(job: tuple[Prediction, str]) -> None:
+        prediction, stem = job
+        image = read_image(prediction.photo.path, upright=prediction.photo.upright)
+        drawn = draw_detections(image, results.of(prediction), colours, calibrated=results.calibrated)
+        drawn.save(folder / f"{stem}.jpg", quality=_JPEG_QUALITY, comment=DRAWN_COMMENT)
+
+    folder.mkdir()
+    names = image_names([prediction.photo.path for prediction in results.predictions])
+    stems = unique_stems((name, ".jpg") for name in names)
+    list(monitor.map(draw, list(zip(results.predictions, stems, strict=True)), "Drawing"))
