@@ -12,10 +12,10 @@ def restored(template: Record, stored: Any, *, complete: bool = False) -> Record
     value: Any = template
     if is_dataclass(value) and not isinstance(value, type):
         names = [field.name for field in fields(value) if complete or field.name in stored]
-        own = {name: restored(getattr(value, name), stored[name], complete=complete) for name in names}
-        value = replace(value, **own)
+        changes = {name: restored(getattr(value, name), stored[name], complete=complete) for name in names}
+        value = replace(value, **changes)
     elif isinstance(stored, list | tuple):
-        value = tuple(restored(None, each) for each in stored)
+        value = tuple(restored(None, item) for item in stored)
     elif (isinstance(value, int | float) or isinstance(stored, float)) and not math.isfinite(stored):
         raise ValueError("a number is not finite")
     else:

@@ -1,6 +1,6 @@
 from hdpm_core.backbones.weights import ALL_WEIGHTS, DINOV2, MOBILENET, RESNET18, SAM, missing
 from hdpm_core.base.errors import Stopped
-from hdpm_core.runs.fit import STRATEGIES
+from hdpm_core.two_stage.detector import DETECTOR
 from tests.data.making import contents
 from tests.hub import folder_of
 
@@ -50,7 +50,7 @@ def test_damaged_weights_are_not_taken_for_damaged_images(hdpm, hub, demo, tmp_p
 
     command = ("train", demo.folder, "--out", tmp_path / "run")
     with monkeypatch.context() as patch:
-        patch.setitem(STRATEGIES, "two_stage", stop)
+        patch.setattr(type(DETECTOR), "fit", stop)
         assert hdpm(*command).status == 130
     hub.online, before = False, contents(tmp_path)
     for options in ((), ("--overwrite",)):

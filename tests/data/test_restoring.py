@@ -122,11 +122,12 @@ _EDIT_FOR_EVER = """
 import itertools, sys
 from dataclasses import replace
 from hdpm_core.data.editing.editor import DatasetEditor
+from hdpm_core.data.editing.verdicts import Labelling
 
 editor = DatasetEditor.open(sys.argv[1])
 for number in itertools.count():
     first, second = editor.dataset.image("a").labels
-    set_labels(editor, "a", [replace(first, class_name=f"cat {number}"), second])
+    editor.set_labellings({"a": Labelling((replace(first, class_name=f"cat {number}"), second))})
     print(number, flush=True)
     input()
     editor.save()

@@ -38,8 +38,8 @@ def write_splits(folder, names, tested):
 @dataclass(frozen=True, eq=False)
 class ColourModel(Model):
     channels: dict
-    features = "hog"
-    node_ids = root_only = predict_by_node = None
+    weights = ()
+    node_ids = root_only = predict_by_node = embed = None
 
     @property
     def trained_thresholds(self):
