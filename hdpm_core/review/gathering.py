@@ -2,6 +2,7 @@
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.workers import single_threaded
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import content_digests
 from hdpm_core.model.auditing import AuditJob
@@ -50,7 +51,9 @@ def _evidence(
     job = AuditJob(
         run.folder, folders, run.settings, run.model, trees, records, digests, monitor, examine, again
     )
-    if (audit := run.settings.detector.audit(job)) is None:
+    with single_threaded():  # HOG trains here, and BLAS threads would only spin on its small matrices
+        audit = run.settings.detector.audit(job)
+    if audit is None:
         return None
     findings = audit.by_name(digests)
     by_file = {
