@@ -29,7 +29,7 @@ _QOS_CLASS_UTILITY = 0x11  # the class below it would keep to Apple's slow effic
 
 _lock = threading.RLock()  # the garbage collector may end a holder at any time
 _pool: ThreadPoolExecutor | None = None
-_giving_way = False
+_giving_way = _keeping_limits = False
 _holders = 0  # of `single_threaded`
 _earlier_limits: Any = None
 _thread_count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -46,6 +46,15 @@ def set_thread_count(count: int) -> None:
         raise HdpmError(f"The number of threads must be at least 1, not {count}.")
     with _lock:
         _pool, _thread_count = None, count
+
+
+def keep_limits() -> None:
+    """For a process that is ours: once `single_threaded` has limited the libraries, they stay so.
+
+    Their idle threads would spin between jobs, and OpenCV's limit must not change during one of its calls.
+    """
+    global _keeping_limits
+    _keeping_limits = True
 
 
 def give_way() -> None:
@@ -111,10 +120,7 @@ def lower_priority() -> None:
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Hold BLAS and OpenCV to one thread. The limit is the whole process's, so the last holder lifts it.
-
-    Under the window it stays, since OpenCV's must not change while another thread is in one of its calls.
-    """
+    """Hold BLAS and OpenCV to one thread. The limit is the whole process's, so the last holder lifts it."""
     import cv2  # it is slow to load
 
     global _holders, _earlier_limits
@@ -128,7 +134,7 @@ def single_threaded() -> Iterator[None]:
     finally:
         with _lock:
             _holders -= 1
-            if not (_holders or _giving_way):
+            if not (_holders or _keeping_limits):
                 cv2.setNumThreads(_earlier_limits[0])
                 _earlier_limits[1].restore_original_limits()
                 _earlier_limits = None

@@ -61,7 +61,7 @@ class Choices(QWidget):
 
     def explanation(self) -> tuple[str, str]:
         """What the chosen features are like, and what they need."""
-        settings = Settings(features=self.features.currentData())
+        settings: Settings = Settings(features=self.features.currentData())
         megabytes = download_megabytes(settings.weights)
         need = f"It needs one {megabytes} MB download." if megabytes else "It is ready to use."
         return _FEATURES[settings.features][1], need
