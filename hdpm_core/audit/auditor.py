@@ -96,7 +96,7 @@ def audit_labels(
     planted = plant_errors(images, rng)
     evidence = list(monitor.map(lambda number: examine(number, planted[number]), range(len(images)), task))
     # On the pool, where BLAS keeps to one thread and so gives the same sums on any number of cores.
-    return next(monitor.map(lambda each: _fit(each, groups % _GROUPS, rivals, rng), [evidence]))
+    return next(monitor.map(lambda images: _fit(images, groups % _GROUPS, rivals, rng), [evidence]))
 
 
 def audit_missing(
@@ -120,24 +120,24 @@ def audit_missing(
 def _fit(
     evidence: Sequence[Evidence], groups: np.ndarray, rivals: np.ndarray, rng: np.random.Generator
 ) -> FirstPass:
-    counts = np.bincount(np.concatenate([each.labels["class"] for each in evidence]))
+    counts = np.bincount(np.concatenate([image.labels["class"] for image in evidence]))
     *by_group, of_all = fit_probes(evidence, groups, counts, rng)
     probes = [by_group[group] for group in groups]
 
     candidates = list(map(ObjectCheck, evidence, probes))
-    features, hits, costs = Cases.join(each.cases for each in candidates)
+    features, hits, costs = Cases.join(check.cases for check in candidates)
     objects = regression(features, np.eye(2)[hits], costs)
 
     checks = [
-        LabelCheck(each.evidence, probe, each.log_odds(objects), counts)
-        for each, probe in zip(candidates, probes, strict=True)
+        LabelCheck(check.evidence, probe, check.log_odds(objects), counts)
+        for check, probe in zip(candidates, probes, strict=True)
     ]
     labels = fit_mixture(
-        Cases.join(each.cases for each in checks), Mistake.MISNAMED, counts.sum(), _WRONG_TAIL
+        Cases.join(check.cases for check in checks), Mistake.MISNAMED, counts.sum(), _WRONG_TAIL
     )
     return FirstPass(
         Auditor(of_all, counts, rivals, objects, labels, missing=np.zeros(0)),
         probes,
-        [each.evidence.narrowed(each.objects.max(axis=1) > _WORTH_KEEPING) for each in checks],
-        [each.findings(labels) for each in checks],
+        [check.evidence.narrowed(check.objects.max(axis=1) > _WORTH_KEEPING) for check in checks],
+        [check.findings(labels) for check in checks],
     )

@@ -107,8 +107,8 @@ class Evidence:
 
     def narrowed(self, mask: np.ndarray) -> "Evidence":
         """Without the planted errors, and with only a mask of the candidates."""
-        candidates = CandidateBoxes(*(each[mask] for each in self.candidates))
-        measured = Measurements(*(each[: len(self.labels)].copy() for each in self.measured))
+        candidates = CandidateBoxes(*(column[mask] for column in self.candidates))
+        measured = Measurements(*(column[: len(self.labels)].copy() for column in self.measured))
         return Evidence(self.image, candidates, self.labels, measured)
 
     def widened(self, more: CandidateBoxes) -> "Evidence":
@@ -140,8 +140,8 @@ def regression_features(boxes: np.ndarray, refined: np.ndarray) -> list[np.ndarr
 
 def vote_features(votes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """(boxes, 2): the logarithms of the votes for each one's class, and for all others."""
-    own = votes[np.arange(len(votes)), classes]
-    return np.log(np.column_stack([own, votes.sum(axis=1) - own]) + LEAST_VOTES)
+    for_class = votes[np.arange(len(votes)), classes]
+    return np.log(np.column_stack([for_class, votes.sum(axis=1) - for_class]) + LEAST_VOTES)
 
 
 def _pixel_boxes(record: ImageRecord, names: Sequence[str]) -> np.ndarray:

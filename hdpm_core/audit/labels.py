@@ -60,17 +60,20 @@ class LabelCheck:
         rows["mistake"] = 1 + odds[:, 1:].argmax(axis=1)
 
         # Where no candidate is likely enough to be the object, box regression still points to it.
-        own = np.flatnonzero(rows["mistake"] == Mistake.SHIFTED)
-        partners = self.partners[own]
-        confidence = expit(self.objects[partners, labels["class"][own]]) * (partners >= 0)
+        shifted = np.flatnonzero(rows["mistake"] == Mistake.SHIFTED)
+        partners = self.partners[shifted]
+        confidence = expit(self.objects[partners, labels["class"][shifted]]) * (partners >= 0)
         likely = confidence[:, None] > LIKELY_OBJECT
-        found, refined = evidence.candidates.boxes[partners], evidence.measured.refined[own]
-        rows["proposed_box"][own] = np.where(likely, found, refined)
-        rows["confidence"][own] = confidence
+        found, refined = evidence.candidates.boxes[partners], evidence.measured.refined[shifted]
+        rows["proposed_box"][shifted] = np.where(likely, found, refined)
+        rows["confidence"][shifted] = confidence
 
-        own = rows["mistake"] == Mistake.MISNAMED
-        chances = softmax(self._other_names[own], axis=1)
-        rows["proposed_class"][own], rows["confidence"][own] = chances.argmax(axis=1), chances.max(axis=1)
+        misnamed = rows["mistake"] == Mistake.MISNAMED
+        chances = softmax(self._other_names[misnamed], axis=1)
+        rows["proposed_class"][misnamed], rows["confidence"][misnamed] = (
+            chances.argmax(axis=1),
+            chances.max(axis=1),
+        )
         return rows
 
 
@@ -80,8 +83,8 @@ def _candidate_features(evidence: Evidence, objects: np.ndarray) -> tuple[list[n
     ious, odds = box_iou(checked["box"], evidence.candidates.boxes), objects.T[checked["class"]]
     # A candidate is taken if another label fits it better.
     second, first = np.sort(np.pad(evidence.ious, ((2, 0), (0, 0))), axis=0)[-2:]
-    own = np.pad(evidence.ious, ((0, 1), (0, 0)))[checked["label"]]
-    taken = (np.where(own == first, second, first) > ious.clip(min=MIN_IOU)) & (ious < _DUPLICATE_IOU)
+    with_label = np.pad(evidence.ious, ((0, 1), (0, 0)))[checked["label"]]
+    taken = (np.where(with_label == first, second, first) > ious.clip(min=MIN_IOU)) & (ious < _DUPLICATE_IOU)
 
     if_right = odds + np.interp(ious, *_IF_RIGHT) - 3 * taken
     if_shifted = odds + np.interp(ious, *_IF_SHIFTED) - 6 * taken

@@ -34,7 +34,7 @@ class MissingCheck:
         classes = (labels.objects + np.log(votes + LEAST_VOTES)).argmax(axis=1)
         odds = labels.objects.max(axis=1)
         rows = _suppress(found.boxes, classes, odds, rivals)
-        boxes, classes, odds, votes = (each[rows] for each in (found.boxes, classes, odds, votes))
+        boxes, classes, odds, votes = (column[rows] for column in (found.boxes, classes, odds, votes))
         ious = evidence.ious[:, rows]
 
         # The box that each lies on, or -1. That may have a rival class, or be ignored and stand for a crowd.
@@ -61,7 +61,7 @@ class MissingCheck:
             scores[rows, BACKGROUND:],
             np.log1p((rest * alike).sum(axis=0)),
             vote_features(votes, classes),
-            *(each.max(axis=0, initial=0) for each in overlaps),
+            *(overlap.max(axis=0, initial=0) for overlap in overlaps),
         ]
 
         # A planted error counts if its label is right. The object of a shifted or misnamed label lacks none.

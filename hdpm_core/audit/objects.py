@@ -19,15 +19,15 @@ class ObjectCheck:
         image, found = evidence.image, evidence.candidates
         self.evidence, self.scores = evidence, scores(probe, found.descriptors)
         rows, classes = self._pairs = np.nonzero((found.logits > -6) | (self.scores[:, :BACKGROUND] > 0.2))
-        own, by_class = np.eye(len(image.complete), dtype=bool)[classes], self.scores[rows, :BACKGROUND]
+        is_class, by_class = np.eye(len(image.complete), dtype=bool)[classes], self.scores[rows, :BACKGROUND]
         features = [
             found.logits[rows, classes].clip(min=-7),
             found.logits[rows].max(axis=1),
             found.features[rows],
-            by_class[own],
-            by_class.max(axis=1, where=~own, initial=0),
+            by_class[is_class],
+            by_class.max(axis=1, where=~is_class, initial=0),
             self.scores[rows, BADLY_PLACED],
-            own,
+            is_class,
         ]
         ious = evidence.ious[:, rows]
         hits = ((ious > MIN_IOU) & (image.classes[:, None] == classes)).any(axis=0)

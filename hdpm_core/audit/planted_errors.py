@@ -43,7 +43,7 @@ def _shifted(image: ImageLabels, labels: np.ndarray, rng: np.random.Generator) -
     sides = sides * np.exp(rng.uniform(-0.4, 0.4, shape))
     starts = (centres - sides / 2).clip(0, extent - 0.25)
     tries = np.concatenate([starts, (centres + sides / 2).clip(starts + 0.25, extent)], axis=2)
-    ious = np.array([box_iou(each, boxes).diagonal() for each in tries])
+    ious = np.array([box_iou(attempt, boxes).diagonal() for attempt in tries])
     best = np.abs(ious - rng.uniform(*_SHIFTED_IOUS, len(labels))).argmin(axis=0), np.arange(len(labels))
     planted = checked_boxes(tries[best], labels["class"], Mistake.SHIFTED, labels["label"])
     return planted[ious[best] <= _SHIFTED_IOUS[1]]
@@ -55,7 +55,9 @@ def _stray(
     """`sizes` are shares of the image's sides. A large box may find no room."""
     starts = rng.random((_TRIES, len(sizes), 2)) * (1 - sizes)
     tries = np.concatenate([starts, starts + sizes], axis=2) * np.tile(image.size, 2)
-    clear = np.array([box_iou(each, image.boxes).max(axis=1, initial=0) <= _STRAY_IOU for each in tries])
+    clear = np.array(
+        [box_iou(attempt, image.boxes).max(axis=1, initial=0) <= _STRAY_IOU for attempt in tries]
+    )
     planted = checked_boxes(tries[clear.argmax(axis=0), np.arange(len(sizes))], classes, Mistake.STRAY, -1)
     return planted[clear.any(axis=0)]
 

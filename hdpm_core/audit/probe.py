@@ -52,8 +52,8 @@ def ridge_regressions(
     alphas = inverse @ targets
     duals = np.repeat(alphas[:, None], count + 1, axis=1)
     for group in np.unique(groups):
-        own = np.flatnonzero(groups == group)
-        duals[:, group] -= inverse[own].T @ np.linalg.solve(inverse[np.ix_(own, own)], alphas[own])
+        rows = np.flatnonzero(groups == group)
+        duals[:, group] -= inverse[rows].T @ np.linalg.solve(inverse[np.ix_(rows, rows)], alphas[rows])
     slopes = (duals.reshape(len(duals), -1).T @ descriptors).reshape(*duals.shape[1:], -1)
     biases = length * duals.sum(axis=0) - slopes @ mean
     return np.concatenate([slopes, biases[..., None]], axis=2)
@@ -66,7 +66,7 @@ def _examples(
     for image, rows in _draw([-np.log(counts[e.labels["class"]]) for e in evidence], _MOST_LABELS, rng):
         yield image, evidence[image].measured.descriptors[rows], evidence[image].labels["class"][rows]
     for kind, output in ((Mistake.SHIFTED, BADLY_PLACED), (Mistake.STRAY, BACKGROUND)):
-        of_kind = [np.where(each.checked["mistake"] == kind, 0, -np.inf) for each in evidence]
+        of_kind = [np.where(image.checked["mistake"] == kind, 0, -np.inf) for image in evidence]
         for image, rows in _draw(of_kind, _MOST_PLANTED, rng):
             yield image, evidence[image].measured.descriptors[rows], np.full(len(rows), output)
     for image, rows in _draw(list(map(_hardness, evidence)), min(_MOST_CANDIDATES, 2 * counts.sum()), rng):
@@ -83,6 +83,6 @@ def _draw(
     priorities: Sequence[np.ndarray], most: int, rng: np.random.Generator
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Rows of each image, drawn from all images in proportion to the exponentials of their priorities."""
-    keys = [own + rng.gumbel(size=len(own)) for own in priorities]
+    keys = [values + rng.gumbel(size=len(values)) for values in priorities]
     best_left = np.append(np.sort(np.concatenate(keys))[::-1][most:], -np.inf)[0]
-    return ((image, np.flatnonzero(own > best_left)) for image, own in enumerate(keys))
+    return ((image, np.flatnonzero(values > best_left)) for image, values in enumerate(keys))

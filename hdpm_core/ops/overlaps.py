@@ -1,6 +1,7 @@
 """Comparing each box in a graph with the others: the IoUs of pairs, and NMS. Values are (n, classes)."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from hdpm_core.ops.boxes import iou_graph
 from hdpm_core.ops.nms import nms_graph
 
 _BOXES_AT_ONCE = 256  # against all others
+_CLASSES_AT_ONCE = 16
 _NMS_ROUNDS = 6
 
 
@@ -26,8 +28,8 @@ class Pairs(ABC):
     def second(self, values: Value) -> Value: ...
 
     @abstractmethod
-    def greatest(self, paired: Value) -> Value:
-        """For each box, over the pairs in which it is the first. No value may be negative."""
+    def greatest(self, values: Value, paired: Callable[[Value], Value]) -> Value:
+        """For each box and class: the most of `paired(values)`, and of 0, over the pairs that it begins."""
 
     @abstractmethod
     def survivors(self, scores: Value, iou: float, lowest_score: float) -> Value:
@@ -47,7 +49,7 @@ class _Overlapping(Pairs):
 
         def pairs(batch: Value) -> list[Value]:
             ious = iou_graph(batch.part(1, None), boxes)
-            places = ious.NonZero()
+            places = ious.Greater(0.0).NonZero()
             first = batch.Gather(0, axis=1).Gather(places.Gather(0))
             return [first, places.Gather(1).cast(np.float32), ious.GatherND(places.Transpose())]
 
@@ -61,10 +63,15 @@ class _Overlapping(Pairs):
     def second(self, values: Value) -> Value:
         return values.Gather(self._second, axis=0)
 
-    def greatest(self, paired: Value) -> Value:
-        zeros = paired.graph.shape(self.boxes.length(0), paired.length(1)).ConstantOfShape()
-        rows = self._first.Unsqueeze([1]).Expand(paired.Shape())
-        return zeros.ScatterElements(rows, paired, reduction="max")
+    def greatest(self, values: Value, paired: Callable[[Value], Value]) -> Value:
+        def of_classes(batch: Value) -> list[Value]:
+            by_pair = paired(by_box := batch.Transpose())
+            rows = self._first.Unsqueeze([1]).Expand(by_pair.Shape())
+            return [
+                by_box.Shape().ConstantOfShape().ScatterElements(rows, by_pair, reduction="max").Transpose()
+            ]
+
+        return values.graph.in_batches(values.Transpose(), _CLASSES_AT_ONCE, of_classes)[0].Transpose()
 
     def survivors(self, scores: Value, iou: float, lowest_score: float) -> Value:
         rows, classes = nms_graph(self.boxes, scores.Transpose(), iou, scores.Shape(end=1), lowest_score)
@@ -85,8 +92,8 @@ class _All(Pairs):
     def second(self, values: Value) -> Value:
         return values.Transpose().Unsqueeze([1])
 
-    def greatest(self, paired: Value) -> Value:
-        return paired.ReduceMax([2], keepdims=0).Transpose()
+    def greatest(self, values: Value, paired: Callable[[Value], Value]) -> Value:
+        return paired(values).ReduceMax([2], keepdims=0).Transpose()
 
     def survivors(self, scores: Value, iou: float, lowest_score: float) -> Value:
         """Cluster-NMS: a box survives unless a better survivor of the last round overlaps it.
@@ -101,5 +108,5 @@ class _All(Pairs):
         beaten *= self.ious.Greater(iou).cast(np.float32)
         alive = entered = scores.Greater(lowest_score).cast(np.float32)
         for _ in range(_NMS_ROUNDS):
-            alive = entered * (1.0 - self.greatest(beaten * self.second(alive)))
+            alive = entered * (1.0 - self.greatest(alive, lambda survivors: beaten * self.second(survivors)))
         return alive

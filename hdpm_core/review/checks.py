@@ -57,15 +57,15 @@ class ClassChecks:
         names, name = self._evidence.class_names, self._name
         judged = {(names[row["class"]], Box(*row["box"].tolist())): row for row in rows[rows["label"] >= 0]}
         labels = [label for label in record.labels if label.class_name == name]
-        own = {label.key: judged[name, label.box] for label in labels if (name, label.box) in judged}
+        by_key = {label.key: judged[name, label.box] for label in labels if (name, label.box) in judged}
         # An audit may be younger than the training. The edits between the two count as much as later ones.
         trained = self._trained.get(record.name, set())
         gone = trained - {label.box for label in labels}
         for label in labels:
             corrected = label.box not in trained and any(iou(label.box, box) >= _MOVED_IOU for box in gone)
-            if label.key in own and not corrected:
-                yield _unless_taken(record, label, self._wrong(record, label, own[label.key]))
-        labels.sort(key=lambda label: own[label.key]["log_odds"] if label.key in own else np.inf)
+            if label.key in by_key and not corrected:
+                yield _unless_taken(record, label, self._wrong(record, label, by_key[label.key]))
+        labels.sort(key=lambda label: by_key[label.key]["log_odds"] if label.key in by_key else np.inf)
         yield from duplicates(record, labels, lambda label: self._home(record, label))
 
         if record.is_complete_for(name):
@@ -91,12 +91,12 @@ class ClassChecks:
 
     def _unlabelled(self, record: ImageRecord, row: np.void, unjudged: list[Label]) -> Iterator[Suspect]:
         box, log_odds = Box(*row["box"].tolist()), float(row["log_odds"])
-        untrained = [each for each in unjudged if each.class_name not in self._evidence.class_names]
+        untrained = [other for other in unjudged if other.class_name not in self._evidence.class_names]
         if record.is_dismissed(self._name, box) or any(
-            iou(each.box, box) >= _SETTLING_IOU for each in unjudged if each not in untrained
+            iou(other.box, box) >= _SETTLING_IOU for other in unjudged if other not in untrained
         ):
             return
-        if on_it := [each for each in untrained if iou(each.box, box) >= SAME_OBJECT_IOU]:
+        if on_it := [other for other in untrained if iou(other.box, box) >= SAME_OBJECT_IOU]:
             log_odds = min(log_odds, _UNTRAINED_LOG_ODDS)
             yield wrong_class(record, on_it[0], self._name, row["confidence"], log_odds, ROOT_ID)
         else:
@@ -120,8 +120,8 @@ def _missing_rows(rows: np.ndarray, labels: list[Label]) -> np.ndarray:
 def _unless_taken(record: ImageRecord, label: Label, suspect: Suspect) -> Suspect:
     """A proposal must not make a duplicate. If another label is where it leads, this one is the spare."""
     name, box = suspect.proposed_class or label.class_name, suspect.proposed_box or label.box
-    others = (each for each in record.labels if each.class_name == name and each.key != label.key)
-    if suspect.kind == Kind.NO_OBJECT or all(iou(each.box, box) < SAME_OBJECT_IOU for each in others):
+    others = (other for other in record.labels if other.class_name == name and other.key != label.key)
+    if suspect.kind == Kind.NO_OBJECT or all(iou(other.box, box) < SAME_OBJECT_IOU for other in others):
         return suspect
     reason = f"The “{name}” that this box seems meant for has another box already."
     return about(record, label, Kind.DUPLICATE, suspect.log_odds, reason, ROOT_ID)

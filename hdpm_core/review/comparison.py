@@ -74,7 +74,7 @@ def compare_runs(
     names = [name for name in after.model.class_names if name in before.model.class_names]
     stored = [read_out_of_fold(run.folder) for run in (before, after)]
     digests = content_digests(records := dataset.training_images(), monitor)
-    shared = [each for each in records if each.checked and all(digests.get(each.name) in by for by in stored)]
+    shared = [r for r in records if r.checked and all(digests.get(r.name) in by for by in stored)]
     if not (names and shared):
         return {}
     try:
@@ -83,8 +83,8 @@ def compare_runs(
         return {}
 
     def measure(found: Mapping[str, Detections], name: str) -> ClassAccuracy:
-        own = [found[digests[image.name]].of_class(name) for image in truth.images]
-        return ClassAccuracy.measure(truth.scored(name, own), truth.boxes[name])
+        of_class = [found[digests[image.name]].of_class(name) for image in truth.images]
+        return ClassAccuracy.measure(truth.scored(name, of_class), truth.boxes[name])
 
     pairs = {name: (measure(stored[0], name), measure(stored[1], name)) for name in truth.boxes}
     return _changes(pairs, on_test=False)
@@ -94,4 +94,4 @@ def _changes(
     pairs: Mapping[str, tuple[ClassAccuracy, ClassAccuracy]], *, on_test: bool
 ) -> dict[str | None, BeforeAndAfter]:
     groups = {None: list(pairs.values())} | {name: [pair] for name, pair in pairs.items()}
-    return {name: BeforeAndAfter.of(own, on_test=on_test) for name, own in groups.items() if own}
+    return {name: BeforeAndAfter.of(group, on_test=on_test) for name, group in groups.items() if group}

@@ -57,6 +57,8 @@ def _evidence(
         return None
     findings = audit.by_name(digests)
     by_file = {
-        (each.name, each.fingerprint): findings[each.name] for each in records if each.name in findings
+        (record.name, record.fingerprint): findings[record.name]
+        for record in records
+        if record.name in findings
     }
     return RunEvidence(audit.class_names, by_file)

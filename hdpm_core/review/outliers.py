@@ -74,7 +74,7 @@ def outliers_by_node(tree: Tree) -> dict[str, list[Outlier]]:
         if node.fit is not None:
             kept, ablated = set(node.members) - node.fit.ablated, node.fit.ablated
             unfound = [e for e in outliers if e.index in kept and e.kind != "ablated"]
-            by_node[node.id] = [each for each in outliers if each.index in ablated] + unfound
+            by_node[node.id] = [outlier for outlier in outliers if outlier.index in ablated] + unfound
     return by_node
 
 

@@ -37,7 +37,7 @@ class Queue:
         """The items of one image, most suspect first. An edit changes no other image's."""
         settled = {label.key for label in record.labels if label.kept or label.ignored}
         by_box = defaultdict(list)
-        for suspect in chain.from_iterable(each.check(record) for each in self._checks):
+        for suspect in chain.from_iterable(checks.check(record) for checks in self._checks):
             if suspect.label_key not in settled:
                 by_box[suspect.label_key, suspect.class_name, suspect.box].append(suspect)
         # A box is raised once: for all its issues together, and under the likeliest.

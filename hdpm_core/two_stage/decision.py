@@ -15,8 +15,6 @@ from hdpm_core.two_stage.networks.proposal_network import UNUSED
 
 Column = TypeVar("Column", Value, np.ndarray)
 
-_MOST_NESTED = 15  # classes that one object may have at once
-
 
 class Term(IntEnum):
     """What the log odds of a detection are a weighted sum of."""
@@ -64,14 +62,19 @@ class Decision:
             alone = logits.Greater(UNUSED / 2).Where(alone, UNUSED)
 
         pairs = pairs_of(boxes)
-        better = pairs.second(alone).Greater(pairs.first(alone)).cast(np.float32)
-        terms.append(pairs.greatest(better * pairs.ious * pairs.second(alone.Sigmoid())))
+
+        def crowding(log_odds: Value) -> Value:
+            better = pairs.second(log_odds).Greater(pairs.first(log_odds)).cast(np.float32)
+            return better * pairs.ious * pairs.second(log_odds.Sigmoid())
+
+        terms.append(pairs.greatest(alone, crowding))
         log_odds = alone + terms[-1] * self.slopes[Term.CROWDING]
         scores = log_odds.Sigmoid()
 
-        best_here = pairs.greatest(pairs.ious.Greater(self.nms_iou).cast(np.float32) * pairs.second(scores))
+        same_object = pairs.ious.Greater(self.nms_iou).cast(np.float32)
+        best_here = pairs.greatest(scores, lambda by_box: same_object * pairs.second(by_box))
         # A class's best rival is among the few best classes, since few are not its rivals.
-        nested = min(int((~self.rivals).sum(axis=1).max()), _MOST_NESTED)
+        nested = int((~self.rivals).sum(axis=1).max())
         best, names = best_here.TopK([min(nested + 1, class_count)], outputs=2)
         rivals = boxes.graph.constant(self.rivals.T.astype(np.float32)).Gather(names, axis=0)
         best_rival = (best.Unsqueeze([2]) * rivals).ReduceMax([1], keepdims=0)

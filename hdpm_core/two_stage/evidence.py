@@ -56,8 +56,8 @@ class TrainingAudit:
         if not data.validates:
             return
         self._images = [
-            ImageLabels(each.views[0].boxes, each.classes, each.complete, each.views[0].extent)
-            for each in data.images
+            ImageLabels(image.views[0].boxes, image.classes, image.complete, image.views[0].extent)
+            for image in data.images
         ]
         examiners = [_Examiner(head, data.gains) for head in heads]
 
@@ -159,7 +159,7 @@ class _Examiner:
         boxes, rows = np.unique(checked["box"], axis=0, return_inverse=True)
         # The graph cannot run on no boxes.
         outputs = self._refine(rois=np.vstack([boxes, candidates.boxes[:1]]), **maps._asdict())
-        refined, errors, logits = (each[rows] for each in outputs)
+        refined, errors, logits = (output[rows] for output in outputs)
         descriptors, boxes = _descriptors(*describe(self._spec, maps, boxes))[rows], checked["box"]
         features = [  # stored auditors depend on this order
             *regression_features(boxes, refined),

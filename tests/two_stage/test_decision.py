@@ -89,7 +89,7 @@ def random_problem(rng, count, classes, side):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_crowd_is_decided_as_if_every_box_were_compared_with_every_other(seed):
-    decision, inputs = random_problem(np.random.default_rng(seed), 300, 8, 25)
+    decision, inputs = random_problem(np.random.default_rng(seed), 300, 20, 25)
     logits, ious = inputs["logits"], box_iou(inputs["boxes"], inputs["boxes"])[..., None]
     scores = expit(logits - 2 * ((logits > logits[:, None]) * ious * expit(logits)).max(axis=1))
     best_here = ((ious > 0.5) * scores).max(axis=1)
@@ -122,9 +122,9 @@ def test_a_thousand_classes_are_decided_in_little_memory():
     script = """
 import numpy as np
 from tests.two_stage.test_decision import random_problem
-decision, inputs = random_problem(np.random.default_rng(0), 600, 1000, 60)
+decision, inputs = random_problem(np.random.default_rng(0), 600, 1000, 26)  # a seventh of the pairs overlap
 decision.session()(**inputs)
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
     kilobytes = int(subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2]))
-    assert kilobytes < 900_000
+    assert kilobytes < 700_000

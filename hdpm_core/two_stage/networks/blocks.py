@@ -42,7 +42,7 @@ def rows_of(maps: np.ndarray) -> np.ndarray:
 
 def block(parameters: Parameters, name: str, x: np.ndarray, dilation: int = 1) -> tuple[np.ndarray, Backward]:
     taps, expand, bias, reduce = (
-        parameters[f"{name}.{each}"] for each in ("taps", "expand", "bias", "reduce")
+        parameters[f"{name}.{part}"] for part in ("taps", "expand", "bias", "reduce")
     )
     normed = rows_of(_convolve(x, taps, dilation))
     gains = _normalise(normed)

@@ -155,8 +155,8 @@ class ProposalNetwork:
             votes = best.ReduceMax().Min(spec.voting_logit).Greater(best).Not()
             weights *= votes.cast(np.float32).Unsqueeze([1])
             entrants, scores = (
-                each.part(0, _NMS_ROOM * graph.max_boxes, axis=0)
-                for each in (boxes, votes.Where(best, UNUSED).Unsqueeze([1]))
+                column.part(0, _NMS_ROOM * graph.max_boxes, axis=0)
+                for column in (boxes, votes.Where(best, UNUSED).Unsqueeze([1]))
             )
             survives = pairs_of(entrants).survivors(scores, spec.nms_iou, UNUSED).Greater(0.5)
             scores, kept = survives.Where(scores, UNUSED).Squeeze([1]).TopK([graph.max_boxes], outputs=2)
