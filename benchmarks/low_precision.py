@@ -1,7 +1,7 @@
 """Emulating 16-bit inference on any processor, by rounding an ONNX graph's tensors.
 
 Each operator's inputs and results are rounded, which is harsher than a runtime that fuses operators.
-Sums within an operator stay in float32, as they do in hardware.
+Sums within an operator stay in float32, as they do in most hardware.
 """
 
 import onnx

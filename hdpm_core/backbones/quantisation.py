@@ -6,6 +6,7 @@ factors by a Hadamard matrix leaves their product as it is, and spreads each suc
 
 import numpy as np
 
+from hdpm_core.base.fixed_graph import FixedGraph
 from hdpm_core.base.onnx_graph import Value
 
 # One factor keeps to 7 bits, or AVX2's multiply-add would saturate and give other sums than newer CPUs do.
@@ -45,6 +46,8 @@ class Bytes(Floats):
 
 def byte_product(x: Value, weights: np.ndarray) -> Value:
     """`x @ weights` for int8 `x`. It is made unsigned, since x86 has no quick product of signed bytes."""
+    if isinstance(x.graph, FixedGraph):  # whose bytes are floats; the sums of whole ones overflow float16
+        return x @ weights
     zero, (factor, steps) = np.uint8(128), quantised_columns(weights)
     unsigned = x.DequantizeLinear(1.0).QuantizeLinear(1.0, zero)
     return unsigned.MatMulInteger(factor, zero).cast(np.float32) * steps

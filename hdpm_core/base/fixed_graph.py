@@ -44,8 +44,6 @@ class FixedGraph(Graph):
             if x.name in self.constants:  # weights, with a step for each output
                 return self.constant((self.constants[x.name].T * step).T)
             return x * step
-        if operator == "MatMulInteger":
-            return inputs[0] @ inputs[1].astype(np.float32)
         if operator == "HardSigmoid":  # OpenCV 5.1 mistakes `x * HardSigmoid(y)` for `HardSwish(y)`
             return (inputs[0] * attributes.get("alpha", 0.2) + attributes.get("beta", 0.5)).Clip(0.0, 1.0)
         return super().node(operator, *inputs, outputs=outputs, **attributes)
