@@ -5,13 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hdpm_core.base.fixed_graph import MOST_SORTED
 from hdpm_core.base.onnx_graph import Value
 from hdpm_core.ops.boxes import iou_graph
 from hdpm_core.ops.nms import nms_graph
 
 _BOXES_AT_ONCE = 256  # against all others
 _CLASSES_AT_ONCE = 16
-_NMS_ROUNDS = 6
+# Where shapes are fixed. With these, over 99% of real proposals are those of greedy NMS.
+_NMS_ROUNDS, _NMS_PASSES, _FEWEST_ENTRANTS = 6, 4, 200
 
 
 class Pairs(ABC):
@@ -38,6 +40,29 @@ class Pairs(ABC):
 
 def pairs_of(boxes: Value) -> Pairs:
     return _Overlapping(boxes) if boxes.graph.max_boxes is None else _All(boxes)
+
+
+def fixed_nms_graph(boxes: Value, scores: Value, iou: float, nothing: float) -> tuple[Value, Value]:
+    """The best `max_boxes` survivors' scores (k,) and indices (k,). A row that is left over scores `nothing`.
+
+    There are too many boxes (n, 4) to compare all pairs. So each pass takes the earliest of those that no
+    survivor so far suppresses, with the survivors, and compares these.
+    """
+    graph, count = boxes.graph, boxes.graph.max_boxes
+    assert count is not None
+    room = scores.Shape().Min(max(min(2 * count, MOST_SORTED), count, _FEWEST_ENTRANTS))
+    earliness = graph.node("Range", scores.length(0).cast(np.float32), 0.0, -1.0)
+    open_scores = scores
+    for _ in range(_NMS_PASSES):
+        entrants = open_scores.Greater(nothing).Where(earliness, 0.0).TopK(room, outputs=2)[1]
+        entered = open_scores.Gather(entrants).Unsqueeze([1])
+        survives = _All(boxes.Gather(entrants, axis=0)).survivors(entered, iou, nothing).Greater(0.5)
+        best, places = survives.Where(entered, nothing).Squeeze([1]).TopK([count], outputs=2)
+        kept = entrants.Gather(places)
+        overlaps = iou_graph(boxes.Gather(kept, axis=0), boxes).Greater(iou).cast(np.float32)
+        beaten = overlaps * best.Unsqueeze([1]).Greater(scores).cast(np.float32)
+        open_scores = beaten.ReduceMax([0], keepdims=0).Greater(0.5).Where(nothing, scores)
+    return best, kept
 
 
 class _Overlapping(Pairs):

@@ -15,7 +15,7 @@ from hdpm_core.base.fixed_graph import MOST_SORTED
 from hdpm_core.base.onnx_graph import Value
 from hdpm_core.ops.boxes import clipped_graph, iou_graph
 from hdpm_core.ops.nms import nms_graph
-from hdpm_core.ops.overlaps import pairs_of
+from hdpm_core.ops.overlaps import fixed_nms_graph
 from hdpm_core.two_stage.architecture import ProposalSpec
 from hdpm_core.two_stage.networks.blocks import (
     Parameters,
@@ -30,7 +30,6 @@ BOX_OUTPUTS = 8
 UNUSED = -60.0  # the logit of a row that only pads a fixed shape
 _VOTES_AT_ONCE = 128  # proposals
 _ERROR_SCALE = 16.0  # keeps a vote's weight within the range of float16
-_VOTE_ROOM, _NMS_ROOM = 16, 4  # cells for each box, where shapes are fixed
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,12 +153,7 @@ class ProposalNetwork:
             # The same, with masks in place of shorter lists.
             votes = best.ReduceMax().Min(spec.voting_logit).Greater(best).Not()
             weights *= votes.cast(np.float32).Unsqueeze([1])
-            entrants, scores = (
-                column.part(0, _NMS_ROOM * graph.max_boxes, axis=0)
-                for column in (boxes, votes.Where(best, UNUSED).Unsqueeze([1]))
-            )
-            survives = pairs_of(entrants).survivors(scores, spec.nms_iou, UNUSED).Greater(0.5)
-            scores, kept = survives.Where(scores, UNUSED).Squeeze([1]).TopK([graph.max_boxes], outputs=2)
+            scores, kept = fixed_nms_graph(boxes, votes.Where(best, UNUSED), spec.nms_iou, UNUSED)
             used = enough(scores).Greater(np.arange(float(graph.max_boxes))).And(scores.Greater(UNUSED))
             logits = used.Unsqueeze([1]).Where(logits.Gather(kept, axis=0), UNUSED)
 
@@ -180,5 +174,4 @@ class ProposalNetwork:
         around = best.Unsqueeze([0, 1]).MaxPool(kernel_shape=[3, 3], pads=[1] * 4).Squeeze([0, 1])
         peaks = votes.And(around.Greater(best).Not()).cast(np.float32)
         priority = (best.Sigmoid() + peaks).Reshape([-1])
-        count = max(min(_VOTE_ROOM * max_boxes, MOST_SORTED), max_boxes)
-        return priority.TopK(priority.Shape().Min(count), outputs=2)[1]
+        return priority.TopK(priority.Shape().Min(max(MOST_SORTED, max_boxes)), outputs=2)[1]
