@@ -19,7 +19,7 @@ _FIXED = "The file takes images of one size, such as your camera's. "
 _PLACES = {
     "ONNX Runtime, on a processor": (
         False,
-        "The file takes images of any size, and is the smallest. OpenVINO and OpenCV refuse it.",
+        "The file takes images of any size, and finds any number of objects. OpenVINO and OpenCV refuse it.",
     ),
     "OpenVINO": (True, _FIXED + "It needs no conversion and no settings."),
     "OpenCV": (True, _FIXED + "It needs OpenCV 5 or later."),
