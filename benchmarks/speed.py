@@ -16,12 +16,29 @@ import numpy as np
 
 import hdpm_core as hdpm
 from benchmarks.common import SHARED, THREADS, VOC_MINI, Stopwatch, cold_cache, peak_gigabytes, say
-from benchmarks.training import with_wrong_boxes
 from hdpm_core.base.workers import set_thread_count
+from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.model.events import ModelSaved
+from hdpm_core.model.fitting import positive_labels
 from hdpm_core.model.model import Model
 from hdpm_core.runs.run_folder import Run
+
+
+def with_wrong_boxes(dataset: Dataset, class_name: str, count: int) -> Dataset:
+    """The first box of `count` training images, shifted by half its width."""
+    showing = [image for image in dataset.split("trainval") if positive_labels(image, class_name)]
+    changed = {}
+    for index in np.random.default_rng(0).choice(len(showing), count, replace=False).tolist():
+        image = showing[index]
+        label = positive_labels(image, class_name)[0]
+        x0, y0, x1, y1 = label.box
+        shift = label.box.width / 2 * (1 if x0 < image.width - x1 else -1)
+        wrong = replace(label, box=Box(max(x0 + shift, 0), y0, min(x1 + shift, image.width), y1))
+        changed[image.name] = replace(
+            image, labels=tuple(wrong if one is label else one for one in image.labels)
+        )
+    return replace(dataset, images=tuple(changed.get(image.name, image) for image in dataset.images))
 
 
 def timed(title: str, dataset: Dataset, out: Path, start_from: Path | None = None) -> Run:

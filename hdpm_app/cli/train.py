@@ -57,8 +57,7 @@ def train(
     for other in (None if overwrite else out, start_from):
         if features is None and other and (earlier := run_header(other)):
             features = earlier.settings.features
-    given = {"features": features, "max_depth": max_depth, "seed": seed, "ablation": not no_ablation}
-    settings = Settings(preset, **{name: value for name, value in given.items() if value is not None})
+    settings: Settings = Settings(preset, features, max_depth, seed or 0, ablation=not no_ablation)
     if threads is not None:
         set_thread_count(threads)
 

@@ -9,7 +9,9 @@ from hdpm_app.widgets import painting
 
 class FigureTable(QTreeWidget):
     def __init__(self, name: str, headings: Sequence[str]) -> None:
-        super().__init__(rootIsDecorated=False, selectionMode=QTreeWidget.SelectionMode.NoSelection)
+        super().__init__()
+        self.setRootIsDecorated(False)
+        self.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
         self.setAccessibleName(name)
         self.setHeaderLabels(headings)
         self.header().setStretchLastSection(False)

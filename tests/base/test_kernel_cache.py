@@ -38,5 +38,5 @@ def test_kernels_run_when_they_cannot_be_saved(tmp_path):
 def test_a_change_to_any_file_with_a_kernel_or_its_constants_is_noticed():
     package = Path(__file__).parents[2] / "hdpm_core"
     names = {path.relative_to(package).as_posix() for path in kernel_sources(package)}
-    assert {"ops/nms.py", "base/vectors.py", "dpm/model.py", "dpm/packing.py"} <= names
-    assert "hierarchy/tree.py" not in names
+    assert {"ops/nms.py", "base/vectors.py", "classic/dpm/model.py", "classic/dpm/packing.py"} <= names
+    assert "model/tree.py" not in names
