@@ -85,8 +85,9 @@ def test_an_early_click_never_lands_on_another_image(weights, user, editor):
     user.press("W")
     user.click_at(editor.canvas, 267, 165)
     user.press("D")
+    assert "gave no box" in user.window.messages.texts()[-1]  # before it fades
     user.wait_until_idle()
-    assert user.boxes("b") == [] and "gave no box" in user.window.messages.texts()[-1]
+    assert user.boxes("b") == []
     user.press("Esc")
     assert not editor.clicks.preparing.awake
 
