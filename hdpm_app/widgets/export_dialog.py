@@ -14,7 +14,7 @@ from hdpm_core.export.onnx_file import SIDES
 if TYPE_CHECKING:
     from hdpm_core.model.model import Model
 
-_FIXED = "The file takes images of one size, such as your camera's. "
+_FIXED = "The file takes images of one size, such as your camera's. Stretching others to it costs accuracy. "
 # For each place: whether it needs a fixed size, and what to know.
 _PLACES = {
     "ONNX Runtime, on a processor": (

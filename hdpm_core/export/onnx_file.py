@@ -54,6 +54,7 @@ def export_onnx(
         content = _of_any_size(model)
     else:
         size = int(size[0]), int(size[1])
+        metadata["size"] = size
         metadata["max_objects"] = int(model.max_boxes(size, max_objects))
         content = _of_fixed_size(model, size, metadata["max_objects"])
         metadata["rows"] = content.graph.output[0].type.tensor_type.shape.dim[1].dim_value
@@ -67,7 +68,9 @@ def export_onnx(
 def limit_of(metadata: dict[str, Any]) -> str:
     """A sentence for whoever exports a file, or nothing if it has no limit."""
     most = metadata.get("max_objects")
-    return f"It finds up to {most} objects in an image." if most else ""
+    return (
+        "It takes {}×{} pixels, and finds up to {} objects.".format(*metadata["size"], most) if most else ""
+    )
 
 
 def _check(size: tuple[int, int] | None, max_objects: int | None) -> None:
@@ -106,8 +109,11 @@ def _of_fixed_size(model: Model, size: tuple[int, int], max_boxes: int) -> "Mode
 
     graph = FixedGraph(max_boxes)
     image = graph.input("image", np.float32, [1, 3, size[1], size[0]])
-    boxes, scores, labels = model.graph((image * 255.0).Squeeze([0]).Transpose(perm=[1, 2, 0]), size)
-    outputs = (each.Unsqueeze([0]) for each in (graph.tied_to_precise(boxes), scores, labels))
+    # OpenCV does not check an input's size, and would crop it. Concat checks its height, Reshape its width.
+    width, height = size
+    planes = image.Concat(np.zeros((1, 3, height, 1)), axis=3).Reshape([3, height, width + 1]).part(0, width)
+    boxes, scores, labels = model.graph((planes * 255.0).Transpose(perm=[1, 2, 0]), size)
+    outputs = (output.Unsqueeze([0]) for output in (graph.tied_to_precise(boxes), scores, labels))
     content = onnx.load_from_string(folded(graph.serialize(dict(zip(_OUTPUTS, outputs, strict=True)))))
     del content.opset_import[1:]  # ONNX Runtime lists its own domains, used or not
     _halve_weights(content.graph)

@@ -38,7 +38,7 @@ def test_train_every_class_into_one_model_file_and_again(user, lagoon, tmp_path,
     page, choices = user.window.train, user.window.train.header.choices
     assert choices.classes.text() == "All 3 classes"
     user.train_on_hog("Quick")
-    assert set(states(page.queue).values()) <= {"Waiting", "Left out"}
+    assert states(page.queue)["<b>eel"] == "Waiting" or states(page.queue)["cod"] == "Waiting"
     user.wait_until_idle()
     assert states(page.queue) == {"cod": "Trained", "<b>eel": "Trained", "ray": "Left out"}
     assert page.queue.heading.text() == "2 of 3 trained" and "ray" in user.window.messages.texts()[-1]

@@ -141,7 +141,7 @@ def test_find_more_proposes_look_alikes_in_unlabelled_images_only(user, trained,
     picker = user.window.findChild(Picker)
     found = picker.picked
     assert found and {each.image.name for each in found} <= truth.keys()
-    assert [each.likeness for each in found] == sorted((each.likeness for each in found), reverse=True)
+    assert [each.similarity for each in found] == sorted((each.similarity for each in found), reverse=True)
     assert any(iou(found[0].box, label.box) > 0.5 for label in truth[found[0].image.name])
     user.click(picker.confirm)
     assert user.window.page == Page.DATASET and not user.workspace.editing.done

@@ -111,6 +111,9 @@ def test_the_command_writes_the_fixed_interface(fast, tmp_path, capsys):
     assert run_command(["export", str(fast.folder), "--out", str(path), "--size", "901x650"]) == 0
     assert "up to 100 objects" in capsys.readouterr().out
     assert_is_fixed_and_common(path)
+    for other in ((901, 700), (950, 650), (650, 901)):  # OpenCV would crop it, were there nothing to stop it
+        with pytest.raises(cv2.error):
+            in_opencv(path, cv2.resize(image, other))
     session = onnxruntime.InferenceSession(path)
     metadata = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
     assert dict(zip(metadata["names"], metadata["thresholds"], strict=True)) == fast.model.thresholds

@@ -47,4 +47,5 @@ def test_a_node_lists_what_it_ablated_and_then_what_no_node_finds(run):
     tree = run.trees["ring"]
     listed, ablated = outliers_by_node(tree)["root"], tree.nodes["root"].fit.ablated
     assert {each.index for each in listed[: len(ablated)]} == ablated
-    assert [each.kind for each in listed[len(ablated) :] if each.sample.box.width < 10] == ["not found"]
+    assert [each.kind for each in listed if each.sample.box.width < 10] == ["not found"]
+    assert "ablated" not in {each.kind for each in listed[len(ablated) :]}
