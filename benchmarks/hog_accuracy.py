@@ -73,11 +73,11 @@ def report_tail(model: Model, tested: Tested, root: Tested) -> None:
         )
 
 
-def hierarchy(names: Sequence[str], keep: Path) -> None:
+def hierarchy(names: Sequence[str], classes: Sequence[str] | None, keep: Path) -> None:
     """The default hierarchy against its own root."""
     for name in names:
         dataset = open_dataset(SHARED / "data" / name)
-        model = train(dataset, CLASSES[name], keep / f"{name}-hog", Settings(features="hog")).model
+        model = train(dataset, classes or CLASSES[name], keep / f"{name}-hog", Settings(features="hog")).model
         root, tested = (matches_by_class(each, dataset) for each in (model.root_only(), model))
         report(f"{name}, root", root)
         report(name, tested, root)
@@ -104,11 +104,12 @@ def main() -> None:
     parser.add_argument("table", choices=["hierarchy", "ablation"])
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the runs")
     parser.add_argument("--data", nargs="+", choices=CLASSES, default=list(CLASSES), help="for hierarchy")
+    parser.add_argument("--classes", nargs="+", help="only these, of one dataset")
     parser.add_argument("--threads", type=int, default=THREADS)
     arguments = parser.parse_args()
     set_thread_count(arguments.threads)
     if arguments.table == "hierarchy":
-        hierarchy(arguments.data, arguments.keep)
+        hierarchy(arguments.data, arguments.classes, arguments.keep)
     else:
         ablation(arguments.keep)
 

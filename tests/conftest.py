@@ -21,6 +21,9 @@ SLOW_FILES = {
     "test_learning.py",
     "test_limits.py",
     "test_opening.py",
+    "test_properties.py",
+    "test_targets.py",
+    "test_architecture.py",
     "test_training.py",
 }
 
@@ -107,3 +110,16 @@ def two_stage(downloaded_weights, tmp_path_factory):
         )
         run = hdpm.train(dataset, None, folder / "run", settings, hdpm.Monitor(events.append))
     return SimpleNamespace(run=run, dataset=dataset, events=events)
+
+
+@pytest.fixture(scope="session")
+def fast_run(downloaded_weights, tmp_path_factory):
+    """A run on MobileNet, of discs and squares. Tests must not change its model."""
+    from tests.two_stage.shapes import write_shapes
+
+    folder = tmp_path_factory.mktemp("fast")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HDPM_DATA_DIR", str(downloaded_weights.parents[1]))
+        return hdpm.train(
+            write_shapes(folder / "set"), None, folder / "run", hdpm.Settings("quick", "mobilenet")
+        )

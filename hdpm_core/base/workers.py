@@ -126,8 +126,10 @@ def single_threaded() -> Iterator[None]:
     global _holders, _earlier_limits
     with _lock:
         _holders += 1
-        if _earlier_limits is None:
-            _earlier_limits = cv2.getNumThreads(), _libraries().limit(limits=1)
+        # Every time, since scikit-learn and the caller set and restore these limits too.
+        limits = cv2.getNumThreads(), _libraries().limit(limits=1)
+        _earlier_limits = _earlier_limits or limits
+        if limits[0] != 1:
             cv2.setNumThreads(1)
     try:
         yield

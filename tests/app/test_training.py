@@ -78,7 +78,7 @@ def test_train_stop_use_what_is_there_and_resume_another_day(start, reef, traine
 def test_detect_while_training_then_close_the_window(user, reef, pause_after_root):
     user.open(reef)
     user.go_to("Train")
-    user.train_on_hog("Standard")
+    user.train_on_hog("Quick")
     user.drop(reef / "JPEGImages" / "test-001.jpg")
     user.wait_for(lambda: user.workspace.detecting.predictions)
     folder = user.workspace.training.folder

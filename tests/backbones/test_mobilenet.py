@@ -7,7 +7,7 @@ from hdpm_core.backbones.mobilenet import MobileNet, stages
 from hdpm_core.backbones.weights import MOBILENET
 from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.data.images import crop
-from tests.two_stage.shapes import CLASSES, draw, write_shapes
+from tests.two_stage.shapes import CLASSES, draw
 
 pytestmark = pytest.mark.usefixtures("weights")
 IMAGENET_CATS = range(281, 286)
@@ -40,9 +40,8 @@ def test_any_grid_of_tokens_has_both_maps(rows, columns):
     assert maps.cells.shape == (2 * rows, 2 * columns, MobileNet().channels[1])
 
 
-def test_the_fast_detector_trains_and_is_reviewed(tmp_path):
-    dataset = write_shapes(tmp_path / "shapes")
-    run = hdpm.train(dataset, None, tmp_path / "run", hdpm.Settings("quick", "mobilenet"))
+def test_the_fast_detector_trains_and_is_reviewed(fast_run):
+    run, dataset = fast_run, hdpm.open_dataset(fast_run.dataset_path)
     assert run.model.weights == run.settings.weights == (MOBILENET,)
     assert sorted(found.class_name for found in run.model.detect(draw(100)[0])) == list(CLASSES)
     assert min(accuracy.ap50_95 for accuracy in hdpm.evaluate(run.model, dataset).values()) > 70

@@ -15,7 +15,7 @@ from benchmarks.low_precision import as_bfloat16, as_float16
 from hdpm_app.cli import run as run_command
 from hdpm_core.base.fixed_graph import MOST_SORTED
 from hdpm_core.ops.boxes import box_iou
-from tests.two_stage.shapes import SIZE, draw, write_shapes
+from tests.two_stage.shapes import SIZE, draw
 
 RELEASED = Path(__file__).parents[1] / "released/version-4"
 # Each is in TensorRT 10's table of operators, and has been run in OpenVINO, OpenCV and onnxruntime-web.
@@ -66,15 +66,11 @@ def with_weights(weights):
 
 
 @pytest.fixture(scope="module")
-def fast(downloaded_weights, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fast")
+def fast(fast_run, downloaded_weights):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HDPM_DATA_DIR", str(downloaded_weights.parents[1]))
-        run = hdpm.train(
-            write_shapes(folder / "set"), None, folder / "run", hdpm.Settings("quick", "mobilenet")
-        )
-        hdpm.export_onnx(run.model, run.folder.with_suffix(".onnx"), size=SIZE)
-    return run
+        hdpm.export_onnx(fast_run.model, fast_run.folder.with_suffix(".onnx"), size=SIZE)
+    return fast_run
 
 
 def assert_is_fixed_and_common(path):

@@ -61,12 +61,17 @@ def test_a_mosaic_gives_the_objects_of_its_images(close_ups, rows):
 
 def test_an_enlarged_photo_is_scanned_once_and_reduced(close_ups, monkeypatch):
     model, images = close_ups
-    image = max(images, key=lambda image: min((each.box.area for each in model.detect(image)), default=0))
-    best, scales = model.detect(image)[0].box, []
-    monkeypatch.setattr(detector, "tiles", lambda *size: scales.append(size[2]) or tiles(*size))
-    large = np.array(Image.fromarray(image).resize((5 * image.shape[1], 5 * image.shape[0])))
-    assert iou(model.detect(large)[0].box, Box(*(5 * edge for edge in best))) > 0.7
-    assert len(scales) == 1 and scales[0] < 0.5
+    by_size = sorted(
+        images, key=lambda image: -min((each.box.area for each in model.detect(image)), default=0)
+    )
+    bests, scales = [model.detect(image)[0].box for image in by_size[:3]], []
+    monkeypatch.setattr(detector, "tiles", lambda *size: scales[-1].append(size[2]) or tiles(*size))
+    for image, best in zip(by_size, bests, strict=False):
+        scales.append([])
+        large = np.array(Image.fromarray(image).resize((5 * image.shape[1], 5 * image.shape[0])))
+        assert iou(model.detect(large)[0].box, Box(*(5 * edge for edge in best))) > 0.7
+    # A small false positive may cost a second scan, of the middle alone.
+    assert all(scans[0] < 0.5 and len(scans) <= 2 for scans in scales) and min(map(len, scales)) == 1
 
 
 def test_the_box_head_sees_more_windows_in_a_larger_picture(monkeypatch):

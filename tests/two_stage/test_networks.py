@@ -110,3 +110,15 @@ def test_the_graph_scores_boxes_as_training_does(maps, rng):
         assert (moves[:, index] == placed).mean() > 0.8  # rounding to bytes may tip a near tie
     assert moves.any()
     assert (margins[:, 1, 1:] < -100).all()
+
+
+def test_every_object_of_a_crowd_is_proposed(rng):
+    """1,600 objects of 3 × 3 cells, each of which knows its box."""
+    within = np.indices((160, 160))[::-1].transpose(1, 2, 0) % 4 + 0.5
+    distances = np.concatenate([within, (3 - within).clip(min=0.1)], axis=2)
+    logits = np.where((within < 3).all(axis=2, keepdims=True), rng.uniform(1, 3, (160, 160, 1)), -9)
+    outputs = np.concatenate([np.log1p(distances), np.full((160, 160, 4), -3), logits], axis=2)
+    network = ProposalNetwork.new(ARCHITECTURE.proposals, CHANNELS, 1, rng)
+    boxes, _ = run(lambda given: network.proposals_graph(given, given.graph.constant(40)), outputs)
+    corners = 4 * np.indices((40, 40)).reshape(2, -1).T
+    np.testing.assert_allclose(sorted(boxes.round(2).tolist()), np.hstack([corners, corners + 3]), atol=0.01)

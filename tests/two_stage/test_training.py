@@ -98,11 +98,6 @@ def test_a_mosaic_is_searched_at_its_own_size_and_a_sharper_photo_is_not(run):
     assert sorted(each.class_name for each in run.model.detect(sharper)) == list(CLASSES)
 
 
-def test_every_object_of_a_crowd_is_counted(run):
-    mosaic = np.vstack([np.hstack([draw(100 + 20 * y + x)[0] for x in range(20)]) for y in range(20)])
-    assert 760 <= len(run.model.detect(mosaic)) <= 830
-
-
 def test_a_blank_image_holds_nothing(run):
     assert run.model.detect(np.full((84, 112, 3), 110, np.uint8)) == []
 
