@@ -29,11 +29,9 @@ class RandomFilters(Backbone):
         return 400, 112
 
     def graph(self, pixels, arithmetic):
-        rng, planes = np.random.default_rng(self.seed), imagenet_normalised(pixels).Transpose(perm=[2, 0, 1])
+        rng, planes = np.random.default_rng(self.seed), imagenet_normalised(pixels)
         maps = (
-            planes.Unsqueeze([0]).Conv(
-                rng.normal(0, 1 / stride, (channels, 3, stride, stride)), strides=[stride] * 2
-            )
+            planes.Conv(rng.normal(0, 1 / stride, (channels, 3, stride, stride)), strides=[stride] * 2)
             for channels, stride in zip(self.channels, self.strides, strict=True)
         )
         return tuple(
