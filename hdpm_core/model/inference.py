@@ -13,6 +13,7 @@ from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import Stopped
 from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.workers import single_threaded
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.images import read_image
 from hdpm_core.model.model import DetectOptions, Model
@@ -72,7 +73,8 @@ def run_on_images(
         except Exception as error:
             return error
 
-    first = monitor.call(run, photos[0])  # which someone waits for, so it gets every core
+    with single_threaded():  # as for the rest, or its sums would differ
+        first = monitor.call(run, photos[0])  # which someone waits for, so it gets every core
     for done, outcome in enumerate(chain([first], monitor.map(run, photos[1:])), start=1):
         if task is not None:
             monitor.report(Progress(task, done, len(photos)))
