@@ -34,6 +34,9 @@ def train(
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The same seed gives the same model.")] = None,
     no_ablation: Annotated[bool, typer.Option("--no-ablation", help="Train on the outliers too.")] = False,
+    no_mirroring: Annotated[
+        bool, typer.Option("--no-mirroring", help="Never learn from mirrored images, as for text.")
+    ] = False,
     threads: Annotated[int | None, typer.Option(metavar="N", help="All cores unless given.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that is in RUN.")] = False,
     start_from: Annotated[
@@ -57,7 +60,9 @@ def train(
     for other in (None if overwrite else out, start_from):
         if features is None and other and (earlier := run_header(other)):
             features = earlier.settings.features
-    settings: Settings = Settings(preset, features, max_depth, seed or 0, ablation=not no_ablation)
+    settings: Settings = Settings(
+        preset, features, max_depth, seed or 0, not no_ablation, mirroring=not no_mirroring
+    )
     if threads is not None:
         set_thread_count(threads)
 

@@ -10,6 +10,7 @@ from hdpm_core.model.detector import FEATURES, Detector, detector_named
 
 MAX_DEPTH = 8
 PRESETS = ("quick", "standard", "paper")
+CHOICES = ("preset", "features", "max_depth", "seed", "ablation", "mirroring")
 _LIVE, _QUICK_DEPTH = "live", 3
 
 
@@ -34,6 +35,7 @@ class Settings(Generic[AnyRecipe]):
     features: "dinov2" for the default detector, or "hog" for the papers' sliding windows.
     max_depth: the levels of each class's tree, 1 to 8. At 1 there is only the root.
     ablation: whether the outliers are left out of training. Without it, "paper" also shares no samples.
+    mirroring: whether mirrored images may be learnt from. HOG always mirrors.
 
     Any other keyword replaces that field of the detector's `recipe`, and is refused if there is none.
 
@@ -48,6 +50,7 @@ class Settings(Generic[AnyRecipe]):
     max_depth: int
     seed: int
     ablation: bool
+    mirroring: bool
     recipe: AnyRecipe
 
     def __init__(
@@ -58,6 +61,7 @@ class Settings(Generic[AnyRecipe]):
         seed: int = 0,
         ablation: bool = True,
         recipe: AnyRecipe | None = None,
+        mirroring: bool = True,
         **changes: Any,
     ) -> None:
         if features is None:
@@ -78,12 +82,17 @@ class Settings(Generic[AnyRecipe]):
         require(hasattr(seed, "__index__"), f"The seed must be a whole number, not {seed!r}.")
         require(seed >= 0, f"The seed must not be negative, as {seed} is.")
         require(ablation in (True, False), f"Ablation is True or False, not {ablation!r}.")
+        require(mirroring in (True, False), f"Mirroring is True or False, not {mirroring!r}.")
+        require(
+            mirroring or features != "hog",
+            "HOG's detectors come in mirrored pairs. Choose other features to train without mirroring.",
+        )
         # `dataclasses.replace` passes the old recipe along with new features.
         given = recipe if recipe and recipe.suits(features) else None
         changed = _changed(
             given or detector_named(FEATURES[features]).recipe(preset, features), changes, features
         )
-        values = preset, features, int(max_depth), int(seed), bool(ablation), changed
+        values = preset, features, int(max_depth), int(seed), bool(ablation), bool(mirroring), changed
         for field, value in zip(fields(self), values, strict=True):
             object.__setattr__(self, field.name, value)
 
@@ -110,7 +119,7 @@ class Settings(Generic[AnyRecipe]):
     @property
     def choices(self) -> dict[str, Any]:
         """All but the recipe."""
-        return {name: getattr(self, name) for name in ("preset", "features", "max_depth", "seed", "ablation")}
+        return {name: getattr(self, name) for name in CHOICES}
 
     @property
     def custom(self) -> bool:

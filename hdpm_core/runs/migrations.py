@@ -4,9 +4,7 @@ from typing import Any
 
 from hdpm_core.base.records import restored
 from hdpm_core.model.detector import detector_named
-from hdpm_core.model.settings import PRESETS, Settings
-
-_CHOICES = ("preset", "features", "max_depth", "seed", "ablation")
+from hdpm_core.model.settings import CHOICES, PRESETS, Settings
 
 
 def stored_settings(values: dict[str, Any], version: int) -> Settings:
@@ -15,8 +13,9 @@ def stored_settings(values: dict[str, Any], version: int) -> Settings:
         values = _to_version_4(values)
     if version < 5:
         values = _to_version_5(values)
+    values = {"mirroring": True} | values
     preset = detector_named(values["detector"]).recipe(values["preset"], values["features"])
-    return Settings(**{name: values[name] for name in _CHOICES}, recipe=restored(preset, values["recipe"]))
+    return Settings(**{name: values[name] for name in CHOICES}, recipe=restored(preset, values["recipe"]))
 
 
 def _to_version_5(stored: dict[str, Any]) -> dict[str, Any]:

@@ -57,7 +57,7 @@ class TwoStageData:
 def prepare(job: Job, records: list[ImageRecord], names: Sequence[str], scale: InputScale) -> TwoStageData:
     """Images that turn out to be damaged are left out."""
     tokens = token_count(job, records, scale)
-    mirroring = 2 * tokens <= job.recipe.data.most_tokens
+    mirroring = job.settings.mirroring and 2 * tokens <= job.recipe.data.most_tokens
 
     def first_view(record: ImageRecord) -> View | HdpmError:
         seen = _views(job, record, names, scale, tokens)
