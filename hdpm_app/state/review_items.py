@@ -171,6 +171,7 @@ class RankedItems(Items):
         for item in self._by_image[record.name]:
             suspect = raised.pop(_identity(item.case), None)
             item.case, item.is_open = suspect or item.case, suspect is not None
+            item.by_hand = not takes_proposals(record)
         for suspect in raised.values():
             less_suspect = (
                 place for place, other in enumerate(self.all) if _suspicion(other) < suspect.suspicion
@@ -196,7 +197,7 @@ class OutlierItems(Items):
             # Keys hold while the dataset is open, so a box once traced is followed wherever it is moved.
             if case.label_key is None and (label := self._tracer.label_of(case.sample, self._dataset)):
                 item.case = replace(case, label_key=label.key)
-            item.is_open = item.outcome_in(record) == Outcome.SETTLED
+            item.is_open = item.outcome_in(record) == Outcome.SETTLED and not record.curation.removed
 
 
 def _item(suspect: Suspect, record: ImageRecord) -> Item:

@@ -45,6 +45,18 @@ class Label:
 
 
 @dataclass(frozen=True)
+class Curation:
+    """What the user has said about an image as a whole."""
+
+    split: str = ""  # one of SPLITS, in place of the declared or automatic one
+    tags: frozenset[str] = frozenset()
+    removed: bool = False  # taken out of the dataset. Its files and labels stay, so it can be put back
+
+
+UNCURATED = Curation()
+
+
+@dataclass(frozen=True)
 class ImageRecord:
     """One image and its labels.
 
@@ -68,6 +80,7 @@ class ImageRecord:
     # Equal for near-copies, which no split or fold may part. A hex digest of content, set on opening.
     group: str = ""
     split_is_automatic: bool = False  # drawn by us, since the dataset declares none
+    curation: Curation = UNCURATED  # `split` follows it already
 
     @property
     def checked(self) -> bool:
@@ -116,22 +129,32 @@ class ImageState(NamedTuple):
 
 @dataclass(frozen=True)
 class Census:
-    """Counts of images and boxes, which follow an edit without a pass over all the images."""
+    """Counts of images and boxes, which follow an edit without a pass over all the images.
+
+    Removed images count in nothing but `removed`.
+    """
 
     states: Counter[ImageState]  # the number of images in each
     boxes: Counter[str]  # by class
     images_of: Mapping[str, frozenset[str]]  # by class: the names of those that have a box of it
     straddling: tuple[str, ...]  # the images whose near-copies lie both in and out of the test split
+    tags: Counter[str]  # the number of images with each
+    removed: frozenset[str]  # the images' names
 
     @staticmethod
     def of(images: Sequence[ImageRecord]) -> "Census":
+        removed = frozenset(image.name for image in images if image.curation.removed)
+        images = [image for image in images if not image.curation.removed]
         shared = {image.group for image in images if image.split == "test" and image.group}
         shared &= {image.group for image in images if image.split != "test"}
         straddling = tuple(image.name for image in images if image.group in shared)
-        return Census(Counter(map(ImageState.of, images)), _boxes(images), _images_of(images), straddling)
+        states = Counter(map(ImageState.of, images))
+        tags = Counter(tag for image in images for tag in image.curation.tags)
+        return Census(states, _boxes(images), _images_of(images), straddling, tags, removed)
 
     def after(self, old: Sequence[ImageRecord], new: Sequence[ImageRecord]) -> "Census":
-        """With the `old` images replaced by the `new` ones, which have the same splits and groups."""
+        """With the `old` images replaced by the `new` ones, which have the same splits and curation."""
+        old, new = ([image for image in images if not image.curation.removed] for images in (old, new))
         left, came, images_of = _images_of(old), _images_of(new), dict(self.images_of)
         for name in left.keys() | came.keys():
             if turned := left.get(name, frozenset()) ^ came.get(name, frozenset()):
@@ -141,6 +164,8 @@ class Census:
             self.boxes + _boxes(new) - _boxes(old),
             {name: images for name, images in images_of.items() if images},
             self.straddling,
+            self.tags,
+            self.removed,
         )
 
 
@@ -271,6 +296,8 @@ class Dataset:
         """Sentences on where these images differ from their files, by the user's edits and verdicts."""
         if edited := sorted({image.name for image in images}.intersection(self.edited_images)):
             yield f"Using your unsaved edits to {some(edited, _NAMES_SHOWN)}."
+        if removed := sorted(self.census.removed):
+            yield f"Leaving out the images that you took out of the dataset: {some(removed, _NAMES_SHOWN)}."
         if names := [image.name for image in images if any(label.excluded for label in image.labels)]:
             yield f"Leaving out the boxes that you excluded in {some(names, _NAMES_SHOWN)}."
 

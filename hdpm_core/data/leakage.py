@@ -1,7 +1,7 @@
 """Keeping copies of test images out of training: the automatic split, and the copies that a split parts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from hdpm_core.base.wording import some
@@ -35,7 +35,7 @@ def drawn_for_testing(groups: Sequence[str]) -> set[str]:
 def without_test_copies(
     images: Sequence[ImageRecord], digests: Sequence[str], problems: list[Problem]
 ) -> list[ImageRecord]:
-    """The images, with exact copies of test images in no split. Duplicates and leaks go into `problems`."""
+    """The images, with exact copies of test images in no split. Duplicates go into `problems`."""
     identical = defaultdict(list)
     for image, digest in zip(images, digests, strict=True):
         if image.split:
@@ -49,12 +49,10 @@ def without_test_copies(
                 left_out.add(copy.name)
                 message += " It is left out of training."
             problems.append(Problem(copy.path, message))
-    images = [replace(image, split="") if image.name in left_out else image for image in images]
-    problems += _leaks(images)
-    return images
+    return [replace(image, split="") if image.name in left_out else image for image in images]
 
 
-def _leaks(images: Iterable[ImageRecord]) -> Iterator[Problem]:
+def leaks(images: Iterable[ImageRecord]) -> Iterator[Problem]:
     trained, tested = defaultdict(list), []
     for image in images:
         if image.split == "test" and image.labelled:
@@ -64,6 +62,13 @@ def _leaks(images: Iterable[ImageRecord]) -> Iterator[Problem]:
     for image in tested:
         if copies := trained.get(image.group):
             yield Problem(image.path, f"{_shown(image)} (test) has a near-copy in training: {some(copies)}.")
+
+
+def parted_copies(images: Sequence[ImageRecord], moved: Collection[str], split: str) -> list[str]:
+    """The near-copies that would be on the other side of the test split, once the `moved` are in `split`."""
+    groups = {image.group for image in images if image.name in moved} - {""}
+    others = (image for image in images if image.group in groups and image.name not in moved)
+    return [image.name for image in others if image.split and (image.split == "test") != (split == "test")]
 
 
 def _shown(image: ImageRecord) -> str:

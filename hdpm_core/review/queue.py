@@ -35,6 +35,8 @@ class Queue:
 
     def in_image(self, record: ImageRecord) -> list[Suspect]:
         """The items of one image, most suspect first. An edit changes no other image's."""
+        if record.curation.removed:
+            return []
         settled = {label.key for label in record.labels if label.kept or label.ignored}
         by_box = defaultdict(list)
         for suspect in chain.from_iterable(checks.check(record) for checks in self._checks):

@@ -122,7 +122,7 @@ def test_a_version_1_notes_file_opens_whole(voc):
     assert (complete(dataset, "dog"), "Cat" in dataset.class_counts()) == (["a"], True)
 
 
-@pytest.mark.parametrize(("version", "cause"), [("2", "has version 2"), ("1", "is damaged")])
+@pytest.mark.parametrize(("version", "cause"), [("3", "has version 3"), ("1", "is damaged")])
 def test_newer_or_damaged_notes_are_refused_by_name(voc, version, cause):
     write(voc / "JPEGImages" / "hdpm-notes.json", f'{{"format": "hdpm-notes", "version": {version}}}')
     with pytest.raises(HdpmError, match=f"hdpm-notes.json {cause}"):

@@ -173,7 +173,7 @@ def test_a_version_1_edit_file_opens_whole(root, editor):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [('{"format": "hdpm-edit", "version": 2}', "has version 2"), ("{", "is damaged")]
+    ("text", "cause"), [('{"format": "hdpm-edit", "version": 3}', "has version 3"), ("{", "is damaged")]
 )
 def test_a_newer_or_damaged_edit_file_is_refused_by_name_and_kept(root, editor, text, cause):
     move_cat(editor)

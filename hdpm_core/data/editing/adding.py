@@ -98,7 +98,8 @@ def bring_labels(editor: DatasetEditor, added: Added, monitor: Monitor) -> None:
             if (copy := bare.get(image.path)) is None or not (image.labels or image.checked):
                 continue
             if image.upright == copy.upright:
-                wanted[copy.name] = _labelling_of(image, source.class_counts(), editor)
+                labelling = _labelling_of(image, source.class_counts(), editor)
+                wanted[copy.name] = replace(labelling, curation=copy.curation)
             else:
                 added.faults.append(
                     f"The boxes of {image.path} ignore its EXIF rotation, and were not taken."

@@ -22,7 +22,7 @@ def renaming(dataset: Dataset, old: str, new: str, *, merge: bool) -> dict[str, 
         if complete and marks != image.complete_for:
             marks |= {new}
         dismissed = tuple((new if name == old else name, box) for name, box in image.dismissed)
-        return Labelling(labels, dismissed, marks)
+        return Labelling(labels, dismissed, marks, image.curation)
 
     return _changed(dataset, change)
 
@@ -31,7 +31,7 @@ def deleting(dataset: Dataset, name: str) -> dict[str, Labelling]:
     def change(image: ImageRecord) -> Labelling:
         labels = tuple(label for label in image.labels if label.class_name != name)
         dismissed = tuple(dismissal for dismissal in image.dismissed if dismissal[0] != name)
-        return Labelling(labels, dismissed, image.complete_for - {name})
+        return Labelling(labels, dismissed, image.complete_for - {name}, image.curation)
 
     return _changed(dataset, change)
 

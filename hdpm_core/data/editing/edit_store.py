@@ -24,7 +24,7 @@ from hdpm_core.data.folders import shared_start
 from hdpm_core.data.formats.notes import Marks, require_version
 
 FORMAT = "hdpm-edit"
-VERSION = 1
+VERSION = 2
 _VERDICTS = ("kept", "excluded")
 
 
@@ -149,7 +149,7 @@ def read_edit_file(file: Path) -> StoredEdit:
 def _write_edit_file(file: Path, stored: StoredEdit) -> None:
     document = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": (stored.edit.marks or Marks()).version,
         "image": str(stored.image),
         "inode": stored.inode,
         "digest": stored.digest,

@@ -118,8 +118,9 @@ class DatasetEditor:
         overlay, image = self._overlay, self.dataset.image(name)
         shown = overlay.spellings.shown
         labels = [replace(label, class_name=shown(label.class_name)) for label in overlay.edit(name).base]
-        complete_for = frozenset(map(shown, overlay.notes.get(name, NO_NOTE).marks.complete_for))
-        return Labelling(with_verdicts(labels, image.labels), image.dismissed, complete_for)
+        marks = overlay.notes.get(name, NO_NOTE).marks
+        complete_for = frozenset(map(shown, marks.complete_for))
+        return Labelling(with_verdicts(labels, image.labels), image.dismissed, complete_for, marks.curation)
 
     def restored(self, backup: Backup) -> "DatasetEditor":
         """Put every file back as it was before a save, all or none, and open the dataset anew.
@@ -166,10 +167,11 @@ class DatasetEditor:
         edit, marks = overlay.edit(name), overlay.marks(name)
         from_files = (*edit.base, *overlay.files.dataset.image(name).labels)
         as_written = {w for w in marks.complete_for if overlay.spellings.shown(w) in wanted.complete_for}
+        complete_for = (wanted.complete_for - image.complete_for) | as_written
         return Edit(
             edit.base,
             tuple(self._tidied(label, image, from_files) for label in wanted.labels),
-            replace(marks, complete_for=(wanted.complete_for - image.complete_for) | as_written),
+            replace(marks, complete_for=complete_for, curation=wanted.curation),
             tuple((class_name, Box(*map(float, box))) for class_name, box in wanted.dismissed),
         )
 

@@ -14,6 +14,7 @@ from hdpm_core.data.editing.merging import Edit
 from hdpm_core.data.formats.annotations import Annotation
 from hdpm_core.data.formats.notes import NO_NOTE, Marks, Note
 from hdpm_core.data.labels import mark_usable, unusable_problems
+from hdpm_core.data.leakage import leaks
 from hdpm_core.data.reading import DatasetFiles, is_labelled, labels_in
 
 
@@ -31,6 +32,7 @@ class EditOverlay:
         self._edits: dict[str, Edit] = {}
         self._shown: dict[str, ImageRecord] = {}
         self._unusable: dict[str, tuple[Problem, ...]] = {}
+        self._leaks: list[Problem] = []
         self._stale: set[str] = set()
         self._latest = files.dataset
         self._shown_with: tuple[frozenset[str], frozenset[str]] | None = None
@@ -119,12 +121,15 @@ class EditOverlay:
         started = self._started()
         unchanged = self._shown_with == (started, self.spellings.parted)
         renewed = self._stale if unchanged else self.in_files
+        unchanged = unchanged and all(self._shown[n].curation == self.marks(n).curation for n in renewed)
         for name in renewed:
             self._shown[name] = self._as_shown(self.in_files[name], started)
             self._unusable[name] = tuple(unusable_problems(self._shown[name]))
         self._stale, self._shown_with = set(), (started, self.spellings.parted)
 
         images = tuple(self._shown.values())
+        if not unchanged:
+            self._leaks = list(leaks(images))
         unusable = chain.from_iterable(self._unusable.values())
         variants = self.spellings.variants()
         joined = {name: names for name, names in variants.items() if self.spellings.shown(names[1]) == name}
@@ -132,7 +137,13 @@ class EditOverlay:
         dataset = replace(
             opened,
             images=images,
-            problems=(*self._problems, *self._bare_problems(), *self._spelling_problems(), *unusable),
+            problems=(
+                *self._problems,
+                *self._leaks,
+                *self._bare_problems(),
+                *self._spelling_problems(),
+                *unusable,
+            ),
             edited_images=tuple(n for n in self._shown if n in self._edits and self._edits[n].pending),
             joined_spellings=joined,
             parted_spellings={name: names for name, names in variants.items() if name not in joined},
@@ -152,17 +163,26 @@ class EditOverlay:
         )
         if labels == image.labels and not (edit or started or image.name in self.notes):
             return image
-        complete_for = frozenset(map(shown, self.marks(image.name).complete_for))
+        marks = self.marks(image.name)
+        complete_for, curation = frozenset(map(shown, marks.complete_for)), marks.curation
         dismissed = tuple((shown(name), box) for name, box in edit.dismissed) if edit else ()
         return replace(
-            image, labels=labels, complete_for=complete_for, started_classes=started, dismissed=dismissed
+            image,
+            labels=labels,
+            complete_for=complete_for,
+            started_classes=started,
+            dismissed=dismissed,
+            curation=curation,
+            split="" if curation.removed else curation.split or image.split,
+            split_is_automatic=image.split_is_automatic and not curation.split,
         )
 
     def _bare_problems(self) -> Iterator[Problem]:
         """An image leaves the list once the user has begun on it."""
         shown = self._shown
         for folder, files in self._bare.items():
-            if left := [file for n, file in files.items() if not (shown[n].labels or shown[n].checked)]:
+            bare = (shown[name] for name in files if not (shown[name].labels or shown[name].checked))
+            if left := [files[image.name] for image in bare if not image.curation.removed]:
                 fact = f"Images in {folder.name} have no annotation, and are never used as negatives"
                 yield Problem(folder, f"{fact}: {some(left)}.")
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from hdpm_core.data.boxes import Box, iou
-from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.data.dataset import UNCURATED, Curation, ImageRecord, Label
 
 _ALREADY_BOXED = 0.9  # intersection over union
 
@@ -43,10 +43,11 @@ class Labelling:
     labels: tuple[Label, ...]
     dismissed: tuple[tuple[str, Box], ...] = ()
     complete_for: frozenset[str] = frozenset()
+    curation: Curation = UNCURATED
 
     @staticmethod
     def of(image: ImageRecord) -> "Labelling":
-        return Labelling(image.labels, image.dismissed, image.complete_for)
+        return Labelling(image.labels, image.dismissed, image.complete_for, image.curation)
 
     def adding(self, label: Label) -> "Labelling":
         return replace(self, labels=(*self.labels, label))
@@ -63,6 +64,9 @@ class Labelling:
     def completing(self, class_name: str, complete: bool = True) -> "Labelling":
         names = self.complete_for | {class_name} if complete else self.complete_for - {class_name}
         return replace(self, complete_for=names)
+
+    def curating(self, **fields: Any) -> "Labelling":
+        return replace(self, curation=replace(self.curation, **fields))
 
     def judged(self, verdict: Verdict, subject: Subject) -> "Labelling":
         """A verdict on a label that is gone changes nothing."""

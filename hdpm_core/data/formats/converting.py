@@ -18,7 +18,7 @@ from hdpm_core.base.staging import failure_text, is_vacant, staged, sweep
 from hdpm_core.base.wording import some
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.classes import class_key
-from hdpm_core.data.dataset import SPLITS, Dataset, ImageRecord
+from hdpm_core.data.dataset import SPLITS, Curation, Dataset, ImageRecord
 from hdpm_core.data.folders import folded
 from hdpm_core.data.formats.annotations import Format
 from hdpm_core.data.formats.class_ids import new_class_ids, numbering_remarks
@@ -50,6 +50,7 @@ def convert_dataset(dataset: Dataset, out: Path, to: str, monitor: Monitor | Non
     if to not in FORMATS:
         raise HdpmError(f"There is no format {to!r}. Choose one of {', '.join(FORMATS)}.")
     form, monitor, out = FORMATS[to](), monitor or Monitor(), Path(os.path.realpath(out))
+    dataset = replace(dataset, images=tuple(image for image in dataset.images if not image.curation.removed))
     if out.is_relative_to(dataset.root):
         raise HdpmError(f"{out} is inside the dataset, which would then hold every image twice.")
     with on_os_error(f"Cannot convert {dataset.root} to {out}", failure_text):
@@ -122,7 +123,7 @@ def _note(image: ImageRecord, form: Format, dataset: Dataset) -> Note:
     classes = {label.class_name for label in image.labels}
     parted = frozenset(map(class_key, classes & dataset.parted_spellings.keys()))
     note = Note(
-        Marks(image.complete_for, parted),
+        Marks(image.complete_for, parted, Curation(tags=image.curation.tags)),
         started=image.started_classes & classes,
         partial=bool(image.labels) and not image.labelled,
         left_out=not image.split,
@@ -147,6 +148,7 @@ def _remarks(dataset: Dataset, copy: Dataset, notes: Sequence[Note], form: Forma
             "which images were checked for a class",
             sum(bool(n.started or n.marks.complete_for) for n in notes),
         ),
+        ("which tags an image has", sum(bool(note.marks.curation.tags) for note in notes)),
         ("that boxes ignore the EXIF rotation", sum(note.stored_pixels for note in notes)),
     ):
         if count:

@@ -11,29 +11,39 @@ from typing import Any
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.dataset import Label
+from hdpm_core.data.dataset import SPLITS, UNCURATED, Curation, Label
 from hdpm_core.data.formats.text import read_json
 
 NOTES_FILE = "hdpm-notes.json"
 FORMAT = "hdpm-notes"
-VERSION = 1
+VERSION = 2
 _FLAGS = ("partial", "left_out", "stored_pixels")
 _SAME_EDGE = 0.1  # pixels; other tools write an untouched box again with fewer digits
 
 
 @dataclass(frozen=True)
 class Marks:
-    """What the user has said about classes, kept with an image so that it goes wherever that goes."""
+    """What the user has said about classes and the image, kept so that it goes wherever the image goes."""
 
     complete_for: frozenset[str] = frozenset()  # every object of these classes in the image has its box
     parted: frozenset[str] = frozenset()  # `class_key`s whose spellings stay apart, in the whole dataset
+    curation: Curation = UNCURATED
 
-    def fields(self) -> dict[str, list[str]]:
-        return {"complete_for": sorted(self.complete_for), "parted": sorted(self.parted)}
+    @property
+    def version(self) -> int:
+        """Of a file that holds them. Releases that read only version 1 would train on a removed image."""
+        return 1 if self.curation == UNCURATED else 2
+
+    def fields(self) -> dict[str, Any]:
+        curated = vars(self.curation) | {"tags": sorted(self.curation.tags)} if self.version > 1 else {}
+        return {"complete_for": sorted(self.complete_for), "parted": sorted(self.parted), **curated}
 
     @staticmethod
     def of(fields: Mapping[str, Any]) -> "Marks":
-        return Marks(_names(fields, "complete_for"), _names(fields, "parted"))
+        if (split := fields.get("split", "")) not in ("", *SPLITS):
+            raise ValueError(split)
+        curation = Curation(split, _names(fields, "tags"), bool(fields.get("removed")))
+        return Marks(_names(fields, "complete_for"), _names(fields, "parted"), curation)
 
 
 @dataclass(frozen=True)
@@ -89,7 +99,8 @@ def read_notes(file: Path) -> dict[str, Note]:
 
 def encode_notes(notes: Mapping[str, Note]) -> bytes:
     images = {name: _note_fields(note) for name, note in sorted(notes.items()) if note != NO_NOTE}
-    return json.dumps({"format": FORMAT, "version": VERSION, "images": images}, indent=1).encode()
+    version = max((note.marks.version for note in notes.values()), default=1)
+    return json.dumps({"format": FORMAT, "version": version, "images": images}, indent=1).encode()
 
 
 def require_version(stored: Mapping[str, Any], format_name: str, newest: int, file: Path) -> None:
