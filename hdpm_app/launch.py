@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QApplication
 from hdpm_app.state.failures import explain
 from hdpm_app.widgets.theme import font
 from hdpm_app.window import MainWindow
-from hdpm_core.base.workers import give_way, keep_limits
+from hdpm_core.base.workers import give_way
 
 _SMALLEST_FONT_PIXELS = 13
 _SLOW_COLLECTION = 0.02  # seconds
@@ -62,7 +62,6 @@ class _ShortCollections:
 
 def create_window() -> MainWindow:
     """The window, with the application set up to suit it."""
-    keep_limits()  # its jobs overlap, so none of them may give the libraries their threads back
     QApplication.setApplicationName("HDPM")
     QApplication.setStyle("Fusion")
     if QFontInfo(QApplication.font()).pixelSize() < _SMALLEST_FONT_PIXELS:

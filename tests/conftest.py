@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import pytest
 
-import hdpm_app  # noqa: F401  (before NumPy loads, whose threads it sets as in the program)
 import hdpm_core as hdpm  # before any test imports ONNX Runtime, whose telemetry this switches off
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")

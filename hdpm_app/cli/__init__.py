@@ -25,7 +25,6 @@ from hdpm_app.cli import (
 from hdpm_app.cli.output import INTERRUPTED, MISTAKE, complain, note, set_up_streams
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.files import cache_folder, write_file
-from hdpm_core.base.workers import keep_limits
 
 app = typer.Typer(
     add_completion=False,
@@ -60,7 +59,6 @@ def _hdpm(context: typer.Context) -> None:
 
 def main() -> None:
     set_up_streams()
-    keep_limits()
     sys.exit(run())
 
 

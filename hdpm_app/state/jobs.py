@@ -12,7 +12,7 @@ from hdpm_app.state.failures import explain
 from hdpm_core.base.errors import Stopped
 from hdpm_core.base.events import Event, Listener, Progress
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.base.workers import lower_priority
+from hdpm_core.base.workers import lower_priority, single_threaded
 
 Result = TypeVar("Result")
 _DELIVERY_MILLISECONDS = 40
@@ -52,7 +52,8 @@ class Job:
     def _run(self, work: Callable[[Monitor], Any]) -> None:
         lower_priority()
         try:
-            self.result = work(self._monitor)
+            with single_threaded():  # jobs overlap, and OpenCV's limit must not change during its calls
+                self.result = work(self._monitor)
             self.succeeded = True
         except Stopped:
             pass

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from hdpm_core.base.errors import HdpmError
 
@@ -29,7 +29,7 @@ _QOS_CLASS_UTILITY = 0x11  # the class below it would keep to Apple's slow effic
 
 _lock = threading.RLock()  # the garbage collector may end a holder at any time
 _pool: ThreadPoolExecutor | None = None
-_giving_way = _keeping_limits = False
+_giving_way = False
 _holders = 0  # of `single_threaded`
 _earlier_limits: Any = None
 _thread_count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -46,15 +46,6 @@ def set_thread_count(count: int) -> None:
         raise HdpmError(f"The number of threads must be at least 1, not {count}.")
     with _lock:
         _pool, _thread_count = None, count
-
-
-def keep_limits() -> None:
-    """For a process that is ours: once `single_threaded` has limited the libraries, they stay so.
-
-    Their idle threads would spin between jobs, and OpenCV's limit must not change during one of its calls.
-    """
-    global _keeping_limits
-    _keeping_limits = True
 
 
 def give_way() -> None:
@@ -124,7 +115,7 @@ def single_threaded() -> Iterator[None]:
     import cv2  # it is slow to load
 
     global _holders, _earlier_limits
-    with _lock:
+    with _changing_limits():
         _holders += 1
         # Every time, since scikit-learn and the caller set and restore these limits too.
         limits = cv2.getNumThreads(), _libraries().limit(limits=1)
@@ -134,12 +125,21 @@ def single_threaded() -> Iterator[None]:
     try:
         yield
     finally:
-        with _lock:
+        with _changing_limits():
             _holders -= 1
-            if not (_holders or _keeping_limits):
+            if not _holders:
                 cv2.setNumThreads(_earlier_limits[0])
                 _earlier_limits[1].restore_original_limits()
                 _earlier_limits = None
+
+
+@contextmanager
+def _changing_limits() -> Iterator[None]:
+    """threadpoolctl lets one thread control OpenBLAS, the first to set its limit, and ignores the others."""
+    with _lock:
+        OpenBLASController.clear_controlling_thread(force=True)
+        yield
+        OpenBLASController.clear_controlling_thread()
 
 
 @cache

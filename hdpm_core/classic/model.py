@@ -11,6 +11,7 @@ import numpy as np
 
 from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.monitor import check_stop
+from hdpm_core.base.workers import single_threaded
 from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.dpm.model import LOWEST_MARGIN, Dpm
 from hdpm_core.classic.features.pyramid import FeatureExtractor, Pyramid
@@ -112,6 +113,7 @@ class SlidingWindowModel(Model):
     def predict_by_node(self, image: np.ndarray, options: DetectOptions) -> list[Detections]:
         return self._predict(image, options, range(1, 1 + max(len(entry.nodes) for entry in self.classes)))
 
+    @single_threaded()  # the box head's sums would depend on the number of threads
     def _predict(
         self, image: np.ndarray, options: DetectOptions, node_counts: Sequence[int | None]
     ) -> list[Detections]:

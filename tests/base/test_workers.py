@@ -80,15 +80,23 @@ def test_a_pool_that_a_lowered_thread_starts_is_no_lower_than_it(monkeypatch):
     assert len(found) == 5 and len(set(found)) == 1
 
 
-def test_a_job_holds_the_libraries_to_one_thread_and_then_gives_the_callers_back():
+def test_a_job_on_any_thread_holds_the_libraries_to_one_thread_and_then_gives_the_callers_back():
     script = """
+from concurrent.futures import ThreadPoolExecutor
 import cv2, scipy.linalg, threadpoolctl
 from hdpm_core.base.workers import parallel_map
 
 def threads(_=None):
     return {cv2.getNumThreads(), *(each["num_threads"] for each in threadpoolctl.threadpool_info())}
 
+def job():
+    print(next(parallel_map(threads, range(9))), threads())
+
 cv2.setNumThreads(3), threadpoolctl.threadpool_limits(3)
-print(threads(), next(parallel_map(threads, range(9))), threads())
+with ThreadPoolExecutor(1) as other:
+    job(), other.submit(job).result()
+    cv2.setNumThreads(2), threadpoolctl.threadpool_limits(2)  # the caller can still set its own
+    other.submit(job).result(), job()
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["{3}", "{1}", "{3}"]
+    lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert lines == ["{1} {3}", "{1} {3}", "{1} {2}", "{1} {2}"]
