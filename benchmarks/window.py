@@ -180,10 +180,9 @@ def train(bench: Bench, features: str, seconds: float) -> None:
         return bool(cards) and cards[0] is not None and bench.is_loaded(page.node_panel.examples.grid)
 
     bench.go_to(Page.TRAIN)
-    chooser = page.header.choices.features
-    chooser.setCurrentIndex(chooser.findData(features))
+    page.setup.choices.features.choose(features)
     end = time.monotonic() + seconds
-    first = bench.click(page.header.train, lambda: has_card() or not training.live)
+    first = bench.click(page.setup.train, lambda: has_card() or not training.live)
     if not training.live:
         sys.exit(2)
     say(f"Train pressed to the first card with thumbnails: {first:.2f} s")
@@ -199,7 +198,8 @@ def train(bench: Bench, features: str, seconds: float) -> None:
     if training.finished:
         say("Training had finished by then.")
         review_and_evaluate(bench)
-        bench.click(page.header.anew, lambda: workspace.tree)
+        bench.click(page.header.anew, page.setup.isVisible)
+        bench.click(page.setup.train, lambda: workspace.tree)
     stop_and_resume(bench)
 
 
@@ -233,11 +233,13 @@ def review_and_evaluate(bench: Bench) -> None:
 
 
 def stop_and_resume(bench: Bench) -> None:
-    header, training = bench.window.train.header, bench.workspace.training
+    header, setup, training = bench.window.train.header, bench.window.train.setup, bench.workspace.training
     for delay in (0, *STOP_AFTER):
         if delay:
             bench.settle()
-            bench.click(header.anew if training.finished else header.resume, lambda: True)
+            if training.finished:
+                bench.click(header.anew, setup.isVisible)
+            bench.click(setup.train if training.finished else header.resume, lambda: True)
             bench.wait(lambda: not training.live, delay)
         if training.live:
             doing = header.detail.text()

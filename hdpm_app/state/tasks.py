@@ -22,6 +22,7 @@ from hdpm_core.export.exporting import export_detections
 from hdpm_core.export.onnx_file import export_onnx
 from hdpm_core.export.video import export_video
 from hdpm_core.labelling.exemplar import Exemplar
+from hdpm_core.model.fitting import TrainingData
 from hdpm_core.model.model_file import load_model, save_model
 from hdpm_core.model.settings import Settings
 from hdpm_core.report.page import write_report
@@ -53,6 +54,10 @@ def start(
 def resume(dataset: Dataset, folder: Path, monitor: Monitor) -> Run:
     header = read_header(folder)
     return train(dataset, header.class_names, folder, header.settings, monitor, skip_untrainable=True)
+
+
+def training_seconds(data: TrainingData, settings: Settings) -> tuple[float, float] | None:
+    return settings.detector.training_seconds(data, settings)
 
 
 def run_late_importer(work: Callable[[Monitor], object], monitor: Monitor) -> object:

@@ -12,3 +12,10 @@ def time_left(seconds: float) -> str:
     if seconds < 55:
         return f"about {max(10, round(seconds / 10) * 10)} s left"
     return f"about {minutes} min left" if minutes < 90 else f"about {minutes / 60:.1f} h left"
+
+
+def time_range(least: float, most: float) -> str:
+    """From seconds."""
+    unit, seconds = ("hours", 3600) if least > 3000 else ("minutes", 60)
+    first = max(round(least / seconds), 1)
+    return f"about {first} to {max(round(most / seconds), first + 1)} {unit}"

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hdpm_core.backbones.weights import Weights
     from hdpm_core.base.archive import Archive, Arrays
     from hdpm_core.model.auditing import AuditJob
-    from hdpm_core.model.fitting import FitJob, FitState, History
+    from hdpm_core.model.fitting import FitJob, FitState, History, TrainingData
     from hdpm_core.model.model import Model
     from hdpm_core.model.settings import Recipe, Settings
     from hdpm_core.model.tree import Node, Tree
@@ -43,6 +43,10 @@ class Detector(ABC):
     @abstractmethod
     def fit(self, job: "FitJob") -> "FitState":
         """Train all the job's classes. It reports `TreeEvent`s and `Checkpoint`s, and writes no file."""
+
+    def training_seconds(self, data: "TrainingData", settings: "Settings") -> tuple[float, float] | None:
+        """About how long `fit` takes on a fast processor and on a slow one, if it can tell beforehand."""
+        return None
 
     def cache_features(self, job: "FitJob", part: slice) -> None:
         """For a joint detector: a part of the job's pass over the images, which another machine can take."""

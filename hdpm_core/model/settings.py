@@ -102,6 +102,12 @@ class Settings(Generic[AnyRecipe]):
         return Settings(name, **changes)
 
     @staticmethod
+    def presets_for(features: str) -> tuple[str, ...]:
+        """Those that mean something with these features. Any other trains as "standard" does."""
+        recipes = {name: Settings[Recipe](name, features).recipe for name in PRESETS}
+        return tuple(name for name in PRESETS if name == "standard" or recipes[name] != recipes["standard"])
+
+    @staticmethod
     def live() -> "Settings":
         """For updates while the user labels: a few more steps on the warm start, with nothing held out."""
         recipe = Settings().detector.recipe(_LIVE, "dinov2")

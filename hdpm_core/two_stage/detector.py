@@ -9,7 +9,7 @@ from hdpm_core.backbones.catalogue import BACKBONES
 from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.archive import Archive, Arrays
 from hdpm_core.model.detector import Detector
-from hdpm_core.model.fitting import FitJob, FitState, History
+from hdpm_core.model.fitting import FitJob, FitState, History, TrainingData
 from hdpm_core.model.model import Model
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import Node, Tree
@@ -37,6 +37,11 @@ class TwoStageDetector(Detector):
         from hdpm_core.two_stage.fit import fit_two_stage
 
         return fit_two_stage(job)
+
+    def training_seconds(self, data: TrainingData, settings: Settings) -> tuple[float, float]:
+        from hdpm_core.two_stage.estimate import training_seconds
+
+        return training_seconds(data, settings)
 
     def cache_features(self, job: FitJob, part: slice) -> None:
         from hdpm_core.two_stage.fit import cache_features

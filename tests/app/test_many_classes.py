@@ -35,8 +35,10 @@ def states(queue):
 def test_train_every_class_into_one_model_file_and_again(user, lagoon, tmp_path, monkeypatch):
     user.open(lagoon)
     user.go_to("Train")
-    page, choices = user.window.train, user.window.train.header.choices
-    assert choices.classes.text() == "All 3 classes"
+    page = user.window.train
+    assert (
+        "of 3 classes" in page.setup.amount.text() and "'ray' needs at least 3" in page.setup.caution.text()
+    )
     user.train_on_hog("Quick")
     assert states(page.queue)["<b>eel"] == "Waiting" or states(page.queue)["cod"] == "Waiting"
     user.wait_until_idle()
@@ -61,31 +63,6 @@ def test_train_every_class_into_one_model_file_and_again(user, lagoon, tmp_path,
     assert page.banner.words.text().startswith("No AP before and after")
 
 
-def test_the_paper_preset_goes_with_hog(user, lagoon):
-    user.open(lagoon)
-    user.go_to("Train")
-    choices = user.window.train.header.choices
-    user.pick(choices.preset, "Paper")
-    assert choices.features.currentData() == "hog"
-    user.pick(choices.features, "Accurate")
-    assert choices.preset.currentData() == "standard"
-
-
-def test_find_and_tick_some_classes(user, lagoon):
-    user.open(lagoon)
-    user.go_to("Train")
-    choices = user.window.train.header.choices
-    dialog = choices.class_dialog
-    user.click(choices.classes)
-    user.click(dialog.none)
-    assert not dialog.keep.isEnabled()
-    user.type_over(dialog.filter, "EEL")
-    user.click(dialog.all)
-    user.click(dialog.keep)
-    assert (choices.class_names, choices.classes.text()) == (("<b>eel",), "1 of 3 classes")
-    assert all(setting.toolTip() for setting in (choices.classes, choices.features, choices.preset))
-
-
 def test_the_default_shows_its_stages_and_offers_a_first_model(user, two_stage, weights, monkeypatch):
     go_on = threading.Event()
 
@@ -101,7 +78,7 @@ def test_the_default_shows_its_stages_and_offers_a_first_model(user, two_stage, 
     user.open(two_stage.dataset.root)
     user.go_to("Train")
     page, chosen = user.window.train, user.workspace.class_name
-    user.click(page.header.train)
+    user.click(page.setup.train)
     user.wait_for(lambda: user.workspace.training.model and page.header.detail.text().startswith(BOX_HEAD))
     assert page.header.status.text().startswith("Training 2 classes: 8")
     assert states(page.queue) == {"ring": "Training", "cross": "Training"}
@@ -129,7 +106,7 @@ def test_a_first_tree_is_called_a_draft_and_each_later_model_replaces_the_first(
     user.open(two_stage.dataset.root)
     user.go_to("Train")
     page, detecting = user.window.train, user.workspace.detecting
-    user.click(page.header.train)
+    user.click(page.setup.train)
     user.wait_for(lambda: detecting.model)
     assert "draft" in page.notes.text() and "first model" in page.header.status.text()
     assert "held out" not in page.node_panel.meaning.text().lower()

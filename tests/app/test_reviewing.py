@@ -354,6 +354,7 @@ def test_train_again_makes_a_new_run_without_the_deleted_box(reviewer, page, sha
     assert read_header(training.folder).parent == shapes_run and training.finished
 
     reviewer.click(reviewer.window.train.header.anew)
+    reviewer.click(reviewer.window.train.setup.train)
     reviewer.wait_for(lambda: reviewer.workspace.tree)
     assert read_header(training.folder).parent is None
 

@@ -103,7 +103,7 @@ def test_a_group_becomes_a_class_with_its_like_in_the_test_split(user, trained, 
     assert boxes_of(after, "snapper") == members | picked
     assert boxes_of(after, "fish") == boxes_of(before, "fish") - members - picked
     assert all(image.is_complete_for("snapper") and image.is_complete_for("fish") for image in after.images)
-    assert user.window.train.header.choices.class_names == ("fish", "snapper")
+    assert user.window.train.setup.classes.ticked == ("fish", "snapper")
     editing.undo()
     assert editing.dataset.class_counts() == before.class_counts()
     editing.redo()

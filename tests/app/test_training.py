@@ -123,7 +123,7 @@ def test_a_class_with_no_box_to_train_on_is_refused_in_words(user, pets):
     begin_training(user, pets)
     error = user.read_error()
     assert "cat" in error and "unexpected" not in error
-    assert user.window.train.header.train.isEnabled() and not list((data_folder() / "runs").iterdir())
+    assert user.window.train.setup.train.isEnabled() and not list((data_folder() / "runs").iterdir())
 
 
 def test_look_into_a_node(user, trained):

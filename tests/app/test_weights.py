@@ -32,9 +32,9 @@ def offer(user, pets, hub, begun):
     """The dialog that Train brings up for pretrained features."""
     user.open(pets)
     user.go_to("Train")
-    header = user.window.train.header
-    assert "135 MB" in header.detail.text()
-    user.click(header.train)
+    setup = user.window.train.setup
+    assert "135 MB" in setup.download.text()
+    user.click(setup.train)
     return user.window.commands.weights_dialog
 
 
@@ -54,7 +54,7 @@ def test_cancel_the_download_then_download_and_train(user, offer, hub, begun):
     assert not offer.isVisible() and not DINOV2.ready and not begun
 
     hub.flowing.set()
-    user.click(user.window.train.header.train)
+    user.click(user.window.train.setup.train)
     user.click(offer.download)
     user.wait_until_idle()
     assert not offer.isVisible() and [settings.features for settings in begun] == ["dinov2"]

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from PIL import Image
-from PySide6.QtCore import QEvent, QMimeData, QPointF, Qt, QTimer, QUrl
+from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QMouseEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
@@ -102,10 +102,14 @@ class User:
         self.click(view.viewport(), view.visualRect(index).center())
 
     def train_on_hog(self, preset):
-        header = self.window.train.header
-        self.pick(header.choices.features, "HOG")
-        self.pick(header.choices.preset, preset)
-        self.click(header.train)
+        setup = self.window.train.setup
+        self.tick(setup.choices.features.buttons["hog"])
+        self.tick(setup.choices.preset.buttons[preset.lower()])
+        self.click(setup.train)
+
+    def tick(self, box):
+        QApplication.processEvents()  # for it to be laid out
+        self.click(box, QPoint(8, box.height() // 2))
 
     def pick(self, chooser, text):
         """Choose from a drop-down list with the arrow keys."""

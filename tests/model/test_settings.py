@@ -38,6 +38,7 @@ def test_a_preset_supplies_what_is_not_given():
         ({"max_depth": 0}, "depth must be 1 to 8"),
         ({"max_depth": 2.5}, "depth must be 1 to 8"),
         ({"seed": "1"}, "whole number"),
+        ({"features": "hog", "mirroring": False}, "mirrored pairs"),
         ({"ablation": "none"}, "True or False"),
         ({"fusion": "max"}, "'dinov2' has no setting called fusion"),
         ({"features": "hog", "refiner": RefinerRecipe()}, "'hog' has no setting called refiner"),

@@ -4,11 +4,17 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+import hdpm_core as hdpm
+from hdpm_core.backbones.store import MemoryStore
 from hdpm_core.data.targets import IGNORE
+from hdpm_core.model.fitting import FitJob, FitState, TrainingData
 from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.data.mirroring import changed_by_mirroring
+from hdpm_core.two_stage.data.preparation import prepare
 from hdpm_core.two_stage.data.views import LabelledViews, View
+from hdpm_core.two_stage.model import InputScale
 from hdpm_core.two_stage.projection import Projection, mirrorer, projector
+from tests.two_stage.shapes import CLASSES, write_shapes
 
 ARCHITECTURE = Architecture()
 feature_maps = ARCHITECTURE.backbone.feature_maps
@@ -73,3 +79,14 @@ def test_one_class_that_is_taken_for_another_does_not_stop_the_mirroring(weights
     lopsided = [(triangles([LEFT, UP], seed), triangles([UP, UP], seed)) for seed in range(10)]
     images = [replace(image, views=(image.views[0], other.views[1])) for image, other in lopsided]
     assert changed_by_mirroring(ARCHITECTURE.dpm, images) == []
+
+
+@pytest.mark.parametrize("mirroring", [True, False])
+def test_the_user_can_turn_mirroring_off(weights, tmp_path, mirroring):
+    given = TrainingData.of(write_shapes(tmp_path).training_images()[:4], CLASSES, hdpm.Monitor())
+    settings = hdpm.Settings("quick", mirroring=mirroring)
+    job = FitJob(given, settings, hdpm.Monitor(), MemoryStore(), FitState(), FitState(), False, None)
+    for image in prepare(job, list(given.records), CLASSES, InputScale(112, 112)).images:
+        plain = image.views[0].boxes
+        heights = [view.boxes[:, [1, 3]] for view in image.views if not np.allclose(view.boxes, plain)]
+        assert sum(np.allclose(each, plain[:, [1, 3]]) for each in heights) == mirroring

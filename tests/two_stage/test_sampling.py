@@ -51,3 +51,15 @@ def test_boxes_that_find_no_room_are_counted_in_the_notice(draw):
 def test_empty_images_take_the_room_that_the_limit_on_boxes_leaves(draw):
     records, _ = draw(40, 30, data=DataRecipe(most_boxes=10))
     assert (len(records), sum(len(record.labels) for record in records)) == (40, 10)
+
+
+def test_the_estimated_time_follows_the_size_of_the_objects_and_the_preset(tmp_path):
+    first = write_shapes(tmp_path).training_images()[0]
+
+    def seconds(side, preset):
+        labels = (replace(first.labels[0], box=Box(0, 0, side, side)),)
+        records = [replace(first, name=str(n), width=1920, height=1080, labels=labels) for n in range(150)]
+        data = TrainingData(records, {each.name: each.name for each in records}, (labels[0].class_name,))
+        return hdpm.Settings().detector.training_seconds(data, hdpm.Settings(preset))[0]
+
+    assert seconds(600, "quick") < seconds(600, "standard") < seconds(20, "standard") / 4

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QInputDialog, QWidget
 
 from hdpm_app.state.jobs import CancellableTask
@@ -27,8 +26,6 @@ _COMPARING = "Comparing looks"
 
 
 class GroupActions(QWidget):
-    class_made = Signal(str)
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
@@ -95,7 +92,6 @@ class GroupActions(QWidget):
             moved = members | {(match.image.name, match.label.key) for match in picked if match.label}
             dataset = workspace.dataset
             if dataset and workspace.editing.apply("new class", splitting_off(dataset, old, new, moved)):
-                self.class_made.emit(new)
                 workspace.told.emit(
                     f"Moved {count(len(moved), 'box', 'boxes')} to “{new}”. “Train anew” learns it."
                 )

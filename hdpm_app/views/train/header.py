@@ -10,7 +10,6 @@ from hdpm_app.commands import Commands
 from hdpm_app.state.training import Training, TrainingProgress
 from hdpm_app.state.wording import time_left
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views.train.choices import Choices
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, button, column, menu_text, progress_bar, row, show_progress
 from hdpm_core.base.wording import count
@@ -23,14 +22,11 @@ class RunBar(QWidget):
     def __init__(self, workspace: Workspace, commands: Commands) -> None:
         super().__init__()
         self._workspace, self._commands, training = workspace, commands, workspace.training
-        self.choices = Choices(workspace)
-        start = self.choices.start
-        self.train = button("Train", "play", "Start a new run. Earlier runs are kept.", start, primary=True)
         self.stop = button("Stop", "stop", "Stop, keeping what is done. You can resume later.", training.stop)
         self.resume = button(
             "Resume", "play", "Carry on where this run stopped", workspace.resume, primary=True
         )
-        self.anew = button("Train anew", "refresh", "Start a new run. This one is kept.", start)
+        self.anew = button("Train anew…", "refresh", "Choose the settings of a new run. This one is kept.")
         self.test = button(
             "Test AP", "target", "Measure average precision (AP) on the test split", workspace.test
         )
@@ -46,14 +42,14 @@ class RunBar(QWidget):
             progress_bar(),
         )
         words = column(self.status, self.detail, self.bar, spacing=2)
-        starters = row(self.choices, self.train, self.anew, self.resume, self.stop)
+        starters = row(self.anew, self.resume, self.stop)
         self.setLayout(row(starters, words, row(self.test, self.run), spacing=14, grow=words))
         self.setMinimumHeight(46)
 
         self._clock = QTimer(self, interval=1000)
         self._clock.timeout.connect(self._refresh)
         self._menu.aboutToShow.connect(self._fill_menu)
-        for signal in (training.changed, workspace.class_changed, self.choices.changed):
+        for signal in (training.changed, workspace.class_changed):
             signal.connect(self._refresh)
         self._refresh()
 
@@ -63,8 +59,6 @@ class RunBar(QWidget):
         retired = training.settings.retired
         can_train = workspace.dataset is not None and live is None and not training.loading
         for control, shown in (
-            (self.choices, live is None),
-            (self.train, live is None and not has_run),
             (self.resume, live is None and has_run and not training.finished and not retired),
             (self.anew, live is None and has_run),
         ):
@@ -86,7 +80,7 @@ class RunBar(QWidget):
             status, detail = _describe_live(live, training)
             self._clock.start()
         else:
-            status, detail = self._describe_stored() if has_run else self.choices.explanation()
+            status, detail = self._describe_stored()
             self._clock.stop()
         self.status.setText(status)
         if step is not None:
@@ -121,8 +115,6 @@ class RunBar(QWidget):
             )
             kind = "mAP" if len(results) > 1 else "AP"
             return f"Test {kind}50 {ap50:.1f}, {kind}50:95 {ap50_95:.1f} (11-point: {ap11:.1f})", detail
-        if self.choices.features.currentData() != training.settings.features:
-            detail = "“Train anew” uses the chosen features."
         return status, detail
 
     def _fill_menu(self) -> None:

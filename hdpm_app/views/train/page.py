@@ -1,7 +1,7 @@
 """The run's controls, its tree, and the chosen node."""
 
 from PySide6.QtGui import QAction, QShowEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from hdpm_app.commands import Commands
 from hdpm_app.state.training import TrainingProgress
@@ -12,6 +12,7 @@ from hdpm_app.views.train.class_queue import ClassQueue
 from hdpm_app.views.train.header import RunBar
 from hdpm_app.views.train.node_panel import NodePanel
 from hdpm_app.views.train.progress_plots import Curves
+from hdpm_app.views.train.setup import Setup
 from hdpm_app.views.train.tree_view import TreeView
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
@@ -19,6 +20,7 @@ from hdpm_app.widgets.controls import (
     action,
     button,
     column,
+    holder,
     label,
     panel,
     row,
@@ -41,6 +43,7 @@ class TrainPage(QWidget):
         super().__init__()
         self._workspace = workspace
         self._last_begun: tuple[TrainingProgress, str] | None = None
+        self._anew = False  # the setup is wanted, though there is a run to show
         self.header = RunBar(workspace, commands)
         self.tree_view = view = TreeView(workspace.pictures)
         self.curves = Curves(theme)
@@ -65,25 +68,24 @@ class TrainPage(QWidget):
         self._draw = button(
             "Go to Dataset", "arrow-left", "Draw some boxes", lambda: workspace.go_to(Page.DATASET)
         )
-        self._train = button("Train", "play", "Start training", self.header.choices.start, primary=True)
-        self.stack = ContentOrAdvice(
-            content, "file-tree-outline", self._open, self._demo, self._draw, self._train
-        )
+        self.stack = ContentOrAdvice(content, "file-tree-outline", self._open, self._demo, self._draw)
         self.queue = ClassQueue(workspace, theme)
         body = row(self.queue, self.stack, spacing=10, grow=self.stack)
         self.banner = CorrectionsBanner(workspace)
-        self.setLayout(column(self.header, self.banner, body, margin=PAGE_MARGIN, grow=body))
+        self._run = holder(column(self.header, self.banner, body, grow=body))
+        self.setup = Setup(workspace)
+        self._sides = QStackedWidget()
+        self._sides.addWidget(self._run)
+        self._sides.addWidget(self.setup)
+        self.setLayout(column(self._sides, margin=PAGE_MARGIN))
 
         training = workspace.training
-        for signal in (
-            training.changed,
-            workspace.class_changed,
-            view.node_chosen,
-            self.header.choices.changed,
-        ):
+        training.model_changed.connect(lambda: self._set_up_anew(False))
+        for signal in (training.changed, workspace.class_changed, view.node_chosen):
             signal.connect(self._refresh)
         view.outliers_chosen.connect(self.node_panel.show_outliers)
-        self.node_panel.group.class_made.connect(self.header.choices.include)
+        self.header.anew.clicked.connect(lambda: self._set_up_anew(True))
+        self.setup.closed.connect(lambda: self._set_up_anew(False))
         training.begun.connect(self._follow_training)
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -91,13 +93,20 @@ class TrainPage(QWidget):
         self._refresh()
         self.tree_view.setFocus()
 
+    def _set_up_anew(self, wanted: bool) -> None:
+        self._anew = wanted
+        self._refresh()
+
     def _refresh(self) -> None:
         if not self.isVisible():
             return
         workspace, training, view = self._workspace, self._workspace.training, self.tree_view
+        can_start = workspace.dataset and workspace.class_name and not (training.live or training.loading)
+        sets_up = can_start and (self._anew or training.folder is None)
+        self._sides.setCurrentWidget(self.setup if sets_up else self._run)
         tree, live = workspace.tree, training.live_for(workspace.class_name)
         self.queue.refresh()
-        self.header.setVisible(bool(workspace.class_name))
+        self.header.setVisible(training.folder is not None)
         view.show_tree(tree, live)
         self.node_panel.show_card(view.cards.get(view.chosen), tree)
         plotted = (live.node_id or live.last_node_id) if live else view.chosen
@@ -158,15 +167,7 @@ class TrainPage(QWidget):
                 "This dataset has no boxes", "Draw boxes around the objects to find.", self._draw
             )
         else:
-            names = self.header.choices.class_names
-            self.stack.advise(
-                f"Ready to train “{names[0]}”"
-                if len(names) == 1
-                else f"Ready to train {len(names):,} classes",
-                "HDPM learns from every example of a class, splits the common looks from the rare ones, and "
-                "gives each sub-category a model of its own.",
-                self._train,
-            )
+            self.stack.advise(f"“{name}” is not in this run", "“Train anew” can take it in.")
 
 
 def _tree_actions(view: TreeView) -> list[QAction]:

@@ -1,0 +1,22 @@
+"""How long a first training will take, from the number of tokens that it has to learn from."""
+
+from hdpm_core.backbones.store import MemoryStore
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.model.fitting import FitJob, FitState, TrainingData
+from hdpm_core.model.settings import Settings
+from hdpm_core.two_stage.data.sampling import choose_images, token_count
+from hdpm_core.two_stage.recipe import TwoStageRecipe
+
+_SECONDS_PER_TOKEN = 6e-4  # on one Zen 5 core, with the standard preset
+_FEWEST_TOKENS = 60_000  # below this, the views and the steps do not shrink with the data
+_FIXED_SHARE = 0.3  # of the time, which does not follow the steps
+_PROCESSORS = 0.7, 3.0  # the wait on two cores, of a Zen 5 and of a Zen 3
+
+
+def training_seconds(data: TrainingData, settings: Settings[TwoStageRecipe]) -> tuple[float, float]:
+    job = FitJob(data, settings, Monitor(), MemoryStore(), FitState(), FitState(), False, None)
+    tokens = max(token_count(job, *choose_images(job, data.class_names)), _FEWEST_TOKENS)
+    seconds = (
+        _SECONDS_PER_TOKEN * tokens * (_FIXED_SHARE + (1 - _FIXED_SHARE) * job.recipe.schedule.step_scale)
+    )
+    return seconds * _PROCESSORS[0], seconds * _PROCESSORS[1]
