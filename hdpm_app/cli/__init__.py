@@ -10,6 +10,7 @@ import typer
 from hdpm_app.cli import (
     cache,
     convert,
+    count,
     demo,
     detect,
     evaluate,
@@ -40,6 +41,7 @@ for _command in (
     tree.tree,
     evaluate.evaluate,
     detect.detect,
+    count.count,
     export.export,
     review.review,
     report.report,

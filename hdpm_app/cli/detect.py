@@ -1,7 +1,6 @@
 """hdpm detect"""
 
 import math
-import sys
 from collections import deque
 from itertools import chain
 from pathlib import Path
@@ -13,7 +12,6 @@ from hdpm_app.cli.detection_output import DetectionPrinter
 from hdpm_app.cli.output import MISTAKE, MODEL_HELP, JsonFlag, complain, note, show
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.events import Progress
 
 _MOST_ZOOM = 8
 
@@ -22,7 +20,10 @@ def detect(
     model_path: Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)],
     places: Annotated[
         list[str] | None,
-        typer.Argument(metavar="IMAGE_VIDEO_OR_FOLDER...", help="Folders are searched at any depth."),
+        typer.Argument(
+            metavar="IMAGE_VIDEO_OR_FOLDER...",
+            help="Folders are searched at any depth. Or one rtsp:// address.",
+        ),
     ] = None,
     min_score: Annotated[
         float | None,
@@ -45,6 +46,9 @@ def detect(
         float, typer.Option(metavar="Z", help="Look for smaller objects: 2 finds those of half the size.")
     ] = 1.0,
     every: Annotated[int, typer.Option(metavar="N", min=1, help="Search one frame in N of a video.")] = 1,
+    track: Annotated[
+        bool, typer.Option("--track", help="Follow each object from frame to frame, and give it an id.")
+    ] = False,
     camera: Annotated[
         int | None,
         typer.Option(
@@ -52,7 +56,7 @@ def detect(
         ),
     ] = None,
     seconds: Annotated[
-        float | None, typer.Option(metavar="S", min=0, help="How long to watch the camera.")
+        float | None, typer.Option(metavar="S", min=0, help="How long to watch the camera or stream.")
     ] = None,
     to: Annotated[
         Literal["voc", "coco", "yolo", "csv", "json", "coco-results", "devkit", "images", "video", "counts"]
@@ -85,10 +89,10 @@ def detect(
         find,
         in_frames,
         in_images,
+        live_source,
         open_videos,
     )
     from hdpm_app.cli.opening import open_model, run_header
-    from hdpm_core.data.camera import Camera
     from hdpm_core.export.coco_ids import CocoIds
     from hdpm_core.export.exporting import export_detections
     from hdpm_core.export.forms import VIDEO_EXPORTS
@@ -97,11 +101,13 @@ def detect(
     from hdpm_core.model.model import DetectOptions
 
     places = list(dict.fromkeys(places or ()))
+    if (live := live_source(places, camera)) is not None:
+        places = []
     names, videos, failures = find(places)
-    if (camera is None) == (not places):
-        raise HdpmError("Name images, videos or folders, or else give --camera.")
-    if seconds is not None and camera is None:
-        raise HdpmError("--seconds goes only with --camera.")
+    if seconds is not None and live is None:
+        raise HdpmError("--seconds goes only with --camera or a stream.")
+    if track and names and not videos:
+        raise HdpmError("--track follows objects in videos, and these are all images.")
     if every > 1 and not videos:
         raise HdpmError("--every goes only with video files.")
     if (to is None) != (out is None):
@@ -128,22 +134,19 @@ def detect(
     options = DetectOptions(min_score, zoom, exact, box_regression=not no_box_regression)
 
     form: Literal["json", "table"] | None = "json" if as_json else "table" if out is None else None
-    # A bar that is redrawn would run through a video's rows, which are printed as they come.
-    no_bar = bool(videos and form) and sys.stdout.isatty()
-    with monitored(lambda event: [] if no_bar and isinstance(event, Progress) else [event]) as monitor:
+    with monitored(printing=bool(videos and form)) as monitor:
         predictions = in_images(model, names, ids, options, monitor, failures)
-        sources = (
-            open_videos(videos, monitor, failures) if camera is None else {f"camera {camera}": Camera(camera)}
-        )
+        sources = {live.name: live} if live else open_videos(videos, monitor, failures)
         searched = ""
         with DetectionPrinter(form) as printer:
             printer.show_images({name: prediction.detections for name, prediction in predictions.items()})
             frames = printer.passing(
-                in_frames(model, sources, every, seconds, options, monitor), list(sources)
+                in_frames(model, sources, every, seconds, options, monitor, track=track), list(sources)
             )
             if out and (sources or (videos and predictions)):
                 frames = chain(as_frames(predictions, model.calibrated), frames)
-                searched = f"frames: {export_video(frames, out, to, overwrite=overwrite)[0]}"
+                written, _ = export_video(frames, out, to, overwrite=overwrite, tracked=track)
+                searched = f"frames: {written}"
             deque(frames, maxlen=0)
         for failure in failures:
             complain(str(failure))

@@ -10,8 +10,12 @@ import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.counting.plan import Plan
+from hdpm_core.counting.sources import followed, with_hindsight
+from hdpm_core.counting.tally import Tally
 from hdpm_core.data.camera import Camera
 from hdpm_core.data.media import find_media
+from hdpm_core.data.stream import Stream, is_address
 from hdpm_core.data.video import Frame, Video, open_video
 from hdpm_core.export.coco_ids import CocoIds
 from hdpm_core.export.exporting import check_export
@@ -20,6 +24,17 @@ from hdpm_core.export.video import check_video_export
 from hdpm_core.model.inference import Photo, Prediction, detect_images
 from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.model.video import FramePrediction, detect_video
+
+
+def live_source(places: Sequence[str], camera: int | None) -> Camera | None:
+    """The camera or stream, if that is what was asked for. Call it first: other errors quote a place."""
+    if (camera is None) == (not places):
+        raise HdpmError("Name images, videos, folders or a stream, or else give --camera.")
+    if any(map(is_address, places)):
+        if places[1:]:
+            raise HdpmError("A stream must be the only source.")
+        return Stream(places[0])
+    return None if camera is None else Camera(camera)
 
 
 def in_images(
@@ -75,9 +90,24 @@ def in_frames(
     seconds: float | None,
     options: DetectOptions,
     monitor: Monitor,
+    *,
+    track: bool,
 ) -> Iterator[FramePrediction]:
+    thresholds = model.thresholds
+    if track:  # which needs the weak detections too
+        if options.min_score is not None:
+            thresholds = dict.fromkeys(thresholds, options.min_score)
+        options = replace(options, min_score=min(model.lowest_score, *thresholds.values()))
     for name, source in sources.items():
-        with closing(detect_video(model, source, every=every, monitor=monitor, **vars(options))) as frames:
+        with closing(detect_video(model, source, every=every, monitor=monitor, **vars(options))) as found:
+            frames: Iterator[FramePrediction] = found
+            if track:
+                tally = Tally(Plan(), thresholds)
+                frames = (
+                    with_hindsight(found, tally, source)
+                    if isinstance(source, Video)
+                    else followed(found, tally)
+                )
             for prediction in frames:
                 if seconds is not None and prediction.frame.time > seconds:
                     break

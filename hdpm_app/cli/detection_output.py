@@ -40,19 +40,19 @@ class DetectionPrinter:
         self, frames: Iterable["FramePrediction"], sources: Sequence[str]
     ) -> Iterator["FramePrediction"]:
         """The same frames, each printed on its way."""
+        from hdpm_core.export.video import when
+
         before = self.count
         for prediction in frames:
             widths = _width("video", *sources), _width("class", *prediction.detections.class_names)
             for detection in prediction.detections.to_list():
-                row: dict[str, Any] = _row(prediction.source, detection) | {
-                    "frame": prediction.frame.number,
-                    "time": round(prediction.frame.time, 4),
-                }
+                row = _row(prediction.source, detection) | when(prediction, detection)
                 if self._form == "table":
                     if self.count == before:
                         _show_line(widths, "video", "frame", "time", "class", "score", "box")
                     time, score = f"{row['time']:.3f}", f"{row['score']:.3f}"
-                    _show_line(widths, row["image"], row["frame"], time, row["class"], score, row["box"])
+                    box = f"{row['box']}  #{row['track']}" if "track" in row else row["box"]
+                    _show_line(widths, row["image"], row["frame"], time, row["class"], score, box)
                 self._add(row)
             yield prediction
 

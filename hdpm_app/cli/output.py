@@ -12,6 +12,7 @@ import typer
 from rich.cells import cell_len
 
 MISTAKE = 2
+BROKEN_RULE = 3
 INTERRUPTED = 130
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]

@@ -1,6 +1,7 @@
 """Showing a job's events on standard error, and turning Ctrl+C into its stop flag."""
 
 import signal
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -24,10 +25,15 @@ Translator = Callable[[Event], list[Event]]
 
 
 @contextmanager
-def monitored(translate: Translator = lambda event: [event]) -> Iterator[Monitor]:
-    """A monitor that draws bars on a terminal, and elsewhere writes a line now and then."""
+def monitored(translate: Translator = lambda event: [event], *, printing: bool = False) -> Iterator[Monitor]:
+    """A monitor that draws bars on a terminal, and elsewhere writes a line now and then.
+
+    A bar that is redrawn would run through the rows that a command is `printing` as they come.
+    """
     console = Console(stderr=True)
-    display = _Bars(console) if console.is_interactive else _Lines()
+    display = (
+        _Bars(console) if console.is_interactive and not (printing and sys.stdout.isatty()) else _Lines()
+    )
     lock = threading.Lock()
 
     def listen(event: Event) -> None:

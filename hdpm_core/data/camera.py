@@ -3,9 +3,9 @@
 import sys
 import threading
 import time
-from collections.abc import Generator
-from functools import cache
-from itertools import count
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,9 @@ import numpy as np
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.video import Frame, time_text
+
+# Each picture's time on `perf_counter`, and a function that gives its RGB pixels. None means none just now.
+Pictures = Generator[tuple[float, Callable[[], np.ndarray]] | None]
 
 _STOP_CHECK = 0.1  # seconds
 _ON_MACOS = sys.platform == "darwin"
@@ -26,6 +29,9 @@ class Camera:
         self.index = index
         self.name = f"camera {index}"
         self.damage: str | None = None  # as in `Video`
+        self.on_each: Callable[[Frame], object] | None = (
+            None  # gets the dropped frames too, on another thread
+        )
 
     def ask_permission(self) -> None:
         """Call this on the main thread before reading `frames` on another: macOS asks the user only there."""
@@ -34,27 +40,35 @@ class Camera:
 
     def frames(self, monitor: Monitor | None = None) -> Generator[Frame]:
         """Until the camera fails or the monitor is stopped. Numbers count the dropped frames too."""
-        stop = (monitor or Monitor()).stop
-        capture, self.damage, frame = _open_device(self.index), None, None
+        monitor, self.damage, frame = monitor or Monitor(), None, None
+        with self._opened(monitor) as pictures, _Grabber(self, pictures) as grabber:
+            while not monitor.stop.is_set():
+                ended = not grabber.is_alive()  # asked first, so that no last frame is left behind
+                if (newest := grabber.take()) is not None:
+                    frame = newest
+                    yield frame
+                elif ended and frame is None:
+                    raise HdpmError(f"Cannot use {self.name}: it gives no picture.")
+                elif ended and frame is not None:
+                    self.damage = (
+                        f"{self.name.capitalize()} stopped giving pictures after {time_text(frame.time)}."
+                    )
+                    return
+
+    @contextmanager
+    def _opened(self, monitor: Monitor) -> Iterator[Pictures]:
+        def pictures() -> Pictures:
+            while (read := capture.read())[0]:
+                yield time.perf_counter(), partial(np.ascontiguousarray, read[1][..., ::-1])
+
+        capture = _open_device(self.index)
         try:
             if not capture.isOpened():
                 raise HdpmError(
                     f"Cannot open {self.name}: there is none, another program is using it, "
                     f"or the system has not allowed this one to.{_HOW_TO_ALLOW if _ON_MACOS else ''}"
                 )
-            with _Grabber(capture) as grabber:
-                while not stop.is_set():
-                    ended = not grabber.is_alive()  # asked first, so that no last frame is left behind
-                    if (newest := grabber.take()) is not None:
-                        frame = newest
-                        yield frame
-                    elif ended and frame is None:
-                        raise HdpmError(f"Cannot use {self.name}: it gives no picture.")
-                    elif ended and frame is not None:
-                        self.damage = (
-                            f"Camera {self.index} stopped giving pictures after {time_text(frame.time)}."
-                        )
-                        return
+            yield pictures()
         finally:
             capture.release()
 
@@ -75,11 +89,12 @@ def _open_device(index: int) -> Any:
 class _Grabber(threading.Thread):
     """Drains the driver's queue, in which frames would grow old."""
 
-    def __init__(self, capture: Any) -> None:
+    def __init__(self, camera: Camera, pictures: Pictures) -> None:
         super().__init__(name="hdpm-camera", daemon=True)
-        self._capture, self._wanted = capture, True
+        self._camera, self._pictures, self._wanted = camera, pictures, True
+        self._converting = threading.Lock()  # a stream's pictures share one converter
         self._arrived = threading.Condition()
-        self._newest: tuple[int, float, np.ndarray] | None = None
+        self._newest: tuple[int, float, Callable[[], np.ndarray]] | None = None
 
     def __enter__(self) -> "_Grabber":
         self.start()
@@ -90,20 +105,25 @@ class _Grabber(threading.Thread):
         self.join()
 
     def run(self) -> None:
-        start = None
-        for number in count():
-            succeeded, bgr = self._capture.read()
-            if not (succeeded and self._wanted):
+        number, start = 0, None
+        for picture in self._pictures:
+            if not self._wanted:
                 return
-            now = time.perf_counter()
-            start = start or now
-            with self._arrived:
-                self._newest = number, now - start, bgr
-                self._arrived.notify()
+            if picture is not None:
+                taken, pixels = picture
+                start = start or taken
+                if (on_each := self._camera.on_each) is not None:
+                    with self._converting:
+                        pixels = pixels().view
+                    on_each(Frame(number, taken - start, pixels()))
+                with self._arrived:
+                    self._newest, number = (number, taken - start, pixels), number + 1
+                    self._arrived.notify()
 
     def take(self) -> Frame | None:
         """The newest frame, or None if there has been no new one for a moment."""
         with self._arrived:
             self._arrived.wait_for(lambda: self._newest is not None, _STOP_CHECK)
             newest, self._newest = self._newest, None
-        return newest and Frame(*newest[:2], np.ascontiguousarray(newest[2][..., ::-1]))
+        with self._converting:
+            return newest and Frame(*newest[:2], newest[2]())

@@ -46,6 +46,10 @@ class Frame:
     time: float  # seconds after the first frame
     image: np.ndarray  # (rows, columns, 3) uint8 RGB, upright
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.image.shape[1], self.image.shape[0]
+
 
 @dataclass(frozen=True, eq=False)
 class Video:
@@ -374,6 +378,11 @@ def _display_matrix(picture: "av.VideoFrame") -> np.ndarray:
 def _shown_size(picture: "av.VideoFrame", pixel_aspect: float) -> tuple[int, int]:
     width, height = max(round(picture.width * pixel_aspect), 1), picture.height
     return (width, height) if _display_matrix(picture)[0, 0] else (height, width)
+
+
+def picture_pixels(picture: "av.VideoFrame", reformatter: "VideoReformatter") -> np.ndarray:
+    """A `Frame.image` of a picture that belongs to no file."""
+    return _upright(picture, _shown_size(picture, 1), reformatter)
 
 
 def _upright(picture: "av.VideoFrame", size: tuple[int, int], reformatter: "VideoReformatter") -> np.ndarray:

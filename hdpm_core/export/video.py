@@ -20,6 +20,7 @@ from hdpm_core.export.forms import VIDEO_EXPORTS, Occupied, check_place
 from hdpm_core.export.ownership import CSV_HEADER, holds_labels, is_drawn_video, mark_drawn_video
 from hdpm_core.export.tables import csv_cells, csv_writer, detection_row, inert
 from hdpm_core.model.video import FramePrediction
+from hdpm_core.ops.detections import Detection
 from hdpm_core.pictures.detections import draw_detections
 
 _TICKS = 90_000  # to a second: the usual frame rates divide it
@@ -35,11 +36,12 @@ def export_video(
     *,
     overwrite: bool = False,
     colours: Mapping[str, str] | None = None,
+    tracked: bool = False,
 ) -> tuple[int, int]:
     """Write the file `out` whole or not at all, and return the numbers of frames and of detections.
 
     `to` is a key of VIDEO_EXPORTS, and by default goes by the name's ending. `overwrite` never replaces
-    labels, or a video that no export drew.
+    labels, or a video that no export drew. If the frames are `tracked`, a CSV has a column for that.
 
         frames, detections = export_video(detect_video(model, "clip.mp4"), "boxes.mp4")
     """
@@ -63,8 +65,10 @@ def export_video(
     with on_os_error(f"Cannot export to {out}", failure_text), staged(out.parent) as new:
         if to == "video":
             _write_drawn(first, stream, new, colours or class_colours(first.detections.class_names))
+        elif to == "csv":
+            _write_csv(chain([first], stream), new, tracked)
         else:
-            {"csv": _write_csv, "json": _write_json, "counts": _write_counts}[to](chain([first], stream), new)
+            {"json": _write_json, "counts": _write_counts}[to](chain([first], stream), new)
         if out.exists() and not overwrite:
             raise Occupied(f"{out} has appeared during the export.")
         patiently(lambda: new.replace(out))
@@ -86,8 +90,16 @@ def check_video_export(out: Path, to: str, *, overwrite: bool = False) -> None:
 
 
 def frame_rows(prediction: FramePrediction) -> list[dict[str, Any]]:
-    when = {"frame": prediction.frame.number, "time": round(prediction.frame.time, 4)}
-    return [detection_row(prediction.source, det) | when for det in prediction.detections.to_list()]
+    return [
+        detection_row(prediction.source, det) | when(prediction, det)
+        for det in prediction.detections.to_list()
+    ]
+
+
+def when(prediction: FramePrediction, detection: Detection) -> dict[str, Any]:
+    """What a video's row has beyond an image's."""
+    row = {"frame": prediction.frame.number, "time": round(prediction.frame.time, 4)}
+    return row if detection.track is None else row | {"track": detection.track}
 
 
 def _write_json(predictions: Iterable[FramePrediction], file: Path) -> None:
@@ -98,10 +110,11 @@ def _write_json(predictions: Iterable[FramePrediction], file: Path) -> None:
         stream.write("\n]\n")
 
 
-def _write_csv(predictions: Iterable[FramePrediction], file: Path) -> None:
+def _write_csv(predictions: Iterable[FramePrediction], file: Path, tracked: bool) -> None:
     rows = chain.from_iterable(map(frame_rows, predictions))
-    with csv_writer(file, f"{CSV_HEADER},frame,time") as writer:
-        writer.writerows([*csv_cells(row), row["frame"], row["time"]] for row in rows)
+    keys = ["frame", "time", *["track"] * tracked]
+    with csv_writer(file, ",".join([CSV_HEADER, *keys])) as writer:
+        writer.writerows([*csv_cells(row), *map(row.get, keys)] for row in rows)
 
 
 def _write_counts(predictions: Iterable[FramePrediction], file: Path) -> None:

@@ -12,6 +12,11 @@ def box_area(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 
 
+def box_centres(boxes: np.ndarray) -> np.ndarray:
+    """Centres (n, 2) of boxes (n, 4)."""
+    return (boxes[:, :2] + boxes[:, 2:]) / 2
+
+
 def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union (n, m) of boxes (n, 4) with boxes (m, 4)."""
     shared = _intersections(first, second)

@@ -18,6 +18,7 @@ class Detection:
     box: Box
     node_id: str  # the sub-category that fired
     parts: tuple[Box, ...]
+    track: int | None = None  # the same for one object in all frames, if it was tracked
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class Detections:
     node: np.ndarray  # (n,) of str objects: the id of the node that fired
     parts: np.ndarray  # (n, most parts, 4) float32, padded with NaN
     class_names: tuple[str, ...]
+    track: np.ndarray | None = None  # (n,) ids, once a tracker has given them
 
     @staticmethod
     def of(
@@ -71,7 +73,8 @@ class Detections:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Detections":
         xyxy, confidence, class_id = self.xyxy[rows], self.confidence[rows], self.class_id[rows]
-        return Detections(xyxy, confidence, class_id, self.node[rows], self.parts[rows], self.class_names)
+        node, track = self.node[rows], None if self.track is None else self.track[rows]
+        return Detections(xyxy, confidence, class_id, node, self.parts[rows], self.class_names, track)
 
     @property
     def class_name(self) -> np.ndarray:
@@ -103,7 +106,8 @@ class Detections:
     def to_list(self) -> list[Detection]:
         rows = zip(self.class_id, self.confidence.tolist(), self.xyxy.tolist(), self.node, strict=True)
         parts = (tuple(Box(*box) for box in boxes[~np.isnan(boxes[:, 0])].tolist()) for boxes in self.parts)
+        tracks = [None] * len(self) if self.track is None else self.track.tolist()
         return [
-            Detection(self.class_names[class_id], score, Box(*box), node, part_boxes)
-            for (class_id, score, box, node), part_boxes in zip(rows, parts, strict=True)
+            Detection(self.class_names[class_id], score, Box(*box), node, part_boxes, track)
+            for (class_id, score, box, node), part_boxes, track in zip(rows, parts, tracks, strict=True)
         ]

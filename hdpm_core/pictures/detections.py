@@ -33,6 +33,7 @@ def draw_detections(
         pen.rectangle(detection.box, outline=colours[detection.class_name], width=size // 6)
     for detection in reversed(detections):
         label = f"{tidy(detection.class_name)} {score_text(detection.score, calibrated)}"
+        label += "" if detection.track is None else f" #{detection.track}"
         width, height = font.getlength(label) + 2 * padding, size + 2 * padding
         x, y = max(min(detection.box.x0, picture.width - width), 0), max(detection.box.y0 - height, 0)
         pen.rectangle((x, y, x + width, y + height), colours[detection.class_name])
