@@ -49,6 +49,8 @@ class Backbone(ABC):
     name: ClassVar[str]  # as `--features` has it
     weights: ClassVar[tuple[Weights, ...]]
     strides: ClassVar[tuple[int, int]]  # pixels across a token and a cell. The heads need the two as 2:1
+    # So many of the tokens' last channels tell one kind of object from any other, whatever the dataset.
+    semantic_channels: ClassVar[int] = 0
 
     most_tokens: int = _MOST_TOKENS  # of one image; it bounds the memory and the wait
 

@@ -16,6 +16,7 @@ class Dinov2Resnet(Backbone):
     name = "dinov2"
     weights = (DINOV2, RESNET18)
     strides = (vit.PATCH, vit.PATCH // 2)
+    semantic_channels = vit.TOKEN_WIDTH
 
     layers: tuple[int, ...] = (5, 8, 10, 12)  # the last alone has lost what tells look-alike classes apart
     windows: vit.Windows = vit.Windows(beyond=1300)

@@ -19,6 +19,7 @@ from hdpm_core.data.images import crop, read_image
 from hdpm_core.metrics.calibration import Calibration
 
 ROOT_ID = "root"
+UNFAMILIAR_ID = "root.unfamiliar"  # in place of a node, for a detection that was rejected as near to none
 
 
 @dataclass(frozen=True)

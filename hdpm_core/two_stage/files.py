@@ -13,6 +13,7 @@ from hdpm_core.base.errors import require
 from hdpm_core.base.records import restored
 from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.decision import Decision, Term
+from hdpm_core.two_stage.familiarity import NEIGHBOURS, Familiarity
 from hdpm_core.two_stage.model import ClassEntry, InputScale, TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.projection import Projection
@@ -56,6 +57,7 @@ def model_to_archive(model: TwoStageModel) -> Archive:
     groups = {
         **{name: vars(projection) for name, projection in zip(_MAPS, model.projections, strict=True)},
         "decision": vars(model.decision),
+        "familiarity": vars(model.familiarity) if model.familiarity else {},
         **{str(index): vars(entry.tree) for index, entry in enumerate(model.classes)},
     }
     header = {
@@ -129,7 +131,15 @@ def model_from_archive(header: dict[str, Any], arrays: Arrays) -> TwoStageModel:
         head_from_arrays(arrays, architecture, count, numbers["density"]),
         classes,
         Decision(architecture.decision, **decision, nms_iou=numbers["nms_iou"]),
+        familiarity=_familiarity(arrays, architecture, count),
     )
+
+
+def _familiarity(arrays: Arrays, architecture: Architecture, class_count: int) -> Familiarity | None:
+    if (exemplars := arrays.get("familiarity/exemplars")) is None:
+        return None
+    shape = max(len(exemplars), NEIGHBOURS), architecture.backbone.semantic_channels
+    return Familiarity(**_group(arrays, "familiarity", {"exemplars": shape, "radii": (class_count,)}))
 
 
 def head_arrays(head: BoxHead, prefix: str = "") -> Arrays:

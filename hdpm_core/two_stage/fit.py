@@ -5,6 +5,7 @@
 2. The audit judges every label by models that did not see it, and the outliers are ablated.
 3. Each class grows its tree on the candidates. Out-of-fold scores select its nodes and calibrate them.
 4. The box head that the model keeps is trained on all that is left. With it, the audit seeks missing boxes.
+5. The boxes that are left become the exemplars by which the model tells an unfamiliar object.
 
 It writes nothing but features on its way, so a fit that resumes begins again from those.
 """
@@ -12,13 +13,16 @@ It writes nothing but features on its way, so a fit that resumes begins again fr
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.targets import labels_of
+from hdpm_core.data.targets import IGNORE, labels_of
 from hdpm_core.model.events import ClassSkipped, TreeStarted
 from hdpm_core.model.fitting import Checkpoint, FitState, Untrainable, why_too_few_boxes
-from hdpm_core.two_stage.data.preparation import cache_views, prepare
+from hdpm_core.two_stage.data.preparation import TwoStageData, cache_views, prepare
 from hdpm_core.two_stage.data.sampling import choose_images
+from hdpm_core.two_stage.familiarity import Familiarity, box_descriptors
 from hdpm_core.two_stage.head_training import HeadTraining
 from hdpm_core.two_stage.history import Job, WarmStart
 from hdpm_core.two_stage.model import TwoStageModel
@@ -58,6 +62,8 @@ def fit_two_stage(job: Job) -> FitState:
         head = training.on_all(data.without(audit.ablated))
         assert isinstance(state.model, TwoStageModel)
         state = replace(state, model=replace(state.model, head=head), audit=audit.finish(head))
+    if data.validates and job.recipe.architecture.backbone.semantic_channels:
+        state = _with_familiarity(job, data, state, audit.ablated)
     state = replace(state, finished=names, history=training.history(heads if data.validates else ()))
     monitor.report(Checkpoint(state))
     return state
@@ -66,6 +72,26 @@ def fit_two_stage(job: Job) -> FitState:
 def cache_features(job: Job, part: slice) -> None:
     """A part of the job's pass over the images, which another machine can take."""
     cache_views(job, _trainable(job, job.data.records, dict(job.resume.skipped)), part)
+
+
+def _with_familiarity(job: Job, data: TwoStageData, state: FitState, ablated: np.ndarray) -> FitState:
+    assert isinstance(state.model, TwoStageModel)
+    backbone, images = job.recipe.architecture.backbone, data.without(ablated)
+
+    def describe(number: int) -> tuple[np.ndarray, ...]:
+        record, view, classes = data.records[number], images[number].views[0], images[number].classes
+        tokens, kept = backbone.feature_maps(view.maps.pixels, job.store).tokens, classes != IGNORE
+        descriptors = box_descriptors(tokens, view.boxes[kept], backbone.semantic_channels)
+        return (
+            descriptors,
+            classes[kept],
+            np.full(len(descriptors), record.group or job.data.digests[record.name]),
+        )
+
+    showing = [number for number, image in enumerate(images) if (image.classes != IGNORE).any()]
+    descriptors, classes, groups = map(np.concatenate, zip(*job.monitor.map(describe, showing), strict=True))
+    familiarity = Familiarity.fit(descriptors, classes, groups, len(state.model.classes))
+    return replace(state, model=replace(state.model, familiarity=familiarity))
 
 
 def _with_run_progress(job: Job) -> Job:

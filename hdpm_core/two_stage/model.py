@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -21,6 +21,7 @@ from hdpm_core.ops.detections import Detections
 from hdpm_core.ops.roi_align import resized_graph
 from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.decision import Decision
+from hdpm_core.two_stage.familiarity import Familiarity
 from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.networks.refiner import CLASSES
 from hdpm_core.two_stage.networks.refiner_inputs import grids_of
@@ -59,6 +60,7 @@ class TwoStageModel(Model):
     head: BoxHead
     classes: tuple[ClassEntry, ...]
     decision: Decision
+    familiarity: Familiarity | None = field(default=None, kw_only=True)
 
     @property
     def exportable(self) -> bool:
@@ -130,10 +132,11 @@ class TwoStageModel(Model):
             grid = graph.constant(np.array(self._token_grid(size), float))
         if size is None or tuple(stride * count for count in self._token_grid(size)) != size:
             pixels = resized_graph(pixels, grid * float(stride)).Round()
-        boxes, logits, stability, margins, _ = self._candidates_graph(
-            *backbone.graph(pixels, Floats() if size else Bytes()), pixels
-        ).values()
+        frozen = backbone.graph(pixels, Floats() if size else Bytes())
+        boxes, logits, stability, margins, _ = self._candidates_graph(*frozen, pixels).values()
         kept, classes, confidence, *_ = self.decision.graph(boxes, logits, stability, margins)
+        if self.familiarity:
+            kept, classes, confidence = self.familiarity.graph(frozen[0], boxes, kept, classes, confidence)
         return boxes.Gather(kept, axis=0) * (sides / grid / 2.0).Tile([2]), confidence, classes
 
     def embed(self, image: np.ndarray, boxes: np.ndarray, options: DetectOptions) -> np.ndarray:
@@ -228,6 +231,7 @@ class TwoStageModel(Model):
         with room_for(rows * columns):
             boxes, logits, stability, margins, moves = candidates(**maps._asdict())
         pixels = boxes * np.tile([width / columns / 2, height / rows / 2], 2)
+        distances = self.familiarity.distances(maps.tokens, boxes) if self.familiarity else None
         results = []
         for count in node_counts:
             kept, classes, confidence, leaders, *_ = decide(
@@ -241,4 +245,6 @@ class TwoStageModel(Model):
             ]
             parts = part_boxes(self.architecture.dpm, pixels[kept], moves[kept, classes])
             results.append(Detections.of(pixels[kept], confidence, classes, nodes, parts, self.class_names))
+            if self.familiarity and distances is not None:
+                results[-1] = self.familiarity.lowered(results[-1], distances[kept], self.thresholds)
         return results
