@@ -75,10 +75,16 @@ class Item:
         return not (self.by_hand and adds_box)
 
     @property
-    def likelier_verdict(self) -> Verdict:
-        """What the main key gives. Labels that are probably right stay as they are."""
-        is_unlikely = isinstance(self.case, Suspect) and self.case.suspicion < 0.5
-        return Verdict.KEEP if is_unlikely else Verdict.ACCEPT
+    def fix(self) -> str:
+        """What accepting would do, in words, or "" if nothing."""
+        case = self.case
+        if not (self.is_open and self.takes(Verdict.ACCEPT)):
+            return ""
+        if self.proposes_deleting:
+            return "delete the box"
+        if case.proposed_class:
+            return f"change the class to {case.proposed_class}"
+        return "add the box" if case.kind == Kind.MISSING else "move the box"
 
     def label_in(self, record: ImageRecord) -> Label | None:
         """For a missing box, the label that has been added for it."""

@@ -3,7 +3,7 @@
 SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 CONFIDENCE_TIP = "Confidence is the model's estimate of the chance that a detection is right."
 IOU_TIP = "IoU is the area that two boxes share, over the area that they cover together."
-NO_TEST_PROPOSALS = "Test images get no proposals: accepted guesses would flatter the model."
+NO_TEST_PROPOSALS = "Test images get no proposals: accepted guesses would inflate the model's AP."
 MATCH_TIP = f"A match needs an IoU of 0.5. {IOU_TIP}"
 
 

@@ -152,6 +152,13 @@ class Workspace(QObject):
             self._show_latest_run()
         self.class_changed.emit()
 
+    def add_classes(self, names: Sequence[str]) -> None:
+        """The first becomes the current one."""
+        if names:
+            self._list_classes(names)
+            self.choose_class(names[0])
+            self.class_changed.emit()
+
     def train(self, settings: Settings, earlier: Path | None = None, class_names: Sequence[str] = ()) -> None:
         """Start a new run on the dataset as it now stands: afresh, or from the trees of an `earlier` run.
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPainterPath, QPen, QRegion, QWheelEvent
+from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPen, QPixmap, QRegion, QWheelEvent
 
 from hdpm_app.state.geometry import WHOLE, Grip, dragged, spanned
 from hdpm_app.state.pictures import Picture, Pictures
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.photo import PhotoView
+from hdpm_app.widgets.viewing import Viewing
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal
@@ -19,6 +20,7 @@ _HANDLE = 8  # its side on screen
 _CLICK_SLACK = 5  # a hand that moves less than this on screen has only clicked
 _MOST_CAPTIONS = 60
 _MOST_CAPTIONS_DRAWING = 6  # more would hide the objects that are still to be boxed
+_FAINT = 0.4  # the opacity of the boxes around the one that the user is asked about
 _ARROWS = {
     Qt.Key.Key_Left: (-1, 0),
     Qt.Key.Key_Right: (1, 0),
@@ -59,7 +61,9 @@ class BoxCanvas(PhotoView):
         self.offer: Box | None = None  # what a click would add
         self.former_box: Box | None = None
         self.spot: Box | None = None  # a place that another page points at, where there is no label
-        self.spotlight: Box | None = None  # all else is dimmed, and boxes away from it have no tags
+        self.spotlight: Box | None = None  # other boxes are faint, and those away from it have no tags
+        self.viewing = Viewing()
+        self.class_number: Callable[[str], str] | None = None  # stands for the name where room is short
         self.remarks: Mapping[str, str] = {}  # to add to a label's tag, by its key
         self.boxes: dict[str, Label] = {}  # the proposals, then the labels
         self._selected_key: str | None = None
@@ -68,6 +72,7 @@ class BoxCanvas(PhotoView):
         self._pointer: QPointF | None = None
         self._right_press: QPointF | None = None
         self.setAccessibleName("Image and its boxes")
+        pictures.arrived.connect(self._follow_thumbnail)
 
     @property
     def labels(self) -> tuple[Label, ...]:
@@ -141,18 +146,22 @@ class BoxCanvas(PhotoView):
 
     def paint_overlay(self, painter: QPainter) -> None:
         selected, drag = self.selected, self._drag
+        if self.viewing.adjusts:
+            self.viewing.adjust(painter, QRectF(self.origin, self.extent * self.scale), self._mean_grey())
+        if self.viewing.hides_boxes and not drag:
+            return
         others = [label for label in self.labels if label is not selected]
         box = selected and (drag.box if drag and drag.box and drag.label else selected.box)
         self.keep_clear(label.box for label in self.labels)
-        if selected and box and selected.key in self.proposals:
-            self._paint_shade(painter, box)
-        elif self.spotlight is not None:
-            self._paint_shade(painter, self.spotlight)
         guides = {"was here": self.former_box, "look here": self.spot}
         for guide in filter(None, guides.values()):
             painting.draw_outline(painter, self.area_of(guide), painting.OTHER, 1, dashed=True)
+        asks = self.spotlight is not None or self._selected_key in self.proposals
         for label in others:
+            corrects = selected and label.key in self.proposals and self.proposals[label.key].replaces
+            painter.setOpacity(_FAINT if asks and not corrects else 1)
             self._paint_box(painter, label, label.box, self.ink(label), 1.8)
+        painter.setOpacity(1)
         if drag and drag.box and drag.label is None:
             self._paint_new_box(painter, drag.box, is_offer=False)
         elif self.pointer is not None and self._pointer is not None:
@@ -171,10 +180,14 @@ class BoxCanvas(PhotoView):
         in_view = [label for label in others if view.intersects(self.area_of(label.box))]
         if self.drawing and len(in_view) > _MOST_CAPTIONS_DRAWING:
             in_view = [label for label in in_view if label.key in self.proposals]
-        for label in sorted(in_view, key=lambda label: self.caption(label) == label.class_name)[
-            :_MOST_CAPTIONS
-        ]:
-            self.draw_caption(painter, label.box, self.caption(label), self.ink(label))
+        in_view.sort(key=lambda label: self.caption(label) == label.class_name)
+        if self.class_number and self._pointer is not None:
+            for label in (label for label in self._near(self._pointer)[:1] if label in in_view):
+                in_view.remove(label)
+                self.draw_caption(painter, label.box, self.caption(label), self.ink(label))
+        for label in in_view[:_MOST_CAPTIONS]:
+            words = self.class_number(label.class_name) if self.class_number else self.caption(label)
+            self.draw_caption(painter, label.box, words, self.ink(label))
         if box:
             self._paint_handles(painter, self.area_of(box))
         if self._pointer is not None and not drag and (pointed := self._proposal_at(self._pointer)):
@@ -209,12 +222,16 @@ class BoxCanvas(PhotoView):
         painting.draw_outline(painter, self.area_of(box), ink, 1.5 if is_offer else 2, dashed=is_offer)
         self.draw_caption(painter, box, f"+ {name or 'new class'}{'?' * bool(self.guess_class(box))}", ink)
 
-    def _paint_shade(self, painter: QPainter, box: Box) -> None:
-        """Dim the rest of the picture, to show at a glance what Space would accept."""
-        around = QPainterPath()
-        around.addRect(QRectF(self.origin, self.extent * self.scale))
-        around.addRect(self.area_of(box) & around.boundingRect())
-        painter.fillPath(around, QColor(0, 0, 0, 70))
+    def _follow_thumbnail(self) -> None:
+        if self.viewing.adjusts:
+            self.update()
+
+    def _mean_grey(self) -> float:
+        small = self._pictures.get(Picture(self.record.path, self.record.upright)) if self.record else None
+        if not isinstance(small, QPixmap):
+            return 0.5
+        pixel = small.scaled(1, 1, mode=Qt.TransformationMode.SmoothTransformation)
+        return pixel.toImage().pixelColor(0, 0).lightnessF()
 
     def _paint_handles(self, painter: QPainter, area: QRectF) -> None:
         painter.setPen(QPen(QColor("black"), 1))
@@ -291,7 +308,7 @@ class BoxCanvas(PhotoView):
             self._show_cursor(self._under(event.position()))
             if self.drawing:
                 self.pointer_moved.emit()
-            if self.drawing or self.proposals:
+            if self.drawing or self.proposals or self.class_number:
                 self.update()
         elif drag is None or self.record is None:
             super().mouseMoveEvent(event)

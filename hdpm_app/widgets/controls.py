@@ -1,7 +1,7 @@
 """Small builders for labels, buttons and layouts. Text given to them is never read as markup."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent
@@ -12,6 +12,7 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QMenu,
     QProgressBar,
     QPushButton,
     QSizePolicy,
@@ -125,6 +126,17 @@ def tool(command: QAction, *, text: bool = False) -> QToolButton:
     result.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     if text:
         result.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    return result
+
+
+def menu_button(text: str, tip: str, entries: QMenu | Sequence[QAction]) -> QPushButton:
+    """As quiet as a tool. In a menu, commands have their names and show their keys."""
+    result = button(text, "", tip)
+    result.setProperty("role", "tools")
+    menu = entries if isinstance(entries, QMenu) else QMenu(result)
+    menu.addActions([] if isinstance(entries, QMenu) else entries)
+    menu.setToolTipsVisible(True)
+    result.setMenu(menu)
     return result
 
 

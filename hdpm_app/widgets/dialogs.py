@@ -1,5 +1,6 @@
 """Every question that the window asks."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -7,9 +8,12 @@ from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
+from hdpm_core.base.wording import count
 from hdpm_core.data.classes import class_key, tidy
 from hdpm_core.data.images import IMAGE_SUFFIXES
 from hdpm_core.data.video import VIDEO_SUFFIXES
+
+_LIST_BREAK = re.compile(r"[\n\r\t]")
 
 
 def ask_folder(parent: QWidget, title: str) -> Path | None:
@@ -63,8 +67,20 @@ def ask_class(parent: QWidget, known: list[str], current: str) -> str | None:
     return _as_known(text, known) if accepted else None
 
 
-def ask_new_class(parent: QWidget, known: list[str]) -> str | None:
-    text, accepted = QInputDialog.getText(parent, "New class", "Name of the class:")
+def ask_new_classes(parent: QWidget, known: list[str]) -> list[str]:
+    """In a pasted list of lines or cells, commas are part of the names."""
+    question = "Name of the class. For several, put commas between them, or paste a list:"
+    text, accepted = QInputDialog.getText(parent, "Add classes", question)
+    names: list[str] = []
+    for part in re.split(_LIST_BREAK if _LIST_BREAK.search(text.strip()) else ",", text) if accepted else ():
+        if (name := _as_known(part, [*known, *names])) and name not in names:
+            names.append(name)
+    return names
+
+
+def ask_tag(parent: QWidget, known: list[str], images: int) -> str | None:
+    question = f"Choose or type a tag for {count(images, 'image')}, such as “night” or “blurred”:"
+    text, accepted = QInputDialog.getItem(parent, "Tag", question, ["", *known])
     return _as_known(text, known) if accepted else None
 
 

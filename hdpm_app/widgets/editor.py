@@ -15,8 +15,19 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.canvas import BoxCanvas
 from hdpm_app.widgets.click_tool import ClickTool
-from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, menu_text, row, tool
+from hdpm_app.widgets.controls import (
+    STRETCH,
+    ElidedLabel,
+    action,
+    column,
+    holder,
+    menu_button,
+    menu_text,
+    row,
+    tool,
+)
 from hdpm_app.widgets.sheet import Sheet
+from hdpm_app.widgets.viewing import Sliders
 from hdpm_app.widgets.zoom import ZOOM_STEP
 from hdpm_core.backbones.weights import LABELLING_WEIGHTS, missing
 from hdpm_core.base.wording import count
@@ -59,8 +70,12 @@ class BoxEditor(QWidget):
         following = action(self, "Next", lambda: self.stepped.emit(1), "D", glyph="chevron-right")
         fit = action(self, "Fit the image", canvas.fit, "Ctrl+F", glyph="fit-to-screen-outline")
         close_up = action(self, "Zoom to the box", self._toggle_close_up, "Z", glyph="magnify-scan")
-        action(self, "Zoom in", lambda: canvas.zoom(ZOOM_STEP), "Ctrl++", "Ctrl+=")
-        action(self, "Zoom out", lambda: canvas.zoom(1 / ZOOM_STEP), "Ctrl+-")
+        zoom_in = action(self, "Zoom in", lambda: canvas.zoom(ZOOM_STEP), "Ctrl++", "Ctrl+=")
+        zoom_out = action(self, "Zoom out", lambda: canvas.zoom(1 / ZOOM_STEP), "Ctrl+-")
+        tip = "See the image bare. The boxes come back with the next image or edit"
+        self._hide = action(self, "Hide the boxes", self._follow_hiding, "H", tip=tip, checkable=True)
+        self.sliders = Sliders(canvas.viewing)
+        self.addAction(self.sliders.switch)
         tip = "Click objects, or drag boxes around them, until you press this again"
         self._draw = action(self, "Draw", self._toggle_drawing, "W", glyph="vector-square-plus", tip=tip)
         self._draw.setCheckable(True)
@@ -75,14 +90,17 @@ class BoxEditor(QWidget):
         relabel = action(self, "Change the class", self._relabel, "Ctrl+E", glyph="tag-outline")
         duplicate = action(self, "Duplicate", self._duplicate, "Ctrl+D", glyph="content-copy")
         self._need_a_box = (self._difficult, self._exclude, delete, relabel, duplicate, close_up, snap)
-        box_tools = snap, relabel, duplicate, self._difficult, self._exclude, delete, close_up, fit
-        self._box_tools = holder(row(*map(tool, box_tools), spacing=2))
+        box_commands = snap, relabel, duplicate, self._difficult, self._exclude, delete
+        self._box_tools = menu_button("Box", "Change the selected box", box_commands)
+        view = menu_button("View", "Zoom, or hide the boxes", (self._hide, close_up, zoom_in, zoom_out, fit))
         tools = row(
             tool(previous),
             tool(following),
             self.title,
             tool(self._draw, text=True),
             self._box_tools,
+            view,
+            tool(self.sliders.switch, text=True),
             spacing=2,
             grow=self.title,
         )
@@ -100,7 +118,8 @@ class BoxEditor(QWidget):
         self._finish_tool = tool(self._finish, text=True)
         tip = "One download. Then a click on an object gives its box, and a model learns to propose the rest"
         self.get_networks = tool(
-            action(self, "Get the networks…", clicks.get_networks, glyph="download", tip=tip), text=True
+            action(self, "Turn on one-click boxes…", clicks.get_networks, glyph="download", tip=tip),
+            text=True,
         )
         accept, dismiss = Verdict.ACCEPT, Verdict.DISMISS
         self._answers = (
@@ -138,10 +157,16 @@ class BoxEditor(QWidget):
         self._questions.setFixedHeight(self._answer_tools.sizeHint().height())  # so the image never jumps
         advice = holder(row(self.hint, self.get_networks, grow=self.hint))
         advice.setFixedHeight(self.get_networks.sizeHint().height())
-        self.setLayout(column(tools, self.sheet, self._questions, advice, spacing=2, grow=self.sheet))
+        self.setLayout(
+            column(tools, self.sliders, self.sheet, self._questions, advice, spacing=2, grow=self.sheet)
+        )
 
         canvas.selection_changed.connect(self._refresh)
+        canvas.selection_changed.connect(lambda: self._show_boxes() if canvas.selected else None)
         canvas.drawing_changed.connect(self._refresh)
+        canvas.drawing_changed.connect(self._show_boxes)
+        self.sliders.changed.connect(self.sheet.update)
+        self.sheet.appeared.connect(self._show_boxes)
         canvas.box_drawn.connect(lambda box: self._add(canvas.class_for(box), box))
         clicks.box_taken.connect(lambda box: self._add(canvas.class_for(box), box))
         clicks.box_replaced.connect(lambda name, box: self._change(name, box=box))
@@ -219,7 +244,18 @@ class BoxEditor(QWidget):
         flag.triggered.connect(self._refresh)  # in case the change was refused
         return flag
 
+    def _follow_hiding(self) -> None:
+        self.canvas.viewing.hides_boxes = self._hide.isChecked()
+        self.sheet.update()
+        self._refresh()
+
+    def _show_boxes(self) -> None:
+        """Whenever there may be new ones, so that none is accepted unseen."""
+        if self._hide.isChecked():
+            self._hide.trigger()
+
     def _reload(self) -> None:
+        self._show_boxes()
         work, dataset = self._work, self._editing.dataset
         self.canvas.class_name = self._workspace.class_name
         if work is None or dataset is None or work.image not in dataset:
@@ -252,6 +288,8 @@ class BoxEditor(QWidget):
 
     def _advice(self, selected: Label | None) -> str:
         canvas = self.canvas
+        if canvas.viewing.hides_boxes:
+            return "The boxes are hidden. H shows them again."
         has_just_clicked = canvas.drawing and self.clicks.has_taken
         if self._verdict_keys and canvas.record and not has_just_clicked:
             if not takes_proposals(canvas.record) and self._unfinished() and (canvas.drawing or not selected):
@@ -354,8 +392,9 @@ class BoxEditor(QWidget):
             self.canvas.fit()
 
     def _add(self, class_name: str, box: Box, difficult: bool = False) -> None:
-        work = self._work
-        if work and (name := class_name or dialogs.ask_new_class(self, [])):
+        if (work := self._work) and not class_name:
+            self._workspace.add_classes(dialogs.ask_new_classes(self, []))
+        if work and (name := class_name or self._workspace.class_name):
             label = Label(new_label_key(), name, box, difficult)
             if work is self._work and work.add(label):
                 self.canvas.select(label.key)

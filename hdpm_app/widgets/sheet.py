@@ -71,6 +71,7 @@ class Sheet(QWidget):
         self.works = {name: Annotating(self._workspace.editing, name, p) for name, p in proposals.items()}
         self._shape = shape if proposals else _ALONE
         self._canvas.picture_side = _PICTURE_SIDE if proposals else None
+        self._canvas.class_number = self._class_number if proposals else None
         for name in self.tiles.keys() - proposals.keys():
             self.tiles[name].hide()
             self.tiles[name].deleteLater()
@@ -105,9 +106,15 @@ class Sheet(QWidget):
         if self._on_screen - before:
             self.appeared.emit()
 
+    def _class_number(self, name: str) -> str:
+        """Its key in the list of classes. Names would bury the objects of such small images."""
+        names = self._workspace.classes.names
+        return str(names.index(name) + 1) if name in names else name
+
     def _new_tile(self, name: str) -> _Tile:
         tile = _Tile(self._workspace)
         tile.picture_side = _PICTURE_SIDE
+        tile.viewing, tile.class_number = self._canvas.viewing, self._class_number
         tile.setParent(self)
         tile.setMinimumSize(0, 0)
         tile.setFocusProxy(self._canvas)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from hdpm_core.data.classes import class_key
 
 # All are bright, so that they show inside a dark rim on any photo and take dark text. None is a leaf's green,
-# or the white of a proposed correction.
+# the grey of steel, or the white of a proposed correction.
 PALETTE = (
     "#ff6259",
     "#3fe0ff",
@@ -20,7 +20,7 @@ PALETTE = (
     "#c58aff",
     "#d2ff7a",
     "#d9ab7d",
-    "#93aab8",
+    "#17bfae",
 )
 
 

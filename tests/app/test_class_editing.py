@@ -114,9 +114,9 @@ def test_rename_a_class_undo_and_redo(user, page, at_once, monkeypatch):
 
 def test_merge_and_delete_classes_and_undo_both(user, page, pets):
     with user.answering("DOG"):
-        user.click(page.summary.classes.rename)
+        page.summary.classes.rename.trigger()
     assert listed(page) == [("dog", 5)] and user.workspace.class_name == "dog"
-    user.click(page.summary.classes.delete)
+    page.summary.classes.delete.trigger()
     assert listed(page) == [] and open_dataset(pets).class_counts() == {}
     user.press("Ctrl+Z", "Ctrl+Z")
     assert listed(page) == [("cat", 3), ("dog", 2)] and user.workspace.dataset.edited_images == ()
@@ -147,7 +147,7 @@ def test_finish_images_and_catch_up_on_a_class_started_late(user, page, tmp_path
         return [sorted(user.workspace.dataset.image(name).complete_for) for name in "abc"]
 
     assert marks() == [["owl"], ["hawk", "owl"], []]
-    user.click(summary.classes.catch_up)
+    summary.classes.catch_up.trigger()
     assert marks() == [["hawk", "owl"], ["hawk", "owl"], []]
 
 
@@ -216,3 +216,14 @@ def test_badges_leave_the_thumbnail_free(user, page, pets):
     ]
     across, down = (len(set(each)) for each in zip(*green, strict=True))
     assert down == pytest.approx(2 * across, abs=4) and len(green) > 0.98 * across * down
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [("owl, hawk,CAT", ["owl", "hawk"]), ("owl, barn\r\nhawk\n\nHawk\tjay\n", ["owl, barn", "hawk", "jay"])],
+)
+def test_a_pasted_list_adds_its_classes_in_order(user, page, text, names):
+    with user.answering(text, paste=True):
+        user.press("Ctrl+N")
+    assert list(page.summary.classes.bars.counts) == ["cat", "dog", *names]
+    assert user.workspace.class_name == names[0]

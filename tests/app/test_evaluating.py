@@ -90,7 +90,7 @@ def test_a_cell_opens_an_unlabelled_object_and_one_key_labels_it_unless_it_is_fo
     assert cell.data() == "1" and [each.image.name for each in both.examples.examples] == [DROPPED_IN_TEST]
     user.click_row(both.examples.grid, 0)
     user.press("L")
-    assert not user.workspace.editing.done and "flatter" in user.window.messages.texts()[-1]
+    assert not user.workspace.editing.done and "inflate" in user.window.messages.texts()[-1]
     monkeypatch.setattr("hdpm_app.views.evaluate.example_grid.takes_proposals", lambda _: True)
     user.press("L", "L")
     user.wait_until_idle()

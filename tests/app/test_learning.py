@@ -239,7 +239,12 @@ def test_a_sheet_leaves_test_images_bare_and_has_no_button_for_one_image(user, w
     assert [name for name, tile in editor.sheet.tiles.items() if "Test image" in tile.remark] == ["d"]
     assert [name for name, tile in editor.sheet.tiles.items() if tile.proposals] == ["b", "c"]
     buttons = [each.text() for each in editor.findChildren(QAbstractButton) if each.isVisible()]
-    assert set(buttons) - {"Get the networks"} == {"Previous", "Next", "Draw", "Accept and finish all 3"}
+    assert set(buttons) - {"Turn on one-click boxes", "View", "Brightness"} == {
+        "Previous",
+        "Next",
+        "Draw",
+        "Accept and finish all 3",
+    }
     user.press("Shift+N")
     assert [name for name in "bcd" if user.workspace.dataset.image(name).dismissed] == ["b"]
 

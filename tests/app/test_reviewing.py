@@ -89,20 +89,20 @@ def test_step_through_the_queue_worst_first_and_change_nothing(reviewer, page, s
     assert page.listing.current.case == suspects[-2] and not reviewer.workspace.editing.done
 
 
-def test_accepting_does_what_the_button_says_and_goes_on(reviewer, page):
-    promised = {}
+def test_accepting_does_what_is_proposed_and_goes_on(reviewer, page):
+    promised, buttons = {}, page.bench.verdicts.buttons.values()
+    at_first = [(each.text(), each.geometry()) for each in buttons]
     while (item := page.listing.current) is not None:
-        promised[item.case.image] = page.bench.verdicts.buttons[Verdict.ACCEPT].text().split("  ")[0]
-        shown = [each.text() for each in page.bench.verdicts.buttons.values() if each.isVisible()]
-        assert sum(text.startswith("Delete") for text in shown) == 1
+        promised[item.case.image] = page.bench.explanation.fix.text().removeprefix("Proposed fix: ")
+        assert [(each.text(), each.geometry()) for each in buttons] == at_first
         judge(reviewer, "Y" if item.case.image in PLANTED[:-1] else "K")
     assert {image: promised[image] for image in PLANTED} == {
-        STRAY: "Delete the box",
-        SHIFTED: "Move the box",
-        RELABELLED: "Make it ring",
-        DROPPED: "Add the box",
-        DOUBLED: "Delete the box",
-        DROPPED_IN_TEST: "Next",
+        STRAY: "delete the box",
+        SHIFTED: "move the box",
+        RELABELLED: "change the class to ring",
+        DROPPED: "add the box",
+        DOUBLED: "delete the box",
+        DROPPED_IN_TEST: "",
     }
     assert all(is_right(reviewer, image) for image in PLANTED[:-1])
     assert page.stack.title.text() == "All checked"
@@ -157,17 +157,25 @@ def test_an_object_that_loses_its_only_box_is_raised_at_its_rank(reviewer, page,
     assert is_right(reviewer, SHIFTED)
 
 
-@pytest.mark.parametrize("image", [STRAY, DROPPED])
-@pytest.mark.parametrize(("log_odds", "lit"), [(-2, Verdict.KEEP), (2, Verdict.ACCEPT)])
-def test_space_changes_only_what_is_probably_wrong(reviewer, page, image, log_odds, lit):
-    item, before = item_of(page, image), labels(reviewer, image)
-    item.case = replace(item.case, log_odds=log_odds)
-    look_at(reviewer, image)
-    page.listing.refresh()
-    assert [key for key, each in page.bench.verdicts.buttons.items() if "[Space]" in each.text()] == [lit]
+def test_space_accepts_however_unlikely_the_mistake_and_next_changes_nothing(reviewer, page):
+    item = item_of(page, STRAY)
+    item.case = replace(item.case, log_odds=-2)
+    look_at(reviewer, STRAY)
+    reviewer.click(page.bench.verdicts.next)
+    assert page.listing.current is not item and not reviewer.workspace.editing.done
+    look_at(reviewer, STRAY)
     reviewer.press("Space")
-    same = [(e.class_name, e.box) for e in labels(reviewer, image)] == [(e.class_name, e.box) for e in before]
-    assert same == (lit == Verdict.KEEP) and not item.is_open
+    assert is_right(reviewer, STRAY)
+
+
+def test_the_photo_around_an_item_is_not_dimmed(reviewer, page):
+    look_at(reviewer, SHIFTED)
+    canvas = page.editor.canvas
+    marked = canvas.grab().toImage()
+    reviewer.press("H")
+    bare = canvas.grab().toImage()
+    points = [(x, y) for x in range(0, bare.width(), 9) for y in range(0, bare.height(), 9)]
+    assert 0 < sum(marked.pixel(*at) != bare.pixel(*at) for at in points) < len(points) / 15
 
 
 def test_verdicts_last_through_saving_and_into_another_day(reviewer, page, start, shapes_run):
@@ -192,7 +200,7 @@ def test_several_thumbnails_are_treated_as_one_step(reviewer, page):
     room = page.grid.size()
     for image in images[1:]:
         click_tile(reviewer, everything.index(image), Qt.KeyboardModifier.ControlModifier)
-    assert page.bench.verdicts.buttons[Verdict.ACCEPT].text().startswith("Accept all 3")
+    assert "all 3 selected" in page.bench.explanation.fix.text()
     assert page.grid.size() == room
     reviewer.press("Y")
     assert all(is_right(reviewer, image) for image in images)
@@ -408,9 +416,7 @@ def test_every_verdict_fits_its_button_and_a_test_image_is_pointed_out(reviewer,
         assert ("test image" in page.bench.explanation.reason.text()) == (image == DROPPED_IN_TEST)
     item = item_of(page, RELABELLED)
     item = replace(item, case=replace(item.case, class_name="no-helmet", proposed_class="WIDE HELMET" * 2))
-    page.bench.verdicts.offer([item])
-    accept = page.bench.verdicts.buttons[Verdict.ACCEPT]
-    assert accept.sizeHint().width() <= accept.width() and caption(item).startswith("→ WIDE")
+    assert caption(item).startswith("→ WIDE")
 
 
 def test_the_items_of_images_that_are_examined_later_join_the_queue(checked_shapes):

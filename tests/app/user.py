@@ -125,12 +125,16 @@ class User:
             QTest.keyClick(target, combination.key(), combination.keyboardModifiers())
 
     @contextmanager
-    def answering(self, text):
+    def answering(self, text, paste=False):
         """Type into the dialog that the block opens."""
 
         def answer():
             dialog = QApplication.activeModalWidget()
-            QTest.keyClicks(dialog.focusWidget(), text)
+            if paste:
+                QApplication.clipboard().setText(text)
+                dialog.focusWidget().paste()
+            else:
+                QTest.keyClicks(dialog.focusWidget(), text)
             QTest.keyClick(dialog.focusWidget(), Qt.Key.Key_Return)
 
         QTimer.singleShot(0, answer)

@@ -1,3 +1,5 @@
+from PIL import ImageColor
+
 from hdpm_core.data.colours import PALETTE, class_colours
 
 NAMES = [f"class {number}" for number in range(len(PALETTE))]
@@ -18,3 +20,7 @@ def test_settled_colours_stay():
     settled = class_colours(NAMES[6:])
     colours = class_colours(NAMES, settled)
     assert settled.items() <= colours.items() and len(set(colours.values())) == len(NAMES)
+
+
+def test_no_class_is_grey():
+    assert all(max(rgb) - min(rgb) > 50 for rgb in map(ImageColor.getrgb, PALETTE))

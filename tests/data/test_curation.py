@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from PIL import Image, ImageOps
@@ -31,7 +32,8 @@ def editor(tmp_path):
 
 
 def curate(editor, name, **fields):
-    editor.set_labellings({name: Labelling.of(editor.dataset.image(name)).curating(**fields)})
+    old = Labelling.of(editor.dataset.image(name))
+    editor.set_labellings({name: replace(old, curation=replace(old.curation, **fields))})
 
 
 def notes_file(editor):

@@ -13,7 +13,7 @@ from PySide6.QtWidgets import (
 
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs, painting
-from hdpm_app.widgets.controls import STRETCH, action, column, label, row, tool, tooltip
+from hdpm_app.widgets.controls import STRETCH, action, column, label, menu_button, row, tool, tooltip
 from hdpm_app.widgets.grid import Index
 from hdpm_app.widgets.theme import colour, font
 from hdpm_core.base.wording import count
@@ -28,8 +28,8 @@ class ClassPanel(QWidget):
         super().__init__()
         self._workspace, self._editing = workspace, workspace.editing
         self.bars = ClassBars(workspace)
-        tip = "Start a new class, and draw its boxes"
-        self.new = tool(action(self, "New class…", self._start, "Ctrl+N", glyph="plus", tip=tip))
+        tip = "Start a new class, or several from a list"
+        self.new = tool(action(self, "Add", self._start, "Ctrl+N", glyph="plus", tip=tip), text=True)
         tip = "Rename the current class. The name of another class merges the two"
         rename = action(
             self, "Rename or merge the class…", self._rename, "F2", glyph="pencil-outline", tip=tip
@@ -38,10 +38,10 @@ class ClassPanel(QWidget):
         delete = action(self, "Delete the class…", self._delete, glyph="tag-remove-outline", tip=tip)
         tip = "For a class that you started late: say that the images finished before lack none of its boxes"
         late = action(self, "Mark finished images complete…", self._complete, glyph="check-all", tip=tip)
-        self.rename, self.delete, self.catch_up = tool(rename), tool(delete), tool(late)
+        self.rename, self.delete, self.catch_up = rename, delete, late
         self._menu = QMenu(self)
         self._menu.addActions([rename, delete, late])
-        tools = self.catch_up, self.rename, self.delete, self.new
+        tools = self.new, menu_button("Edit", "Change the current class", self._menu)
         self.setLayout(
             column(row(label("Classes", "heading"), STRETCH, *tools, spacing=0), self.bars, spacing=2)
         )
@@ -63,8 +63,8 @@ class ClassPanel(QWidget):
         return training
 
     def _start(self) -> None:
-        if not self._is_locked() and (name := dialogs.ask_new_class(self, self._workspace.classes.names)):
-            self._workspace.choose_class(name)
+        if not self._is_locked():
+            self._workspace.add_classes(dialogs.ask_new_classes(self, self._workspace.classes.names))
 
     def _rename(self) -> None:
         old, names = self._workspace.class_name, self._workspace.classes.names
@@ -109,9 +109,9 @@ class ClassPanel(QWidget):
         name, names, counts = workspace.class_name, workspace.classes.names, workspace.class_counts()
         self.bars.show_counts({listed: counts.get(listed, 0) for listed in names}, name)
         for control in (self.rename, self.delete):
-            control.defaultAction().setEnabled(name in names)
+            control.setEnabled(name in names)
         started = bool(workspace.dataset and name in workspace.dataset.images[0].started_classes)
-        self.catch_up.defaultAction().setEnabled(started and name in names[1:])
+        self.catch_up.setEnabled(started and name in names[1:])
 
 
 class ClassBars(QListWidget):
@@ -159,7 +159,7 @@ class _BarPainter(QStyledItemDelegate):
         if current:
             painting.draw_rounded(painter, area, 5, colour("tint"))
         painting.draw_key(painter, QRectF(area.left() + 3, area.top() + 3, 22, 16), str(index.row() + 1), ink)
-        names = QRectF(area.left() + 31, area.top(), 0.45 * area.width(), area.height())
+        names = QRectF(area.left() + 31, area.top(), 0.5 * area.width(), area.height())
         painting.draw_text(painter, names, name, font(12, bold=current))
         painting.draw_text(
             painter, area.adjusted(0, 0, -5, 0), f"{counts[name]:,}", font(11), "muted", painting.RIGHT

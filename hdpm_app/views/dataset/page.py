@@ -49,8 +49,9 @@ class DatasetPage(QWidget):
         sidebar = panel(self.summary)
         sidebar.setFixedWidth(250)
         self._work = work = QStackedWidget()
-        self._browser_panel = panel(self.browser, margin=10)
-        work.addWidget(splitter(self._browser_panel, panel(self.editor, margin=8), (284, 616)))
+        self._browser_panel = panel(self.browser, margin=8)
+        self._editor_panel = panel(self.editor, margin=8)
+        work.addWidget(splitter(self._browser_panel, self._editor_panel, (160, 740)))
         work.addWidget(panel(self.proposal_grid, margin=10))
 
         self._open = navigation.open_dataset(commands)
@@ -77,6 +78,7 @@ class DatasetPage(QWidget):
         self.proposal_grid.image_wanted.connect(self._show_proposal)
         self.summary.proposals.sheet.triggered.connect(self._follow_sheet_switch)
         self.browser.chosen.connect(self._show_image)
+        self.browser.gallery.toggled.connect(self._show_gallery)
         self.editor.sheet.entered.connect(self._show_image)
         canvas.guess_class = self._guess_class
         self.summary.proposals.guessing.toggled.connect(lambda: canvas.update())
@@ -96,6 +98,7 @@ class DatasetPage(QWidget):
 
     def reveal(self, image: str, key: str | None = None) -> None:
         self._show_grid(False)
+        self.browser.gallery.setChecked(False)
         self.browser.choose(image)
         self._show_image(image)
         if any(label.key == key for label in self._workspace.editing.labelling(image).labels):
@@ -117,6 +120,7 @@ class DatasetPage(QWidget):
         self.summary.proposals.sheet.setChecked(False)
         self.summary.proposals.guessing.setChecked(False)
         self._browser_panel.show()
+        self.browser.gallery.setChecked(False)
         self._show_grid(False)
         self._offer_more()
         if self._workspace.dataset is None:
@@ -143,7 +147,13 @@ class DatasetPage(QWidget):
         names = self._route.on_show if len(self._route.on_show) > 1 else ()
         self.editor.sheet.show_images({name: self._proposals_of(name) for name in names}, self._route.shape)
 
+    def _show_gallery(self, shown: bool) -> None:
+        self.editor.canvas.select(None)  # or a number key would change a box that is out of sight
+        self._editor_panel.setVisible(not shown)
+        (self.browser.grid if shown else self.editor.canvas).setFocus()
+
     def _follow_sheet_switch(self) -> None:
+        self.browser.gallery.setChecked(False)
         wanted, dataset = self.summary.proposals.sheet.isChecked(), self._workspace.dataset
         shape = sheet_shape(dataset.images, *self._sheet_room()) if wanted and dataset else SheetShape()
         self._route.reshape(shape, self.editor.image_name)
@@ -289,7 +299,9 @@ class DatasetPage(QWidget):
             and (image := self.editor.canvas.record)
             and not self.proposing.waiting_alike(image)
         ):
-            self._workspace.told.emit("Nothing else in this image looks like that box. [ lowers the bar.")
+            self._workspace.told.emit(
+                "Nothing else in this image looks like that box. [ lowers the confidence needed."
+            )
 
     # What other pages send
 
@@ -325,6 +337,7 @@ class DatasetPage(QWidget):
             return
         self._show_grid(False)
         self.editor.clear()
+        self.browser.gallery.setChecked(False)
         self.browser.reset_filters("Proposals")
         canvas.select(next(iter(canvas.proposals), None))
         canvas.setFocus()

@@ -6,7 +6,18 @@ from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import QSlider, QWidget
 
 from hdpm_app.state.proposing import Proposing
-from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, label, row, tool, tooltip
+from hdpm_app.widgets.controls import (
+    STRETCH,
+    ElidedLabel,
+    action,
+    column,
+    holder,
+    label,
+    menu_button,
+    row,
+    tool,
+    tooltip,
+)
 from hdpm_app.widgets.status import Activity
 from hdpm_core.base.wording import count
 from hdpm_core.labelling.searching import LOWEST_CONFIDENCE
@@ -33,7 +44,6 @@ class ProposalPanel(QWidget):
             "Grid of proposals",
             lambda: self.grid_wanted.emit(self.grid.isChecked()),
             "G",
-            glyph="view-grid-outline",
             tip="Accept or dismiss the proposals of all images in a grid",
         )
         self.sheet = action(
@@ -41,35 +51,33 @@ class ProposalPanel(QWidget):
             "Several images at once",
             lambda: None,
             "V",
-            glyph="image-multiple-outline",
             tip="Show a sheet of images side by side, and finish them all with one F",
         )
         self.guessing = action(
             self,
-            "Guess the class",
+            "Guess the class of new boxes",
             learning.changed.emit,
             "T",
-            glyph="tag-search-outline",
             tip="Let the model give each new box its class, until you choose one",
         )
         self.useful_first = action(
             self,
             "Most useful image next",
             learning.changed.emit,
-            glyph="shuffle-variant",
             tip="After you finish an image, go to the one that will teach most, and not to the next in order",
         )
         self.enabled = action(
             self,
             "Learn while I label",
             lambda: learning.set_enabled(self.enabled.isChecked()),
-            glyph="auto-fix",
             tip="Learn from each finished image, and propose the boxes of the next",
         )
         for command in (self.grid, self.sheet, self.guessing, self.useful_first, self.enabled):
             command.setCheckable(True)
         self.useful_first.setChecked(True)
-        tools = map(tool, (self.more_here, self.more_anywhere, self.grid, self.sheet))
+        commands = self.sheet, self.grid, self.more_here, self.more_anywhere
+        switches = self.enabled, self.useful_first, self.guessing
+        tools = menu_button("Tools", "Ways to label faster", (*commands, *switches))
 
         self.status, self.value = ElidedLabel(role="muted"), label(role="heading")
         self.value.setMinimumWidth(32)  # so that the slider keeps its length in a drag
@@ -78,7 +86,7 @@ class ProposalPanel(QWidget):
         self.slider.setAccessibleName("Lowest confidence of a proposal")
         self.slider.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.slider.setToolTip(
-            tooltip("Lower it for more proposals, or raise it for fewer wrong ones.  ([, ])")
+            tooltip("Lower it for more proposals, or raise it for fewer false positives.  ([, ])")
         )
         action(self, "More proposals", lambda: self.slider.setValue(self.slider.value() - _STEP), "[")
         action(self, "Fewer proposals", lambda: self.slider.setValue(self.slider.value() + _STEP), "]")
@@ -88,14 +96,8 @@ class ProposalPanel(QWidget):
         )
         parts = label("Confidence", "muted"), self.slider, self.value, tool(self.automatic)
         self._confidence = holder(row(*parts, spacing=4, grow=self.slider))
-        heading = row(label("Proposals", "heading"), STRETCH, *tools, spacing=0)
-        switches = row(
-            self.status,
-            *map(tool, (self.guessing, self.useful_first, self.enabled)),
-            spacing=0,
-            grow=self.status,
-        )
-        self.setLayout(column(heading, switches, self._confidence, Activity(finding.task), spacing=2))
+        heading = row(label("Proposed boxes", "heading"), STRETCH, tools, spacing=0)
+        self.setLayout(column(heading, self.status, self._confidence, Activity(finding.task), spacing=2))
 
         self.slider.valueChanged.connect(lambda percent: learning.set_threshold(percent / 100))
         proposing.changed.connect(self.refresh)
@@ -114,17 +116,17 @@ class ProposalPanel(QWidget):
     def _status(self) -> str:
         learning, live = self._learning, self._learning.learner.live
         if not learning.enabled:
-            return "Learning is off"
+            return "Turned off under Tools"
         if learning.updating:
-            return "Learning…"
+            return "Learning from your boxes…"
         if live.is_trained:
-            return "Trained model"
+            return "From the trained model"
         if live.problem:
             return live.problem
         if live.can_propose:
-            return f"From {count(live.images_seen, 'image')}"
+            return f"Learnt from {count(live.images_seen, 'image')}"
         if not learning.wanted:
-            return "When unfinished"
+            return "This image needs none"
         if not live.can_learn:
-            return "Download needed"
-        return "Finish an image"
+            return "Draw a box to set them up"
+        return "Finish an image to get some"

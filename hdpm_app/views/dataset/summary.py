@@ -14,7 +14,7 @@ from hdpm_app.views.dataset.proposal_panel import ProposalPanel
 from hdpm_app.widgets.canvas import BoxCanvas
 from hdpm_app.widgets.controls import button, column, label, tooltip
 from hdpm_core.base.wording import count
-from hdpm_core.data.dataset import SPLITS, Dataset
+from hdpm_core.data.dataset import AUTOMATIC_SPLIT, SPLITS, Dataset
 
 
 class Summary(QWidget):
@@ -66,7 +66,7 @@ class Summary(QWidget):
         remarks = dataset.split_remarks() if dataset.split_counts() else []
         self.splits.setToolTip(tooltip(" ".join(remarks)))
         if _unchecked(dataset):  # labelling needs the room, a leak apart
-            remarks = remarks[dataset.images[0].split_is_automatic :]
+            remarks = [remark for remark in remarks if remark != AUTOMATIC_SPLIT]
         self.split_remarks.setText(" ".join(remarks))
         self.split_remarks.setVisible(bool(remarks))
         found = len(dataset.problems)
@@ -88,7 +88,7 @@ def _advice(dataset: Dataset) -> str:
             f"Choose “Not labelled” above the images to have boxes proposed for {count(left, 'more image')}."
         )
     if not dataset.class_counts():
-        return "Add your classes with +. Then press W, and click an object or drag a box around it."
+        return "Add your classes. Then press W, and click an object or drag a box around it."
     return "Press F once every object in the image has its box, so that the rest counts as background."
 
 
@@ -109,4 +109,6 @@ def _splits_text(dataset: Dataset) -> str:
         if used[name]
     ]
     parts += [f"{images:,} {words}" for words, images in sorted(rest.items(), reverse=True)]
-    return f"{count(len(dataset.images), 'image')}: {', '.join(parts)}"
+    removed = len(dataset.census.removed)
+    more = f". {removed:,} more taken out" * bool(removed)
+    return f"{count(len(dataset.images) - removed, 'image')}: {', '.join(parts)}{more}"

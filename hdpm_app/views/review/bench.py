@@ -1,5 +1,7 @@
 """One item in the editor, with the reason why it is listed, typical examples and the verdicts."""
 
+from collections.abc import Sequence
+
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QWidget
 
@@ -17,7 +19,7 @@ from hdpm_core.model.tree import ROOT_ID, Sample
 from hdpm_core.review.suspects import Suspect
 
 _TYPICAL_SHOWN, _SIDE = 4, 74
-_TEST_IMAGE = "A test image gets no proposal, since that would flatter the model. Mend it yourself."
+_TEST_IMAGE = "Correct a test image yourself: the model's own fix would inflate its AP."
 _OUTCOMES = {
     Outcome.KEPT: "You have kept this box as it is.",
     Outcome.DISMISSED: "You have dismissed this proposal.",
@@ -70,6 +72,15 @@ class Bench(QWidget):
         self._light()
         self.explanation.explain(item, record)
 
+    def offer(self, items: Sequence[Item]) -> None:
+        """The verdicts for the selected items that are open."""
+        self.verdicts.offer(items)
+        fixes = [item.fix for item in items if item.fix]
+        if len(items) > 1:
+            self.explanation.fix.setText(f"A verdict goes to all {len(items):,} selected items.")
+        else:
+            self.explanation.fix.setText(f"Proposed fix: {fixes[0]}" if fixes else "")
+
     def select_item(self, record: ImageRecord) -> None:
         """Its label, or else the box proposed for it."""
         canvas, label = self.editor.canvas, self._item and self._item.label_in(record)
@@ -100,9 +111,10 @@ class Explanation(QWidget):
         self.typical.setFixedSize(_SIDE * _TYPICAL_SHOWN + 12, _SIDE + 2)
         self.typical.setSelectionMode(ThumbnailGrid.SelectionMode.NoSelection)
         self.typical.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        why = column(self.heading, self.reason, spacing=4, grow=self.reason)
+        self.fix = ElidedLabel(role="heading")
+        why = column(self.heading, self.reason, self.fix, spacing=2, grow=self.reason)
         self.setLayout(row(why, column(self.typical_heading, self.typical, spacing=2), spacing=16, grow=why))
-        self.setFixedHeight(_SIDE + 24)  # the image must not jump when the reason's length changes
+        self.setFixedHeight(_SIDE + 32)  # the image must not jump when the reason's length changes
 
     def explain(self, item: Item, record: ImageRecord) -> None:
         case = item.case

@@ -37,7 +37,7 @@ class ReviewPage(QWidget):
         self.stack = ContentOrAdvice(
             self.bench, "clipboard-check-outline", self._go, self.check, self.show_all
         )
-        self.setLayout(column(splitter(self._side, self.stack, (380, 800)), margin=PAGE_MARGIN))
+        self.setLayout(column(splitter(self._side, self.stack, (360, 820)), margin=PAGE_MARGIN))
 
         # With the bench hidden, one key too many must not fall through to the grid, and choose a box unseen.
         self._spare_keys = QShortcut(self.grid)
@@ -50,6 +50,7 @@ class ReviewPage(QWidget):
         self.editor.stepped.connect(self.grid.step)
         self.bench.verdicts.clicked.connect(self._judge)
         self.bench.verdicts.keyed.connect(self._judge_by_key)
+        self.bench.verdicts.next.clicked.connect(self._pass_over)
         for signal in (self._reviewing.changed, workspace.training.changed, workspace.class_changed):
             signal.connect(self._refresh)
         workspace.corrections.changed.connect(self._offer_training)
@@ -82,26 +83,26 @@ class ReviewPage(QWidget):
         self.editor.canvas.keep_selected_in_view()
         return True
 
-    def _judge_by_key(self, verdict: Verdict | None) -> None:
+    def _judge_by_key(self, verdict: Verdict) -> None:
         """X, E and Del keep their meaning for any other box that the user has selected in the image."""
         selected = self.listing.selected()
         turned_away = len(selected) == 1 and not (selected[0].is_open and self.bench.item_is_selected)
-        if turned_away and verdict is not None and verdict not in (Verdict.ACCEPT, Verdict.KEEP):
+        if turned_away and verdict not in (Verdict.ACCEPT, Verdict.KEEP):
             self.editor.judge_selected(verdict)
         else:
             self._judge(verdict)
 
-    def _judge(self, verdict: Verdict | None) -> None:
-        """None gives each item its likelier verdict."""
+    def _judge(self, verdict: Verdict) -> None:
         if not (selected := self.listing.selected()):
             return
-        verdicts = {item: verdict or item.likelier_verdict for item in selected if item.is_open}
-        verdicts = {item: given for item, given in verdicts.items() if item.takes(given)}
-        if len(selected) == 1 and verdicts and not self.editor.canvas.ready:
+        judged = [item for item in selected if item.is_open and item.takes(verdict)]
+        if len(selected) == 1 and judged and not self.editor.canvas.ready:
             return  # it has not been seen yet
-        name = next(iter(verdicts.values()), Verdict.ACCEPT).value
-        if self._workspace.editing.judge_each(name, [item.ruling(given) for item, given in verdicts.items()]):
-            self._go_on(selected[0] if verdicts else selected[-1], judged=bool(verdicts))
+        if self._workspace.editing.judge_each(verdict.value, [item.ruling(verdict) for item in judged]):
+            self._go_on(selected[0] if judged else selected[-1], judged=bool(judged))
+
+    def _pass_over(self) -> None:
+        self._go_on(self.listing.selected()[-1], judged=False)
 
     def _go_on(self, last: Item, *, judged: bool) -> None:
         """In the order of the list. What a verdict has just raised further up is not left behind."""
@@ -132,7 +133,7 @@ class ReviewPage(QWidget):
             return
         self.stack.show_content()
         self.bench.show_item(item, workspace.dataset.image(item.case.image))
-        self.bench.verdicts.offer([selected for selected in self.listing.selected() if selected.is_open])
+        self.bench.offer([selected for selected in self.listing.selected() if selected.is_open])
         self._load_ahead(item)
 
     def _offer_training(self) -> None:

@@ -22,9 +22,9 @@ class WelcomePage(QWidget):
         logo = QLabel()
         logo.setPixmap(app_icon().pixmap(QSize(64, 64), self.devicePixelRatio()))
         names = column(
-            label("Hierarchical Deformable Part Models", "hero"),
+            label("Train an object detector on your own photos", "hero"),
             label(
-                "Label photos, train an object detector, see your data's sub-categories and its wrong boxes.",
+                "Label with a click, find wrong labels, then detect or export. No GPU and no upload.",
                 "muted",
             ),
             spacing=2,
@@ -47,7 +47,7 @@ class WelcomePage(QWidget):
         self.model_card = _card(
             "cube-outline",
             "Open model",
-            "A saved model, a voc-release5 .mat file, or the folder of a training run.",
+            "Detect in photos and videos with a model that is trained already.",
             lambda: models.popup(self.model_card.mapToGlobal(self.model_card.rect().center())),
         )
         self.demo_card = _card(

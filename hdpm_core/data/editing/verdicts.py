@@ -65,9 +65,6 @@ class Labelling:
         names = self.complete_for | {class_name} if complete else self.complete_for - {class_name}
         return replace(self, complete_for=names)
 
-    def curating(self, **fields: Any) -> "Labelling":
-        return replace(self, curation=replace(self.curation, **fields))
-
     def judged(self, verdict: Verdict, subject: Subject) -> "Labelling":
         """A verdict on a label that is gone changes nothing."""
         if subject.key is not None:
