@@ -15,7 +15,10 @@ from hdpm_app.widgets.convert_dialog import ConvertDialog
 from hdpm_app.widgets.export_dialog import ExportDialog
 from hdpm_app.widgets.restore_dialog import RestoreDialog
 from hdpm_app.widgets.weights_dialog import WeightsDialog
+from hdpm_core.base.errors import HdpmError
+from hdpm_core.data.camera import Camera
 from hdpm_core.data.images import IMAGE_SUFFIXES
+from hdpm_core.data.stream import Stream
 from hdpm_core.data.video import is_video
 
 if TYPE_CHECKING:
@@ -51,6 +54,7 @@ class Commands(QObject):
         )
         self.open_video = action(window, "Detect in a &video…", self._open_video, glyph="filmstrip")
         self.open_camera = action(window, "Detect &using the camera", self._open_camera, glyph="webcam")
+        self.open_stream = action(window, "Detect in a &network camera…", self._open_stream, glyph="cctv")
         self.demo = action(window, "&Try the demo", self._try_demo, glyph="play-circle-outline")
         self.save_edits = action(
             window,
@@ -151,7 +155,16 @@ class Commands(QObject):
 
     def _open_camera(self) -> None:
         self._workspace.go_to(Page.DETECT)
-        self._workspace.detecting.playback.open_camera(0)
+        self._workspace.detecting.playback.open_camera(Camera(0))
+
+    def _open_stream(self) -> None:
+        if (address := dialogs.ask_stream(self._window)) is not None:
+            try:
+                self._workspace.detecting.playback.open_camera(Stream(address))
+            except HdpmError as error:
+                self._workspace.failed.emit(str(error))
+            else:
+                self._workspace.go_to(Page.DETECT)
 
     def _try_demo(self) -> None:
         if self._may_replace_training():

@@ -32,7 +32,8 @@ def add_menus(
     for group in (
         [commands.demo],
         [commands.add_photos],
-        [commands.open_images, commands.open_image_folder, commands.open_video, commands.open_camera],
+        [commands.open_images, commands.open_image_folder, commands.open_video],
+        [commands.open_camera, commands.open_stream],
         [commands.save_edits, commands.restore, commands.save_model, commands.export_model, commands.convert],
         [commands.cache],
     ):

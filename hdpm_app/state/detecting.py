@@ -14,24 +14,27 @@ from hdpm_app.state.playback import Playback
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import count
+from hdpm_core.counting.counts import Correction, corrected
 from hdpm_core.data.dataset import Dataset
-from hdpm_core.data.media import find_media
+from hdpm_core.data.media import find_media, time_taken
 from hdpm_core.export.results import Results
 from hdpm_core.model.inference import Photo, Prediction, detect_images
 from hdpm_core.model.model import DetectOptions, Model
-from hdpm_core.ops.detections import Detection, Detections
+from hdpm_core.ops.detections import Detection
 
 
 @dataclass(frozen=True)
 class _Searched(Event):
     photo: Photo
     outcome: Prediction | str  # or why it failed
+    time: str | None
 
 
 class Detecting(QObject):
     photos_changed = Signal()
     model_changed = Signal()
     changed = Signal()  # predictions, thresholds or progress
+    outdated = Signal(object)  # the photos whose predictions have changed, before `changed` says so
     wrote = Signal(str, object)  # the news, and the path
     failed = Signal(str)
 
@@ -50,7 +53,10 @@ class Detecting(QObject):
         # Everything above the slider's floor, so that moving the slider needs no more work.
         self.predictions: dict[Photo, Prediction] = {}
         self.failures: dict[Photo, str] = {}
-        self._all: Detections | None = None  # of all photos
+        self.times: dict[Photo, str | None] = {}  # when each was taken
+        # `predictions` include these, and so will those of another model.
+        self.corrections: dict[Photo, list[Correction]] = {}
+        self._uncorrected: dict[Photo, Prediction] = {}
         self.chosen_thresholds: dict[str, float] = {}  # other classes are at the model's own
         self.thresholds: dict[str, float] = {}
         self.playback = Playback(self, jobs, self.exporting)
@@ -121,6 +127,7 @@ class Detecting(QObject):
         self.resume()
 
     def clear(self) -> None:
+        self.playback.close()
         self._remove(self.photos)
 
     def leave_dataset(self, old: Dataset, new: Dataset | None) -> None:
@@ -149,23 +156,24 @@ class Detecting(QObject):
     def set_threshold(self, class_names: Sequence[str], threshold: float | None) -> None:
         """None gives the classes the model's own."""
         others = {name: value for name, value in self.chosen_thresholds.items() if name not in class_names}
-        self._choose_thresholds(
-            others if threshold is None else others | dict.fromkeys(class_names, threshold)
-        )
+        self.set_thresholds(others if threshold is None else others | dict.fromkeys(class_names, threshold))
+
+    def set_thresholds(self, chosen: Mapping[str, float]) -> None:
+        self._choose_thresholds(dict(chosen))
+        self.playback.changed.emit()
+        self.changed.emit()
+
+    def correct(self, photo: Photo, correction: Correction | None) -> None:
+        """None takes back the photo's last one."""
+        earlier = self.corrections.pop(photo, [])
+        if corrections := [*earlier, correction] if correction else earlier[:-1]:
+            self.corrections[photo] = corrections
+        self._take(self._uncorrected[photo])
         self.changed.emit()
 
     def shown(self, photo: Photo) -> list[Detection]:
         prediction = self.predictions.get(photo)
         return prediction.detections.above(self.thresholds).to_list() if prediction else []
-
-    def class_counts(self) -> dict[str, int]:
-        """Of what is shown in all photos, for each of the model's classes."""
-        if self._all is None and self.predictions:
-            self._all = Detections.merge([prediction.detections for prediction in self.predictions.values()])
-        return self._all.above(self.thresholds).counts() if self._all else dict.fromkeys(self.thresholds, 0)
-
-    def count_shown(self) -> int:
-        return sum(self.class_counts().values())
 
     def results(self) -> Results:
         predictions = [self.predictions[photo] for photo in self.photos if photo in self.predictions]
@@ -176,16 +184,14 @@ class Detecting(QObject):
     ) -> None:
         """What is shown, in a form that `EXPORTS` names."""
         results = replace(self.results(), colours=colours)
-        report = f"Wrote {count(self.count_shown(), 'detection')} to {out}."
-        if self.failures:
-            report += f" It leaves out {count(len(self.failures), 'image')} that failed."
-        if self.waiting:
-            report += f" It leaves out {count(self.waiting, 'image')} not yet searched."
-        self.exporting.start(
-            "Exporting",
-            lambda monitor: tasks.export_detections(results, out, to, monitor, overwrite=overwrite),
-            lambda remarks: self.wrote.emit(" ".join([report, *remarks]), out),
-        )
+        lacking = f" It leaves out {count(len(self.failures), 'image')} that failed." * bool(self.failures)
+        lacking += f" It leaves out {count(self.waiting, 'image')} not yet searched." * bool(self.waiting)
+
+        def write(monitor: Monitor) -> str:
+            remarks = tasks.export_detections(results, out, to, monitor, overwrite=overwrite)
+            return " ".join([f"Wrote {count(results.count, 'detection')} to {out}.{lacking}", *remarks])
+
+        self.exporting.start("Exporting", write, lambda news: self.wrote.emit(news, out))
 
     def _search_afresh(self) -> None:
         self._forget(self.photos)
@@ -200,27 +206,40 @@ class Detecting(QObject):
     def _remove(self, photos: Sequence[Photo]) -> None:
         leaving = set(photos)
         self._forget(photos)
+        for photo in photos:
+            self.corrections.pop(photo, None)
         self.photos = [photo for photo in self.photos if photo not in leaving]
         self.photos_changed.emit()
         self.resume()
 
     def _forget(self, photos: Sequence[Photo]) -> None:
         for photo in photos:
-            self.predictions.pop(photo, None)
-            self.failures.pop(photo, None)
-        self._all = None
+            for known in (self.predictions, self._uncorrected, self.failures, self.times):
+                known.pop(photo, None)
+        self.outdated.emit(photos)
+
+    def _take(self, prediction: Prediction) -> None:
+        photo = prediction.photo
+        self.predictions[photo] = self._uncorrected[photo] = prediction
+        if corrections := self.corrections.get(photo):
+            self.predictions[photo] = replace(
+                prediction, detections=corrected(prediction.detections, corrections)
+            )
+        self.outdated.emit([photo])
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, _Searched):
             if isinstance(event.outcome, str):
                 self.failures[event.photo] = event.outcome
             else:
-                self.predictions[event.photo], self._all = event.outcome, None
+                self.times[event.photo] = event.time
+                self._take(event.outcome)
 
 
 def _search(model: Model, zoom: float, photos: list[Photo], done: int, monitor: Monitor) -> None:
     """`done` photos were searched before these."""
     outcomes = detect_images(model, photos, DetectOptions(model.lowest_score, zoom), monitor)
     for number, (photo, outcome) in enumerate(zip(photos, outcomes, strict=True), start=done + 1):
-        monitor.report(_Searched(photo, explain(outcome) if isinstance(outcome, Exception) else outcome))
+        found = explain(outcome) if isinstance(outcome, Exception) else outcome
+        monitor.report(_Searched(photo, found, time_taken(photo.path)))
         monitor.report(Progress("Detecting", number, done + len(photos)))

@@ -3,6 +3,7 @@
 import pickle
 import tempfile
 import threading
+import time
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -77,6 +78,7 @@ class FrameSearch:
         self._video = source if isinstance(source, Video) else None
         self.timeline = Timeline(model.class_names, source.duration if isinstance(source, Video) else source)
         self.searched = 0
+        self.seconds = 0.0  # that the last search took
         self._offsets = np.full(len(self._video or ()), UNSEARCHED)
         self._last_time = 0.0
         self._lock = threading.Lock()
@@ -86,17 +88,22 @@ class FrameSearch:
     def remaining(self) -> np.ndarray:
         return np.flatnonzero(self._offsets == UNSEARCHED)
 
-    def known(self, frame: Frame) -> Detections | None:
+    def knows(self, number: int) -> bool:
+        return self._video is not None and self._offsets[number] != UNSEARCHED
+
+    def known(self, number: int) -> Detections | None:
         with self._lock:
-            if self._video is None or self._offsets[frame.number] == UNSEARCHED:
+            if not self.knows(number):
                 return None
-            self._file.seek(self._offsets[frame.number])
+            self._file.seek(self._offsets[number])
             return pickle.load(self._file)
 
     def __call__(self, frame: Frame) -> Detections:
-        if (known := self.known(frame)) is not None:
+        if (known := self.known(frame.number)) is not None:
             return known
+        start = time.monotonic()
         found = self.model.predict(frame.image, self._options)
+        self.seconds = time.monotonic() - start
         found = replace(found, parts=found.parts[:, :0])  # most of the bytes, and not shown on a video
         if (video := self._video) is None:
             self.timeline.add(self._last_time, frame.time, found)
@@ -119,24 +126,29 @@ class VideoSearches:
 
     def __init__(self, model: Model, zoom: float) -> None:
         self._model, self._zoom = model, zoom
-        self._searches: dict[Path, tuple[Video, FrameSearch]] = {}
+        self.begun: dict[Path, tuple[Video, FrameSearch]] = {}
         self.finished: dict[Path, FrameSearch] = {}
         self.failures: dict[Path, HdpmError] = {}
 
     def of(self, video: Video) -> tuple[Video, FrameSearch]:
         """With the video as it was first opened, whose frames the search has numbered."""
-        return self._searches.setdefault(video.path, (video, FrameSearch(self._model, self._zoom, video)))
+        return self.begun.setdefault(video.path, (video, FrameSearch(self._model, self._zoom, video)))
 
     def opened(self, files: Iterable[Path], monitor: Monitor) -> Iterator[tuple[Video, FrameSearch]]:
         """One that cannot be opened joins `failures`, and does not cost the others."""
         for file in files:
             try:
-                yield self._searches.get(file) or self.of(open_video(file, monitor))
+                yield self.begun.get(file) or self.of(open_video(file, monitor))
             except HdpmError as error:
                 self.failures[file] = error
 
     @property
+    def progress(self) -> int:
+        """It rises whenever there is more to count."""
+        return len(self.finished) + sum(search.searched for _, search in self.begun.copy().values())
+
+    @property
     def faults(self) -> list[str]:
         """Sentences for the user."""
-        damage = [video.damage for video, _ in self._searches.copy().values()]
+        damage = [video.damage for video, _ in self.begun.copy().values()]
         return [*map(str, self.failures.copy().values()), *filter(None, damage)]

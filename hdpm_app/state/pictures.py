@@ -14,6 +14,7 @@ from PySide6.QtGui import QImage, QPixmap
 from hdpm_app.state.failures import explain
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop, read_image, read_thumbnail
+from hdpm_core.data.video import is_video, open_video
 from hdpm_core.model.tree import Sample
 
 _SMALL, _LARGE = 256, 4096  # longest sides; the small one is twice a thumbnail, for dense screens
@@ -114,9 +115,12 @@ class Pictures(QObject):
 
 
 def _decode(picture: Picture) -> QImage:
-    if picture.box is None:
+    if is_video(picture.path):
+        image = to_image(next(open_video(picture.path).frames([0])).image)
+    elif picture.box is None:
         return to_image(read_thumbnail(picture.path, picture.side, upright=picture.upright))
-    image = to_image(crop(read_image(picture.path, upright=picture.upright), picture.box, picture.margin))
+    else:
+        image = to_image(crop(read_image(picture.path, upright=picture.upright), picture.box, picture.margin))
     return image.scaled(
         picture.side,
         picture.side,

@@ -1,6 +1,6 @@
 """The work behind the video view, on jobs' threads: seeking, playing in real time, and watching a camera.
 
-A frame is always shown with its own detections. If the model is slower than the video, frames are dropped.
+A frame is always shown with its own boxes. If the model is slower than the video, frames are dropped.
 """
 
 import threading
@@ -14,6 +14,7 @@ from PySide6.QtGui import QImage
 from hdpm_app.state.frame_search import FrameSearch
 from hdpm_app.state.pictures import to_image
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.base.workers import parallel_map, thread_count
 from hdpm_core.data.camera import Camera
 from hdpm_core.data.video import Frame, Video
 from hdpm_core.ops.detections import Detections
@@ -25,7 +26,11 @@ _device = threading.Lock()  # a camera must have been released before one is ope
 class Shown(NamedTuple):
     frame: Frame
     image: QImage
-    detections: Detections | None  # down to the slider's floor; None while the frame is being searched
+    detections: Detections | None  # down to the slider's floor; None if the frame has not been searched
+
+    @staticmethod
+    def of(frame: Frame, detections: Detections | None) -> "Shown":
+        return Shown(frame, to_image(frame.image), detections)
 
 
 class Screen:
@@ -35,10 +40,7 @@ class Screen:
         self._lock = threading.Lock()
         self._newest: Shown | None = None
 
-    def post(
-        self, frame: Frame, detections: Detections | None, unless: threading.Event | None = None
-    ) -> None:
-        shown = Shown(frame, to_image(frame.image), detections)
+    def post(self, shown: Shown, unless: threading.Event | None = None) -> None:
         with self._lock:
             if not (unless and unless.is_set()):
                 self._newest = shown
@@ -49,44 +51,12 @@ class Screen:
         return newest
 
 
-class FilePlayer:
-    """Its jobs take turns with one reader, so that stepping forwards needs no seek."""
+class Precedence:
+    """Lets the frames for the screen go before those of the scan."""
 
-    def __init__(self, video: Video, screen: Screen) -> None:
-        self.video, self._screen = video, screen
-        self._reader, self._turn = video.reader(), threading.Lock()
+    def __init__(self) -> None:
         self._searches: set[int] = set()  # the threads that are searching a frame for the screen
         self._busy_until = 0.0
-
-    def show(self, number: int, search: FrameSearch, monitor: Monitor) -> None:
-        with self._turn:
-            monitor.check()
-            if (frame := self._reader.read(number)) is None:
-                return
-            # Even if another seek has overtaken this one, or nothing would show during a drag.
-            self._screen.post(frame, known := search.known(frame))
-        if known is None:
-            with self._in_front():
-                self._screen.post(frame, monitor.call(search, frame), unless=monitor.stop)
-
-    def play(self, number: int, search: FrameSearch, monitor: Monitor) -> None:
-        video = self.video
-        zero = time.monotonic() - video.times[number]
-        while True:
-            with self._turn:
-                monitor.check()
-                if (frame := self._reader.read(number)) is None:
-                    return
-            if (detections := search.known(frame)) is None:
-                with self._in_front():
-                    detections = monitor.call(search, frame)
-            monitor.stop.wait(max(zero + frame.time - time.monotonic(), 0))
-            self._screen.post(frame, detections, unless=monitor.stop)
-            number = max(frame.number + 1, video.number_at(time.monotonic() - zero))
-
-    def close(self) -> None:
-        with self._turn:
-            self._reader.close()
 
     def in_background(self, numbers: Iterable[int], monitor: Monitor) -> Iterator[int]:
         """The numbers, held back while a frame is being searched for the screen.
@@ -100,7 +70,7 @@ class FilePlayer:
             yield number
 
     @contextmanager
-    def _in_front(self) -> Iterator[None]:
+    def in_front(self) -> Iterator[None]:
         self._searches.add(threading.get_ident())
         try:
             yield
@@ -109,14 +79,72 @@ class FilePlayer:
             self._searches.discard(threading.get_ident())
 
 
+class FilePlayer:
+    """Its jobs take turns with one reader, so that stepping forwards needs no seek."""
+
+    def __init__(self, video: Video, screen: Screen, precedence: Precedence) -> None:
+        self.video, self._screen, self._precedence = video, screen, precedence
+        self._reader, self._turn = video.reader(), threading.Lock()
+
+    def show(self, number: int, search: FrameSearch, monitor: Monitor) -> None:
+        with self._turn:
+            monitor.check()
+            if (frame := self._reader.read(number)) is None:
+                return
+            # Even if another seek has overtaken this one, or nothing would show during a drag.
+            self._screen.post(shown := Shown.of(frame, search.known(frame.number)))
+        if shown.detections is None:
+            with self._precedence.in_front():
+                self._screen.post(shown._replace(detections=monitor.call(search, frame)), unless=monitor.stop)
+
+    def play(self, first: int, search: FrameSearch, tracked: Callable[[int], bool], monitor: Monitor) -> None:
+        """This thread decodes, the pool searches the frames that are not `tracked`, and the window paints."""
+        video = self.video
+        zero: float | None = None  # when the video would have begun, by the first frame's arrival
+
+        def frames() -> Iterator[Frame]:
+            number = first
+            while True:
+                with self._turn:
+                    monitor.check()
+                    if (frame := self._reader.read(number)) is None:
+                        return
+                yield frame
+                now = frame.time if zero is None else time.monotonic() - zero
+                number = max(frame.number + 1, video.number_at(now))
+                if number < len(video) and not tracked(number) and not search.knows(number):
+                    # The frame that is due when its search ends, with the threads' turns evenly spaced.
+                    ready = frame.time + search.seconds / thread_count()
+                    number = max(
+                        number, video.number_at(max(ready, 0 if zero is None else now + search.seconds))
+                    )
+
+        def prepare(frame: Frame) -> Shown:
+            if tracked(frame.number) or search.knows(frame.number):
+                return Shown.of(frame, search.known(frame.number))
+            with self._precedence.in_front():
+                return Shown.of(frame, monitor.call(search, frame))
+
+        for shown in parallel_map(prepare, frames(), ahead=1):
+            zero = time.monotonic() - shown.frame.time if zero is None else zero
+            monitor.stop.wait(max(zero + shown.frame.time - time.monotonic(), 0))
+            self._screen.post(shown, unless=monitor.stop)
+
+    def close(self) -> None:
+        with self._turn:
+            self._reader.close()
+
+
 def watch(
     camera: Camera, search: Callable[[Frame], Detections], screen: Screen, monitor: Monitor
 ) -> Generator[tuple[Frame, Detections]]:
-    """Shows each searched frame and passes it on. Stopping the monitor is its ordinary end."""
+    """Passes each searched frame on, and shows it unless `on_each` shows all. A stop is its ordinary end."""
     with _device:
         if monitor.stop.is_set():
             return
         with closing(camera.frames(monitor)) as frames:
             for frame in frames:
-                screen.post(frame, detections := search(frame), unless=monitor.stop)
+                detections = search(frame)
+                if camera.on_each is None:
+                    screen.post(Shown.of(frame, detections), unless=monitor.stop)
                 yield frame, detections

@@ -18,6 +18,7 @@ from hdpm_core.evaluation.embeddings import SimilarExamples
 from hdpm_core.evaluation.learning_curve import learning_curves
 from hdpm_core.evaluation.look_alikes import LookAlikeFinder
 from hdpm_core.evaluation.scoring import evaluate
+from hdpm_core.export.counts import Columns, Sorter, new_table
 from hdpm_core.export.exporting import export_detections
 from hdpm_core.export.onnx_file import export_onnx
 from hdpm_core.export.video import export_video

@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, Signal
 from hdpm_app.state.adding import Adding, Request
 from hdpm_app.state.class_list import ClassList
 from hdpm_app.state.corrections import Corrections
+from hdpm_app.state.counting import Counting
 from hdpm_app.state.detecting import Detecting
 from hdpm_app.state.editing import Editing
 from hdpm_app.state.evaluating import Evaluating
@@ -68,6 +69,7 @@ class Workspace(QObject):
         self.training = Training(self, self.jobs)
         self.reviewing = Reviewing(self, self.jobs, self.editing, self.training)
         self.detecting = Detecting(self, self.jobs, self.pictures)
+        self.counting = Counting(self.detecting)
         self.corrections = Corrections(self, self.jobs, self.editing, self.training)
         self.evaluating = Evaluating(self, self.jobs, self.training, self.detecting)
         self.class_name = ""

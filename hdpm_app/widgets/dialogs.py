@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QLineEdit, QMessageBox, QWidget
 
 from hdpm_core.base.wording import count
 from hdpm_core.data.classes import class_key, tidy
@@ -26,6 +26,24 @@ def ask_model_file(parent: QWidget) -> Path | None:
         parent, "Open a model", "", "Models (*.hdpm *.mat);;All files (*)"
     )
     return Path(chosen) if chosen else None
+
+
+def ask_plan(parent: QWidget) -> Path | None:
+    chosen, _ = QFileDialog.getOpenFileName(parent, "Open a plan", "", "Plans (*.json);;All files (*)")
+    return Path(chosen) if chosen else None
+
+
+def ask_stream(parent: QWidget) -> str | None:
+    """It shows only while it is being typed, since it may hold a password."""
+    question, mode = "Its address, as rtsp://USER:PASSWORD@HOST/PATH:", QLineEdit.EchoMode.PasswordEchoOnEdit
+    text, accepted = QInputDialog.getText(parent, "Network camera", question, mode)
+    return text if accepted else None
+
+
+def ask_known_class(parent: QWidget, known: list[str], current: str) -> str | None:
+    place = known.index(current) if current in known else 0
+    text, accepted = QInputDialog.getItem(parent, "Class", "What is it?", known, place, editable=False)
+    return text if accepted else None
 
 
 def ask_images(parent: QWidget) -> list[Path]:

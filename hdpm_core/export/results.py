@@ -17,6 +17,10 @@ class Results:
     calibrated: bool
     colours: Mapping[str, str] | None = None  # by class; the window's, which also suit the dataset's classes
 
+    @property
+    def count(self) -> int:
+        return sum(int(prediction.detections.reach(self.thresholds).sum()) for prediction in self.predictions)
+
     def of(self, prediction: Prediction[Detections]) -> list[Detection]:
         return prediction.detections.above(self.thresholds).to_list()
 

@@ -52,7 +52,7 @@ def test_the_page_shows_what_the_model_finds_at_its_own_threshold(user, page, tr
 
 def test_the_slider_acts_without_detecting_again(user, page, monkeypatch):
     def total():
-        return sum(len(page.describe(row).boxes) for row in range(page.grid.count()))
+        return sum(len(user.workspace.detecting.shown(photo)) for photo in page.table.rows)
 
     usual = total()
     monkeypatch.setattr(SlidingWindowModel, "predict", None)
@@ -68,7 +68,7 @@ def test_skip_the_images_without_a_detection(user, page, tmp_path):
     Image.new("RGB", (99, 99)).save(tmp_path / "b.png")
     user.open(tmp_path / "a.png", tmp_path / "b.png")
     user.press("Shift+D")
-    assert page.grid.chosen_row() >= 2 and page.view.detections
+    assert page.table.chosen_row() >= 2 and page.view.detections
 
 
 def test_export_what_is_shown(user, page, tmp_path, monkeypatch):
@@ -98,7 +98,7 @@ def test_exporting_into_a_full_folder_asks_first(user, page, tmp_path, monkeypat
     export(user, "VOC XML")
     assert contents(out) == before
     export(user, "VOC XML")
-    shown = user.workspace.detecting.count_shown()
+    shown = user.workspace.detecting.results().count
     assert open_dataset(out / "detections-voc").class_counts() == {"fish": shown}
     assert label.read_text() == "mine"
     export(user, "VOC XML")
@@ -153,13 +153,14 @@ def test_a_detection_shows_the_training_example_that_it_is(user, trained):
     tree, page = trained.trees["fish"], user.window.detect
     sample = tree.samples[tree.nodes["root"].members[0]]
     user.open(sample.path)
+    user.open_tab(page.side.tabs, "Similar")
     page.threshold.slider.setFocus()
     user.press("Home")
     found = max(page.view.detections, key=lambda each: iou(each.box, sample.box))
     for _ in range(page.view.detections.index(found)):
         user.press("S")
     user.wait_until_idle()
-    assert page.view.chosen == found and page.similar.samples[0] == sample
+    assert page.view.chosen == found and page.side.similar.samples[0] == sample
     smallest = min(page.view.detections, key=lambda each: each.box.area)
     user.wait_for(lambda: page.view.ready)
     user.click(page.view, page.view.area_of(smallest.box).center().toPoint())
@@ -227,8 +228,8 @@ def test_drop_a_model_and_a_folder_with_a_broken_image(user, trained, tmp_path):
     assert user.window.page == Page.DETECT
     user.open(photos)
     page = user.window.detect
-    assert page.summary.text().endswith("in 1 image, 1 failed")
-    assert "a.jpg" in page.describe(0).tip and "damaged" in page.describe(0).tip
+    assert page.summary.text().endswith("in 1 image, 1 unreadable")
+    assert "a.jpg" in page.title.text() and "damaged" in page.title.text()
 
 
 def test_detect_with_a_released_model(user, shared):

@@ -92,7 +92,7 @@ def test_try_the_demo(user, pause_after_root):
     user.click(user.window.welcome.demo_card)
     user.wait_for(lambda: user.workspace.tree)
     assert user.window.page == Page.TRAIN and user.window.train.header.stop.isVisible()
-    assert user.workspace.class_name == "fish" and user.window.detect.grid.count() > 0
+    assert user.workspace.class_name == "fish" and user.window.detect.table.rows
 
 
 def test_training_goes_on_if_the_user_declines_to_stop_it(user, reef, pets, monkeypatch, pause_after_root):

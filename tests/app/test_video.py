@@ -12,6 +12,7 @@ from PySide6.QtCore import QPoint
 from hdpm_app.state.frame_search import COLUMNS, UNSEARCHED, Timeline
 from hdpm_app.state.workspace import Page
 from hdpm_app.widgets import dialogs
+from hdpm_core.base.workers import thread_count
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import read_image
 from hdpm_core.data.video import open_video
@@ -48,6 +49,7 @@ def test_step_and_scrub_through_a_dropped_video(user, playback, clip):
     user.press("D", "D", "D", "D", "A")
     user.wait_until_idle()
     assert on_screen(panel) == 3 and panel.title.text() == "clip.mp4, frame 3: 2 found"
+    user.open_tab(user.window.detect.side.tabs, "Timeline")
     user.click(panel.timeline, QPoint(round(panel.timeline.width() * 19.5 / 24), 30))
     user.wait_until_idle()
     assert on_screen(panel) == 19 and panel.timeline.now == {"low": 2, "=high": 1}
@@ -64,6 +66,7 @@ def test_the_threshold_acts_on_the_counts_and_the_export_without_a_new_search(
     user, playback, clip, tmp_path, monkeypatch
 ):
     user.open(clip)
+    user.open_tab(user.window.detect.side.tabs, "Timeline")
     timeline = user.window.detect.video.timeline
     middles = ((np.arange(24) + 0.5) / 24 * COLUMNS).astype(int)
     assert timeline.over_time["low"][middles].tolist() == [(n % 16).bit_count() for n in range(24)]
@@ -84,7 +87,9 @@ def test_playing_drops_frames_for_a_slow_model_and_never_shows_anothers_boxes(
 ):
     predict, seen = BitCounter.predict, []
     monkeypatch.setattr(
-        BitCounter, "predict", lambda *given: (threading.Event().wait(delay), predict(*given))[1]
+        BitCounter,
+        "predict",
+        lambda *given: (threading.Event().wait(delay * thread_count()), predict(*given))[1],
     )
     playback.source_changed.connect(playback.scan.cancel)
     user.open(clip)
@@ -97,10 +102,10 @@ def test_playing_drops_frames_for_a_slow_model_and_never_shows_anothers_boxes(
     assert seen[-1][0] == 23 and not playback.playing
     if delay:
         assert playback.search.searched <= 9
-        user.click(panel.resume)
+        user.click(resume := user.window.detect.side.resume)
         monkeypatch.setattr(BitCounter, "predict", predict)
         user.wait_until_idle()
-        assert playback.search.searched == 24 and not panel.resume.isVisible()
+        assert playback.search.searched == 24 and not resume.isVisible()
 
 
 def test_one_key_adds_the_frame_to_the_dataset_with_proposals(user, playback, clip, pets):
@@ -133,7 +138,7 @@ def test_photos_are_counted_by_class_and_can_join_the_dataset(user, playback, pe
     user.open(tmp_path / "3.png", tmp_path / "19.png")
 
     def table():
-        return [[page.counts.topLevelItem(row).text(place) for place in range(3)] for row in range(2)]
+        return [[page.side.counts.topLevelItem(row).text(place) for place in range(3)] for row in range(2)]
 
     assert table() == [["low", "2", "4"], ["=high", "0", "1"]]
     page.threshold.slider.setValue(70)
@@ -155,27 +160,23 @@ def test_all_of_a_folders_videos_are_searched_and_exported(user, playback, tmp_p
     page = user.window.detect
     user.workspace.go_to(Page.DETECT)
     user.open(card)
-    choices = page.videos.choices
-    assert [choices.itemText(place) for place in range(choices.count())] == [
-        "a.avi: failed",
-        "b.mp4: nothing found",
-        "c.gif: up to 2 low",
-        "1 image",
-    ]
-    assert choices.isVisible() and page.videos.summary.text() == "2 of 3 videos searched, 1 failed"
+    table = page.table
+    assert list(map(table.outcome, table.rows)) == ["unreadable", "nothing found", "1 low", "nothing found"]
+    assert table.chosen.name == "b.mp4" and page.video.isVisible()
+    assert page.summary.text() == "1 found in 1 image and 2 videos, 1 unreadable"
     monkeypatch.setattr(BitCounter, "predict", None)
     monkeypatch.setattr(dialogs, "ask_where_to_save", lambda _parent, _title, name: tmp_path / name)
     export(user, "Counts")
     user.wait_until_idle()
     rows = (tmp_path / "videos-counts.csv").read_text().splitlines()[1:]
     assert [row.split(",")[-2] for row in rows] == ["0", "0", "1", "1", "2"]
-    choices.activated.emit(3)
-    assert page.grid.isVisible() and not page.video.isVisible()
-    choices.activated.emit(2)
+    user.click_row(table.view, 3)
+    assert page.view.isVisible() and not page.video.isVisible()
+    user.click_row(table.view, 2)
     user.wait_until_idle()
     user.press("D", "D", "D")
     user.wait_until_idle()
-    assert on_screen(page.video) == 3 and choices.currentIndex() == 2
+    assert on_screen(page.video) == 3 and table.chosen_row() == 2
 
 
 def test_a_damaged_video_says_so_and_what_is_none_is_refused(user, playback, tmp_path):

@@ -101,6 +101,10 @@ class User:
         view.scrollTo(index)
         self.click(view.viewport(), view.visualRect(index).center())
 
+    def open_tab(self, tabs, text):
+        bar = tabs.tabBar()
+        self.click(bar, bar.tabRect([bar.tabText(n) for n in range(bar.count())].index(text)).center())
+
     def train_on_hog(self, preset):
         setup = self.window.train.setup
         self.tick(setup.choices.features.buttons["hog"])

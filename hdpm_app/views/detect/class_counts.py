@@ -1,4 +1,4 @@
-"""How many of each class were found, in the image on show and in all."""
+"""How many of each class were found, in the image or video on show and in all."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,16 +9,18 @@ from PySide6.QtWidgets import QTreeWidgetItem
 from hdpm_app.widgets.controls import tooltip
 from hdpm_app.widgets.tables import FigureTable, align_figures
 
-_MOST_ROWS = 5  # in view
-
 
 class ClassCounts(FigureTable):
     def __init__(self, class_colour: Callable[[str], str]) -> None:
-        super().__init__("Detections of each class", ["Class", "This image", "All"])
+        super().__init__("Detections of each class", ["Class", "Here", "All"])
         self._class_colour = class_colour
+        self._shown: object = None
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
 
     def show_counts(self, here: Mapping[str, int], in_all: Mapping[str, int]) -> None:
+        if (shown := (here, in_all, list(map(self._class_colour, in_all)))) == self._shown:
+            return
+        self._shown = shown
         if self.topLevelItemCount() != len(in_all):
             self.clear()
         for row, (name, number) in enumerate(in_all.items()):
@@ -29,4 +31,3 @@ class ClassCounts(FigureTable):
             item.setText(1, str(here.get(name, "–")))
             item.setText(2, f"{number:,}")
             align_figures(item)
-        self.fit_rows(_MOST_ROWS)

@@ -54,12 +54,29 @@ def export(parent: QWidget, workspace: Workspace, to: str) -> None:
         if (answer := dialogs.ask_which(parent, str(error), details, NEW_FOLDER, REPLACE)) == REPLACE:
             detecting.export(to, folder, colours, overwrite=True)
         elif answer == NEW_FOLDER:
-            names = (f"detections-{to}" + f"-{number}" * (number > 1) for number in itertools.count(1))
-            detecting.export(
-                to, next(folder / name for name in names if not os.path.lexists(folder / name)), colours
-            )
+            detecting.export(to, _new_folder(folder, f"detections-{to}"), colours)
     except HdpmError as error:
         workspace.failed.emit(str(error))
+
+
+def _new_folder(parent: Path, name: str) -> Path:
+    folders = (parent / (name + f"-{number}" * (number > 1)) for number in itertools.count(1))
+    return next(folder for folder in folders if not os.path.lexists(folder))
+
+
+def export_counts(parent: QWidget, workspace: Workspace, sub_categories: dict[tuple[str, str], str]) -> None:
+    if file := dialogs.ask_where_to_save(parent, "Export the counts", "counts.csv"):
+        workspace.counting.export_table(file, sub_categories)
+
+
+def export_copies(parent: QWidget, workspace: Workspace, by: str) -> None:
+    """`by` is "class" or "verdict". The copies get a new folder, so that none from before is among them."""
+    if (folder := dialogs.ask_folder(parent, f"Copies by {by}: choose where to make their folder")) is None:
+        return
+    if workspace.dataset and folder.resolve().is_relative_to(workspace.dataset.root):
+        workspace.failed.emit(f"{folder} is in the open dataset, which would then hold the copies too.")
+    else:
+        workspace.counting.export_copies(_new_folder(folder, f"sorted-by-{by}"), by_verdict=by == "verdict")
 
 
 def export_video(parent: QWidget, workspace: Workspace, to: str) -> None:

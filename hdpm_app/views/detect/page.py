@@ -1,22 +1,23 @@
-"""Images, a video or a camera in, detections out, with a threshold that acts at once."""
+"""Images, a video or a camera in, detections and counts out, with a threshold that acts at once."""
 
 from functools import partial
 
-from PySide6.QtCore import QSize, QSizeF
+from PySide6.QtCore import QSizeF
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QCheckBox, QMenu, QPushButton, QStackedWidget, QWidget
 
 from hdpm_app.commands import Commands
+from hdpm_app.state.counting import path_of
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views import navigation
 from hdpm_app.views.detect import export_actions
-from hdpm_app.views.detect.class_counts import ClassCounts
-from hdpm_app.views.detect.similar_examples import SimilarExamplesPanel
+from hdpm_app.views.detect.side import SidePanel
+from hdpm_app.views.detect.table import CountTable
 from hdpm_app.views.detect.threshold import ThresholdBar
-from hdpm_app.views.detect.video_chooser import VideoChooser
 from hdpm_app.views.detect.video_panel import VideoPanel
-from hdpm_app.views.detect.view import DetectionView
+from hdpm_app.views.detect.view import BOX, DetectionView
+from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
     STRETCH,
@@ -32,11 +33,10 @@ from hdpm_app.widgets.controls import (
     splitter,
     tool,
 )
-from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_app.widgets.model_chooser import model_chooser
-from hdpm_app.widgets.painting import Badge
 from hdpm_app.widgets.status import Activity, ContentOrAdvice
 from hdpm_core.base.wording import count
+from hdpm_core.counting.counts import Correction
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.camera import Camera
 from hdpm_core.export.forms import EXPORTS, VIDEO_EXPORTS
@@ -48,7 +48,8 @@ _ZOOMS = {"Usual sizes": 1.0, "Down to ½ size": 2.0, "Down to ¼ size": 4.0, "D
 class DetectPage(QWidget):
     def __init__(self, workspace: Workspace, commands: Commands) -> None:
         super().__init__()
-        self._workspace, self._detecting = workspace, workspace.detecting
+        self._workspace, self._detecting, self._counting = workspace, workspace.detecting, workspace.counting
+        self._added_class = ""
         self._header = self._make_header(commands)
         self._open = navigation.open_model(commands)
         self._go = navigation.go_to_train(workspace)
@@ -57,27 +58,44 @@ class DetectPage(QWidget):
         )
         self._try = self._test_button("Try the test images")
         self._fetch = navigation.get_network(workspace)
-        self._photos = splitter(self._make_gallery(), self._make_viewer(), (290, 880))
         self.video = VideoPanel(workspace)
-        self._content = content = QStackedWidget()
-        content.addWidget(self._photos)
-        content.addWidget(self.video)
+        self._content = QStackedWidget()
+        self._gallery, self._viewer = self._make_gallery(), self._make_viewer()
+        self._content.addWidget(self._viewer)
+        self._content.addWidget(self.video)
+        edits = row(
+            tool(self.add_box, text=True),
+            tool(self.remove_box, text=True),
+            STRETCH,
+            tool(self.take_back),
+            spacing=0,
+        )
+        self.side = SidePanel(workspace, holder(edits), self.video.lanes)
+        panes = splitter(self._gallery, splitter(self._content, self.side, (590, 240)), (340, 840))
         self.stack = ContentOrAdvice(
-            content, "image-search-outline", self._go, self._open, self._add, self._try, self._fetch
+            panes, "image-search-outline", self._go, self._open, self._add, self._try, self._fetch
         )
-        self.videos = VideoChooser(self._detecting)
-        self.setLayout(
-            column(self._header, self.videos, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack)
-        )
+        self.setLayout(column(self._header, self.stack, margin=PAGE_MARGIN, spacing=10, grow=self.stack))
 
-        self._detecting.photos_changed.connect(self._list_photos)
+        playback = self._detecting.playback
+        self.table.chosen_changed.connect(self._show_chosen)
+        self._detecting.photos_changed.connect(lambda: self.view.show_picture(None))
+        self.side.plan.drawing_wanted.connect(
+            lambda kind: (self.video.view if playback.source else self.view).draw(kind)
+        )
+        self.side.events.chosen.connect(lambda place: self.video.go_to(self.side.events.events[place]))
+        playback.source_changed.connect(self._focus_video)
+        playback.changed.connect(lambda: self.side.show_counts(self.table.chosen))
         for signal in (
-            self.grid.chosen,
             self.view.chosen_changed,
+            self.side.tabs.currentChanged,
+            self._counting.changed,
+            self._counting.listed,
+            self._counting.plan_changed,
             self._detecting.changed,
             self._detecting.model_changed,
-            self._detecting.playback.source_changed,
-            self._detecting.playback.opening.changed,
+            playback.source_changed,
+            playback.opening.changed,
             workspace.editing.opened,
             workspace.training.begun,
         ):
@@ -98,6 +116,7 @@ class DetectPage(QWidget):
         self.camera = button(
             "Camera", "webcam", "Switch the camera on, and detect live", commands.open_camera.trigger
         )
+        stream = tool(commands.open_stream)
         self.test_images = self._test_button("Test images")
         self.models = model_chooser(workspace)
         self.models.setMaximumWidth(220)
@@ -108,15 +127,30 @@ class DetectPage(QWidget):
         for text, zoom in _ZOOMS.items():
             self.sizes.addItem(text, zoom)
         self.sizes.activated.connect(lambda place: self._detecting.set_zoom(self.sizes.itemData(place)))
-        self.export = button(
-            "Export", "export-variant", "Write the detections above the threshold, or the model"
-        )
+        self.export = button("Export", "export-variant", "Write the counts, the detections, or the model")
         self.export.setProperty("role", "menu")
         self._image_forms, self._video_forms = QMenu(self), QMenu(self)
+        self._answers = [
+            action(
+                self,
+                "Table of counts…",
+                lambda: export_actions.export_counts(self, workspace, self.table.sub_categories),
+            ),
+            *(
+                action(
+                    self,
+                    f"Copies sorted by {by}…",
+                    partial(export_actions.export_copies, self, workspace, by),
+                )
+                for by in ("class", "verdict")
+            ),
+        ]
         for menu, forms, export in (
             (self._image_forms, EXPORTS, export_actions.export),
             (self._video_forms, VIDEO_EXPORTS, export_actions.export_video),
         ):
+            menu.addActions(self._answers)
+            menu.addSeparator()
             for to, form in forms.items():
                 menu.addAction(f"{form.title}…", partial(export, self, workspace, to))
             menu.addSeparator()
@@ -124,7 +158,7 @@ class DetectPage(QWidget):
         self.export.setMenu(self._image_forms)
         settings = row(label("Model", "muted"), self.models, self.sizes)
         return holder(
-            row(images, folder, video, self.camera, self.test_images, STRETCH, settings, self.export)
+            row(images, folder, video, self.camera, stream, self.test_images, STRETCH, settings, self.export)
         )
 
     def _test_button(self, text: str) -> QPushButton:
@@ -133,16 +167,15 @@ class DetectPage(QWidget):
     def _make_gallery(self) -> QWidget:
         detecting = self._detecting
         self.summary = ElidedLabel(role="heading")
-        self.searching, self.exporting = Activity(detecting.search), Activity(detecting.exporting)
+        self.searching = Activity(detecting.search)
         self.resume = tool(
             action(self, "Go on", detecting.resume, glyph="play", tip="Search the remaining images"),
             text=True,
         )
         clear = tool(action(self, "Empty the list", detecting.clear, glyph="playlist-remove"))
         self._outcome = holder(row(self.summary, self.resume, clear, spacing=2, grow=self.summary))
-        self.grid = ThumbnailGrid(self._workspace.pictures, self.describe, QSize(124, 116))
-        self.grid.setAccessibleName("Images to detect in")
-        self.counts = ClassCounts(self._workspace.class_colour)
+        self.verdicts = ElidedLabel(role="muted")
+        self.table = CountTable(self._workspace)
         self.send = button(
             "Send to editor",
             "square-edit-outline",
@@ -157,22 +190,15 @@ class DetectPage(QWidget):
         )
         outlets = row(self.send, self.add_all, spacing=4)
         return panel(
-            self.searching,
-            self._outcome,
-            self.exporting,
-            self.counts,
-            self.grid,
-            outlets,
-            grow=self.grid,
-            margin=10,
+            self.searching, self._outcome, self.verdicts, self.table, outlets, grow=self.table, margin=10
         )
 
     def _make_viewer(self) -> QWidget:
         self.view = view = DetectionView(self._workspace)
         self.title = ElidedLabel(role="heading")
         steps = (
-            action(view, "Previous image", lambda: self.grid.step(-1), "A", glyph="chevron-left"),
-            action(view, "Next image", lambda: self.grid.step(1), "D", glyph="chevron-right"),
+            action(view, "Previous image", lambda: self.table.step(-1), "A", glyph="chevron-left"),
+            action(view, "Next image", lambda: self.table.step(1), "D", glyph="chevron-right"),
             action(view, "Next image with a detection", self._skip, "Shift+D", glyph="chevron-double-right"),
         )
         self._next_box = action(view, "Next detection", lambda: view.step(1), "S", glyph="select-multiple")
@@ -180,16 +206,39 @@ class DetectPage(QWidget):
         add = action(
             view,
             "Add this image to the dataset",
-            lambda: export_actions.add_to_dataset(self._workspace, [self._photo()]),
+            lambda: export_actions.add_to_dataset(self._workspace, list(filter(None, [self._photo]))),
             "F",
             glyph="image-plus-outline",
         )
-        self.parts = QCheckBox("Show parts")
+        self.add_box = action(
+            view,
+            "Add box",
+            lambda: view.draw(BOX),
+            "W",
+            glyph="shape-square-plus",
+            tip="Correct the count: draw an object that was missed",
+        )
+        self.remove_box = action(
+            view,
+            "Remove",
+            self._remove_box,
+            "Del",
+            glyph="minus-box-outline",
+            tip="Correct the count: remove the chosen box",
+        )
+        self.take_back = action(
+            view,
+            "Take back this image's last correction",
+            lambda: self._correct(None),
+            "U",
+            glyph="undo-variant",
+        )
+        view.box_drawn.connect(self._add_box)
+        self.parts = QCheckBox("Parts")
         self.parts.setChecked(True)
         self.parts.setToolTip("Outline where each part of the chosen detection settled")
         self.parts.toggled.connect(self._refresh)
         self.threshold = ThresholdBar(self._detecting)
-        self.similar = SimilarExamplesPanel(self._workspace)
         heading = row(
             *map(tool, steps),
             self.title,
@@ -200,8 +249,7 @@ class DetectPage(QWidget):
             spacing=4,
             grow=self.title,
         )
-        middle = row(view, self.similar, spacing=10, grow=view)
-        return panel(heading, middle, self.threshold, grow=middle, margin=8)
+        return panel(heading, view, self.threshold, grow=view, margin=8)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._detecting.watch(True)
@@ -210,22 +258,25 @@ class DetectPage(QWidget):
     def hideEvent(self, event: QHideEvent) -> None:
         self._detecting.watch(False)
 
-    def describe(self, place: int) -> Thumbnail:
-        detecting = self._detecting
-        photo = detecting.photos[place]
-        picture = Picture(photo.path, photo.upright)
-        if photo in detecting.failures:
-            return Thumbnail(picture, detecting.failures[photo], [Badge("failed", "bad")])
-        if (prediction := detecting.predictions.get(photo)) is None:
-            return Thumbnail(picture, str(photo.path), [Badge("waiting", "muted")])
-        shown = prediction.detections.above(detecting.thresholds)
-        boxes = [Box(*row) for row in shown.xyxy.tolist()]
-        inks = list(map(self._workspace.class_colour, shown.class_name.tolist()))
-        badges = [Badge(f"{len(boxes)} found", "good")] if boxes else []
-        return Thumbnail(picture, str(photo.path), badges, boxes, prediction.size[0], inks=inks)
+    @property
+    def _photo(self) -> Photo | None:
+        """The one on show."""
+        chosen = self.table.chosen
+        return chosen if isinstance(chosen, Photo) and self._detecting.playback.source is None else None
 
-    def _photo(self) -> Photo:
-        return self._detecting.photos[self.grid.chosen_row() or 0]
+    def _add_box(self, box: Box) -> None:
+        names = list(self._detecting.thresholds)
+        if name := dialogs.ask_known_class(self, names, self._added_class) if names[1:] else names[0]:
+            self._added_class = name
+            self._correct(Correction(name, box, present=True))
+
+    def _remove_box(self) -> None:
+        if (chosen := self.view.chosen) is not None:
+            self._correct(Correction(chosen.class_name, chosen.box, present=False))
+
+    def _correct(self, correction: Correction | None) -> None:
+        if (photo := self._photo) is not None and photo in self._detecting.predictions:
+            self._detecting.correct(photo, correction)
 
     def _add_tests(self) -> None:
         """Also those that are not labelled yet, since detecting needs no labels."""
@@ -236,16 +287,21 @@ class DetectPage(QWidget):
             self._workspace.failed.emit("The dataset has no test images. Press “Images…” to choose others.")
 
     def _skip(self) -> None:
-        later = range((self.grid.chosen_row() or 0) + 1, self.grid.count())
-        if (place := next((place for place in later if self.describe(place).boxes), None)) is None:
+        rows, counts = self.table.rows, self._counting.counts
+        later = range((self.table.chosen_row() or 0) + 1, len(rows))
+        if (place := next((n for n in later if rows[n] in counts and counts[rows[n]].total), None)) is None:
             self._workspace.told.emit("No later image has a detection above the threshold.")
         else:
-            self.grid.choose(place)
+            self.table.choose(place)
 
-    def _list_photos(self) -> None:
-        self.view.show_picture(None)
-        self.grid.set_captions([photo.path.name for photo in self._detecting.photos])
-        self.grid.choose(0)
+    def _show_chosen(self) -> None:
+        chosen = self.table.chosen
+        self._detecting.playback.choose(None if isinstance(chosen, Photo) else chosen)
+        self._refresh()
+
+    def _focus_video(self) -> None:
+        if self._detecting.playback.source is not None and not self.table.view.hasFocus():
+            self.video.view.setFocus()
 
     def _refresh(self) -> None:
         if not self.isVisible():
@@ -261,47 +317,66 @@ class DetectPage(QWidget):
         self.export.setEnabled((settled or playback.search is not None) and not detecting.exporting.running)
         self.send.setEnabled(settled)
         self.add_all.setEnabled(settled)
-        if model is None or playback.opening.running or (source is None and not detecting.photos):
+        listed = len(self._counting.sources)
+        if model is None or (source is None and not listed):
             self._advise()
             return
         self.stack.show_content()
-        self._content.setCurrentWidget(self._photos if source is None else self.video)
+        self._gallery.setVisible(not isinstance(source, Camera) and listed > (source is not None))
+        self._content.setCurrentWidget(self._viewer if source is None else self.video)
+        self.side.offer_tabs(moving=source is not None, calibrated=model.calibrated)
+        self._summarise()
+        self.side.show_counts(self.table.chosen)
         if source is not None:
             self.video.threshold.refresh()
             self.video.refresh()
-            return
-        self.threshold.refresh()
-        self.view.calibrated, self.view.with_parts = model.calibrated, self.parts.isChecked()
-        self.similar.setVisible(model.calibrated)
-        self._summarise()
-        self._show_photo(self._photo())
-        self.grid.redraw()
+        else:
+            self.threshold.refresh()
+            self.view.calibrated, self.view.with_parts = model.calibrated, self.parts.isChecked()
+            self._show_photo()
 
     def _summarise(self) -> None:
-        detecting = self._detecting
+        detecting, counting, searches = self._detecting, self._counting, self._detecting.playback.searches
         self._outcome.setVisible(not detecting.search.running)
-        if not detecting.search.running:
-            self.resume.setVisible(not detecting.complete)
-            found = f"{detecting.count_shown():,} found in {count(len(detecting.predictions), 'image')}"
-            self.summary.setText(found + f", {len(detecting.failures):,} failed" * bool(detecting.failures))
-
-    def _show_photo(self, photo: Photo) -> None:
-        detecting = self._detecting
-        prediction, shown = detecting.predictions.get(photo), detecting.shown(photo)
-        self.view.show_detections(shown)
-        here = prediction.detections.above(detecting.thresholds).counts() if prediction else {}
-        self.counts.show_counts(here, detecting.class_counts())
-        self.view.show_picture(
-            Picture.large(photo.path, photo.upright), QSizeF(*prediction.size) if prediction else None
+        self.resume.setVisible(not detecting.complete)
+        videos = sum(file in counting.counts for file in detecting.playback.files)
+        kinds = [(len(detecting.predictions), "image"), (videos, "video")]
+        places = " and ".join(count(*kind) for kind in kinds if kind[0]) or count(*kinds[0])
+        unreadable = len(detecting.failures) + len(searches.failures if searches else ())
+        self.summary.setText(
+            f"{counting.totals.total():,} found in {places}"
+            + f", {unreadable:,} unreadable" * bool(unreadable)
         )
-        self.similar.show_detection(photo, self.view.chosen if self.view.calibrated else None)
+        self.verdicts.setText(f"{counting.verdicts['pass']:,} pass, {counting.verdicts['fail']:,} fail")
+        self.verdicts.setVisible(bool(counting.plan.rules))
+        for answer, needs in zip(self._answers, (True, True, counting.plan.rules), strict=True):
+            answer.setEnabled(bool(counting.counts and needs))
+
+    def _show_photo(self) -> None:
+        detecting, photo, chosen = self._detecting, self._photo, self.table.chosen
+        prediction, shown = (
+            (detecting.predictions.get(photo), detecting.shown(photo)) if photo else (None, [])
+        )
+        self.view.show_detections(shown)
+        self.view.show_picture(
+            Picture.large(photo.path, photo.upright) if photo else None,
+            QSizeF(*prediction.size) if prediction else None,
+        )
+        if photo and self.side.similar.isVisible():
+            self.side.similar.show_detection(photo, self.view.chosen)
         self.parts.setVisible(any(detection.parts for detection in shown))
         self._next_box.setEnabled(len(shown) > 1)
-        if prediction is None:
+        self.add_box.setEnabled(prediction is not None)
+        self.remove_box.setEnabled(bool(shown))
+        self.take_back.setEnabled(prediction is not None and photo in detecting.corrections)
+        if photo is None:
+            outcome = "opening…"
+        elif prediction is None:
             outcome = "detecting…" if detecting.search.running else "not searched yet"
         else:
             outcome = f"{len(shown)} found" if shown else "nothing above the threshold"
-        self.title.setText(detecting.failures.get(photo, f"{photo.path.name}: {outcome}"))
+        title = chosen and (self._counting.failure(chosen) or f"{path_of(chosen).name}: {outcome}")
+        self.title.setText(title or "No row passes the filter")
 
     def _advise(self) -> None:
         waiting = f" {count(len(self._detecting.photos), 'image')} waiting." if self._detecting.photos else ""

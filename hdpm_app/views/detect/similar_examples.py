@@ -37,7 +37,6 @@ class SimilarExamplesPanel(QWidget):
         self.grid = ThumbnailGrid(workspace.pictures, self._describe, QSize(84, 84))
         self.grid.setAccessibleName("Nearest training examples")
         self.setLayout(column(self.heading, self.node, self.remark, self.grid, spacing=4, grow=self.grid))
-        self.setFixedWidth(184)
         self.grid.activated.connect(lambda index: self._edit(self.samples[index.row()]))
         workspace.detecting.model_changed.connect(self._forget)
 

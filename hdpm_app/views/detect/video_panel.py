@@ -4,7 +4,7 @@ import math
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QPixmap
-from PySide6.QtWidgets import QScrollArea, QSlider, QWidget
+from PySide6.QtWidgets import QCheckBox, QScrollArea, QSlider, QWidget
 
 from hdpm_app.state.player import Shown
 from hdpm_app.state.workspace import Workspace
@@ -13,7 +13,6 @@ from hdpm_app.views.detect.threshold import ThresholdBar
 from hdpm_app.views.detect.timeline import TimelineView
 from hdpm_app.views.detect.view import DetectionView
 from hdpm_app.widgets.controls import (
-    STRETCH,
     ElidedLabel,
     action,
     chooser,
@@ -21,15 +20,17 @@ from hdpm_app.widgets.controls import (
     label,
     panel,
     row,
-    splitter,
     tool,
 )
-from hdpm_app.widgets.status import Activity
 from hdpm_app.widgets.theme import set_icon
+from hdpm_core.counting.counts import Event
+from hdpm_core.data.camera import Camera
+from hdpm_core.data.stream import Stream
 from hdpm_core.data.video import Video, time_text
 
 _CAMERAS = 4
 _JUMP_SECONDS = 5
+_STRIDES = (1, 2, 3, 5, 10, 30)
 
 
 class VideoPanel(QWidget):
@@ -41,24 +42,14 @@ class VideoPanel(QWidget):
         self.view = DetectionView(workspace, choosable=False)
         self.damage = label(role="warning", wrap=True)
         self.timeline = TimelineView(workspace.class_colour)
-        lanes = QScrollArea()
-        lanes.setWidgetResizable(True)
-        lanes.setWidget(self.timeline)
-        lanes.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.lanes = QScrollArea()  # for the page to place
+        self.lanes.setWidgetResizable(True)
+        self.lanes.setWidget(self.timeline)
+        self.lanes.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.timeline.setAutoFillBackground(False)
         self.threshold = ThresholdBar(self._detecting)
-        self._span = label(role="heading")
-        self.scanning, self.exporting = Activity(playback.scan), Activity(self._detecting.exporting)
-        self.resume = tool(
-            action(self, "Go on", playback.resume_scan, glyph="play", tip="Search the remaining frames"),
-            text=True,
-        )
-        counts = (row(self._span, STRETCH, self.resume), self.scanning, self.exporting, lanes)
         parts = (self._make_heading(), self.damage, self.view, self._make_controls(), self.threshold)
-        panes = splitter(
-            panel(*counts, grow=lanes, margin=10), panel(*parts, grow=self.view, margin=8), (312, 860)
-        )
-        self.setLayout(row(panes))
+        self.setLayout(row(panel(*parts, grow=self.view, margin=8)))
 
         self.timeline.dragged.connect(self._go_to_share)
         self.slider.valueChanged.connect(lambda value: self._go_to_share(value / self.slider.maximum()))
@@ -70,7 +61,13 @@ class VideoPanel(QWidget):
         self.title = ElidedLabel(role="heading")
         self.cameras = chooser("Which of this computer's cameras to use")
         self.cameras.addItems([f"Camera {index}" for index in range(_CAMERAS)])
-        self.cameras.activated.connect(playback.open_camera)
+        self.cameras.activated.connect(lambda index: playback.open_camera(Camera(index)))
+        self.tracks = QCheckBox("Tracks")
+        self.tracks.setToolTip("Show each object with its id, and in the class of its whole track")
+        self.tracks.clicked.connect(playback.show_tracks)
+        self.every = chooser("How many frames to search for counting. Tracking fills in those between.")
+        self.every.addItems([f"1 frame in {stride}" if stride > 1 else "Every frame" for stride in _STRIDES])
+        self.every.activated.connect(lambda place: playback.set_every(_STRIDES[place]))
         self.add_frame = action(
             self,
             "Add frame to dataset",
@@ -81,8 +78,8 @@ class VideoPanel(QWidget):
         )
         fit = action(self, "Fit the picture", self.view.fit, "Ctrl+F", glyph="fit-to-screen-outline")
         self.leave = tool(action(self, "Close the video or camera", playback.close, "Ctrl+W", glyph="close"))
-        tools = (tool(self.add_frame, text=True), tool(fit), self.leave)
-        return holder(row(self.cameras, self.title, *tools, grow=self.title))
+        tools = (self.tracks, tool(self.add_frame), tool(fit), self.leave)
+        return holder(row(self.cameras, self.title, *tools, spacing=4, grow=self.title))
 
     def _make_controls(self) -> QWidget:
         playback = self._playback
@@ -111,19 +108,20 @@ class VideoPanel(QWidget):
         self.slider.setToolTip("Drag to go through the video")
         self._advice = ElidedLabel(role="muted")
         buttons = row(*map(tool, (self.play, *self._steps[:2])), spacing=0)
-        controls = row(buttons, self.slider, self._advice, self.time, grow=self.slider)
+        controls = row(buttons, self.slider, self._advice, self.time, self.every, grow=self.slider)
         controls.setStretchFactor(self._advice, 1)
         return holder(controls)
 
     def _take_source(self) -> None:
         source = self._playback.source
         is_file = isinstance(source, Video)
-        self.cameras.setVisible(not is_file)
+        self.cameras.setVisible(not isinstance(source, Video | Stream))
+        self.every.setVisible(is_file)
+        self.view.marked_track = None
         self._advice.setVisible(not is_file)
         self.slider.setVisible(is_file)
         for step in self._steps:
             step.setEnabled(is_file)
-        self._span.setText("Counts over time" if is_file else "Counts in the last minute")
         if isinstance(source, Video):
             # In milliseconds, so that it moves evenly at a variable frame rate.
             with QSignalBlocker(self.slider):
@@ -132,8 +130,12 @@ class VideoPanel(QWidget):
                 self.slider.setPageStep(self.slider.maximum() // 10)
         elif source is not None:
             self.cameras.setCurrentIndex(source.index)
-        self.view.setFocus()
         self.refresh()
+
+    def go_to(self, event: Event) -> None:
+        self.view.marked_track = event.track
+        self._playback.show_tracks(True)
+        self._playback.seek(event.frame)
 
     def _go_to_share(self, share: float) -> None:
         if isinstance(video := self._playback.source, Video):
@@ -154,12 +156,9 @@ class VideoPanel(QWidget):
         self.view.calibrated = search.model.calibrated
         self.view.show_detections([] if found is None else found.to_list())
         self.add_frame.setEnabled(shown is not None)
-        self.damage.setText(source.damage or "")
-        self.damage.setVisible(source.damage is not None)
-        self.resume.setVisible(
-            isinstance(source, Video)
-            and not (playback.scanned or playback.scan.running or self._detecting.exporting.running)
-        )
+        self.damage.setText(source.damage or playback.notice)
+        self.damage.setVisible(bool(self.damage.text()))
+        self.tracks.setChecked(playback.with_tracks)
         if not self.play.property("glyph").startswith(glyph := "pause" if playback.playing else "play"):
             set_icon(self.play, glyph)
         outcome = "detecting…" if found is None else f"{len(found)} found"
@@ -167,9 +166,10 @@ class VideoPanel(QWidget):
             playhead = self._place_in(source, outcome)
         else:
             playhead = None
-            self._describe_camera(outcome)
-        counts = search.timeline.counts(self._detecting.thresholds)
-        self.timeline.show_counts(counts, {} if found is None else found.counts(), playhead)
+            self._describe_camera(outcome, searched=found is not None)
+        if self.lanes.isVisible():
+            counts = search.timeline.counts(self._detecting.thresholds)
+            self.timeline.show_counts(counts, {} if found is None else found.counts(), playhead)
 
     def _place_in(self, video: Video, outcome: str) -> float:
         """Returns the share of the duration that has passed."""
@@ -183,13 +183,11 @@ class VideoPanel(QWidget):
         self.title.setText(f"{video.path.name}, frame {frame:,}: {outcome}")
         return time / video.duration
 
-    def _describe_camera(self, outcome: str) -> None:
+    def _describe_camera(self, outcome: str, *, searched: bool) -> None:
         playback = self._playback
         self.time.setText(time_text(playback.shown.frame.time) if playback.shown else "")
         state = "Recording" if playback.recording else "Live" if playback.playing else "Switched off"
-        self.title.setText(
-            f"{state}: {outcome}" if playback.shown and playback.shown.detections is not None else state
-        )
+        self.title.setText(f"{state}: {outcome}" if searched else state)
         advice = (
             "Pause to end the recording and save it."
             if playback.recording
