@@ -1,7 +1,8 @@
-"""Processor time from pixels to boxes: python benchmarks/detection_time.py MODEL DATASET [IMAGES]
+"""Processor time from pixels to boxes: python benchmarks/detection_time.py DATASET MODEL...
 
-It uses only the public API, so with another release on PYTHONPATH it measures that one. MODEL may also be a
-peer's ONNX file with one input of a fixed size; its time includes the resizing, but no NMS.
+It uses only the public API, so with another release on PYTHONPATH it measures that one. A MODEL may also be
+an ONNX file with one input of a fixed size, ours or a peer's; its time includes the resizing. The models take
+turns on each image, so that other work on the computer slows them alike.
 """
 
 import sys
@@ -13,8 +14,10 @@ import numpy as np
 
 import hdpm_core as hdpm
 
+_IMAGES = 30
 
-def peer(path: str) -> Callable[[np.ndarray], object]:
+
+def onnx_file(path: str) -> Callable[[np.ndarray], object]:
     import onnxruntime  # after hdpm_core, which switches its telemetry off
 
     options = onnxruntime.SessionOptions()
@@ -27,14 +30,18 @@ def peer(path: str) -> Callable[[np.ndarray], object]:
 
 
 def main() -> None:
-    path, count = sys.argv[1], int(sys.argv[3]) if sys.argv[3:] else 8
-    detect = peer(path) if path.endswith(".onnx") else hdpm.load_model(path).detect
-    images = [record.read() for record in hdpm.open_dataset(sys.argv[2]).split("test")[:count]]
-    detect(np.ascontiguousarray(images[0][:64, :64]))  # loads the networks
-    start = time.process_time()
-    for image in images:
-        detect(image)
-    print(f"{(time.process_time() - start) / len(images):.3f} s an image")
+    cv2.setNumThreads(1)
+    folder, *paths = sys.argv[1:]
+    models = [onnx_file(path) if path.endswith(".onnx") else hdpm.load_model(path).detect for path in paths]
+    images = [record.read() for record in hdpm.open_dataset(folder).split("test")[:_IMAGES]]
+    seconds = np.zeros((len(images) + 1, len(models)))
+    for row, image in zip(seconds, [images[0], *images], strict=True):  # the first loads the networks
+        for column, detect in enumerate(models):
+            start = time.process_time()
+            detect(image)
+            row[column] = time.process_time() - start
+    for path, mean in zip(paths, seconds[1:].mean(axis=0), strict=True):
+        print(f"{1000 * mean:.1f} ms an image: {path}")
 
 
 if __name__ == "__main__":

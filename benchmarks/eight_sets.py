@@ -1,7 +1,7 @@
 """Accuracy and cost on the eight sets: python -m benchmarks.eight_sets --keep FOLDER [--features mobilenet]
 
 Each folder in FOLDER is one system, with a NAME.json for each dataset: its processor "seconds" of training,
-and its test "detections" as `hdpm detect --json` prints them. Ours are named for their features.
+and its test "detections" as `hdpm detect --json` prints them. Ours are named for their features and preset.
 """
 
 import argparse
@@ -172,14 +172,16 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, required=True)
     parser.add_argument("--data", nargs="+", default=EIGHT_SETS, help="or voc-mini")
     parser.add_argument("--features", default="dinov2")
+    parser.add_argument("--preset", default="standard")
     parser.add_argument("--tree", action="store_true", help="also measure what the trees add")
     parser.add_argument("--export", action="store_true", help="also measure the exported ONNX file")
     arguments, by_system = parser.parse_args(), defaultdict(list)
-    (arguments.keep / arguments.features).mkdir(parents=True, exist_ok=True)
+    own = f"{arguments.features}-{arguments.preset}"
+    (arguments.keep / own).mkdir(parents=True, exist_ok=True)
     for name in arguments.data:
-        folder, ours = SHARED / "data" / name, arguments.keep / arguments.features / f"{name}.json"
+        folder, ours = SHARED / "data" / name, arguments.keep / own / f"{name}.json"
         if not ours.exists():  # in a process of its own, so that its peak memory is its own
-            script = ["-m", "benchmarks.eight_sets_training", arguments.features]
+            script = ["-m", "benchmarks.eight_sets_training", arguments.preset, arguments.features]
             subprocess.run([sys.executable, *script, folder, ours, *_CLASSES.get(name, ())], check=True)
         dataset = open_dataset(folder)
         images, names = list(dataset.split("test")), list(_CLASSES.get(name, dataset.class_counts()))

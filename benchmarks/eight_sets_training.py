@@ -1,4 +1,4 @@
-"""One row of `eight_sets`: python -m benchmarks.eight_sets_training FEATURES DATASET FILE.json [CLASS ...]
+"""One row of `eight_sets`: python -m benchmarks.eight_sets_training PRESET FEATURES DATASET JSON [CLASS ...]
 
 It trains on one thread from a cold cache, and detects on the test split.
 """
@@ -18,8 +18,8 @@ from hdpm_core.base.workers import set_thread_count, single_threaded
 
 def main() -> None:
     set_thread_count(1)
-    features, folder, path, *names = sys.argv[1:]
-    dataset, out, settings = hdpm.open_dataset(folder), Path(path), hdpm.Settings(features=features)
+    preset, features, folder, path, *names = sys.argv[1:]
+    dataset, out, settings = hdpm.open_dataset(folder), Path(path), hdpm.Settings(preset, features)
     names = names or list(dataset.class_counts())
     with tempfile.TemporaryDirectory() as cache:
         os.environ["HDPM_CACHE_DIR"] = cache

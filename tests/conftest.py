@@ -115,11 +115,11 @@ def two_stage(downloaded_weights, tmp_path_factory):
 @pytest.fixture(scope="session")
 def fast_run(downloaded_weights, tmp_path_factory):
     """A run on MobileNet, of discs and squares. Tests must not change its model."""
+    from hdpm_core.two_stage.recipe import TuningRecipe
     from tests.two_stage.shapes import write_shapes
 
     folder = tmp_path_factory.mktemp("fast")
+    settings = hdpm.Settings("quick", "mobilenet", tuning=TuningRecipe(usual_steps=120, canvas_side=14))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HDPM_DATA_DIR", str(downloaded_weights.parents[1]))
-        return hdpm.train(
-            write_shapes(folder / "set"), None, folder / "run", hdpm.Settings("quick", "mobilenet")
-        )
+        return hdpm.train(write_shapes(folder / "set"), None, folder / "run", settings)

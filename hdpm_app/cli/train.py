@@ -13,7 +13,7 @@ from hdpm_core.model.settings import PRESETS, Settings
 
 _FEATURES_HELP = (
     "dinov2 (the default) is the most accurate, and downloads 135 MB once. mobilenet detects several times "
-    "as fast, and downloads 22 MB. hog needs no download, and is far less accurate."
+    "as fast, and downloads 15 MB. hog needs no download, and is far less accurate."
 )
 
 

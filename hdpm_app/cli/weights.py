@@ -15,7 +15,7 @@ def weights(
         Path | None, typer.Option("--from", metavar="FOLDER", help="Copy them from here, with no download.")
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Also those for a box from a click, and for --features mobilenet.")
+        bool, typer.Option("--all", help="Also those for a box from a click, and for tuned models.")
     ] = False,
 ) -> None:
     """Get the weights of the pretrained networks."""

@@ -111,11 +111,11 @@ def map_inputs(graph: Graph, channels: Sequence[int]) -> tuple[Value, Value, Val
     return (
         graph.input("tokens", np.int8, ["rows", "columns", channels[0]]),
         graph.input("cells", np.int8, ["fine_rows", "fine_columns", channels[1]]),
-        _pixels_input(graph),
+        pixels_input(graph),
     )
 
 
-def _pixels_input(graph: Graph) -> Value:
+def pixels_input(graph: Graph) -> Value:
     return graph.input("pixels", np.uint8, ["height", "width", 3])
 
 
@@ -123,7 +123,7 @@ def _pixels_input(graph: Graph) -> Value:
 def _session(backbone: Backbone) -> Session:
     graph, gpu = Graph(), gpu_provider()
     # GPU providers would hand the integer products back to the CPU.
-    tokens, cells = backbone.graph(_pixels_input(graph), Floats() if gpu else Bytes())
+    tokens, cells = backbone.graph(pixels_input(graph), Floats() if gpu else Bytes())
     return Session(graph, {"tokens": tokens, "cells": cells}, gpu)
 
 

@@ -1,9 +1,10 @@
-"""The fast backbone: MobileNetV3-Large, built from timm's safetensors file.
+"""The fast backbone: MobileNetV4-Conv-Small, built from timm's safetensors file.
 
-Strides 16 and 32 give the tokens, and strides 4 and 8 the cells.
+Strides 16 and 32 give the tokens, and strides 4 and 8 the cells. It has only convolutions and ReLU, so
+`two_stage/tuning` can train it, and every runtime runs it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,22 +15,78 @@ from hdpm_core.backbones.quantisation import Floats
 from hdpm_core.backbones.weights import MOBILENET
 from hdpm_core.base.onnx_graph import Value
 
-# For each stage: its blocks, the stride of the first, and their activation.
-_STAGES = (
-    (1, 1, "Relu"),
-    (2, 2, "Relu"),
-    (3, 2, "Relu"),
-    (4, 2, "HardSwish"),
-    (2, 1, "HardSwish"),
-    (3, 2, "HardSwish"),
+
+class Layer(NamedTuple):
+    """A convolution, with its batch normalisation folded in."""
+
+    name: str
+    outputs: int | None  # channels, or None if it is depthwise
+    size: int = 1
+    stride: int = 1
+    relu: bool = True
+    # With a stride of 2, each output is centred on the first of its two inputs, or on the second. Taking
+    # turns keeps every map centred on its pixels, which mirroring the maps relies on.
+    phase: int = 0
+
+    @property
+    def pads(self) -> tuple[int, int]:
+        """Before and after."""
+        before = self.size // 2 - self.phase
+        return before, self.size - 1 - before
+
+    def shape(self, inputs: int) -> tuple[int, ...]:
+        """Of its weights, for so many channels."""
+        return (self.size**2 * inputs, self.outputs) if self.outputs else (self.size, self.size, inputs)
+
+
+class Block(NamedTuple):
+    name: str
+    layers: tuple[Layer, ...]
+    residual: bool = False
+
+
+def _plain(name: str, outputs: int, size: int = 1, stride: int = 1, phase: int = 0) -> Block:
+    return Block(name, (Layer(name, outputs, size, stride, phase=phase),))
+
+
+def _bottleneck(
+    name: str, widths: tuple[int, int], sizes: tuple[int, int], stride: int = 1, phase: int = 0
+) -> Block:
+    """A universal inverted bottleneck. Either of its depthwise convolutions may have size 0."""
+    layers = (
+        Layer(f"{name}.dw_start", None, sizes[0], relu=False),
+        Layer(f"{name}.pw_exp", widths[0]),
+        Layer(f"{name}.dw_mid", None, sizes[1], stride, phase=phase),
+        Layer(f"{name}.pw_proj", widths[1], relu=False),
+    )
+    return Block(name, tuple(layer for layer in layers if layer.size), residual=stride == 1)
+
+
+STEM = (_plain("stem", 32, 3, 2), _plain("0.0", 32, 3, 2), _plain("0.1", 32))  # down to stride 4
+BODY = (
+    _plain("1.0", 96, 3, 2, phase=1),
+    _plain("1.1", 64),
+    _bottleneck("2.0", (192, 96), (5, 5), 2),
+    *(_bottleneck(f"2.{number}", (192, 96), (0, 3)) for number in range(1, 5)),
+    _bottleneck("2.5", (384, 96), (3, 0)),
+    _bottleneck("3.0", (576, 128), (3, 3), 2, phase=1),
+    _bottleneck("3.1", (512, 128), (5, 5)),
+    _bottleneck("3.2", (512, 128), (0, 5)),
+    _bottleneck("3.3", (384, 128), (0, 5)),
+    _bottleneck("3.4", (512, 128), (0, 3)),
+    _bottleneck("3.5", (512, 128), (0, 3)),
 )
 
 
-class _Map(NamedTuple):
-    planes: Value  # (1, channels, rows, columns)
-    # Of each channel, as batch normalisation leads one to expect. They set the range of its bytes.
-    mean: np.ndarray
-    variance: np.ndarray
+class Tap(NamedTuple):
+    """A block whose output is part of a map."""
+
+    block: str
+    channels: int  # in the map
+    zoom: float = 1  # that brings it to the map's stride. At 0.5, four places stack their channels
+
+
+TAPS = (Tap("2.4", 96), Tap("2.5", 96), Tap("3.5", 128, 2)), (Tap("0.1", 4 * 32, 0.5), Tap("1.1", 64))
 
 
 @dataclass(frozen=True)
@@ -42,65 +99,88 @@ class MobileNet(Backbone):
 
     @property
     def channels(self) -> tuple[int, int]:
-        return 80 + 112 + 160 + 960, 4 * 24 + 40
+        tokens, cells = (sum(tap.channels for tap in taps) for taps in TAPS)
+        return tokens, cells
 
     def graph(self, pixels: Value, arithmetic: Floats) -> tuple[Value, Value]:
         """It is all in floats: depthwise convolutions lose too much in bytes."""
-        image = imagenet_normalised(pixels)
-        _, stride4, stride8, early16, late16, stride32, last = (
-            (planes - mean[:, None, None]) * (self.bytes_per_spread / np.sqrt(variance + 1e-4))[:, None, None]
-            for planes, mean, variance in stages(MOBILENET.tensors(), image)
+        outputs = layers_graph(pretrained(), imagenet_normalised(pixels), STEM + BODY)
+        maps = []
+        for taps, (means, gains) in zip(TAPS, self.byte_scales(), strict=True):
+            parts = [
+                outputs[tap.block].SpaceToDepth(blocksize=2) if tap.zoom < 1 else outputs[tap.block]
+                for tap in taps
+            ]
+            parts = [
+                doubled(part, parts[0]) if tap.zoom > 1 else part
+                for tap, part in zip(taps, parts, strict=True)
+            ]
+            joined = pixels.graph.node("Concat", *parts, axis=1).Squeeze([0]).Transpose(perm=[1, 2, 0])
+            maps.append(((joined - means) * gains).QuantizeLinear(1.0, np.int8(0)))
+        return maps[0], maps[1]
+
+    def byte_scales(self) -> list[np.ndarray]:
+        """For each map, (2, channels): a mean and a gain, as batch normalisation leads one to expect."""
+        tensors, moments, moment = MOBILENET.tensors(), {}, np.zeros(0)
+        for block in STEM + BODY:
+            last = block.layers[-1]
+            scale, shift = (tensors[f"{_keys(last)[1]}.{part}"] for part in ("weight", "bias"))
+            own = np.array([shift.clip(min=0) if last.relu else shift, scale**2])
+            moment = moments[block.name] = own + moment if block.residual else own
+        scales = (
+            np.hstack([np.tile(moments[tap.block], 4 if tap.zoom < 1 else 1) for tap in taps])
+            for taps in TAPS
         )
-        coarse = stride32.Concat(last, axis=1).Resize(None, [1.0, 1.0, 2.0, 2.0], mode="linear")
-        tokens = early16.Concat(late16, coarse.Slice([0, 0], late16.Shape(start=2), [2, 3]), axis=1)
-        cells = stride4.SpaceToDepth(blocksize=2).Concat(stride8, axis=1)
-        tokens, cells = (planes.Squeeze([0]).Transpose(perm=[1, 2, 0]) for planes in (tokens, cells))
-        return tokens.QuantizeLinear(1.0, np.int8(0)), cells.QuantizeLinear(1.0, np.int8(0))
+        return [
+            np.array([mean, self.bytes_per_spread / np.sqrt(variance + 1e-4)]) for mean, variance in scales
+        ]
 
 
-def stages(tensors: Mapping[str, np.ndarray], image: Value) -> list[_Map]:
-    """What each stage makes of an ImageNet-normalised image (1, 3, height, width)."""
+def pretrained(blocks: Sequence[Block] = STEM + BODY) -> dict[str, np.ndarray]:
+    """`NAME.weights` and `NAME.bias` of each layer."""
+    tensors, parameters = MOBILENET.tensors(), {}
+    for layer in (layer for block in blocks for layer in block.layers):
+        conv, norm = _keys(layer)
+        gain = tensors[f"{norm}.weight"] / np.sqrt(tensors[f"{norm}.running_var"] + 1e-5)
+        filters = tensors[f"{conv}.weight"].transpose(2, 3, 1, 0) * gain
+        filters[np.abs(filters) < 1e-10] = 0  # dead channels hold denormals, which are very slow
+        shape = layer.shape(filters.shape[2] if layer.outputs else len(gain))
+        parameters[f"{layer.name}.weights"] = np.ascontiguousarray(filters.reshape(shape))
+        bias = tensors[f"{norm}.bias"] - gain * tensors[f"{norm}.running_mean"]
+        parameters[f"{layer.name}.bias"] = np.where(np.abs(bias) < 1e-10, 0, bias)
+    return parameters
 
-    def conv(x: Value, name: str, norm: str, activation: str | None = None, stride: int = 1) -> _Map:
-        filters, scale, shift = (tensors[key] for key in (f"{name}.weight", f"{norm}.weight", f"{norm}.bias"))
-        gain = scale / np.sqrt(tensors[f"{norm}.running_var"] + 1e-5)
-        x = x.Conv(
-            filters * gain[:, None, None, None],
-            shift - gain * tensors[f"{norm}.running_mean"],
-            group=len(filters) if filters.shape[1] == 1 else 1,
-            strides=[stride] * 2,
-            pads=[filters.shape[2] // 2] * 4,
-        )
-        return (
-            _Map(x.graph.node(activation, x), shift.clip(min=0), scale**2)
-            if activation
-            else _Map(x, shift, scale**2)
-        )
 
-    def squeeze_and_excite(x: Value, name: str) -> Value:
-        reduce, expand = (
-            (tensors[f"{name}.conv_{step}.weight"], tensors[f"{name}.conv_{step}.bias"])
-            for step in ("reduce", "expand")
-        )
-        return x * x.GlobalAveragePool().Conv(*reduce).Relu().Conv(*expand).HardSigmoid(alpha=1 / 6)
+def layers_graph(parameters: Mapping[str, np.ndarray], x: Value, blocks: Sequence[Block]) -> dict[str, Value]:
+    """By name, what each block makes of planes (1, channels, rows, columns)."""
+    outputs = {}
+    for block in blocks:
+        given = x
+        for layer in block.layers:
+            x = convolution_graph(parameters, x, layer)
+        x = outputs[block.name] = x + given if block.residual else x
+    return outputs
 
-    def block(given: _Map, name: str, activation: str, stride: int) -> _Map:
-        if f"{name}.conv_pwl.weight" in tensors:  # an inverted residual
-            x = conv(given.planes, f"{name}.conv_pw", f"{name}.bn1", activation).planes
-            x = conv(x, f"{name}.conv_dw", f"{name}.bn2", activation, stride).planes
-            if f"{name}.se.conv_reduce.weight" in tensors:
-                x = squeeze_and_excite(x, f"{name}.se")
-            made = conv(x, f"{name}.conv_pwl", f"{name}.bn3")
-        else:
-            x = conv(given.planes, f"{name}.conv_dw", f"{name}.bn1", activation, stride).planes
-            made = conv(x, f"{name}.conv_pw", f"{name}.bn2")
-        if stride > 1 or len(made.mean) != len(given.mean):
-            return made
-        return _Map(made.planes + given.planes, made.mean + given.mean, made.variance + given.variance)
 
-    current, results = conv(image, "conv_stem", "bn1", "HardSwish", 2), []
-    for stage, (count, stride, activation) in enumerate(_STAGES):
-        for number in range(count):
-            current = block(current, f"blocks.{stage}.{number}", activation, 1 if number else stride)
-        results.append(current)
-    return [*results, conv(current.planes, "blocks.6.0.conv", "blocks.6.0.bn1", "HardSwish")]
+def convolution_graph(parameters: Mapping[str, np.ndarray], x: Value, layer: Layer) -> Value:
+    weights = parameters[f"{layer.name}.weights"]
+    x = x.Conv(
+        weights.reshape(layer.size, layer.size, -1, weights.shape[-1]).transpose(3, 2, 0, 1),
+        parameters[f"{layer.name}.bias"],
+        group=1 if layer.outputs else weights.shape[2],
+        strides=[layer.stride] * 2,
+        pads=np.repeat(layer.pads, 2).tolist(),
+    )
+    return x.Relu() if layer.relu else x
+
+
+def doubled(planes: Value, like: Value) -> Value:
+    """Enlarged to the rows and columns of `like`, which may be odd."""
+    return planes.Resize(None, [1.0, 1.0, 2.0, 2.0], mode="linear").Slice([0, 0], like.Shape(start=2), [2, 3])
+
+
+def _keys(layer: Layer) -> tuple[str, str]:
+    """Of its convolution and its normalisation, in timm's file."""
+    if layer.name == "stem":
+        return "conv_stem", "bn1"
+    return f"blocks.{layer.name}.conv", f"blocks.{layer.name}.{'bn' if '_' in layer.name else 'bn1'}"

@@ -123,10 +123,10 @@ RESNET18 = Weights(
     46_807_446,
 )
 MOBILENET = Weights(
-    "timm/mobilenetv3_large_100.ra_in1k",
-    "96f46a1c52932f27492dff66c72378eb99b443a7",
-    "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
-    22_058_321,
+    "timm/mobilenetv4_conv_small.e2400_r224_in1k",
+    "331fb803779522b685cf942e15f914fb6741c1eb",
+    "7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4",
+    15_223_016,
 )
 SAM = Weights(
     "facebook/sam2.1-hiera-tiny",

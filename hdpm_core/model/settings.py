@@ -9,7 +9,7 @@ from hdpm_core.base.errors import require
 from hdpm_core.model.detector import FEATURES, Detector, detector_named
 
 MAX_DEPTH = 8
-PRESETS = ("quick", "standard", "paper")
+PRESETS = ("quick", "standard", "thorough", "paper")
 CHOICES = ("preset", "features", "max_depth", "seed", "ablation", "mirroring")
 _LIVE, _QUICK_DEPTH = "live", 3
 
@@ -31,8 +31,8 @@ AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 class Settings(Generic[AnyRecipe]):
     """What to train. Together with the data, the settings decide the model completely.
 
-    preset: "quick", "standard" or "paper". It supplies whatever is not given.
-    features: "dinov2" for the default detector, or "hog" for the papers' sliding windows.
+    preset: "quick", "standard", "thorough" or "paper". It supplies whatever is not given.
+    features: "dinov2" (accurate) or "mobilenet" (fast), or "hog" for the papers' sliding windows.
     max_depth: the levels of each class's tree, 1 to 8. At 1 there is only the root.
     ablation: whether the outliers are left out of training. Without it, "paper" also shares no samples.
     mirroring: whether mirrored images may be learnt from. HOG always mirrors.

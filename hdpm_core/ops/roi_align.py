@@ -18,7 +18,7 @@ def with_context(margin: float) -> np.ndarray:
 
 @kernel
 def fill_grids(source: np.ndarray, boxes: np.ndarray, gains: np.ndarray, out: np.ndarray) -> None:
-    """From an int8 map to `out` (boxes, rows, columns, channels): its first channels, times `gains`."""
+    """From a map of int8 or floats to `out` (boxes, rows, columns, channels): its first ones, by `gains`."""
     height, width, depth = source.shape
     _, rows, columns, channels = out.shape
     for index in range(len(boxes)):
@@ -47,6 +47,23 @@ def roi_align(source: np.ndarray, boxes: np.ndarray, size: int, gains: np.ndarra
     out = np.zeros((len(boxes), size, size, len(gains)), np.float32)
     fill_grids(source, np.ascontiguousarray(boxes, np.float32), gains, out)
     return out
+
+
+def roi_align_backward(at_grids: np.ndarray, boxes: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """From the gradient at the grids (boxes, size, size, channels) to that at the map."""
+    count, size, _, channels = at_grids.shape
+    across, down = (_shares(boxes[:, axis::2], size, length) for axis, length in enumerate((columns, rows)))
+    strips = (across.mT[:, None] @ at_grids).reshape(count * size, -1)
+    return (down.reshape(count * size, rows).T @ strips).reshape(rows, columns, channels)
+
+
+def _shares(spans: np.ndarray, size: int, length: int) -> np.ndarray:
+    """`resampling_weights` (boxes, size, length) from starts and stops (boxes, 2): it aligns an identity."""
+    width = -(-length // LANES) * LANES
+    out = np.zeros((len(spans), 1, size, width), np.float32)
+    boxes = np.insert(spans, [1, 2], [0, 1], axis=1).astype(np.float32)
+    fill_grids(np.eye(length, width, dtype=np.float32)[None], boxes, np.ones(width, np.float32), out)
+    return out[:, 0, :, :length]
 
 
 def cell_centres(boxes: Value, size: int, axis: int) -> tuple[Value, Value]:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from hdpm_core.backbones.backbone import Backbone
 from hdpm_core.backbones.dinov2_resnet import Dinov2Resnet
+from hdpm_core.backbones.mobilenet import MobileNet
+from hdpm_core.backbones.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,21 @@ class Architecture:
         read += zip(self.channels, self.backbone.channels, strict=True)
         if not all(0 < channels <= there and channels % 16 == 0 for channels, there in read):
             raise ValueError("channels must be multiples of 16, and no more than their map has")
-        if any(width % 64 for width in (*self.proposals.widths, self.refiner.width)):
-            raise ValueError("a network's width must be a multiple of 64")
+        if any(width % 32 for width in (*self.proposals.widths, self.refiner.width)):
+            raise ValueError("a network's width must be a multiple of 32")
         if not 0 < dpm.part_side <= dpm.fine_grid - 2:
             raise ValueError("the parts must have room to move")
+
+    def weights(self, *, tuned: bool) -> tuple[Weights, ...]:
+        """The pretrained networks of a model. A tuned one has MobileNet's, whatever its frozen backbone."""
+        return tuple(dict.fromkeys(self.backbone.weights + (MobileNet.weights if tuned else ())))
+
+
+# Its backbone is so quick that the work for each box would take most of the time.
+FAST = Architecture(
+    MobileNet(),
+    channels=(128, 64),
+    proposals=ProposalSpec(fewest=8),
+    refiner=RefinerSpec(grid=10, pixel_stride=2),
+    dpm=DpmSpec(((3, 128, 0.1), (1, 128, -0.1)), fine_grid=6, fine_channels=32, part_side=2),
+)

@@ -1,11 +1,9 @@
 """The default detector, as the rest of the program reaches it. What loads Numba is imported on first use."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hdpm_core.backbones.catalogue import BACKBONES
 from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.archive import Archive, Arrays
 from hdpm_core.model.detector import Detector
@@ -14,7 +12,7 @@ from hdpm_core.model.model import Model
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import Node, Tree
 from hdpm_core.model.tree_files import read_tree
-from hdpm_core.two_stage.recipe import HISTORY_FILE, PRESETS, TwoStageRecipe
+from hdpm_core.two_stage.recipe import HISTORY_FILE, TwoStageRecipe, preset_recipe
 from hdpm_core.two_stage.trees.node_fit import RoiFit
 
 if TYPE_CHECKING:
@@ -27,11 +25,10 @@ class TwoStageDetector(Detector):
     run_files = (HISTORY_FILE,)
 
     def recipe(self, preset: str, features: str) -> TwoStageRecipe:
-        recipe = PRESETS.get(preset, PRESETS["standard"])
-        return replace(recipe, architecture=replace(recipe.architecture, backbone=BACKBONES[features]))
+        return preset_recipe(preset, features)
 
     def weights(self, settings: Settings[TwoStageRecipe]) -> tuple[Weights, ...]:
-        return settings.recipe.architecture.backbone.weights
+        return settings.recipe.architecture.weights(tuned=settings.recipe.tunes)
 
     def fit(self, job: FitJob) -> FitState:
         from hdpm_core.two_stage.fit import fit_two_stage

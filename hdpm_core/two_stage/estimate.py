@@ -8,6 +8,7 @@ from hdpm_core.two_stage.data.sampling import choose_images, token_count
 from hdpm_core.two_stage.recipe import TwoStageRecipe
 
 _SECONDS_PER_TOKEN = 6e-4  # on one Zen 5 core, with the standard preset
+_SECONDS_PER_TUNING_STEP = 0.12
 _FEWEST_TOKENS = 60_000  # below this, the views and the steps do not shrink with the data
 _FIXED_SHARE = 0.3  # of the time, which does not follow the steps
 _PROCESSORS = 0.7, 3.0  # the wait on two cores, of a Zen 5 and of a Zen 3
@@ -15,8 +16,10 @@ _PROCESSORS = 0.7, 3.0  # the wait on two cores, of a Zen 5 and of a Zen 3
 
 def training_seconds(data: TrainingData, settings: Settings[TwoStageRecipe]) -> tuple[float, float]:
     job = FitJob(data, settings, Monitor(), MemoryStore(), FitState(), FitState(), False, None)
-    tokens = max(token_count(job, *choose_images(job, data.class_names)), _FEWEST_TOKENS)
+    records, scale = choose_images(job, data.class_names)
+    tokens = max(token_count(job, records, scale), _FEWEST_TOKENS)
     seconds = (
         _SECONDS_PER_TOKEN * tokens * (_FIXED_SHARE + (1 - _FIXED_SHARE) * job.recipe.schedule.step_scale)
     )
+    seconds += _SECONDS_PER_TUNING_STEP * job.recipe.tuning.steps(len(records))
     return seconds * _PROCESSORS[0], seconds * _PROCESSORS[1]

@@ -17,7 +17,9 @@ from hdpm_core.two_stage.familiarity import NEIGHBOURS, Familiarity
 from hdpm_core.two_stage.model import ClassEntry, InputScale, TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.projection import Projection
+from hdpm_core.two_stage.recipe import preset_recipe
 from hdpm_core.two_stage.trees.roi_dpm import PARTS, RoiTree, part_shape, root_length
+from hdpm_core.two_stage.tuning.network import TunedNetwork, parameter_shapes
 
 _MAPS = ("tokens", "cells")
 # What a file of version 4 left unsaid. It must never change.
@@ -62,7 +64,7 @@ def model_to_archive(model: TwoStageModel) -> Archive:
     }
     header = {
         "features": model.architecture.backbone.name,
-        "weights": _digests(model.architecture),
+        "weights": _digests(model.architecture, model.tuned is not None),
         "architecture": asdict(model.architecture),
         "scale": asdict(model.scale),
         "density": model.head.density,
@@ -79,6 +81,10 @@ def model_to_archive(model: TwoStageModel) -> Archive:
     }
     members = ((f"{group}/{name}", value) for group in groups for name, value in groups[group].items())
     arrays = {name: value for name, value in members if isinstance(value, np.ndarray)}
+    if model.tuned:
+        header["tuned"] = True
+        arrays |= {f"tuned/{name}": array for name, array in model.tuned.parameters.items()}
+        arrays |= head_arrays(model.tuned.head, "tuned/")
     return header, arrays | head_arrays(model.head)
 
 
@@ -87,7 +93,7 @@ def model_from_archive(header: dict[str, Any], arrays: Arrays) -> TwoStageModel:
     features, group = header["features"], partial(_group, arrays)
     require(features in BACKBONES, f"The model needs the features {features!r}. Update HDPM to open it.")
     stored = header["architecture"] if header["version"] > 4 else _VERSION_4_ARCHITECTURE
-    architecture = restored(Architecture(BACKBONES[features]), stored, complete=True)
+    architecture = restored(preset_recipe("standard", features).architecture, stored, complete=True)
 
     def entry(index: int, stored: dict[str, Any]) -> ClassEntry:
         nodes = tuple(map(str, stored["nodes"]))
@@ -106,7 +112,7 @@ def model_from_archive(header: dict[str, Any], arrays: Arrays) -> TwoStageModel:
     numbers = finite_numbers({name: header[name] for name in ("density", "nms_iou")} | header["scale"])
     if not classes or not all(kind.tree.node_ids for kind in classes):
         raise ValueError("it holds no detector")
-    if header["weights"] != _digests(architecture):
+    if header["weights"] != _digests(architecture, "tuned" in header):
         raise ValueError("it was trained on other pretrained weights")
     if min(numbers.values()) < 0 or min(header["scale"].values()) < 1 or numbers["nms_iou"] > 1:
         raise ValueError("a number is out of range")
@@ -125,12 +131,17 @@ def model_from_archive(header: dict[str, Any], arrays: Arrays) -> TwoStageModel:
     decision = group(
         "decision", {"slopes": (len(Term),), "intercepts": (count, nodes), "rivals": (count, count)}
     )
+    tuned = None
+    if "tuned" in header:
+        head = head_from_arrays(arrays, architecture, count, 0.0, "tuned/")
+        tuned = TunedNetwork(group("tuned", parameter_shapes(architecture.channels)), head)
     return TwoStageModel(
         InputScale(numbers["side"], numbers["trained_side"]),
         tuple(projections),
         head_from_arrays(arrays, architecture, count, numbers["density"]),
         classes,
         Decision(architecture.decision, **decision, nms_iou=numbers["nms_iou"]),
+        tuned,
         familiarity=_familiarity(arrays, architecture, count),
     )
 
@@ -160,8 +171,8 @@ def head_from_arrays(
     return replace(head, density=density)
 
 
-def _digests(architecture: Architecture) -> dict[str, str]:
-    return {weights.name: weights.digest for weights in architecture.backbone.weights}
+def _digests(architecture: Architecture, tuned: bool) -> dict[str, str]:
+    return {weights.name: weights.digest for weights in architecture.weights(tuned=tuned)}
 
 
 def _group(arrays: Arrays, prefix: object, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:

@@ -6,6 +6,7 @@
 3. Each class grows its tree on the candidates. Out-of-fold scores select its nodes and calibrate them.
 4. The box head that the model keeps is trained on all that is left. With it, the audit seeks missing boxes.
 5. The boxes that are left become the exemplars by which the model tells an unfamiliar object.
+6. If the recipe says so, MobileNet is tuned together with a copy of that head, which then detects.
 
 It writes nothing but features on its way, so a fit that resumes begins again from those.
 """
@@ -29,6 +30,7 @@ from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.progress import run_progress
 from hdpm_core.two_stage.trees.fit_trees import first_trees, grow_trees, untrained_tree
+from hdpm_core.two_stage.tuning.stage import tune
 
 
 def fit_two_stage(job: Job) -> FitState:
@@ -64,6 +66,9 @@ def fit_two_stage(job: Job) -> FitState:
         state = replace(state, model=replace(state.model, head=head), audit=audit.finish(head))
     if data.validates and job.recipe.architecture.backbone.semantic_channels:
         state = _with_familiarity(job, data, state, audit.ablated)
+    if job.recipe.tunes:
+        monitor.report(Checkpoint(state))
+        state = tune(job, data, state, training, audit.ablated)
     state = replace(state, finished=names, history=training.history(heads if data.validates else ()))
     monitor.report(Checkpoint(state))
     return state
@@ -97,7 +102,7 @@ def _with_familiarity(job: Job, data: TwoStageData, state: FitState, ablated: np
 def _with_run_progress(job: Job) -> Job:
     def listen(event: Event) -> None:
         job.monitor.report(event)
-        if progress := run_progress(event):
+        if progress := run_progress(event, tunes=job.recipe.tunes):
             job.monitor.report(progress)
 
     return replace(job, monitor=replace(job.monitor, listener=listen))

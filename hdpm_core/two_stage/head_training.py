@@ -51,17 +51,17 @@ class HeadTraining:
         self._schedule = job.recipe.schedule
         # The shares of the images that are new or changed, since the final head and the folds' last learnt.
         self._changed = self._stale = 1.0
-        self._earlier: TwoStageModel | None = None
+        self.earlier: TwoStageModel | None = None
         self._earlier_folds: Sequence[BoxHead | None] = (None, None)
         model, history = WarmStart.of(job)
         if model is None:
             return
         if job.recipe.live:
-            self._earlier = model
+            self.earlier = model
         elif history and (reason := self._why_afresh(model, history)):
             job.monitor.report(Notice(f"Training afresh, not from {job.warm_start.origin}: {reason}."))
         elif history:
-            self._earlier, self._earlier_folds = model, history.fold_heads
+            self.earlier, self._earlier_folds = model, history.fold_heads
             changed = len(self._labels.items() - history.labels.items()) / len(self._labels)
             self._changed, self._stale = changed, history.stale + changed
             # The heads still know an image that this fit passes over, and a later one may take it up again.
@@ -78,11 +78,28 @@ class HeadTraining:
 
     @property
     def _keeps_folds(self) -> bool:
-        same_classes = self._earlier is not None and self._earlier.class_names == tuple(self._names)
+        same_classes = self.earlier is not None and self.earlier.class_names == tuple(self._names)
         return same_classes and self._stale <= self._schedule.most_stale
 
+    def _share(self, changed: float) -> float:
+        return min(self._schedule.further_step_scale + changed, 1)
+
     def _step_scale(self, changed: float) -> float:
-        return self._schedule.step_scale * min(self._schedule.further_step_scale + changed, 1)
+        return self._schedule.step_scale * self._share(changed)
+
+    @property
+    def further_share(self) -> float:
+        """Of a first training's steps, what the changes since the earlier model call for."""
+        return self._share(self._changed)
+
+    def for_these_classes(self, start: BoxHead | None, rngs: Sequence[np.random.Generator]) -> BoxHead:
+        """A copy of one of the earlier run's heads, with random weights for whatever that lacks."""
+        head = BoxHead.new(self._job.recipe.architecture, len(self._names), rngs)
+        if start and self.earlier:
+            names = self.earlier.class_names, self._names
+            for name, fresh in head.parameters.items():
+                fresh |= carried_over(start.parameters[name], fresh, *names, self._data.conversions)
+        return head
 
     def on_halves(self, meanwhile: Callable[[BoxHead], None]) -> list[BoxHead]:
         """Each is to judge the images whose fold is its number, modulo 2.
@@ -104,7 +121,7 @@ class HeadTraining:
         return [first, *self._train(tasks[1:], steps, Progress(progress.FOLDS, 1, 2))]
 
     def on_all(self, images: Sequence[LabelledViews]) -> BoxHead:
-        task = _HeadTask(images, self._earlier.head if self._earlier else None)
+        task = _HeadTask(images, self.earlier.head if self.earlier else None)
         return self._train(
             [task], self._steps(self._step_scale(self._changed)), Progress(progress.BOX_HEAD, 0, 1)
         )[0]
@@ -122,7 +139,7 @@ class HeadTraining:
         tokens = max(math.sqrt(tokens * images * _USUAL_TOKENS), tokens / 2)
         growth = (tokens / 1e5) ** 0.7, (self._box_counts.sum() / 1e3) ** 0.3
         usual = np.maximum(np.multiply(self._schedule.usual_steps, growth), self._schedule.fewest_usual_steps)
-        fewest = _FEWEST_FURTHER_STEPS if self._earlier else _FEWEST_STEPS
+        fewest = _FEWEST_FURTHER_STEPS if self.earlier else _FEWEST_STEPS
         return [max(round(step_scale * steps), fewest) for steps in usual]
 
     def _train(self, tasks: Sequence[_HeadTask], steps: Sequence[int], part: Progress) -> list[BoxHead]:
@@ -157,15 +174,9 @@ class HeadTraining:
         recipe, data, lr_scale = self._job.recipe, self._data, 1.0
         # The number of images is in the seed, or every update while labelling would make the same draws.
         rngs = np.random.default_rng([self._job.settings.seed, len(task.images), task.half or 0]).spawn(2)
-        head = BoxHead.new(recipe.architecture, len(self._names), rngs)
-        if task.start and self._earlier:
-            for name, fresh in head.parameters.items():
-                earlier = task.start.parameters[name]
-                fresh |= carried_over(
-                    earlier, fresh, self._earlier.class_names, self._names, data.conversions
-                )
-            if not recipe.live:
-                lr_scale = max(self._schedule.further_lr_scale, self._step_scale(self._changed))
+        head = self.for_these_classes(task.start, rngs)
+        if task.start and not recipe.live:
+            lr_scale = max(self._schedule.further_lr_scale, self._step_scale(self._changed))
         return head, [
             ProposalTrainer(head.proposals, recipe, task.images, data.gains, rngs[0], steps[0], lr_scale),
             RefinerTrainer(head.refiner, recipe, task.images, data.gains, rngs[1], steps[1], lr_scale),

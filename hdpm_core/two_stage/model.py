@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from hdpm_core.backbones.backbone import FeatureMaps, map_inputs, room_for
+from hdpm_core.backbones.backbone import FeatureMaps, map_inputs, pixels_input, room_for
 from hdpm_core.backbones.quantisation import Bytes, Floats
 from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.monitor import check_stop
@@ -28,6 +28,7 @@ from hdpm_core.two_stage.networks.refiner_inputs import grids_of
 from hdpm_core.two_stage.projection import Projection, projector
 from hdpm_core.two_stage.trees.embeddings import box_embeddings
 from hdpm_core.two_stage.trees.roi_dpm import RoiTree, margins_graph, part_boxes
+from hdpm_core.two_stage.tuning.network import TunedNetwork
 
 _FEWEST_BOXES = 100  # that a graph of fixed shapes has room for, as many as COCO's measures count
 
@@ -60,7 +61,9 @@ class TwoStageModel(Model):
     head: BoxHead
     classes: tuple[ClassEntry, ...]
     decision: Decision
-    familiarity: Familiarity | None = field(default=None, kw_only=True)
+    # If there is one, it detects, and the trees read its maps. The frozen features serve all else.
+    tuned: TunedNetwork | None = None
+    familiarity: Familiarity | None = None
 
     @property
     def exportable(self) -> bool:
@@ -107,7 +110,7 @@ class TwoStageModel(Model):
 
     @property
     def weights(self) -> tuple[Weights, ...]:
-        return self.architecture.backbone.weights
+        return self.architecture.weights(tuned=self.tuned is not None)
 
     def predict(self, image: np.ndarray, options: DetectOptions) -> Detections:
         return self._predict(to_rgb(image), options, [None])[0]
@@ -132,8 +135,8 @@ class TwoStageModel(Model):
             grid = graph.constant(np.array(self._token_grid(size), float))
         if size is None or tuple(stride * count for count in self._token_grid(size)) != size:
             pixels = resized_graph(pixels, grid * float(stride)).Round()
-        frozen = backbone.graph(pixels, Floats() if size else Bytes())
-        boxes, logits, stability, margins, _ = self._candidates_graph(*frozen, pixels).values()
+        frozen = [*backbone.graph(pixels, Floats() if size else Bytes())] if self._reads_frozen else []
+        boxes, logits, stability, margins, _ = self._candidates_graph(pixels, frozen).values()
         kept, classes, confidence, *_ = self.decision.graph(boxes, logits, stability, margins)
         if self.familiarity:
             kept, classes, confidence = self.familiarity.graph(frozen[0], boxes, kept, classes, confidence)
@@ -146,28 +149,27 @@ class TwoStageModel(Model):
 
     def maps_of(self, image: np.ndarray, options: DetectOptions) -> FeatureMaps:
         """Projected, as training saw its images."""
-        return self._project(
-            self._maps(image, self.scale.of(image.shape[1], image.shape[0], self.architecture), options)
-        )
+        height, width = image.shape[:2]
+        backbone, scale = self.architecture.backbone, self.scale.of(width, height, self.architecture)
+        return self._project(backbone.feature_maps(backbone.resize(image, scale), options.store))
 
     def _token_grid(self, size: tuple[int, int]) -> tuple[int, int]:
         return self.architecture.backbone.token_grid(*size, self.scale.of(*size, self.architecture))
-
-    def _maps(self, image: np.ndarray, scale: float, options: DetectOptions) -> FeatureMaps:
-        backbone = self.architecture.backbone
-        return backbone.feature_maps(backbone.resize(image, scale), options.store)
 
     @cached_property
     def _project(self) -> Callable[[FeatureMaps], FeatureMaps]:
         return projector(self.projections)
 
-    def _candidates_graph(self, tokens: Value, cells: Value, pixels: Value) -> dict[str, Value]:
-        """From the backbone's maps to what `Decision.graph` takes, and the parts' moves."""
-        tokens, cells = (
-            projection.graph(maps).cast(np.float32)
-            for projection, maps in zip(self.projections, (tokens, cells), strict=True)
-        )
-        boxes, logits, stability = self.head.graph(tokens, cells, pixels, self.gains)
+    @property
+    def _reads_frozen(self) -> bool:
+        """Whether detection needs the frozen backbone's maps."""
+        return not (self.tuned and self.tuned.stands_alone)
+
+    def _candidates_graph(self, pixels: Value, frozen: Sequence[Value]) -> dict[str, Value]:
+        """From pixels and the backbone's maps to what `Decision.graph` takes, and the parts' moves."""
+        maps = [pca.graph(each).cast(np.float32) for pca, each in zip(self.projections, frozen, strict=False)]
+        tokens, cells = self.tuned.graph(pixels, maps) if self.tuned else maps
+        boxes, logits, stability = (self.tuned or self).head.graph(tokens, cells, pixels, self.gains)
         margins, moves = margins_graph(
             self.architecture.dpm, [entry.tree for entry in self.classes], tokens, cells, boxes
         )
@@ -183,9 +185,9 @@ class TwoStageModel(Model):
     def _sessions(self) -> tuple[Session, Session]:
         """The graph runs in pieces, so that all models share the backbone and its cache."""
         graph = Graph()
-        return Session(
-            graph, self._candidates_graph(*map_inputs(graph, self.architecture.backbone.channels))
-        ), self.decision.session()
+        channels = self.architecture.backbone.channels
+        *frozen, pixels = map_inputs(graph, channels) if self._reads_frozen else [pixels_input(graph)]
+        return Session(graph, self._candidates_graph(pixels, frozen)), self.decision.session()
 
     def _predict(
         self, image: np.ndarray, options: DetectOptions, node_counts: Sequence[int | None]
@@ -225,13 +227,16 @@ class TwoStageModel(Model):
     ) -> list[Detections]:
         check_stop()
         height, width = image.shape[:2]
-        maps = self._maps(image, scale, options)
-        rows, columns = maps.tokens.shape[:2]
+        backbone = self.architecture.backbone
+        inputs = {"pixels": backbone.resize(image, scale)}
+        if self._reads_frozen:
+            inputs = backbone.feature_maps(inputs["pixels"], options.store)._asdict()
+        columns, rows = backbone.token_grid(width, height, scale)
         candidates, decide = self._sessions
         with room_for(rows * columns):
-            boxes, logits, stability, margins, moves = candidates(**maps._asdict())
+            boxes, logits, stability, margins, moves = candidates(**inputs)
         pixels = boxes * np.tile([width / columns / 2, height / rows / 2], 2)
-        distances = self.familiarity.distances(maps.tokens, boxes) if self.familiarity else None
+        distances = self.familiarity.distances(inputs["tokens"], boxes) if self.familiarity else None
         results = []
         for count in node_counts:
             kept, classes, confidence, leaders, *_ = decide(

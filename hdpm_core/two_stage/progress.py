@@ -13,6 +13,8 @@ BOXES = "Describing boxes"
 OUTLIERS = "Finding outliers"
 MISSING = "Looking for missing boxes"
 TREES = "Growing the trees"
+TUNING = "Tuning the backbone"
+REFIT = "Fitting the trees to the tuned backbone"
 # All the stages in order, with their usual shares of the time when no features are cached.
 _SHARES = {
     STUDY: 0.1,
@@ -24,11 +26,13 @@ _SHARES = {
     BOX_HEAD: 0.19,
     MISSING: 0.01,
 }
+_TUNED_SHARES = {task: 0.15 * share for task, share in _SHARES.items()} | {TUNING: 0.82, REFIT: 0.03}
 
 
-def run_progress(event: Event) -> RunProgress | None:
+def run_progress(event: Event, *, tunes: bool = False) -> RunProgress | None:
     """What follows from an event of a two-stage fit. The stages come in order, though some may be skipped."""
-    if not isinstance(event, Progress) or event.task not in _SHARES:
+    shares = _TUNED_SHARES if tunes else _SHARES
+    if not isinstance(event, Progress) or event.task not in shares:
         return None
-    before = sum(_SHARES[task] for task in takewhile(event.task.__ne__, _SHARES))
-    return RunProgress(before + _SHARES[event.task] * event.done / max(event.total, 1))
+    before = sum(shares[task] for task in takewhile(event.task.__ne__, shares))
+    return RunProgress(before + shares[event.task] * event.done / max(event.total, 1))

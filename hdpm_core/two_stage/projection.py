@@ -9,7 +9,7 @@ from hdpm_core.backbones.backbone import FeatureMaps, map_inputs
 from hdpm_core.backbones.quantisation import byte_product, quantised_columns
 from hdpm_core.base.onnx_graph import Graph, Session, Value
 
-_BYTES_PER_SPREAD = 20
+BYTES_PER_SPREAD = 20
 _UNCHANGED = 0.05  # how strongly a channel is presumed to be blind to mirroring
 
 
@@ -34,9 +34,9 @@ class Projection:
         with np.errstate(invalid="ignore"):  # blank images have no variance to share out
             pca = PCA(channels, svd_solver="covariance_eigh").fit(rows)
         variances = pca.explained_variance_.clip(min=0.02)
-        basis = pca.components_.T * _BYTES_PER_SPREAD / np.sqrt(variances)
+        basis = pca.components_.T * BYTES_PER_SPREAD / np.sqrt(variances)
         # Half-way whitening: weak components are learnt sooner, and the strong ones still lead.
-        steps = variances**0.25 / np.sqrt(np.sqrt(variances).mean()) / _BYTES_PER_SPREAD
+        steps = variances**0.25 / np.sqrt(np.sqrt(variances).mean()) / BYTES_PER_SPREAD
         # Rounded now as `graph` will round it, so that the offset and the mirror suit what is applied.
         basis = np.multiply(*quantised_columns(basis / spread[:, None]), dtype=np.float32)
         offset = (-(pca.mean_ * spread) @ basis).astype(np.float32)

@@ -3,11 +3,13 @@
 >>> Settings(optimiser=OptimiserRecipe(weight_decay=0.1), schedule=Schedule(step_scale=2))  # doctest: +SKIP
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from hdpm_core.backbones.catalogue import BACKBONES
 from hdpm_core.model.settings import Recipe
-from hdpm_core.two_stage.architecture import Architecture
+from hdpm_core.two_stage.architecture import FAST, Architecture
 
 HISTORY_FILE = "head-history.zip"
 
@@ -86,6 +88,32 @@ class RefinerRecipe:
 
 
 @dataclass(frozen=True)
+class TuningRecipe:
+    """Fine-tuning MobileNet with the box head. The losses are those of the two recipes above."""
+
+    usual_steps: int = 0  # for 150 images. With none, the backbone stays frozen
+    batch: int = 4  # canvases
+    canvas_side: int = 20  # tokens; an even number
+    tile_sides: tuple[float, float] = (0.35, 1.2)  # as shares of that
+    on_objects: float = 0.7  # the share of tiles that are placed on an object
+    least_visible: float = 0.45  # of a box that a tile cuts, or it is ignored
+    # These three are logarithms: the least, the usual and the most, and then the most either way.
+    zoom: tuple[float, float, float] = (-0.6, 0.0, 0.5)
+    aspect: float = 0.1
+    colour: tuple[float, ...] = (0.3, 0.25, 0.4, 0.06)  # brightness, contrast, saturation, each channel
+    plain_end: float = 0.2  # of the steps, in which those have only `plain_strength`
+    plain_strength: float = 0.3
+    dropout: float = 0.1
+    refiner_boxes: int = 8  # on each canvas
+    refiner_weight: float = 4.0  # of its gradient in the backbone, against the proposal network's
+    optimiser: OptimiserRecipe = OptimiserRecipe(0.008, 0.003, weight_decay=0.05, warm_up=40)
+    head_optimiser: OptimiserRecipe = OptimiserRecipe(0.003, 0.002, weight_decay=0.2, warm_up=40)
+
+    def steps(self, images: int) -> int:
+        return round(self.usual_steps * math.sqrt(images / 150))
+
+
+@dataclass(frozen=True)
 class TreeRecipe:
     searched_tokens: int = 10**9  # at most, for candidates. Validation needs all the images
     positive_iou: float = 0.65
@@ -135,11 +163,16 @@ class TwoStageRecipe(Recipe):
     optimiser: OptimiserRecipe = OptimiserRecipe()
     proposals: ProposalRecipe = ProposalRecipe()
     refiner: RefinerRecipe = RefinerRecipe()
+    tuning: TuningRecipe = TuningRecipe()
     trees: TreeRecipe = TreeRecipe()
     calibration: CalibrationRecipe = CalibrationRecipe()
     # An update while the user labels. Its model is never scored, so it holds nothing out, and it goes on from
     # the warm start whatever that has seen.
     live: bool = False
+
+    @property
+    def tunes(self) -> bool:
+        return self.tuning.usual_steps > 0
 
     def suits(self, features: str) -> bool:
         return features == self.architecture.backbone.name
@@ -148,6 +181,7 @@ class TwoStageRecipe(Recipe):
 PRESETS = {
     "standard": TwoStageRecipe(),
     "quick": TwoStageRecipe(data=DataRecipe(views=()), schedule=Schedule(step_scale=0.4)),
+    "thorough": TwoStageRecipe(tuning=TuningRecipe(usual_steps=1000)),
     # Someone waits for each update. Three times the steps, or a larger input, saved them next to no actions.
     "live": TwoStageRecipe(
         data=DataRecipe(pixels_and_sides=((38, 476), (20, 672), (9, 1792)), views=()),
@@ -156,3 +190,15 @@ PRESETS = {
         live=True,
     ),
 }
+
+
+_FAST_DATA = DataRecipe(stride=16, pixels_and_sides=((36, 768), (15, 896)), smallest_side=352, views=())
+_FAST_STEPS = {"quick": 400, "standard": 1800, "thorough": 5000}
+
+
+def preset_recipe(preset: str, features: str) -> TwoStageRecipe:
+    preset = preset if preset in PRESETS else "standard"
+    if features != FAST.backbone.name:
+        return replace(PRESETS[preset], architecture=Architecture(BACKBONES[features]))
+    tuning = TuningRecipe(usual_steps=_FAST_STEPS.get(preset, 0))
+    return replace(PRESETS[preset], architecture=FAST, data=_FAST_DATA, tuning=tuning)

@@ -3,7 +3,7 @@ import pytest
 
 import hdpm_core as hdpm
 from hdpm_core.backbones.backbone import imagenet_normalised
-from hdpm_core.backbones.mobilenet import MobileNet, stages
+from hdpm_core.backbones.mobilenet import BODY, STEM, Block, Layer, MobileNet, layers_graph, pretrained
 from hdpm_core.backbones.weights import MOBILENET
 from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.data.images import crop
@@ -16,8 +16,10 @@ IMAGENET_CATS = range(281, 286)
 def test_under_its_own_classifier_it_knows_cats(shared):
     graph, tensors = Graph(), MOBILENET.tensors()
     image = imagenet_normalised(graph.input("pixels", np.uint8, ["height", "width", 3]))
-    pooled = stages(tensors, image)[-1].planes.GlobalAveragePool()
-    hidden = pooled.Conv(tensors["conv_head.weight"], tensors["conv_head.bias"]).HardSwish().Reshape([-1])
+    blocks = (*STEM, *BODY, Block("last", (Layer("4.0", 960),)))
+    pooled = layers_graph(pretrained(blocks), image, blocks)["last"].GlobalAveragePool()
+    norm = (tensors[f"norm_head.{part}"] for part in ("weight", "bias", "running_mean", "running_var"))
+    hidden = pooled.Conv(tensors["conv_head.weight"]).BatchNormalization(*norm).Relu().Reshape([-1])
     classify = Session(
         graph, {"logits": hidden @ tensors["classifier.weight"].T + tensors["classifier.bias"]}
     )

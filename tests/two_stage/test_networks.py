@@ -43,7 +43,7 @@ def assert_gradients_agree(network, inputs, rng):
     parameters = network.parameters
     outputs, backward = forward(parameters)
     weights = rng.standard_normal(outputs.shape, np.float32)
-    gradients = backward(weights.copy())
+    gradients = backward(weights.copy()).parameters
     assert gradients.keys() == parameters.keys()
     for name, gradient in gradients.items():
         length = np.linalg.norm(gradient)

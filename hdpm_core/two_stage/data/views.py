@@ -63,21 +63,21 @@ class LabelledViews:
 class ObjectSampler:
     """Draws boxes so that rare classes come up more often than their share, by its square root."""
 
-    def __init__(self, images: Sequence[LabelledViews], rng: np.random.Generator) -> None:
-        self._images, self._rng = images, rng
+    def __init__(self, images: Sequence[LabelledViews]) -> None:
+        self._images = images
         self._objects = [(image, box) for image in images for box in np.flatnonzero(image.classes != IGNORE)]
         classes = np.array([image.classes[box] for image, box in self._objects], int)
         self._cumulative = np.cumsum(np.bincount(classes)[classes] ** -0.5)
 
-    def any_object(self) -> tuple[LabelledViews, View, int]:
+    def any_object(self, rng: np.random.Generator) -> tuple[LabelledViews, View, int]:
         """An image, one of its views, and the index of a box."""
-        image, box = self._objects[self._cumulative.searchsorted(self._rng.random() * self._cumulative[-1])]
-        view = image.views[self._rng.integers(len(image.views))]
+        image, box = self._objects[self._cumulative.searchsorted(rng.random() * self._cumulative[-1])]
+        view = image.views[rng.integers(len(image.views))]
         return image, view, box
 
-    def any_view(self) -> tuple[LabelledViews, View]:
-        image = self._images[int(self._rng.integers(len(self._images)))]
-        return image, image.views[self._rng.integers(len(image.views))]
+    def any_view(self, rng: np.random.Generator) -> tuple[LabelledViews, View]:
+        image = self._images[int(rng.integers(len(self._images)))]
+        return image, image.views[rng.integers(len(image.views))]
 
 
 def with_dropout(steps: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:

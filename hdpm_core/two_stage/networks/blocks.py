@@ -1,21 +1,31 @@
 """The residual block of both box networks: a depthwise convolution, RMS normalisation and a perceptron.
 
-Maps are (batch, rows, columns, channels) of float32, with a multiple of 64 channels. A forward pass returns
+Maps are (batch, rows, columns, channels) of float32, with a multiple of 32 channels. A forward pass returns
 its result and a function that backpropagates through it. `block_graph` is the same block for ONNX.
 """
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from hdpm_core.base.kernels import kernel
 from hdpm_core.base.onnx_graph import Value
 from hdpm_core.base.vectors import LANES, load, splat, store, total
+from hdpm_core.two_stage.networks.depthwise import convolve, convolve_backward, rectify, rectify_backward
 
 Parameters = dict[str, np.ndarray]
 # From the gradient at a block's output to that at its input. It adds those of the block's parameters.
 Backward = Callable[[np.ndarray, Parameters], np.ndarray]
+
+
+class Gradients(NamedTuple):
+    """What a network's backward pass gives."""
+
+    parameters: Parameters
+    maps: Callable[[], tuple[np.ndarray, np.ndarray]]  # at its tokens and cells, for a backbone that learns
+
 
 _TAPS, _REACH = 5, 2
 _EPSILON = 1e-5
@@ -44,22 +54,21 @@ def block(parameters: Parameters, name: str, x: np.ndarray, dilation: int = 1) -
     taps, expand, bias, reduce = (
         parameters[f"{name}.{part}"] for part in ("taps", "expand", "bias", "reduce")
     )
-    normed = rows_of(_convolve(x, taps, dilation))
+    normed = rows_of(convolve(x, taps, dilation, 1, _REACH * dilation))
     gains = _normalise(normed)
     hidden = normed @ expand
-    _rectify(hidden, bias)
+    rectify(hidden, bias)
     out = (hidden @ reduce).reshape(x.shape)
     out += x
 
     def backward(at_out: np.ndarray, gradients: Parameters) -> np.ndarray:
         gradients[f"{name}.reduce"] = hidden.T @ rows_of(at_out)
         at_hidden = rows_of(at_out) @ reduce.T
-        gradients[f"{name}.bias"] = _rectify_backward(hidden, at_hidden)
+        gradients[f"{name}.bias"] = rectify_backward(hidden, at_hidden)
         gradients[f"{name}.expand"] = normed.T @ at_hidden
         at_mixed = (at_hidden @ expand.T).reshape(x.shape)
         _normalise_backward(normed, gains, rows_of(at_mixed))
-        gradients[f"{name}.taps"] = _taps_gradient(x, at_mixed, dilation)
-        at_x = _convolve(at_mixed, taps[::-1, ::-1].copy(), dilation)
+        at_x, gradients[f"{name}.taps"] = convolve_backward(x, taps, at_mixed, dilation, 1, _REACH * dilation)
         at_x += at_out
         return at_x
 
@@ -75,60 +84,6 @@ def block_graph(parameters: Parameters, name: str, x: Value, dilation: int = 1) 
     normed = mixed / ((mixed * mixed).ReduceMean([3]) + _EPSILON).Sqrt()
     hidden = (normed @ parameters[f"{name}.expand"] + parameters[f"{name}.bias"]).Relu()
     return x + hidden @ parameters[f"{name}.reduce"]
-
-
-@kernel
-def _taps_inside(position: int, length: int, dilation: int) -> tuple[int, int]:
-    return max(0, _REACH - position // dilation), min(_TAPS, _REACH + 1 + (length - 1 - position) // dilation)
-
-
-@kernel
-def _convolve(x: np.ndarray, taps: np.ndarray, dilation: int) -> np.ndarray:
-    """Four vectors at a time, so that the sums do not wait for one another."""
-    count, rows, columns, width = x.shape
-    out = np.empty_like(x)
-    for line in range(count * rows):
-        top, bottom = _taps_inside(line % rows, rows, dilation)
-        for column in range(columns):
-            left, right = _taps_inside(column, columns, dilation)
-            for channel in range(0, width, 4 * LANES):
-                at = (line * columns + column) * width + channel
-                a = b = c = d = splat(0)
-                for v in range(top, bottom):
-                    for u in range(left, right):
-                        source = at + ((v - _REACH) * columns + u - _REACH) * dilation * width
-                        tap = (v * _TAPS + u) * width + channel
-                        a = a + load(x, source) * load(taps, tap)
-                        b = b + load(x, source + LANES) * load(taps, tap + LANES)
-                        c = c + load(x, source + 2 * LANES) * load(taps, tap + 2 * LANES)
-                        d = d + load(x, source + 3 * LANES) * load(taps, tap + 3 * LANES)
-                store(out, at, a)
-                store(out, at + LANES, b)
-                store(out, at + 2 * LANES, c)
-                store(out, at + 3 * LANES, d)
-    return out
-
-
-@kernel
-def _taps_gradient(x: np.ndarray, at_out: np.ndarray, dilation: int) -> np.ndarray:
-    count, rows, columns, width = x.shape
-    sums = np.zeros((_TAPS, _TAPS, width), np.float32)
-    for line in range(count * rows):
-        top, bottom = _taps_inside(line % rows, rows, dilation)
-        for v in range(top, bottom):
-            for u in range(_TAPS):
-                shift = (u - _REACH) * dilation
-                offset = ((v - _REACH) * dilation * columns + shift) * width
-                for channel in range(0, width, 2 * LANES):
-                    tap = (v * _TAPS + u) * width + channel
-                    a, b = load(sums, tap), load(sums, tap + LANES)
-                    for column in range(max(0, -shift), min(columns, columns - shift)):
-                        at = (line * columns + column) * width + channel
-                        a = a + load(x, at + offset) * load(at_out, at)
-                        b = b + load(x, at + offset + LANES) * load(at_out, at + LANES)
-                    store(sums, tap, a)
-                    store(sums, tap + LANES, b)
-    return sums
 
 
 @kernel
@@ -157,22 +112,3 @@ def _normalise_backward(normed: np.ndarray, gains: np.ndarray, gradient: np.ndar
         along = splat(_mean_product(normed, gradient, row))
         for at in range(row * width, (row + 1) * width, LANES):
             store(gradient, at, (load(gradient, at) - load(normed, at) * along) * splat(gains[row]))
-
-
-@kernel
-def _rectify(rows: np.ndarray, bias: np.ndarray) -> None:
-    for row in range(len(rows)):
-        for channel in range(len(bias)):
-            rows[row, channel] = max(rows[row, channel] + bias[channel], np.float32(0))
-
-
-@kernel
-def _rectify_backward(hidden: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """In place. Returns the gradient of the bias."""
-    sums = np.zeros(hidden.shape[1], np.float32)
-    for row in range(len(hidden)):
-        for channel in range(len(sums)):
-            value = gradient[row, channel] if hidden[row, channel] > 0 else np.float32(0)
-            gradient[row, channel] = value
-            sums[channel] += value
-    return sums

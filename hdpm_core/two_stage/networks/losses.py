@@ -38,13 +38,18 @@ class DenseTargets(NamedTuple):
 
 
 def assign(
-    image: LabelledViews, boxes: np.ndarray, shown: np.ndarray, recipe: ProposalRecipe
+    image: LabelledViews,
+    boxes: np.ndarray,
+    shown: np.ndarray,
+    recipe: ProposalRecipe,
+    classes: np.ndarray | None = None,
 ) -> DenseTargets:
     """A cell belongs to the box whose centre it is nearest, relative to the box's size. Small boxes go first.
 
-    `shown` (rows, columns) is a mask of the cells that show this image.
+    `shown` (rows, columns) is a mask of the cells that show this image. `classes` replace the image's.
     """
-    owners, centreness = _assign(boxes, image.classes, shown.shape[0], shown.shape[1], recipe.centre_spread)
+    classes = image.classes if classes is None else classes
+    owners, centreness = _assign(boxes, classes, shown.shape[0], shown.shape[1], recipe.centre_spread)
     owners[~shown] = IGNORED
     return DenseTargets(owners, centreness, boxes, image.memberships, image.complete)
 

@@ -18,6 +18,7 @@ from hdpm_core.ops.nms import nms_graph
 from hdpm_core.ops.overlaps import fixed_nms_graph
 from hdpm_core.two_stage.architecture import ProposalSpec
 from hdpm_core.two_stage.networks.blocks import (
+    Gradients,
     Parameters,
     block,
     block_graph,
@@ -57,7 +58,7 @@ class ProposalNetwork:
 
     def forward(
         self, tokens: np.ndarray, cells: np.ndarray
-    ) -> tuple[np.ndarray, Callable[[np.ndarray], Parameters]]:
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], Gradients]]:
         """The outputs for batches of both maps, and a function from their gradient to the parameters'."""
         parameters, (count, rows, columns, _) = self.parameters, tokens.shape
 
@@ -81,7 +82,7 @@ class ProposalNetwork:
         direct = rows_of(coarse) @ parameters["output_coarse"] + parameters["output_bias"]
         outputs = rows_of(fine) @ parameters["output"] + rows_of(to_cells(np.tile(direct, 4)))
 
-        def backward(at_outputs: np.ndarray) -> Parameters:
+        def backward(at_outputs: np.ndarray) -> Gradients:
             at_direct = np.einsum("nqc->nc", to_tokens(at_outputs).reshape(len(direct), 4, -1))
             at_outputs = rows_of(at_outputs)
             gradients = {"output": rows_of(fine).T @ at_outputs, "output_bias": at_direct.sum(axis=0)}
@@ -98,7 +99,13 @@ class ProposalNetwork:
             gradients["tokens"], gradients["down"] = rows_of(tokens).T @ at_coarse, gathered.T @ at_coarse
             at_detail += to_cells(at_coarse @ parameters["down"].T)
             gradients["cells"] = rows_of(cells).T @ rows_of(at_detail)
-            return gradients
+            return Gradients(
+                gradients,
+                lambda: (
+                    (at_coarse @ parameters["tokens"].T).reshape(tokens.shape),
+                    at_detail @ parameters["cells"].T,
+                ),
+            )
 
         return outputs.reshape(*cells.shape[:3], -1), backward
 

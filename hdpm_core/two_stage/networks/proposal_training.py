@@ -47,7 +47,7 @@ class ProposalTrainer(Trainer[ProposalNetwork]):
             for crop, shown in layers:
                 targets = assign(crop.image, crop.boxes, shown, recipe)
                 losses += proposal_losses(crop_outputs, targets, self._network.spec, recipe, crop_gradient)
-        self.optimiser.step(backward(gradient))
+        self.optimiser.step(backward(gradient).parameters)
         return dict(zip(LOSSES, (losses / recipe.batch).tolist(), strict=True))
 
     @property
@@ -59,14 +59,14 @@ class ProposalTrainer(Trainer[ProposalNetwork]):
         rng, recipe = self._rng, self._recipe.proposals
         gains = [with_dropout(gain, recipe.dropout, rng) for gain in self._gains]
         if rng.random() < recipe.on_objects:
-            crop = self._around(*self._sampler.any_object())
+            crop = self._around(*self._sampler.any_object(rng))
         else:
-            image, view = self._sampler.any_view()
+            image, view = self._sampler.any_view(rng)
             crop = self._at(image, view, rng.random(2) * view.extent)
         shown = _paint(crop, np.zeros(2, int), crop.extent, gains, maps)
         if not (self._augments and rng.random() < recipe.pasted):
             return [(crop, shown)]
-        image, view, box = self._sampler.any_object()
+        image, view, box = self._sampler.any_object(rng)
         pasted = self._around(image, view, box)
         frame = np.rint((pasted.boxes[box] + recipe.pasted_margin * np.array([-1, -1, 1, 1])) / 2).reshape(
             2, 2

@@ -20,6 +20,7 @@ from hdpm_core.ops.boxes import clipped_graph
 from hdpm_core.ops.roi_align import cell_centres, roi_align_graph, with_context
 from hdpm_core.two_stage.architecture import RefinerSpec
 from hdpm_core.two_stage.networks.blocks import (
+    Gradients,
     Parameters,
     block,
     block_graph,
@@ -83,7 +84,7 @@ class Refiner:
         )
         return np.where(np.arange(count) < CLASSES.start, np.arange(count) % 4, 4), gains, offsets
 
-    def forward(self, grids: Grids) -> tuple[np.ndarray, Callable[[np.ndarray], Parameters]]:
+    def forward(self, grids: Grids) -> tuple[np.ndarray, Callable[[np.ndarray], Gradients]]:
         """The outputs (boxes, 8 + classes), and the function that backpropagates."""
         spec, parameters, middle = self.spec, self.parameters, self._middle
         inputs = {"tokens": rows_of(grids.tokens), "cells": rows_of(grids.cells)}
@@ -114,7 +115,7 @@ class Refiner:
         votes = gains * outputs[:, _ATTENTION_MAPS:] + offsets
         results = np.vecdot(weights, votes)
 
-        def backward(at_results: np.ndarray) -> Parameters:
+        def backward(at_results: np.ndarray) -> Gradients:
             at_votes = at_results[..., None] * weights
             at_logits = np.eye(_ATTENTION_MAPS, dtype=np.float32)[:, maps_used] @ (
                 at_votes * (votes - results[..., None])
@@ -136,7 +137,7 @@ class Refiner:
             gradients |= {name: rows.T @ rows_of(at_x) for name, rows in inputs.items()}
             at_filtered = (rows_of(at_x) @ parameters["pixels"].T) * (inputs["pixels"] > 0)
             gradients["filters"] = rows_of(grids.patches).T @ at_filtered
-            return gradients
+            return Gradients(gradients, lambda: (at_x @ parameters["tokens"].T, at_x @ parameters["cells"].T))
 
         return results, backward
 

@@ -31,7 +31,7 @@ class Trainer(ABC, Generic[Network]):
         """It trains the network in place. `gains` turn the bytes of tokens and of cells into features."""
         self._network: Network = network
         self.optimiser = Optimiser(network.parameters, recipe.optimiser, steps, lr_scale)
-        self._recipe, self._gains, self._rng, self._sampler = recipe, gains, rng, ObjectSampler(images, rng)
+        self._recipe, self._gains, self._rng, self._sampler = recipe, gains, rng, ObjectSampler(images)
 
     @abstractmethod
     def step(self) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """From a box head's out-of-fold candidates to the trees, the outliers and the decision."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +30,7 @@ from hdpm_core.two_stage.trees.candidates import find_candidates
 from hdpm_core.two_stage.trees.clustering import Similarity
 from hdpm_core.two_stage.trees.embeddings import box_embeddings
 from hdpm_core.two_stage.trees.roi_table import RoiTable
-from hdpm_core.two_stage.trees.selection import ClassDetector, RootedTree
+from hdpm_core.two_stage.trees.selection import ClassDetector, RootedTree, filters_of
 from hdpm_core.two_stage.trees.splitting import ClassProblem
 
 _FIRST_SEARCHED_TOKENS = 20_000
@@ -64,14 +64,8 @@ def _describe(job: Job, data: TwoStageData, found: Sequence[Candidates]) -> RoiT
 
 def first_trees(job: Job, data: TwoStageData, names: Sequence[str], head: BoxHead) -> FitState:
     """Something to look at and to detect with meanwhile. With nothing held out, it is ready in a moment."""
-
-    def listen(event: Event) -> None:
-        if not isinstance(event, Progress):
-            job.monitor.report(event)
-
-    aside = replace(job, monitor=replace(job.monitor, listener=listen))
     unfolded = replace(data, folds=np.zeros_like(data.folds))
-    return grow_trees(aside, unfolded, names, [head], _FIRST_SEARCHED_TOKENS)[0]
+    return grow_trees(_without_progress(job), unfolded, names, [head], _FIRST_SEARCHED_TOKENS)[0]
 
 
 def grow_trees(
@@ -139,3 +133,33 @@ def grow_trees(
     model = TwoStageModel(data.scale, data.projections, heads[0], tuple(entries), decision)
     trees = {detector.tree.class_name: detector.tree for detector in grown}
     return FitState(model, trees, out_of_fold=out_of_fold), audit
+
+
+def refitted_classes(
+    job: Job,
+    data: TwoStageData,
+    head: BoxHead,
+    entries: Sequence[ClassEntry],
+    trees: Mapping[str, Tree],
+    ablated: np.ndarray,
+) -> tuple[ClassEntry, ...]:
+    """The same nodes with filters for this data's maps, trained on what the `head` finds in them."""
+    job = _without_progress(job)
+    table = _describe(job, data, find_candidates(job, data, [head], job.recipe.trees.searched_tokens))
+    classes = np.concatenate([image.classes for image in data.images])
+
+    def refit(class_id: int) -> ClassEntry:
+        entry = entries[class_id]
+        problem = ClassProblem(job.recipe, table, class_id, classes, ablated, None, job.settings.seed)
+        models = problem.models_of(trees[entry.name], entry.tree.node_ids)
+        return replace(entry, tree=filters_of(entry.tree.node_ids, models))
+
+    return tuple(job.monitor.map(refit, range(len(entries))))
+
+
+def _without_progress(job: Job) -> Job:
+    def listen(event: Event) -> None:
+        if not isinstance(event, Progress):
+            job.monitor.report(event)
+
+    return replace(job, monitor=replace(job.monitor, listener=listen))

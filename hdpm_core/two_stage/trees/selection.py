@@ -14,6 +14,7 @@ from hdpm_core.two_stage.calibration import CandidatePool, Matched, leaf_offsets
 from hdpm_core.two_stage.decision import Decision, Term
 from hdpm_core.two_stage.recipe import TwoStageRecipe
 from hdpm_core.two_stage.trees.clustering import Similarity
+from hdpm_core.two_stage.trees.latent_svm import RoiNode
 from hdpm_core.two_stage.trees.node_fit import RoiFit
 from hdpm_core.two_stage.trees.roi_dpm import ABSENT, RoiTree
 from hdpm_core.two_stage.trees.splitting import ClassProblem, GrownNode
@@ -74,7 +75,8 @@ class RootedTree:
         selected = [(self.root, *leaves)[index] for index in chosen]
         tree = replace(tree, selection=Selection(tuple(node.id for node in selected), aps))
         monitor.report(SelectionMade(tree, 1.0))
-        return ClassDetector(tree, _filters(selected), margins[:, chosen], offsets[chosen])
+        filters = filters_of([node.id for node in selected], [node.model for node in selected if node.model])
+        return ClassDetector(tree, filters, margins[:, chosen], offsets[chosen])
 
     def _fit(self, node: GrownNode, ap: float) -> NodeFit:
         ablated = self.problem.ablated & np.isin(range(len(node.box_margins)), node.members)
@@ -103,10 +105,7 @@ def _select(
     return chosen, tuple(ap_with(chosen[: count + 1]) for count in range(len(chosen)))
 
 
-def _filters(nodes: Sequence[GrownNode]) -> RoiTree:
-    models = [node.model for node in nodes if node.model]
+def filters_of(node_ids: Sequence[str], models: Sequence[RoiNode]) -> RoiTree:
     gains, biases = np.array([model.weights.extras for model in models]).T
     roots = np.array([model.weights.cells for model in models])
-    return RoiTree(
-        tuple(node.id for node in nodes), roots, gains, biases, models[0].parts, models[0].deformation
-    )
+    return RoiTree(tuple(node_ids), roots, gains, biases, models[0].parts, models[0].deformation)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdpm_core.model.tree import ROOT_ID, NodeKind
+from hdpm_core.model.tree import ROOT_ID, NodeKind, Tree
 from hdpm_core.solvers.svm import Examples
 from hdpm_core.two_stage.recipe import TreeRecipe, TwoStageRecipe
 from hdpm_core.two_stage.trees.clustering import Similarity, split
@@ -84,9 +84,7 @@ class ClassProblem:
         kept = np.flatnonzero(~self.ablated)
         if max_depth < 2 or len(partitions := similarity.partitions(kept, self._recipe)) < 2:
             return
-        objects, unseen = self._table.objects, self._unseen()
-        pools = [model.examples(self._table.described, self._pool) for model in self._roots]
-        waiting = [(ROOT_ID, kept, self._roots)]
+        unseen, pools, waiting = self._unseen(), self._pools(), [(ROOT_ID, kept, self._roots)]
         for parent_id, members, parents in waiting:
             branches = (
                 _head_and_tail(self._recipe, members, partitions[-1], root.box_margins)
@@ -102,15 +100,32 @@ class ClassProblem:
             for step, group in branches.items():
                 child = GrownNode(f"{parent_id}.{step}", similarity.typical_first(group))
                 if len(group) >= self._recipe.fewest_to_train:
-                    positives = self._positive & np.isin(objects[self._pool], objects[self._truth[group]])
-                    models = train_children(
-                        self._recipe, parents, pools, positives, ~self._positive, self._seen, self._rng
-                    )
+                    models = self._children(parents, pools, group)
                     child = self._node(child.id, child.members, models, unseen)
                     if child.id.count(".") + 1 < max_depth:
                         waiting.append((child.id, group, models))
                 children.append(child)
             yield children
+
+    def models_of(self, tree: Tree, node_ids: Sequence[str]) -> list[RoiNode]:
+        """Of these nodes of a tree that was grown on other features."""
+        pools, trained = self._pools(), {ROOT_ID: self._roots}
+
+        def models(node_id: str) -> list[RoiNode]:
+            if node_id not in trained:
+                parents = models(node_id.rpartition(".")[0])
+                trained[node_id] = self._children(parents, pools, np.array(tree.nodes[node_id].members))
+            return trained[node_id]
+
+        return [models(node_id)[0] for node_id in node_ids]
+
+    def _pools(self) -> list[Examples]:
+        return [model.examples(self._table.described, self._pool) for model in self._roots]
+
+    def _children(self, parents: list[RoiNode], pools: list[Examples], members: np.ndarray) -> list[RoiNode]:
+        objects = self._table.objects
+        positives = self._positive & np.isin(objects[self._pool], objects[self._truth[members]])
+        return train_children(self._recipe, parents, pools, positives, ~self._positive, self._seen, self._rng)
 
     def _negatives(self, background: np.ndarray, class_id: int, positives: int) -> np.ndarray:
         """The head's own mistakes are the hard ones. Other classes' boxes teach what sets this one apart."""

@@ -1,0 +1,87 @@
+"""From the model on frozen features to the tuned one.
+
+The folds, the audit, the trees' shapes and the calibration stay as the frozen features made them: judging a
+tuned network out of fold would take a tuning for each fold. Only the trees' filters are trained again.
+"""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+
+from hdpm_core.backbones.backbone import FeatureMaps, map_inputs, room_for
+from hdpm_core.base.errors import require
+from hdpm_core.base.events import Progress
+from hdpm_core.base.onnx_graph import Graph, Session
+from hdpm_core.model.events import LossReport
+from hdpm_core.model.fitting import FitState
+from hdpm_core.two_stage import progress
+from hdpm_core.two_stage.data.preparation import TwoStageData
+from hdpm_core.two_stage.data.views import LabelledViews
+from hdpm_core.two_stage.head_training import HeadTraining
+from hdpm_core.two_stage.history import Job
+from hdpm_core.two_stage.model import TwoStageModel
+from hdpm_core.two_stage.networks.losses import LOSSES
+from hdpm_core.two_stage.trees.fit_trees import refitted_classes
+from hdpm_core.two_stage.tuning.network import TunedNetwork
+from hdpm_core.two_stage.tuning.training import Tuner
+
+_FEWEST_STEPS = 10
+_STEPS_IN_A_REPORT = 10
+
+
+def tune(
+    job: Job, data: TwoStageData, state: FitState, training: HeadTraining, ablated: np.ndarray
+) -> FitState:
+    """The `state` has the frozen model, whose head came from that `training`."""
+    model, recipe = state.model, job.recipe
+    assert isinstance(model, TwoStageModel)
+    if training.earlier and (start := training.earlier.tuned):
+        head = training.for_these_classes(start.head, np.random.default_rng(job.settings.seed).spawn(2))
+        network, share = TunedNetwork(deepcopy(start.parameters), head), training.further_share
+    else:
+        network, share = TunedNetwork.new(data.projections, deepcopy(model.head)), 1.0
+    steps = max(round(share * recipe.tuning.steps(len(data.images))), _FEWEST_STEPS)
+    seed = job.settings.seed, len(data.images), steps
+    lr_scale = max(recipe.schedule.further_lr_scale, share)
+    tuner = Tuner(network, recipe, job.monitor, data.without(ablated), data.gains, seed, steps, lr_scale)
+    _run(job, tuner)
+    require(
+        all(np.isfinite(array).all() for array in network.parameters.values()),
+        "Tuning the backbone diverged. Try another seed.",
+    )
+    data = replace(data, images=_seen_by(job, network, data.images), folds=np.zeros_like(data.folds))
+    # The trees need many candidates to learn from. Detection keeps few unlikely ones, since each costs time.
+    generous, sparing = (replace(network.head, density=density) for density in (model.head.density, 0.0))
+    classes = refitted_classes(job, data, generous, model.classes, state.trees, ablated)
+    return replace(state, model=replace(model, tuned=replace(network, head=sparing), classes=classes))
+
+
+def _run(job: Job, tuner: Tuner) -> None:
+    while tuner.taken < tuner.steps:
+        losses = [tuner.step() for _ in range(min(_STEPS_IN_A_REPORT, tuner.steps - tuner.taken))]
+        for network in losses[0]:
+            means = np.mean([step[network] for step in losses], axis=0)
+            named = dict(zip(LOSSES, means.tolist(), strict=True))
+            job.monitor.report(LossReport(progress.TUNING, network, tuner.taken, tuner.steps, named))
+        job.monitor.report(Progress(progress.TUNING, tuner.taken, tuner.steps))
+
+
+def _seen_by(job: Job, network: TunedNetwork, images: Sequence[LabelledViews]) -> list[LabelledViews]:
+    """The views that the trees learn from, with the network's maps as bytes."""
+    graph = Graph()
+    *frozen, pixels = map_inputs(graph, job.recipe.architecture.channels)
+    maps = network.graph(pixels, [] if network.stands_alone else [each.cast(np.float32) for each in frozen])
+    tokens, cells = (each.QuantizeLinear(1.0, np.int8(0)) for each in maps)
+    session = Session(graph, {"new_tokens": tokens, "new_cells": cells})
+
+    def tuned(maps: FeatureMaps) -> FeatureMaps:
+        with room_for(maps.tokens[..., 0].size):
+            tokens, cells = session(**maps._asdict())
+        return FeatureMaps(tokens, cells, maps.pixels)
+
+    def see(image: LabelledViews) -> LabelledViews:
+        return replace(image, views=tuple(replace(view, maps=tuned(view.maps)) for view in image.views[:2]))
+
+    return list(job.monitor.map(see, images, progress.REFIT))

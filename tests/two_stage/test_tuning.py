@@ -1,0 +1,161 @@
+"""The tuned network against its graph and finite differences, its canvases, and its place in a fit."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import hdpm_core as hdpm
+from hdpm_core.backbones.backbone import FeatureMaps, pixels_input
+from hdpm_core.backbones.mobilenet import MobileNet
+from hdpm_core.backbones.weights import DINOV2, MOBILENET, RESNET18
+from hdpm_core.base.onnx_graph import Graph, Session
+from hdpm_core.base.workers import set_thread_count, thread_count
+from hdpm_core.data.targets import IGNORE
+from hdpm_core.model.events import LossReport
+from hdpm_core.ops.roi_align import roi_align, roi_align_backward
+from hdpm_core.two_stage import progress
+from hdpm_core.two_stage.data.views import LabelledViews, View
+from hdpm_core.two_stage.recipe import Schedule, TuningRecipe
+from hdpm_core.two_stage.tuning.mosaic import Mosaics
+from hdpm_core.two_stage.tuning.network import TunedNetwork, parameter_shapes
+from hdpm_core.two_stage.tuning.preconditioning import StandardisedLayer
+from tests.two_stage.shapes import CLASSES, draw
+
+PIXELS = np.ascontiguousarray(MobileNet().resize(draw(0)[0], 2)[:128, :128])
+
+
+@pytest.fixture
+def network(fast_run, weights):
+    return TunedNetwork.new(fast_run.model.projections, fast_run.model.head)
+
+
+def maps_by_graph(network, pixels):
+    graph = Graph()
+    tokens, cells = network.graph(pixels_input(graph), [])
+    return Session(graph, {"tokens": tokens, "cells": cells})(pixels=pixels)
+
+
+def test_tuning_starts_from_the_maps_that_the_box_head_knows(network, fast_run):
+    frozen = fast_run.model.maps_of(draw(0)[0], hdpm.DetectOptions())
+    for own, known in zip(maps_by_graph(network, frozen.pixels), frozen, strict=False):
+        assert np.median(np.abs(own - known)) < 0.1 * known.std()  # the frozen ones are rounded twice
+    shapes = {name: array.shape for name, array in network.parameters.items()}
+    assert shapes == parameter_shapes(fast_run.model.architecture.channels)
+
+
+def test_the_graph_computes_what_was_trained(fast_run, weights):
+    tuned = fast_run.model.tuned
+    for trained, run in zip(tuned.forward(PIXELS)[0], maps_by_graph(tuned, PIXELS), strict=True):
+        assert trained[0] == pytest.approx(run, abs=0.05)
+
+
+def test_the_backbone_s_gradients_agree_with_finite_differences(network, rng):
+    maps, backward = network.forward(PIXELS)
+    weights = [rng.standard_normal(each.shape, np.float32) for each in maps]
+    gradients = backward([each.copy() for each in weights])
+    assert gradients.keys() == network.parameters.keys()
+
+    def total(name, change):
+        moved = replace(network, parameters=network.parameters | {name: network.parameters[name] + change})
+        return sum((a * b).sum(dtype=float) for a, b in zip(moved.forward(PIXELS)[0], weights, strict=True))
+
+    for name, gradient in gradients.items():
+        step = gradient * 5 / np.vdot(gradient, gradient)  # that is to change the total by 5
+        assert total(name, step) - total(name, -step) == pytest.approx(10, rel=0.1), name
+
+
+def test_roi_align_s_backward_pass_is_its_transpose(rng):
+    boxes = np.array([[1.3, 2.2, 9.7, 8.1], [-3, -2, 25, 12], [12.5, 0.2, 13.4, 1.9]], np.float32)
+    source, at_grids = (rng.standard_normal(shape, np.float32) for shape in ((10, 21, 16), (3, 4, 4, 16)))
+    ahead = np.vdot(roi_align(source, boxes, 4, np.ones(16, np.float32)), at_grids)
+    assert np.vdot(source, roi_align_backward(at_grids, boxes, 10, 21)) == pytest.approx(ahead, rel=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(6, 4), (3, 3, 4)])
+def test_a_standardised_layer_keeps_its_mean_output_and_follows_the_chain_rule(shape, rng):
+    parameters = {"a.weights": rng.normal(size=shape), "a.bias": rng.normal(size=4)}
+    inputs = 6 if len(shape) == 2 else 4
+    means, spreads = rng.normal(size=inputs), rng.uniform(0.1, 9, inputs)
+    layer = StandardisedLayer("a", parameters, means, spreads, rng.uniform(0.1, 9, 4))
+    slopes = {name: rng.normal(size=array.shape) for name, array in parameters.items()}
+
+    def state():
+        weights, bias = parameters.values()
+        mean = means @ weights if len(shape) == 2 else means * weights.sum(axis=(0, 1))
+        return mean + bias, sum(np.vdot(slopes[name], parameters[name]) for name in slopes)
+
+    mean, loss = state()
+    for name in ("a.weights", "a.bias"):
+        layer.changes[name] += rng.normal(size=parameters[name].shape)
+        layer.apply()
+        assert np.allclose(state()[0], mean) == (name == "a.weights")
+        expected = sum(np.vdot(each, layer.changes[key]) for key, each in layer.gradients(slopes).items())
+        assert state()[1] - loss == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("stride", "rows", "columns"), [(16, 30, 44), (14, 9, 12), (16, 1, 60)])
+def test_a_canvas_s_boxes_and_maps_lie_on_its_pixels(stride, rows, columns, rng):
+    box = np.array([4, 0, 16, min(2 * rows, 10)])
+    cells = np.zeros((2 * rows, 2 * columns, 16), np.int8)
+    cells[box[1] : box[3], box[0] : box[2]] = 100
+    pixels = np.kron(cells[..., :3].astype(np.uint8), np.full((stride // 2, stride // 2, 1), 2, np.uint8))
+    view = View(FeatureMaps(cells[::2, ::2].copy(), cells, pixels), box[None].astype(np.float32))
+    recipe = TuningRecipe(colour=(0, 0, 0, 0))
+    mosaics = Mosaics([LabelledViews((view,), np.array([0]), np.array([True]))], recipe, with_maps=True)
+    whole = 0
+    for _ in range(20):
+        canvas = mosaics.draw(rng)
+        assert sum(tile.shown.astype(int) for tile in canvas.tiles).max() == 1
+        for tile in canvas.tiles:
+            assert (tile.classes[0] == IGNORE) == (tile.visible[0] < recipe.least_visible)
+            if tile.visible[0] > 0.99:
+                y, x = np.nonzero((canvas.pixels[..., 0] > 100) & np.kron(tile.shown, np.ones((8, 8), bool)))
+                assert [x.min(), y.min(), x.max() + 1, y.max() + 1] == pytest.approx(8 * tile.boxes[0], abs=1)
+                y, x = np.nonzero((canvas.frozen[1][..., 0] > 50) & tile.shown)
+                assert [x.min(), y.min(), x.max() + 1, y.max() + 1] == pytest.approx(tile.boxes[0], abs=1)
+                whole += 1
+    assert whole >= 10
+
+
+def test_the_tuned_network_detects_and_is_stored(fast_run, weights):
+    model, image = hdpm.load_model(fast_run.folder), draw(100)[0]
+    assert model.detect(image) == fast_run.model.detect(image)
+    assert model.detect(image) != replace(model, tuned=None).detect(image)
+    start = TunedNetwork.new(model.projections, model.head).parameters
+    assert not any(np.array_equal(start[name], array) for name, array in model.tuned.parameters.items())
+
+
+def test_training_again_goes_on_from_the_tuned_network_alike_on_any_number_of_threads(
+    fast_run, weights, tmp_path
+):
+    dataset, threads, events = hdpm.open_dataset(fast_run.dataset_path), thread_count(), []
+    try:
+        for count in (1, 3):
+            set_thread_count(count)
+            out, monitor = tmp_path / str(count), hdpm.Monitor(events.append)
+            run = hdpm.train(dataset, CLASSES, out, fast_run.settings, monitor, start_from=fast_run.folder)
+    finally:
+        set_thread_count(threads)
+    assert (tmp_path / "1/model.hdpm").read_bytes() == (tmp_path / "3/model.hdpm").read_bytes()
+    assert {e.steps for e in events if isinstance(e, LossReport) and e.task == progress.TUNING} == {10}
+    pretrained = TunedNetwork.new(run.model.projections, run.model.head)
+    first, earlier, now = (
+        each.parameters["2.0.pw_exp.weights"] for each in (pretrained, fast_run.model.tuned, run.model.tuned)
+    )
+    assert 0 < np.linalg.norm(now - earlier) < 0.5 * np.linalg.norm(now - first)
+
+
+def test_thorough_tunes_a_mobilenet_beside_the_accurate_backbone(fast_run, weights, tmp_path):
+    usual = hdpm.Settings("thorough").recipe
+    settings = hdpm.Settings(
+        "thorough",
+        data=replace(usual.data, views=(), smallest_side=168),
+        schedule=Schedule(fixed_steps=(80, 80)),
+        tuning=replace(usual.tuning, usual_steps=30, canvas_side=10),
+    )
+    dataset = hdpm.open_dataset(fast_run.dataset_path)
+    model = hdpm.load_model(hdpm.train(dataset, CLASSES, tmp_path / "run", settings).folder)
+    assert model.weights == settings.weights == (DINOV2, RESNET18, MOBILENET)
+    assert model.tuned.parameters["neck.1.1.weights"].any()
+    assert min(accuracy.ap50_95 for accuracy in hdpm.evaluate(model, dataset).values()) > 70
