@@ -1,5 +1,6 @@
 """An open image file and its frames. Pillow decodes all but the samples that it would spoil or refuse."""
 
+import copy
 import errno
 import logging
 import re
@@ -17,6 +18,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.pixels import from_bands
 
 if TYPE_CHECKING:
+    import tifffile
     from tifffile import TiffPage
 
 MAX_PIXELS = 150_000_000
@@ -96,20 +98,33 @@ class TiffFile:
         stream.seek(file.pages.next_page_offset or 0)
         is_stack = len(self._pages) > 1 or file.is_imagej or file.is_ome or file.is_shaped
         self._lost = is_stack and any(stream.read(file.tiff.offsetsize))
+        self._count = len(self._pages)
+        if len(pages) == 1 and not self._lost and first.is_final:
+            room = (file.filehandle.size - first.dataoffsets[0]) // first.nbytes
+            # A frame that was saved alone may keep its stack's description.
+            if room > 1 and (promised := _frames_in_one_page(file)) > 1:
+                self._count, self._lost = min(promised, room), promised > room
         size = _allowed((first.imagewidth, first.imagelength))
         self.size = size[::-1] if first.tags.valueof("Orientation", 1) in (5, 6, 7, 8) else size
 
     def __len__(self) -> int:
-        return len(self._pages) + self._lost  # reading a lost page fails, which reports the damage
+        return self._count + self._lost  # reading a lost page fails, which reports the damage
 
     def frame(self, number: int = 0) -> Image.Image:
-        page = self._pages[number]
+        follows = number and self._count > len(self._pages)  # its samples follow those of the only page
+        page = copy.copy(self._pages[0]) if follows else self._pages[number]
+        if follows:
+            page.dataoffsets = tuple(offset + number * page.nbytes for offset in page.dataoffsets)
         _allowed((page.imagewidth, page.imagelength))
         if not _suits_pillow(page):
             return turned(_from_samples(page), page.tags.valueof("Orientation", 1))
         self._pillow = self._pillow or Image.open(self._stream, formats=["TIFF"])
         self._pillow.seek(page.index)
-        return self._pillow
+        if not follows:
+            return self._pillow
+        image = self._pillow.copy()  # for its palette
+        image.frombytes(page.asarray().tobytes())
+        return image
 
     def seconds(self, number: int) -> float:
         """Pages have no times, so each page's is its number."""
@@ -163,6 +178,13 @@ def _orientation(image: Image.Image) -> int:
     except Exception:  # damaged metadata fails in many ways, and does not spoil the picture
         return 1
     return orientation if isinstance(orientation, int) and orientation in _TURNS else 1
+
+
+def _frames_in_one_page(file: "tifffile.TiffFile") -> int:
+    """ImageJ above 4 GB, and MetaMorph always, describe only the first frame. The rest follow its samples."""
+    if file.is_imagej:  # its series would hide that the file is cut short
+        return int((file.imagej_metadata or {}).get("images", 1))
+    return file.series[0].size // file.pages.first.size if file.is_stk or file.is_shaped else 1
 
 
 def _is_overview(page: "TiffPage", first: "TiffPage") -> bool:

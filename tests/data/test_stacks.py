@@ -49,6 +49,35 @@ def test_a_stack_whose_list_of_pages_is_cut_off_says_so(tmp_path):
     assert len(list(video.frames())) == 1 and "damaged from frame 1" in video.damage
 
 
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        ("u1", {"imagej": True}),
+        (">u2", {"imagej": True}),
+        ("u1", {"imagej": True, "colormap": np.tile(np.arange(256, dtype=np.uint16) * 257, (3, 1))}),
+        ("u1", {}),
+    ],
+)
+def test_a_stack_that_lists_only_its_first_page_is_read_whole(tmp_path, dtype, options):
+    frames = np.stack(list(numbered(6)))[..., 0].astype(dtype)
+    tifffile.imwrite(path := tmp_path / "a.tif", frames, truncate=True, **options)
+    video = open_video(path)
+    assert [number_shown(frame.image) for frame in video.frames()] == [*range(6)] and video.damage is None
+
+
+def test_such_a_stack_says_so_if_it_is_cut_short(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.stack(list(numbered(8))), imagej=True, truncate=True)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 16])
+    video = open_video(path)
+    assert [number_shown(frame.image) for frame in video.frames()] == [0, 1, 2, 3]
+    assert "damaged from frame 4" in video.damage
+
+
+def test_a_frame_that_keeps_its_stacks_description_is_a_still(tmp_path):
+    Image.new("L", (64, 48)).save(path := tmp_path / "a.tif", description="ImageJ=1.54\nimages=8\n")
+    assert find_media([path], Monitor()) == ([path], [])
+
+
 def test_previews_are_not_frames(tmp_path):
     (picture,) = numbered(1)
     for name, steps, marked in (("a.tif", (1, 2, 4), 1), ("b.tif", (1, 2, 4), 0), ("c.tif", (4, 1), 1)):
