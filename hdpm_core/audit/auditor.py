@@ -6,7 +6,7 @@ better model that was trained meanwhile. That one was told that an unlabelled ob
 memorises it; where it does, the likely candidates of the first pass are still there.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from hdpm_core.audit.objects import ObjectCheck
 from hdpm_core.audit.planted_errors import plant_errors
 from hdpm_core.audit.probe import fit_probes
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.dataset import ImageRecord
 
 _GROUPS = 20  # of images, which the probe leaves out in turn
 # Mistakes that repeat look a little less wrong than planted ones, since the probe learns them.
@@ -59,6 +60,17 @@ class LabelAudit:
     auditor: Auditor
     findings: Mapping[tuple[str, str], np.ndarray]  # by an image's name and digest: FINDING rows, in pixels
 
+    @staticmethod
+    def of(
+        names: tuple[str, ...],
+        auditor: Auditor,
+        examined: Iterable[tuple[ImageRecord, ImageLabels, np.ndarray]],
+        digests: Mapping[str, str],
+    ) -> "LabelAudit":
+        """From each image's FINDING rows, in the units of its labels."""
+        findings = {(r.name, digests[r.name]): image.in_pixels(rows, r, names) for r, image, rows in examined}
+        return LabelAudit(names, auditor, findings)
+
     def by_name(self, digests: Mapping[str, str]) -> dict[str, np.ndarray]:
         """The findings of these images. They follow a renamed file, and never go to a replaced one."""
         by_content = {digest: rows for (_, digest), rows in self.findings.items()}
@@ -95,8 +107,7 @@ def audit_labels(
     rng = np.random.default_rng(seed)
     planted = plant_errors(images, rng)
     evidence = list(monitor.map(lambda number: examine(number, planted[number]), range(len(images)), task))
-    # On the pool, where BLAS keeps to one thread and so gives the same sums on any number of cores.
-    return next(monitor.map(lambda images: _fit(images, groups % _GROUPS, rivals, rng), [evidence]))
+    return _fit(evidence, groups % _GROUPS, rivals, rng)
 
 
 def audit_missing(
@@ -108,11 +119,9 @@ def audit_missing(
         auditor = replace(first.auditor, probe=first.probes[number])
         return auditor.check(first.evidence[number].widened(search(number)))
 
-    def fit(cases: Cases) -> np.ndarray:
-        return fit_mixture(cases, 1, first.auditor.counts.sum(), _MISSING_TAIL)
-
     checked = list(monitor.map(check, range(len(first.evidence)), task))
-    (weights,) = monitor.map(fit, [Cases.join(missing.cases for _, missing in checked)])
+    cases = Cases.join(missing.cases for _, missing in checked)
+    weights = fit_mixture(cases, 1, first.auditor.counts.sum(), _MISSING_TAIL)
     findings = [np.concatenate([rows, missing.findings(weights)]) for rows, missing in checked]
     return replace(first.auditor, missing=weights), findings
 

@@ -29,6 +29,7 @@ from hdpm_core.classic.dpm.model import LOWEST_MARGIN
 from hdpm_core.classic.features.hog import Hog
 from hdpm_core.classic.features.hog_kernels import fill_hog
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.folds import copy_groups
 from hdpm_core.data.targets import IGNORE
 from hdpm_core.model.auditing import AuditJob
 from hdpm_core.model.fitting import positive_labels, why_too_few_boxes
@@ -93,8 +94,7 @@ def _audit(job: AuditJob, names: tuple[str, ...], models: Sequence[OutOfFold]) -
         unfit[number] = checked["label"][~has_window & (checked["mistake"] == Mistake.NONE)]
         return Evidence(image, candidates[number], checked, measured)
 
-    keys = [record.group or job.digests[record.name] for record in records[:count]]
-    groups = np.unique(keys, return_inverse=True)[1]
+    groups = np.unique(copy_groups(records[:count], job.digests), return_inverse=True)[1]
     known = [(i.classes[i.classes != IGNORE], i.boxes[i.classes != IGNORE]) for i in images]
     rivals = ~nested_classes(known[:count], len(names))
     first = audit_labels(
@@ -105,11 +105,7 @@ def _audit(job: AuditJob, names: tuple[str, ...], models: Sequence[OutOfFold]) -
     findings += monitor.map(lambda number: auditor.findings(examine(number)), rest, task)
     for number, rows in enumerate(findings):  # small and thin boxes are common, and mostly right
         rows["log_odds"][np.isin(rows["label"], unfit[number])] = RULED_OUT
-    by_image = {
-        (record.name, job.digests[record.name]): image.in_pixels(rows, record, names)
-        for record, image, rows in zip(records, images, findings, strict=True)
-    }
-    return LabelAudit(names, auditor, by_image)
+    return LabelAudit.of(names, auditor, zip(records, images, findings, strict=True), job.digests)
 
 
 def _labels(record: ImageRecord, names: Sequence[str], models: Sequence[OutOfFold]) -> ImageLabels:

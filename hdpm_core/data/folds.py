@@ -1,10 +1,17 @@
 """Dealing images into the folds of a cross-validation."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from hdpm_core.data.dataset import ImageRecord
+
+
+def copy_groups(records: Sequence[ImageRecord], digests: Mapping[str, str]) -> list[str]:
+    """A key for each image, which its copies and near-copies share."""
+    return [record.group or digests[record.name] for record in records]
 
 
 def deal_folds(groups: Sequence[str], strata: Sequence[Any], count: int, seed: int) -> np.ndarray:

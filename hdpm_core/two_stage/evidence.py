@@ -23,6 +23,7 @@ from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.onnx_graph import Session
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.folds import copy_groups
 from hdpm_core.model.auditing import AuditJob
 from hdpm_core.model.fitting import FitJob
 from hdpm_core.model.inference import run_on_images
@@ -67,8 +68,7 @@ class TrainingAudit:
             candidates = _candidates(found[number], table.roots[rows], table.fine[rows])
             return examiner(self._images[number], data.images[number].views[0].maps, candidates, planted)
 
-        keys = [record.group or job.data.digests[record.name] for record in data.records]
-        groups = np.unique(keys, return_inverse=True)[1]
+        groups = np.unique(copy_groups(data.records, job.data.digests), return_inverse=True)[1]
         self._first = audit_labels(
             self._images, examine, groups, rivals, job.settings.seed, job.monitor, progress.OUTLIERS
         )
@@ -85,11 +85,8 @@ class TrainingAudit:
             job.monitor,
             progress.MISSING,
         )
-        by_image = {
-            (record.name, job.data.digests[record.name]): image.in_pixels(rows, record, self._names)
-            for record, image, rows in zip(data.records, self._images, findings, strict=True)
-        }
-        return LabelAudit(self._names, auditor, by_image)
+        examined = zip(data.records, self._images, findings, strict=True)
+        return LabelAudit.of(self._names, auditor, examined, job.data.digests)
 
 
 def audit_run(job: AuditJob) -> LabelAudit:

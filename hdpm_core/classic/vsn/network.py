@@ -62,19 +62,17 @@ class SimilarityNetwork:
         return boxes[np.argsort(-totals, kind="stable")].tolist()
 
 
-def compute_affinity(
-    crops: Sequence[Callable[[], np.ndarray]], seed: int, monitor: Monitor, shortlist: int | None = None
-) -> np.ndarray:
+def compute_affinity(crops: Sequence[Callable[[], np.ndarray]], seed: int, monitor: Monitor) -> np.ndarray:
     """Counts (n, n) uint8: entry (a, b) is the number of a's landmarks matched in b, or in b mirrored.
 
-    Each box is matched with the `shortlist` likeliest others; by default, as many as the limits allow.
+    Each box is matched with the likeliest others, as many as the limits allow.
     """
     count = len(crops)
     if count == 0:
         return np.zeros((0, 0), np.uint8)
     features, compression = _describe(crops, seed, monitor)
     layouts = np.stack(list(monitor.map(layout, features)))
-    shortlist_length = shortlist or max(ALL_PAIRS_LIMIT**2 // count, MIN_SHORTLIST)
+    shortlist_length = max(ALL_PAIRS_LIMIT**2 // count, MIN_SHORTLIST)
 
     def matches(query: Features, partners: np.ndarray) -> np.ndarray:
         return match_features(query, compression.mirrored(query), [features[partner] for partner in partners])
