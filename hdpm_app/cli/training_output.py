@@ -14,7 +14,6 @@ from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.model.events import NodeDone, RunProgress, TreeEvent
 from hdpm_core.model.settings import Settings
-from hdpm_core.model.tree_wording import kept_on_stopping
 from hdpm_core.runs.checkpoints import OtherRun
 from hdpm_core.runs.run_folder import Run
 from hdpm_core.runs.training import train
@@ -47,7 +46,7 @@ def train_and_show(
             run = train(dataset, class_names, out, settings, monitor, overwrite=overwrite, **options)
     except Stopped:
         again = "the same command, without --overwrite," if overwrite else "the same command"
-        note(f"Stopped. {kept_on_stopping(settings.for_new_run())} Run {again} to resume.")
+        note(f"Stopped. {settings.for_new_run().detector.kept_on_stopping} Run {again} to resume.")
         raise typer.Exit(INTERRUPTED) from None
     except OtherRun as error:  # the core's words suit the window too, so they name no option
         raise HdpmError(f"{str(error).removesuffix('.')} with --overwrite.") from error

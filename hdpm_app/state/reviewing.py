@@ -44,7 +44,7 @@ class Reviewing(QObject):
     def can_check(self) -> bool:
         if self._editing.dataset is None or self._run is None or self._run.model is None:
             return False
-        return self._run.finished or not self._training.in_stages
+        return not self._run.header.provisional
 
     def prepare(self) -> None:
         """Get the queue ready unasked, but only once for a run: what the user has stopped stays stopped."""

@@ -30,6 +30,7 @@ class Detector(ABC):
     # Whether all classes are fitted together, and nothing is final until the end. If not, they are fitted in
     # turn, and each node is final once it is reported, so that a stopped run goes on from there.
     joint: bool
+    kept_on_stopping: str  # a sentence for the user
     run_files: tuple[str, ...]  # that it keeps in a run's folder, beside the model and the trees
 
     @abstractmethod
@@ -42,7 +43,10 @@ class Detector(ABC):
 
     @abstractmethod
     def fit(self, job: "FitJob") -> "FitState":
-        """Train all the job's classes. It reports `TreeEvent`s and `Checkpoint`s, and writes no file."""
+        """Train all the job's classes. It reports `TreeEvent`s and `Checkpoint`s, and writes no file.
+
+        With `job.spread`, it hands its classes to other machines, in groups of its own choice.
+        """
 
     def training_seconds(self, data: "TrainingData", settings: "Settings") -> tuple[float, float] | None:
         """About how long `fit` takes on a fast processor and on a slow one, if it can tell beforehand."""

@@ -19,6 +19,7 @@ class Recipe:
     """All the hyperparameters of one detector. Each detector's `recipe.py` has its own."""
 
     detector: ClassVar[str]  # its name
+    live = False  # whether it is that of `Settings.live`
 
     def suits(self, features: str) -> bool:
         raise NotImplementedError

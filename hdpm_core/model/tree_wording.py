@@ -1,4 +1,4 @@
-"""What training did, in the user's words: why a node does or does not detect, and what a stop keeps."""
+"""What training did, in the user's words: why a node does or does not detect."""
 
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import ROOT_ID, Node, Tree
@@ -21,7 +21,3 @@ def selection_reason(tree: Tree, node: Node, settings: Settings) -> str:
     moved = f"stayed at {after}" if before == after else f"went from {before} to {after}"
     change = f" When it was added, the class's AP {moved}."
     return f"Selected: {reason}.{change if tree.validation_images else ''}"
-
-
-def kept_on_stopping(settings: Settings) -> str:
-    return f"The {'computed features' if settings.detector.joint else 'finished nodes'} are kept."

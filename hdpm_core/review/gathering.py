@@ -42,7 +42,7 @@ def _evidence(
     run: Run, dataset: Dataset, monitor: Monitor, *, examine: bool, again: bool
 ) -> RunEvidence | None:
     trees = {name: tree for name, tree in run.trees.items() if tree.nodes[ROOT_ID].fit is not None}
-    if not trees or (run.settings.detector.joint and not run.finished):  # its model is not yet final
+    if not trees or run.header.provisional:
         return None
     labelled = [image for image in dataset.images if image.labelled or image.labels or image.complete_for]
     digests = content_digests(labelled, monitor)
@@ -51,7 +51,7 @@ def _evidence(
     job = AuditJob(
         run.folder, folders, run.settings, run.model, trees, records, digests, monitor, examine, again
     )
-    with single_threaded():  # HOG trains here, and BLAS threads would only spin on its small matrices
+    with single_threaded():  # so that the sums are the same on any number of cores
         audit = run.settings.detector.audit(job)
     if audit is None:
         return None

@@ -94,7 +94,7 @@ def features_on_worker(program: str, packed_order: bytes, group: ClassGroup, par
         settings.detector.cache_features(job, slice(part, None, parts))
 
 
-def train_on_worker(program: str, packed_order: bytes, group: ClassGroup, *_awaited: None) -> None:
+def train_on_worker(program: str, packed_order: bytes, group: ClassGroup, *feature_parts: None) -> None:
     """Safe to run again, when it goes on from what is done."""
     from distributed import get_worker
 
@@ -121,7 +121,7 @@ def train_on_worker(program: str, packed_order: bytes, group: ClassGroup, *_awai
             data,
             header.settings,
             monitor,
-            store=_relay_store(order, sending=False) if joint else Store(cache_limit()),
+            store=_relay_store(order, sending=False) if feature_parts else Store(cache_limit()),
             resume=resume,
             warm_start=parent,
             skip_untrainable=order.skip_untrainable,

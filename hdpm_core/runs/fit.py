@@ -8,7 +8,7 @@ from hdpm_core.base.events import Event
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.workers import single_threaded
 from hdpm_core.model.events import TreeEvent
-from hdpm_core.model.fitting import Checkpoint, FitJob, FitState, Spread, TrainingData
+from hdpm_core.model.fitting import FitJob, FitState, Spread, TrainingData
 from hdpm_core.model.settings import Settings
 
 
@@ -31,29 +31,18 @@ def fit(
     small is left out, unless it is the last. With `spread`, the trees stay on the machines that grow them.
     """
     settings, monitor, resume = settings.for_new_run(), monitor or Monitor(), resume or FitState()
-    trees, detector = dict(resume.trees), settings.detector
+    trees = dict(resume.trees)
 
     def listen(event: Event) -> None:
         if isinstance(event, TreeEvent):
             trees[event.tree.class_name] = event.tree
         monitor.report(event)
 
-    prepare_weights(settings.weights, monitor, verify=settings != Settings.live())
+    prepare_weights(settings.weights, monitor, verify=not settings.recipe.live)
     listening = replace(monitor, listener=listen)
     store = store or MemoryStore()
     warm_start = warm_start or FitState()
     job = FitJob(data, settings, listening, store, resume, warm_start, skip_untrainable, spread)
     with single_threaded():  # so that the sums are the same on any number of cores
-        state = _fit_as_one_group(job) if spread and detector.joint else detector.fit(job)
+        state = settings.detector.fit(job)
     return replace(state, trees={name: trees[name] for name in state.finished if name in trees})
-
-
-def _fit_as_one_group(job: FitJob) -> FitState:
-    """On one other machine, since the classes share their box head and compete for each object."""
-    assert job.spread is not None
-    group = tuple(name for name in job.data.class_names if name not in job.resume.skipped)
-    with job.spread([group]) as wait_for:
-        state = wait_for(group)
-    state = replace(state, skipped={**job.resume.skipped, **state.skipped})
-    job.monitor.report(Checkpoint(state))
-    return state

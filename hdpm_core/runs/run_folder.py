@@ -34,6 +34,11 @@ class RunHeader:
     def classes_left(self) -> tuple[str, ...]:
         return tuple(name for name in self.class_names[self.finished_classes :] if name not in self.skipped)
 
+    @property
+    def provisional(self) -> bool:
+        """Whether what it holds so far may still change, so that it is too early to review or name it."""
+        return self.settings.detector.joint and bool(self.classes_left)
+
     def settings_for(self, given: Settings) -> Settings:
         """Presets are tuned between releases, and the same choices must still go on with this run."""
         same = given.choices == self.settings.choices and not (given.custom or self.custom)
@@ -90,7 +95,7 @@ def read_trees(folder: Path, header: RunHeader, names: Sequence[str]) -> dict[st
 def name_node(folder: Path, class_name: str, node_id: str, name: str) -> dict[str, str]:
     """Keep the user's name for a node with the run, on one line. Returns all the names of that tree."""
     header = read_header(folder)
-    if header.settings.detector.joint and header.classes_left:
+    if header.provisional:
         raise HdpmError("The groups may still change. Let training finish before you name them.")
     tree_folder = class_folder(folder, header.class_names.index(class_name))
     return write_name(tree_folder, node_id, " ".join(name.split()))

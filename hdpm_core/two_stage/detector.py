@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.archive import Archive, Arrays
 from hdpm_core.model.detector import Detector
-from hdpm_core.model.fitting import FitJob, FitState, History, TrainingData
+from hdpm_core.model.fitting import Checkpoint, FitJob, FitState, History, Spread, TrainingData
 from hdpm_core.model.model import Model
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import Node, Tree
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 class TwoStageDetector(Detector):
     joint = True
+    kept_on_stopping = "The computed features are kept."
     run_files = (HISTORY_FILE,)
 
     def recipe(self, preset: str, features: str) -> TwoStageRecipe:
@@ -33,7 +34,7 @@ class TwoStageDetector(Detector):
     def fit(self, job: FitJob) -> FitState:
         from hdpm_core.two_stage.fit import fit_two_stage
 
-        return fit_two_stage(job)
+        return _fit_elsewhere(job, job.spread) if job.spread else fit_two_stage(job)
 
     def training_seconds(self, data: TrainingData, settings: Settings) -> tuple[float, float]:
         from hdpm_core.two_stage.estimate import training_seconds
@@ -79,6 +80,16 @@ class TwoStageDetector(Detector):
         from hdpm_core.two_stage.history import HeadHistory
 
         return HeadHistory.read(run, model)
+
+
+def _fit_elsewhere(job: FitJob, spread: Spread) -> FitState:
+    """On one other machine, since the classes share their box head and compete for each object."""
+    group = tuple(name for name in job.data.class_names if name not in job.resume.skipped)
+    with spread([group]) as wait_for:
+        state = wait_for(group)
+    state = replace(state, skipped={**job.resume.skipped, **state.skipped})
+    job.monitor.report(Checkpoint(state))
+    return state
 
 
 DETECTOR = TwoStageDetector()

@@ -13,7 +13,6 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, button, column, menu_text, progress_bar, row, show_progress
 from hdpm_core.base.wording import count
-from hdpm_core.model.tree_wording import kept_on_stopping
 
 _MOST_EARLIER_RUNS = 8
 
@@ -139,7 +138,7 @@ class RunBar(QWidget):
 
 def _describe_live(live: TrainingProgress, training: Training) -> tuple[str, str]:
     if live.job.stopping:
-        return "Stopping…", kept_on_stopping(training.settings)
+        return "Stopping…", training.settings.detector.kept_on_stopping
     if training.in_stages:
         names = training.classes_left
         subject = names[0] if len(names) == 1 else f"{len(names):,} classes"
