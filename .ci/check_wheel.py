@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = {"hdpm_core": "hdpm_core", "hdpm_app": "hdpm_app", "resources": "hdpm_resources"}  # by folder
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
-TRAINING_IMAGES = 24
+TRAINING_IMAGES = 7  # too few to hold any out, so only one box head is trained
 
 
 def install(folder: Path) -> Path:
@@ -33,6 +33,9 @@ def install(folder: Path) -> Path:
     ]
     if missing := [str(file) for file in files if not (site / file).exists()]:
         sys.exit(f"The wheel lacks {', '.join(missing)}.")
+    for kernel in ROOT.glob("hdpm_core/**/*.kernel"):  # what the tests have compiled; a checksum guards each
+        (cache := site / kernel.parent.relative_to(ROOT)).mkdir(exist_ok=True)
+        shutil.copy(kernel, cache)
     return site
 
 

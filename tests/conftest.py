@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -6,6 +7,9 @@ import pytest
 
 import hdpm_core as hdpm  # before any test imports ONNX Runtime, whose telemetry this switches off
 
+os.environ.setdefault(
+    "OPENBLAS_THREAD_TIMEOUT", "4"
+)  # read as NumPy loads: idle threads sleep, and do not spin
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -54,7 +58,14 @@ def private_folders(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def fresh_user_data(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("HDPM_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+    # `mktemp` would list every earlier test's folder.
+    monkeypatch.setenv("HDPM_DATA_DIR", tempfile.mkdtemp(prefix="data", dir=tmp_path_factory.getbasetemp()))
+
+
+@pytest.fixture
+def brief_box_head(monkeypatch):
+    """HOG's box head takes an eighth of its steps, which are most of a small training's time."""
+    monkeypatch.setattr("hdpm_core.classic.box_head.training._BATCHES", 8)
 
 
 @pytest.fixture(scope="session")
@@ -104,6 +115,7 @@ def two_stage(downloaded_weights, tmp_path_factory):
     folder, events = tmp_path_factory.mktemp("two-stage"), []
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HDPM_DATA_DIR", str(downloaded_weights.parents[1]))
+        patch.setattr("hdpm_core.two_stage.head_training._FEWEST_STEPS", 50)  # which the folds' heads take
         dataset, settings = (
             hdpm.open_dataset(draw_shapes(folder / "shapes")),
             hdpm.Settings.from_preset("quick"),

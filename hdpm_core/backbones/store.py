@@ -64,8 +64,8 @@ class Store:
     def read(self, path: Path) -> np.ndarray | None:
         """The bytes that were written, unless they are missing or damaged."""
         try:
-            # Mapped, since a search around a box touches little of it.
-            data = np.asarray(np.memmap(path, np.uint8, mode="c"))
+            # Mapped, since a search around a box touches little of it. NumPy would resolve a `Path`, slowly.
+            data = np.asarray(np.memmap(str(path), np.uint8, mode="c"))
         except (OSError, ValueError):
             return None
         if path not in self._verified:

@@ -8,7 +8,6 @@ import pytest
 from hdpm_app.launch import create_window
 from hdpm_core.base.workers import THREAD_NAME
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.demo.dataset import draw_demo
 from hdpm_core.model.settings import Settings
 from tests.app.user import User, write_pets
 from tests.review.shapes import SETTINGS as SHAPES_SETTINGS
@@ -56,12 +55,12 @@ def pets(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
+def trained(demo, tmp_path_factory):
     """A small part of the demo's data, and a real run on it. Tests must change neither."""
     from hdpm_core.runs.training import train
 
     folder = tmp_path_factory.mktemp("trained")
-    reef = draw_demo(folder / "reef").folder
+    reef = shutil.copytree(demo.folder, folder / "reef")
     kept = set()
     for split, number in (("train", _TRAINING_IMAGES), ("test", _TEST_IMAGES)):
         listing = reef / "ImageSets" / "Main" / f"{split}.txt"

@@ -240,6 +240,7 @@ def test_a_rival_without_the_class_leaves_the_figures(user, page, trained, tmp_p
     assert page.results.isVisible() and "no class 'cat'" in page.results.headline.warning.text()
 
 
+@pytest.mark.usefixtures("brief_box_head")
 def test_write_the_report(user, page, tmp_path, monkeypatch):
     monkeypatch.setattr(SlidingWindowModel, "predict_by_node", None)
     monkeypatch.setattr(dialogs, "ask_where_to_save", lambda *_: tmp_path / "run.html")

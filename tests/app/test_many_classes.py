@@ -32,6 +32,7 @@ def states(queue):
     return dict(queue.list.item(place).text().split("\n") for place in range(queue.list.count()))
 
 
+@pytest.mark.usefixtures("brief_box_head")
 def test_train_every_class_into_one_model_file_and_again(user, lagoon, tmp_path, monkeypatch):
     user.open(lagoon)
     user.go_to("Train")

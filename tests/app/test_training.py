@@ -15,6 +15,7 @@ from hdpm_core.model.events import NodeDone
 from hdpm_core.model.model_file import load_model
 from hdpm_core.model.tree import ROOT_ID, Node, Tree
 from hdpm_core.runs.run_folder import load_run
+from tests.runs.small import model_bytes
 
 
 @pytest.fixture
@@ -73,8 +74,10 @@ def test_train_stop_use_what_is_there_and_resume_another_day(start, reef, traine
     later.wait_until_idle()
     assert later.workspace.training.finished and later.workspace.training.folder == training.folder
     assert later.workspace.tree.selection == trained.trees["fish"].selection
+    assert model_bytes(training.folder) == model_bytes(trained.folder)
 
 
+@pytest.mark.usefixtures("brief_box_head")
 def test_detect_while_training_then_close_the_window(user, reef, pause_after_root):
     user.open(reef)
     user.go_to("Train")
@@ -196,6 +199,7 @@ def test_ap_is_shown_only_if_images_were_held_out(user, trained, held_out):
     assert bool(page.curves.precision.lines) == held_out
 
 
+@pytest.mark.usefixtures("brief_box_head")
 def test_a_notice_gives_way_once_a_node_is_done_and_can_be_read_later(
     user, reef, monkeypatch, pause_after_root
 ):
@@ -214,6 +218,7 @@ def test_a_notice_gives_way_once_a_node_is_done_and_can_be_read_later(
     assert "Warming up." in user.window.messages.texts()[-1]
 
 
+@pytest.mark.usefixtures("brief_box_head")
 def test_the_bar_shows_the_whole_run_and_images_can_wait_for_the_model(user, reef, pause_after_root):
     begin_training(user, reef)
     user.go_to("Detect")
@@ -223,6 +228,7 @@ def test_the_bar_shows_the_whole_run_and_images_can_wait_for_the_model(user, ree
     assert user.window.train.header.bar.value() == round(100 * user.workspace.training.live.done) > 0
 
 
+@pytest.mark.usefixtures("brief_box_head")
 def test_a_moved_dataset_keeps_its_runs_and_a_copy_gets_none(start, reef, tmp_path, pause_after_root):
     user = start()
     begin_training(user, reef)

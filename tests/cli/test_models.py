@@ -88,6 +88,7 @@ def test_train_keeps_a_run_of_other_settings(hdpm, shapes, trained):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such signal")
+@pytest.mark.usefixtures("brief_box_head")
 def test_ctrl_c_keeps_the_finished_nodes_and_the_same_command_resumes(hdpm, shapes, tmp_path, monkeypatch):
     command = ("train", shapes, "--class", "ring", "cross", "--out", tmp_path / "run", *SMALL)
 
@@ -123,6 +124,7 @@ def test_train_starts_from_an_earlier_run(hdpm, shapes, trained, tmp_path):
     assert load_run(tmp_path / "again").finished
 
 
+@pytest.mark.usefixtures("brief_box_head")
 def test_tree_lists_every_box_and_no_ablation_keeps_them_all(hdpm, shapes, trained, tmp_path):
     trees = hdpm("tree", trained, "--json").json
     (root,) = trees["ring"]
@@ -220,6 +222,7 @@ def test_detect_prints_voc_boxes_and_margins_for_a_released_model(hdpm, shared, 
     )
 
 
+@pytest.mark.usefixtures("brief_box_head")
 def test_review_puts_the_wrong_box_first(hdpm, trained):
     rows = hdpm("review", trained, "--json").json
     suspicions = [row["suspicion"] for row in rows]
@@ -229,6 +232,7 @@ def test_review_puts_the_wrong_box_first(hdpm, trained):
     assert len(hdpm("review", trained).out.splitlines()) == 1 + len(rows)
 
 
+@pytest.mark.usefixtures("brief_box_head")
 def test_with_no_window_the_demo_writes_its_pictures_and_can_run_twice(
     hdpm, hub, shapes, tmp_path, monkeypatch
 ):
@@ -315,6 +319,7 @@ def test_the_same_command_takes_up_a_run_from_before_its_preset_changed(hdpm, sh
     hdpm(*command, "--seed", 1).assert_mistake("other settings")
 
 
+@pytest.mark.usefixtures("brief_box_head")
 def test_a_run_from_before_its_preset_changed_hands_its_old_recipe_to_no_new_run(
     hdpm, shapes, trained, tmp_path
 ):

@@ -14,11 +14,6 @@ from hdpm_core.demo.shapes import Shape, oval, render
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    return draw_demo(tmp_path_factory.mktemp("demo"))
-
-
-@pytest.fixture(scope="module")
 def dataset(demo):
     return open_dataset(demo.folder)
 

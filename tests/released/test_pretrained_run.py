@@ -97,6 +97,7 @@ def test_a_stored_review_that_is_damaged_counts_as_none(run, toys):
     assert load_evidence(run, toys) is None
 
 
+@pytest.mark.usefixtures("brief_box_head")
 def test_a_new_review_of_the_stored_run_finds_the_same_mistakes(weights, run, toys):
     queue = hdpm.Queue(run, hdpm.gather_evidence(run, toys, again=True)).ranked(toys)
     assert {(each.image, each.kind) for each in queue[:5]} == set(MISTAKES)

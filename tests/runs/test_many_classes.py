@@ -19,10 +19,14 @@ from hdpm_core.base.events import Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
+from hdpm_core.data.opening import open_dataset
 from hdpm_core.model.events import ClassSkipped, NodeDone, TreeStarted
+from hdpm_core.model.settings import Settings
 from hdpm_core.runs import cluster
 from hdpm_core.runs.run_folder import load_run
 from hdpm_core.runs.training import train
+from hdpm_core.two_stage.recipe import Schedule
+from tests.review.shapes import draw_shapes
 from tests.runs.small import SETTINGS, model_bytes
 
 ONE_DPM = replace(SETTINGS, max_depth=1)
@@ -161,19 +165,21 @@ def dask(tmp_path_factory):
         started.close()
 
 
-def test_workers_share_the_default_detectors_features_and_one_may_die(two_stage, weights, dask, tmp_path):
+def test_workers_share_the_default_detectors_features_and_one_may_die(weights, dask, tmp_path):
     def kill_the_third(event):
         if event == Notice("The worker third is computing features."):
             dask.processes["third"].kill()
 
-    local, monitor = two_stage.run, Monitor(kill_the_third)
-    run = train(two_stage.dataset, None, tmp_path, local.settings, monitor, scheduler=dask.address)
+    dataset, out = open_dataset(draw_shapes(tmp_path / "shapes")), tmp_path / "run"
+    settings = Settings("quick", schedule=Schedule(fixed_steps=(5, 5)))
+    local = train(dataset, None, tmp_path / "local", settings)
+    run = train(dataset, None, out, settings, Monitor(kill_the_third), scheduler=dask.address)
     first, second = ({path.name for path in dask.folder.glob(f"{name}/pyramids/*")} for name in WORKERS[:2])
     assert first and second and not first & second  # so the one that trained computed none again
-    assert dask.processes["third"].wait(30) and not (tmp_path / ".features").exists()
+    assert dask.processes["third"].wait(30) and not (out / ".features").exists()
     assert run.header == local.header and run.trees["ring"].selection == local.trees["ring"].selection
     for name in ("model.hdpm", "out-of-fold.zip"):
-        assert filecmp.cmp(tmp_path / name, local.folder / name, shallow=False)
+        assert filecmp.cmp(out / name, local.folder / name, shallow=False)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_model(mixed, local, dask, tmp_path):

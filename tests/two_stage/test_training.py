@@ -23,9 +23,10 @@ from hdpm_core.ops.boxes import box_iou
 from hdpm_core.runs.run_folder import name_node
 from hdpm_core.two_stage import head_training
 from hdpm_core.two_stage.data.views import LabelledViews
+from hdpm_core.two_stage.recipe import Schedule
 from tests.two_stage.shapes import CLASSES, SIZE, STRAY, draw, write_shapes
 
-SETTINGS = hdpm.Settings.from_preset("quick")
+SETTINGS = hdpm.Settings("quick", schedule=Schedule(fixed_steps=(60, 70)))
 
 
 @pytest.fixture(scope="module")

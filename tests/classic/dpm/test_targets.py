@@ -17,8 +17,11 @@ TARGETS = {"generic": ("generic", ""), "avx2": ("haswell", "+avx,+avx2,+fma")}
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_kernels_agree_with_their_twins_on_other_processors(target):
-    if target == "avx2" and not llvmlite.binding.get_host_cpu_features().get("avx2"):
+    host = llvmlite.binding.get_host_cpu_features()
+    if target == "avx2" and not host.get("avx2"):
         pytest.skip(f"this {platform.machine()} processor has no AVX2")
+    if target == "avx2" and not host.get("avx512f"):
+        pytest.skip("that is this processor's own path, which the same tests take anyway")
     name, features = TARGETS[target]
     tests = [
         "tests/classic/features/test_hog.py",
