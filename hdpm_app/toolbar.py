@@ -95,7 +95,7 @@ class Toolbar(QFrame):
         self._name.setToolTip(tooltip(str(path or "")))
         self.classes.clear()
         self._offered = self._on_offer()
-        for name, boxes in counts.items():
+        for name, boxes in (dict.fromkeys(workspace.classes.names, 0) | counts).items():
             if not self._offered or name in self._offered:
                 self.classes.addItem(f"{name}  ({boxes:,})", name)
         self.classes.setCurrentIndex(self.classes.findData(workspace.class_name))

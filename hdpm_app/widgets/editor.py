@@ -62,7 +62,6 @@ class BoxEditor(QWidget):
         self.clicks = clicks = ClickTool(canvas, workspace)
         self.sheet = Sheet(canvas, workspace)
         self.suggestion = ""  # the page's, in place of the usual advice on proposals
-        self.awaits_proposals: Callable[[], bool] = lambda: False  # for an image on show
         self.title = ElidedLabel(role="heading")
         self.hint = ElidedLabel(role="muted")
 
@@ -113,9 +112,10 @@ class BoxEditor(QWidget):
             self, "Complete", self._toggle_complete, "C", tip="Mark the image complete for the class"
         )
         tip = "Accept the proposed boxes, say that every object now has its box, and go to the next image"
-        self._finish = action(self, "Finish image", self._finish_image, "F", glyph="flag-checkered", tip=tip)
+        self._finish = action(self, "Finish image", self._finish_image, "F", tip=tip)
         self._finish.setAutoRepeat(False)
-        self._finish_tool = tool(self._finish, text=True)
+        self._finish_tool = tool(self._finish)
+        self._finish_tool.setProperty("role", "primary")
         tip = "One download. Then a click on an object gives its box, and a model learns to propose the rest"
         self.get_networks = tool(
             action(self, "Turn on one-click boxes…", clicks.get_networks, glyph="download", tip=tip),
@@ -294,7 +294,7 @@ class BoxEditor(QWidget):
         if self._verdict_keys and canvas.record and not has_just_clicked:
             if not takes_proposals(canvas.record) and self._unfinished() and (canvas.drawing or not selected):
                 return f"{NO_TEST_PROPOSALS} {'Click each object' if canvas.drawing else 'Press W to draw'}."
-            if self.awaits_proposals():
+            if self.sheet.awaits_proposals():
                 return "Looking for boxes to propose…"
             if canvas.proposals or self.sheet.works:
                 return self._proposal_advice(selected)

@@ -1,6 +1,6 @@
 """The room of the editor's canvas: it has all of it, or the place of one among several images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from PySide6.QtCore import QPointF, QRect, QRectF, Qt, Signal
@@ -26,8 +26,9 @@ class _Tile(BoxCanvas):
     entered = Signal()
     picture_came = Signal()  # perhaps its own
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, awaits_proposals: Callable[[], bool]) -> None:
         super().__init__(workspace.pictures, workspace.class_colour)
+        self._awaits_proposals = awaits_proposals
         workspace.pictures.arrived.connect(self.picture_came)
 
     def paint_overlay(self, painter: QPainter) -> None:
@@ -40,7 +41,9 @@ class _Tile(BoxCanvas):
         """What is easily overlooked among other images."""
         if self.labels or self.record is None:
             return ""
-        return "Nothing here?" if takes_proposals(self.record) else "Test image: box it yourself"
+        if not takes_proposals(self.record):
+            return "Test image: box it yourself"
+        return "Searching…" if self._awaits_proposals() else "Nothing here?"
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if not event.buttons():
@@ -59,6 +62,7 @@ class Sheet(QWidget):
         self._canvas, self._workspace = canvas, workspace
         self.works: dict[str, Annotating] = {}  # by image; none while the canvas is alone
         self.tiles: dict[str, _Tile] = {}
+        self.awaits_proposals: Callable[[], bool] = lambda: False  # for an image on show
         self._shape, self._active = _ALONE, ""
         self._on_screen: set[tuple[str, str]] = set()
         canvas.setParent(self)
@@ -112,7 +116,7 @@ class Sheet(QWidget):
         return str(names.index(name) + 1) if name in names else name
 
     def _new_tile(self, name: str) -> _Tile:
-        tile = _Tile(self._workspace)
+        tile = _Tile(self._workspace, self.awaits_proposals)
         tile.picture_side = _PICTURE_SIDE
         tile.viewing, tile.class_number = self._canvas.viewing, self._class_number
         tile.setParent(self)

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 class ClassicDetector(Detector):
     joint = False
-    kept_on_stopping = "The finished nodes are kept."
+    kept_on_stopping = "The finished sub-categories are kept."
     run_files = (BACKBONE_FILE,)
 
     def recipe(self, preset: str, features: str) -> ClassicRecipe:

@@ -56,10 +56,10 @@ class TwoStageDetector(Detector):
         if tree.children(node.id):
             return "the sub-categories below it, which start from its detector, take its place"
         if not tree.validation_images:
-            return "no images were held out to judge it on, and then every leaf is"
+            return "there were too few images to test whether it helps"
         if node.id in chosen:
-            return "the out-of-fold AP is not clearly higher without it"
-        return "the out-of-fold AP was higher " + ("without it" if chosen[1:] else "with the root alone")
+            return "the validation AP is not clearly higher without it"
+        return "the validation AP was higher " + ("without it" if chosen[1:] else "with the root alone")
 
     def model_archive(self, model: Any) -> Archive:
         from hdpm_core.two_stage.files import model_to_archive

@@ -229,7 +229,8 @@ def test_compare_with_a_model_that_sees_only_huge_objects(user, page, trained, t
         and f"Over the other, for fish: {own - other:+.1f} AP" in page.results.headline.verdict.text()
     )
     user.click(page.results.tabs[page.results.curves])
-    assert page.results.curves.plot.lines[-1].title == f"The other model, AP {other:.1f}"
+    line, curve = page.results.curves.plot.lines[-1], evaluate(worse, user.workspace.dataset).popitem()[1]
+    assert line.title == "The other model" and line.points == pytest.approx(curve.outline)
 
 
 def test_a_rival_without_the_class_leaves_the_figures(user, page, trained, tmp_path, monkeypatch):

@@ -85,7 +85,7 @@ class Browser(QWidget):
         self.menu = ImageMenu(self, workspace, self.selected)
         self._selection = menu_button("", "Change the selected images. A right click does too", self.menu)
         self._selection.setAccessibleName("The selected images")
-        add = action(self, "Add", add_photos.trigger, glyph="plus", tip=add_photos.whatsThis())
+        add = action(self, "Add", add_photos.trigger, glyph="image-plus-outline", tip=add_photos.whatsThis())
         self._filters = column(self.search, self.filter, self.split, self.order, spacing=4)
         for place in range(self._filters.count()):
             self._filters.setStretch(place, 1)

@@ -83,7 +83,7 @@ class DatasetPage(QWidget):
         canvas.guess_class = self._guess_class
         self.summary.proposals.guessing.toggled.connect(lambda: canvas.update())
         workspace.class_chosen.connect(lambda: self.summary.proposals.guessing.setChecked(False))
-        self.editor.awaits_proposals = self._awaits_proposals
+        self.editor.sheet.awaits_proposals = self._awaits_proposals
         self.editor.stepped.connect(self._step)
         self.editor.finished.connect(self._go_on)
         self.editor.clicks.networks_came.connect(self.proposing.learning.go_on)

@@ -28,10 +28,9 @@ class Summary(QWidget):
         self.problem_heading, self.problems = label(role="heading"), ProblemList(workspace)
         self.next_step = button(
             "Go on to Train",
-            "arrow-right",
+            "",
             "Train a detector on these labels",
             lambda: workspace.go_to(Page.TRAIN),
-            primary=True,
         )
         layout = column(
             self.classes,
@@ -61,6 +60,10 @@ class Summary(QWidget):
         self.advice.setText(_advice(dataset))
         self.advice.setVisible(bool(self.advice.text()))
         self.next_step.setEnabled(bool(dataset.class_counts()))
+        # While images wait for their labels, the page's main button is the one that finishes an image.
+        if self.next_step.property("role") != (role := "" if _unchecked(dataset) else "primary"):
+            self.next_step.setProperty("role", role)
+            self.next_step.style().polish(self.next_step)
         self.proposals.refresh()
         self.splits.setText(_splits_text(dataset))
         remarks = dataset.split_remarks() if dataset.split_counts() else []

@@ -88,7 +88,7 @@ class _Cells(QAbstractTableModel):
     def title(self, labelled: int, detected: int) -> str:
         names = self.names
         if labelled == len(names):
-            return f"Extra detections of {names[detected]}" if detected < len(names) else "Nothing"
+            return f"False positives of {names[detected]}" if detected < len(names) else "Nothing"
         if detected == len(names):
             return f"Missed {names[labelled]}"
         return (

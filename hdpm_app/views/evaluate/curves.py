@@ -61,14 +61,13 @@ class PrecisionCurves(QWidget):
         self._workspace = workspace
         self.plot, self.legend = Plot("Precision against recall"), label(wrap=True)
         self.plot.setToolTip(
-            tooltip(
-                "AP here is PASCAL VOC's all-point AP, the area under a curve. A dot marks the threshold."
-            )
+            tooltip("The area under a curve is its AP. A dot marks the confidence threshold.")
         )
         self.legend.setTextFormat(Qt.TextFormat.RichText)
         self.legend.setFixedWidth(200)
         self.steps = steps = FigureTable(
-            "The gain of each node", ["Nodes, as they were added", "AP", "Gain", "95% interval"]
+            "The gain of each sub-category",
+            ["Sub-categories, as they were added", "Gain in AP", "95% interval"],
         )
         steps.setToolTip(tooltip("An interval that includes zero means that the gain may be chance."))
         top = row(self.plot, self.legend, grow=self.plot)
@@ -77,7 +76,7 @@ class PrecisionCurves(QWidget):
     def show_snapshot(self, snapshot: Snapshot) -> None:
         classes, name, diagnosis = snapshot.evaluation.classes, snapshot.class_name, snapshot.diagnosis
         names = (
-            sorted(classes, key=lambda n: classes[n].accuracy.ap)[:_MOST_LINES] if name is None else [name]
+            sorted(classes, key=lambda n: classes[n].accuracy.ap50)[:_MOST_LINES] if name is None else [name]
         )
         inks = {class_name: self._ink(class_name) for class_name in names}
         curves = [
@@ -90,7 +89,7 @@ class PrecisionCurves(QWidget):
             curves.append(
                 ("The other model", snapshot.comparison.baselines[name], colour("text").name(), _STYLES[2])
             )
-        lines = [Line(f"{title}, AP {c.ap:.1f}", c.outline, ink, style) for title, c, ink, style in curves]
+        lines = [Line(title, c.outline, ink, style) for title, c, ink, style in curves]
         self.plot.draw(lines, ("Recall", _SHARES), ("Precision", _SHARES))
         for class_name in names:
             if (precision := diagnosis.precision(class_name)) is not None:
@@ -106,9 +105,9 @@ class PrecisionCurves(QWidget):
 
         self.steps.clear()
         for step in () if name is None else classes[name].steps:
-            title = f"+ {step.title}" if step.gain else "Root DPM"
+            title = f"+ {step.title}" if step.gain else "Root alone"
             gain = [str(step.gain), step.gain.interval] if step.gain else []
-            align_figures(QTreeWidgetItem(self.steps, [title, f"{step.curve.ap:.1f}", *gain]))
+            align_figures(QTreeWidgetItem(self.steps, [title, *gain]))
         self.steps.fit_rows(2)
         self.steps.setVisible(self.steps.topLevelItemCount() > 1)
 

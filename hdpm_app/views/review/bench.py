@@ -122,7 +122,9 @@ class Explanation(QWidget):
             suspicion = f"{min(case.suspicion, 0.99):.0%} likely a mistake"
             self.heading.setText(f"{case.kind.capitalize()} · {case.class_name} · {suspicion}")
         else:
-            self.heading.setText(f"{'Ablated' if case.ablated else 'Not found'} · {case.class_name}")
+            self.heading.setText(
+                f"{'Left out of training' if case.ablated else 'Not found'} · {case.class_name}"
+            )
         done = "" if item.is_open else f"\n{_OUTCOMES[item.outcome_in(record)]}"
         caution = f"\n{_TEST_IMAGE}" if item.is_open and item.by_hand and not item.proposes_deleting else ""
         self.reason.setText(f"{case.reason}{done}{caution}")

@@ -33,13 +33,13 @@ class ItemList(QWidget):
         tip = "The labels that may be wrong or missing, most suspect first"
         self.ranked = self._view("Ranked queue", "sort-descending", tip)
         self.outliers = self._view(
-            "Outliers", "content-cut", "The boxes that training left out, or that no node finds"
+            "Outliers", "content-cut", "The boxes that training left out, or that the model cannot find"
         )
         self.ranked.defaultAction().setChecked(True)
         tip = "Check the labels again, with the images and boxes that have been added since"
         self.check_again = tool(action(self, "Check again", workspace.check_labels, glyph="reload", tip=tip))
         self.kinds, self.classes = chooser("The kind of mistake to list"), chooser("The class to list")
-        self.nodes = chooser("The node whose outliers to list")
+        self.nodes = chooser("The sub-category whose outliers to list")
         for choices in (self.kinds, self.classes, self.nodes):
             choices.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
             choices.setMaximumWidth(self.maximumWidth())

@@ -29,7 +29,7 @@ class ReviewPage(QWidget):
         self._side = panel(self.listing, self.activity, self.train_again, grow=self.listing)
 
         self._go = navigation.go_to_train(workspace)
-        tip = "That takes about as long as training the first node of each class"
+        tip = "Each box is judged by a model that never saw its image. That may take minutes"
         self.check = button("Check the labels", "magnify", tip, workspace.check_labels, primary=True)
         self.show_all = button(
             "Show the whole queue", "filter-off-outline", "Lift the filters", self.listing.show_everything
@@ -157,7 +157,7 @@ class ReviewPage(QWidget):
         elif training.live is not None and listing.shows_queue:
             advise("Training is under way", f"The labels are ranked when it ends. {_MEANWHILE}")
         elif training.live is not None:
-            advise("No node is trained yet", "Outliers appear here as soon as the first one is.")
+            advise("Training has just begun", "Outliers appear here as soon as there is a first model.")
         elif training.loading:
             advise("Opening the run", "")
         elif listing.shows_queue and self._reviewing.checking.running:

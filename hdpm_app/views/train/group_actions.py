@@ -22,7 +22,7 @@ from hdpm_core.evaluation.look_alikes import LookAlike
 from hdpm_core.model.model import Model
 from hdpm_core.model.tree import ROOT_ID, Tree
 
-_COMPARING = "Comparing looks"
+_COMPARING = "Comparing the boxes"
 
 
 class GroupActions(QWidget):
@@ -102,7 +102,7 @@ class GroupActions(QWidget):
         question = (
             f"“{new}” gets this sub-category's {count(len(members), 'box', 'boxes')}. These “{old}” boxes "
             f"are in no sub-category, such as those of the test split. Pick those that are “{new}” too. "
-            "The most alike come first. Test boxes are never picked for you, as that would flatter the model."
+            "The most alike come first. Test boxes are never picked for you, as that would inflate its AP."
         )
         self._task.start(
             _COMPARING,

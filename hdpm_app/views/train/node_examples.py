@@ -23,8 +23,8 @@ from hdpm_core.model.tree import Node, Sample, Tree
 
 _TILE_SIDE, _MOST_ASPECT = 84, 1.8
 _MARKS = {  # a badge's colour and meaning, by its text
-    "held out": ("muted", "Held out: kept aside to measure and select the nodes."),
-    "ablated": ("bad", "Ablated: it scored so low that training left it out."),
+    "held out": ("muted", "Held out: kept aside to measure the sub-categories."),
+    "ablated": ("bad", "Ablated: it looks mislabelled, so training left it out."),
     "borrowed": ("accent", "Borrowed: a component other than its own also learnt from it."),
     "kept": ("good", "You have kept this box as it is."),
     "difficult": ("warning", "Marked difficult since this training."),
@@ -64,7 +64,7 @@ class ExamplesPanel(QWidget):
         tip = "Give these boxes another class"
         self.relabel = tool(action(self, "Change class…", self._relabel, "C", glyph="tag-outline", tip=tip))
         self._on_selection = self.actions()
-        tip = "Show only the examples that training ablated"
+        tip = "Show only the examples that training left out (ablated)"
         self.only_outliers = tool(
             action(self, "Outliers", self._list, "O", glyph="filter-outline", tip=tip, checkable=True),
             text=True,

@@ -36,7 +36,9 @@ def tree_selecting(numbers):
 def test_the_reason_is_the_rule_that_applied(settings, selected, number, words):
     tree = tree_selecting(selected)
     reason = selection_reason(tree, tree.nodes[f"root.{number}"], settings)
-    assert words in reason and reason.startswith("Selected" if number in selected else "Not selected")
+    assert words in reason and reason.startswith(
+        "The model uses" if number in selected else "The model does not"
+    )
 
 
 def test_no_held_out_figure_is_claimed_where_there_is_none():
