@@ -27,8 +27,10 @@ _SPREAD, _SPREAD_GROWTH, _UNKNOWN_SPEED = 0.25, 0.3, 6.0
 # Costs are negative log likelihoods, and a pair that costs more than the gate is no match.
 _GATE, _SHAPE_COST, _CLASS_COST, _WEAK_COST = 6.0, 1.5, 1.5, 1.0
 _VOTERS, _VOTES, _AGREEMENT = 12, 6, 0.15  # tracks, the shifts that each proposes, and within how many sizes
-# An object reaches its threshold in this share of its detections, and in so many frames or for so long.
-_SURE_SHARE, _SURE_FRAMES, _SURE_SECONDS = 0.4, 3, 0.25
+# A track is an object if it reaches its threshold in so many frames, or for so long, and has the evidence.
+_SURE_FRAMES, _SURE_SECONDS = 3, 0.25
+# Evidence sums confidence less threshold over time. It must end above zero, or at some time reach the proof.
+_PROOF, _MISSED = 0.2, 0.5  # a frame in which it was missed takes off this share of the threshold
 
 
 class Identity(NamedTuple):
@@ -52,6 +54,8 @@ class Tracker:
                 ("age", float),  # the same, but slower at rest
                 ("hits", int),
                 ("sure", int),  # hits that reached the threshold
+                ("evidence", float),
+                ("proven", bool),
                 ("votes", float, (len(thresholds),)),
                 ("confidence", float),
                 ("node", object),
@@ -78,7 +82,9 @@ class Tracker:
         in_step[rows] = False
         tracks["velocity"][in_step] = usual  # or a hidden object would drift along its belt
         at_rest = _is_slow(tracks["velocity"], tracks["size"] / 2)
-        tracks["age"] += np.minimum(np.where(at_rest, step / 10, step), _MEMORY / 3)
+        ageing = np.minimum(np.where(at_rest, step / 10, step), _MEMORY / 3)
+        ageing[rows] = 0
+        tracks["age"] += ageing
 
         unmatched = sure.copy()
         unmatched[columns] = False
@@ -109,7 +115,7 @@ class Tracker:
 
     def _identities(self, tracks: np.ndarray) -> dict[int, Identity | None]:
         least = min(_SURE_FRAMES, self._frames, math.ceil(_SURE_SECONDS / max(self._step, 1e-3)))
-        real = (tracks["sure"] >= least) & (tracks["sure"] >= _SURE_SHARE * tracks["hits"])
+        real = (tracks["sure"] >= least) & (tracks["proven"] | (tracks["evidence"] >= 0))
         facts = zip(
             tracks["votes"].argmax(axis=1).tolist(),
             tracks["node"],
@@ -168,6 +174,10 @@ class Tracker:
         tracks = self._tracks
         tracks["box"][rows] = seen.xyxy
         tracks["size"][rows] = np.maximum(_sizes(seen.xyxy), 0.95 * tracks["size"][rows])
+        thresholds = self._thresholds[seen.class_id]
+        tracks["evidence"][rows] += (seen.confidence - thresholds) * self._step
+        tracks["evidence"][rows] -= _MISSED * abs(thresholds) * tracks["age"][rows]
+        tracks["proven"][rows] |= tracks["evidence"][rows] >= _PROOF
         tracks["unseen"][rows] = tracks["age"][rows] = 0
         tracks["hits"][rows] += 1
         tracks["sure"][rows] += sure
