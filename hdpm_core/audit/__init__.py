@@ -16,7 +16,7 @@ which objects are `missing` their label. A linear `probe` on the boxes' descript
         return Evidence(images[number], candidates[number], checked, measure(number, checked))
 
     labels = audit_labels(images, examine, groups, rivals, seed, monitor, "Checking the labels")
-    ablated = ablate(images, labels.findings, groups)
+    ablated = ablate(images, labels.findings, [each.measured.descriptors for each in labels.evidence], groups)
     auditor, findings = audit_missing(labels, candidates.__getitem__, monitor, "Seeking missing boxes")
     findings_of_a_new_image = auditor.findings(its_evidence)
 """

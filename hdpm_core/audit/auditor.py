@@ -26,6 +26,9 @@ _GROUPS = 20  # of images, which the probe leaves out in turn
 # Mistakes that repeat look a little less wrong than planted ones, since the probe learns them.
 _WRONG_TAIL = Tail(least=0.005, deviations=3, most=0.5)
 _MISSING_TAIL = Tail(least=0.025)
+# Where labels and detections usually agree less than this, the edges are vague. Labels that differ by taste
+# then look like shifted ones and swell their count, so their log odds fall with each point of IoU below it.
+_CRISP_IOU, _VAGUENESS_COST = 0.7, 8.0
 _WORTH_KEEPING = -3.0  # the log odds of a candidate, from the first pass to the second
 
 
@@ -144,6 +147,8 @@ def _fit(
     labels = fit_mixture(
         Cases.join(check.cases for check in checks), Mistake.MISNAMED, counts.sum(), _WRONG_TAIL
     )
+    agreement = np.median(np.concatenate([check.agreement() for check in checks]))
+    labels[-1, Mistake.SHIFTED - 1] -= _VAGUENESS_COST * max(_CRISP_IOU - agreement, 0)
     return FirstPass(
         Auditor(of_all, counts, rivals, objects, labels, missing=np.zeros(0)),
         probes,

@@ -6,7 +6,7 @@ from scipy.special import expit, logsumexp, softmax
 from hdpm_core.audit.evidence import LEAST_VOTES, Evidence, vote_features
 from hdpm_core.audit.mistakes import FINDING, LIKELY_OBJECT, Mistake
 from hdpm_core.audit.mixture import Cases, log_odds
-from hdpm_core.audit.objects import RULED_OUT
+from hdpm_core.audit.objects import NEAR_IOU, RULED_OUT
 from hdpm_core.audit.probe import BACKGROUND, scores
 from hdpm_core.metrics.matching import MIN_IOU
 from hdpm_core.ops.boxes import box_ioa, box_iou
@@ -43,6 +43,13 @@ class LabelCheck:
         self.evidence, self.objects, self.partners = evidence, objects, partners[real]
         names = _CLASS_SHARPNESS * by_probe[:, :BACKGROUND] + np.log(votes + LEAST_VOTES)
         self._other_names = np.where(others, names, -np.inf)[real]
+
+    def agreement(self) -> np.ndarray:
+        """Each label's IoU with the likeliest candidate of its class that lies on or beside it, or 0."""
+        labels = self.evidence.labels
+        ious = self.evidence.ious[labels["label"]]
+        likeliest = np.where(ious > NEAR_IOU, self.objects.T[labels["class"]], -np.inf).argmax(axis=1)
+        return ious[np.arange(len(labels)), likeliest]
 
     def log_odds(self, weights: np.ndarray) -> np.ndarray:
         """(labels, mistakes), each against the label's being right."""

@@ -6,12 +6,14 @@ import numpy as np
 
 from hdpm_core.audit.evidence import ImageLabels, boxes_to_check, checked_boxes
 from hdpm_core.audit.mistakes import Mistake
-from hdpm_core.ops.boxes import box_iou
+from hdpm_core.ops.boxes import box_ioa, box_iou
 
 _MOST_OF_A_KIND = 400
 _TRIES = 8
 _SHIFTED_IOUS = (0.25, 0.55)  # with the label
 _STRAY_IOU = 0.3  # at most, with any label
+_STRAY_COVERED = 0.5  # at most, by any label: one that lies on an object is a misplaced box of it
+_SLIP_SIDES = (0.04, 0.3)  # shares of the image's
 
 
 def plant_errors(images: Sequence[ImageLabels], rng: np.random.Generator) -> list[np.ndarray]:
@@ -52,11 +54,20 @@ def _shifted(image: ImageLabels, labels: np.ndarray, rng: np.random.Generator) -
 def _stray(
     image: ImageLabels, sizes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """`sizes` are shares of the image's sides. A large box may find no room."""
-    starts = rng.random((_TRIES, len(sizes), 2)) * (1 - sizes)
+    """`sizes` are shares of the image's sides, and a large box may find no room.
+
+    A slip of the hand has no object's size, and often lies at the edge, so half of them are made like that.
+    """
+    slips = np.exp(rng.uniform(*np.log(_SLIP_SIDES), (len(sizes), 1)) + rng.normal(0, 0.2, sizes.shape))
+    sizes = np.where(rng.random((len(sizes), 1)) < 0.5, slips, sizes)
+    starts = rng.uniform(-0.2, 1.2, (_TRIES, len(sizes), 2)).clip(0, 1) * (1 - sizes)
     tries = np.concatenate([starts, starts + sizes], axis=2) * np.tile(image.size, 2)
     clear = np.array(
-        [box_iou(attempt, image.boxes).max(axis=1, initial=0) <= _STRAY_IOU for attempt in tries]
+        [
+            (box_iou(attempt, image.boxes).max(axis=1, initial=0) <= _STRAY_IOU)
+            & (box_ioa(attempt, image.boxes).max(axis=1, initial=0) <= _STRAY_COVERED)
+            for attempt in tries
+        ]
     )
     planted = checked_boxes(tries[clear.argmax(axis=0), np.arange(len(sizes))], classes, Mistake.STRAY, -1)
     return planted[clear.any(axis=0)]

@@ -14,16 +14,17 @@ from hdpm_core.model.tree import ROOT_ID, Tree
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.review.suspects import (
     SAME_OBJECT_IOU,
+    SETTLING_IOU,
     Kind,
     Suspect,
     about,
     badly_placed,
     duplicates,
     missing,
+    settles,
     wrong_class,
 )
 
-_SETTLING_IOU = 0.4  # from it, a box that the user has drawn, changed or deleted settles a missing one
 _MOVED_IOU = 0.1  # from it, a new box is the correction of one that has gone
 _UNTRAINED_LOG_ODDS = -0.1  # at most: the model knows nothing of that class, which may look like its own
 
@@ -72,7 +73,7 @@ class ClassChecks:
             unjudged = [label for label in record.labels if (label.class_name, label.box) not in judged]
             unlabelled = _missing_rows(rows[rows["class"] == names.index(name)], labels)
             for row in unlabelled[expit(unlabelled["log_odds"]) >= self._least]:
-                if all(iou(Box(*row["box"].tolist()), box) < _SETTLING_IOU for box in gone):
+                if all(iou(Box(*row["box"].tolist()), box) < SETTLING_IOU for box in gone):
                     yield from self._unlabelled(record, row, unjudged)
 
     def _wrong(self, record: ImageRecord, label: Label, row: np.void) -> Suspect:
@@ -93,7 +94,9 @@ class ClassChecks:
         box, log_odds = Box(*row["box"].tolist()), float(row["log_odds"])
         untrained = [other for other in unjudged if other.class_name not in self._evidence.class_names]
         if record.is_dismissed(self._name, box) or any(
-            iou(other.box, box) >= _SETTLING_IOU for other in unjudged if other not in untrained
+            settles(other.class_name, other.box, self._name, box)
+            for other in unjudged
+            if other not in untrained
         ):
             return
         if on_it := [other for other in untrained if iou(other.box, box) >= SAME_OBJECT_IOU]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hdpm_core.data.dataset import Dataset, ImageRecord
 from hdpm_core.review.checks import ClassChecks, RunEvidence
-from hdpm_core.review.suspects import Suspect
+from hdpm_core.review.suspects import Suspect, are_one_mistake
 from hdpm_core.runs.run_folder import Run
 
 LEAST_SUSPICION = 0.05
@@ -49,7 +49,11 @@ class Queue:
             )
             for issues in by_box.values()
         )
-        return _worst_first(self._with_typical(s) for s in joined if s.suspicion >= self._least_suspicion)
+        listed: list[Suspect] = []
+        for suspect in _worst_first(s for s in joined if s.suspicion >= self._least_suspicion):
+            if not any(are_one_mistake(suspect, likelier) for likelier in listed):
+                listed.append(suspect)
+        return list(map(self._with_typical, listed))
 
     def _with_typical(self, suspect: Suspect) -> Suspect:
         tree = self._trees[suspect.proposed_class or suspect.class_name]

@@ -13,6 +13,7 @@ from hdpm_core.model.tree import Sample
 from hdpm_core.ops.boxes import box_iou
 
 SAME_OBJECT_IOU = 0.6  # from which two boxes may be of one object
+SETTLING_IOU = 0.4  # from it, a box that the user has drawn, changed or deleted settles a missing one
 _DUPLICATE_LOG_ODDS = (np.log(0.05), 5)  # at that IoU, and at 1
 _NESTED_LOG_ODDS = -0.5  # of a duplicate. Geometry alone cannot rule out one object in front of another
 
@@ -49,6 +50,22 @@ class Suspect:
     def suspicion(self) -> float:
         """A rough chance that it is a mistake, comparable between kinds and classes."""
         return float(np.exp(-np.logaddexp(0, -self.log_odds)))
+
+
+def are_one_mistake(one: Suspect, other: Suspect) -> bool:
+    """Whether mending either leaves nothing to mend of the other. Two labels are always two mistakes."""
+    if other.kind != Kind.MISSING:
+        one, other = other, one
+    if other.kind != Kind.MISSING or one.kind in (Kind.NO_OBJECT, Kind.DUPLICATE):
+        return False
+    return settles(
+        one.proposed_class or one.class_name, one.proposed_box or one.box, other.class_name, other.box
+    )
+
+
+def settles(name: str, box: Box, missing_name: str, missing_box: Box) -> bool:
+    """Whether a new or changed label of that class accounts for an object that lacked one."""
+    return iou(box, missing_box) >= SETTLING_IOU or (name == missing_name and are_nested(box, missing_box))
 
 
 def about(

@@ -73,7 +73,8 @@ class TrainingAudit:
             self._images, examine, groups, rivals, job.settings.seed, job.monitor, progress.OUTLIERS
         )
         if job.settings.ablation:
-            self.ablated = ablate(self._images, self._first.findings, groups)
+            descriptors = [evidence.measured.descriptors for evidence in self._first.evidence]
+            self.ablated = ablate(self._images, self._first.findings, descriptors, groups)
 
     def finish(self, head: BoxHead) -> LabelAudit:
         """With the final head. It knows these images, so its likeliest few candidates are enough."""

@@ -13,11 +13,12 @@ from hdpm_core.audit.auditor import LabelAudit, audit_labels, audit_missing
 from hdpm_core.audit.evidence import CandidateBoxes, Evidence, ImageLabels, Measurements, boxes_to_check
 from hdpm_core.audit.mistakes import FINDING, Mistake
 from hdpm_core.audit.mixture import Cases, Tail, fit_mixture, posterior
+from hdpm_core.audit.planted_errors import plant_errors
 from hdpm_core.base.archive import read_archive, write_archive
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.targets import IGNORE
-from hdpm_core.ops.boxes import box_iou
+from hdpm_core.ops.boxes import box_ioa, box_iou
 
 IMAGES, WIDTH = 60, 48
 OBJECTS = np.float32([[4, 4, 14, 14], [24, 4, 34, 14], [44, 4, 54, 14]])
@@ -73,7 +74,9 @@ def audited(planted=0, signal=1.0):
         return examine(images[number], number, signal=signal, final=True).candidates
 
     first = audit_labels(images, evidence, np.arange(IMAGES), ~np.eye(3, dtype=bool), 0, Monitor(), "")
-    return *audit_missing(first, search, Monitor(), ""), ablate(images, first.findings, np.arange(IMAGES))
+    descriptors = [each.measured.descriptors for each in first.evidence]
+    ablated = ablate(images, first.findings, descriptors, np.arange(IMAGES))
+    return *audit_missing(first, search, Monitor(), ""), ablated
 
 
 def worst(findings):
@@ -132,7 +135,32 @@ def test_a_class_or_a_crowd_that_the_models_hardly_know_is_not_ablated(images, c
     rows["label"], rows["log_odds"] = np.arange(len(rows)) % crowd, np.where(range(len(rows)), -5, 5)
     rows["log_odds"][:suspects] = 5
     image = labelled(OBJECTS[[0] * crowd], [0] * crowd)
-    assert ablate([image] * images, np.split(rows, images), np.arange(images)).sum() == ablated
+    descriptors = [np.zeros((crowd, 1))] * images
+    assert ablate([image] * images, np.split(rows, images), descriptors, np.arange(images)).sum() == ablated
+
+
+def test_a_box_like_another_class_stays_if_its_look_has_its_name_in_another_image():
+    """Labels 0, 1 and 2 of class 0 all lie amid class 1, but only the first two are like each other."""
+    rng, rows = np.random.default_rng(0), np.zeros(40, FINDING)
+    rows["class"], rows["mistake"] = np.arange(40) >= 20, Mistake.MISNAMED
+    rows["log_odds"] = np.where(np.arange(40) < 3, 5, -5)
+    descriptors = np.eye(30)[np.where(np.arange(40) < 3, 1, rows["class"])] + rng.normal(0, 0.05, (40, 30))
+    descriptors[:2, 2] += 1
+    images = [labelled(OBJECTS[:1], [class_id]) for class_id in rows["class"]]
+
+    def ablated(groups):
+        return np.flatnonzero(ablate(images, np.split(rows, 40), np.split(descriptors, 40), groups)).tolist()
+
+    assert ablated(np.arange(40)) == [2]
+    assert ablated(np.arange(40).clip(min=1)) == [0, 1, 2]  # a near-copy repeats the mistake
+
+
+def test_stray_boxes_are_planted_off_the_objects_also_small_and_at_the_edge():
+    image = labelled([[5, 5, 55, 38]], [0])
+    planted = np.concatenate(plant_errors([image] * 200, np.random.default_rng(0)))
+    strays = planted["box"][planted["mistake"] == Mistake.STRAY]
+    assert len(strays) > 50 and box_ioa(strays, image.boxes).max() <= 0.5
+    assert (strays >= 0).all() and (strays <= [60, 40, 60, 40]).all() and (strays[:, :2] == 0).any()
 
 
 def test_the_labels_that_a_box_looks_like_vote_for_their_class():

@@ -77,3 +77,17 @@ def test_no_proposal_leads_onto_another_label(ranked):
     taken = Label("there", "ring", Box(4, 1, 14, 10)), Label("named", "cross", BOXES[2])
     kinds = [each.kind for each in ranked(labels=(*LABELS, *taken))]
     assert kinds == [Kind.DUPLICATE, Kind.NO_OBJECT, Kind.DUPLICATE, Kind.MISSING]
+
+
+@pytest.mark.parametrize(
+    ("box", "class_id", "listed"),
+    [((4, 0, 14, 10), 0, False), (BOXES[2], 1, False), ((81, 1, 86, 8), 1, False), ((81, 1, 86, 8), 0, True)],
+)
+def test_an_object_that_a_likelier_item_accounts_for_is_not_also_missing(shapes, box, class_id, listed):
+    """The objects of the shifted box and of the misnamed one, and a part of the missing one."""
+    again = np.array([(-1, box, class_id, Mistake.MISSING, 0, box, class_id, 0.9)], FINDING)
+    record = replace(shapes.images[0], labels=LABELS)
+    trees = {name: Tree(name, (), {"root": Node("root", (), trainable=True)}) for name in NAMES}
+    findings = RunEvidence(NAMES, {(record.name, record.fingerprint): np.append(ROWS, again)})
+    queue = Queue(SimpleNamespace(trees=trees), findings)
+    assert [each.kind for each in queue.in_image(record)] == RAISED + [Kind.MISSING] * listed
