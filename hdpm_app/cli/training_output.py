@@ -13,6 +13,7 @@ from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.model.events import NodeDone, RunProgress, TreeEvent
+from hdpm_core.model.fitting import NEGATIVES_ADVICE, lacks_negatives
 from hdpm_core.model.settings import Settings
 from hdpm_core.runs.checkpoints import OtherRun
 from hdpm_core.runs.run_folder import Run
@@ -54,6 +55,8 @@ def train_and_show(
         show_tree(tree)
     for name, reason in run.header.skipped.items():
         show(f"Left out {name}. {reason}")
+    if lacks_negatives(dataset.training_images(), list(run.trees)):
+        note(NEGATIVES_ADVICE)
     return run
 
 

@@ -20,5 +20,10 @@ class Eta:
             self._finish = now + (now - self._start[0]) * (1 - done) / (done - self._start[1])
         self._done = done
 
+    def change_pace(self) -> None:
+        """The rate is measured anew from here. The present estimate holds until there is another."""
+        if self._start is not None:
+            self._start = time.monotonic(), self._done
+
     def seconds_left(self) -> float | None:
         return None if self._finish is None else max(0.0, self._finish - time.monotonic())

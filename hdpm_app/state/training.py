@@ -10,6 +10,7 @@ from PySide6.QtCore import QObject, Signal
 from hdpm_app.state.eta import Eta
 from hdpm_app.state.jobs import CancellableTask, Job, Jobs
 from hdpm_app.state.loading import tasks
+from hdpm_app.state.losses import LossCurve
 from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
@@ -17,6 +18,7 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.evaluation.scoring import ClassAccuracy
 from hdpm_core.model.events import (
     ClassSkipped,
+    LossReport,
     ModelSaved,
     NodeDone,
     NodeStarted,
@@ -40,6 +42,7 @@ class TrainingProgress:
     task: Progress | None = None
     task_eta: Eta = field(default_factory=Eta)
     run_done: float = 0.0  # of a two-stage run
+    run_eta: Eta = field(default_factory=Eta)
     saved_classes: tuple[str, ...] = ()  # of the model in the run's folder
     class_name: str = ""  # whose sliding-window tree is in training now. All below is about this class
     done: float = 0.0
@@ -56,6 +59,7 @@ class TrainingProgress:
     def advance_task(self, step: Progress) -> None:
         if self.task is None or self.task.task != step.task:
             self.task_eta = Eta()
+            self.run_eta.change_pace()  # the last stage may have been quick only because it was cached
         self.task = step
         self.task_eta.advance(step.done / max(step.total, 1))
 
@@ -98,6 +102,7 @@ class Training(QObject):
         self.notices: list[str] = []
         # Each round's stage and loss, by class and node.
         self.objectives: dict[tuple[str, str], list[tuple[str, float]]] = {}
+        self.losses = LossCurve()
         self.test_results: dict[str, ClassAccuracy] = {}
         self.test_remarks: list[str] = []  # on the split that gave them
         self.testing = CancellableTask(self, jobs)
@@ -127,7 +132,7 @@ class Training(QObject):
 
     def is_provisional(self, tree: Tree) -> bool:
         """Whether it is a first tree, grown with nothing held out, which the run is going to replace."""
-        grown = tree.nodes[ROOT_ID].fit is not None
+        grown = tree.nodes[ROOT_ID].fit is not None or len(tree.nodes) > 1
         return self.in_stages and not self.finished and grown and not tree.validation_images
 
     def live_for(self, class_name: str) -> TrainingProgress | None:
@@ -141,7 +146,7 @@ class Training(QObject):
         """Put a stored run on show, or none."""
         self._abandon_side_jobs()
         if run is None or run.folder != self.folder:
-            self.notices, self.objectives = [], {}
+            self.notices, self.objectives, self.losses = [], {}, LossCurve()
         self.folder, self.trees = (run.folder, dict(run.trees)) if run else (None, {})
         self.class_names, self.classes_left = (
             (run.header.class_names, run.header.classes_left) if run else ((), ())
@@ -176,7 +181,7 @@ class Training(QObject):
 
     def _launch(self, work: Callable[[Monitor], Run], *, again: bool = False) -> None:
         self._abandon_side_jobs()
-        self.run, self.notices = None, []
+        self.run, self.notices, self.losses = None, [], LossCurve()
         self.live = TrainingProgress(self._jobs.start(work, on_event=self._hear, on_end=self._end), again)
         self.changed.emit()
 
@@ -225,6 +230,9 @@ class Training(QObject):
             live.advance_task(event)
         elif isinstance(event, RunProgress):
             live.run_done = event.done
+            live.run_eta.advance(event.done)
+        elif isinstance(event, LossReport):
+            self.losses.add(event)
         elif isinstance(event, ModelSaved):
             live.saved_classes = event.class_names
         elif isinstance(event, Notice):

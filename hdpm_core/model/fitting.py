@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from hdpm_core.audit.auditor import LabelAudit
 
 FEWEST_BOXES = 3
+NEGATIVES_ADVICE = (
+    "Every training image shows an object. Add some that show none, above all of things that could be "
+    "mistaken for one, and the model will make fewer false detections."
+)
 
 ClassGroup = tuple[str, ...]
 # Starts fitting each group of classes on other machines, and gives a function that waits for one's result.
@@ -102,6 +106,14 @@ def positive_labels(record: ImageRecord, class_name: str) -> list[Label]:
         for label in record.labels
         if label.class_name == class_name and label.usable and not label.ignored
     ]
+
+
+def lacks_negatives(records: Sequence[ImageRecord], names: Sequence[str]) -> bool:
+    """Whether no image is known to show none of the classes."""
+    return bool(names) and not any(
+        all(map(record.is_complete_for, names)) and not any(e.class_name in names for e in record.labels)
+        for record in records
+    )
 
 
 def why_too_few_boxes(records: Sequence[ImageRecord], class_name: str) -> str | None:

@@ -20,6 +20,7 @@ from hdpm_core.metrics.calibration import Calibration
 
 ROOT_ID = "root"
 UNFAMILIAR_ID = "root.unfamiliar"  # in place of a node, for a detection that was rejected as near to none
+_WELL_FOUND = 0.9
 
 
 @dataclass(frozen=True)
@@ -180,6 +181,17 @@ class Tree:
         """Of the node's boxes, those that the root finds out of fold, if that is known."""
         root = self.nodes[ROOT_ID].fit
         return root.recall(node.members) if root and self.validation_images else None
+
+    @cached_property
+    def weakest_leaf(self) -> Node | None:
+        """Of the trained leaves, that with the lowest `found_share`, unless all are found nearly always."""
+        parents = {node.parent_id for node in self.nodes.values()}
+        leaves = [
+            node for node in self.nodes.values() if node.fit and node.parent_id and node.id not in parents
+        ]
+        shares = {node: share for node in leaves if (share := self.found_share(node)) is not None}
+        weakest = min(shares, key=shares.__getitem__, default=None)
+        return weakest if weakest and shares[weakest] < _WELL_FOUND else None
 
     def ablated_in(self, node: Node) -> frozenset[int]:
         return node.fit.ablated.intersection(node.members) if node.fit else frozenset()

@@ -30,6 +30,7 @@ from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.progress import run_progress
 from hdpm_core.two_stage.trees.fit_trees import first_trees, grow_trees, untrained_tree
+from hdpm_core.two_stage.trees.sketch import Sketch
 from hdpm_core.two_stage.tuning.stage import tune
 
 
@@ -41,9 +42,10 @@ def fit_two_stage(job: Job) -> FitState:
     while True:  # again, if damaged images leave a class with too few boxes
         names = _trainable(job, records, skipped)
         records, scale = choose_images(replace(job, data=replace(job.data, records=records)), names)
-        for name in names:  # before the features are computed, so that there is something to see
-            monitor.report(TreeStarted(untrained_tree(job, name, records, validates=False), 0.0))
-        data = prepare(job, records, names, scale)
+        roots = [untrained_tree(job, name, records, validates=False) for name in names]
+        for root in roots:  # before the features are computed, so that there is something to see
+            monitor.report(TreeStarted(root, 0.0))
+        data = prepare(job, records, names, scale, None if job.recipe.live else Sketch(job, roots).add)
         records = data.records
         if not any(_why_untrainable(job, records, name) for name in names):
             break

@@ -17,3 +17,5 @@ def test_the_time_left_follows_the_pace_since_the_first_report(monkeypatch):
     assert left(100, 0.5) is None and left(101, 0.51) is None
     assert left(110, 0.6) == pytest.approx(40) and left(115, 0.6) == pytest.approx(35)
     assert left(200, 0) is None and left(202, 0.5) == pytest.approx(2)
+    task.change_pace()
+    assert left(203, 0.51) == pytest.approx(1) and left(212, 0.6) == pytest.approx(40)

@@ -6,7 +6,7 @@ from PySide6.QtCore import QRectF
 from PySide6.QtTest import QTest
 
 from hdpm_app.views.train.mosaic import cells
-from hdpm_app.views.train.treemap import Treemap, divide, pictured
+from hdpm_app.views.train.tree_layout import READABLE, TreeLayout, pictured
 from hdpm_core.model.tree import ROOT_ID, Node, Selection, Tree, is_within
 from tests.app.user import LEFT
 
@@ -41,21 +41,17 @@ def size(area):
     return area.width() * area.height()
 
 
-def test_area_follows_the_count_but_a_tiny_group_stays_readable():
-    whole, counts = QRectF(0, 0, 900, 600), (400, 250, 200, 150)
-    shares = [size(area) / size(whole) for area in divide(whole, counts)]
-    assert shares == pytest.approx([0.4, 0.25, 0.2, 0.15], abs=0.01)
-    assert all(area.width() >= 100 and area.height() >= 60 for area in divide(whole, (5000, 2, 1)))
-
-
 @pytest.mark.parametrize("whole", [QRectF(0, 0, 240, 160), QRectF(0, 0, 600, 480), QRectF(0, 0, 3000, 1800)])
-def test_cards_lie_in_their_parents_and_beside_their_siblings(large, whole):
-    treemap = Treemap.of(large, ROOT_ID, whole)
-    assert ROOT_ID in treemap.opened
-    for parent in treemap.opened:
-        areas = [treemap.areas[child.id] for child in large.children(parent)]
-        assert all(map(treemap.areas[parent].contains, areas))
-        assert not any(one.intersects(other) for one, other in itertools.combinations(areas, 2))
+def test_a_branch_joins_each_card_to_its_parent_and_no_cards_overlap(large, whole):
+    layout = TreeLayout.of(large, ROOT_ID, whole)
+    assert ROOT_ID in layout.opened and all(map(whole.contains, layout.areas.values()))
+    assert not any(one.intersects(other) for one, other in itertools.combinations(layout.areas.values(), 2))
+    for child in (child for parent in layout.opened for child in large.children(parent)):
+        ends = map(layout.branches[child.id].pointAtPercent, (0, 1))
+        cards = (layout.areas[name].adjusted(-1, -1, 1, 1) for name in (child.parent_id, child.id))
+        assert all(map(QRectF.contains, cards, ends))
+        if child.id not in layout.opened and child.parent_id != ROOT_ID:
+            assert layout.areas[child.id].size().boundedTo(READABLE) == READABLE
 
 
 @pytest.mark.parametrize("count", [1, 3, 17, 5000])
@@ -67,7 +63,7 @@ def test_a_mosaic_fills_its_card_with_no_more_cells_than_examples(count):
 
 def test_a_large_tree_opens_readable_and_a_double_click_zooms_in(user, view, large):
     assert 3 < len(view.areas) < len(large.nodes)
-    assert all(area.width() >= 84 and area.height() >= 50 for area in view.areas.values())
+    assert all(area.width() >= 66 and area.height() >= 50 for area in view.areas.values())
     closed = next(name for name in view.areas if large.children(name)[0].id not in view.areas)
     point = user.click_card(view, closed)
     QTest.mouseDClick(view, LEFT, pos=point)

@@ -84,8 +84,11 @@ def test_the_default_shows_its_stages_and_offers_a_first_model(user, two_stage, 
     assert page.header.status.text().startswith("Training 2 classes: 8")
     assert states(page.queue) == {"ring": "Training", "cross": "Training"}
     assert user.workspace.class_name == chosen and not page.node_panel.tabs.isTabVisible(2)  # Filters
+    *folds, final = page.losses.lines
+    assert page.losses.isVisible() and len(final) == 2 and folds[0][-1][1] < folds[0][0][1]
     go_on.set()
     user.wait_until_idle()
+    assert states(page.queue) == {"ring": "Trained", "cross": "Trained"}  # not graded by the folds
     assert page.queue.heading.text() == "2 of 2 trained"
 
 

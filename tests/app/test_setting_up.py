@@ -29,6 +29,10 @@ def test_what_is_counted_ticked_and_chosen_is_what_is_trained(user, setup, monke
     user.workspace.editing.judge(Verdict.DIFFICULT, [Subject("a", "0")])
     (ant,) = setup.classes.table.findItems("ant", Qt.MatchFlag.MatchExactly)
     assert [*map(ant.text, (1, 2, 3))] == ["2", "1", "1"] and "'ant' needs at least 3" in setup.caution.text()
+    assert setup.advice.isVisible()  # to add images that show no object
+    user.workspace.editing.judge(Verdict.DELETE, [Subject("b", str(key)) for key in range(len(NAMES))])
+    assert not setup.advice.isVisible()
+    user.workspace.editing.undo()
     user.click(setup.classes.none)
     assert not setup.train.isEnabled() and setup.grid.count() == 0
     user.type_over(setup.classes.search, "EEL")

@@ -9,7 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from hdpm_app.state.workspace import Page
-from hdpm_app.views.train.treemap import HEADER
+from hdpm_app.views.train.tree_layout import HEADER
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.verdicts import Subject, Verdict
 
@@ -77,7 +77,7 @@ class User:
         QApplication.processEvents()
 
     def click_card(self, view, node_id):
-        """On its heading, which none of its children covers."""
+        """On its heading, where its outliers are not."""
         area = view.areas[node_id]
         self.click(view, point := QPointF(area.center().x(), area.top() + HEADER / 2).toPoint())
         return point

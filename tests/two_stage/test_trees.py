@@ -147,6 +147,7 @@ def test_the_tree_grows_live_and_the_look_that_the_root_misses_is_its_tail():
     assert sorted(i for leaf in leaves(tree) for i in leaf.members) == [i for i in range(132) if i != 3]
     assert tree.nodes[ROOT_ID].fit.ablated == {3}
     assert tree.found_share(tree.nodes["root.head"]) > 0.95 > 0.6 > tree.found_share(tree.nodes["root.tail"])
+    assert tree.weakest_leaf is tree.nodes["root.tail"]
     assert len(set(map(tree.title, tree.nodes))) == len(tree.nodes)
     assert set(tree.selection.node_ids[1:]) <= {leaf.id for leaf in leaves(tree)}
     assert [type(each) for each in events] == [NodeDone, *[SplitMade] * (len(events) - 2), SelectionMade]

@@ -1,19 +1,19 @@
-"""What a node's card says, and how it is drawn."""
+"""What a node's card says, and how it and its branch are drawn."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QFontMetricsF, QPainter, QPen
+from PySide6.QtGui import QFontMetricsF, QPainter, QPainterPath, QPen
 
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.training import TrainingProgress
-from hdpm_app.views.train.treemap import HEADER, RIM, outliers_of
+from hdpm_app.views.train.tree_layout import HEADER, RIM, outliers_of
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour, font, icon
 from hdpm_core.base.wording import count
-from hdpm_core.model.tree import Node, NodeKind, Tree
+from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree
 
 TOO_FEW = "Too few to train"
 
@@ -50,6 +50,7 @@ class Card:
     selected: bool = False
     ap: float | None = None  # on the held-out images, if there are any
     found: float | None = None  # `Tree.found_share`
+    weakest: bool = False
 
     @staticmethod
     def of(node: Node, tree: Tree, live: TrainingProgress | None) -> "Card":
@@ -59,6 +60,8 @@ class Card:
             Picture.of(tree.samples[node.members[0]]) if node.members else None,
             tree.names.get(node.id) or _TITLES.get(node.kind) or tree.short_title(node.id),
             outliers_of(tree, node),
+            found=tree.found_share(node),
+            weakest=node is tree.weakest_leaf,
         )
         if live is not None and node.id == live.node_id:
             return replace(card, status="Training", progress=live.node_share, ap=ap)
@@ -66,7 +69,7 @@ class Card:
             return replace(card, status=TOO_FEW)
         if node.fit is None or node.needs_training:
             return replace(card, status="Waiting" if live else "Not trained")
-        card = replace(card, ap=ap, found=tree.found_share(node))
+        card = replace(card, ap=ap)
         status = card.figure or "Trained"
         if tree.selection is None:
             return replace(card, status=status)
@@ -78,12 +81,12 @@ class Card:
     def figure(self) -> str:
         """The box head makes most of a two-stage node's AP, so that would be the same on every card."""
         if self.found is not None:
-            return f"{self.found:.0%} found"
+            return f"recall {self.found:.0%}"
         return "" if self.ap is None else f"AP {self.ap:.0f}"
 
     @property
     def brief_status(self) -> str:
-        if self.node.fit is not None and not self.node.needs_training:
+        if self.found is not None or (self.node.fit is not None and not self.node.needs_training):
             return self.figure or "trained"
         return "too few" if self.status == TOO_FEW else self.status.lower()
 
@@ -96,30 +99,66 @@ def draw_card(
     painter: QPainter, area: QRectF, card: Card, title: str, hidden: Sequence[Card], *, chosen: bool
 ) -> None:
     """Its frame and its heading, which says as much as fits. It stands in for the `hidden` cards below it."""
-    edge = QPen(colour("accent" if chosen else "outline"), 2.5 if chosen else 1)
-    if not card.node.trainable:
-        edge.setStyle(Qt.PenStyle.DashLine)
-    ground = "tint" if chosen else "surface" if card.node.depth % 2 == 0 else "well"
-    painting.draw_rounded(painter, area, 6, colour(ground), edge)
+    _draw_frame(painter, area, card, chosen)
     words = QRectF(area.left() + 5, area.top() + 1, area.width() - 10, HEADER - 1)
-    if card.selected:
-        icon("check-circle", "good").paint(
-            painter, QRectF(words.left() - 1, words.top() + 2, 15, 15).toRect()
-        )
+    if card.selected or card.weakest:
+        mark = icon("alert", "warning") if card.weakest else icon("check-circle", "good")
+        mark.paint(painter, QRectF(words.left() - 1, words.top() + 2, 15, 15).toRect())
         words.setLeft(words.left() + 16)
     if hidden:
         tag = painting.Badge(f"+{len(hidden)}", "good" if any(b.selected for b in hidden) else "muted")
         words.setRight(words.right() - painting.badge_size(tag).width())
         painting.draw_badge(painter, words.adjusted(0, 1, 2, 0).topRight(), tag)
     bold, plain, size = font(12, bold=True), font(11), f"{len(card.node.members):,}"
-    if re.fullmatch(r"Group \d+", title) and QFontMetricsF(bold).horizontalAdvance(title) > words.width():
+    status = card.brief_status
+    wordings = [f"{card.size} · {status}", f"({size}) {status}", status, status.removeprefix("recall ")]
+    room = words.width() - 6 - QFontMetricsF(plain).horizontalAdvance(wordings[-1] * bool(card.figure))
+    if re.fullmatch(r"Group \d+", title) and QFontMetricsF(bold).horizontalAdvance(title) > room:
         title = title.removeprefix("Group ")  # its number is what tells it from its neighbours
     spare = words.width() - QFontMetricsF(bold).horizontalAdvance(title) - 6
-    wordings = (f"{card.size} · {card.brief_status}", f"({size}) {card.brief_status}", f"({size})")
     facts = next((w for w in wordings if QFontMetricsF(plain).horizontalAdvance(w) <= spare), "")
     painting.draw_text(painter, words, title, bold, _ROLES[card.node.kind])
     painting.draw_text(painter, words.adjusted(words.width() - spare, 0, 0, 0), facts, plain, "muted")
-    for share in (shown.progress for shown in (card, *hidden) if shown.progress is not None):
+    _draw_progress(painter, area, [card, *hidden])
+
+
+def draw_fork(painter: QPainter, area: QRectF, card: Card, *, chosen: bool) -> None:
+    """A node whose children are on show: its name, its count and its figure."""
+    _draw_frame(painter, area, card, chosen)
+    title = {ROOT_ID: "All"}.get(card.node.id) or card.title.partition(":")[0]
+    lines = (
+        (title, font(12, bold=True), _ROLES[card.node.kind]),
+        (f"{len(card.node.members):,}" + " ✓" * card.selected, font(11), "text"),
+        (card.brief_status.removeprefix("recall "), font(11), "muted"),
+    )
+    for number, (text, face, role) in enumerate(lines):
+        line = QRectF(area.left() + 1, area.top() + 2 + 15 * number, area.width() - 2, 16)
+        painting.draw_text(painter, line, text, face, role, painting.CENTRE)
+    _draw_progress(painter, area, [card])
+
+
+def draw_branch(
+    painter: QPainter, path: QPainterPath, node: Node | None, whole: int, length: float, *, chosen: bool
+) -> None:
+    """That share of its length, to a node or else to outliers. Its width tells the share of `whole` boxes."""
+    width = 1.5 + 6 * (len(node.members) / whole) ** 0.7 if node else 1.5
+    role = "bad" if node is None else "accent" if chosen else "warning" if ".tail" in node.id else "faint"
+    pen = QPen(colour(role), width, c=Qt.PenCapStyle.FlatCap)
+    if length < 1:
+        pen.setDashPattern([max(length * path.length() / width, 0.01), path.length()])
+    painter.strokePath(path, pen)
+
+
+def _draw_frame(painter: QPainter, area: QRectF, card: Card, chosen: bool) -> None:
+    role = "accent" if chosen else "warning" if card.weakest else "outline"
+    edge = QPen(colour(role), 1 if role == "outline" else 2.5)
+    if not card.node.trainable:
+        edge.setStyle(Qt.PenStyle.DashLine)
+    painting.draw_rounded(painter, area, 6, colour("tint" if chosen else "well"), edge)
+
+
+def _draw_progress(painter: QPainter, area: QRectF, cards: Sequence[Card]) -> None:
+    for share in (card.progress for card in cards if card.progress is not None):
         bar = QRectF(area.left() + RIM, area.top() + HEADER - 3, max(6, share * (area.width() - 2 * RIM)), 3)
         painting.draw_rounded(painter, bar, 1.5, colour("accent"))
 

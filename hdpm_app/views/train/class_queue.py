@@ -61,10 +61,10 @@ def _state(workspace: Workspace, name: str) -> tuple[str, str, str, str]:
         return f"Training {live.done:.0%}", "play-circle-outline", "accent", ""
     if name in training.classes_left:
         return "Stopped" if tree and not live else "Waiting", "clock-outline", "muted", ""
-    if change := (workspace.corrections.gains or {}).get(name):  # the banner gives their mean
-        status, glyph, role, detail = _graded(
-            change.after, change.boxes, change.images, on_test=change.on_test
-        )
+    # The folds' models are much weaker than the final one, so their AP is no grade of it.
+    change = (workspace.corrections.gains or {}).get(name)  # the banner gives their mean
+    if change and change.on_test:
+        status, glyph, role, detail = _graded(change.after, change.boxes, change.images, on_test=True)
         return (
             f"{status}\nwas {change.before:.1f}",
             glyph,
@@ -74,11 +74,11 @@ def _state(workspace: Workspace, name: str) -> tuple[str, str, str, str]:
     if result := training.test_results.get(name):
         boxes = result.matches.positives  # by image
         return _graded(result.ap50, int(boxes.sum()), int((boxes > 0).sum()), on_test=True)
-    if tree and tree.selection and tree.validation_images:
-        judged = [sample for sample in tree.samples if sample.held_out] or tree.samples  # all, if by folds
+    if tree and tree.selection and tree.validation_images and not training.in_stages:
+        judged = [sample for sample in tree.samples if sample.held_out]
         images = len({sample.image for sample in judged})
         return _graded(tree.selection.validation_aps[-1], len(judged), images, on_test=False)
-    return "Trained", "check", "muted", "Evaluate can tell how good it is."
+    return "Trained", "check", "muted", "“Test AP” or Evaluate can tell how good it is."
 
 
 def _graded(ap: float, boxes: int, images: int, *, on_test: bool) -> tuple[str, str, str, str]:

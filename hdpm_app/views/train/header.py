@@ -83,7 +83,7 @@ class RunBar(QWidget):
             self._clock.stop()
         self.status.setText(status)
         if step is not None:
-            seconds = live.task_eta.seconds_left() if live else None
+            seconds = live.task_eta.seconds_left() if live and not training.in_stages else None
             detail = f"{step.task}: {time_left(seconds)} in this step" if seconds else f"{step.task}…"
         self.detail.setText(detail)
 
@@ -139,13 +139,13 @@ class RunBar(QWidget):
 def _describe_live(live: TrainingProgress, training: Training) -> tuple[str, str]:
     if live.job.stopping:
         return "Stopping…", training.settings.detector.kept_on_stopping
+    seconds = (live.run_eta if training.in_stages else live.eta).seconds_left()
+    left = "estimating the time left" if seconds is None else time_left(seconds)
     if training.in_stages:
         names = training.classes_left
         subject = names[0] if len(names) == 1 else f"{len(names):,} classes"
         offer = ". Detect has a first model to try." * (training.model is not None)
-        return f"Training {subject}: {training.share_done:.0%}{offer}", "Getting ready…"
-    seconds = live.eta.seconds_left()
-    left = "estimating the time left" if seconds is None else time_left(seconds)
+        return f"Training {subject}: {training.share_done:.0%}, {left}{offer}", "Getting ready…"
     status = f"Training {live.class_name}: {left}" if live.class_name else "Getting ready to train"
     if live.class_name and (waiting := len(training.classes_left) - 1) > 0:
         status += f", then {count(waiting, 'more class', 'more classes')}"

@@ -49,6 +49,8 @@ class NodePanel(QWidget):
             self.meaning.setText(f"{_meaning(card.node, tree)} {_accuracy(card) * judged}")
             self.reason.setText(selection_reason(tree, card.node, training.settings) * judged)
         self.reason.setVisible(bool(self.reason.text()))
+        staged = self._workspace.training.in_stages  # whose only plot is drawn once the nodes are measured
+        self.tabs.setTabVisible(1, not staged or bool(tree and tree.selection and tree.validation_images))
         self.group.show_node(tree, node.id if node else ROOT_ID)
         self.examples.show_node(node, tree)
         if node is not before:
@@ -96,12 +98,12 @@ def _meaning(node: Node, tree: Tree) -> str:
 
 
 def _accuracy(card: Card) -> str:
+    if card.found is not None:
+        return f"Recall {card.found:.0%}: so many of its boxes are found by the root's filters when held out."
     if card.node.fit is None:
         return ""
     if card.node.needs_training:
         return "Its detector is from the earlier run, and has yet to learn the corrections."
     if card.ap is None:
         return "No images were held out to measure it on."
-    if card.found is not None:
-        return f"Held out, {card.found:.0%} of its boxes are found by the root's filters alone."
     return f"Alone it reaches AP {card.ap:.1f} on the held-out images."

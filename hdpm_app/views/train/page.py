@@ -11,7 +11,7 @@ from hdpm_app.views.train.banner import CorrectionsBanner
 from hdpm_app.views.train.class_queue import ClassQueue
 from hdpm_app.views.train.header import RunBar
 from hdpm_app.views.train.node_panel import NodePanel
-from hdpm_app.views.train.progress_plots import Curves
+from hdpm_app.views.train.progress_plots import Curves, LossPlot
 from hdpm_app.views.train.setup import Setup
 from hdpm_app.views.train.tree_view import TreeView
 from hdpm_app.widgets.controls import (
@@ -22,6 +22,7 @@ from hdpm_app.widgets.controls import (
     column,
     holder,
     label,
+    menu_text,
     panel,
     row,
     splitter,
@@ -35,6 +36,7 @@ from hdpm_core.base.wording import count
 _HINT = "Click one to see its examples."
 _MOST_NOTES = 10
 _PROVISIONAL_HINT = "A first draft. Training will grow them again, and measure them."
+_WEAKEST_TIP = "Show the look that is missed most often. More photos of it should help most."
 _SELECTED_HINT = "Those ticked make the model."
 
 
@@ -48,6 +50,8 @@ class TrainPage(QWidget):
         self.tree_view = view = TreeView(workspace.pictures)
         self.curves = Curves(theme)
         self.node_panel = NodePanel(workspace, self.curves)
+        self.losses = LossPlot(theme)
+        self.weakest = button("", "alert", _WEAKEST_TIP, self._choose_weakest)
         self.notes = ElidedLabel(role="muted")
         self._read_notes = action(
             self, "Notes", self._tell_notes, glyph="information-outline", tip="What training remarked on"
@@ -56,12 +60,14 @@ class TrainPage(QWidget):
         top = row(
             label("Sub-categories  ", "heading"),
             self.notes,
+            self.weakest,
             self.all_notes,
             *map(tool, _tree_actions(view)),
             spacing=2,
             grow=self.notes,
         )
-        content = splitter(panel(top, view, grow=view, margin=8), panel(self.node_panel), (780, 390))
+        side = panel(self.node_panel, self.losses, grow=self.node_panel)
+        content = splitter(panel(top, view, grow=view, margin=8), side, (840, 330))
 
         self._open = navigation.open_dataset(commands)
         self._demo = navigation.try_demo(commands)
@@ -112,6 +118,11 @@ class TrainPage(QWidget):
         plotted = (live.node_id or live.last_node_id) if live else view.chosen
         self.curves.loss.setVisible(not training.in_stages)  # whose nodes train in one step
         self.curves.show_run(tree, plotted, training.objectives.get((workspace.class_name, plotted), []))
+        self.losses.show_curve(training.losses)
+        weakest = next((card for card in view.cards.values() if card.weakest), None)
+        self.weakest.setVisible(weakest is not None)
+        if weakest is not None:
+            self.weakest.setText(menu_text(f"Weakest: {weakest.title[:24]}, {weakest.figure}"))
         hint = _SELECTED_HINT if tree and tree.selection else _HINT
         hint = " ".join(live.news) if live and live.news else hint
         self.notes.setText(_PROVISIONAL_HINT if tree and training.is_provisional(tree) else hint)
@@ -122,6 +133,10 @@ class TrainPage(QWidget):
             self.stack.show_content()
         else:
             self._advise()
+
+    def _choose_weakest(self) -> None:
+        if (tree := self._workspace.tree) and tree.weakest_leaf:
+            self.tree_view.choose(tree.weakest_leaf.id)
 
     def _follow_training(self, class_name: str) -> None:
         """Move on with the run, unless the user is at work on a class or examples, or has corrected one."""

@@ -1,4 +1,4 @@
-"""Two live plots: how one node's training settles, and how well the nodes do on held-out images."""
+"""Live plots: how training settles, and how well the nodes do on held-out images."""
 
 import itertools
 import math
@@ -7,12 +7,14 @@ from collections.abc import Sequence
 import pyqtgraph as pg
 from PySide6.QtWidgets import QWidget
 
+from hdpm_app.state.losses import LossCurve
 from hdpm_app.widgets.controls import ElidedLabel, column, tooltip
 from hdpm_app.widgets.plots import StillPlot
 from hdpm_app.widgets.theme import Theme, colour
 from hdpm_core.model.tree import ROOT_ID, Tree
 
 Points = list[tuple[int, float]]
+_MOST_DOTS = 60
 
 
 class Plot(QWidget):
@@ -35,7 +37,7 @@ class Plot(QWidget):
     def show_lines(self, heading: str, counted: str, lines: list[Points]) -> None:
         self.heading.setText(heading)
         if (lines, counted) != (self.lines, self.axis_titles["bottom"]):
-            self.lines, self.axis_titles["bottom"] = lines, counted
+            self.lines, self.axis_titles["bottom"] = list(map(list, lines)), counted
             self._draw()
 
     def _draw(self) -> None:
@@ -47,7 +49,7 @@ class Plot(QWidget):
             connect="finite",
             pen=pg.mkPen(colour(self._role), width=2 * self.devicePixelRatio()),
             antialias=True,
-            symbol="o",
+            symbol="o" if len(points) < _MOST_DOTS else None,
             symbolSize=5,
             symbolPen=None,
             symbolBrush=colour(self._role),
@@ -58,7 +60,8 @@ class Plot(QWidget):
         room = 0.03 * max(values) + 0.1 * (max(values) - min(values)) or 1
         low, high = max(0.0, min(values) - room), min(self._ceiling, max(values) + room)
         self._plot.setYRange(low, high, padding=0.08)
-        ticks = {"bottom": range(1, max(last, 5) + 1, 1 + last // 9), "left": _round_values(low, high)}
+        counts = range(1, max(last, 5) + 1, 1 + last // 9) if last < _MOST_DOTS else _round_values(1, last)
+        ticks = {"bottom": counts, "left": _round_values(low, high)}
         for side, title in self.axis_titles.items():
             self._plot.draw_axis(
                 side, title, [(at, f"{at:g}") for at in ticks[side]], **{"font-size": "11px"}
@@ -73,6 +76,20 @@ def _round_values(low: float, high: float) -> list[float]:
         [step * n for n in range(math.ceil(low / step), math.floor(high / step) + 1)] for step in steps
     )
     return next(values for values in multiples if len(values) <= 3)
+
+
+class LossPlot(Plot):
+    def __init__(self, theme: Theme) -> None:
+        tip = (
+            "The networks' training loss, which should fall and level off. A line begins whenever they start "
+            "again: on each half of the images, and then on all of them."
+        )
+        super().__init__(theme, "Loss", tip, "accent")
+        self.setFixedHeight(140)
+
+    def show_curve(self, curve: LossCurve) -> None:
+        self.setVisible(bool(curve.lines))
+        self.show_lines("Training loss", "Step", curve.lines)
 
 
 class Curves(QWidget):

@@ -19,7 +19,7 @@ from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid, square_crop
 from hdpm_core.backbones.weights import download_megabytes
 from hdpm_core.base.wording import count, some
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
-from hdpm_core.model.fitting import TrainingData, why_too_few_boxes
+from hdpm_core.model.fitting import NEGATIVES_ADVICE, TrainingData, lacks_negatives, why_too_few_boxes
 
 _MOST_EXAMPLES = 300
 _ESTIMATE_TIP = (
@@ -45,13 +45,16 @@ class Setup(QWidget):
         self._estimating = CancellableTask(self, workspace.jobs)
 
         self.amount, self.caution = label(wrap=True), label(role="warning", wrap=True)
+        self.advice = label(NEGATIVES_ADVICE, "muted", wrap=True)
         self.classes = ClassTable(workspace)
         self.classes.setFixedWidth(330)
         self.grid = ThumbnailGrid(workspace.pictures, self._describe, QSize(104, 122), grows=True)
         self.grid.setAccessibleName("Some of the boxes to train on")
         self.grid.setSelectionMode(ThumbnailGrid.SelectionMode.NoSelection)
         body = row(self.classes, self.grid, spacing=12, grow=self.grid)
-        data = panel(label("What it will learn from", "title"), self.amount, self.caution, body, grow=body)
+        data = panel(
+            label("What it will learn from", "title"), self.amount, self.caution, self.advice, body, grow=body
+        )
 
         self.choices = Choices()
         self.estimate, self.download = label(role="heading", wrap=True), label(role="muted", wrap=True)
@@ -126,6 +129,7 @@ class Setup(QWidget):
         others = f" Also left out: {some(stuck[1:])}." if stuck[1:] else ""
         self.caution.setText(self._obstacles[stuck[0]] + others if stuck else "")
         self.caution.setVisible(bool(stuck))
+        self.advice.setVisible(lacks_negatives(self._records, names))
         # Each class in turn, and its boxes from all over the dataset.
         by_class = (self._boxes[name] for name in names)
         spread = (each[:: len(each) * len(names) // _MOST_EXAMPLES + 1] for each in by_class)

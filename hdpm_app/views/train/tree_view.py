@@ -1,20 +1,29 @@
-"""The tree as a picture of the class: cards within cards, each a mosaic sized by its count."""
+"""The tree as a picture of the class: branches as thick as their counts, which end in mosaics."""
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, QVariantAnimation, Signal
+from PySide6.QtGui import (
+    QHelpEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPainterPath,
+    QPaintEvent,
+    QResizeEvent,
+)
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.training import TrainingProgress
-from hdpm_app.views.train.cards import MEANINGS, Card, draw_card, draw_outliers_card
+from hdpm_app.views.train.cards import MEANINGS, Card, draw_branch, draw_card, draw_fork, draw_outliers_card
 from hdpm_app.views.train.mosaic import MOST_CELLS, draw_mosaic
-from hdpm_app.views.train.treemap import RIM, Treemap, inside, left_behind, pictured
+from hdpm_app.views.train.tree_layout import RIM, TreeLayout, inside, left_behind, pictured
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import tooltip
 from hdpm_core.base.wording import count
 from hdpm_core.model.tree import ROOT_ID, Tree, is_within
 
 _STRIP_WIDTH, _STRIP_HEIGHT = 76, 56  # of the outliers beside a mosaic, or below it
+_GROWING = 700  # milliseconds, in which a new branch grows and its card appears
 
 
 class TreeView(QWidget):
@@ -29,6 +38,10 @@ class TreeView(QWidget):
         self._tree: Tree | None = None
         self.cards: dict[str, Card] = {}
         self.areas: dict[str, QRectF] = {}  # of the cards on show, parents first
+        self.branches: dict[str, QPainterPath] = {}
+        self._new: set[str] = set()  # the nodes that are growing
+        self._growth = QVariantAnimation(self, startValue=0.0, endValue=1.0, duration=_GROWING)
+        self._growth.valueChanged.connect(lambda: self.update())
         self.outlier_areas: dict[str, QRectF] = {}
         self._mosaics: dict[str, QRectF] = {}  # of the closed cards
         self._outliers: dict[str, list[int]] = {}
@@ -45,6 +58,13 @@ class TreeView(QWidget):
         same_class = tree is not None and self._tree is not None and tree.class_name == self._tree.class_name
         if not same_class or self.chosen not in cards:
             self.chosen = self.top = ROOT_ID
+        if not same_class:
+            self._new = set()
+        elif live and (new := cards.keys() - self.cards.keys()):
+            # Splits come in bursts, whose branches grow together.
+            growing = self._growth.state() == QVariantAnimation.State.Running
+            self._new = new | self._new if growing else new
+            self._growth.start()
         self._tree, self.cards = tree, cards
         self._arrange()
 
@@ -71,20 +91,20 @@ class TreeView(QWidget):
     def _zoom_out_to(self, top: str) -> None:
         if self._tree is not None:
             self.top = top
-            self.choose([name for name in self._treemap().areas if is_within(self.chosen, name)][-1])
+            self.choose([name for name in self._laid_out().areas if is_within(self.chosen, name)][-1])
 
-    def _treemap(self) -> Treemap:
+    def _laid_out(self) -> TreeLayout:
         whole = QRectF(self.rect()).adjusted(1, 1, -1, -1)
-        return Treemap.of(self._tree, self.top, whole) if self._tree else Treemap()
+        return TreeLayout.of(self._tree, self.top, whole) if self._tree else TreeLayout()
 
     def _arrange(self) -> None:
-        tree, treemap = self._tree, self._treemap()
-        while tree is not None and self.chosen not in treemap.areas:
+        tree, layout = self._tree, self._laid_out()
+        while tree is not None and self.chosen not in layout.areas:
             self.top = next(child.id for child in tree.children(self.top) if is_within(self.chosen, child.id))
-            treemap = self._treemap()
-        self.areas, self.outlier_areas = treemap.areas, treemap.outliers
-        self._mosaics = {name: inside(self.areas[name]) for name in self.areas.keys() - treemap.opened}
-        self._outliers = {name: left_behind(tree, name) for name in treemap.outliers} if tree else {}
+            layout = self._laid_out()
+        self.areas, self.outlier_areas, self.branches = layout.areas, layout.outliers, layout.branches
+        self._mosaics = {name: inside(self.areas[name]) for name in self.areas.keys() - layout.opened}
+        self._outliers = {name: left_behind(tree, name) for name in layout.outliers} if tree else {}
         for name, mosaic in self._mosaics.items():
             if (outliers := self.cards[name].outliers) and (strip := _cut_strip(mosaic)):
                 self._outliers[name], self.outlier_areas[name] = list(outliers), strip
@@ -103,22 +123,34 @@ class TreeView(QWidget):
             return
         with QPainter(self) as painter:
             painter.setRenderHints(painting.SMOOTH)
+            grown, whole = self._growth.currentValue(), max(len(tree.nodes[self.top].members), 1)
+            for name, path in sorted(self.branches.items(), key=lambda pair: is_within(self.chosen, pair[0])):
+                node = tree.nodes.get(name)  # or it leads to outliers
+                length = min(2 * grown, 1) if name in self._new else 1
+                draw_branch(painter, path, node, whole, length, chosen=is_within(self.chosen, name))
             for name, area in self.areas.items():
-                card = self.cards[name]
-                title = tree.title(name) if name == self.top else card.title
-                draw_card(painter, area, card, title, self._hidden_below(name), chosen=name == self.chosen)
+                card, chosen = self.cards[name], name == self.chosen
+                painter.setOpacity(max(2 * grown - 1, 0) if name in self._new else 1)
                 if name in self._mosaics:
+                    title = tree.title(name) if name == self.top else card.title
+                    draw_card(painter, area, card, title, self._hidden_below(name), chosen=chosen)
                     usual = [tree.samples[index] for index in pictured(tree, name)[:MOST_CELLS]]
                     draw_mosaic(painter, self._mosaics[name], usual, self._pictures)
+                else:
+                    draw_fork(painter, area, card, chosen=chosen)
+            painter.setOpacity(1)
             for name, area in self.outlier_areas.items():
                 samples = [tree.samples[index] for index in self._outliers[name]]
                 room = draw_outliers_card(painter, area, len(samples))
                 draw_mosaic(painter, room, samples, self._pictures)
 
     def _at(self, point: QPointF) -> tuple[str | None, bool]:
-        """The innermost node there, and whether the point is on its outliers."""
-        name = next((name for name in reversed(self.areas) if self.areas[name].contains(point)), None)
-        return name, name in self.outlier_areas and self.outlier_areas[name].contains(point)
+        """The node there, and whether the point is on its outliers."""
+        for areas in (self.outlier_areas, self.areas):
+            for name, area in areas.items():
+                if area.contains(point):
+                    return name, areas is self.outlier_areas
+        return None, False
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         node_id, on_outliers = self._at(event.position())

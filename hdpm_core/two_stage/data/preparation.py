@@ -1,7 +1,7 @@
 """From labelled images to what the two-stage detector learns from: their views, folds and maps."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -54,8 +54,14 @@ class TwoStageData:
         return [image.ignoring(mask) for image, mask in zip(self.images, masks, strict=True)]
 
 
-def prepare(job: Job, records: list[ImageRecord], names: Sequence[str], scale: InputScale) -> TwoStageData:
-    """Images that turn out to be damaged are left out."""
+def prepare(
+    job: Job,
+    records: list[ImageRecord],
+    names: Sequence[str],
+    scale: InputScale,
+    watch: Callable[[ImageRecord, LabelledViews, np.ndarray], None] | None = None,
+) -> TwoStageData:
+    """Images that turn out to be damaged are left out. `watch` gets each other one, and the tokens' gains."""
     tokens = token_count(job, records, scale)
     mirroring = job.settings.mirroring and 2 * tokens <= job.recipe.data.most_tokens
 
@@ -88,6 +94,8 @@ def prepare(job: Job, records: list[ImageRecord], names: Sequence[str], scale: I
         else:
             kept.append(record)
             images.append(loaded)
+            if watch:
+                watch(record, loaded, projections[0].steps)
     if mirroring and (
         changed := next(job.monitor.map(partial(changed_by_mirroring, job.recipe.architecture.dpm), [images]))
     ):
