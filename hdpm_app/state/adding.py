@@ -16,6 +16,7 @@ from hdpm_core.base.wording import count
 from hdpm_core.data.editing.adding import Added, add_photos, bring_labels
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.editing.proposals import takes_proposals
+from hdpm_core.data.editing.verdicts import Labelling
 from hdpm_core.ops.detections import Detection
 
 
@@ -23,6 +24,9 @@ class Request(NamedTuple):
     paths: Sequence[Path]
     detections: Mapping[Path, Sequence[Detection]]  # to be proposed on those photos
     then: Callable[[], None]  # once the files are no longer needed, whatever has come of them
+    edits: Mapping[
+        Path, Callable[[Labelling], Labelling]
+    ] = {}  # to make in those photos, once they are added
 
 
 class Adding(QObject):
@@ -81,21 +85,28 @@ class Adding(QObject):
     def _report(self, added: Added, request: Request) -> None:
         editing = self._editing
         images = {image.path: image for image in editing.dataset.images} if editing.dataset else {}
-        detections = {
-            image.name: found
-            for photo, found in request.detections.items()
-            if found and (place := added.places.get(photo)) and (image := images.get(place)) and image.upright
+        names = {
+            photo: image.name
+            for photo, place in added.places.items()
+            if (image := images.get(place)) and image.upright
         }
+        detections = {names[p]: found for p, found in request.detections.items() if found and p in names}
+        edits = {names[photo]: edit for photo, edit in request.edits.items() if photo in names}
+        # A model's boxes must not become the test labels that measure it.
+        allowed = {image.name for image in images.values() if takes_proposals(image)}
+        editing.apply(
+            "answer", {name: edits[name](editing.labelling(name)) for name in edits.keys() & allowed}
+        )
         self.added.emit([images[path].name for path in added.new if path in images], detections)
         news = [f"Added {count(len(added.new), 'photo')} to {added.folder}."] if added.new else []
         if added.labelled:
             news.append(f"The labels of {count(added.labelled, 'photo')} came along, as unsaved edits.")
-        elif added.new and not detections:
+        elif added.new and not (detections or edits):
             news.append("Label them next.")
         news += [f"The dataset had {count(added.known, 'photo')} already."] if added.known else []
-        takes = {takes_proposals(image) for image in images.values() if image.name in detections}
+        takes = {name in allowed for name in detections}
         news += ["The detections wait as proposals on the Dataset page."] if True in takes else []
-        news += [NO_TEST_PROPOSALS] if False in takes else []
+        news += [NO_TEST_PROPOSALS] if False in takes or edits.keys() - allowed else []
         if news or not added.faults:
             editing.told.emit(" ".join(news) or "No photo was added.")
         if faults := added.faults:

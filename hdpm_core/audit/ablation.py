@@ -26,7 +26,7 @@ def ablate(
     descriptors: Sequence[np.ndarray],
     groups: np.ndarray,
 ) -> np.ndarray:
-    """A mask of the boxes, numbered through all images. Each image has a finding and a descriptor for each label.
+    """A mask of the boxes, numbered through all images. Each label has a finding and a descriptor.
 
     Mistakes are made one by one. Where most of a class or of a crowd looks wrong, it is likelier that the
     models have not met that appearance before. `groups` are as in `audit_labels`.

@@ -9,7 +9,7 @@ from hdpm_core.backbones.backbone import FeatureMaps
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.model.events import NodeDone, SelectionMade, SplitMade
 from hdpm_core.model.settings import Settings
-from hdpm_core.model.tree import ROOT_ID, Tree
+from hdpm_core.model.tree import ROOT_ID, Node, Sample, Tree
 from hdpm_core.two_stage.calibration import (
     NOTHING_MATCHED,
     CandidatePool,
@@ -25,6 +25,7 @@ from hdpm_core.two_stage.trees.latent_svm import Described
 from hdpm_core.two_stage.trees.roi_dpm import BYTE_SPREAD, describe
 from hdpm_core.two_stage.trees.roi_table import Kind
 from hdpm_core.two_stage.trees.selection import RootedTree
+from hdpm_core.two_stage.trees.sketch import Sketch
 from hdpm_core.two_stage.trees.splitting import ClassProblem
 
 RECIPE = Settings().recipe
@@ -171,3 +172,17 @@ def test_with_nothing_held_out_every_leaf_is_selected(count, max_depth, depth):
     assert max(node.depth for node in tree.nodes.values()) == depth
     assert set(tree.selection.node_ids) == {ROOT_ID, *(leaf.id for leaf in leaves(tree))}
     assert tree.nodes[ROOT_ID].fit.fitted_margins.min() > -0.9
+
+
+def test_the_sketch_of_a_tree_grows_with_the_images_seen(maps):
+    left, right = [0, 0, 5, 9], [8, 0, 13, 9]
+    image = LabelledViews((View(maps, np.float32([left, right])),), np.zeros(2, int), np.ones(1, bool))
+    samples = tuple(Sample(str(n // 2), None, True, str(n), None, False) for n in range(100))
+    root, events = Node(ROOT_ID, tuple(range(100)), True), []
+    job = SimpleNamespace(recipe=RECIPE, settings=Settings(), monitor=Monitor(events.append))
+    sketch = Sketch(job, [Tree("a", samples, {ROOT_ID: root})])
+    for number in range(50):
+        sketch.add(SimpleNamespace(name=str(number)), image, np.ones(384, np.float32))
+    placed = [sorted(i for leaf in leaves(event.tree) for i in leaf.members) for event in events]
+    assert placed == [list(range(count)) for count in (40, 56, 80, 100)]
+    assert [{i % 2 for i in leaf.members} for leaf in leaves(events[0].tree)] in ([{0}, {1}], [{1}, {0}])

@@ -15,6 +15,7 @@ from hdpm_app.views.detect import export_actions
 from hdpm_app.views.detect.side import SidePanel
 from hdpm_app.views.detect.table import CountTable
 from hdpm_app.views.detect.threshold import ThresholdBar
+from hdpm_app.views.detect.unfamiliar import UnfamiliarDialog, unfamiliar_objects
 from hdpm_app.views.detect.video_panel import VideoPanel
 from hdpm_app.views.detect.view import BOX, DetectionView
 from hdpm_app.widgets import dialogs
@@ -188,9 +189,22 @@ class DetectPage(QWidget):
             "Copy these images into the open dataset, with their detections as boxes to accept or correct",
             lambda: export_actions.add_to_dataset(self._workspace, detecting.photos),
         )
+        self.unfamiliar = button(
+            "",
+            "help-rhombus-outline",
+            "Show the objects that were left out as unlike every training box",
+            lambda: UnfamiliarDialog(self, self._workspace).open(),
+        )
         outlets = row(self.send, self.add_all, spacing=4)
         return panel(
-            self.searching, self._outcome, self.verdicts, self.table, outlets, grow=self.table, margin=10
+            self.searching,
+            self._outcome,
+            self.verdicts,
+            self.table,
+            self.unfamiliar,
+            outlets,
+            grow=self.table,
+            margin=10,
         )
 
     def _make_viewer(self) -> QWidget:
@@ -349,6 +363,9 @@ class DetectPage(QWidget):
         )
         self.verdicts.setText(f"{counting.verdicts['pass']:,} pass, {counting.verdicts['fail']:,} fail")
         self.verdicts.setVisible(bool(counting.plan.rules))
+        rejected = 0 if detecting.search.running else len(unfamiliar_objects(detecting))
+        self.unfamiliar.setText(f"{count(rejected, 'unfamiliar object')}…")
+        self.unfamiliar.setVisible(bool(rejected))
         for answer, needs in zip(self._answers, (True, True, counting.plan.rules), strict=True):
             answer.setEnabled(bool(counting.counts and needs))
 

@@ -16,7 +16,7 @@ from hdpm_core.evaluation.embeddings import SimilarExamples
 from hdpm_core.metrics.calibration import score_text
 from hdpm_core.model.inference import Photo
 from hdpm_core.model.model import Model
-from hdpm_core.model.tree import Sample, Tree
+from hdpm_core.model.tree import UNFAMILIAR_ID, Sample, Tree
 from hdpm_core.ops.detections import Detection
 
 _SHOWN = 8
@@ -58,6 +58,9 @@ class SimilarExamplesPanel(QWidget):
         self.heading.setText(f"{class_name} {score_text(detection.score, calibrated=True)}")
         model, tree = self._workspace.detecting.model, self._workspace.detector_tree(class_name)
         self.node.setText(f"Found by “{self._workspace.node_title(class_name, node_id)}”")
+        if node_id == UNFAMILIAR_ID:
+            self._show([], "It looks like none of the training boxes, so its confidence is cut to a tenth.")
+            return
         if model is None or tree is None or node_id not in tree.nodes:
             self._show([], "A model file holds no training examples. Open its run folder to see them.")
             return

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.tracing import Tracer
 from hdpm_app.state.workspace import Workspace
-from hdpm_app.views.train.treemap import outliers_of
+from hdpm_app.views.train.tree_layout import outliers_of
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, action, column, holder, row, tool
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
