@@ -13,6 +13,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 VOC_MINI = SHARED / "data/voc-mini"
 EIGHT_SETS = ("raccoon", "bccd", "aquarium", "chess", "safety", "football", "steel", "tables")
 THREADS = 2
+PEAK_UNIT = 1 if sys.platform == "darwin" else 1024  # bytes, of `ru_maxrss`
 
 
 @contextmanager
@@ -36,9 +37,7 @@ class Stopwatch:
 
 def peak_gigabytes() -> float:
     """The most that this process has had resident."""
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    )
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * PEAK_UNIT / 1e9
 
 
 def say(line: str) -> None:

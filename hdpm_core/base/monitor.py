@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from hdpm_core.base.errors import Stopped
 from hdpm_core.base.events import Event, Listener, Progress
-from hdpm_core.base.workers import parallel_map
+from hdpm_core.base.workers import in_pool, parallel_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -57,6 +57,15 @@ class Monitor:
             if task is not None:
                 self.report(Progress(task, done, len(items)))
             yield result
+
+
+def task_monitor() -> Monitor:
+    """For long work deep inside `Monitor.call` or `map`: that monitor.
+
+    A task that runs beside others reports nothing, since their progress would mix.
+    """
+    monitor = _task_monitor.get(None) or Monitor()
+    return Monitor(None, monitor.stop) if in_pool() else monitor
 
 
 def check_stop() -> None:

@@ -55,11 +55,15 @@ def give_way() -> None:
         _pool, _giving_way = None, True
 
 
+def in_pool() -> bool:
+    return threading.current_thread().name.startswith(THREAD_NAME)
+
+
 def parallel_map(
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int = _TASKS_AHEAD
 ) -> Iterator[Result]:
     """Yield `function(item)` for each item, in order. Inside a task, it runs on that task's thread."""
-    if threading.current_thread().name.startswith(THREAD_NAME):
+    if in_pool():
         yield from map(function, items)
         return
     pool = _shared_pool()

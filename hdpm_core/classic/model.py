@@ -4,34 +4,28 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.monitor import check_stop
-from hdpm_core.base.workers import single_threaded
 from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.dpm.model import LOWEST_MARGIN, Dpm
 from hdpm_core.classic.features.pyramid import FeatureExtractor, Pyramid
-from hdpm_core.classic.features.scale import ScanScale
+from hdpm_core.classic.features.scale import MOST_PIXELS, ScanScale
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.images import crop
-from hdpm_core.data.pixels import to_rgb
 from hdpm_core.metrics.calibration import Calibration
-from hdpm_core.model.model import DetectOptions, Model
-from hdpm_core.ops.boxes import box_area
+from hdpm_core.model.model import DetectOptions
+from hdpm_core.model.search import ScanLimits, ScanningModel
 from hdpm_core.ops.detections import Detections
-from hdpm_core.ops.tiling import tiles
 
 if TYPE_CHECKING:
     from hdpm_core.classic.dpm.packing import PackedComponent
 
-_NOTABLY_REDUCED = 1.3
-_USUAL_SIDE = 100  # pixels: a reduced scan leaves nearly all of a class's objects larger
-_SURE = 0.8
-_PROBE_SIDE = 4  # in training images: bounds the wait for a large photo that shows nothing
+_TILE = 2400  # pixels
+_LONGEST_ROOT = 160  # pixels; a scan finds any object that is longer than this at its scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +62,7 @@ class ClassModel:
 
 
 @dataclass(frozen=True, eq=False)
-class SlidingWindowModel(Model):
+class SlidingWindowModel(ScanningModel):
     detector: ClassVar[str] = "sliding_window"
 
     classes: tuple[ClassModel, ...]
@@ -107,97 +101,41 @@ class SlidingWindowModel(Model):
         )
         return SlidingWindowModel(tuple(roots), self.backbone)
 
-    def predict(self, image: np.ndarray, options: DetectOptions) -> Detections:
-        return self._predict(to_rgb(image), options, [None])[0]
+    @property
+    def trained_side(self) -> float:
+        return max(entry.scale.trained_side for entry in self.classes)
 
-    def predict_by_node(self, image: np.ndarray, options: DetectOptions) -> list[Detections]:
-        return self._predict(image, options, range(1, 1 + max(len(entry.nodes) for entry in self.classes)))
+    @property
+    def limits(self) -> ScanLimits:
+        return ScanLimits(math.sqrt(MOST_PIXELS), _TILE, 2 * _LONGEST_ROOT, pyramid=True)
 
-    @single_threaded()  # the box head's sums would depend on the number of threads
-    def _predict(
-        self, image: np.ndarray, options: DetectOptions, node_counts: Sequence[int | None]
+    def input_scales(self, side: float, zoom: float) -> list[float]:
+        return [self.backbone.detection_scale(entry.scale, side, side, zoom) for entry in self.classes]
+
+    def scan(
+        self, image: np.ndarray, side: float, options: DetectOptions, node_counts: Sequence[int | None]
     ) -> list[Detections]:
-        """A picture larger than the training images may be a sharper photo of the same kind of scene, or
-        hold more objects of the same size in pixels, as a mosaic does. It is scanned as the first, which is
-        cheap, and again as the second if what is found suggests so.
-        """
-        height, width = image.shape[:2]
-        scale_of = partial(self.backbone.detection_scale, width=width, height=height, zoom=options.zoom)
-        reduced = np.array([scale_of(entry.scale) for entry in self.classes])
-        unreduced = np.array([scale_of(entry.scale.unreduced()) for entry in self.classes])
-        doubtful = unreduced > _NOTABLY_REDUCED * reduced
-        if not doubtful.any():
-            return self._scan(image, reduced, options, node_counts)
-
-        thresholds = np.array([entry.threshold for entry in self.classes])
-        floors = self._floors(options)
-        options = replace(options, min_score=min(*floors, *thresholds))  # so that the choice ignores it
-        finer = np.where(doubtful, unreduced, reduced)
-
-        def is_small(found: Detections, min_scores: np.ndarray) -> np.ndarray:
-            """For each detection that counts: is it smaller than such objects are in a reduced scan?"""
-            found = found[doubtful[found.class_id] & (found.confidence >= min_scores[found.class_id])]
-            return np.sqrt(box_area(found.xyxy)) * reduced[found.class_id] < _USUAL_SIDE * options.zoom
-
-        found = self._scan(image, reduced, options, node_counts)
-        small = is_small(found[-1], thresholds)
-        if 2 * small.sum() >= len(small):
-            probe = _middle(image, max(entry.scale.trained_side for entry in self.classes))
-            probed = self._scan(probe, finer, options, node_counts)
-            if is_small(probed[-1], thresholds.clip(min=_SURE)).any():
-                found = probed if probe is image else self._scan(image, finer, options, node_counts)
-        return [detections[detections.confidence >= floors[detections.class_id]] for detections in found]
-
-    def _floors(self, options: DetectOptions) -> np.ndarray:
-        """The lowest score to report, for each class."""
-        thresholds = self.thresholds.values()
-        return np.array([t if options.min_score is None else options.min_score for t in thresholds])
-
-    def _scan(
-        self,
-        image: np.ndarray,
-        scales: np.ndarray,
-        options: DetectOptions,
-        node_counts: Sequence[int | None],
-    ) -> list[Detections]:
-        """With a scale for each class. Each node searches once, and is fused once for each of the counts."""
-        from hdpm_core.ops.nms import nms  # it loads Numba, which opening a model should not wait for
-
-        by_pyramid = defaultdict(list)
-        for class_id, (entry, scale) in enumerate(zip(self.classes, scales.tolist(), strict=True)):
-            for tile in tiles(image.shape[1], image.shape[0], scale):
-                by_pyramid[tile, entry.levels_per_octave].append(class_id)
-        by_tile, floors = defaultdict(list), self._floors(options).tolist()
-        for (tile, per_octave), class_ids in by_pyramid.items():
+        """Each node searches once, and is fused once for each of the counts."""
+        by_pyramid, fused = defaultdict(list), {}
+        for class_id, scale in enumerate(self.input_scales(side, options.zoom)):
+            by_pyramid[scale, self.classes[class_id].levels_per_octave].append(class_id)
+        pixels, thresholds = np.ascontiguousarray(image), self.thresholds
+        for (scale, per_octave), class_ids in by_pyramid.items():
             check_stop()
-            left, top, right, bottom = map(int, tile.frame)
-            pixels = np.ascontiguousarray(image[top:bottom, left:right])
             pyramid = self.backbone.pyramid(
-                pixels, tile.scale, per_octave, exact=options.exact, store=options.store
+                pixels, scale, per_octave, exact=options.exact, store=options.store
             )
             for class_id in class_ids:
                 entry = self.classes[class_id]
-                floor = floors[class_id]
-                views = entry.scale.views(tile.frame.area * tile.scale**2)
+                floor = thresholds[entry.name] if options.min_score is None else options.min_score
+                views = entry.scale.views(pixels[..., 0].size * scale**2)
                 by_node = [
                     self._search(class_id, node, pyramid, views, floor, options) for node in entry.nodes
                 ]
-                for count in node_counts:
-                    fused = entry.fuse(by_node[:count]).moved(left, top)
-                    by_tile[count, class_id].append(
-                        fused[(fused.confidence >= floor) & tile.answers_for(fused.xyxy)]
-                    )
+                fused[class_id] = [entry.fuse(by_node[:count]) for count in node_counts]
             del pyramid  # before the next is made
-
-        def joined(count: int | None, class_id: int) -> Detections:
-            merged = Detections.merge(pieces := by_tile[count, class_id])
-            limit = self.classes[class_id].nms_threshold
-            return merged if len(pieces) == 1 else merged[nms(merged.xyxy, merged.confidence, limit)]
-
-        return [
-            Detections.merge([joined(count, class_id) for class_id in range(len(self.classes))]).best_first()
-            for count in node_counts
-        ]
+        by_count = zip(*(fused[class_id] for class_id in sorted(fused)), strict=True)
+        return [Detections.merge(by_class).best_first() for by_class in by_count]
 
     def _search(
         self,
@@ -232,12 +170,3 @@ class SlidingWindowModel(Model):
             found, windows = find_by_nms(pyramid, node.dpm, packed, min_score, limit, box_regression=regress)
         parts = part_boxes(windows, node.dpm, pyramid)
         return Detections.of(found.xyxy, found.confidence, class_id, node.id, parts, self.class_names)
-
-
-def _middle(image: np.ndarray, trained_side: float) -> np.ndarray:
-    """The image itself if it is small enough to scan on a doubt, and otherwise that much of its middle."""
-    height, width = image.shape[:2]
-    if (share := _PROBE_SIDE * trained_side / math.sqrt(width * height)) >= 1:
-        return image
-    top, left = (int(side * (1 - share) / 2) for side in (height, width))
-    return image[top : height - top, left : width - left]

@@ -17,6 +17,8 @@ from hdpm_core.base.onnx_graph import Value
 from hdpm_core.data.boxes import Box
 from hdpm_core.ops.detections import Detection, Detections
 
+SCALES = ("auto", "fit", "native")
+
 
 @dataclass(frozen=True)
 class DetectOptions:
@@ -27,10 +29,14 @@ class DetectOptions:
     exact: bool = False  # score in floating point; otherwise features and weights are rounded to bytes
     box_regression: bool = True
     store: Store | None = None  # keeps costly features for the next time
+    # What `zoom` multiplies. "fit" resizes the picture as a training image was resized. "native" expects
+    # objects of as many pixels as in training. "auto" tries both on a picture much larger than those.
+    scale: str = "auto"
 
     def __post_init__(self) -> None:
         zoom, score = self.zoom, self.min_score
         require(isinstance(zoom, Real) and 0 < zoom < math.inf, f"The zoom must be above 0, not {zoom!r}.")
+        require(self.scale in SCALES, f"The scale must be one of {', '.join(SCALES)}, not {self.scale!r}.")
         require(
             score is None or (isinstance(score, Real) and not math.isnan(score)),
             f"The lowest score must be a number, not {score!r}.",
@@ -97,6 +103,11 @@ class Model(ABC):
     def input_side(self) -> float | None:
         """The square root of the area to which it resizes an image, if it runs at one scale."""
         return None
+
+    @property
+    def trained_side(self) -> float:
+        """The square root of the area of its larger training images, or 0 if that is not known."""
+        return 0.0
 
     def box_classifier(
         self, image: np.ndarray, options: DetectOptions

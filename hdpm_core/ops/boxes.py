@@ -28,6 +28,11 @@ def box_ioa(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return _intersections(first, second) / np.maximum(box_area(first)[:, None], 1e-12)
 
 
+def clip_boxes(boxes: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """The part of each box within one frame (4,), or within its own (n, 4). It may have no area."""
+    return boxes.clip(frames[..., [0, 1, 0, 1]], frames[..., [2, 3, 2, 3]])
+
+
 def _intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     width, height = (
         np.minimum(first[:, None, i + 2], second[:, i + 2]) - np.maximum(first[:, None, i], second[:, i])

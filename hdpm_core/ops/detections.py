@@ -21,6 +21,16 @@ class Detection:
     track: int | None = None  # the same for one object in all frames, if it was tracked
 
 
+@dataclass(frozen=True)
+class Search:
+    """How a picture was searched. As options, this `scale` and `zoom` search it in the same way again."""
+
+    scale: str  # "fit" or "native"
+    zoom: float
+    tiles: int
+    blank: float  # the share of the picture that was left out
+
+
 @dataclass(frozen=True, eq=False)
 class Detections:
     """The n detections of one image, as parallel arrays. Index it with a mask, a slice or row numbers."""
@@ -32,6 +42,7 @@ class Detections:
     parts: np.ndarray  # (n, most parts, 4) float32, padded with NaN
     class_names: tuple[str, ...]
     track: np.ndarray | None = None  # (n,) ids, once a tracker has given them
+    search: Search | None = None  # unless the picture was like the training images, and took one pass
 
     @staticmethod
     def of(
@@ -74,7 +85,9 @@ class Detections:
     def __getitem__(self, rows: np.ndarray | slice) -> "Detections":
         xyxy, confidence, class_id = self.xyxy[rows], self.confidence[rows], self.class_id[rows]
         node, track = self.node[rows], None if self.track is None else self.track[rows]
-        return Detections(xyxy, confidence, class_id, node, self.parts[rows], self.class_names, track)
+        return Detections(
+            xyxy, confidence, class_id, node, self.parts[rows], self.class_names, track, self.search
+        )
 
     @property
     def class_name(self) -> np.ndarray:

@@ -16,12 +16,6 @@ from hdpm_core.backbones.weights import Weights
 @dataclass(frozen=True)
 class ScaleSpec:
     most_enlarged: float = 4.0
-    # A picture this many times the side of the training images may be a mosaic, so its middle is searched.
-    mosaic_side: float = 1.5
-    mosaic_confidence: float = 0.6  # from which a detection counts in that test
-    whole_to_part: float = (
-        3.0  # a box of this many times the area is the object, and the smaller a part of it
-    )
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,8 @@ from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.monitor import check_stop
 from hdpm_core.base.onnx_graph import Graph, Session, Value
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.pixels import to_rgb
-from hdpm_core.model.model import DetectOptions, Model
-from hdpm_core.ops.boxes import box_area, box_ioa
+from hdpm_core.model.model import DetectOptions
+from hdpm_core.model.search import ScanLimits, ScanningModel
 from hdpm_core.ops.detections import Detections
 from hdpm_core.ops.roi_align import resized_graph
 from hdpm_core.two_stage.architecture import Architecture
@@ -31,6 +30,8 @@ from hdpm_core.two_stage.trees.roi_dpm import RoiTree, margins_graph, part_boxes
 from hdpm_core.two_stage.tuning.network import TunedNetwork
 
 _FEWEST_BOXES = 100  # that a graph of fixed shapes has room for, as many as COCO's measures count
+# In tokens. A tile is 2×2 of DINOv2's windows. The box head's time for each token grows with the map's side.
+_TILE, _OVERLAP = 54, 3
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class InputScale:
     side: float  # to which an image is resized
     trained_side: float  # of the larger training images, before that
 
-    def of(self, width: int, height: int, architecture: Architecture) -> float:
+    def of(self, width: float, height: float, architecture: Architecture) -> float:
         return min(self.side / math.sqrt(width * height), architecture.scale.most_enlarged)
 
 
@@ -53,7 +54,7 @@ class ClassEntry:
 
 
 @dataclass(frozen=True, eq=False)
-class TwoStageModel(Model):
+class TwoStageModel(ScanningModel):
     detector: ClassVar[str] = "two_stage"
 
     scale: InputScale
@@ -112,11 +113,23 @@ class TwoStageModel(Model):
     def weights(self) -> tuple[Weights, ...]:
         return self.architecture.weights(tuned=self.tuned is not None)
 
-    def predict(self, image: np.ndarray, options: DetectOptions) -> Detections:
-        return self._predict(to_rgb(image), options, [None])[0]
+    @property
+    def trained_side(self) -> float:
+        return self.scale.trained_side
 
-    def predict_by_node(self, image: np.ndarray, options: DetectOptions) -> list[Detections]:
-        return self._predict(image, options, range(1, max(len(e.tree.node_ids) for e in self.classes) + 1))
+    @property
+    def limits(self) -> ScanLimits:
+        backbone = self.architecture.backbone
+        stride = backbone.strides[0]
+        return ScanLimits(stride * math.sqrt(backbone.most_tokens), stride * _TILE, stride * _OVERLAP)
+
+    def input_scales(self, side: float, zoom: float) -> list[float]:
+        return [zoom * self.scale.of(side, side, self.architecture)]
+
+    def scan(
+        self, image: np.ndarray, side: float, options: DetectOptions, node_counts: Sequence[int | None]
+    ) -> list[Detections]:
+        return self._scan(image, self.input_scales(side, options.zoom)[0], options, node_counts)
 
     def max_boxes(self, size: tuple[int, int], wanted: int | None = None) -> int:
         columns, rows = self._token_grid(size)
@@ -188,39 +201,6 @@ class TwoStageModel(Model):
         channels = self.architecture.backbone.channels
         *frozen, pixels = map_inputs(graph, channels) if self._reads_frozen else [pixels_input(graph)]
         return Session(graph, self._candidates_graph(pixels, frozen)), self.decision.session()
-
-    def _predict(
-        self, image: np.ndarray, options: DetectOptions, node_counts: Sequence[int | None]
-    ) -> list[Detections]:
-        height, width = image.shape[:2]
-        found = self._scan(
-            image, options.zoom * self.scale.of(width, height, self.architecture), options, node_counts
-        )
-        if self._holds_more(image, found[-1], options):
-            found = self._scan(
-                image, options.zoom * self.scale.side / self.scale.trained_side, options, node_counts
-            )
-        if options.min_score is None:
-            return [scan.above(self.thresholds) for scan in found]
-        return [scan[scan.confidence >= options.min_score] for scan in found]
-
-    def _holds_more(self, image: np.ndarray, found: Detections, options: DetectOptions) -> bool:
-        """A picture much larger than the training images is mostly a sharper photo of the same kind of scene.
-
-        But it may hold more objects of the same size in pixels, as a mosaic does. A look at its middle tells.
-        """
-        (height, width), side = image.shape[:2], math.ceil(self.scale.trained_side)
-        spec = self.architecture.scale
-        if math.sqrt(width * height) < spec.mosaic_side * side:
-            return False
-        left, top = max(width - side, 0) // 2, max(height - side, 0) // 2
-        middle = image[top : top + side, left : left + side]
-        close = self._scan(middle, options.zoom * self.scale.side / side, options, [None])[0].moved(left, top)
-        sure, known = (scan.xyxy[scan.confidence >= spec.mosaic_confidence] for scan in (close, found))
-        within = box_ioa(sure, known) > 0.5
-        explained = within & (box_area(known) > spec.whole_to_part * box_area(sure)[:, None])
-        seen = within.any(axis=1)
-        return bool((~seen).sum() > explained.any(axis=1).sum() + seen.sum() / 10)
 
     def _scan(
         self, image: np.ndarray, scale: float, options: DetectOptions, node_counts: Sequence[int | None]

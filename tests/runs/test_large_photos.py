@@ -1,5 +1,4 @@
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +11,8 @@ from hdpm_core.classic.features.scale import FULL_SIZE
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.images import read_image
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.model.model import DetectOptions
 from hdpm_core.model.model_file import load_model
-from hdpm_core.ops.tiling import tiles
 
 FOLDER = Path(__file__).parent / "version-1"
 
@@ -26,14 +25,15 @@ def test_tiles_find_small_and_large_objects_once_each(monkeypatch):
     photo = Image.new("RGB", (2400, 1600), tuple(small[0, 0]))
     photo.paste(Image.fromarray(small).resize((6 * small.shape[1], 6 * small.shape[0])))
     expected = [Box(*(6 * edge for edge in fish))]
-    for corner in [(1480, 704), (2000, 1304), (680, 1304)]:  # two of them lie across a cut
+    for corner in [(1480, 704), (2000, 1304), (680, 1304)]:
         photo.paste(Image.fromarray(small), corner)
         expected.append(fish.moved(*corner))
-    monkeypatch.setattr(detector, "tiles", partial(tiles, most_pixels=1500**2))
-    assert len(detector.tiles(*photo.size, 1)) == 7
-    found = model.detect(np.array(photo), min_score=0.2)
+    monkeypatch.setattr(detector, "MOST_PIXELS", 1200**2)
+    monkeypatch.setattr(detector, "_TILE", 1200)
+    found = model.predict(np.array(photo), DetectOptions(min_score=0.2))
+    assert found.search.tiles >= 4
     for box in expected:
-        (own,) = [each for each in found if iou(each.box, box) > 0.6]
+        (own,) = [each for each in found.to_list() if iou(each.box, box) > 0.6]
         assert all(iou(part, box) > 0 for part in own.parts)
 
 
@@ -44,7 +44,7 @@ def close_ups(unbroken, demo):
     return unbroken.model.root_only(), images
 
 
-@pytest.mark.parametrize("rows", [3, 6])  # the larger is more than is scanned on a doubt
+@pytest.mark.parametrize("rows", [3, 6])
 def test_a_mosaic_gives_the_objects_of_its_images(close_ups, rows):
     model, images = close_ups
     height, width = images[0].shape[:2]
@@ -59,19 +59,16 @@ def test_a_mosaic_gives_the_objects_of_its_images(close_ups, rows):
     assert min(each.score for each in found) >= 0.3
 
 
-def test_an_enlarged_photo_is_scanned_once_and_reduced(close_ups, monkeypatch):
+def test_an_enlarged_photo_is_reduced(close_ups):
     model, images = close_ups
     by_size = sorted(
         images, key=lambda image: -min((each.box.area for each in model.detect(image)), default=0)
     )
-    bests, scales = [model.detect(image)[0].box for image in by_size[:3]], []
-    monkeypatch.setattr(detector, "tiles", lambda *size: scales[-1].append(size[2]) or tiles(*size))
-    for image, best in zip(by_size, bests, strict=False):
-        scales.append([])
+    for image in by_size[:3]:
         large = np.array(Image.fromarray(image).resize((5 * image.shape[1], 5 * image.shape[0])))
-        assert iou(model.detect(large)[0].box, Box(*(5 * edge for edge in best))) > 0.7
-    # A small false positive may cost a second scan, of the middle alone.
-    assert all(scans[0] < 0.5 and len(scans) <= 2 for scans in scales) and min(map(len, scales)) == 1
+        found, best = model.predict(large, DetectOptions()), model.detect(image)[0].box
+        assert iou(found.to_list()[0].box, Box(*(5 * edge for edge in best))) > 0.7
+        assert (found.search.scale, found.search.tiles) == ("fit", 1)
 
 
 def test_the_box_head_sees_more_windows_in_a_larger_picture(monkeypatch):

@@ -87,7 +87,7 @@ class Dinov2(FeatureExtractor):
         self.byte_steps = np.append(np.full(self.channels - 1, step), 1 / BYTE_LIMIT).astype(np.float32)
         self.typical = np.append(np.full(self.channels - 1, _CENTRE * step), 0).astype(np.float32)
 
-    def detection_scale(self, scale: ScanScale, width: int, height: int, zoom: float) -> float:
+    def detection_scale(self, scale: ScanScale, width: float, height: float, zoom: float) -> float:
         """The network is too slow for more than one pyramid's worth of pixels."""
         return scale.of(width, height, zoom)
 

@@ -58,7 +58,7 @@ class FeatureExtractor(ABC):
     def __hash__(self) -> int:
         return hash(self.key)
 
-    def detection_scale(self, scale: ScanScale, width: int, height: int, zoom: float) -> float:
+    def detection_scale(self, scale: ScanScale, width: float, height: float, zoom: float) -> float:
         """By how much to resize an image. What is too large for one pyramid is then cut into tiles."""
         return scale.in_tiles(width, height, zoom)
 

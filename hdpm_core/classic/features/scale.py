@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.ops.tiling import MOST_PIXELS
-
+MOST_PIXELS = 16e6  # bounds the memory of one pyramid
 _ROOT_PIXELS = 70  # the side of a square as large as the largest root
 _FINDABLE = 0.9  # an image is enlarged until four in five boxes are at least this share of that side
 _MARGIN = 0.6  # objects are looked for down to this share of the smallest that training saw
 _SMALL_OBJECT = 0.1  # a class whose typical object spans less of the picture is never scanned reduced
 _MOST_ENLARGED = 4
-_MOST_PIXELS_IN_TILES = 128e6  # bounds the wait for one image
 
 
 @dataclass(frozen=True)
@@ -42,25 +40,21 @@ class ScanScale:
         side = _half_octave(_ROOT_PIXELS / (_MARGIN * float(np.percentile(shares, 5))))
         return ScanScale(largest, min(side, math.sqrt(MOST_PIXELS)), trained_side)
 
-    def unreduced(self) -> "ScanScale":
-        """For a larger picture whose objects have as many pixels as in training, not as large a share."""
-        return ScanScale(self.in_tiles(self.trained_side, self.trained_side)) if self.trained_side else self
-
     def views(self, scanned_pixels: float) -> float:
         """How many training images, as they were scanned, so many pixels come to. At least 1."""
-        one = (self.trained_side * self.unreduced().largest) ** 2
-        return max(scanned_pixels / one, 1.0) if one else 1.0
+        side = self.trained_side
+        return max(scanned_pixels / (side * self.in_tiles(side, side)) ** 2, 1.0) if side else 1.0
 
-    def of(self, width: int, height: int, zoom: float = 1.0) -> float:
+    def of(self, width: float, height: float, zoom: float = 1.0) -> float:
         """For one pyramid of the whole image. With a `zoom` of 2, objects half the size are found."""
         return min(self.in_tiles(width, height, zoom), math.sqrt(MOST_PIXELS) / math.sqrt(width * height))
 
     def in_tiles(self, width: float, height: float, zoom: float = 1.0) -> float:
-        """For an image that may be cut up; see `ops/tiling.py`."""
+        """For an image that may be cut up; see `model/search.py`."""
         side = math.sqrt(width * height)
         reduces = self.side < math.sqrt(MOST_PIXELS)
         wanted = min(self.largest, self.side / side) if reduces else self.largest
-        return min(zoom * wanted, math.sqrt(_MOST_PIXELS_IN_TILES) / side)
+        return zoom * wanted
 
 
 FULL_SIZE = ScanScale(1.0)

@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 from hdpm_core.classic.features.scale import ScanScale
-from hdpm_core.data.boxes import Box
-from hdpm_core.ops.tiling import tiles
 
 
 def scale_for(object_side, image_size):
@@ -29,17 +27,3 @@ def test_the_scanned_size_is_bounded():
 
 def test_a_large_photo_of_small_objects_keeps_its_scale_in_tiles():
     assert scale_for(32, (640, 480)).in_tiles(6000, 4000) == scale_for(32, (640, 480)).of(640, 480) == 2
-
-
-@pytest.mark.parametrize("size", [(6000, 4000), (3000, 2000), (12_000, 12_000), (60_000, 300)])
-@pytest.mark.parametrize("zoom", [1, 8])
-def test_tiles_fit_in_memory_and_see_all_of_each_object(size, zoom):
-    parts = tiles(*size, scale_for(32, (640, 480)).in_tiles(*size, zoom))
-    assert len(parts) > 1 and all(tile.frame.area * tile.scale**2 <= 16e6 + 1 for tile in parts)
-    random = np.random.default_rng(0)
-    for side in np.geomspace(5, min(size), 200):
-        box = Box(0, 0, side, side).moved(*random.uniform(0, np.subtract(size, side)))
-        owners = [tile.frame for tile in parts if tile.answers_for(np.array([box]))[0]]
-        assert owners and all(
-            f.x0 <= box.x0 and f.y0 <= box.y0 and box.x1 <= f.x1 and box.y1 <= f.y1 for f in owners
-        )
