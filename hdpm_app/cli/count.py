@@ -11,6 +11,7 @@ import typer
 
 from hdpm_app.cli.output import BROKEN_RULE, MISTAKE, MODEL_HELP, JsonFlag
 from hdpm_app.cli.progress import monitored
+from hdpm_app.cli.scale import ScaleOption, ZoomOption
 from hdpm_core.base.errors import HdpmError, require
 
 _INTERVAL = 10.0  # seconds
@@ -43,9 +44,8 @@ def count(
     min_score: Annotated[
         float | None, typer.Option(metavar="S", help="A threshold for all classes, in place of the model's.")
     ] = None,
-    zoom: Annotated[
-        float, typer.Option(metavar="Z", min=1, max=8, help="2 also finds objects of half the size.")
-    ] = 1.0,
+    zoom: ZoomOption = 1.0,
+    scale: ScaleOption = "auto",
     every: Annotated[int, typer.Option(metavar="N", min=1, help="Search one frame in N of a video.")] = 1,
     by_node: Annotated[bool, typer.Option("--sub-categories", help="Also count by sub-category.")] = False,
     out: Annotated[
@@ -132,7 +132,7 @@ def count(
         except Occupied as error:
             raise HdpmError(f"{error} Choose another place, or add --overwrite.") from None
         monitor = stack.enter_context(monitored(printing=True))
-        options = DetectOptions(model.lowest_score, zoom)
+        options = DetectOptions(model.lowest_score, zoom, scale=scale)
         counting = stack.enter_context(
             Counting(model, options, every, columns, table, sorter, as_json, monitor)
         )

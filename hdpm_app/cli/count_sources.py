@@ -11,6 +11,7 @@ from rich.cells import cell_len, set_cell_size
 
 from hdpm_app.cli.opening import run_header
 from hdpm_app.cli.output import complain, plain, show
+from hdpm_app.cli.scale import note_search, noting_searches
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.counting.counts import Count, count_image
@@ -88,6 +89,7 @@ class Counting:
         def next_image(name: str) -> Count:
             if isinstance(prediction := next(predictions), Exception):
                 raise prediction
+            note_search(name, prediction.detections)
             require_in_view(plan.zones, name, prediction.size)
             return count_image(prediction.detections.above(model.thresholds), prediction.size, plan)
 
@@ -95,7 +97,7 @@ class Counting:
             with closing(
                 detect_video(model, name, every=self.every, monitor=monitor, **vars(self.options))
             ) as frames:
-                (count,) = count_frames(frames, plan, model.thresholds)
+                (count,) = count_frames(noting_searches(name, frames), plan, model.thresholds)
             return count
 
         if stills or videos:
@@ -122,7 +124,8 @@ class Counting:
     def stream(self, source: Camera, interval: float) -> None:
         model, self._width = self.model, cell_len(plain(source.name))
         with closing(detect_video(model, source, monitor=self.monitor, **vars(self.options))) as frames:
-            for count in count_frames(frames, self.columns.plan, model.thresholds, interval):
+            noted = noting_searches(source.name, frames)
+            for count in count_frames(noted, self.columns.plan, model.thresholds, interval):
                 now = datetime.now().astimezone().isoformat(timespec="seconds")
                 self._add(self.columns.row(source.name, count, now), count)
 

@@ -11,9 +11,8 @@ import typer
 from hdpm_app.cli.detection_output import DetectionPrinter
 from hdpm_app.cli.output import MISTAKE, MODEL_HELP, JsonFlag, complain, note, show
 from hdpm_app.cli.progress import monitored
+from hdpm_app.cli.scale import ScaleOption, ZoomOption
 from hdpm_core.base.errors import HdpmError
-
-_MOST_ZOOM = 8
 
 
 def detect(
@@ -42,9 +41,8 @@ def detect(
             help="Do not move boxes to the object's edges. HDPM's models still merge agreeing windows.",
         ),
     ] = False,
-    zoom: Annotated[
-        float, typer.Option(metavar="Z", help="Look for smaller objects: 2 finds those of half the size.")
-    ] = 1.0,
+    zoom: ZoomOption = 1.0,
+    scale: ScaleOption = "auto",
     every: Annotated[int, typer.Option(metavar="N", min=1, help="Search one frame in N of a video.")] = 1,
     track: Annotated[
         bool, typer.Option("--track", help="Follow each object from frame to frame, and give it an id.")
@@ -121,8 +119,6 @@ def detect(
             check_destination(to, out, overwrite, places, names, videos, run.dataset_path if run else None)
     if dataset and to != "coco-results":
         raise HdpmError("--dataset goes only with --to coco-results.")
-    if not 1 <= zoom <= _MOST_ZOOM:
-        raise HdpmError(f"--zoom must be from 1 to {_MOST_ZOOM}, not {zoom:g}.")
     model = open_model(model_path)
     if min_score is not None and (math.isnan(min_score) or (model.calibrated and not 0 <= min_score <= 1)):
         wanted = "a probability from 0 to 1" if model.calibrated else "a number"
@@ -131,7 +127,7 @@ def detect(
     if to == "coco-results" and names:
         ids = CocoIds.find([Path(name) for name in names], dataset)
         min_score = model.lowest_score if min_score is None else min_score  # AP needs the whole curve
-    options = DetectOptions(min_score, zoom, exact, box_regression=not no_box_regression)
+    options = DetectOptions(min_score, zoom, exact, box_regression=not no_box_regression, scale=scale)
 
     form: Literal["json", "table"] | None = "json" if as_json else "table" if out is None else None
     with monitored(printing=bool(videos and form)) as monitor:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hdpm_app.cli.scale import note_search, noting_searches
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.counting.plan import Plan
@@ -62,6 +63,7 @@ def in_images(
             raise outcome
         else:
             predictions[name] = outcome
+            note_search(name, outcome.detections)
     return predictions
 
 
@@ -100,7 +102,7 @@ def in_frames(
         options = replace(options, min_score=min(model.lowest_score, *thresholds.values()))
     for name, source in sources.items():
         with closing(detect_video(model, source, every=every, monitor=monitor, **vars(options))) as found:
-            frames: Iterator[FramePrediction] = found
+            frames = noting_searches(name, found)
             if track:
                 tally = Tally(Plan(), thresholds)
                 frames = (

@@ -3,6 +3,7 @@
 import copy
 import errno
 import logging
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -15,15 +16,16 @@ import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.data.pixels import from_bands
+from hdpm_core.data.pixels import flattened, from_bands, is_deep
 
 if TYPE_CHECKING:
     import tifffile
     from tifffile import TiffPage
 
-MAX_PIXELS = 150_000_000
+MAX_PIXELS = 500_000_000
 
-_MOST_SAMPLES = 10 * MAX_PIXELS  # in all bands of a page
+_MOST_SAMPLES = 4 * MAX_PIXELS  # in all bands of a page
+_BAND_PIXELS = 4_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF", "HEIF")
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # the further pictures of a phone's JPEG or HEIC are not frames
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -39,6 +41,8 @@ _TURNS = {
 }
 
 pillow_heif.register_heif_opener()
+if Image.MAX_IMAGE_PIXELS:  # Pillow refuses twice its limit
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
 
 # Both libraries warn of odd metadata, which is harmless, and Pillow of large images, which MAX_PIXELS covers.
 warnings.filterwarnings("ignore", module=r"PIL\.", category=UserWarning)
@@ -144,6 +148,26 @@ def open_image(stream: BinaryIO) -> ImageFile:
 
 def turned(image: Image.Image, orientation: int) -> Image.Image:
     return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
+
+
+def to_array(image: Image.Image, orientation: int) -> np.ndarray:
+    """RGB bytes, turned. A large picture goes in bands, since each step from Pillow makes a copy."""
+    image.load()  # which turns a TIFF
+    if image.width * image.height <= _BAND_PIXELS:
+        return np.array(turned(flattened(image), orientation))
+    image = flattened(image) if is_deep(image) else image
+    (width, height), step = image.size, math.ceil(_BAND_PIXELS / image.width)
+    pixels = np.empty((width, height, 3) if orientation >= 5 else (height, width, 3), np.uint8)
+    stored = _turned_back(pixels, orientation)
+    for top in range(0, height, step):
+        stored[top : top + step] = flattened(image.crop((0, top, width, min(top + step, height))))
+    return pixels
+
+
+def _turned_back(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """A view of an upright picture, laid out as it is stored."""
+    pixels = pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    return pixels.swapaxes(0, 1) if orientation >= 5 else pixels
 
 
 @contextmanager

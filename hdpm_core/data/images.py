@@ -5,7 +5,8 @@ import hashlib
 import io
 import math
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -17,14 +18,14 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.folders import natural_key, walk_files
 from hdpm_core.data.formats.labelme import embedded
-from hdpm_core.data.image_files import ImageFile, explaining, open_image, turned
+from hdpm_core.data.image_files import ImageFile, explaining, open_image, to_array, turned
 from hdpm_core.data.pixels import flattened
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
     | {".heic", ".heif", ".hif", ".avif"}
 )
-MAX_IMAGE_BYTES = 2**30
+MAX_IMAGE_BYTES = 2_040 * 2**20  # room for the most pixels, uncompressed and with alpha
 
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _ENDINGS = {"JPEG": _JPEG_END, "MPO": _JPEG_END, "PNG": b"IEND\xaeB`\x82"}
@@ -60,8 +61,7 @@ def read_thumbnail(path: Path, longest_side: int, *, upright: bool = True) -> np
 
 def read_grey_square(path: Path, side: int) -> np.ndarray:
     """The upright picture in uint8 grey, squeezed to (side, side). A JPEG is decoded at a reduced size."""
-    with explaining(path):
-        file = _open_whole(path)
+    with explaining(path), _opened(path) as file:
         image = file.frame()
         image.draft("L", (side, side))
         if image.mode != "L" or image.has_transparency_data:
@@ -82,6 +82,12 @@ def read_header(path: Path) -> ImageHeader:
         frames = len(file)
     fingerprint = hashlib.sha256(b"%d %b %b" % (length, start, end)).hexdigest()[:24]
     return ImageHeader(file.size, file.orientation, cut_short, fingerprint, frames)
+
+
+def read_size(path: Path) -> tuple[int, int]:
+    """The stored width and height, with no decoding."""
+    with explaining(path), open_stream(path) as stream:
+        return open_image(stream).size
 
 
 def find_images(paths: Iterable[Path], suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
@@ -119,23 +125,23 @@ def crop_frame(box: Box, margin: float, width: int, height: int) -> Box:
 
 
 def _decode(path: Path, upright: bool, longest_side: int | None) -> np.ndarray:
-    with explaining(path):
-        file = _open_whole(path)
+    with explaining(path), _opened(path) as file:
         image = file.frame()
         if longest_side is not None:
             image.draft("RGB", (longest_side, longest_side))
-        image = flattened(image)
-        if longest_side is not None:
+            image.load()
+            image = flattened(image)
             image.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
-        return np.array(turned(image, file.orientation) if upright else image)
+        return to_array(image, file.orientation if upright else 1)
 
 
-def _open_whole(path: Path) -> ImageFile:
+@contextmanager
+def _opened(path: Path) -> Iterator[ImageFile]:
     with open_stream(path) as stream:
-        data = stream.read()
-    if data.startswith(_JPEG_START):
-        data += _JPEG_END  # makes the decoder finish a JPEG that was cut short, as viewers do
-    return open_image(io.BytesIO(data))
+        if stream.read(len(_JPEG_START)) != _JPEG_START:
+            yield open_image(stream)
+        else:  # an added end makes the decoder finish a JPEG that was cut short, as viewers do
+            yield open_image(io.BytesIO(b"".join([_JPEG_START, stream.read(), _JPEG_END])))
 
 
 def open_stream(path: Path) -> BinaryIO:

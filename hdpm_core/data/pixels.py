@@ -28,14 +28,19 @@ def to_rgb(image: np.ndarray | Image.Image) -> np.ndarray:
 
 def flattened(image: Image.Image) -> Image.Image:
     """In mode RGB, with transparency on white."""
-    if image.mode.startswith("I") or image.mode == "F":  # which Pillow would clip at 255
+    if is_deep(image):  # which Pillow would clip at 255
         samples = np.asarray(image)
         if image.format == "PPM" and image.mode == "I":  # Pillow widens a 16-bit PGM
             samples = samples.astype(np.uint16)
         return from_bands(samples[..., None])
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def is_deep(image: Image.Image) -> bool:
+    """Whether it has more than a byte to a sample, so that its scale depends on all its pixels."""
+    return image.mode.startswith("I") or image.mode == "F"
 
 
 def from_bands(bands: np.ndarray, alpha: np.ndarray | None = None, *, negative: bool = False) -> Image.Image:

@@ -7,8 +7,7 @@ import numpy as np
 
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.image_files import ImageFile, explaining, open_image, turned
-from hdpm_core.data.pixels import flattened
+from hdpm_core.data.image_files import ImageFile, explaining, open_image, to_array
 
 
 def count_frames(path: Path) -> int:
@@ -41,7 +40,7 @@ class Stack:
     def read(self, number: int) -> np.ndarray:
         file = self._opened()
         with explaining(self._path):
-            return np.array(turned(flattened(file.frame(number)), file.orientation))
+            return to_array(file.frame(number), file.orientation)
 
     def close(self) -> None:
         self._file = None

@@ -1,6 +1,7 @@
 """A model as one ONNX file: pixels in, boxes out, with standard operators alone."""
 
 import json
+import math
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,7 +39,7 @@ def export_onnx(
     (1, 3, height, width) of RGB from 0 to 1. Its outputs gain a first axis of 1, and unused rows score 0.
     It finds up to `max_objects` in an image: by default at least 100, and more if training was on crowds.
 
-    Returns the file's metadata.
+    Returns the file's metadata. Its `tile` and `tile_step` say how to cut up a large picture.
     """
     import onnx
 
@@ -58,6 +59,7 @@ def export_onnx(
         metadata["max_objects"] = int(model.max_boxes(size, max_objects))
         content = _of_fixed_size(model, size, metadata["max_objects"])
         metadata["rows"] = content.graph.output[0].type.tensor_type.shape.dim[1].dim_value
+    metadata |= _tiling(model, size or (1, 1))
     content.producer_name = "HDPM"
     onnx.helper.set_model_props(content, {key: json.dumps(value) for key, value in metadata.items()})
     with atomic_write(Path(path)) as stream:
@@ -85,6 +87,12 @@ def _check(size: tuple[int, int] | None, max_objects: int | None) -> None:
             isinstance(max_objects, Integral) and 0 < max_objects <= MOST_SORTED,
             f"The most objects must be from 1 to {MOST_SORTED}, not {max_objects!r}.",
         )
+
+
+def _tiling(model: Model, shape: tuple[int, int]) -> dict[str, Any]:
+    """Tiles of a training image's area, in which objects keep the size that they had in training."""
+    tile = [max(round(model.trained_side * length / math.sqrt(math.prod(shape))), 2) for length in shape]
+    return {"tile": tile, "tile_step": [length // 2 for length in tile]}
 
 
 def _of_any_size(model: Model) -> "ModelProto":

@@ -1,5 +1,6 @@
 """The one loop that runs a model over image files: for commands, the window and evaluation alike."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -10,16 +11,18 @@ import numpy as np
 
 from hdpm_core.backbones.cache_space import cache_limit
 from hdpm_core.backbones.store import Store
-from hdpm_core.base.errors import Stopped
+from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.workers import single_threaded
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.images import read_image
+from hdpm_core.data.images import read_image, read_size
 from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.ops.detections import Detections
 
 Output = TypeVar("Output")
+
+_HUGE = 50e6  # pixels
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,22 @@ def run_on_images(
         except Exception as error:
             return error
 
-    with single_threaded():  # as for the rest, or its sums would differ
-        first = monitor.call(run, photos[0])  # which someone waits for, so it gets every core
-    for done, outcome in enumerate(chain([first], monitor.map(run, photos[1:])), start=1):
+    def alone(photo: Photo | ImageRecord) -> Prediction[Output] | Exception:
+        with single_threaded():  # as for the rest, or its sums would differ
+            return monitor.call(run, photo)
+
+    first = alone(photos[0])  # which someone waits for, so it gets every core
+    outcomes = chain([first], monitor.map(lambda photo: None if _is_huge(photo) else run(photo), photos[1:]))
+    for done, (photo, beside_others) in enumerate(zip(photos, outcomes, strict=True), start=1):
+        outcome = alone(photo) if beside_others is None else beside_others
         if task is not None:
             monitor.report(Progress(task, done, len(photos)))
         yield outcome
+
+
+def _is_huge(photo: Photo | ImageRecord) -> bool:
+    """Only one such picture is in memory at a time, and the cores share its tiles."""
+    try:
+        return math.prod(read_size(photo.path)) > _HUGE
+    except HdpmError:  # reading it will say why
+        return False

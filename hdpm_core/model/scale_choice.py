@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdpm_core.data.boxes import Box
-from hdpm_core.ops.boxes import box_area, box_ioa, clip_boxes
+from hdpm_core.ops.boxes import box_area, box_centres, box_ioa, clip_boxes
 from hdpm_core.ops.detections import Detections
 
 _FINEST = 1  # octave: objects of half the trained size
@@ -46,16 +46,20 @@ class ScaleChoice:
     places: Sequence[Box]  # the picture's content, in pieces of up to `side`
     side: float  # of a probe at the native scale
     threshold: float  # the lowest confidence that the model reports by default
+    climbs: bool  # whether octaves other than the native one are tried
     _unproven: bool = field(default=False, init=False)
 
-    def best_octave(self, *, climbs: bool) -> int | None:
-        """None if the reduced picture is best. Unless it `climbs`, only the native scale is tried."""
+    def best_octave(self) -> int | None:
+        """None if the reduced picture is best."""
         best = self.fitted.found.confidence.max(initial=0)
         places = _spread(self.places)[: _MOST_PROBES[int(best < _SURE)]]
         trials = ((self.fitted, np.array(place)) for place in places)
-        probes = self._contest(trials, 0, self._worth(*_FEWEST_PROBES), _NATIVE_LEAD) or [self.fitted]
-        while climbs and (better := self._better(probes)):
-            probes = better
+        probes, won = self._contest(trials, 0, self._worth(*_FEWEST_PROBES), _NATIVE_LEAD)
+        if probes and (won or best < _SURE):  # the native scale may show no more than hints
+            probes = self._climb(probes)
+            won = won or self._beat_fitted(probes)
+        if not won:
+            probes = self._climb([self.fitted])
         if probes[0] is not self.fitted:
             return int(probes[0].octave)
         # A few objects in a large scan may have escaped every probe, and there is nothing to lose.
@@ -64,15 +68,18 @@ class ScaleChoice:
 
     def confirms(self, whole: Probe) -> bool:
         """Whether the search at the best octave stands."""
-        return not self._unproven or _wins(_evidence(self.fitted, whole), _NATIVE_LEAD)
+        return not self._unproven or self._beat_fitted([whole])
 
-    def _better(self, probes: list[Probe]) -> list[Probe] | None:
-        """Those of the next octave, if these leave doubts and it does better."""
+    def _beat_fitted(self, probes: list[Probe]) -> bool:
+        return _wins(np.sum([_evidence(self.fitted, probe) for probe in probes], axis=0), _NATIVE_LEAD)
+
+    def _climb(self, probes: list[Probe]) -> list[Probe]:
+        """From octave to octave, while the probes leave doubts and the next ones do better."""
         octave, least = probes[0].octave, self.threshold / 2
         confidence = np.concatenate([probe.found.confidence for probe in probes])
         confidence = confidence[confidence >= least]
-        if not len(confidence) or np.average(confidence, weights=confidence) >= _DECISIVE:
-            return None
+        if not (self.climbs and len(confidence) and np.average(confidence, weights=confidence) < _DECISIVE):
+            return probes
         octaves = range(math.ceil(self.fitted.octave + 0.5), _FINEST + 1)  # finer than the reduced picture
         if probes[0] is self.fitted:
             others = [other for other in octaves[:1] if other < 0]
@@ -80,21 +87,22 @@ class ScaleChoice:
             others = [n for n in reversed(octaves) if abs(n - octave) == 1 and abs(n) > abs(octave)]
         for other in others:
             trials = islice(_doubts(probes, least), self._worth(*_MOST_RIVALS))
-            if rivals := self._contest(trials, other, 1, _OTHER_LEAD):
-                return rivals
-        return None
+            rivals, won = self._contest(trials, other, 1, _OTHER_LEAD)
+            if won:
+                return self._climb(rivals)
+        return probes
 
     def _contest(
         self, trials: Iterable[tuple[Probe, np.ndarray]], octave: int, fewest: int, lead: float
-    ) -> list[Probe] | None:
-        """The probes at this octave around each trial's box, if they beat the trials' own."""
+    ) -> tuple[list[Probe], bool]:
+        """Probes at this octave around the trials' boxes, and whether they beat the trials' own."""
         rivals, evidence = [], np.zeros(2)
         for probe, box in trials:
             rivals.append(self._probe(box, octave))
             evidence += _evidence(probe, rivals[-1])
             if len(rivals) >= fewest and np.ptp(evidence) > _CLEAR * math.sqrt(evidence.sum()):
                 break
-        return rivals if _wins(evidence, lead) else None
+        return rivals, _wins(evidence, lead)
 
     def _worth(self, fewest: int, most: int) -> int:
         return min(max(round(len(self.places) / _PLACES_TO_A_PROBE), fewest), most)
@@ -114,7 +122,7 @@ def _doubts(probes: Sequence[Probe], least: float) -> Iterator[tuple[Probe, np.n
     taken: list[np.ndarray] = []
     for row in np.argsort(np.abs(confidence - _DOUBTFUL), kind="stable"):
         probe, box = boxes[row]
-        centre, apart = (box[:2] + box[2:]) / 2, math.sqrt(probe.frame.area) / 3
+        centre, apart = box_centres(box[None])[0], math.sqrt(probe.frame.area) / 3
         if confidence[row] >= least and all(np.abs(centre - other).max() > apart for other in taken):
             taken.append(centre)
             yield probe, box

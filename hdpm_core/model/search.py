@@ -102,8 +102,9 @@ class _Searcher:
             [tile.core for tile in tiles(content, native / zoom)],
             native / zoom,
             min(model.trained_thresholds.values()),
+            climbs=zoom == 1,  # a zoom is the user's word on the objects' size
         )
-        octave = choice.best_octave(climbs=zoom == 1)  # a zoom is the user's word on the objects' size
+        octave = choice.best_octave()
         if octave is None:
             return fitted
         found = self._at("native", zoom * 2**octave, content if octave == 0 else None)

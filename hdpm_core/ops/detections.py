@@ -30,6 +30,12 @@ class Search:
     tiles: int
     blank: float  # the share of the picture that was left out
 
+    def __str__(self) -> str:
+        zoom = f", zoomed ×{self.zoom:g}" * (self.zoom != 1)
+        tiles = f", in {self.tiles:,} tiles" * (self.tiles > 1)
+        blank = f"; {self.blank:.0%} is blank and was left out" * (self.blank >= 0.01)
+        return f"Searched at the {self.scale} scale{zoom}{tiles}{blank}"
+
 
 @dataclass(frozen=True, eq=False)
 class Detections:

@@ -73,11 +73,14 @@ def cell_centres(boxes: Value, size: int, axis: int) -> tuple[Value, Value]:
     return start + step * (np.arange(size) + 0.5), step
 
 
-def resampling_weights(centres: Value, step: Value, length: Value) -> Value:
-    """Along one axis: how much each of `length` map cells counts (..., length) in grid cells at `centres`."""
+def resampling_weights(centres: Value, step: Value, length: Value, starts: Value | None = None) -> Value:
+    """Along one axis: how much each of `length` map cells counts (..., length) in grid cells at `centres`.
+
+    With `starts` (..., taps), only those map cells are weighed.
+    """
     length = length.cast(np.float32)
     middle, reach = centres.Max(0.5).Min(length - 0.5).Unsqueeze([-1]), (step.Max(1.0) / 2.0).Unsqueeze([-1])
-    starts = centres.graph.node("Range", 0.0, length, 1.0)
+    starts = centres.graph.node("Range", 0.0, length, 1.0) if starts is None else starts
     overlaps = ((middle + reach).Min(starts + 1.0) - (middle - reach).Max(starts)).Relu()
     return overlaps / overlaps.ReduceSum([-1])
 
@@ -89,9 +92,12 @@ def resized_graph(image: Value, size: Value) -> Value:
         count, length = size.Gather(axis), planes.length(1).cast(np.float32)
         step = length / count
         centres = (image.graph.node("Range", 0.0, count, 1.0) + 0.5) * step
-        taps = (step.Ceil() + 1.0).Min(length).cast(np.int64).Unsqueeze([0])
-        weights, sources = resampling_weights(centres, step, length).TopK(taps, outputs=2)
-        lines = weights.Unsqueeze([1]) @ planes.Gather(sources, axis=1)
+        # Only the few lines under each new one: a matrix of all against all takes gigabytes for a long strip.
+        taps = (step.Ceil() + 1.0).Min(length)
+        first = (centres - step.Max(1.0) / 2.0).Floor().Max(0.0).Min(length - taps)
+        sources = first.Unsqueeze([1]) + image.graph.node("Range", 0.0, taps, 1.0)
+        weights = resampling_weights(centres, step, length, sources)
+        lines = weights.Unsqueeze([1]) @ planes.Gather(sources.cast(np.int64), axis=1)
         planes = lines.Squeeze([2]).Transpose(perm=[0, 2, 1])
     return planes.Transpose(perm=[1, 2, 0])
 

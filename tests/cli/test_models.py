@@ -278,6 +278,8 @@ def test_detect_zooms_for_smaller_objects(hdpm, shapes, trained, tmp_path):
 
     assert finds_the_ring("--zoom", 4) and not finds_the_ring()
     hdpm("detect", trained, tmp_path / "far.png", "--zoom", "nan").assert_mistake("--zoom")
+    fixed = hdpm("detect", trained, tmp_path / "far.png", "--scale", "fit", "--zoom", 0.5)
+    assert "far.png: Searched at the fit scale, zoomed ×0.5 (--scale fit --zoom 0.5)." in fixed.err
 
 
 def test_evaluate_against_a_model_that_finds_nothing(hdpm, shapes, trained, tmp_path):

@@ -45,6 +45,19 @@ def test_a_picture_is_turned_as_its_exif_tag_says(tmp_path, orientation, suffix)
     assert read_header(path).upright_size == expected.size
 
 
+@pytest.mark.parametrize("suffix", [".png", ".tiff"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_large_picture_is_read_in_bands_as_a_small_one_is_whole(tmp_path, monkeypatch, orientation, suffix):
+    turned = write_image(tmp_path / f"a{suffix}", orientation=orientation)
+    noise(0).convert("P").save(clear := tmp_path / "clear.png", transparency=15)
+    Image.fromarray(np.arange(WIDTH * HEIGHT, dtype=np.uint16).reshape(HEIGHT, -1)).save(
+        deep := tmp_path / "deep.png"
+    )
+    expected = [read_image(path) for path in (turned, clear, deep)]
+    monkeypatch.setattr(image_files, "_BAND_PIXELS", 7 * WIDTH)
+    assert all(map(np.array_equal, map(read_image, (turned, clear, deep)), expected))
+
+
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
 @pytest.mark.parametrize(
     ("suffix", "channels"),

@@ -113,7 +113,7 @@ def test_a_file_whose_content_does_not_fit_in_memory_is_refused_by_name(tmp_path
 @pytest.mark.parametrize("name", FORMAT_NAMES)
 def test_a_huge_picture_is_refused_undecoded(tmp_path, name):
     root = dataset(tmp_path, name)
-    chunks = (b"IHDR" + struct.pack(">IIBBBBB", 13_000, 13_000, 8, 2, 0, 0, 0), b"IDAT", b"IEND")
+    chunks = (b"IHDR" + struct.pack(">IIBBBBB", 23_000, 23_000, 8, 2, 0, 0, 0), b"IDAT", b"IEND")
     body = b"".join(struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
     write(next(root.rglob("a.jpg")), b"\x89PNG\r\n\x1a\n" + body)
-    assert "a.jpg: it has more than 150 megapixels" in complaints(root)
+    assert "a.jpg: it has more than 500 megapixels" in complaints(root)

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from PIL import Image
 
 import hdpm_core as hdpm
 from benchmarks.low_precision import as_bfloat16, as_float16
@@ -181,3 +182,20 @@ def test_opencv_refuses_the_file_of_any_size(fast, tmp_path):
         network = cv2.dnn.readNetFromONNX(str(tmp_path / "a.onnx"))
         network.setInput(draw(100)[0])
         network.forward()
+
+
+def test_the_manuals_example_tiles_a_mosaic_and_a_strip_takes_little_memory(fast, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hdpm.export_onnx(fast.model, "birds.onnx")
+    scenes = {(SIZE[0] * (n % 3), SIZE[1] * (n // 3)): draw(100 + n) for n in range(6)}
+    truth = np.vstack([boxes + corner * 2 for corner, (_, boxes) in scenes.items()])
+    images = [image for image, _ in scenes.values()]
+    Image.fromarray(np.vstack([np.hstack(images[:3]), np.hstack(images[3:])])).save("photo.jpg", "PNG")
+    manual, names = (Path(__file__).parents[2] / "docs/guide/export.md").read_text("utf-8"), {}
+    for example in manual.split("```python")[1:3]:
+        exec(example.split("```")[0], names)
+    ious = box_iou(truth, np.array([box for box, _, _ in names["found"]]))
+    assert ((ious > 0.5).sum(axis=1) == 1).all()
+
+    strip = np.zeros((2, 400_000, 3), np.uint8)  # a matrix of its columns by the input's would be 240 GB
+    assert np.isfinite(names["session"].run(["scores"], {"image": strip})[0]).all()

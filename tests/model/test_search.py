@@ -10,10 +10,13 @@ import pytest
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.model import inference
 from hdpm_core.model.model import DetectOptions
 from hdpm_core.model.search import ScanLimits, ScanningModel
+from hdpm_core.model.video import detect_video
 from hdpm_core.ops.detections import Detections
 from hdpm_core.ops.tiling import Content, Tile, stitched, tiles
+from tests.videos import write_video
 
 SIDE, SQUARE = 200, 20  # of a training image, and of its objects
 
@@ -169,3 +172,26 @@ def test_tiles_report_progress_and_stop():
     assert events[-count:] == [Progress(events[-1].task, done + 1, count) for done in range(count)]
     with pytest.raises(Stopped):
         Monitor(lambda event: event.done == 2 and stop.set(), stop).call(search, image)
+
+
+def test_a_video_is_probed_in_a_few_frames_and_then_keeps_its_scale(tmp_path):
+    boxes = squares(480, 480)
+    frames = [np.dstack([picture(480, 480, boxes * (number > 1))] * 3) for number in range(12)]
+    model = SquareFinder()
+    found = list(detect_video(model, write_video(tmp_path / "a.mp4", frames)))
+    assert [len(each.detections) for each in found] == [0, 0] + [len(boxes)] * 10
+    assert {each.detections.search.scale for each in found} == {"native"}
+
+
+def test_huge_pictures_take_turns_and_share_the_cores(tmp_path, monkeypatch):
+    monkeypatch.setattr(inference, "_HUGE", 500**2)
+    sides, events = (200, 700, 200, 800), []
+    for number, side in enumerate(sides):
+        cv2.imwrite(str(tmp_path / f"{number}.png"), picture(side, side, squares(side, side)))
+    photos = [inference.Photo(tmp_path / f"{number}.png") for number in range(5)]
+    *found, missing = inference.detect_images(SquareFinder(), photos, DetectOptions(), Monitor(events.append))
+    assert [len(each.detections) for each in found] == [len(squares(side, side)) for side in sides]
+    assert "no such file" in str(missing)
+    assert [event.total for event in events if event.done == 1] == [
+        found[n].detections.search.tiles for n in (1, 3)
+    ]
