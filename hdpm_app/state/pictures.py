@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,6 +56,7 @@ class Pictures(QObject):
         self._bytes = 0
         self._asked: set[Picture] = set()
         self._waiting: list[Picture] = []
+        self._pyramids: list[Future[list[np.ndarray]]] = []  # that are being read
         self._lock = threading.Lock()
         self._decoded: deque[tuple[Picture, QImage | str]] = deque()
         self._pool: ThreadPoolExecutor | None = ThreadPoolExecutor(2, "hdpm-pictures")
@@ -77,6 +78,14 @@ class Pictures(QObject):
             if not self._timer.isActive():
                 self._timer.start()
         return None
+
+    def pyramid(self, picture: Picture) -> Future[list[np.ndarray]]:
+        """All of a large picture's pixels, and their halvings, for the caller to keep. `arrived` follows."""
+        if self._pool is None:
+            return Future()
+        self._pyramids.append(self._pool.submit(_pyramid, picture))
+        self._timer.start()
+        return self._pyramids[-1]
 
     def forget(self, paths: Collection[Path] | None = None) -> None:
         """Drop what is known of these files, or of all, since they may have changed."""
@@ -108,9 +117,10 @@ class Pictures(QObject):
             self._bytes += _bytes_of(self._kept[picture])
         while self._bytes > _MOST_BYTES:
             self._bytes -= _bytes_of(self._kept.popitem(last=False)[1])
-        if not self._asked:
+        reading, self._pyramids = self._pyramids, [each for each in self._pyramids if not each.done()]
+        if not (self._asked or self._pyramids):
             self._timer.stop()
-        if arrivals:
+        if arrivals or reading != self._pyramids:
             self.arrived.emit()
 
 
@@ -127,6 +137,15 @@ def _decode(picture: Picture) -> QImage:
         Qt.AspectRatioMode.KeepAspectRatio,
         Qt.TransformationMode.SmoothTransformation,
     )
+
+
+def _pyramid(picture: Picture) -> list[np.ndarray]:
+    import cv2  # it is slow to load
+
+    levels = [read_image(picture.path, upright=picture.upright)]
+    while max(shape := levels[-1].shape[:2]) > 2 * picture.side and min(shape) > 1:
+        levels.append(cv2.resize(levels[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+    return levels
 
 
 def _bytes_of(kept: QPixmap | str) -> int:

@@ -1,11 +1,14 @@
 """One image, zoomable, for other widgets to draw over in the image's own pixels."""
 
+import math
 from collections.abc import Iterable
+from concurrent.futures import Future
 
-from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QPainter, QPixmap, QResizeEvent
+import numpy as np
+from PySide6.QtCore import QPointF, QRect, QRectF, QSizeF, Qt
+from PySide6.QtGui import QHideEvent, QPainter, QPixmap, QResizeEvent, QTransform
 
-from hdpm_app.state.pictures import Picture, Pictures
+from hdpm_app.state.pictures import Picture, Pictures, to_image
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour
 from hdpm_app.widgets.zoom import ZoomView
@@ -24,6 +27,7 @@ class PhotoView(ZoomView):
         self._picture: Picture | None = None
         self._size: QSizeF | None = None
         self._loaded: QPixmap | str | None = None
+        self._pyramid: Future[list[np.ndarray]] | None = None  # once the view is closer than the pixmap
         self._close_up: tuple[Box, float, QPointF] | None = None  # with the scale and origin that show it
         self._tags: list[QRectF] = []  # drawn so far in this painting
         self._objects: list[QRectF] = []
@@ -39,12 +43,14 @@ class PhotoView(ZoomView):
         if (picture, size) != (self._picture, self._size):
             self._picture, self._size, self._loaded = picture, size, None
             self._close_up = None
+            self._drop_pyramid()
             self._collect()
         self.update()
 
     def show_pixmap(self, pixmap: QPixmap | None) -> None:
         """A picture with no file, such as a frame. The zoom stays while the size does."""
         self._picture, self._loaded = None, pixmap
+        self._drop_pyramid()
         if pixmap is not None and QSizeF(pixmap.size()) != self.extent:
             self.extent = QSizeF(pixmap.size())
             self.fit()
@@ -75,6 +81,9 @@ class PhotoView(ZoomView):
             self.zoom_to(box)
         else:
             super().resizeEvent(event)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._drop_pyramid()
 
     def draw_caption(self, painter: QPainter, box: Box, text: str, ink: str) -> None:
         """Words at a corner of a box, inside the view. They are left out if earlier ones took each corner.
@@ -111,14 +120,44 @@ class PhotoView(ZoomView):
     def paint_content(self, painter: QPainter) -> None:
         if isinstance(self._loaded, QPixmap):
             place = QRectF(self.origin, self.extent * self.scale)
-            picture = painting.shrunk(painter, self._loaded, place.width())
-            painter.drawPixmap(place, picture, QRectF(picture.rect()))
+            if levels := self._levels(self._loaded, place.width() * self.devicePixelRatioF()):
+                self._draw_visible(painter, levels, place)
+            else:
+                picture = painting.shrunk(painter, self._loaded, place.width())
+                painter.drawPixmap(place, picture, QRectF(picture.rect()))
             self._tags.clear()
             self.paint_overlay(painter)
         elif self._picture is not None:
             painter.setPen(colour("muted"))
             area = self.rect().adjusted(24, 0, -24, 0)
             painter.drawText(area, painting.CENTRE | Qt.TextFlag.TextWordWrap, self._loaded or "Loading…")
+
+    def _levels(self, pixmap: QPixmap, width: float) -> list[np.ndarray]:
+        """Those that are sharper than the pixmap, if a picture drawn so wide needs them and they are read."""
+        picture = self._picture
+        if picture is None or picture != Picture.large(picture.path, picture.upright):
+            return []
+        if min(width, self.extent.width()) <= pixmap.width():
+            return []
+        self._pyramid = self._pyramid or self._pictures.pyramid(picture)
+        return self._pyramid.result() if self._pyramid.done() and not self._pyramid.exception() else []
+
+    def _draw_visible(self, painter: QPainter, levels: list[np.ndarray], place: QRectF) -> None:
+        """From the smallest level that is as sharp as the screen, so the work follows the view's size."""
+        halvings = int(math.log2(levels[0].shape[1] / place.width() / self.devicePixelRatioF()))
+        level = levels[min(max(halvings, 0), len(levels) - 1)]
+        to_view = QTransform.fromTranslate(place.x(), place.y())
+        to_view.scale(place.width() / level.shape[1], place.height() / level.shape[0])
+        seen = to_view.inverted()[0].mapRect(QRectF(self.rect())).toAlignedRect().adjusted(-1, -1, 1, 1)
+        if not (seen := seen & QRect(0, 0, level.shape[1], level.shape[0])).isEmpty():
+            pixels = level[seen.top() : seen.bottom() + 1, seen.left() : seen.right() + 1]
+            painter.drawImage(to_view.mapRect(QRectF(seen)), to_image(pixels))
+
+    def _drop_pyramid(self) -> None:
+        """It may hold gigabytes."""
+        if self._pyramid is not None:
+            self._pyramid.cancel()
+        self._pyramid = None
 
     def _fill_view(self) -> None:
         """Slide the image over any empty room, such as beside a box at its edge."""
@@ -129,6 +168,8 @@ class PhotoView(ZoomView):
         )
 
     def _collect(self) -> None:
+        if self._pyramid is not None:
+            self.update()
         if self._picture is None or self._loaded is not None:
             return
         self._loaded = self._pictures.get(self._picture)

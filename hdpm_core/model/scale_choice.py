@@ -29,7 +29,7 @@ _DECISIVE = 0.9  # the mean confidence at which no other scale is tried
 _DOUBTFUL = 0.6
 _CLEAR = 1.5  # standard deviations of a count: the difference at which probing ends
 # A rival must find so many times the objects, and so many more. Detectors bear a scale that is a little off.
-_NATIVE_LEAD, _OTHER_LEAD, _LEAST_LEAD = 1.15, 1.4, 0.5
+_NATIVE_LEAD, _OTHER_LEAD = (1.15, 0.5), (1.4, 1.0)
 _WHOLE_TO_PART = 3.0  # a box of this many times the area is the object, and the smaller a part of it
 
 
@@ -93,7 +93,7 @@ class ScaleChoice:
         return probes
 
     def _contest(
-        self, trials: Iterable[tuple[Probe, np.ndarray]], octave: int, fewest: int, lead: float
+        self, trials: Iterable[tuple[Probe, np.ndarray]], octave: int, fewest: int, lead: tuple[float, float]
     ) -> tuple[list[Probe], bool]:
         """Probes at this octave around the trials' boxes, and whether they beat the trials' own."""
         rivals, evidence = [], np.zeros(2)
@@ -119,8 +119,10 @@ def _doubts(probes: Sequence[Probe], least: float) -> Iterator[tuple[Probe, np.n
     """Boxes of which the model is least sure either way, and that lie apart."""
     confidence = np.concatenate([probe.found.confidence for probe in probes])
     boxes = [(probe, box) for probe in probes for box in probe.found.xyxy]
+    # A box at a frame's edge may be in doubt only because it is cut, so it comes last.
+    cut = [np.abs(box - probe.frame).min() < 0.02 * math.sqrt(probe.frame.area) for probe, box in boxes]
     taken: list[np.ndarray] = []
-    for row in np.argsort(np.abs(confidence - _DOUBTFUL), kind="stable"):
+    for row in np.argsort(np.abs(confidence - _DOUBTFUL) + cut, kind="stable"):
         probe, box = boxes[row]
         centre, apart = box_centres(box[None])[0], math.sqrt(probe.frame.area) / 3
         if confidence[row] >= least and all(np.abs(centre - other).max() > apart for other in taken):
@@ -133,23 +135,24 @@ def _evidence(first: Probe, second: Probe) -> np.ndarray:
     if first.octave > second.octave:
         return _evidence(second, first)[::-1]
     frame = clip_boxes(np.array(first.frame), np.array(second.frame))
-    (coarse, coarse_weights), (fine, fine_weights) = (
-        _within(probe.found, frame) for probe in (first, second)
-    )
-    holds = (box_ioa(fine, coarse) > 0.5) & (box_area(coarse) > _WHOLE_TO_PART * box_area(fine)[:, None])
+    coarse, fine = (probe.found[probe.found.confidence > 0.5] for probe in (first, second))
+    coarse_weights, fine_weights = ((2 * found.confidence - 1) ** 2 for found in (coarse, fine))
+    holds = (box_ioa(fine.xyxy, coarse.xyxy) > 0.5) & (fine.class_id[:, None] == coarse.class_id)
+    holds &= box_area(coarse.xyxy) > _WHOLE_TO_PART * box_area(fine.xyxy)[:, None]
     fine_weights = (fine_weights - (holds * coarse_weights).max(axis=1, initial=0)).clip(min=0)
-    return np.array([coarse_weights.sum(), fine_weights.sum()])
+    return np.array(
+        [coarse_weights @ _in_view(coarse.xyxy, frame), fine_weights @ _in_view(fine.xyxy, frame)]
+    )
 
 
-def _within(found: Detections, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    found = found[found.confidence > 0.5]
-    boxes = clip_boxes(found.xyxy, frame)
-    inside = box_area(boxes) > 0.3 * np.minimum(box_area(found.xyxy), box_area(frame[None]))
-    return boxes[inside], (2 * found.confidence[inside] - 1) ** 2
+def _in_view(boxes: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    """A mask of the boxes of which the frame shows more than a part, or which fill it."""
+    least = np.minimum(box_area(boxes), box_area(frame[None])) / _WHOLE_TO_PART
+    return box_area(clip_boxes(boxes, frame)) > least
 
 
-def _wins(evidence: np.ndarray, lead: float) -> bool:
-    return bool(evidence[1] > lead * evidence[0] + _LEAST_LEAD)
+def _wins(evidence: np.ndarray, lead: tuple[float, float]) -> bool:
+    return bool(evidence[1] > lead[0] * evidence[0] + lead[1])
 
 
 def _spread(places: Sequence[Box]) -> list[Box]:

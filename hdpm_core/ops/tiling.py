@@ -65,7 +65,7 @@ class Content:
     def regions(self, rows: slice, columns: slice) -> Iterator[_Spans]:
         """Rectangles around all content in these blocks, parted by wide blanks: a recursive XY-cut."""
         mask = self.mask[rows, columns]
-        parts = list(product(_runs(mask.any(axis=1), rows.start), _runs(mask.any(axis=0), columns.start)))
+        parts = list(product(_runs(mask.max(axis=1), rows.start), _runs(mask.max(axis=0), columns.start)))
         if len(parts) == 1:
             yield parts[0]
         else:

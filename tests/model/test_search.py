@@ -87,7 +87,8 @@ def test_a_mosaic_gives_each_object_once_at_the_scale_that_suits_it(zoom, seed):
     found, scanned = search(picture(1700, 1300, boxes))
     assert_finds(found, boxes)
     assert (found.search.scale, found.search.zoom) == ("native", zoom)
-    assert max(scanned) < 1.05 * 300**2 and sum(scanned) < 1.6 * 1700 * 1300 * zoom**2
+    probes, parts = np.split(scanned, [-found.search.tiles])
+    assert len(probes) < 20 and max(parts) < 1.05 * 300**2 and sum(parts) < 1.3 * 1700 * 1300 * zoom**2
 
 
 @pytest.mark.parametrize("corner", [(20, 30), (1950, 40), (990, 700), (1900, 1450)])
@@ -166,7 +167,7 @@ def test_each_count_of_nodes_is_tiled():
 
 
 def test_tiles_report_progress_and_stop():
-    image, events, stop = picture(3000, 3000, squares(3000, 3000)), [], threading.Event()
+    image, events, stop = picture(1500, 1500, squares(1500, 1500)), [], threading.Event()
     found, _ = Monitor(events.append).call(search, image)
     count = found.search.tiles
     assert events[-count:] == [Progress(events[-1].task, done + 1, count) for done in range(count)]
