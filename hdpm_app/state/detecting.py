@@ -48,7 +48,7 @@ class Detecting(QObject):
         self.opened: tuple[Path, Model] | None = None
         self._prefers_opened = False
         self.model: Model | None = None
-        self.zoom = 1.0
+        self.options = DetectOptions()
         self.photos: list[Photo] = []
         # Everything above the slider's floor, so that moving the slider needs no more work.
         self.predictions: dict[Photo, Prediction] = {}
@@ -90,10 +90,10 @@ class Detecting(QObject):
             self._search_afresh()
         self.model_changed.emit()
 
-    def set_zoom(self, zoom: float) -> None:
-        """At 2, objects of half the size are found."""
-        if zoom != self.zoom:
-            self.zoom = zoom
+    def set_scale(self, scale: str, zoom: float) -> None:
+        """As `DetectOptions` has them."""
+        if (options := DetectOptions(zoom=zoom, scale=scale)) != self.options:
+            self.options = options
             self._search_afresh()
 
     def watch(self, watched: bool) -> None:
@@ -143,11 +143,13 @@ class Detecting(QObject):
         """Search the photos that are waiting. `search.cancel` stops that, and keeps what was found."""
         self._due = not self._watched
         if self._watched and (model := self.model) is not None and not self.complete:
-            zoom = self.zoom
+            options = replace(self.options, min_score=model.lowest_score)
             photos = [p for p in self.photos if not (p in self.predictions or p in self.failures)]
             done = len(self.photos) - len(photos)
             self.search.start(
-                "Detecting", lambda monitor: _search(model, zoom, photos, done, monitor), on_event=self._hear
+                "Detecting",
+                lambda monitor: _search(model, options, photos, done, monitor),
+                on_event=self._hear,
             )
         else:
             self.search.cancel()
@@ -195,7 +197,7 @@ class Detecting(QObject):
 
     def _search_afresh(self) -> None:
         self._forget(self.photos)
-        self.playback.use(self.model, self.zoom)
+        self.playback.use(self.model, self.options)
         self.resume()
 
     def _choose_thresholds(self, chosen: dict[str, float]) -> None:
@@ -236,9 +238,9 @@ class Detecting(QObject):
                 self._take(event.outcome)
 
 
-def _search(model: Model, zoom: float, photos: list[Photo], done: int, monitor: Monitor) -> None:
+def _search(model: Model, options: DetectOptions, photos: list[Photo], done: int, monitor: Monitor) -> None:
     """`done` photos were searched before these."""
-    outcomes = detect_images(model, photos, DetectOptions(model.lowest_score, zoom), monitor)
+    outcomes = detect_images(model, photos, options, monitor)
     for number, (photo, outcome) in enumerate(zip(photos, outcomes, strict=True), start=done + 1):
         found = explain(outcome) if isinstance(outcome, Exception) else outcome
         monitor.report(_Searched(photo, found, time_taken(photo.path)))

@@ -15,6 +15,7 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.video import Frame, Video, open_video
 from hdpm_core.model.model import DetectOptions, Model
+from hdpm_core.model.video import FramePredictor
 from hdpm_core.ops.detections import Detections
 
 COLUMNS = 300
@@ -72,10 +73,10 @@ class Timeline:
 class FrameSearch:
     """Searches each frame once, down to the slider's floor. A file's results wait in a temporary file."""
 
-    def __init__(self, model: Model, zoom: float, source: Video | float) -> None:
+    def __init__(self, model: Model, options: DetectOptions, source: Video | float) -> None:
         """For a camera, `source` is the seconds that the timeline spans."""
-        self.model, self._options = model, DetectOptions(model.lowest_score, zoom)
-        self._video = source if isinstance(source, Video) else None
+        self.model, self._video = model, source if isinstance(source, Video) else None
+        self._predict = FramePredictor(model, replace(options, min_score=model.lowest_score), self._video)
         self.timeline = Timeline(model.class_names, source.duration if isinstance(source, Video) else source)
         self.searched = 0
         self.seconds = 0.0  # that the last search took
@@ -102,7 +103,7 @@ class FrameSearch:
         if (known := self.known(frame.number)) is not None:
             return known
         start = time.monotonic()
-        found = self.model.predict(frame.image, self._options)
+        found = self._predict(frame.image)
         self.seconds = time.monotonic() - start
         found = replace(found, parts=found.parts[:, :0])  # most of the bytes, and not shown on a video
         if (video := self._video) is None:
@@ -124,15 +125,15 @@ class FrameSearch:
 class VideoSearches:
     """One `FrameSearch` for each of a list's videos, kept while the user goes from one to another."""
 
-    def __init__(self, model: Model, zoom: float) -> None:
-        self._model, self._zoom = model, zoom
+    def __init__(self, model: Model, options: DetectOptions) -> None:
+        self._model, self._options = model, options
         self.begun: dict[Path, tuple[Video, FrameSearch]] = {}
         self.finished: dict[Path, FrameSearch] = {}
         self.failures: dict[Path, HdpmError] = {}
 
     def of(self, video: Video) -> tuple[Video, FrameSearch]:
         """With the video as it was first opened, whose frames the search has numbered."""
-        return self.begun.setdefault(video.path, (video, FrameSearch(self._model, self._zoom, video)))
+        return self.begun.setdefault(video.path, (video, FrameSearch(self._model, self._options, video)))
 
     def opened(self, files: Iterable[Path], monitor: Monitor) -> Iterator[tuple[Video, FrameSearch]]:
         """One that cannot be opened joins `failures`, and does not cost the others."""

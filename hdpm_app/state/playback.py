@@ -22,7 +22,7 @@ from hdpm_core.counting.counts import Count
 from hdpm_core.counting.plan import Plan
 from hdpm_core.data.camera import Camera
 from hdpm_core.data.video import Frame, Video, open_video
-from hdpm_core.model.model import Model
+from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.model.video import FramePrediction, search_frames
 from hdpm_core.ops.detections import Detections
 
@@ -41,7 +41,7 @@ class Playback(QObject):
         super().__init__(parent)
         self._jobs, self._exporting = jobs, exporting
         self._model: Model | None = None
-        self._zoom = 1.0
+        self._options = DetectOptions()
         self.thresholds: Mapping[str, float] = {}
         self.files: Sequence[Path] = ()  # the videos that are searched, of which one is on show
         self.searches: VideoSearches | None = None
@@ -147,9 +147,9 @@ class Playback(QObject):
             self._take(None)
         self._list(())
 
-    def use(self, model: Model | None, zoom: float) -> None:
+    def use(self, model: Model | None, options: DetectOptions) -> None:
         """What was found before is forgotten."""
-        self._model, self._zoom = model, zoom
+        self._model, self._options = model, options
         self._forget_searches()
         self._start_afresh()
 
@@ -164,10 +164,10 @@ class Playback(QObject):
 
     def _forget_searches(self) -> None:
         self.scan.cancel()
-        self.searches = VideoSearches(self._model, self._zoom) if self._model and self.files else None
+        self.searches = VideoSearches(self._model, self._options) if self._model and self.files else None
 
     def _start_afresh(self) -> None:
-        """For a new source, model or zoom. A camera that is on stays on, and one that is off stays off."""
+        """For a new source, model or scale. A camera that is on stays on, and one that is off stays off."""
         source, was_playing = self.source, self.playing
         self._halt()
         self.scan.cancel()
@@ -176,7 +176,7 @@ class Playback(QObject):
         if isinstance(source, Video) and self.searches is not None:
             self.search = self.searches.of(source)[1]
         elif isinstance(source, Camera) and self._model is not None:
-            self.search = FrameSearch(self._model, self._zoom, LIVE_SECONDS)
+            self.search = FrameSearch(self._model, self._options, LIVE_SECONDS)
         self._due = True
         self.watch(self._watched)
         if was_playing:
@@ -294,7 +294,7 @@ class Playback(QObject):
         if (model := self._model) is None:
             return
         camera.ask_permission()
-        search, screen = FrameSearch(model, self._zoom, LIVE_SECONDS), self._screen
+        search, screen = FrameSearch(model, self._options, LIVE_SECONDS), self._screen
         self.search, self.shown = search, None  # an old picture must not pass for a live one
         self.tallies.restart_live()
         self.show_tracks(self.with_tracks)

@@ -158,12 +158,16 @@ def draw_badge(painter: QPainter, corner: QPointF, badge: Badge) -> None:
 def draw_outline(
     painter: QPainter, area: QRectF, ink: str, width: float = 2, *, dashed: bool = False
 ) -> None:
-    """A box with a dark rim, which shows on light, dark and busy photos alike."""
+    draw_outlines(painter, [area], ink, width, dashed=dashed)
+
+
+def draw_outlines(painter: QPainter, areas: list[QRectF], ink: str, width: float, *, dashed: bool) -> None:
+    """Boxes with a dark rim, which shows on light, dark and busy photos alike."""
     painter.setBrush(Qt.BrushStyle.NoBrush)
     painter.setPen(QPen(QColor(0, 0, 0, 170), width + min(width, 2)))
-    painter.drawRect(area)
+    painter.drawRects(areas)
     painter.setPen(QPen(QColor(ink), width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine))
-    painter.drawRect(area)
+    painter.drawRects(areas)
 
 
 def draw_proposed(painter: QPainter, area: QRectF, ink: str) -> None:

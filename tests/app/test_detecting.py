@@ -4,8 +4,10 @@ import shutil
 import threading
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from PIL import Image
+from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QToolButton
 
 from hdpm_app.state.failures import log_file
@@ -179,6 +181,30 @@ def test_ask_for_smaller_objects(user, trained, tmp_path):
     user.pick(user.window.detect.sizes, "Down to ¼")
     user.wait_until_idle()
     assert any(iou(each.box, box) > 0.5 for each in view.detections)
+
+
+def test_fix_the_scale_of_a_large_picture_and_zoom_in_on_its_own_pixels(user, trained, tmp_path):
+    picture = np.zeros((60, 9000, 3), np.uint8)
+    picture[:, 4000:4400:2] = 255  # which is grey in any reduced copy
+    Image.fromarray(picture).save(tmp_path / "wide.png")
+    page = user.window.detect
+    user.open(trained.folder)
+    user.go_to("Detect")
+    user.pick(page.sizes, "Native scale")
+    user.open(tmp_path / "wide.png")
+    user.wait_for(lambda: page.view.ready and page.view.extent.width() == 9000)
+    assert (
+        page.searched.isVisible()
+        and "native scale" in page.searched.text()
+        and "blank" in page.searched.text()
+    )
+    page.view.show_detections([])
+    page.view.look_at(QPointF(4200, 30), 20)
+
+    def grey_at(x):
+        return page.view.grab().toImage().pixelColor(page.view.to_view(QPointF(x, 30)).toPoint()).red()
+
+    user.wait_for(lambda: grey_at(4200.5) > 230 and grey_at(4201.5) < 25)
 
 
 def test_each_class_has_a_threshold_of_its_own(user, trained, tmp_path):

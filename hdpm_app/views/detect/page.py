@@ -43,7 +43,17 @@ from hdpm_core.data.camera import Camera
 from hdpm_core.export.forms import EXPORTS, VIDEO_EXPORTS
 from hdpm_core.model.inference import Photo
 
-_ZOOMS = {"Usual sizes": 1.0, "Down to ½ size": 2.0, "Down to ¼ size": 4.0, "Down to ⅛ size": 8.0}
+_SCALES = {
+    "Usual sizes": ("auto", 1.0),
+    "Up to double size": ("auto", 0.5),
+    "Down to ½ size": ("auto", 2.0),
+    "Down to ¼ size": ("auto", 4.0),
+    "Down to ⅛ size": ("auto", 8.0),
+    "Fit scale": ("fit", 1.0),
+    "Native scale": ("native", 1.0),
+    "Native, zoom ×0.5": ("native", 0.5),
+    "Native, zoom ×2": ("native", 2.0),
+}
 
 
 class DetectPage(QWidget):
@@ -123,11 +133,11 @@ class DetectPage(QWidget):
         self.models.setMaximumWidth(220)
         self.sizes = chooser(
             "The sizes of object to look for. The usual ones are those of training, with a wide margin. "
-            "Each step down takes up to four times as long."
+            "Each step down takes up to four times as long. For a large picture HDPM chooses the scale, unless "
+            "you do: Fit reduces it whole, and Native searches its pixels in tiles."
         )
-        for text, zoom in _ZOOMS.items():
-            self.sizes.addItem(text, zoom)
-        self.sizes.activated.connect(lambda place: self._detecting.set_zoom(self.sizes.itemData(place)))
+        self.sizes.addItems(list(_SCALES))
+        self.sizes.activated.connect(lambda: self._detecting.set_scale(*_SCALES[self.sizes.currentText()]))
         self.export = button("Export", "export-variant", "Write the counts, the detections, or the model")
         self.export.setProperty("role", "menu")
         self._image_forms, self._video_forms = QMenu(self), QMenu(self)
@@ -263,7 +273,8 @@ class DetectPage(QWidget):
             spacing=4,
             grow=self.title,
         )
-        return panel(heading, view, self.threshold, grow=view, margin=8)
+        self.searched = ElidedLabel(role="muted")
+        return panel(heading, view, self.searched, self.threshold, grow=view, margin=8)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._detecting.watch(True)
@@ -381,6 +392,9 @@ class DetectPage(QWidget):
         )
         if photo and self.side.similar.isVisible():
             self.side.similar.show_detection(photo, self.view.chosen)
+        search = prediction and prediction.detections.search
+        self.searched.setText(f"{search}." if search else "")
+        self.searched.setVisible(bool(search))
         self.parts.setVisible(any(detection.parts for detection in shown))
         self._next_box.setEnabled(len(shown) > 1)
         self.add_box.setEnabled(prediction is not None)

@@ -1,5 +1,6 @@
 """A photo with its detections, of which one may be chosen, and the zones and lines that are drawn on it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ from hdpm_core.ops.boxes import box_centres
 from hdpm_core.ops.detections import Detection
 
 _MOST_DETAILED = 25  # weaker detections get a bare box: their words would hide the photo
+_CROWD = 200  # boxes in view
 _CLICK_SLACK = 4  # pixels that the pointer may move
 BOX = "box"
 _HINTS = {  # for what is being drawn
@@ -35,6 +37,7 @@ class DetectionView(PhotoView):
         super().__init__(workspace.pictures)
         self._workspace, self._choosable = workspace, choosable
         self.detections: Sequence[Detection] = ()
+        self._boxes = np.empty((0, 4))  # theirs
         self.chosen: Detection | None = None
         self.calibrated = self.with_parts = True
         self.marked_track: int | None = None
@@ -46,7 +49,7 @@ class DetectionView(PhotoView):
 
     def show_detections(self, detections: Sequence[Detection]) -> None:
         """The best is chosen, unless the chosen one is still among them."""
-        self.detections = detections
+        self.detections, self._boxes = detections, np.reshape([each.box for each in detections], (-1, 4))
         self._choose(self.chosen if self.chosen in detections else next(iter(detections), None))
 
     def draw(self, kind: str) -> None:
@@ -74,24 +77,23 @@ class DetectionView(PhotoView):
         marked = (
             each for each in self.detections if each.track is not None and each.track == self.marked_track
         )
-        chosen, ink, others = self.chosen or next(marked, None), self._workspace.class_colour, []
+        chosen, ink = self.chosen or next(marked, None), self._workspace.class_colour
         self._paint_plan(painter)
-        for detection, counts in zip(self.detections, self._in_a_zone(), strict=True):
-            if counts and detection != chosen:
-                others.append(detection)
-            elif not counts:
-                painting.draw_outline(
-                    painter, self.area_of(detection.box), ink(detection.class_name), 1, dashed=True
-                )
-        for rank, detection in enumerate(others):
-            width = 2 if rank < _MOST_DETAILED else 1
-            painting.draw_outline(painter, self.area_of(detection.box), ink(detection.class_name), width)
+        areas = self._boxes * self.scale + np.tile(self.origin.toTuple(), 2)
+        in_view = ((areas[:, 2:] > 0) & (areas[:, :2] < self.size().toTuple())).all(axis=1)
+        counted = self._in_a_zone()
+        self._draw_bare(painter, areas, np.flatnonzero(in_view & ~counted), dashed=True)
+        rows = np.flatnonzero(in_view & counted)
+        self._draw_bare(painter, areas, rows[_MOST_DETAILED:])
+        others = [self.detections[row] for row in rows[:_MOST_DETAILED] if self.detections[row] != chosen]
+        for detection in others:
+            painting.draw_outline(painter, self.area_of(detection.box), ink(detection.class_name))
         if chosen is not None:
             photo = QRectF(self.origin, self.extent * self.scale)
             for part in chosen.parts if self.with_parts else ():  # a part may hang over the photo's edge
                 painting.draw_outline(painter, self.area_of(part) & photo, painting.OTHER, 1)
             painting.draw_outline(painter, self.area_of(chosen.box), ink(chosen.class_name), 4)
-        detailed = list(filter(None, [chosen, *others[:_MOST_DETAILED]]))
+        detailed = list(filter(None, [chosen, *others]))
         self.keep_clear(detection.box for detection in detailed)
         for detection in detailed:
             self.draw_caption(painter, detection.box, self.caption(detection), ink(detection.class_name))
@@ -101,15 +103,28 @@ class DetectionView(PhotoView):
             _draw_path(painter, QPolygonF(QRectF(*points)) if is_box else QPolygonF(points))
             painting.draw_tag(painter, QPointF(8, 8), _HINTS[self.drawing], painting.CHOSEN)
 
+    def _draw_bare(
+        self, painter: QPainter, areas: np.ndarray, rows: np.ndarray, dashed: bool = False
+    ) -> None:
+        """A large picture holds thousands, so each class is one call, with no antialiasing."""
+        by_class = defaultdict(list)
+        for row, (x0, y0, x1, y1) in zip(rows.tolist(), areas[rows].tolist(), strict=True):
+            by_class[self.detections[row].class_name].append(QRectF(x0, y0, x1 - x0, y1 - y0))
+        painter.save()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, len(rows) < _CROWD)
+        for name, boxes in by_class.items():
+            painting.draw_outlines(painter, boxes, self._workspace.class_colour(name), 1, dashed=dashed)
+        painter.restore()
+
     @property
     def _picture_size(self) -> tuple[int, int]:
         return round(self.extent.width()), round(self.extent.height())
 
-    def _in_a_zone(self) -> Sequence[bool]:
+    def _in_a_zone(self) -> np.ndarray:
         if not (zones := self._workspace.counting.plan.zones):
-            return [True] * len(self.detections)
-        centres = box_centres(np.reshape([detection.box for detection in self.detections], (-1, 4)))
-        return np.any([zone.holds(centres, self._picture_size) for zone in zones], axis=0).tolist()
+            return np.ones(len(self.detections), bool)
+        centres = box_centres(self._boxes)
+        return np.array([zone.holds(centres, self._picture_size) for zone in zones]).max(axis=0)
 
     def _paint_plan(self, painter: QPainter) -> None:
         plan = self._workspace.counting.plan
