@@ -16,13 +16,17 @@ from hdpm_app.widgets.export_dialog import ExportDialog
 from hdpm_app.widgets.restore_dialog import RestoreDialog
 from hdpm_app.widgets.weights_dialog import WeightsDialog
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.wording import count
 from hdpm_core.data.camera import Camera
 from hdpm_core.data.images import IMAGE_SUFFIXES
+from hdpm_core.data.project import Project
 from hdpm_core.data.stream import Stream
 from hdpm_core.data.video import is_video
 
 if TYPE_CHECKING:
     from hdpm_core.model.model import Model
+
+_SAVE, _KEEP = "Save and quit", "Quit and keep them"
 
 
 class Commands(QObject):
@@ -87,6 +91,11 @@ class Commands(QObject):
         self.cache = action(window, "Feature cac&he…", self.cache_dialog.ask, glyph="harddisk")
         self.weights_dialog = WeightsDialog(window, workspace.jobs)
         workspace.weights_wanted.connect(self.weights_dialog.ask)
+        tip = "Choose the folder that now holds this run's images and labels"
+        self.locate = action(
+            window, "Locate the dataset…", self._locate, glyph="folder-search-outline", tip=tip
+        )
+        self.quit = action(window, "&Quit", self._quit, "Ctrl+Q")
         self.undo = action(window, "&Undo", editing.undo, "Ctrl+Z", glyph="undo")
         self.redo = action(window, "&Redo", editing.redo, "Ctrl+Shift+Z", "Ctrl+Y", glyph="redo")
         editing.changed.connect(self._refresh)
@@ -112,6 +121,28 @@ class Commands(QObject):
             self._detect_in(media)
         if others := [path for path in paths if path not in media]:
             self.open(others[0])
+
+    def _locate(self) -> None:
+        if path := dialogs.ask_folder(self._window, "Choose the dataset that this run was trained on"):
+            self._workspace.locate_dataset(path)
+
+    def _quit(self) -> None:
+        editing = self._workspace.editing
+        answer: str | None = _KEEP
+        if (dataset := editing.dataset) and dataset.edited_images and not editing.saving:
+            project = Project(dataset.root)
+            kept = project.remark or f"They are kept in {dataset.root.name}, and will be here next time."
+            answer = dialogs.ask_which(
+                self._window,
+                f"Your edits to {count(len(dataset.edited_images), 'image')} are not in the label files.",
+                f"{kept} Other programs see them only once they are saved.",
+                *[_SAVE] * (editing.saves_in_place and project.writable),
+                _KEEP,
+            )
+        if answer == _SAVE:
+            editing.save(then=self._window.close)
+        elif answer == _KEEP:
+            self._window.close()
 
     def _may_replace_training(self) -> bool:
         return self._workspace.training.live is None or dialogs.confirm_stopping(self._window)

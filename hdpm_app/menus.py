@@ -39,7 +39,7 @@ def add_menus(
     ):
         file.addActions(group)
         file.addSeparator()
-    file.addAction(action(window, "&Quit", window.close, "Ctrl+Q"))
+    file.addAction(commands.quit)
     bar.addMenu("&Edit").addActions([commands.undo, commands.redo, commands.discard_edits])
     bar.addMenu(PageMenu(pages))
 
@@ -56,7 +56,7 @@ def add_menus(
 
 def _list_recent(menu: QMenu, preferences: Preferences, commands: Commands) -> None:
     menu.clear()
-    for number, (kind, path) in enumerate(preferences.recent(), start=1):
+    for number, (kind, path, *_) in enumerate(preferences.recent(), start=1):
         text = menu_text(f"{path.name}  ({kind} in {path.parent})")
         menu.addAction(f"&{number}  {text}", partial(commands.open, path))
     menu.addSeparator()

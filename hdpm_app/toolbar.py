@@ -56,8 +56,10 @@ class Toolbar(QFrame):
             ),
             text=True,
         )
+        self.locate = tool(commands.locate, text=True)
         layout = row(
             self._name,
+            self.locate,
             self._activity,
             self.outdated,
             self._class_group,
@@ -93,6 +95,7 @@ class Toolbar(QFrame):
         path = workspace.dataset.root if workspace.dataset else workspace.training.folder
         self._name.setText(path.name if path else "HDPM")
         self._name.setToolTip(tooltip(str(path or "")))
+        self.locate.setVisible(workspace.orphan is not None)
         self.classes.clear()
         self._offered = self._on_offer()
         for name, boxes in (dict.fromkeys(workspace.classes.names, 0) | counts).items():

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QSize
+from PySide6.QtCore import QSize, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
@@ -15,6 +15,7 @@ from hdpm_app.views.dataset.page import DatasetPage
 from hdpm_app.views.detect.page import DetectPage
 from hdpm_app.views.evaluate.page import EvaluatePage
 from hdpm_app.views.review.page import ReviewPage
+from hdpm_app.views.runs.page import RunsPage
 from hdpm_app.views.train.page import TrainPage
 from hdpm_app.views.welcome.page import WelcomePage
 from hdpm_app.widgets.controls import action, column, holder, row
@@ -40,8 +41,17 @@ class MainWindow(QMainWindow):
         self.review = ReviewPage(workspace)
         self.detect = DetectPage(workspace, commands)
         self.evaluate = EvaluatePage(workspace, commands, self.theme)
+        self.runs = RunsPage(workspace, commands, self.theme)
         self.pages = QStackedWidget()
-        for page in (self.welcome, self.dataset, self.train, self.review, self.detect, self.evaluate):
+        for page in (
+            self.welcome,
+            self.dataset,
+            self.train,
+            self.review,
+            self.detect,
+            self.evaluate,
+            self.runs,
+        ):
             self.pages.addWidget(page)
         self.messages = Messages()
         body = column(self.toolbar, self.pages, self.messages, spacing=0, grow=self.pages)
@@ -91,6 +101,10 @@ class MainWindow(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         """Background work is stopped first, and the window closes by itself when that has ended."""
+        if event.spontaneous() and self.isEnabled():  # the user's doing, and not a signal's
+            event.ignore()
+            QTimer.singleShot(0, self, self.commands.quit.trigger)
+            return
         jobs = self.workspace.jobs
         jobs.close()
         if not jobs.busy:

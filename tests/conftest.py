@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -66,6 +67,17 @@ def fresh_user_data(tmp_path_factory, monkeypatch):
 def brief_box_head(monkeypatch):
     """HOG's box head takes an eighth of its steps, which are most of a small training's time."""
     monkeypatch.setattr("hdpm_core.classic.box_head.training._BATCHES", 8)
+
+
+@pytest.fixture(autouse=True)
+def fresh_projects(request):
+    """What a test does to a dataset that many share is kept in its project, and must not reach the next."""
+    shared_runs = {"checked_shapes", "fast_run", "trained", "two_stage"}.intersection(request.fixturenames)
+    values = [request.getfixturevalue(name) for name in shared_runs]
+    yield
+    for value in values:
+        if root := getattr(getattr(value, "run", value), "dataset_path", None):
+            shutil.rmtree(root / ".hdpm", ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

@@ -42,8 +42,7 @@ def evaluate(
 ) -> None:
     """Measure a model's average precision, in percent, and its precision and recall."""
     from hdpm_app.cli import evaluation_output as output
-    from hdpm_app.cli.opening import open_model, run_header
-    from hdpm_core.data.opening import open_dataset
+    from hdpm_app.cli.opening import open_dataset_for, open_model, run_header
     from hdpm_core.evaluation.assessment import Comparison, Evaluator
     from hdpm_core.evaluation.diagnosis import Diagnosis
     from hdpm_core.runs.run_folder import keep_thresholds
@@ -57,7 +56,7 @@ def evaluate(
         raise HdpmError("--save-thresholds needs a --threshold, and cannot go with --root-only.")
     model = _with_thresholds(model.root_only() if root_only else model, thresholds or [])
     with monitored() as monitor:
-        dataset = open_dataset(folder, monitor)
+        dataset = open_dataset_for(folder, [model_path, against], monitor)
         for remark in dataset.edit_remarks(images := dataset.split(split)):
             note(remark)
         if save:

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from hdpm_app.cli.output import show, show_table
-from hdpm_core.evaluation.advice import advise
+from hdpm_core.evaluation.advice import advise, next_steps
 from hdpm_core.evaluation.assessment import Comparison, Evaluation
 from hdpm_core.evaluation.diagnosis import Diagnosis
 from hdpm_core.evaluation.learning_curve import LearningCurve
@@ -38,7 +38,7 @@ def add_advice(
         name = advice.class_name
         classes[name] |= {
             "grade": advice.grade,
-            "advice": advice.sentences,
+            "advice": advice.sentences + advice.remedies,
             "recall_by_size": listed(by_size(diagnosis, name)),
             "recall_by_sub_category": listed(by_sub_category(diagnosis, name, leaves)),
         }
@@ -65,8 +65,13 @@ def show_advice(evaluation: Evaluation, diagnosis: Diagnosis, leaves: Leaves, cu
     show()
     rows = ([name, *(f"{n:.1f}" for n in diagnosis.lost_ap(name).values())] for name in evaluation.classes)
     show_table(["AP50 lost to", *(cause.words for cause in Cause)], rows, numbers=range(1, 1 + len(Cause)))
-    for advice in advise(evaluation, diagnosis, leaves, curves):
+    everything = advise(evaluation, diagnosis, leaves, curves)
+    for advice in everything:
         show()
         show(f"{advice.class_name}: {advice.grade}")
         for sentence in advice.sentences:
             show(f"  {sentence}")
+    for remedy, needy in next_steps(everything).items():
+        show()
+        show(f"For {', '.join(needy)}:")
+        show(f"  {remedy}")

@@ -14,10 +14,11 @@ def inspect(
     as_json: JsonFlag = False,
 ) -> None:
     """Count images and boxes, and list a dataset's problems."""
-    from hdpm_core.data.opening import open_dataset
+    from hdpm_core.data.project import Project
+    from hdpm_core.runs.project_runs import open_project
 
     with monitored() as monitor:
-        dataset = open_dataset(folder, monitor)
+        dataset = open_project(folder, monitor)[0].dataset
     classes, splits = dataset.class_counts(), dataset.split_counts()
     near_copies = dataset.near_copies()
     if as_json:
@@ -41,7 +42,7 @@ def inspect(
         show(f"With unsaved edits, which are counted here: {len(dataset.edited_images)}")
     if near_copies:
         show(f"Groups of near-copies: {len(near_copies)}, with {sum(map(len, near_copies))} images")
-    for remark in dataset.split_remarks():
+    for remark in filter(None, (*dataset.split_remarks(), Project(dataset.root).remark)):
         show(remark)
     for headings, counts in ((("split", "images"), splits), (("class", "boxes"), classes)):
         show()

@@ -1,12 +1,17 @@
-"""Opening the MODEL that a command is given."""
+"""Opening the MODEL and the DATASET that a command is given."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from hdpm_app.cli.output import note
 from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.opening import open_dataset
 from hdpm_core.model.model import Model
 from hdpm_core.model.model_file import load_model
+from hdpm_core.runs.project_runs import keep_out_of_test
 from hdpm_core.runs.run_folder import RunHeader, read_header
 
 
@@ -15,6 +20,13 @@ def open_model(path: Path) -> Model:
     if header and header.classes_left:
         note(f"The run in {path} is unfinished, so its model is not the final one. 'hdpm train' resumes it.")
     return model
+
+
+def open_dataset_for(folder: Path, runs: Iterable[Path | None], monitor: Monitor) -> Dataset:
+    """With nothing that these runs learnt from in an automatic test split."""
+    dataset = open_dataset(folder, monitor)
+    changed = keep_out_of_test(dataset, [run.resolve() for run in runs if run])
+    return open_dataset(folder, monitor) if changed else dataset
 
 
 def run_header(path: Path) -> RunHeader | None:

@@ -23,7 +23,7 @@ def report(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")] = False,
 ) -> None:
     """Write a run's tree, clusters, outliers and curves as one HTML file."""
-    from hdpm_core.data.opening import open_dataset
+    from hdpm_app.cli.opening import open_dataset_for
     from hdpm_core.report.page import write_report
     from hdpm_core.runs.run_folder import load_run
 
@@ -34,7 +34,7 @@ def report(
         raise HdpmError(f"{out} exists already. Choose another --out, or add --overwrite.")
     with monitored() as monitor:
         if dataset_path or run.dataset_path.is_dir():
-            dataset = open_dataset(dataset_path or run.dataset_path, monitor)
+            dataset = open_dataset_for(dataset_path or run.dataset_path, [folder], monitor)
         else:
             dataset = None
             note(f"There is no {run.dataset_path}, so the report has only the trees. See --dataset.")

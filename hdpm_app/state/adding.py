@@ -1,6 +1,6 @@
 """Adding photos and videos to the open dataset, one request after another."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -101,6 +101,8 @@ class Adding(QObject):
         news = [f"Added {count(len(added.new), 'photo')} to {added.folder}."] if added.new else []
         if added.labelled:
             news.append(f"The labels of {count(added.labelled, 'photo')} came along, as unsaved edits.")
+            splits = Counter(images[path].split for path in added.new if path in images)
+            news += [f"The {split} split gets {number:,}." for split, number in splits.items() if split]
         elif added.new and not (detections or edits):
             news.append("Label them next.")
         news += [f"The dataset had {count(added.known, 'photo')} already."] if added.known else []

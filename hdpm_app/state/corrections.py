@@ -72,7 +72,9 @@ class Corrections(QObject):
         if run is not None and dataset is not None and (self._watched or edited):
             self._checking.start(
                 "Checking",
-                lambda monitor: tasks.is_run(run.folder) and tasks.is_older_than_edits(run, dataset, monitor),
+                lambda monitor: (
+                    tasks.is_run(run.folder) and tasks.is_older_than_edits(run.folder, dataset, monitor)
+                ),
                 self._mark,
             )
 

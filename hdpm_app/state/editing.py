@@ -16,9 +16,9 @@ from hdpm_core.data.classes import tidy
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.editing import class_changes
 from hdpm_core.data.editing.backups import Backup
-from hdpm_core.data.editing.edit_store import path_digest
 from hdpm_core.data.editing.editor import DatasetEditor, SaveReport
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
+from hdpm_core.data.project import path_digest
 
 NUDGE = "nudge"
 _MOST_AT_ONCE = 8  # images; each is a write to disk, so a bulk change to more is made in the background
@@ -191,14 +191,18 @@ class Editing(QObject):
             self._editor = editor
             self._resynchronise()
 
-    def save(self) -> None:
-        """Write the edited annotation files into the dataset."""
+    @property
+    def saves_in_place(self) -> bool:
+        return self._editor is not None and self._editor.saves_in_place
+
+    def save(self, then: Callable[[], object] = lambda: None) -> None:
+        """Write the edited annotation files into the dataset. `then` follows if all were written."""
         if (editor := self._editor) is None or self.saving or not editor.dataset.edited_images:
             return
         if not editor.saves_in_place:
             self.copy_wanted.emit()
             return
-        self.in_background(lambda editor, _: editor.save(), self._report)
+        self.in_background(lambda editor, _: editor.save(), lambda job: self._report(job, then))
 
     def discard(self) -> None:
         """Take back every unsaved edit, also those of other days, as one step to undo."""
@@ -290,7 +294,7 @@ class Editing(QObject):
         if not step.bulk and (place := step.place):
             self.revisited.emit(*place)
 
-    def _report(self, job: Job) -> None:
+    def _report(self, job: Job, then: Callable[[], object]) -> None:
         report: SaveReport = job.result or SaveReport((), ())
         if report.saved:
             backup = " File › Restore earlier files takes that back." if report.backup else ""
@@ -300,3 +304,5 @@ class Editing(QObject):
                 f" {count(len(report.failed) - 1, 'other file')} failed too." if report.failed[1:] else ""
             )
             self.failed.emit(f"{report.failed[0].message}{others}")
+        elif job.succeeded:
+            then()

@@ -21,6 +21,7 @@ from hdpm_core.evaluation.learning_curve import LearningCurve
 from hdpm_core.evaluation.recall_groups import Leaves
 from hdpm_core.model.model import Model
 from hdpm_core.model.tree import Tree
+from hdpm_core.runs.training_set import TrainingSet
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ class Evaluating(QObject):
         self.curves: Mapping[str | None, LearningCurve] = {}
         self.rival_path: Path | None = None
         self.comparison: Comparison | str | None = None
+        self.data_changes: list[str] | None = None  # since the rival, if both are runs
+        self.milliseconds: float | None = None  # that the model takes for an image
+        self.split = ""  # the user's choice
         self._evaluator: Evaluator | None = None
         self._rival: Evaluator | None = None
         self._diagnosis: Diagnosis | None = None
@@ -60,6 +64,16 @@ class Evaluating(QObject):
     @property
     def is_of_run(self) -> bool:
         return self._detecting.model is not None and self._detecting.model is self._training.model
+
+    @property
+    def model_path(self) -> Path | None:
+        """The run or the file that the model came from."""
+        opened = self._detecting.opened
+        return self._training.folder if self.is_of_run else opened and opened[0]
+
+    @property
+    def rival_thresholds(self) -> dict[str, float]:
+        return self._rival.model.thresholds if self._rival else {}
 
     @property
     def thresholds_unsaved(self) -> bool:
@@ -83,7 +97,7 @@ class Evaluating(QObject):
         if question != last:
             self.evaluation = self.comparison = None
             if question is None or last is None or question.model is not last.model:
-                self._evaluator, self.leaves, self.curves = None, {}, {}
+                self._evaluator, self.leaves, self.curves, self.milliseconds = None, {}, {}, None
                 self.learning.cancel()
         elif question is None or last is None or question.dataset is last.dataset:
             return
@@ -101,7 +115,7 @@ class Evaluating(QObject):
         self.ask(None)
 
     def measure(self) -> None:
-        """The figures, then the comparison, then sub-categories. It goes on from where it stopped."""
+        """The figures, then the comparison, sub-categories and speed. It goes on from where it stopped."""
         if (question := self.question) is None:
             self.measuring.cancel()
             self.changed.emit()
@@ -148,7 +162,7 @@ class Evaluating(QObject):
     def save_thresholds(self) -> None:
         """In the run or the file that the model came from. Whatever uses the model then has them too."""
         training, detecting = self._training, self._detecting
-        path = training.folder if self.is_of_run else detecting.opened and detecting.opened[0]
+        path = self.model_path
         if (old := detecting.model) is None or not path:
             return
         new = old.with_thresholds(detecting.thresholds)
@@ -188,28 +202,41 @@ class Evaluating(QObject):
             self.learning.cancel()
 
     def _find_leaves(self, evaluator: Evaluator, evaluation: Evaluation) -> None:
-        self.measuring.start(
-            "Finding each box's sub-category",
-            lambda monitor: evaluator.leaves.place(evaluation.outcomes, monitor),
-            lambda leaves: setattr(self, "leaves", leaves),
-        )
+        def take(leaves: Leaves) -> None:
+            self.leaves = leaves
+            self._time()
+
+        task = "Finding each box's sub-category"
+        self.measuring.start(task, lambda monitor: evaluator.leaves.place(evaluation.outcomes, monitor), take)
+
+    def _time(self) -> None:
+        if self.milliseconds is None and (question := self.question) and (path := self.model_path):
+            self.measuring.start(
+                "Timing the model",
+                lambda monitor: tasks.detection_time(question.model, path, question.dataset, monitor),
+                lambda milliseconds: setattr(self, "milliseconds", milliseconds),
+            )
 
     def _compare(self, question: Question, evaluator: Evaluator, evaluation: Evaluation, path: Path) -> None:
         task, known = "Evaluating the other model", self._rival
+        run = self.model_path if self.is_of_run else None
 
-        def work(monitor: Monitor) -> tuple[Evaluator | None, Comparison | str]:
+        def work(monitor: Monitor) -> tuple[Evaluator | None, Comparison | str, list[str] | None]:
             rival = known
             try:
                 rival = rival or Evaluator.with_trees(tasks.load_model(path), path)
                 if missing(rival.model.weights):  # never downloaded unasked
                     raise HdpmError("It needs the pretrained network. Open that model once to get it.")
                 other = rival.assess(question.dataset, question.split, monitor, task)
-                return rival, Comparison.of(evaluation, other)
+                changes = (
+                    TrainingSet.of(run).changes_since(TrainingSet.of(path)) if run and rival.trees else None
+                )
+                return rival, Comparison.of(evaluation, other), changes
             except HdpmError as error:
-                return rival, f"Cannot compare with {path.name}. {error}"
+                return rival, f"Cannot compare with {path.name}. {error}", None
 
-        def take(result: tuple[Evaluator | None, Comparison | str]) -> None:
-            self._rival, self.comparison = result
+        def take(result: tuple[Evaluator | None, Comparison | str, list[str] | None]) -> None:
+            self._rival, self.comparison, self.data_changes = result
             self._find_leaves(evaluator, evaluation)
 
         self.comparison = None  # an old one would not fit the new labels

@@ -1,16 +1,16 @@
-"""What the window remembers between sittings: its look, its layout, recent work and each class's runs."""
+"""What the window remembers between sittings: its look, its layout, recent work and runs kept elsewhere."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
-from hdpm_app.state.tracing import Landmarks, has_moved, landmarks_of
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import data_folder, write_file
-from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.project import WINDOW_FILE
 
 _VERSION = 1
 _MOST_RECENT = 6
@@ -20,27 +20,22 @@ _MOST_RECENT = 6
 class _Contents:
     version: int = _VERSION
     theme: str = "system"
-    recent: list[dict[str, str]] = field(default_factory=list)  # kind and path, newest first
-    classes: dict[str, str] = field(default_factory=dict)  # by dataset: the class last chosen
-    class_orders: dict[str, list[str]] = field(default_factory=dict)  # by dataset
-    runs: list[dict[str, str]] = field(default_factory=list)  # dataset, class and folder, newest first
-    landmarks: dict[str, Landmarks] = field(default_factory=dict)  # by dataset
+    recent: list[dict[str, str]] = field(default_factory=list)  # the fields of `Recent`, newest first
+    # Dataset, class and folder of the runs that lie outside their projects, newest first.
+    runs: list[dict[str, str]] = field(default_factory=list)
     layout: dict[str, str] = field(default_factory=dict)  # Qt's own records, in Base64
+    # Version 0.1.0 kept these by dataset. Each project takes its own when it is first opened.
+    classes: dict[str, Any] = field(default_factory=dict)
+    class_orders: dict[str, Any] = field(default_factory=dict)
+    landmarks: dict[str, Any] = field(default_factory=dict)
 
-    def hand_on(self, old: str, new: str) -> None:
-        """The old place keeps its runs too, in case its drive was only unplugged, but has no second heir."""
-        runs = []
-        for run in self.runs:
-            if run["dataset"] == old and (inherited := run | {"dataset": new}) not in self.runs:
-                runs.append(inherited)
-            runs.append(run)
-        self.runs = runs
-        if old in self.classes:
-            self.classes[new] = self.classes[old]
-        if old in self.class_orders:
-            self.class_orders[new] = self.class_orders[old]
-        self.recent = [entry for entry in self.recent if entry["path"] != old]
-        del self.landmarks[old]
+
+class Recent(NamedTuple):
+    kind: str
+    path: Path
+    picture: str  # these three are a dataset's, as it was when last open
+    facts: str
+    score: str
 
 
 class Preferences(QObject):
@@ -51,7 +46,7 @@ class Preferences(QObject):
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
-        self._path = data_folder() / "window.json"
+        self._path = data_folder() / WINDOW_FILE
         self.problem: str | None = None
         try:
             self._contents = self._read()
@@ -66,37 +61,11 @@ class Preferences(QObject):
     def layout(self) -> dict[str, str]:
         return self._contents.layout
 
-    def recent(self) -> list[tuple[str, Path]]:
-        return [(entry["kind"], Path(entry["path"])) for entry in self._contents.recent]
-
-    def last_class(self, dataset: Path) -> str:
-        return self._contents.classes.get(str(dataset), "")
-
-    def class_order(self, dataset: Path) -> list[str]:
-        return self._contents.class_orders.get(str(dataset), [])
-
-    def runs(self, dataset: Path, class_name: str) -> list[Path]:
-        """Newest first."""
-        wanted = (str(dataset), class_name)
+    def recent(self) -> list[Recent]:
         return [
-            Path(run["folder"]) for run in self._contents.runs if (run["dataset"], run["class"]) == wanted
+            Recent(entry["kind"], Path(entry["path"]), *(entry.get(key, "") for key in Recent._fields[2:]))
+            for entry in self._contents.recent
         ]
-
-    def homes(self) -> dict[Path, Path]:
-        """For each run's folder, the last place of its dataset."""
-        return {Path(run["folder"]): Path(run["dataset"]) for run in reversed(self._contents.runs)}
-
-    def recognise(self, dataset: Dataset) -> None:
-        """Note how to know the dataset again, and give it the runs that it had in another place."""
-        here = str(dataset.root)
-
-        def change(contents: _Contents) -> None:
-            for place, landmarks in list(contents.landmarks.items()):
-                if place != here and has_moved(landmarks, dataset.fingerprints):
-                    contents.hand_on(place, here)
-            contents.landmarks[here] = landmarks_of(dataset)
-
-        self._change(change)
 
     def remember_theme(self, theme: str) -> None:
         self._change(lambda contents: setattr(contents, "theme", theme))
@@ -107,24 +76,33 @@ class Preferences(QObject):
     def forget_recent(self) -> None:
         self._change(lambda contents: contents.recent.clear())
 
-    def remember_class(self, dataset: Path, class_name: str) -> None:
-        self._change(lambda contents: contents.classes.update({str(dataset): class_name}))
-
-    def remember_class_order(self, dataset: Path, names: list[str]) -> None:
-        if names != self.class_order(dataset):
-            self._change(lambda contents: contents.class_orders.update({str(dataset): list(names)}))
-
     def remember_recent(self, kind: str, path: Path) -> None:
         def change(contents: _Contents) -> None:
-            others = [entry for entry in contents.recent if entry["path"] != str(path)]
-            contents.recent = [{"kind": kind, "path": str(path)}, *others][:_MOST_RECENT]
+            entries = {entry["path"]: entry for entry in contents.recent}
+            entry = entries.pop(str(path), {}) | {"kind": kind, "path": str(path)}
+            contents.recent = [entry, *entries.values()][:_MOST_RECENT]
 
         self._change(change)
 
+    def describe_recent(self, path: Path, summary: dict[str, str]) -> None:
+        def described(contents: _Contents) -> list[dict[str, str]]:
+            return [entry | summary if entry["path"] == str(path) else entry for entry in contents.recent]
+
+        if described(self._contents) != self._contents.recent:
+            self._change(lambda contents: setattr(contents, "recent", described(contents)))
+
     def remember_run(self, dataset: Path, class_name: str, folder: Path) -> None:
-        if folder not in self.runs(dataset, class_name):
-            entry = {"dataset": str(dataset), "class": class_name, "folder": str(folder)}
+        entry = {"dataset": str(dataset), "class": class_name, "folder": str(folder)}
+        if entry not in self._contents.runs:
             self._change(lambda contents: contents.runs.insert(0, entry))
+
+    def forget_runs(self, folders: Collection[Path]) -> None:
+        def change(contents: _Contents) -> None:
+            contents.runs = [run for run in contents.runs if Path(run["folder"]) not in folders]
+            contents.recent = [entry for entry in contents.recent if Path(entry["path"]) not in folders]
+
+        if folders:
+            self._change(change)
 
     def _change(self, change: Callable[[_Contents], None]) -> None:
         if self.problem is None:
@@ -147,19 +125,16 @@ class Preferences(QObject):
                 raise HdpmError(f"{self._path} is from a newer HDPM, so recent work is not shown or kept.")
             return _Contents(
                 theme=str(stored["theme"]),
-                recent=[{key: str(entry[key]) for key in ("kind", "path")} for entry in stored["recent"]],
+                recent=[
+                    {key: str(entry[key]) for key in ("kind", "path", *dict(entry))}
+                    for entry in stored["recent"]
+                ],
                 classes=dict(stored["classes"]),
-                class_orders={
-                    place: list(map(str, names))
-                    for place, names in dict(stored.get("class_orders", {})).items()
-                },
+                class_orders=dict(stored.get("class_orders", {})),
                 runs=[
                     {key: str(run[key]) for key in ("dataset", "class", "folder")} for run in stored["runs"]
                 ],
-                landmarks={
-                    place: {fingerprint: str(path) for fingerprint, path in dict(marks).items()}
-                    for place, marks in dict(stored.get("landmarks", {})).items()
-                },
+                landmarks=dict(stored.get("landmarks", {})),
                 layout={name: str(state) for name, state in dict(stored.get("layout", {})).items()},
             )
         except FileNotFoundError:

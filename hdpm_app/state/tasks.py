@@ -17,6 +17,7 @@ from hdpm_core.evaluation.assessment import Comparison, Evaluator
 from hdpm_core.evaluation.embeddings import SimilarExamples
 from hdpm_core.evaluation.learning_curve import learning_curves
 from hdpm_core.evaluation.look_alikes import LookAlikeFinder
+from hdpm_core.evaluation.run_figures import detection_time, measure_run
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.export.counts import Columns, Sorter, new_table
 from hdpm_core.export.exporting import export_detections

@@ -1,8 +1,7 @@
 """Finding a run's images and labels again, in a dataset that has been moved or edited since."""
 
-import os
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,21 +11,7 @@ from hdpm_core.model.tree import Sample, Tree
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.runs.run_folder import Run
 
-Landmarks = dict[str, str]  # the paths of a few images, by their fingerprints
-_LANDMARKS = 16
 _MIN_IOU = 0.25
-
-
-def landmarks_of(dataset: Dataset) -> Landmarks:
-    step = -(-len(dataset.images) // _LANDMARKS)
-    return {image.fingerprint: str(image.path) for image in dataset.images[::step]}
-
-
-def has_moved(landmarks: Landmarks, fingerprints: Container[str]) -> bool:
-    """Whether most of the images are among `fingerprints` and gone from their old places, unlike a copy's."""
-    found = [path for fingerprint, path in landmarks.items() if fingerprint in fingerprints]
-    gone = sum(not os.path.exists(path) for path in found)  # noqa: PTH110 (unlike Path.exists, it never raises)
-    return 2 * gone > len(landmarks)
 
 
 def relocated(run: Run, dataset: Dataset | None) -> Run:

@@ -12,13 +12,13 @@ from hdpm_app.state.corrections import Corrections
 from hdpm_app.state.counting import Counting
 from hdpm_app.state.detecting import Detecting
 from hdpm_app.state.editing import Editing
-from hdpm_app.state.evaluating import Evaluating
-from hdpm_app.state.folders import new_run_folder
+from hdpm_app.state.evaluating import Evaluating, Question
 from hdpm_app.state.jobs import CancellableTask, Jobs
 from hdpm_app.state.loading import tasks
-from hdpm_app.state.opening import Opened, open_demo, open_path
+from hdpm_app.state.opening import Opened, locate_dataset, open_demo, open_path
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.preferences import Preferences
+from hdpm_app.state.project import OpenProject
 from hdpm_app.state.reviewing import Reviewing
 from hdpm_app.state.training import Training
 from hdpm_core.backbones.weights import Weights, missing
@@ -27,12 +27,14 @@ from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.files import data_folder
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
+from hdpm_core.data.project import Project, owner_of
 from hdpm_core.export.onnx_file import limit_of
 from hdpm_core.model.inference import Photo
 from hdpm_core.model.model import Model
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import Tree, node_title
 from hdpm_core.ops.detections import Detection
+from hdpm_core.runs.project_runs import RunEntry, new_run_folder
 
 _TO_TRAIN = "The pretrained networks are not on this computer yet."
 _TO_USE_RUN = "This run's model needs pretrained features before it can detect."
@@ -45,6 +47,7 @@ class Page(IntEnum):
     REVIEW = 3
     DETECT = 4
     EVALUATE = 5
+    RUNS = 6
 
 
 class Workspace(QObject):
@@ -66,6 +69,7 @@ class Workspace(QObject):
         self.pictures = Pictures(self)
         self.editing = Editing(self, self.jobs)
         self.adding = Adding(self, self.editing)
+        self.project = OpenProject(self, self.jobs, self.editing, self.preferences)
         self.training = Training(self, self.jobs)
         self.reviewing = Reviewing(self, self.jobs, self.editing, self.training)
         self.detecting = Detecting(self, self.jobs, self.pictures)
@@ -82,7 +86,11 @@ class Workspace(QObject):
         self.editing.opened.connect(self.evaluating.forget)
         self.editing.changed.connect(self._follow_classes)
         self.editing.class_replaced.connect(self._replace_class)
-        self.training.begun.connect(self._remember_run)
+        self.project.failed.connect(self.failed)
+        self.project.told.connect(self.told)
+        self.project.replaced.connect(self._follow_run)
+        self.training.begun.connect(self.project.relist)
+        self.training.completed.connect(self._measure_new_run)
         self.training.fell_through.connect(self._show_latest_run)
         self.training.model_changed.connect(self.offer_model)
 
@@ -117,16 +125,56 @@ class Workspace(QObject):
         return self.classes.colour(name, among=model.class_names if model else ())
 
     def runs(self) -> list[Path]:
-        """Those of the current class, newest first."""
-        return self.preferences.runs(self.dataset.root, self.class_name) if self.dataset else []
+        """Those of the current class: the one in use, and then the newest first."""
+        in_use = self.project.in_use
+        runs = sorted((run for run in self.project.runs if run.begun), key=lambda run: run is not in_use)
+        return [run.folder for run in runs if run.header and self.class_name in run.header.class_names]
+
+    def run_name(self) -> str:
+        return self.project.name_of(self.training.folder) if self.training.folder else ""
+
+    def model_name(self) -> str:
+        """Of the one that Detect and Evaluate use."""
+        path = self.evaluating.model_path
+        return self.project.name_of(path) if path else ""
+
+    def question(self) -> Question | None:
+        """What there is to evaluate. Nothing is, while training needs the cores."""
+        model, dataset, split = self.detecting.model, self.dataset, self.evaluating.split
+        if model is None or dataset is None or self.training.live or not dataset.split_counts():
+            return None
+        trees = {name: tree for name in model.class_names if (tree := self.detector_tree(name))}
+        return Question(
+            model, split if split in dataset.split_counts() else dataset.fairest_split(), dataset, trees
+        )
+
+    @property
+    def orphan(self) -> Path | None:
+        """The run on show, if its dataset has not been found."""
+        return self.training.folder if self.dataset is None else None
+
+    def show_run(self, run: RunEntry) -> None:
+        """One of the project's, in place of the run on show."""
+        if run.header is None or self.training.live is not None:
+            return
+        self.detecting.prefer_opened(False)
+        if run.folder != self.training.folder:
+            self.training.show_latest([run.folder], self.dataset)
+        if self.class_name not in run.header.class_names:
+            self.class_name = run.header.class_names[0]
+            self.class_changed.emit()
 
     def go_to(self, page: Page) -> None:
         self.page_wanted.emit(page)
 
     def open(self, path: Path, then: Callable[[], None] = lambda: None) -> None:
         """Open a dataset, a run or a model file. `then` follows if that succeeds."""
-        homes = self.preferences.homes()
-        self._open(f"Opening {path.name}", lambda monitor: open_path(path, homes, monitor), then)
+        dataset, orphan = self.dataset, self.orphan
+        self._open(f"Opening {path.name}", lambda monitor: open_path(path, monitor, dataset, orphan), then)
+
+    def locate_dataset(self, path: Path) -> None:
+        if (orphan := self.orphan) is not None:
+            self._open(f"Opening {path.name}", lambda monitor: locate_dataset(path, orphan, monitor))
 
     def open_demo(self, folder: Path | None = None) -> None:
         self._open("Drawing the demo", lambda monitor: open_demo(folder or data_folder() / "demo", monitor))
@@ -149,7 +197,7 @@ class Workspace(QObject):
         self.class_name = name
         if self.dataset is not None:
             self._list_classes([name])
-            self.preferences.remember_class(self.dataset.root, name)
+            self.project.remember(class_name=name)
         if not in_run:
             self._show_latest_run()
         self.class_changed.emit()
@@ -176,7 +224,7 @@ class Workspace(QObject):
             class_names = [name for name in self.training.class_names if name in self.dataset.class_counts()]
         class_names = class_names or [self.class_name]
         try:
-            folder = new_run_folder(self.dataset.root, class_names, settings)
+            folder = new_run_folder(self.dataset)
         except HdpmError as error:
             self.failed.emit(str(error))
             return
@@ -249,19 +297,23 @@ class Workspace(QObject):
             self.detecting.leave_dataset(self.dataset, opened.editor.dataset if opened.editor else None)
         self.training.abandon()
         self.pictures.forget()
-        if opened.editor is not None:
-            self.preferences.recognise(opened.editor.dataset)
+        dataset, run = opened.editor.dataset if opened.editor else None, opened.run
+        self.preferences.forget_runs(opened.moved_runs)
+        self.preferences.remember_recent("dataset" if dataset else "run", opened.path)
+        if dataset and run and not owner_of(run.folder):
+            self.preferences.remember_run(dataset.root, run.header.class_names[0], run.folder)
+        self.project.open(dataset)
         self.class_name = self._first_class(opened)
         self.classes = self._classes_of(opened)
         self.editing.open(opened.editor)
         self.class_changed.emit()
-        self.preferences.remember_recent("run" if opened.run else "dataset", opened.path)
+        self.project.measure()
+        if dataset and (remark := Project(dataset.root).remark):
+            self.told.emit(remark)
         if opened.run is not None:
             self.go_to(Page.TRAIN)  # first, or the page on show would set to work on the run's model
             self.training.show(opened.run)
             self.detecting.prefer_opened(False)
-            for class_name in opened.run.trees:
-                self._remember_run(class_name)
         elif opened.demo_class is not None:
             self.detecting.add([Photo(path) for path in opened.photos])
             default = Settings.from_preset("quick")
@@ -277,7 +329,9 @@ class Workspace(QObject):
         names = list(opened.run.trees if opened.run else []) or list(
             dataset.class_counts() if dataset else []
         )
-        last = self.preferences.last_class(dataset.root) if dataset else ""
+        last, in_use = self.project.settings.class_name, self.project.in_use
+        if not opened.run and in_use and in_use.header and (self.project.settings.run_in_use or not last):
+            names = [name for name in names if name in in_use.header.class_names] or names
         return opened.demo_class or (last if last in names else next(iter(names), ""))
 
     def _classes_of(self, opened: Opened) -> ClassList:
@@ -287,25 +341,26 @@ class Workspace(QObject):
         dataset = opened.editor.dataset
         counts = dataset.class_counts()
         declared = [name for name in dataset.class_list if name in counts]
-        return ClassList([*self.preferences.class_order(dataset.root), *declared, *counts])
+        return ClassList([*self.project.settings.class_order, *declared, *counts])
 
-    def _list_classes(self, names: Iterable[str]) -> None:
+    def _list_classes(self, names: Iterable[str], *, keep: bool = True) -> None:
         if self.dataset is not None:
             self.classes.add(names)
-            self.preferences.remember_class_order(self.dataset.root, self.classes.names)
+            if keep:
+                self.project.remember(class_order=tuple(self.classes.names))
 
     def _replace_class(self, old: str, new: str) -> None:
         self.classes.remove(old, heir=new)
         self._list_classes(filter(None, [new]))
         if self.class_name == old:
             self.class_name = new or next(iter(self.classes.names), "")
-            if self.dataset is not None:
-                self.preferences.remember_class(self.dataset.root, self.class_name)
+            self.project.remember(class_name=self.class_name)
         self.class_changed.emit()
 
     def _follow_classes(self) -> None:
         """Take up the first class to be drawn, or the one that the current spelling has been joined to."""
-        self._list_classes(self.dataset.class_counts() if self.dataset else ())
+        # Merely looking at a dataset leaves nothing in its folder.
+        self._list_classes(self.dataset.class_counts() if self.dataset else (), keep=bool(self.editing.done))
         for name, spellings in self.dataset.joined_spellings.items() if self.dataset else ():
             for spelling in set(spellings) - {name}:
                 self.classes.remove(spelling)
@@ -314,9 +369,17 @@ class Workspace(QObject):
         if not self.class_name and (counts := self.class_counts()):
             self.choose_class(next(iter(counts)))
 
-    def _remember_run(self, class_name: str) -> None:
-        if self.dataset is not None and self.training.folder is not None:
-            self.preferences.remember_run(self.dataset.root, class_name, self.training.folder)
+    def _measure_new_run(self) -> None:
+        self.project.measure(lambda run: run.folder == self.training.folder)
+        if (in_use := self.project.in_use) and in_use.folder != self.training.folder:
+            self.told.emit(f"“{in_use.name}” is still the run in use. Compare the two on the Runs page.")
+
+    def _follow_run(self, folder: Path, copy: Path | None) -> None:
+        """It has been deleted, or has given way to its `copy` in the project."""
+        if self.evaluating.rival_path == folder:
+            self.evaluating.compare_with(copy)
+        if self.training.folder == folder:
+            self.training.show_latest([copy] if copy else self.runs(), self.dataset)
 
     def _show_latest_run(self) -> None:
         self.training.show_latest(self.runs(), self.dataset)

@@ -108,6 +108,11 @@ def ask_new_name(parent: QWidget, known: list[str], old: str) -> str | None:
     return _as_known(text, [name for name in known if name != old]) if accepted else None
 
 
+def ask_text(parent: QWidget, title: str, question: str, text: str) -> str | None:
+    text, accepted = QInputDialog.getText(parent, title, question, text=text)
+    return text if accepted else None
+
+
 def _as_known(text: str, known: list[str]) -> str | None:
     if not text.strip():
         return None

@@ -16,7 +16,8 @@ _PAGES = {
     Page.TRAIN: ("file-tree-outline", "Grow the tree of sub-categories"),
     Page.REVIEW: ("clipboard-check-outline", "Check the labels that may be wrong or missing"),
     Page.DETECT: ("image-search-outline", "Run the detector on any images"),
-    Page.EVALUATE: ("chart-line", "Measure the detector, see its mistakes and compare runs"),
+    Page.EVALUATE: ("chart-line", "Measure the detector and see its mistakes"),
+    Page.RUNS: ("format-list-numbered", "Name and compare your runs, and choose the one to use"),
 }
 
 

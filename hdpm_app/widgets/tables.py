@@ -26,7 +26,8 @@ class FigureTable(QTreeWidget):
         align_figures(self.headerItem())
 
     def fit_rows(self, most: int) -> None:
-        rows = min(self.topLevelItemCount(), most + 0.5)  # half a row shows that there are more
+        count = self.topLevelItemCount()
+        rows = count if count <= most + 1 else most + 0.5  # half a row shows that there are more
         self.setFixedHeight(round(self.header().sizeHint().height() + rows * self.sizeHintForRow(0)) + 4)
 
 

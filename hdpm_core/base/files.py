@@ -13,7 +13,7 @@ from typing import BinaryIO, TypeVar
 
 import platformdirs
 
-from hdpm_core.base.errors import HdpmError
+from hdpm_core.base.errors import HdpmError, on_os_error
 
 Result = TypeVar("Result")
 
@@ -28,7 +28,7 @@ def cache_folder() -> Path:
 
 
 def data_folder() -> Path:
-    """Holds the user's own work: edits, and the runs started from the window."""
+    """Holds the weights, the window's settings, and the work on read-only datasets."""
     return Path(os.environ.get("HDPM_DATA_DIR") or platformdirs.user_data_path("hdpm", appauthor=False))
 
 
@@ -58,6 +58,19 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 def write_file(path: Path, content: bytes, *, durable: bool = True) -> None:
     with atomic_write(path, durable=durable) as stream:
         stream.write(content)
+
+
+def append_line(path: Path, line: bytes) -> int:
+    """Durably, and so that a line cut short spoils no other. Returns the file's length before."""
+    with on_os_error(f"Cannot write {path}"):
+        make_folder(path.parent)
+        with patiently(lambda: path.open("ab")) as stream:
+            start = stream.tell()
+            stream.write(b"\n" + line)
+            sync_file(stream)
+    if start == 0:
+        sync_folder(path.parent)
+    return start
 
 
 def patiently(step: Callable[[], Result], seconds: float = _SECONDS_OF_PATIENCE) -> Result:

@@ -18,8 +18,7 @@ from hdpm_core.data.images import read_image
 SPLITS = ("train", "val", "test")
 SAME_SUGGESTION = 0.5  # intersection over union
 AUTOMATIC_SPLIT = (
-    "The split is automatic: it draws about a fifth of the images for testing, "
-    "and keeps near-copies on one side."
+    "The split is automatic: it keeps about a fifth of each class for testing, and near-copies on one side."
 )
 _NAMES_SHOWN = 8
 
@@ -79,6 +78,7 @@ class ImageRecord:
     dismissed: tuple[tuple[str, Box], ...] = ()  # (class, box): suggestions that the user turned down
     # Equal for near-copies, which no split or fold may part. A hex digest of content, set on opening.
     group: str = ""
+    digest: str = ""  # leading hex digits of its whole file's, set on opening
     split_is_automatic: bool = False  # drawn by us, since the dataset declares none
     curation: Curation = UNCURATED  # `split` follows it already
 
@@ -110,6 +110,7 @@ class Problem:
     message: str
     image: str = ""  # the name of the image concerned, where `file` may describe many
     joined_class: str = ""  # a class whose spellings were joined, for `DatasetEditor.set_parted`
+    unlisted: tuple[str, ...] = ()  # the names of labelled images that the split lists omit
 
 
 class ImageState(NamedTuple):

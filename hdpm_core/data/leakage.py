@@ -9,11 +9,11 @@ from hdpm_core.data.dataset import ImageRecord, Problem
 
 AUTOMATIC_TEST_SHARE = 0.2
 _FAIR_TEST_SHARES = (0.08, 0.5)
-_FEWEST_TO_BALANCE = 10  # images
+FEWEST_TO_BALANCE = 10  # images
 
 
 def drawn_for_testing(groups: Sequence[str]) -> set[str]:
-    """The groups of the automatic test split, given each image's.
+    """The groups that the automatic test split starts with, given each image's.
 
     Each group's own digest is its lot, so adding images moves no others. Only where a few large groups
     leave one side nearly empty does the size of the others count.
@@ -21,7 +21,7 @@ def drawn_for_testing(groups: Sequence[str]) -> set[str]:
     sizes = Counter(groups)
     by_lot = sorted(sizes)
     drawn = {group for group in by_lot if int(group[:8], 16) / 16**8 < AUTOMATIC_TEST_SHARE}
-    if len(groups) < _FEWEST_TO_BALANCE:
+    if len(groups) < FEWEST_TO_BALANCE:
         return drawn
     fewest, most = (share * len(groups) for share in _FAIR_TEST_SHARES)
     tested, count = set(), 0
@@ -32,14 +32,12 @@ def drawn_for_testing(groups: Sequence[str]) -> set[str]:
     return tested
 
 
-def without_test_copies(
-    images: Sequence[ImageRecord], digests: Sequence[str], problems: list[Problem]
-) -> list[ImageRecord]:
+def without_test_copies(images: Sequence[ImageRecord], problems: list[Problem]) -> list[ImageRecord]:
     """The images, with exact copies of test images in no split. Duplicates go into `problems`."""
     identical = defaultdict(list)
-    for image, digest in zip(images, digests, strict=True):
+    for image in images:
         if image.split:
-            identical[digest].append(image)
+            identical[image.digest].append(image)
     left_out = set()
     for twins in (twins for twins in identical.values() if len(twins) > 1):
         kept = min(twins, key=lambda image: ("test", "val", "train").index(image.split))

@@ -10,7 +10,7 @@ from hdpm_core.data.editing.editor import DatasetEditor
 def open_dataset(path: Path | str, monitor: Monitor | None = None) -> Dataset:
     """Read a folder of images and labels in any format of `formats.registry.READERS`, or with no labels.
 
-    The user's unsaved edits are applied, and nothing is written into the folder. A bad file becomes one of
+    The user's unsaved edits are applied, and no image or label file is changed. A bad file becomes one of
     `Dataset.problems`; HdpmError is raised only if nothing can be used. `monitor` gets the progress, and can
     stop the reading. To change labels, use `DatasetEditor.open` instead.
 

@@ -20,6 +20,7 @@ from hdpm_core.data.formats.unread import unread_labels
 from hdpm_core.data.images import IMAGE_SUFFIXES, ImageHeader, read_header
 from hdpm_core.data.labels import describe, problem_in
 from hdpm_core.data.resizing import Size, find_resized, in_proportion, scaled
+from hdpm_core.data.split_lists import SplitList
 from hdpm_core.data.splits import assign_splits
 
 _EDGE_SLACK = 1  # pixels; tools that count from 0 overshoot by this much
@@ -35,6 +36,7 @@ class DatasetFiles:
     name_counts: Counter[str]  # of class names as written
     first_files: dict[str, Path]  # where each of those is first seen
     resized: dict[Path, tuple[Label, ...]]  # the images whose boxes are scaled, and those boxes unscaled
+    split_lists: list[SplitList]
 
 
 def read_files(path: Path, monitor: Monitor) -> DatasetFiles:
@@ -115,7 +117,7 @@ def _read(listing: Listing) -> DatasetFiles:
         turned = upright[path] is not False
         images.append(ImageRecord(name, path, *size, labels, labelled, "", turned, file, header.fingerprint))
 
-    images = assign_splits(root, images, listing.files(".txt"), found, problems, listing.monitor)
+    images, lists = assign_splits(root, images, listing.files(".txt"), found, problems, listing.monitor)
     images = [replace(image, split="") if image.name in left_out else image for image in images]
     dataset = Dataset(
         root,
@@ -127,7 +129,7 @@ def _read(listing: Listing) -> DatasetFiles:
         extras=dict(extras),
         natural_order=tuple(sorted((image.name for image in images), key=natural_key)),
     )
-    return DatasetFiles(dataset, form, notes, name_counts, first_files, unscaled)
+    return DatasetFiles(dataset, form, notes, name_counts, first_files, unscaled, lists)
 
 
 def _read_headers(listing: Listing, problems: list[Problem]) -> dict[Path, ImageHeader]:

@@ -15,6 +15,7 @@ from hdpm_core.data.formats.annotations import ParsedLabels
 from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, TextFile
 from hdpm_core.data.leakage import drawn_for_testing, without_test_copies
 from hdpm_core.data.near_copies.search import find_near_copies
+from hdpm_core.data.split_lists import SplitList
 
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
@@ -44,8 +45,11 @@ def assign_splits(
     found: ParsedLabels,
     problems: list[Problem],
     monitor: Monitor,
-) -> list[ImageRecord]:
-    """The images with `split` and `group` set. What is amiss is added to `problems`."""
+) -> tuple[list[ImageRecord], list[SplitList]]:
+    """The images with `split` and `group` set, and the lists that gave the splits.
+
+    What is amiss is added to `problems`.
+    """
     copies = find_near_copies(root, images, monitor)
     if copies.was_cut:
         message = (
@@ -53,26 +57,28 @@ def assign_splits(
             "They are cut into groups that still look alike, so AP will be higher than on new photos."
         )
         problems.append(Problem(root, message))
-    splits = _declared_splits(root, images, text_files, found, problems)
+    memberships, covered, lists = _listed_splits(root, images, text_files, found, problems)
+    splits = _declared_splits(root, images, memberships, covered, problems)
     if automatic := splits is None:
         tested = drawn_for_testing(copies.groups)
         splits = ["test" if group in tested else "train" for group in copies.groups]
     images = [
-        replace(image, split=split, group=group, split_is_automatic=automatic)
-        for image, split, group in zip(images, splits or (), copies.groups, strict=True)
+        replace(image, split=split, group=group, digest=digest, split_is_automatic=automatic)
+        for image, split, group, digest in zip(
+            images, splits or (), copies.groups, copies.digests, strict=True
+        )
     ]
-    return without_test_copies(images, copies.digests, problems)
+    return without_test_copies(images, problems), [] if automatic else lists
 
 
 def _declared_splits(
     root: Path,
     images: Sequence[ImageRecord],
-    text_files: Sequence[Path],
-    found: ParsedLabels,
+    memberships: dict[Path, set[str]],
+    covered: set[Path],
     problems: list[Problem],
 ) -> list[str] | None:
     """Each image's split, or None if the dataset declares none that can be used."""
-    memberships, covered = _listed_splits(root, images, text_files, found, problems)
     for path, split in _annotation_file_splits(images).items():
         memberships.setdefault(path, {split})
     if (listed := _one_split_each(root, memberships, problems)) is None:
@@ -98,7 +104,7 @@ def _declared_splits(
                 unnamed.append(image.name)
     if omitted:
         message = f"Labelled images in {root.name} are in none of its splits, and left out: {some(omitted)}."
-        problems.append(Problem(root, message))
+        problems.append(Problem(root, message, unlisted=tuple(omitted)))
     if unnamed and "train" in by_folder.values():
         message = f"Labelled images in {root.name} are in no split's folder, and trained on: {some(unnamed)}."
         problems.append(Problem(root, message))
@@ -210,8 +216,8 @@ def _listed_splits(
     text_files: Sequence[Path],
     found: ParsedLabels,
     problems: list[Problem],
-) -> tuple[dict[Path, set[str]], set[Path]]:
-    """The splits of each listed image, and the images for which a training list speaks."""
+) -> tuple[dict[Path, set[str]], set[Path], list[SplitList]]:
+    """The splits of each listed image, the images for which a training list speaks, and the lists."""
     memberships: dict[Path, set[str]] = defaultdict(set)
     memberships.update((path, set(splits)) for path, splits in found.splits.items() if splits)
     covered = {path for path, splits in found.splits.items() if not splits}
@@ -222,7 +228,7 @@ def _listed_splits(
     beside = defaultdict(list)
     for file in sorted(files):
         beside[file.parent].append(file)
-    all_lists = _split_lists(files)
+    all_lists, read = _split_lists(files), []
     for file, split in found.split_lists.items():
         all_lists[file.parent][file] = split
     for folder, lists in all_lists.items():
@@ -230,9 +236,9 @@ def _listed_splits(
         index = _index(scope)
         for file, split in lists.items():
             meant = {entry: _images_meant(entry, split, index) for entry in _read_entries(file)}
-            for paths in meant.values():
-                for path in paths:
-                    memberships[path].add(split)
+            read.append(SplitList(file, split, {p: entry for entry, paths in meant.items() for p in paths}))
+            for path in read[-1].entries:
+                memberships[path].add(split)
             if split == "train" and any(meant.values()):
                 covered.update(scope)
             if not meant:
@@ -248,7 +254,7 @@ def _listed_splits(
                 for entry in _read_entries(others[stem]):
                     for path in _images_meant(entry, split, index):
                         memberships.setdefault(path, {split})
-    return memberships, covered
+    return memberships, covered, read
 
 
 def _split_lists(files: set[Path]) -> dict[Path, dict[Path, str]]:

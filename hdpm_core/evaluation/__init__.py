@@ -7,5 +7,5 @@ gives the figures alone. For the rest:
     diagnosis = Diagnosis(evaluation.outcomes, run.model.thresholds)
     diagnosis.confusion  # (classes + 1, classes + 1): labelled by detected, with the background last
     for advice in advise(evaluation, diagnosis):
-        print(advice.class_name, advice.grade, *advice.sentences)
+        print(advice.class_name, advice.grade, *advice.sentences, *advice.remedies)
 """

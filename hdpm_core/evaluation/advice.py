@@ -1,6 +1,7 @@
 """What to do next for each class. Every sentence rests on a figure, and says which."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -18,6 +19,26 @@ _GOOD, _FAIR = 80, 50  # AP
 _WORTH_MENDING = 5  # points of AP
 _RUNNER_UP = 2 / 3  # of what the worst cause costs, for a second to be named
 _SURE = 0.9
+_ERRORS = {
+    Cause.MISSED: "Missed objects",
+    Cause.WRONG_CLASS: "Mix-ups",
+    Cause.LOOSE_BOX: "Loose boxes",
+    Cause.DUPLICATE: "Duplicates",
+    Cause.BACKGROUND: "Detections where there is no label",
+}
+REMEDIES = {
+    Cause.MISSED: "Label more training images like those with missed objects.",
+    Cause.WRONG_CLASS: "Check that mixed-up classes are labelled by one rule, and label more of each.",
+    Cause.LOOSE_BOX: "Check that boxes are drawn by one rule, above all where objects touch or are hidden.",
+    Cause.DUPLICATE: "Look for objects that overlap and share one label.",
+    Cause.BACKGROUND: (
+        "Label the false positives that are real objects, and their like in the training images. "
+        "For the rest, add images of such backgrounds."
+    ),
+}
+_MORE_TESTS = (
+    f"Label more test images: it takes {_FEWEST_BOXES} boxes in {_FEWEST_IMAGES} images to judge a class."
+)
 
 
 class Grade(StrEnum):
@@ -40,8 +61,9 @@ class Grade(StrEnum):
 class Advice:
     class_name: str
     grade: Grade
-    sentences: tuple[str, ...]
+    sentences: tuple[str, ...]  # what is so of this class
     cause: Cause | None  # whose examples they speak of
+    remedies: tuple[str, ...] = ()  # what to do, in words that suit any class
 
 
 def grade_of(evaluation: Evaluation, class_name: str) -> Grade:
@@ -59,6 +81,15 @@ def advise(
     advice = [_advice(name, evaluation, diagnosis, leaves or {}, curves or {}) for name in evaluation.classes]
     aps = {name: assessment.accuracy.ap50 for name, assessment in evaluation.classes.items()}
     return sorted(advice, key=lambda entry: (list(Grade).index(entry.grade), aps[entry.class_name]))
+
+
+def next_steps(advice: Sequence[Advice]) -> dict[str, list[str]]:
+    """Each remedy once, with the classes that it is for. Those of the neediest class come first."""
+    steps = defaultdict(list)
+    for entry in advice:
+        for remedy in entry.remedies:
+            steps[remedy].append(entry.class_name)
+    return dict(steps)
 
 
 def would_more_help(curve: LearningCurve) -> str:
@@ -88,11 +119,7 @@ def _advice(
         )
         of_it, where = f"{count(boxes, 'box', 'boxes')} of it", count(images, "image")
         held = f"only {of_it}, in {where}" if boxes < _FEWEST_BOXES else f"{of_it}, but in only {where}"
-        scant = (
-            f"The {evaluation.split} split has {held}, so its AP says little. "
-            f"It takes at least {_FEWEST_BOXES} boxes in {_FEWEST_IMAGES} images to tell."
-        )
-        return Advice(name, grade, (scant,), None)
+        return Advice(name, grade, (f"The {evaluation.split} split has {held}.",), None, (_MORE_TESTS,))
     learnt = (
         "" if assessment.training_boxes is None else f", from {assessment.training_boxes:,} training boxes"
     )
@@ -102,7 +129,7 @@ def _advice(
     least = max(_WORTH_MENDING, _RUNNER_UP * max(lost.values()))
     causes = sorted((cause for cause in lost if lost[cause] >= least), key=lambda cause: -lost[cause])[:2]
     if causes:
-        sentences += [_remedy(name, cause, lost[cause], diagnosis) for cause in causes]
+        sentences += [_loss(name, cause, lost[cause], diagnosis) for cause in causes]
         sentences += _weak_spots(name, diagnosis, leaves)
     else:
         sentences.append(f"No kind of error costs {_WORTH_MENDING} points.")
@@ -115,33 +142,14 @@ def _advice(
             )
     if name in curves:
         sentences.append(would_more_help(curves[name]))
-    return Advice(name, grade, tuple(sentences), next(iter(causes), None))
+    return Advice(
+        name, grade, tuple(sentences), next(iter(causes), None), tuple(REMEDIES[cause] for cause in causes)
+    )
 
 
-def _remedy(name: str, cause: Cause, points: float, diagnosis: Diagnosis) -> str:
-    cost = f"{points:.0f} points"
-    match cause:
-        case Cause.MISSED:
-            return f"Missed objects cost {cost}. Label more training images like those that it misses."
-        case Cause.WRONG_CLASS:
-            others = diagnosis.confused_with(name)
-            other = f"“{others[0]}”" if others else "other classes"
-            return (
-                f"Mix-ups cost {cost}, mostly with {other}. Check that the two are labelled by one rule, "
-                "and label more of both."
-            )
-        case Cause.LOOSE_BOX:
-            return (
-                f"Loose boxes cost {cost}. Check that its boxes are all drawn by one rule, above all where "
-                "objects touch or are partly hidden."
-            )
-        case Cause.DUPLICATE:
-            return f"Duplicates cost {cost}. Look for objects that overlap and share one label."
-        case Cause.BACKGROUND:
-            return (
-                f"Detections where there is no label cost {cost}. Label those that are real objects, and "
-                "look for the like in the training images. For the rest, add images of such backgrounds."
-            )
+def _loss(name: str, cause: Cause, points: float, diagnosis: Diagnosis) -> str:
+    others = diagnosis.confused_with(name) if cause == Cause.WRONG_CLASS else []
+    return f"{_ERRORS[cause]} cost {points:.0f} points" + (f", mostly with “{others[0]}”." if others else ".")
 
 
 def _weak_spots(name: str, diagnosis: Diagnosis, leaves: Leaves) -> Iterator[str]:

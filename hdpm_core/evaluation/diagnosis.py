@@ -114,10 +114,13 @@ class Diagnosis:
         """A mask of `Outcomes.objects`."""
         return np.isin(self.outcomes.objects["class_id"], self._ids(class_name))
 
+    def shown_of(self, class_name: str | None) -> np.ndarray:
+        """A mask of `Outcomes.false_positives`: those that reach the threshold."""
+        return self._shown & np.isin(self.outcomes.false_positives["class_id"], self._ids(class_name))
+
     def false_positives(self, class_name: str | None, cause: Cause | None = None) -> Examples:
         """The most confident first."""
-        wrong = self.outcomes.false_positives
-        mask = self._shown & np.isin(wrong["class_id"], self._ids(class_name))
+        wrong, mask = self.outcomes.false_positives, self.shown_of(class_name)
         return self._detections(mask if cause is None else mask & (wrong["cause"] == cause))
 
     def false_negatives(self, class_name: str | None) -> Examples:

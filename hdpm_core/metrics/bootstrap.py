@@ -11,11 +11,12 @@ from hdpm_core.metrics.average_precision import Matches
 RESAMPLES = 1000
 CONFIDENCE = 0.95
 _VALUES_AT_ONCE = 2**18
+_FEWEST_IMAGES = 5  # resampling fewer gives an interval that is far too narrow
 
 
 @dataclass(frozen=True)
 class Gain:
-    """A difference in all-point AP, in points, with its interval."""
+    """A difference in all-point AP or in recall, in points, with its interval."""
 
     points: float
     low: float
@@ -61,6 +62,17 @@ def paired_gain(
     low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     points = np.mean([new.curve.ap - old.curve.ap for old, new in pairs])
     return Gain(float(points), float(low), float(high))
+
+
+def paired_recall_gain(baseline: np.ndarray, candidate: np.ndarray, boxes: np.ndarray) -> Gain:
+    """From the number that each finds of each image's `boxes`."""
+    points = float(100 * (candidate - baseline).sum() / boxes.sum())
+    if np.count_nonzero(boxes) < _FEWEST_IMAGES:
+        return Gain(points, -100, 100)
+    draws = _draws(len(boxes), RESAMPLES, 0)
+    draws = draws[draws @ boxes > 0]
+    gains = 100 * (draws @ (candidate - baseline)) / (draws @ boxes)
+    return Gain(points, *np.quantile(gains, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist())
 
 
 def ap_margin(matches: Matches) -> float:

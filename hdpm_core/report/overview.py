@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from hdpm_core.evaluation.advice import Advice
+from hdpm_core.evaluation.advice import Advice, next_steps
 from hdpm_core.evaluation.assessment import Evaluation
 from hdpm_core.evaluation.diagnosis import Diagnosis
 from hdpm_core.evaluation.outcomes import Cause
@@ -34,6 +34,8 @@ def overview(evaluation: Evaluation, diagnosis: Diagnosis, advice: Sequence[Advi
     yield table(["Class", *HEADINGS, "Grade"], rows)
 
     yield tag("h3", "Advice")
+    for remedy, needy in next_steps(advice).items():
+        yield tag("p", tag("b", remedy), f" For {', '.join(needy)}.")
     for entry in advice:
         yield tag("p", tag("b", f"{entry.class_name}: {entry.grade}. "), " ".join(entry.sentences))
 

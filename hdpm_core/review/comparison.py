@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -36,13 +37,13 @@ class BeforeAndAfter:
         return BeforeAndAfter(before, after, gain, int(np.count_nonzero(boxes)), int(np.sum(boxes)), on_test)
 
 
-def is_older_than_edits(run: Run, dataset: Dataset, monitor: Monitor | None = None) -> bool:
+def is_older_than_edits(run: Path, dataset: Dataset, monitor: Monitor | None = None) -> bool:
     """Whether training would now see other images or labels of the run's classes than it did.
 
     Edits to the test split or to other classes do not count, nor do verdicts that change no label, nor does
     saving. The first call reads every training image, so make it off the window's thread.
     """
-    header, records = read_header(run.folder), dataset.training_images()
+    header, records = read_header(run), dataset.training_images()
     contents = content_digests(records, Monitor(stop=(monitor or Monitor()).stop))
     readable = [record for record in records if record.name in contents]
     return data_digest(readable, contents, header.class_names) != header.data_digest

@@ -24,7 +24,9 @@ from hdpm_core.model.tree_files import write_fit, write_tree
 from hdpm_core.runs.leases import revoke_leases
 from hdpm_core.runs.out_of_fold_file import OUT_OF_FOLD_FILE, write_out_of_fold
 from hdpm_core.runs.run_folder import (
+    LOCK_FILE,
     RUN_FILE,
+    SCORE_FILE,
     RunHeader,
     class_folder,
     is_run,
@@ -33,7 +35,6 @@ from hdpm_core.runs.run_folder import (
     write_header,
 )
 
-_LOCK_FILE = ".lock"
 _BEING_CLEARED = ""  # in place of the data's digest, while an earlier run is removed
 
 
@@ -54,7 +55,7 @@ def recording(
         ):
             raise HdpmError(f"{folder} holds other files. Choose a new or empty folder for the run.")
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / _LOCK_FILE).acquire(timeout=0)
+        lock = FileLock(folder / LOCK_FILE).acquire(timeout=0)
     except Timeout:
         raise HdpmError(f"Another training is writing to {folder}.") from None
     except OSError as error:
@@ -91,7 +92,7 @@ def _clear(folder: Path, header: RunHeader) -> None:
             raise HdpmError(f"{folder / RUN_FILE} is not from an HDPM run. Choose a new or empty folder.")
         write_header(folder, replace(header, data_digest=_BEING_CLEARED))
         detector_files = (name for detector in PACKAGES for name in detector_named(detector).run_files)
-        for name in (RUN_MODEL, OUT_OF_FOLD_FILE, AUDIT_FILE, LATER_AUDIT_FILE, *detector_files):
+        for name in (RUN_MODEL, SCORE_FILE, OUT_OF_FOLD_FILE, AUDIT_FILE, LATER_AUDIT_FILE, *detector_files):
             patiently(partial((folder / name).unlink, missing_ok=True))
         for path in folder.iterdir():
             if re.fullmatch(r"class-[0-9]+", path.name):

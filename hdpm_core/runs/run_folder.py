@@ -8,6 +8,8 @@ from pathlib import Path
 from hdpm_core.base.archive import check_format, explaining
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import patiently, write_file
+from hdpm_core.data.folders import written_parts
+from hdpm_core.data.project import owner_of
 from hdpm_core.model.model import Model
 from hdpm_core.model.model_file import RUN_MODEL, load_model, save_thresholds
 from hdpm_core.model.settings import Settings
@@ -15,7 +17,7 @@ from hdpm_core.model.tree import Tree
 from hdpm_core.model.tree_files import TREE_FILE, write_name
 from hdpm_core.runs.migrations import stored_settings
 
-RUN_FILE = "run.json"
+RUN_FILE, SCORE_FILE, LOCK_FILE = "run.json", "score.json", ".lock"
 _FORMAT, _VERSION = "HDPM run", 5
 
 
@@ -112,32 +114,54 @@ def read_header(folder: Path) -> RunHeader:
         except HdpmError as error:
             raise ValueError(error) from error
         names = tuple(map(str, content["classes"]))
+        place = folder.resolve()
         return RunHeader(
-            Path(content["dataset"]),
+            owner_of(place) or place.parent / content["dataset"],
             names,
             settings,
             content["data_digest"],
-            content["parent"] and Path(content["parent"]),
+            content["parent"] and _parent(place, content["parent"]),
             int(content["finished_classes"]),
             {name: str(reason) for name, reason in content.get("skipped", {}).items() if name in names},
             bool(content.get("custom")),
         )
 
 
+def _parent(folder: Path, written: str) -> Path:
+    """Runs that have moved into a project are neighbours still, whichever system wrote the path."""
+    neighbour = folder.parent.joinpath(*written_parts(written)[-1:])
+    is_neighbour = owner_of(folder) and neighbour != folder and not is_run(folder.parent / written)
+    return neighbour if is_neighbour else folder.parent / written
+
+
 def write_header(folder: Path, header: RunHeader) -> None:
+    """A run in a project names no place. Taken out, it looks for its dataset and its parent beside itself."""
+    place = folder.resolve()
+
+    def written(path: Path) -> str:
+        is_near = (owner := owner_of(place)) and (path == owner or path.parent == place.parent)
+        return path.name if is_near else str(path)
+
     content = {
         "format": _FORMAT,
         "version": _VERSION,
-        "dataset": str(header.dataset_path),
+        "dataset": written(header.dataset_path),
         "classes": header.class_names,
         "settings": asdict(header.settings) | {"detector": header.settings.recipe.detector},
         "data_digest": header.data_digest,
-        "parent": header.parent and str(header.parent),
+        "parent": header.parent and written(header.parent),
         "finished_classes": header.finished_classes,
         "skipped": header.skipped,
         "custom": header.custom,
     }
     write_file(folder / RUN_FILE, json.dumps(content, indent=1).encode())
+
+
+def point_to_dataset(folder: Path, root: Path) -> None:
+    """Note where the run's dataset is now. All else stays as the run's own version wrote it."""
+    with explaining(folder / RUN_FILE, "run file"):
+        content = json.loads(patiently((folder / RUN_FILE).read_bytes))
+    write_file(folder / RUN_FILE, json.dumps(content | {"dataset": str(root)}, indent=1).encode())
 
 
 def keep_thresholds(path: Path, thresholds: Mapping[str, float]) -> None:

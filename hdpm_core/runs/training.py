@@ -14,8 +14,10 @@ from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.kernels import on_first_compilation
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import some
+from hdpm_core.data.automatic_split import SplitRecord
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import data_digest
+from hdpm_core.data.project import Project, owner_of
 from hdpm_core.model.events import ClassSkipped, ModelSaved
 from hdpm_core.model.fitting import Checkpoint, TrainingData, why_too_few_boxes
 from hdpm_core.model.model_file import RUN_MODEL, load_model, save_thresholds
@@ -61,6 +63,8 @@ def train(
     parent = Path(start_from).resolve() if start_from is not None else None
     if parent == out.resolve():
         raise HdpmError(f"Training again from {out} needs a new folder, so that the earlier run is kept.")
+    if (owner := owner_of(out.resolve())) not in (None, dataset.root):
+        raise HdpmError(f"{out} is in the project of {owner}. Choose another folder for a run on other data.")
     if parent is not None:
         read_header(parent)  # a wrong folder is refused before anything is written
     records = list(dataset.training_images())
@@ -86,6 +90,9 @@ def train(
             dataset.root, names, settings, digest, parent, skipped=skipped, custom=settings.custom
         )
         recorder = stack.enter_context(recording(out, header, data.digests, overwrite=overwrite))
+        if any(image.split_is_automatic for image in dataset.images):
+            tested = (image for image in dataset.images if image.checked and image.split == "test")
+            SplitRecord(Project(dataset.root)).settle((*records, *tested))
         stack.enter_context(on_first_compilation(lambda: monitor.report(compiling)))
         header, left = recorder.header, recorder.header.classes_left
         if resuming:

@@ -11,7 +11,7 @@ from hdpm_app.widgets import dialogs
 from hdpm_core.classic.model import SlidingWindowModel
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Label
-from hdpm_core.evaluation.advice import Advice, Grade
+from hdpm_core.evaluation.advice import REMEDIES, Advice, Grade
 from hdpm_core.evaluation.learning_curve import LearningCurve, Point
 from hdpm_core.evaluation.outcomes import Cause
 from hdpm_core.evaluation.scoring import evaluate, mean_aps
@@ -103,9 +103,13 @@ def test_advice_to_label_more_leads_to_adding_photos(user, both, monkeypatch):
     asked = []
     monkeypatch.setattr(dialogs, "ask_what_to_add", asked.append)
     for cause in (Cause.LOOSE_BOX, Cause.MISSED):
-        monkeypatch.setattr(advice, "advise", lambda *_, own=cause: [Advice("ring", Grade.FAIR, (), own)])
+        found = [Advice(name, Grade.FAIR, (), cause, (REMEDIES[cause],)) for name in ("ring", "cross")]
+        monkeypatch.setattr(advice, "advise", lambda *_, found=found: found)
         both.advice.show_snapshot(both.snapshot)
         assert ('href="photos"' in both.advice.toHtml()) == (cause == Cause.MISSED)
+        assert both.advice.toPlainText().count(f"{REMEDIES[cause]} For ring, cross.") == 1
+    both.advice.anchorClicked.emit(QUrl("class-1"))
+    assert both.snapshot.class_name == "cross" and both.examples.heading.text().startswith("Missed: cross")
     both.advice.anchorClicked.emit(QUrl("photos"))
     assert len(asked) == 1
 

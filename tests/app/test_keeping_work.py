@@ -85,7 +85,7 @@ def test_save_again_once_the_folder_can_be_written(user, pets, originals, code, 
 def test_undo_on_a_full_disk_is_refused_and_works_later(user, originals, monkeypatch):
     delete_a_box(user)
     with monkeypatch.context() as patch:
-        fail_writes_under(data_folder() / "edits", errno.ENOSPC, patch)
+        fail_writes_under(user.workspace.dataset.root / ".hdpm" / "edits", errno.ENOSPC, patch)
         user.press("Ctrl+Z")
     assert "No space" in user.read_error() and user.boxes("a") == []
     user.press("Ctrl+Z", "Ctrl+Z")
@@ -107,7 +107,7 @@ def test_a_second_window_is_told_and_overwrites_nothing(start, user, pets, origi
 
 
 def test_a_damaged_edit_file_is_named_and_kept(user, pets, originals):
-    (file,) = (data_folder() / "edits").iterdir()
+    (file,) = (pets / ".hdpm" / "edits").iterdir()
     file.write_text("{")
     delete_a_box(user)
     assert f"{file.name} is damaged" in user.read_error() and file.read_text() == "{"

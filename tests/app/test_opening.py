@@ -150,7 +150,7 @@ def test_a_dataset_opens_without_the_slow_libraries(pets):
 import sys
 from pathlib import Path
 from hdpm_app.state.opening import Monitor, open_path
-print(len(open_path(Path(sys.argv[1]), {}, Monitor()).editor.dataset.images), "numba" in sys.modules)
+print(len(open_path(Path(sys.argv[1]), Monitor()).editor.dataset.images), "numba" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program, pets], text=True) == "4 False\n"
 

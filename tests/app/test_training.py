@@ -8,13 +8,13 @@ from hdpm_app.state.workspace import Page
 from hdpm_app.views.train.cards import Card
 from hdpm_app.widgets import dialogs
 from hdpm_core.base.events import Notice
-from hdpm_core.base.files import data_folder
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.model.events import NodeDone
 from hdpm_core.model.model_file import load_model
 from hdpm_core.model.tree import ROOT_ID, Node, Tree
 from hdpm_core.runs.run_folder import load_run
+from tests.data.making import contents
 from tests.runs.small import model_bytes
 
 
@@ -40,12 +40,8 @@ def begin_training(user, dataset):
     user.train_on_hog("Quick")
 
 
-def files_in(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 def test_train_stop_use_what_is_there_and_resume_another_day(start, reef, trained, pause_after_root):
-    user, untouched = start(), files_in(reef)
+    user, untouched = start(), contents(reef)
     page, training = user.window.train, user.workspace.training
     begin_training(user, reef)
     user.wait_for(lambda: page.curves.loss.lines)
@@ -57,7 +53,7 @@ def test_train_stop_use_what_is_there_and_resume_another_day(start, reef, traine
     user.click(page.header.stop)
     user.wait_until_idle()
     assert page.header.status.text().startswith("Stopped") and not training.finished
-    assert training.folder.parent == data_folder() / "runs" and files_in(reef) == untouched
+    assert training.folder.parent == reef / ".hdpm" / "runs" and contents(reef) == untouched
 
     user.go_to("Review")
     user.click(user.window.review.activity.cancel)
@@ -126,7 +122,9 @@ def test_a_class_with_no_box_to_train_on_is_refused_in_words(user, pets):
     begin_training(user, pets)
     error = user.read_error()
     assert "cat" in error and "unexpected" not in error
-    assert user.window.train.setup.train.isEnabled() and not list((data_folder() / "runs").iterdir())
+    assert user.window.train.setup.train.isEnabled() and not list(
+        (user.workspace.dataset.root / ".hdpm" / "runs").iterdir()
+    )
 
 
 def test_look_into_a_node(user, trained):
@@ -229,7 +227,7 @@ def test_the_bar_shows_the_whole_run_and_images_can_wait_for_the_model(user, ree
 
 
 @pytest.mark.usefixtures("brief_box_head")
-def test_a_moved_dataset_keeps_its_runs_and_a_copy_gets_none(start, reef, tmp_path, pause_after_root):
+def test_a_moved_dataset_keeps_its_runs_and_a_copy_has_its_own(start, reef, tmp_path, pause_after_root):
     user = start()
     begin_training(user, reef)
     user.wait_for(lambda: user.workspace.training.model)
@@ -237,10 +235,11 @@ def test_a_moved_dataset_keeps_its_runs_and_a_copy_gets_none(start, reef, tmp_pa
     user.wait_until_idle()
     run = user.workspace.training.folder
     user.open(shutil.copytree(reef, tmp_path / "copy"))
-    assert user.workspace.runs() == []
+    assert user.workspace.runs() == [tmp_path / "copy" / run.relative_to(reef)]
     user.quit()
 
     moved, later = reef.rename(tmp_path / "lagoon"), start()
+    run = moved / run.relative_to(reef)
     for path in (moved, run):
         later.open(path)
         later.go_to("Train")
@@ -251,5 +250,3 @@ def test_a_moved_dataset_keeps_its_runs_and_a_copy_gets_none(start, reef, tmp_pa
     later.click(later.window.train.header.resume)
     later.wait_until_idle()
     assert later.workspace.training.finished
-    later.open(shutil.copytree(moved, tmp_path / "second copy"))
-    assert later.workspace.runs() == []

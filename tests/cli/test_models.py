@@ -90,7 +90,8 @@ def test_train_keeps_a_run_of_other_settings(hdpm, shapes, trained):
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such signal")
 @pytest.mark.usefixtures("brief_box_head")
 def test_ctrl_c_keeps_the_finished_nodes_and_the_same_command_resumes(hdpm, shapes, tmp_path, monkeypatch):
-    command = ("train", shapes, "--class", "ring", "cross", "--out", tmp_path / "run", *SMALL)
+    dataset = shutil.copytree(shapes, tmp_path / "shapes")
+    command = ("train", dataset, "--class", "ring", "cross", *SMALL)
 
     report = Monitor.report
 
@@ -103,11 +104,17 @@ def test_ctrl_c_keeps_the_finished_nodes_and_the_same_command_resumes(hdpm, shap
         patch.setattr(Monitor, "report", interrupt_once_a_node_is_done)
         stopped = hdpm(*command)
     assert (stopped.status, stopped.out, "same command to resume" in stopped.err) == (130, "", True)
-    kept = load_run(tmp_path / "run")
+    (folder,) = (dataset / ".hdpm" / "runs").iterdir()
+    kept = load_run(folder)
     assert (kept.finished, kept.trees["ring"].nodes["root"].fit is not None) == (False, True)
 
+    assert hdpm("runs", dataset, "--json").json[0]["map50"] is None
+
     assert hdpm(*command).status == 0
-    assert load_run(tmp_path / "run").finished
+    (listed,) = hdpm("runs", dataset, "--json").json
+    figures = hdpm("evaluate", folder, dataset, "--json").json
+    assert (listed["path"], listed["name"], listed["finished"]) == (str(folder), "Run 1", True)
+    assert (listed["map50"], listed["map"]) == (figures["map50"], figures["map"])
 
     assert (
         hdpm("train", shapes, "--class", "cross", "--out", tmp_path / "run", *SMALL, "--overwrite").status

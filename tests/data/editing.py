@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hdpm_core.base.files import long_path
+from hdpm_core.data import project
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Label
 from hdpm_core.data.editing.verdicts import Labelling, new_label_key
@@ -46,6 +47,11 @@ def fail_writes_under(folder, code, monkeypatch):
         return rename(source, target)
 
     monkeypatch.setattr(Path, "replace", refuse)
+
+
+def make_read_only(monkeypatch):
+    """Every dataset. Real modes would also keep a test from moving and deleting its folders."""
+    monkeypatch.setattr(project, "is_writable", lambda _: False)
 
 
 def judge(editor, verdict, subject):

@@ -8,6 +8,7 @@ from PIL import Image
 
 from hdpm_core.data.formats.converting import convert_dataset
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.data.project import PROJECT_FOLDER
 
 WIDTH, HEIGHT = 64, 48
 CAT = ("cat", 11, 6, 40, 30)
@@ -86,4 +87,6 @@ def problems_of(dataset, file):
 
 
 def contents(folder):
-    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    """Without any project's."""
+    files = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    return {file: (folder / file).read_bytes() for file in files if PROJECT_FOLDER not in file.parts}

@@ -6,6 +6,7 @@ from PIL import Image
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.adding import add_photos, bring_labels
+from hdpm_core.data.editing.backups import backups_of
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.formats.converting import convert_dataset
 from hdpm_core.data.near_copies.frames import distinct_frames
@@ -98,3 +99,24 @@ def test_a_video_is_added_once(pets, tmp_path):
     added = add_photos(open_dataset(pets), [video], Monitor())
     assert [path.name for path in added.new] == ["walk-000000.jpg", "walk-000002.jpg"]
     assert add_photos(open_dataset(pets), [video], Monitor()).new == []
+
+
+@pytest.mark.parametrize("line", ["{}", "./images/{}.png"])
+def test_saving_lists_added_photos_as_their_neighbours_are(pets, tmp_path, line):
+    for split, names in (("train", "ab"), ("trainval", "abc"), ("val", "c"), ("test", "d")):
+        (pets / f"{split}.txt").write_bytes("\r\n".join(map(line.format, names)).encode())
+    before = contents(pets)
+    source = write_pets(tmp_path / "source", {"x": [("dog", Box(8, 16, 80, 96))]})
+    added = add_photos(
+        open_dataset(pets), [photo(source / "x.png", 5), photo(tmp_path / "bare.png", 6)], Monitor()
+    )
+    bring_labels(editor := DatasetEditor.open(pets), added, Monitor())
+    assert editor.save().failed == ()
+    after = {path: data for path, data in contents(pets).items() if path.suffix == ".txt"}
+    assert {path.stem: data.removeprefix(before[path]).decode() for path, data in after.items()} == {
+        **dict.fromkeys(("train", "trainval"), f"\r\n{line.format('x')}\r\n"),
+        **dict.fromkeys(("val", "test"), ""),
+    }
+    assert open_dataset(pets).image("x").split == "train"
+    editor.restored(backups_of(editor.dataset)[0])
+    assert before.items() <= contents(pets).items()

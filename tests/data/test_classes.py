@@ -7,7 +7,6 @@ import pytest
 
 from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import data_folder
 from hdpm_core.classic.features.cache import PyramidCache
 from hdpm_core.classic.features.hog import Hog
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
@@ -53,7 +52,7 @@ def test_joined_spellings_can_be_parted_and_joined_again(voc):
     with pytest.raises(HdpmError, match="no class 'CAT'"):
         parted.resolve_class("CAT")
     editor.set_parted(name, False)
-    assert (open_dataset(voc), list((data_folder() / "edits").iterdir())) == (joined, [])
+    assert (open_dataset(voc), list((voc / ".hdpm" / "edits").iterdir())) == (joined, [])
 
 
 def test_a_moved_box_keeps_its_spelling_and_parting_goes_with_the_saved_dataset(voc):

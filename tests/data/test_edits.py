@@ -8,11 +8,10 @@ import pytest
 from PIL import Image
 
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.files import data_folder
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
-from tests.data.editing import DOG, MOVED_CAT, change_first, draw, move_cat, set_labels
+from tests.data.editing import DOG, MOVED_CAT, change_first, draw, make_read_only, move_cat, set_labels
 from tests.data.making import CAT, add, annotation_xml, boxes, contents, problems_of, write, write_image
 
 
@@ -29,15 +28,20 @@ def editor(root):
     return DatasetEditor.open(root)
 
 
-def edit_files():
-    return list((data_folder() / "edits").glob("*"))
+@pytest.fixture
+def read_only(monkeypatch):
+    make_read_only(monkeypatch)
+
+
+def edit_files(root):
+    return list((root / ".hdpm" / "edits").glob("*"))
 
 
 def boxes_of_a(root):
     return boxes(open_dataset(root).image("a"))
 
 
-def test_an_edit_is_on_disk_at_once_and_outside_the_dataset(root, editor):
+def test_an_edit_is_on_disk_at_once_and_changes_no_label_file(root, editor):
     before, snapshot = contents(root), editor.dataset
     move_cat(editor)
     assert open_dataset(root) == editor.dataset
@@ -46,11 +50,11 @@ def test_an_edit_is_on_disk_at_once_and_outside_the_dataset(root, editor):
     assert boxes_of_a(root.parent) == [MOVED_CAT, DOG]
 
 
-def test_setting_the_files_labels_back_removes_the_edit(editor):
+def test_setting_the_files_labels_back_removes_the_edit(root, editor):
     before = editor.dataset
     move_cat(editor)
     set_labels(editor, "a", before.image("a").labels)
-    assert (editor.dataset, edit_files()) == (before, [])
+    assert (editor.dataset, edit_files(root)) == (before, [])
 
 
 def test_drawn_boxes_get_whole_pixels_inside_the_image_and_the_datasets_spelling(editor):
@@ -86,7 +90,7 @@ def test_a_box_on_an_unlabelled_image_makes_no_negatives_even_once_saved(root):
         ]
 
 
-def test_edits_follow_a_renamed_dataset_and_a_copy_does_not_share_them(root, editor):
+def test_edits_follow_a_renamed_read_only_dataset_and_a_copy_does_not_share_them(read_only, root, editor):
     move_cat(editor)
     assert boxes_of_a(shutil.copytree(root, root.with_name("copy"))) == [CAT, DOG]
     moved = root.rename(root.with_name("moved"))
@@ -94,7 +98,7 @@ def test_edits_follow_a_renamed_dataset_and_a_copy_does_not_share_them(root, edi
     assert boxes_of_a(root.with_name("copy")) == [CAT, DOG]
 
 
-def test_edits_follow_a_move_to_another_disk_just_once(root, editor):
+def test_edits_follow_a_move_to_another_disk_just_once(read_only, root, editor):
     move_cat(editor)
     moved = shutil.copytree(root, root.with_name("moved"))
     copy = shutil.copytree(root, root.with_name("copy"))
@@ -102,7 +106,11 @@ def test_edits_follow_a_move_to_another_disk_just_once(root, editor):
     assert (boxes_of_a(moved), boxes_of_a(copy)) == ([MOVED_CAT, DOG], [CAT, DOG])
 
 
-def test_edits_made_on_another_disk_come_back_with_the_dataset(root, editor):
+@pytest.mark.parametrize("writable", [True, False])
+def test_edits_made_on_another_disk_come_back_with_the_dataset(root, writable, monkeypatch):
+    if not writable:
+        make_read_only(monkeypatch)
+    editor = DatasetEditor.open(root)
     move_cat(editor)
     away = shutil.copytree(root, root.with_name("away"))
     root.rename(root.with_name("bin"))  # not deleted, so that its inodes are not used again
@@ -112,7 +120,7 @@ def test_edits_made_on_another_disk_come_back_with_the_dataset(root, editor):
     assert boxes_of_a(root) == [MOVED_CAT, DOG, ("owl", 5, 5, 9, 9)]
 
 
-def test_opening_a_copy_while_the_original_is_away_takes_nothing_from_it(root, editor):
+def test_opening_a_copy_while_the_original_is_away_takes_nothing_from_it(read_only, root, editor):
     move_cat(editor)
     copy = shutil.copytree(root, root.with_name("copy"))
     moved = root.rename(root.with_name("moved"))
@@ -153,8 +161,8 @@ def test_two_editors_lose_nothing(root, editor):
     assert (boxes(dataset.image("a")), dataset.image("a").labels[0].difficult) == ([MOVED_CAT, DOG], True)
 
 
-def test_an_edit_that_cannot_be_stored_is_refused(editor):
-    write(data_folder() / "edits", "a file in the way")
+def test_an_edit_that_cannot_be_stored_is_refused(root, editor):
+    write(root / ".hdpm" / "edits", "a file in the way")
     with pytest.raises(HdpmError, match="Cannot write"):
         move_cat(editor)
     assert boxes(editor.dataset.image("a")) == [CAT, DOG]
@@ -162,7 +170,7 @@ def test_an_edit_that_cannot_be_stored_is_refused(editor):
 
 def test_a_version_1_edit_file_opens_whole(root, editor):
     move_cat(editor)
-    shutil.copyfile(Path(__file__).with_name("edit-version-1.json"), edit_files()[0])
+    shutil.copyfile(Path(__file__).with_name("edit-version-1.json"), edit_files(root)[0])
     image = open_dataset(root).image("a")
     labels = image.labels
     assert image.complete_for == {"bär"}
@@ -177,7 +185,7 @@ def test_a_version_1_edit_file_opens_whole(root, editor):
 )
 def test_a_newer_or_damaged_edit_file_is_refused_by_name_and_kept(root, editor, text, cause):
     move_cat(editor)
-    file = write(edit_files()[0], text)
+    file = write(edit_files(root)[0], text)
     with pytest.raises(HdpmError, match=f"{file.name} {cause}"):
         open_dataset(root)
     assert file.read_text() == text
@@ -208,7 +216,7 @@ def test_edits_follow_a_renamed_image(root, editor, move, name_taken):
 def test_an_edit_with_no_digest_follows_a_rename_and_is_listed_after_a_copy(root, editor):
     move_cat(editor)
     for move, old, new in ((Path.rename, "a", "y"), (copy_and_remove, "y", "z")):
-        (file,) = edit_files()
+        (file,) = edit_files(root)
         file.write_text(json.dumps({k: v for k, v in json.loads(file.read_text()).items() if k != "digest"}))
         rename(root, old, new, move)
         dataset = open_dataset(root)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from hdpm_core.base.files import data_folder
 from hdpm_core.data.editing import backups
 from hdpm_core.data.editing.backups import backups_of, prune_backups
 from hdpm_core.data.editing.editor import DatasetEditor
@@ -54,8 +53,8 @@ class History:
             assert self.editor.dataset.edited_images == ()
 
 
-def copies():
-    return [path for path in (data_folder() / "backups").glob("*/*/**/*") if path.is_file()]
+def copies(history):
+    return [path for path in history.editor.dataset.root.glob(".hdpm/backups/*/**/*") if path.is_file()]
 
 
 @pytest.fixture
@@ -66,9 +65,9 @@ def history(pets, monkeypatch):
 def test_only_what_exceeds_the_room_is_pruned_and_the_oldest_first(history, monkeypatch):
     history.save(*"aaaaaa")
     assert history.offered() == [0, 1, 2, 3, 4, 5]
-    monkeypatch.setattr(backups, "ROOM", sum(path.stat().st_size for path in copies()) - 1)
+    monkeypatch.setattr(backups, "ROOM", sum(path.stat().st_size for path in copies(history)) - 1)
     prune_backups(history.editor.dataset)
-    assert (history.offered(), len(copies())) == ([0, 2, 3, 4, 5], 5)
+    assert (history.offered(), len(copies(history))) == ([0, 2, 3, 4, 5], 5)
 
 
 def test_the_originals_each_days_first_save_and_the_latest_stay(history, monkeypatch):
@@ -76,7 +75,7 @@ def test_the_originals_each_days_first_save_and_the_latest_stay(history, monkeyp
     history.save(*"aaa")
     history.moment += timedelta(days=1)
     history.save(*"aaaaa")
-    assert (history.offered(), len(copies())) == ([0, 3, 6, 7], 4)
+    assert (history.offered(), len(copies(history))) == ([0, 3, 6, 7], 4)
 
 
 def test_work_that_was_restored_over_stays(history, monkeypatch):
@@ -115,7 +114,7 @@ def test_pruning_that_is_cut_short_spoils_nothing_and_is_completed_later(history
     with monkeypatch.context() as patch:
         patch.setattr(Path, "unlink", lambda _: Path("no such folder").rmdir())
         prune_backups(history.editor.dataset)
-    assert (history.offered(), len(copies())) == ([0, 2, 3, 4], 5)
+    assert (history.offered(), len(copies(history))) == ([0, 2, 3, 4], 5)
     prune_backups(history.editor.dataset)
-    assert (history.offered(), len(copies())) == ([0, 3, 4], 3)
+    assert (history.offered(), len(copies(history))) == ([0, 3, 4], 3)
     history.assert_all_restore(monkeypatch)

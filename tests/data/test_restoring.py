@@ -16,7 +16,7 @@ from hdpm_core.data.editing.backups import backups_of
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 from hdpm_core.data.opening import open_dataset
-from tests.data.editing import DOG, MOVED_CAT, draw, fail_writes_under, judge, move_cat
+from tests.data.editing import DOG, MOVED_CAT, draw, fail_writes_under, judge, make_read_only, move_cat
 from tests.data.making import CAT, FORMAT_NAMES, boxes, contents, in_format, write
 
 OWL = ("owl", 5, 5, 19, 19)
@@ -54,9 +54,10 @@ def test_restoring_keeps_unsaved_edits_and_verdicts(pets):
     assert [label.excluded for label in image.labels] == [False, True, False]
 
 
-def test_backups_follow_a_renamed_dataset_and_a_copy_has_none(pets):
+def test_backups_follow_a_renamed_dataset_and_a_copy_has_its_own(pets):
     _, versions = saved_twice(pets)
-    assert backups_of(open_dataset(shutil.copytree(pets, pets.with_name("copy")))) == []
+    restored(DatasetEditor.open(copy := shutil.copytree(pets, pets.with_name("copy"))))
+    assert (contents(copy), contents(pets)) == (versions[0], versions[-1])
     moved = pets.rename(pets.with_name("moved"))
     restored(DatasetEditor.open(moved))
     assert contents(moved) == versions[0]
@@ -85,7 +86,7 @@ def test_a_save_that_failed_is_not_offered_and_a_cut_journal_spoils_nothing(pets
         assert editor.save().failed
     assert backups_of(editor.dataset) == []
     assert editor.save().saved
-    for journal in data_folder().rglob("*.jsonl"):
+    for journal in list(pets.glob(".hdpm/backups/*.jsonl")):
         write(journal, journal.read_bytes() + b'\n{"format": "hdpm-jou')
     restored(editor)
     assert contents(pets) == originals
@@ -147,7 +148,8 @@ def test_an_edit_survives_a_kill_also_during_a_save(pets, saving):
     assert first[0] in (f"cat {last}", f"cat {last + saving}") and (first[1:], second) == (CAT[1:], DOG)
 
 
-def test_a_damaged_edit_file_of_another_copy_does_not_stop_this_one(pets):
+def test_a_damaged_edit_file_of_another_copy_does_not_stop_this_one(pets, monkeypatch):
+    make_read_only(monkeypatch)
     copy = shutil.copytree(pets, pets.with_name("copy"))
     move_cat(DatasetEditor.open(copy))
     (file,) = (data_folder() / "edits").iterdir()

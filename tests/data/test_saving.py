@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from hdpm_core.base.files import data_folder
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.opening import open_dataset
@@ -82,7 +81,7 @@ def test_saving_changes_only_the_edited_value(root, file, prefix, encoding, newl
     expected = text.replace("<xmin>11</xmin><xmax>", "<xmin>13</xmin><xmax>").encode(encoding)
     assert contents(root) == before | {Path("Annotations/a.xml"): expected}
     assert (report.saved, report.failed, editor.dataset.edited_images) == ((file,), (), ())
-    assert contents(report.backup) == {Path("Annotations/a.xml"): text.encode(encoding)}
+    assert contents(report.backup) == {Path("Annotations/a.xml.before"): text.encode(encoding)}
     assert editor.save().saved == ()
 
 
@@ -218,7 +217,7 @@ def test_a_full_disk_or_a_read_only_folder_loses_nothing(editor, root, file, cod
 
 
 def test_nothing_is_replaced_without_its_backup(editor, file, monkeypatch):
-    fail_writes_under(data_folder(), errno.ENOSPC, monkeypatch)
+    fail_writes_under(editor.dataset.root / ".hdpm" / "backups", errno.ENOSPC, monkeypatch)
     assert_refused(editor, file, os.strerror(errno.ENOSPC))
 
 
@@ -227,9 +226,9 @@ def test_a_crash_just_after_writing_the_file_applies_nothing_twice(root, file, t
     editor = DatasetEditor.open(root)
     set_labels(editor, "a", editor.dataset.image("a").labels[1:])
     draw(editor, "a", *DOG)
-    stale = shutil.copytree(data_folder() / "edits", tmp_path / "stale")
+    stale = shutil.copytree(root / ".hdpm" / "edits", tmp_path / "stale")
     editor.save()
-    shutil.copytree(stale, data_folder() / "edits", dirs_exist_ok=True)
+    shutil.copytree(stale, root / ".hdpm" / "edits", dirs_exist_ok=True)
     dataset = open_dataset(root)
     assert (boxes(dataset.image("a")), dataset.edited_images, dataset.problems) == ([CAT, DOG], (), ())
 

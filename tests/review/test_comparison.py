@@ -31,7 +31,7 @@ def with_rings(dataset, names, change):
 )
 def test_a_model_is_older_than_the_edits_that_training_would_see(run, shapes, image, changes, older):
     dataset = with_rings(shapes, {image}, lambda _, label: replace(label, **changes))
-    assert is_older_than_edits(run, dataset) == older
+    assert is_older_than_edits(run.folder, dataset) == older
 
 
 def test_corrections_show_as_a_gain_and_chosen_thresholds_are_kept(shapes, tmp_path):

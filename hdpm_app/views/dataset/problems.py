@@ -45,13 +45,17 @@ class ProblemList(QListWidget):
         for name, spellings in dataset.parted_spellings.items():
             self._offer(f"Join {_quoted(spellings)} again", partial(set_parted, name, False))
         # Those that a click can mend go first, or a long list would hide them.
-        problems = sorted(dataset.problems, key=lambda problem: not problem.joined_class)
+        problems = sorted(
+            dataset.problems, key=lambda problem: not (problem.joined_class or problem.unlisted)
+        )
         for problem in problems[:_MOST_PROBLEMS]:
             short = problem.message.replace(str(problem.file), problem.file.name)
             self._add(short, partial(self._open, problem)).setToolTip(tooltip(problem.message))
             if name := problem.joined_class:
                 spellings = dataset.joined_spellings.get(name, (name,))
                 self._offer(f"Keep {_quoted(spellings)} apart", partial(set_parted, name, True))
+            if problem.unlisted:
+                self._offer("Add them to the train split", partial(self._add_to_training, problem.unlisted))
         if rest := len(problems[_MOST_PROBLEMS:]):
             self._add(f"…and {rest:,} more. “hdpm inspect” lists them all.", lambda: None)
         self.setVisible(bool(self._steps))
@@ -64,6 +68,12 @@ class ProblemList(QListWidget):
         link = font(13, bold=True)
         link.setUnderline(True)
         self._add(text, step).setFont(link)
+
+    def _add_to_training(self, names: Sequence[str]) -> None:
+        editing = self._workspace.editing
+        present = {name: editing.labelling(name) for name in names}
+        wanted = {name: old.curating(split=old.curation.split or "train") for name, old in present.items()}
+        editing.apply("change of split", wanted, bulk=True)
 
     def _follow(self, row: int) -> None:
         if 0 <= row < len(self._steps):

@@ -1,4 +1,4 @@
-"""The advice for the chosen class, or for all with the neediest first."""
+"""What to do next, each step said once, and the findings behind it for the chosen class."""
 
 from html import escape
 
@@ -10,7 +10,7 @@ from hdpm_app.views.evaluate.snapshot import Snapshot
 from hdpm_app.widgets.grades import GRADE_ICONS
 from hdpm_app.widgets.theme import colour
 from hdpm_core.base.wording import count
-from hdpm_core.evaluation.advice import Advice, Grade, advise
+from hdpm_core.evaluation.advice import REMEDIES, Advice, Grade, advise, next_steps
 from hdpm_core.evaluation.outcomes import Cause
 
 _UNFINISHED = (
@@ -21,6 +21,7 @@ _UNFINISHED = (
 
 class AdviceView(QTextBrowser):
     picked = Signal(object)  # a `Selection`
+    class_wanted = Signal(object)
     curve_wanted = Signal()
     photos_wanted = Signal()
 
@@ -36,13 +37,21 @@ class AdviceView(QTextBrowser):
         self._advice = [advice for advice in everything if snapshot.class_name in (None, advice.class_name)]
         unfinished = snapshot.evaluation.unfinished_tests
         paragraphs = [_UNFINISHED.format(count(unfinished, "unfinished test image"))] if unfinished else []
-        for number, advice in enumerate(self._advice):
+        numbers = {advice.class_name: number for number, advice in enumerate(self._advice)}
+        for remedy, needy in next_steps(self._advice).items():
+            names = ", ".join(_link(f"class-{numbers[name]}", escape(name)) for name in needy)
+            whose = f" For {names}." if len(numbers) > 1 else ""
+            more = f" {_link('photos', 'Add photos')}" if remedy == REMEDIES[Cause.MISSED] else ""
+            paragraphs.append(f"<b>{escape(remedy)}</b>{whose}{more}")
+        if len(self._advice) == 1:
+            (advice,) = self._advice
             ink = colour(GRADE_ICONS[advice.grade][1]).name()
             title = f'<b>{escape(advice.class_name)}: <span style="color: {ink}">{advice.grade}</span></b>'
-            link = "" if advice.cause is None else " " + _link(str(number), "See the examples")
-            if advice.cause == Cause.MISSED:
-                link += " · " + _link("photos", "Add photos")
+            link = "" if advice.cause is None else " " + _link("examples-0", "See the examples")
             paragraphs.append(f"{title}<br>{escape(' '.join(advice.sentences))}{link}")
+        else:
+            settled = "" if next_steps(self._advice) else "No class has a costly kind of error. "
+            paragraphs.append(f"{settled}Choose a class for its own figures and weak spots.")
         # The curve is measured on the test split, so it cannot tell where that is too small.
         if not snapshot.curves and any(advice.grade != Grade.UNKNOWN for advice in self._advice):
             paragraphs.append(f"Would more labels help? {_link('curve', 'The learning curve')} can tell.")
@@ -55,8 +64,13 @@ class AdviceView(QTextBrowser):
             self.curve_wanted.emit()
         elif link.toString() == "photos":
             self.photos_wanted.emit()
-        elif (advice := self._advice[int(link.toString())]).cause is not None:
-            self.picked.emit(examples_of(advice.class_name, advice.cause))
+        else:
+            kind, number = link.toString().split("-")
+            advice = self._advice[int(number)]
+            if kind == "class":
+                self.class_wanted.emit(advice.class_name)
+            if advice.cause is not None:
+                self.picked.emit(examples_of(advice.class_name, advice.cause))
 
 
 def _link(target: str, text: str) -> str:

@@ -6,9 +6,8 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QMenu, QWidget
 
 from hdpm_app.commands import Commands
-from hdpm_app.state.evaluating import Question
 from hdpm_app.state.folders import file_name
-from hdpm_app.state.workspace import Workspace
+from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views import navigation
 from hdpm_app.views.evaluate.results import Results
 from hdpm_app.widgets import dialogs
@@ -34,7 +33,6 @@ class EvaluatePage(QWidget):
     def __init__(self, workspace: Workspace, commands: Commands, theme: Theme) -> None:
         super().__init__()
         self._workspace, self._evaluating = workspace, workspace.evaluating
-        self._split = ""  # the user's choice
         self._header = self._make_header()
         self.results = Results(workspace, theme)
         self.results.advice.photos_wanted.connect(commands.add_photos.trigger)
@@ -72,31 +70,31 @@ class EvaluatePage(QWidget):
             "Write these figures, with the run's trees and outliers, as one HTML file.",
             self._write_report,
         )
+        tip = "By class and by sub-category, with the images on which the two differ"
+        self.side_by_side = button("Side by side", "", tip, lambda: self._workspace.go_to(Page.RUNS))
         middle = row(self.rival, self.measuring, self.reporting)
         choices = row(label("Model", "muted"), self.models, label(" Split", "muted"), self.splits)
-        return holder(row(choices, self.compare, middle, self.report, spacing=12, grow=middle))
+        return holder(
+            row(choices, self.compare, self.side_by_side, middle, self.report, spacing=12, grow=middle)
+        )
 
     def showEvent(self, event: QShowEvent) -> None:
         self._ask()
 
     def _choose_split(self, place: int) -> None:
-        self._split = self.splits.itemText(place)
+        self._evaluating.split = self.splits.itemText(place)
         self._ask()
 
     def _ask(self) -> None:
         """Work starts only while someone looks, and never takes cores from training."""
         if not self.isVisible():
             return
-        workspace, model, dataset = self._workspace, self._workspace.detecting.model, self._workspace.dataset
+        question = self._workspace.question()
         self.splits.clear()
-        if dataset is not None:
-            self.splits.addItems(splits := list(dataset.split_counts()))
-            self.splits.setCurrentText(self._split if self._split in splits else dataset.fairest_split())
-        if model is None or dataset is None or workspace.training.live or not self.splits.count():
-            self._evaluating.ask(None)
-        else:
-            trees = {name: tree for name in model.class_names if (tree := workspace.detector_tree(name))}
-            self._evaluating.ask(Question(model, self.splits.currentText(), dataset, trees))
+        if question is not None:
+            self.splits.addItems(list(question.dataset.split_counts()))
+            self.splits.setCurrentText(question.split)
+        self._evaluating.ask(question)
         self._refresh()
 
     def _list_rivals(self) -> None:
@@ -104,7 +102,7 @@ class EvaluatePage(QWidget):
         menu.clear()
         shown = self._workspace.training.folder if evaluating.is_of_run else None
         for folder in [run for run in self._workspace.runs() if run != shown][:_MOST_RUNS_OFFERED]:
-            entry = menu.addAction(menu_text(folder.name))
+            entry = menu.addAction(menu_text(self._workspace.project.name_of(folder)))
             entry.triggered.connect(lambda _checked=False, path=folder: evaluating.compare_with(path))
         menu.addSeparator()
         menu.addAction(
@@ -121,9 +119,8 @@ class EvaluatePage(QWidget):
 
     def _write_report(self) -> None:
         folder, dataset = self._workspace.training.folder, self._workspace.dataset
-        if folder and (
-            out := dialogs.ask_where_to_save(self, "Save the report", f"{file_name(folder.name)}.html")
-        ):
+        name = file_name(self._workspace.model_name())
+        if folder and (out := dialogs.ask_where_to_save(self, "Save the report", f"{name}.html")):
             self._evaluating.write_report(folder, dataset, out)
 
     def _refresh(self) -> None:
@@ -135,7 +132,8 @@ class EvaluatePage(QWidget):
         for control in (self.splits, self.compare):
             control.setEnabled(evaluating.question is not None)
         self.report.setEnabled(evaluating.is_of_run and not evaluating.reporting.running)
-        self.rival.setText(evaluating.rival_path.name if evaluating.rival_path else "")
+        self.rival.setText(workspace.project.name_of(evaluating.rival_path) if evaluating.rival_path else "")
+        self.side_by_side.setVisible(evaluating.rival_path is not None)
         evaluation, question = evaluating.evaluation, evaluating.question
         if question is not None and question.model is not workspace.detecting.model:
             return  # `_ask` follows

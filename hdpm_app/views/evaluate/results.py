@@ -55,6 +55,7 @@ class Results(QWidget):
         self.table.chosen.connect(self._choose)
         for view in (self.advice, self.confusion, self.lost_ap, self.recall):
             view.picked.connect(self.examples.select)
+        self.advice.class_wanted.connect(self._choose)
         self.advice.curve_wanted.connect(self.tabs[self.learning].click)
         workspace.class_changed.connect(self._follow_toolbar)
         workspace.editing.opened.connect(lambda: setattr(self, "_class_name", None))
@@ -71,7 +72,7 @@ class Results(QWidget):
         chosen = names[0] if len(names) == 1 else self._class_name if self._class_name in names else None
         diagnosis = evaluating.diagnosis(evaluation)
         snapshot = Snapshot(evaluation, diagnosis, chosen, comparison, evaluating.leaves, evaluating.curves)
-        self.headline.show_snapshot(snapshot, problem)
+        self.headline.show_snapshot(snapshot, problem, evaluating.milliseconds)
         self.threshold.show_snapshot(snapshot)
         if snapshot != self.snapshot:
             self.snapshot = snapshot

@@ -3,10 +3,11 @@
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import QHeaderView, QTreeWidgetItem, QWidget
 
+from hdpm_app.state.run_table import SPEED_TIP
 from hdpm_app.state.wording import CONFIDENCE_TIP, IOU_TIP
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.evaluate.snapshot import Snapshot
-from hdpm_app.widgets.controls import ElidedLabel, action, column, label, row, tool, tooltip
+from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, label, row, tool, tooltip
 from hdpm_app.widgets.grades import GRADE_ICONS
 from hdpm_app.widgets.tables import FigureTable, align_figures
 from hdpm_app.widgets.theme import font, icon
@@ -14,6 +15,7 @@ from hdpm_app.widgets.threshold_slider import ThresholdSlider
 from hdpm_core.base.wording import count, some
 from hdpm_core.data.dataset import AUTOMATIC_SPLIT
 from hdpm_core.evaluation.advice import grade_of
+from hdpm_core.evaluation.run_figures import speed_text
 from hdpm_core.evaluation.summary import HEADINGS, Row
 
 _MEANINGS = (
@@ -34,16 +36,19 @@ class Headline(QWidget):
         self.title, self.facts = label(role="title"), ElidedLabel(role="muted")
         self.title.setToolTip(tooltip("The means of the classes' AP50 and AP50:95, by COCO's rules."))
         self.verdict, self.warning = label(wrap=True), label(role="warning", wrap=True)
-        top = row(self.title, self.facts, spacing=14, grow=self.facts)
-        self.setLayout(column(top, self.verdict, self.warning, spacing=2))
+        self.speed = label(role="heading")
+        self.speed.setToolTip(tooltip(SPEED_TIP))
+        top = row(self.title, STRETCH, self.speed, spacing=14)
+        self.setLayout(column(top, self.facts, self.verdict, self.warning, spacing=2))
 
-    def show_snapshot(self, snapshot: Snapshot, problem: str | None) -> None:
+    def show_snapshot(self, snapshot: Snapshot, problem: str | None, milliseconds: float | None) -> None:
         evaluation, comparison = snapshot.evaluation, snapshot.comparison
         self.title.setText("mAP50 {:.1f}   mAP50:95 {:.1f}".format(*evaluation.mean_aps))
+        self.speed.setText("" if milliseconds is None else f"{speed_text(milliseconds)} an image")
         split = (
             "automatic " * (AUTOMATIC_SPLIT in evaluation.split_remarks) + evaluation.split
         )  # no cause for alarm
-        self.facts.setText(f"on {count(len(evaluation.truth.images), 'image')} of the {split} split")
+        self.facts.setText(f"On {count(len(evaluation.truth.images), 'image')} of the {split} split")
         remarks = [r for r in (*evaluation.split_remarks, problem) if r and r != AUTOMATIC_SPLIT]
         warnings = [evaluation.provenance] * evaluation.flattering + remarks
         if evaluation.truth.left_out:

@@ -7,14 +7,13 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
 from hdpm_app.commands import Commands
+from hdpm_app.state.run_table import accuracy_and_speed
 from hdpm_app.state.training import Training, TrainingProgress
 from hdpm_app.state.wording import time_left
-from hdpm_app.state.workspace import Workspace
+from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.widgets import dialogs
 from hdpm_app.widgets.controls import ElidedLabel, button, column, menu_text, progress_bar, row, show_progress
 from hdpm_core.base.wording import count
-
-_MOST_EARLIER_RUNS = 8
 
 
 class RunBar(QWidget):
@@ -48,7 +47,7 @@ class RunBar(QWidget):
         self._clock = QTimer(self, interval=1000)
         self._clock.timeout.connect(self._refresh)
         self._menu.aboutToShow.connect(self._fill_menu)
-        for signal in (training.changed, workspace.class_changed):
+        for signal in (training.changed, workspace.class_changed, workspace.project.changed):
             signal.connect(self._refresh)
         self._refresh()
 
@@ -99,6 +98,8 @@ class RunBar(QWidget):
                 f"Finished: {trained} trained{selected}",
                 "Next, Review lists the labels that look wrong.",
             )
+            if figures := accuracy_and_speed(self._workspace.project.figures_of(training.folder)):
+                detail = f"{figures}. {detail}"
         else:
             status, detail = f"Stopped: {trained}", "Review and Detect can use it."
             if training.in_stages:
@@ -125,11 +126,8 @@ class RunBar(QWidget):
         self._menu.addAction(menu_text(f"Kept in {folder}")).setEnabled(False)
         self._menu.addAction("Show the folder", lambda: self._reveal(folder))
         self._menu.addAction("Copy its path", lambda: QApplication.clipboard().setText(str(folder)))
-        if others := [each for each in self._workspace.runs() if each != folder]:
-            self._menu.addSeparator()
-            for other in others[:_MOST_EARLIER_RUNS]:
-                entry = self._menu.addAction(menu_text(f"Open {other.name}"))
-                entry.triggered.connect(lambda _checked=False, path=other: self._commands.open(path))
+        self._menu.addSeparator()
+        self._menu.addAction("All runs", lambda: self._workspace.go_to(Page.RUNS))
 
     def _reveal(self, folder: Path) -> None:
         if not dialogs.reveal(folder):

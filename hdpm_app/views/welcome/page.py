@@ -3,15 +3,20 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QLabel, QMenu, QPushButton, QWidget
+from PySide6.QtCore import QRectF, QSize, Qt
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QGridLayout, QLabel, QMenu, QPushButton, QWidget
 
 from hdpm_app.commands import Commands
+from hdpm_app.state.pictures import Picture, Pictures
+from hdpm_app.state.preferences import Recent
 from hdpm_app.state.workspace import Workspace
+from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, Glyph, column, holder, label, row, tooltip
-from hdpm_app.widgets.theme import app_icon
+from hdpm_app.widgets.theme import app_icon, icon
 
-_WIDTH = 900
+_WIDTH = 1020
+_RECENT_COLUMNS, _COVER = 3, QSize(104, 78)
 _KIND_GLYPHS = {"dataset": "folder-image", "run": "file-tree-outline", "model": "cube-outline"}
 
 
@@ -56,7 +61,9 @@ class WelcomePage(QWidget):
             "New here? HDPM draws a small dataset and trains on it while you watch.",
             commands.demo.trigger,
         )
-        self._recent = column(spacing=0)
+        self._recent = QGridLayout()
+        for place in range(_RECENT_COLUMNS):
+            self._recent.setColumnStretch(place, 1)
         self.recent_buttons: list[QPushButton] = []
         self._nothing_recent = label("Datasets, runs and models that you open will be listed here.", "muted")
 
@@ -64,7 +71,7 @@ class WelcomePage(QWidget):
             column(
                 row(logo, names, STRETCH, spacing=16),
                 row(self.label_card, self.dataset_card, self.model_card, self.demo_card, spacing=14),
-                column(label("Recent work", "heading"), self._nothing_recent, self._recent),
+                column(label("Recent projects", "heading"), self._nothing_recent, self._recent),
                 spacing=26,
             )
         )
@@ -77,28 +84,51 @@ class WelcomePage(QWidget):
         for old in self.recent_buttons:
             old.hide()
             old.deleteLater()
-        self.recent_buttons = [
-            self._recent_button(kind, path) for kind, path in self._workspace.preferences.recent()
-        ]
-        for entry in self.recent_buttons:
-            self._recent.addWidget(entry)
+        self.recent_buttons = list(map(self._recent_button, self._workspace.preferences.recent()))
+        for place, entry in enumerate(self.recent_buttons):
+            self._recent.addWidget(entry, *divmod(place, _RECENT_COLUMNS))
         self._nothing_recent.setVisible(not self.recent_buttons)
 
-    def _recent_button(self, kind: str, path: Path) -> QPushButton:
+    def _recent_button(self, recent: Recent) -> QPushButton:
         result = QPushButton()
         result.setProperty("role", "row")
-        result.setAccessibleName(f"Open the {kind} {path.name}")
+        result.setAccessibleName(f"Open the {recent.kind} {recent.path.name}")
+        result.setAccessibleDescription(f"{recent.facts} {recent.score}")
         result.setAutoDefault(True)
-        result.setToolTip(tooltip(str(path)))
+        result.setToolTip(tooltip(str(recent.path)))
         result.setCursor(Qt.CursorShape.PointingHandCursor)
-        name = ElidedLabel(path.name, "heading")
-        place = ElidedLabel(f"{kind.capitalize()} in {path.parent}", "muted")
-        layout = row(Glyph(_KIND_GLYPHS.get(kind, "file-outline"), 20), name, place, margin=6, spacing=10)
-        layout.setStretchFactor(name, 4)
-        layout.setStretchFactor(place, 3)
-        result.setLayout(layout)
-        result.clicked.connect(lambda: self._commands.open(path))
+        result.setStyleSheet(f"QPushButton {{ min-height: {_COVER.height() + 12}px; }}")
+        facts = recent.facts or f"{recent.kind.capitalize()} in {recent.path.parent}"
+        lines = (
+            ElidedLabel(recent.path.name, "heading"),
+            ElidedLabel(facts, "muted"),
+            ElidedLabel(recent.score),
+        )
+        words = column(STRETCH, *lines, STRETCH, spacing=1)
+        result.setLayout(
+            row(_Cover(self._workspace.pictures, recent), words, margin=6, spacing=10, grow=words)
+        )
+        result.clicked.connect(lambda: self._commands.open(recent.path))
         return result
+
+
+class _Cover(QWidget):
+    """One of a dataset's photos, or else a sign for the kind of thing."""
+
+    def __init__(self, pictures: Pictures, recent: Recent) -> None:
+        super().__init__()
+        self._pictures, self._recent = pictures, recent
+        self.setFixedSize(_COVER)
+        pictures.arrived.connect(self.update)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        photo = self._pictures.get(Picture(Path(self._recent.picture))) if self._recent.picture else ""
+        with QPainter(self) as painter:
+            painter.setRenderHints(painting.SMOOTH)
+            painting.draw_picture(painter, QRectF(self.rect()), None if isinstance(photo, str) else photo)
+            if isinstance(photo, str):
+                place = self.rect().adjusted(0, 22, 0, -22)
+                icon(_KIND_GLYPHS.get(self._recent.kind, "file-outline"), "accent").paint(painter, place)
 
 
 def _card(glyph: str, title: str, text: str, on_click: Callable[[], object]) -> QPushButton:

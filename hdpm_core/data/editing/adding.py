@@ -1,7 +1,7 @@
 """Copying photos, and frames of videos, into a dataset. No file that is there is changed.
 
 The labels that photos have where they come from are not copied as files. They become edits, which works for
-every format, and leaves the dataset's split lists as they are.
+every format. Saving them adds the photos to the dataset's split lists.
 """
 
 import shutil

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -9,14 +10,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from hdpm_core.base.errors import HdpmError, on_os_error
-from hdpm_core.base.files import data_folder, long_path, make_folder, patiently, sync_file, sync_folder
+from hdpm_core.base.files import append_line, data_folder, long_path, write_file
 from hdpm_core.data.dataset import Dataset, ImageRecord
-from hdpm_core.data.editing.edit_store import label_fields, path_digest, read_label
+from hdpm_core.data.editing.edit_store import label_fields, read_label
 from hdpm_core.data.editing.merging import Edit
 from hdpm_core.data.formats.notes import require_version
 from hdpm_core.data.labels import content
+from hdpm_core.data.project import Project, owner_of
 
 FORMAT = "hdpm-journal"
 VERSION = 1
@@ -52,6 +55,11 @@ def new_backup_folder(root: Path) -> Path:
     return _folder_of(root) / datetime.now(UTC).strftime(_MOMENT)
 
 
+def copy_in(folder: Path, name: str) -> Path:
+    """Where a save keeps a file. Within the dataset, other tools must not take it for an annotation."""
+    return folder / (f"{name}.before" if owner_of(folder) else name)
+
+
 def add_to_journal(
     folder: Path,
     root: Path,
@@ -66,7 +74,7 @@ def add_to_journal(
     entry = {
         "format": FORMAT,
         "version": VERSION,
-        "root": str(root),
+        "root": "." if owner_of(folder) else str(root),
         "files": {path.relative_to(root).as_posix(): was for path, was in existed.items()},
         "images": [
             {
@@ -78,16 +86,7 @@ def add_to_journal(
             for image, edit in edits
         ],
     }
-    journal = _journal_of(folder)
-    with on_os_error(f"Cannot write {journal}"):
-        make_folder(journal.parent)
-        with patiently(lambda: journal.open("ab")) as stream:
-            start = stream.tell()
-            stream.write(b"\n" + json.dumps(entry | more).encode())  # a line cut short spoils no other
-            sync_file(stream)
-        if start == 0:
-            sync_folder(journal.parent)
-    return start
+    return append_line(_journal_of(folder), json.dumps(entry | more).encode())
 
 
 def cut_journal(folder: Path, start: int) -> None:
@@ -103,7 +102,38 @@ def backups_of(dataset: Dataset) -> list[Backup]:
 def saves_of(dataset: Dataset) -> list[Backup]:
     """Oldest first, with those from before the dataset was moved. Its images tell which are its own."""
     fingerprints = {image.path: image.fingerprint for image in dataset.images}
-    return [save for journal in _journals() for save in _read(journal, dataset.root, fingerprints)]
+    journals = _journals(dataset)
+    # One that has been copied into the project may still lie outside too.
+    saves = {j.name: save for j in journals for save in _read(j, dataset.root, fingerprints)}
+    return list(saves.values())
+
+
+def move_backups_in(dataset: Dataset) -> None:
+    """From the data folder. None is removed before all have arrived, since one may stand in for another."""
+    project = Project(dataset.root)
+    journals = [journal for journal in _journals(dataset) if not owner_of(journal)]
+    if not (journals and project.writable):
+        return
+    fingerprints, moved = {image.path: image.fingerprint for image in dataset.images}, []
+    for journal in journals:
+        entries, source = list(_entries(journal)), journal.with_suffix("")
+        places = {entry.get("root") for entry in entries if os.path.lexists(entry.get("root", ""))}
+        if places - {str(dataset.root)} or not any(_read(journal, dataset.root, fingerprints)):
+            continue
+        target = _folder_of(dataset.root) / source.name
+        if not _journal_of(target).exists():  # which is written last
+            with on_os_error(f"Cannot read {source}"):
+                for copy in filter(Path.is_file, long_path(source).rglob("*")):
+                    name = copy.relative_to(long_path(source)).as_posix()
+                    write_file(copy_in(target, name), copy.read_bytes())
+            lines = (json.dumps(entry | {"root": "."}) for entry in entries)
+            write_file(_journal_of(target), "\n".join(lines).encode())
+        moved.append(journal)
+    for journal in moved:
+        shutil.rmtree(long_path(journal.with_suffix("")), ignore_errors=True)
+        with suppress(OSError):
+            journal.unlink()
+            journal.parent.rmdir()  # if that was the last
 
 
 def prune_backups(dataset: Dataset) -> None:
@@ -127,11 +157,11 @@ def prune_backups(dataset: Dataset) -> None:
             if earlier.time.date() == save.time.date() and save.boxes_replaced <= FEW_BOXES
         }
         firsts: dict[Path, Path] = {}  # by file: the first save to copy it, from the last that is offered on
-        for journal in _journals():
+        for journal in _journals(dataset):
             if (save := by_folder.get(journal.with_suffix(""))) is None:
                 firsts = {}  # it may be of a folder in or around the dataset, and is offered there
                 continue
-            stored = {path: save.folder / path.relative_to(dataset.root) for path in save.originals}
+            stored = {p: copy_in(save.folder, p.relative_to(dataset.root).as_posix()) for p in save.originals}
             copies = {path: long_path(copy) for path, copy in stored.items() if long_path(copy).is_file()}
             needless = {path: firsts[path] for path in copies.keys() & firsts.keys()}
             if needless and (save.pruned or (save.folder in small_steps and excess > 0)):
@@ -145,7 +175,7 @@ def _prune(save: Backup, root: Path, stand_ins: Mapping[Path, Path]) -> int:
     """The journal comes first, so that no save is offered without its copies. Returns the bytes freed."""
     names = {path.relative_to(root).as_posix(): folder.name for path, folder in stand_ins.items()}
     add_to_journal(save.folder, root, {}, (), pruned=names)
-    copies = [long_path(save.folder / name) for name in names]
+    copies = [long_path(copy_in(save.folder, name)) for name in names]
     freed = sum(copy.stat().st_size for copy in copies)
     for copy in copies:
         copy.unlink()
@@ -155,29 +185,38 @@ def _prune(save: Backup, root: Path, stand_ins: Mapping[Path, Path]) -> int:
 
 
 def _folder_of(root: Path) -> Path:
-    return data_folder() / "backups" / f"{root.name[:40]}-{path_digest(root)}"
+    project = Project(root)
+    return project.folder / "backups" if project.writable else data_folder() / "backups" / project.key
 
 
-def _journals() -> list[Path]:
-    """Of all datasets, oldest first."""
-    return sorted((data_folder() / "backups").glob(f"*/*{_JOURNAL}"), key=lambda journal: journal.name)
+def _journals(dataset: Dataset) -> list[Path]:
+    """Oldest first: all in the data folder, and those of the projects in and around the dataset."""
+    roots = {root for folder in {i.path.parent for i in dataset.images} for root in (folder, *folder.parents)}
+    journals = list((data_folder() / "backups").glob(f"*/*{_JOURNAL}"))
+    journals += (file for root in roots for file in Project(root).folder.glob(f"backups/*{_JOURNAL}"))
+    return sorted(journals, key=lambda journal: journal.name)
 
 
 def _journal_of(folder: Path) -> Path:
     return folder.with_name(folder.name + _JOURNAL)
 
 
-def _read(journal: Path, root_now: Path, fingerprints: Mapping[Path, str]) -> Iterator[Backup]:
+def _entries(journal: Path) -> Iterator[dict[str, Any]]:
     with on_os_error(f"Cannot read {journal}"):
         lines = journal.read_bytes().splitlines()
+    for line in lines:
+        with suppress(ValueError, KeyError, TypeError):  # cut short, so its files were never written
+            require_version(entry := json.loads(line), FORMAT, VERSION, journal)
+            yield entry
+
+
+def _read(journal: Path, root_now: Path, fingerprints: Mapping[Path, str]) -> Iterator[Backup]:
     folder, is_ours, pruned = journal.with_suffix(""), False, False
     originals: dict[Path, Path | None] = {}
     edits = {}
-    for line in lines:
-        with suppress(ValueError, KeyError, TypeError):  # cut short, so its files were never written
-            entry = json.loads(line)
-            require_version(entry, FORMAT, VERSION, journal)
-            root = Path(entry["root"]) if os.path.lexists(entry["root"]) else root_now
+    for entry in _entries(journal):
+        with suppress(ValueError, KeyError, TypeError):
+            root = owner_of(journal) or (Path(entry["root"]) if os.path.lexists(entry["root"]) else root_now)
             if not root.is_relative_to(root_now) and not root_now.is_relative_to(root):
                 return
             for image in entry["images"]:
@@ -186,10 +225,10 @@ def _read(journal: Path, root_now: Path, fingerprints: Mapping[Path, str]) -> It
                 edits[root / image["path"]] = Edit(base, labels)
             for path, existed in entry["files"].items():
                 if (root / path).is_relative_to(root_now):
-                    originals.setdefault(root / path, long_path(folder / path) if existed else None)
+                    originals.setdefault(root / path, long_path(copy_in(folder, path)) if existed else None)
             for path, earlier in entry.get("pruned", {}).items():
                 pruned = True
                 if root / path in originals:
-                    originals[root / path] = long_path(folder.with_name(earlier) / path)
+                    originals[root / path] = long_path(copy_in(folder.with_name(earlier), path))
     if is_ours and originals:
         yield Backup(folder, originals, edits, pruned)

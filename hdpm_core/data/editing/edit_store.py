@@ -1,16 +1,18 @@
-"""The user's edits on disk: one JSON file for each image, outside the dataset.
+"""The user's edits on disk: one JSON file for each image, in the dataset's project.
 
-A file is named for the image's fingerprint and path. The path keeps copies of a dataset apart, and the
-fingerprint finds the edit again when the dataset has moved or the image has been renamed.
+A file is named for the image's fingerprint and path. The path keeps identical images apart, and the
+fingerprint finds the edit again when the image has been renamed, or a read-only dataset has moved.
 """
 
-import hashlib
 import json
 import math
 import os
+import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +24,12 @@ from hdpm_core.data.digests import content_digest
 from hdpm_core.data.editing.merging import Edit
 from hdpm_core.data.folders import shared_start
 from hdpm_core.data.formats.notes import Marks, require_version
+from hdpm_core.data.project import Project, path_digest
 
 FORMAT = "hdpm-edit"
 VERSION = 2
 _VERDICTS = ("kept", "excluded")
+_WITHDRAWN = Edit((), ())  # hides an edit that lies in a read-only project
 
 
 @dataclass(frozen=True)
@@ -37,39 +41,48 @@ class StoredEdit:
     digest: str = ""  # of the image's whole file, which tells it under another name on another disk
 
 
-class EditStore:
-    def __init__(self) -> None:
-        self._folder = data_folder() / "edits"
+@dataclass(frozen=True)
+class _EditFolder:
+    """That of a project, whose paths are relative to its `root`, or with no root that in the data folder."""
 
-    def read(self, image: ImageRecord) -> Edit | None:
-        file = self._file_of(image)
-        return read_edit_file(file).edit if file.exists() else None
+    root: Path | None
 
-    def write(self, image: ImageRecord, edit: Edit | None) -> None:
-        """Store the edit, or with None remove it."""
-        file = self._file_of(image)
-        if edit is None:
-            _remove(file)
-        else:
-            _write_edit_file(file, StoredEdit(image.path, _inode(image.path), edit, digest=_digest(image)))
+    @property
+    def path(self) -> Path:
+        return (Project(self.root).folder if self.root else data_folder()) / "edits"
 
-    def gather(self, images: Sequence[ImageRecord], problems: list[Problem]) -> dict[str, Edit]:
-        """The edits of `images` by image name, with those made before it or they were renamed."""
+    @property
+    def suffix(self) -> str:
+        """Other tools must not take a file in the dataset for an annotation."""
+        return ".edit" if self.root else ".json"
+
+    def place_of(self, image: ImageRecord) -> str:
+        if self.root is None:
+            return str(image.path)
+        return unicodedata.normalize("NFC", "/".join(image.path.parts[len(self.root.parts) :]))
+
+    def file_of(self, image: ImageRecord) -> Path:
+        return self.path / f"{image.fingerprint}-{path_digest(self.place_of(image))}{self.suffix}"
+
+    def find(
+        self, images: Sequence[ImageRecord], problems: list[Problem]
+    ) -> dict[str, tuple[ImageRecord, Path, StoredEdit]]:
+        """The edits of `images` by image name, with those made before they were moved or renamed."""
         if not (files := self._files()):
             return {}
-        by_place = {path_digest(image.path): image for image in images}
+        by_place = {path_digest(self.place_of(image)): image for image in images}
         by_content = defaultdict(list)
         for image in images:
             by_content[image.fingerprint].append(image)
 
-        edits, elsewhere = {}, []
+        found, elsewhere = {}, []
         settled = set()  # images whose edit no other may replace
         for file in files:
             fingerprint, _, place = file.stem.partition("-")
             owner = by_place.get(place)
             if owner and owner.fingerprint == fingerprint:
                 stored = read_edit_file(file)
-                edits[owner.name] = stored.edit
+                found[owner.name] = owner, file, stored
                 # A dataset that went to another disk and came back brings fresher edits with it.
                 if not stored.handed_on or stored.inode == _inode(owner.path):
                     settled.add(owner.name)
@@ -81,11 +94,11 @@ class EditStore:
                     message = f"Edits of another copy of {twin.path.name} are passed over. {error}"
                     problems.append(Problem(twin.path, message))
                     continue
-                if owner or not os.path.exists(stored.image):  # noqa: PTH110 (it never raises)
+                if owner or not os.path.exists(Path(self.root or "", stored.image)):  # noqa: PTH110 (it never raises)
                     elsewhere.append((file, stored, by_content[fingerprint], owner))
 
         # The freshest first, in case several vanished copies of an image were edited.
-        elsewhere.sort(key=lambda found: (found[1].handed_on, -found[0].stat().st_mtime_ns))
+        elsewhere.sort(key=lambda entry: (entry[1].handed_on, -entry[0].stat().st_mtime_ns))
         for file, stored, twins, owner in elsewhere:
             heir = _heir(file, stored, twins)
             if heir is None and stored.edit.pending and not stored.handed_on:
@@ -98,14 +111,78 @@ class EditStore:
             if heir is None or heir.name in settled:
                 continue
             if stored.edit.fits(heir.labels) or stored.inode == _inode(heir.path):
-                edits[heir.name] = stored.edit
+                found[heir.name] = heir, file, stored
                 settled.add(heir.name)
-                self._hand_over(file, stored, heir)
             elif stored.edit.pending:
                 problems.append(
                     _not_applied(heir, file, f"they were made on other labels, at {stored.image}")
                 )
-        return edits
+        return found
+
+    def _files(self) -> list[Path]:
+        try:
+            return sorted(file for file in self.path.iterdir() if file.suffix == self.suffix)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise HdpmError(f"Cannot read your edits in {self.path}: {error.strerror}.") from error
+
+
+_OUTSIDE = _EditFolder(None)
+
+
+class EditStore:
+    """A folder in or around the dataset may have been opened as one too, and its project's edits count.
+
+    An edit goes to the innermost of them, which every copy that has the image has too.
+    """
+
+    def __init__(self, project: Project) -> None:
+        self._project, self._project_at = project, cache(Project)
+
+    def read(self, image: ImageRecord) -> Edit | None:
+        self._project.require_root()
+        file = next(filter(Path.exists, self._files_of(image)), None)
+        return None if file is None or (edit := read_edit_file(file).edit) == _WITHDRAWN else edit
+
+    def write(self, image: ImageRecord, edit: Edit | None) -> None:
+        """Store the edit, or with None remove it."""
+        self._project.require_root()
+        home = self._home_of(image)
+        others = [folder for folder in self._folders_of(image) if folder != home]
+        stale = [(folder, file) for folder in others if (file := folder.file_of(image)).exists()]
+        removable = [file for folder, file in stale if self._is_writable(folder)]
+        if edit is None and len(removable) == len(stale):
+            removable.append(home.file_of(image))
+        else:
+            place, inode = Path(home.place_of(image)), _inode(image.path)
+            stored = StoredEdit(place, inode, edit or _WITHDRAWN, digest=_digest(image))
+            _write_edit_file(home.file_of(image), stored)
+        for file in removable:
+            _remove(file)
+
+    def gather(self, images: Sequence[ImageRecord], problems: list[Problem]) -> dict[str, Edit]:
+        """The edits of `images` by image name. Those that lie elsewhere move into the project."""
+        edits: dict[str, Edit] = {}
+        for folder, within in self._folders(images):
+            for name, (image, file, stored) in folder.find(within, problems).items():
+                in_place = file == folder.file_of(image)
+                with suppress(HdpmError):  # the edit stays where it is, and moves when next found
+                    if name not in edits:
+                        edits[name] = stored.edit
+                    elif folder != _OUTSIDE or not in_place:
+                        continue
+                    elif stored.handed_on:  # to this very project, which has gone on from there
+                        _remove(file)
+                        continue
+                    else:
+                        replaced, edits[name] = edits[name], stored.edit
+                        self._set_aside(image, replaced, stored.edit, problems)
+                    if not in_place:
+                        self._hand_over(file, stored, image)
+                    elif self._home_of(image) not in (folder, _OUTSIDE):
+                        self.write(image, None if stored.edit == _WITHDRAWN else stored.edit)
+        return {name: edit for name, edit in edits.items() if edit != _WITHDRAWN}
 
     def _hand_over(self, file: Path, stored: StoredEdit, heir: ImageRecord) -> None:
         self.write(heir, stored.edit)
@@ -114,20 +191,41 @@ class EditStore:
         else:  # the original may yet turn up, as when its drive was unplugged
             _write_edit_file(file, replace(stored, handed_on=True))
 
-    def _files(self) -> list[Path]:
-        try:
-            return sorted(file for file in self._folder.iterdir() if file.suffix == ".json")
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-        except OSError as error:
-            raise HdpmError(f"Cannot read your edits in {self._folder}: {error.strerror}.") from error
+    def _set_aside(self, image: ImageRecord, theirs: Edit, ours: Edit, problems: list[Problem]) -> None:
+        """Keep the project's own edit, which the one from the data folder is about to replace."""
+        if (home := self._home_of(image)) != _OUTSIDE and not theirs.same_as(ours):
+            kept = home.file_of(image).with_suffix(".replaced")
+            _write_edit_file(kept, StoredEdit(Path(home.place_of(image)), -1, theirs))
+            reason = "this computer had others, which take their place"
+            problems.append(_not_applied(image, kept, reason))
 
-    def _file_of(self, image: ImageRecord) -> Path:
-        return self._folder / f"{image.fingerprint}-{path_digest(image.path)}.json"
+    def _folders(self, images: Sequence[ImageRecord]) -> Iterator[tuple[_EditFolder, Sequence[ImageRecord]]]:
+        """Each with its images: innermost first, and the one outside last."""
+        places = {image.path.parts[:-1] for image in images}
+        above = {parts[:depth] for parts in places for depth in range(1, len(parts) + 1)}
+        for parts in sorted(above, key=len, reverse=True):
+            if _has_edits(root := Path(*parts)):
+                yield _EditFolder(root), [i for i in images if i.path.parts[: len(parts)] == parts]
+        yield _OUTSIDE, images
+
+    def _folders_of(self, image: ImageRecord) -> list[_EditFolder]:
+        """In the order in which they count."""
+        roots = (root for root in image.path.parents if root == self._project.root or _has_edits(root))
+        return [_OUTSIDE, *map(_EditFolder, roots)]
+
+    def _files_of(self, image: ImageRecord) -> Iterator[Path]:
+        return (folder.file_of(image) for folder in self._folders_of(image))
+
+    def _home_of(self, image: ImageRecord) -> _EditFolder:
+        innermost = self._folders_of(image)[1]
+        return innermost if self._is_writable(innermost) else _OUTSIDE
+
+    def _is_writable(self, folder: _EditFolder) -> bool:
+        return folder.root is None or self._project_at(folder.root).writable
 
 
-def path_digest(path: Path) -> str:
-    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+def _has_edits(root: Path) -> bool:
+    return os.path.isdir(_EditFolder(root).path)  # noqa: PTH112 (it never raises)
 
 
 def read_edit_file(file: Path) -> StoredEdit:
@@ -150,7 +248,7 @@ def _write_edit_file(file: Path, stored: StoredEdit) -> None:
     document = {
         "format": FORMAT,
         "version": (stored.edit.marks or Marks()).version,
-        "image": str(stored.image),
+        "image": stored.image.as_posix(),
         "inode": stored.inode,
         "digest": stored.digest,
         "handed_on": stored.handed_on,
@@ -224,14 +322,14 @@ def _is_newer(image: Path, edit_file: Path) -> bool:
 def _digest(image: ImageRecord) -> str:
     try:
         return content_digest(image)
-    except HdpmError:  # as in `_inode`
+    except HdpmError:  # it has vanished, and its edits must still be kept
         return ""
 
 
 def _inode(path: Path) -> int:
     try:
         return path.stat().st_ino
-    except OSError:  # the dataset was moved while open, and its edits must still be kept
+    except OSError:  # as in `_digest`
         return -1
 
 

@@ -27,6 +27,7 @@ from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, read_bytes
 from hdpm_core.data.labels import clipped
 from hdpm_core.data.reading import DatasetFiles, read_files
 from hdpm_core.data.resizing import ScalingDraft
+from hdpm_core.data.split_lists import extended, new_entries
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,9 @@ class DatasetEditor:
                     saved += self._save_file(file, names, writer, failed)
                 except HdpmError as error:
                     failed.append(_not_saved(file, error, names[0]))
+            refused = {problem.file for problem in failed}
+            done = [name for file, names in by_file.items() if file not in refused for name in names]
+            saved += self._extend_lists(done, writer, failed)
             prune_backups(self.dataset)
             backup = writer.backup if writer.backup.exists() else None
             return SaveReport(tuple(dict.fromkeys(saved)), tuple(failed), backup)
@@ -237,6 +241,20 @@ class DatasetEditor:
             with suppress(HdpmError):  # an edit left behind is recognised as saved when it is next read
                 overlay.keep(name, edit)
         return list(contents)
+
+    def _extend_lists(self, names: list[str], writer: DatasetWriter, failed: list[Problem]) -> list[Path]:
+        """Add saved images to the lists of their splits, and return the files written."""
+        lists = self._overlay.files.split_lists
+        entries = new_entries(lists, map(self.dataset.image, names))
+        try:
+            writer.write({file: extended(file, lines) for file, lines in entries.items()}, ())
+        except HdpmError as error:
+            message = f"{error} The labels are saved, but other tools will not find the new images listed."
+            failed.append(Problem(next(iter(entries)), message))
+            return []
+        for listing in lists:
+            listing.entries.update(entries.get(listing.file, {}))
+        return list(entries)
 
     def _put(self, name: str, file: Path, draft: Draft, note: Note) -> tuple[Edit, Note]:
         """Put an image's edit into the draft. Returns its edit and its note for once that is written."""

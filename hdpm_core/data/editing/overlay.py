@@ -2,19 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.wording import some
+from hdpm_core.data.automatic_split import SplitRecord, tested_groups
 from hdpm_core.data.classes import Spellings, tidy
-from hdpm_core.data.dataset import Dataset, ImageRecord, Problem
+from hdpm_core.data.dataset import UNCURATED, Dataset, ImageRecord, Problem
 from hdpm_core.data.editing.edit_store import EditStore
 from hdpm_core.data.editing.merging import Edit
 from hdpm_core.data.formats.annotations import Annotation
 from hdpm_core.data.formats.notes import NO_NOTE, Marks, Note
 from hdpm_core.data.labels import mark_usable, unusable_problems
 from hdpm_core.data.leakage import leaks
+from hdpm_core.data.project import Project
 from hdpm_core.data.reading import DatasetFiles, is_labelled, labels_in
 
 
@@ -27,7 +31,11 @@ class EditOverlay:
         self.notes = dict(files.notes)
         self.spellings = Spellings(files.name_counts)
         self._problems = list(files.dataset.problems)
-        self._store = EditStore()
+        project, automatic = Project(files.dataset.root), files.dataset.images[0].split_is_automatic
+        self._store = EditStore(project)
+        self._split_record = SplitRecord(project) if automatic else None
+        self._drawn = {image.group for image in files.dataset.images if automatic and image.split == "test"}
+        self._split_is_settled = False
         self._stored = self._store.gather(files.dataset.images, self._problems)  # as last seen on disk
         self._edits: dict[str, Edit] = {}
         self._shown: dict[str, ImageRecord] = {}
@@ -73,6 +81,7 @@ class EditOverlay:
         image, edit = self.in_files[name], self._without_saved_marks(name, edit)
         keys_differ = [label.key for label in edit.base] != [label.key for label in image.labels]
         stored = edit if edit.pending or edit.verdicts or keys_differ else None
+        self._settle_split(name)
         self._store.write(image, stored)
         self._remember(name, stored)
         self.show(name, edit)
@@ -122,10 +131,13 @@ class EditOverlay:
         unchanged = self._shown_with == (started, self.spellings.parted)
         renewed = self._stale if unchanged else self.in_files
         unchanged = unchanged and all(self._shown[n].curation == self.marks(n).curation for n in renewed)
+        earlier = self._latest if self._shown else None
         for name in renewed:
             self._shown[name] = self._as_shown(self.in_files[name], started)
             self._unusable[name] = tuple(unusable_problems(self._shown[name]))
         self._stale, self._shown_with = set(), (started, self.spellings.parted)
+        if earlier is None or any(self._shown[n].checked != earlier.image(n).checked for n in renewed):
+            unchanged &= not self._balance_split(started, newly_labelled=earlier is not None)
 
         images = tuple(self._shown.values())
         if not unchanged:
@@ -138,7 +150,7 @@ class EditOverlay:
             opened,
             images=images,
             problems=(
-                *self._problems,
+                *filter(self._still_holds, self._problems),
                 *self._leaks,
                 *self._bare_problems(),
                 *self._spelling_problems(),
@@ -152,6 +164,30 @@ class EditOverlay:
             dataset.inherit_indexes(self._latest, [self._shown[name] for name in renewed])
         self._latest = dataset
         return dataset
+
+    def _balance_split(self, started: frozenset[str], *, newly_labelled: bool) -> bool:
+        """Whether any image has changed sides."""
+        if (record := self._split_record) is None:
+            return False
+        images = list(self._shown.values())
+        tested = tested_groups(images, self._drawn, record, newly_labelled=newly_labelled)
+        moved = False
+        for name, image in self.in_files.items():
+            if image.split and image.split != (side := "test" if image.group in tested else "train"):
+                self.in_files[name] = replace(image, split=side)
+                self._shown[name], moved = self._as_shown(self.in_files[name], started), True
+        if newly_labelled:
+            self._split_is_settled = False
+            with suppress(HdpmError):  # the next edit tries again
+                self._settle_split()
+        return moved
+
+    def _settle_split(self, *edited: str) -> None:
+        """Record the sides of the labelled images and of these, before a change that could move them."""
+        if self._split_record is not None:
+            checked = () if self._split_is_settled else (n for n, i in self._shown.items() if i.checked)
+            self._split_record.settle(self.in_files[name] for name in (*edited, *checked))
+            self._split_is_settled = True
 
     def _as_shown(self, image: ImageRecord, started: frozenset[str]) -> ImageRecord:
         shown, edit = self.spellings.shown, self._edits.get(image.name)
@@ -176,6 +212,9 @@ class EditOverlay:
             split="" if curation.removed else curation.split or image.split,
             split_is_automatic=image.split_is_automatic and not curation.split,
         )
+
+    def _still_holds(self, problem: Problem) -> bool:
+        return not problem.unlisted or any(self._shown[n].curation == UNCURATED for n in problem.unlisted)
 
     def _bare_problems(self) -> Iterator[Problem]:
         """An image leaves the list once the user has begun on it."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from hdpm_core.base.errors import HdpmError, on_os_error
 from hdpm_core.base.files import patiently, write_file
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.editing.backups import add_to_journal, cut_journal, new_backup_folder
+from hdpm_core.data.editing.backups import add_to_journal, copy_in, cut_journal, new_backup_folder
 from hdpm_core.data.editing.merging import Edit
 from hdpm_core.data.formats.text import MAX_COLLECTION_BYTES, read_bytes
 
@@ -32,7 +32,7 @@ class DatasetWriter:
             if path in originals:
                 _require_writable(path)
                 if path not in self._seen:
-                    _put(self.backup / path.relative_to(self._root), originals[path])
+                    _put(copy_in(self.backup, path.relative_to(self._root).as_posix()), originals[path])
         if not changed:
             return
         start = add_to_journal(self.backup, self._root, {path: path in originals for path in changed}, edits)
