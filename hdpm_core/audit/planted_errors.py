@@ -58,7 +58,8 @@ def _stray(
 
     A slip of the hand has no object's size, and often lies at the edge, so half of them are made like that.
     """
-    slips = np.exp(rng.uniform(*np.log(_SLIP_SIDES), (len(sizes), 1)) + rng.normal(0, 0.2, sizes.shape))
+    low, high = np.log(_SLIP_SIDES)
+    slips = np.exp(rng.uniform(low, high, (len(sizes), 1)) + rng.normal(0, 0.2, sizes.shape))
     sizes = np.where(rng.random((len(sizes), 1)) < 0.5, slips, sizes)
     starts = rng.uniform(-0.2, 1.2, (_TRIES, len(sizes), 2)).clip(0, 1) * (1 - sizes)
     tries = np.concatenate([starts, starts + sizes], axis=2) * np.tile(image.size, 2)

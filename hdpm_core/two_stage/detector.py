@@ -1,6 +1,7 @@
 """The default detector, as the rest of the program reaches it. What loads Numba is imported on first use."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 

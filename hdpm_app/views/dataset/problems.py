@@ -1,6 +1,7 @@
 """The list of what is wrong with a dataset's files. A click leads to the file, or mends the fault."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
@@ -72,7 +73,10 @@ class ProblemList(QListWidget):
     def _add_to_training(self, names: Sequence[str]) -> None:
         editing = self._workspace.editing
         present = {name: editing.labelling(name) for name in names}
-        wanted = {name: old.curating(split=old.curation.split or "train") for name, old in present.items()}
+        wanted = {
+            name: replace(old, curation=replace(old.curation, split=old.curation.split or "train"))
+            for name, old in present.items()
+        }
         editing.apply("change of split", wanted, bulk=True)
 
     def _follow(self, row: int) -> None:

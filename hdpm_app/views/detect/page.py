@@ -133,8 +133,8 @@ class DetectPage(QWidget):
         self.models.setMaximumWidth(220)
         self.sizes = chooser(
             "The sizes of object to look for. The usual ones are those of training, with a wide margin. "
-            "Each step down takes up to four times as long. For a large picture HDPM chooses the scale, unless "
-            "you do: Fit reduces it whole, and Native searches its pixels in tiles."
+            "Each step down takes up to four times as long. For a large picture HDPM chooses the scale, "
+            "unless you do: Fit reduces it whole, and Native searches its pixels in tiles."
         )
         self.sizes.addItems(list(_SCALES))
         self.sizes.activated.connect(lambda: self._detecting.set_scale(*_SCALES[self.sizes.currentText()]))

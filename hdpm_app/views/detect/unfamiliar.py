@@ -74,7 +74,7 @@ class UnfamiliarDialog(QDialog):
         self._answer(Verdict.ACCEPT)
 
     def _rename(self) -> None:
-        if name := dialogs.ask_new_class(self, list(self._workspace.class_counts())):
+        if name := dialogs.ask_class(self, ["", *self._workspace.class_counts()], ""):
             self._answer(Verdict.ACCEPT, name)
 
     def _answer(self, verdict: Verdict, name: str | None = None) -> None:

@@ -28,7 +28,7 @@ _CAUSES = {
     Cause.WRONG_CLASS: "A detection lies on an object of another class.",
     Cause.LOOSE_BOX: "A detection touches an object of its class, at an IoU under 0.5.",
     Cause.DUPLICATE: "A second detection of an object that is found already.",
-    Cause.BACKGROUND: "A false positive where there is no label. It may be an object that was never labelled.",
+    Cause.BACKGROUND: "A false positive where there is no label. It may be an unlabelled object.",
     Cause.MISSED: "An object with no detection on it above the threshold.",
 }
 
