@@ -42,6 +42,7 @@ def favour_the_window() -> None:
     """A repaint takes the GIL many times, and waits this long for it each time that training holds it."""
     sys.setswitchinterval(0.001)
     give_way()
+    gc.freeze()  # Qt's classes and the window, which would make the first full collection a slow one
     gc.callbacks.append(_ShortCollections())
 
 

@@ -106,12 +106,13 @@ class Counting:
             for name in names:
                 try:
                     count, file = counter(name), Path(name)
-                except HdpmError as error:
-                    self.fail(error)
-                    continue
-                if ids is None or _is_unchanged(file, ids[file]):
+                    if ids is not None and not _is_unchanged(file, ids[file]):
+                        continue
                     if self.sorter is not None:
                         self.sorter.copy(file, count)  # before the row, which says that the file is done
+                except HdpmError as error:
+                    self.fail(error)
+                else:
                     self._add(self.columns.row(name, count, time_taken(file), ids and ids[file]), count)
 
     def watch(self, folders: Sequence[Path]) -> None:

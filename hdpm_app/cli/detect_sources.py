@@ -106,9 +106,9 @@ def in_frames(
             if track:
                 tally = Tally(Plan(), thresholds)
                 frames = (
-                    with_hindsight(found, tally, source)
+                    with_hindsight(frames, tally, source)
                     if isinstance(source, Video)
-                    else followed(found, tally)
+                    else followed(frames, tally)
                 )
             for prediction in frames:
                 if seconds is not None and prediction.frame.time > seconds:

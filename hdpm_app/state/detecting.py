@@ -20,6 +20,7 @@ from hdpm_core.data.media import find_media, time_taken
 from hdpm_core.export.results import Results
 from hdpm_core.model.inference import Photo, Prediction, detect_images
 from hdpm_core.model.model import DetectOptions, Model
+from hdpm_core.model.tree import UNFAMILIAR_ID
 from hdpm_core.ops.detections import Detection
 
 
@@ -54,6 +55,7 @@ class Detecting(QObject):
         self.predictions: dict[Photo, Prediction] = {}
         self.failures: dict[Photo, str] = {}
         self.times: dict[Photo, str | None] = {}  # when each was taken
+        self.unfamiliar: dict[Photo, list[Detection]] = {}  # of the photos that have any
         # `predictions` include these, and so will those of another model.
         self.corrections: dict[Photo, list[Correction]] = {}
         self._uncorrected: dict[Photo, Prediction] = {}
@@ -216,17 +218,18 @@ class Detecting(QObject):
 
     def _forget(self, photos: Sequence[Photo]) -> None:
         for photo in photos:
-            for known in (self.predictions, self._uncorrected, self.failures, self.times):
+            for known in (self.predictions, self._uncorrected, self.failures, self.times, self.unfamiliar):
                 known.pop(photo, None)
         self.outdated.emit(photos)
 
     def _take(self, prediction: Prediction) -> None:
         photo = prediction.photo
-        self.predictions[photo] = self._uncorrected[photo] = prediction
-        if corrections := self.corrections.get(photo):
-            self.predictions[photo] = replace(
-                prediction, detections=corrected(prediction.detections, corrections)
-            )
+        found = corrected(prediction.detections, self.corrections.get(photo, ()))
+        self._uncorrected[photo] = prediction
+        self.predictions[photo] = replace(prediction, detections=found)
+        self.unfamiliar.pop(photo, None)
+        if (rejected := found.node == UNFAMILIAR_ID).any():
+            self.unfamiliar[photo] = found[rejected].to_list()
         self.outdated.emit([photo])
 
     def _hear(self, event: Event) -> None:

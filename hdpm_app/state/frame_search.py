@@ -5,9 +5,11 @@ import tempfile
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 
@@ -79,7 +81,8 @@ class FrameSearch:
         self._predict = FramePredictor(model, replace(options, min_score=model.lowest_score), self._video)
         self.timeline = Timeline(model.class_names, source.duration if isinstance(source, Video) else source)
         self.searched = 0
-        self.seconds = 0.0  # that the last search took
+        self.seconds = 0.0  # that a search takes of late. The first also loads the networks
+        self._times = deque[float](maxlen=5)
         self._offsets = np.full(len(self._video or ()), UNSEARCHED)
         self._last_time = 0.0
         self._lock = threading.Lock()
@@ -104,7 +107,9 @@ class FrameSearch:
             return known
         start = time.monotonic()
         found = self._predict(frame.image)
-        self.seconds = time.monotonic() - start
+        with self._lock:
+            self._times.append(time.monotonic() - start)
+            self.seconds = median_low(self._times)
         found = replace(found, parts=found.parts[:, :0])  # most of the bytes, and not shown on a video
         if (video := self._video) is None:
             self.timeline.add(self._last_time, frame.time, found)

@@ -3,6 +3,7 @@
 A frame is always shown with its own boxes. If the model is slower than the video, frames are dropped.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -20,6 +21,7 @@ from hdpm_core.data.video import Frame, Video
 from hdpm_core.ops.detections import Detections
 
 _LULL = 0.1  # seconds without a search for the screen, after which other work goes on
+_AHEAD = 2  # frames for each thread, so that none idles while a frame waits for its moment
 _device = threading.Lock()  # a camera must have been released before one is opened again
 
 
@@ -98,37 +100,47 @@ class FilePlayer:
                 self._screen.post(shown._replace(detections=monitor.call(search, frame)), unless=monitor.stop)
 
     def play(self, first: int, search: FrameSearch, tracked: Callable[[int], bool], monitor: Monitor) -> None:
-        """This thread decodes, the pool searches the frames that are not `tracked`, and the window paints."""
-        video = self.video
+        """This thread decodes, the pool searches a few frames ahead of the screen, and the window paints."""
+        video, number = self.video, first  # the next to decode
         zero: float | None = None  # when the video would have begun, by the first frame's arrival
 
-        def frames() -> Iterator[Frame]:
-            number = first
-            while True:
+        def has_boxes(number: int) -> bool:
+            return number >= len(video) or tracked(number) or search.knows(number)
+
+        def search_is_due() -> bool:
+            return not all(map(has_boxes, range(number, number + _AHEAD * thread_count())))
+
+        def frames(searching: bool) -> Iterator[Frame]:
+            nonlocal number
+            ready = video.times[number]  # when the pool will have searched what it was given
+            while number < len(video) and search_is_due() == searching:
                 with self._turn:
                     monitor.check()
-                    if (frame := self._reader.read(number)) is None:
-                        return
+                    frame = self._reader.read(number)
+                if frame is None:
+                    number = len(video)
+                    return
                 yield frame
-                now = frame.time if zero is None else time.monotonic() - zero
+                now = -math.inf if zero is None else time.monotonic() - zero
                 number = max(frame.number + 1, video.number_at(now))
-                if number < len(video) and not tracked(number) and not search.knows(number):
-                    # The frame that is due when its search ends, with the threads' turns evenly spaced.
-                    ready = frame.time + search.seconds / thread_count()
-                    number = max(
-                        number, video.number_at(max(ready, 0 if zero is None else now + search.seconds))
-                    )
+                if not has_boxes(number):
+                    ready = max(ready + search.seconds / thread_count(), now + search.seconds)
+                    number = max(number, video.number_at(ready))
 
-        def prepare(frame: Frame) -> Shown:
-            if tracked(frame.number) or search.knows(frame.number):
-                return Shown.of(frame, search.known(frame.number))
+        def boxes(frame: Frame) -> tuple[Frame, Detections | None]:
+            if has_boxes(frame.number):
+                return frame, search.known(frame.number)
             with self._precedence.in_front():
-                return Shown.of(frame, monitor.call(search, frame))
+                return frame, monitor.call(search, frame)
 
-        for shown in parallel_map(prepare, frames(), ahead=1):
-            zero = time.monotonic() - shown.frame.time if zero is None else zero
-            monitor.stop.wait(max(zero + shown.frame.time - time.monotonic(), 0))
-            self._screen.post(shown, unless=monitor.stop)
+        while number < len(video):
+            # Frames that need no search keep out of the pool, where they would wait behind the scan's.
+            due = search_is_due()
+            for frame, found in parallel_map(boxes, frames(due), _AHEAD) if due else map(boxes, frames(due)):
+                shown = Shown.of(frame, found)
+                zero = time.monotonic() - frame.time if zero is None else zero
+                monitor.stop.wait(max(zero + frame.time - time.monotonic(), 0))
+                self._screen.post(shown, unless=monitor.stop)
 
     def close(self) -> None:
         with self._turn:

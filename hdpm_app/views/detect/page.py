@@ -15,7 +15,7 @@ from hdpm_app.views.detect import export_actions
 from hdpm_app.views.detect.side import SidePanel
 from hdpm_app.views.detect.table import CountTable
 from hdpm_app.views.detect.threshold import ThresholdBar
-from hdpm_app.views.detect.unfamiliar import UnfamiliarDialog, unfamiliar_objects
+from hdpm_app.views.detect.unfamiliar import UnfamiliarDialog
 from hdpm_app.views.detect.video_panel import VideoPanel
 from hdpm_app.views.detect.view import BOX, DetectionView
 from hdpm_app.widgets import dialogs
@@ -374,7 +374,7 @@ class DetectPage(QWidget):
         )
         self.verdicts.setText(f"{counting.verdicts['pass']:,} pass, {counting.verdicts['fail']:,} fail")
         self.verdicts.setVisible(bool(counting.plan.rules))
-        rejected = 0 if detecting.search.running else len(unfamiliar_objects(detecting))
+        rejected = 0 if detecting.search.running else sum(map(len, detecting.unfamiliar.values()))
         self.unfamiliar.setText(f"{count(rejected, 'unfamiliar object')}…")
         self.unfamiliar.setVisible(bool(rejected))
         for answer, needs in zip(self._answers, (True, True, counting.plan.rules), strict=True):

@@ -7,7 +7,6 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
 from hdpm_app.state.adding import Request
-from hdpm_app.state.detecting import Detecting
 from hdpm_app.state.pictures import Picture
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs
@@ -15,8 +14,6 @@ from hdpm_app.widgets.controls import STRETCH, action, button, column, label, ro
 from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid
 from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 from hdpm_core.model.inference import Photo
-from hdpm_core.model.tree import UNFAMILIAR_ID
-from hdpm_core.ops.detections import Detection
 
 _ABOUT = (
     "The model left these out, since they look like none of its training boxes. Select some and say what "
@@ -24,19 +21,11 @@ _ABOUT = (
 )
 
 
-def unfamiliar_objects(detecting: Detecting) -> list[tuple[Photo, Detection]]:
-    return [
-        (photo, detection)
-        for photo, prediction in detecting.predictions.items()
-        if (rejected := prediction.detections.node == UNFAMILIAR_ID).any()
-        for detection in prediction.detections[rejected].to_list()
-    ]
-
-
 class UnfamiliarDialog(QDialog):
     def __init__(self, parent: QWidget, workspace: Workspace) -> None:
         super().__init__(parent)
-        self._workspace, self._left = workspace, unfamiliar_objects(workspace.detecting)
+        self._workspace, rejected = workspace, workspace.detecting.unfamiliar
+        self._left = [(photo, each) for photo, detections in rejected.items() for each in detections]
         self.setWindowTitle("Unfamiliar objects")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.grid = ThumbnailGrid(workspace.pictures, self._describe, QSize(116, 122), grows=True)
