@@ -10,7 +10,7 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.images import crop, read_image
 from hdpm_core.ops.boxes import box_ioa
 
-LENGTH = 3000  # pixels of belt that carry objects
+LENGTH = 12_000  # pixels of belt that carry objects
 _SPEED = 20  # pixels a frame
 _GAP, _MARGIN = 10, 0.15
 _POST = 0.1  # of the picture's width
@@ -57,13 +57,18 @@ class Belt:
     def size(self) -> tuple[int, int]:
         return self.width, len(self.strip)
 
+    @property
+    def places(self) -> np.ndarray:
+        """Of each frame's left edge on the strip. It stops dead four times, and reverses four times."""
+        forward = [_SPEED] * ((LENGTH + self.width // 2) // _SPEED // 7 + 1)
+        stop, back = [0] * 25, [-_SPEED] * 12 + [_SPEED] * 12
+        mishaps = [*stop, *forward, *back, *forward, *stop, *back, *forward]
+        return np.minimum(self.width // 4 + np.cumsum(forward + 2 * mishaps), LENGTH + self.width)
+
     def frames(self) -> Iterator[np.ndarray]:
-        """It stops dead twice, and reverses twice. One post stands on the line, and one before it."""
-        forward = [_SPEED] * ((LENGTH + self.width // 2) // _SPEED // 5 + 1)
-        stop, back = [0] * 8, [-_SPEED] * 8 + [_SPEED] * 8
-        steps = [*forward, *stop, *forward, *back, *forward, *stop, *back, *forward, *forward]
+        """One post stands on the line, and one before it."""
         half, post = len(self.strip) // 2, round(_POST * self.width)
-        for x in self.width // 4 + np.cumsum(steps):
+        for x in self.places:
             frame = self.strip[:, x : x + self.width].copy()
             frame[:half, (self.width - post) // 2 : (self.width + post) // 2] = 70
             frame[half:, self.width * 2 // 3 : self.width * 2 // 3 + post] = 70

@@ -54,7 +54,10 @@ class StallWatch:
         self._tick()
         gaps, self._gaps = sorted(self._gaps, key=lambda gap: -gap.seconds), []
         stalls = sum(gap.seconds > STALL for gap in gaps)
-        yield f"Event loop {during}: longest gap {1000 * gaps[0].seconds:.0f} ms, {stalls} over 100 ms"
+        yield (
+            f"Event loop {during}: longest gap {1000 * gaps[0].seconds:.0f} ms, {stalls} over 100 ms; "
+            f"at most {1000 * max(gap.own for gap in gaps):.0f} ms of its own processor time"
+        )
         for gap in gaps[:_SHOWN]:
             if gap.seconds > self._least:
                 yield f"    {1000 * gap.seconds:.0f} ms: {gap.doing}"

@@ -41,8 +41,10 @@ LABELLED_IMAGES, FOLDER_IMAGES, CLICKS = 3, 8, 5
 
 
 class Bench:
-    def __init__(self, explain_from: float) -> None:
+    def __init__(self, explain_from: float | None) -> None:
+        """With None, stalls are not watched for, which itself takes time."""
         self.window = create_window()
+        sys.excepthook = sys.__excepthook__
         self.workspace = self.window.workspace
         self.workspace.failed.connect(lambda message: say(f"The window reports: {message}"))
         self.window.show()
@@ -50,7 +52,12 @@ class Bench:
         QTest.qWaitForWindowExposed(self.window)
         self.window.repaint()
         self.window.activateWindow()  # for the keys, where there is no window manager
-        self._stalls = StallWatch(self._doing, explain_from)
+        if explain_from is not None:
+            self._stalls = StallWatch(self._doing, explain_from)
+
+    def close(self) -> None:
+        self.window.close()
+        self.wait(lambda: not self.window.isVisible())
 
     def wait(self, condition: Callable[[], object] = lambda: False, most: float = 900) -> float:
         """Run the event loop until `condition` holds, and return the seconds that took."""
@@ -279,7 +286,6 @@ def main() -> None:
     images = to_label(options) if options.label else ()
     application = QApplication(["hdpm"])
     bench = Bench(options.explain)
-    sys.excepthook = sys.__excepthook__
     say(f"Window shown ({application.platformName()}): {time.time() - float(os.environ[LAUNCHED]):.2f} s")
     try:
         open_dataset(bench, data_folder() / "photos" if images else options.dataset, options.class_name)
@@ -290,8 +296,7 @@ def main() -> None:
         else:
             train(bench, options.features, options.seconds)
     finally:
-        bench.window.close()
-        bench.wait(lambda: not bench.window.isVisible())
+        bench.close()
 
 
 if __name__ == "__main__":
