@@ -66,7 +66,7 @@ class LongTable(QTableView):
             self._cells.endResetModel()
             for place, heading in enumerate(headings):
                 self.setColumnWidth(
-                    place, widths.get(place, self.fontMetrics().horizontalAdvance(heading) + 24)
+                    place, widths.get(place, self.fontMetrics().horizontalAdvance(heading) + 30)
                 )
 
     def set_row_count(self, count: int) -> None:

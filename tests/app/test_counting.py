@@ -65,6 +65,17 @@ def test_sort_filter_and_correct(user, page, card, tmp_path, monkeypatch):
     ]
 
 
+def test_a_corrected_row_keeps_its_place_and_the_arrows_go_on_from_it(user, page, card):
+    header = page.table.view.horizontalHeader()
+    user.click(header.viewport(), QPoint(header.sectionViewportPosition(1) + 20, 8))
+    user.click_row(page.table.view, 2)
+    page.view.setFocus()
+    user.press("Del", "Del", "Down")
+    assert names(page) == "badc" and page.table.chosen.path.stem == "c"
+    user.click(header.viewport(), QPoint(header.sectionViewportPosition(1) + 20, 8))
+    assert names(page) == "cabd"
+
+
 def test_the_command_line_runs_the_plan_that_the_window_saved(
     user, page, card, tmp_path, monkeypatch, capsys
 ):

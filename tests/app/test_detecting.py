@@ -254,7 +254,7 @@ def test_drop_a_model_and_a_folder_with_a_broken_image(user, trained, tmp_path):
     assert user.window.page == Page.DETECT
     user.open(photos)
     page = user.window.detect
-    assert page.summary.text().endswith("in 1 image, 1 unreadable")
+    assert page.summary.text().endswith("in 1 image") and page.verdicts.text() == "1 unreadable"
     assert "a.jpg" in page.title.text() and "damaged" in page.title.text()
 
 

@@ -163,7 +163,7 @@ def test_all_of_a_folders_videos_are_searched_and_exported(user, playback, tmp_p
     table = page.table
     assert list(map(table.outcome, table.rows)) == ["unreadable", "nothing found", "1 low", "nothing found"]
     assert table.chosen.name == "b.mp4" and page.video.isVisible()
-    assert page.summary.text() == "1 found in 1 image and 2 videos, 1 unreadable"
+    assert page.summary.text() == "1 found in 1 image and 2 videos" and page.verdicts.text() == "1 unreadable"
     monkeypatch.setattr(BitCounter, "predict", None)
     monkeypatch.setattr(dialogs, "ask_where_to_save", lambda _parent, _title, name: tmp_path / name)
     export(user, "Counts")

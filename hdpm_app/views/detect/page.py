@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from PySide6.QtCore import QSizeF
-from PySide6.QtGui import QHideEvent, QShowEvent
+from PySide6.QtCore import QSizeF, Qt
+from PySide6.QtGui import QHideEvent, QKeyEvent, QShowEvent
 from PySide6.QtWidgets import QCheckBox, QMenu, QPushButton, QStackedWidget, QWidget
 
 from hdpm_app.commands import Commands
@@ -283,6 +283,13 @@ class DetectPage(QWidget):
     def hideEvent(self, event: QHideEvent) -> None:
         self._detecting.watch(False)
 
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """The arrows step through the rows from the picture too, since A and D stay within a video."""
+        if event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down) and self._gallery.isVisible():
+            self.table.step(1 if event.key() == Qt.Key.Key_Down else -1)
+        else:
+            super().keyPressEvent(event)
+
     @property
     def _photo(self) -> Photo | None:
         """The one on show."""
@@ -368,12 +375,10 @@ class DetectPage(QWidget):
         kinds = [(len(detecting.predictions), "image"), (videos, "video")]
         places = " and ".join(count(*kind) for kind in kinds if kind[0]) or count(*kinds[0])
         unreadable = len(detecting.failures) + len(searches.failures if searches else ())
-        self.summary.setText(
-            f"{counting.totals.total():,} found in {places}"
-            + f", {unreadable:,} unreadable" * bool(unreadable)
-        )
-        self.verdicts.setText(f"{counting.verdicts['pass']:,} pass, {counting.verdicts['fail']:,} fail")
-        self.verdicts.setVisible(bool(counting.plan.rules))
+        self.summary.setText(f"{counting.totals.total():,} found in {places}")
+        facts = [f"{counting.verdicts[each]:,} {each}" for each in ("pass", "fail") if counting.plan.rules]
+        self.verdicts.setText(", ".join(facts + [f"{unreadable:,} unreadable"] * bool(unreadable)))
+        self.verdicts.setVisible(bool(self.verdicts.text()))
         rejected = 0 if detecting.search.running else sum(map(len, detecting.unfamiliar.values()))
         self.unfamiliar.setText(f"{count(rejected, 'unfamiliar object')}…")
         self.unfamiliar.setVisible(bool(rejected))

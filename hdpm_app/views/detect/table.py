@@ -22,7 +22,7 @@ from hdpm_core.data.video import Video
 from hdpm_core.metrics.calibration import score_text
 from hdpm_core.model.inference import Photo
 
-_THUMBNAIL_WIDTH, _ROW_HEIGHT, _NAME_WIDTH = 68, 54, 196
+_THUMBNAIL_WIDTH, _ROW_HEIGHT, _NAME_WIDTH = 68, 54, 184
 _LONG = 500  # rows, beyond which the order follows the counts only now and then
 _VERDICT_ROLES = {"pass": "good", "fail": "bad"}
 
@@ -43,6 +43,7 @@ class CountTable(QWidget):
         self.chosen: Source | None = None
         self._columns: list[_Column] = []
         self._names: dict[Source, str] = {}  # to sort by
+        self._sorted_by: dict[Source, Any] = {}  # the values that gave the present order
         self.filter = chooser("Which rows to show")
         self.by_node = action(
             self,
@@ -187,7 +188,7 @@ class CountTable(QWidget):
         return self._names.get(source) or self._names.setdefault(source, natural_key(path_of(source).name))
 
     def _arrange(self, *, afresh: bool = False) -> None:
-        """Unless `afresh`, the chosen row stays, so that it does not vanish in the middle of a correction."""
+        """Unless `afresh`, the chosen row stays and corrected ones do not move, as the user goes on."""
         header, kept, rows = (
             self.view.horizontalHeader(),
             None if afresh else self.chosen,
@@ -197,7 +198,11 @@ class CountTable(QWidget):
             passes = self._filters[self.filter.currentText()]
             rows = [source for source in rows if passes(source) or source == kept]
         if 0 <= (place := header.sortIndicatorSection()) < len(self._columns):
-            pairs = list(zip(map(self._columns[place].value, rows), rows, strict=True))
+            values = dict(zip(rows, map(self._columns[place].value, rows), strict=True))
+            if not afresh:
+                held = self._detecting.corrections.keys() & self._sorted_by.keys() & values.keys()
+                values |= {source: self._sorted_by[source] for source in held}
+            self._sorted_by, pairs = values, list(zip(values.values(), rows, strict=True))
             known = [pair for pair in pairs if pair[0] is not None]
             known.sort(
                 key=lambda pair: pair[0], reverse=header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
