@@ -1,8 +1,8 @@
 """Outlier ablation by the paper's rule: a box whose loss exceeds λ gets no weight.
 
-The loss is minus the logarithm of the chance that the label is right, and λ is log 2: a label goes if it is
-likelier wrong than right. That chance rests on how many mistakes the data seem to hold, so clean data keep
-their hard boxes.
+The loss is minus the logarithm of the chance that the label is right, and λ is log 3: a label goes if it is
+twice as likely wrong as right, since the right ones among the doubtful are the rare looks. That chance rests
+on how many mistakes the data seem to hold, so clean data keep their hard boxes.
 """
 
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ def ablate(
     classes, starts = np.concatenate([image.classes for image in images]), np.cumsum([0, *counts])
     wrong = np.zeros(len(classes), bool)
     rows, labels = np.concatenate(findings), list(map(len, findings))
-    doubted = rows["log_odds"] > 0
+    doubted = rows["log_odds"] > np.log(2)
     misnamed = np.flatnonzero(doubted & (rows["mistake"] == Mistake.MISNAMED))
     doubted[misnamed] = ~_has_company(
         misnamed, np.vstack(descriptors), rows["class"], np.repeat(groups, labels)

@@ -94,6 +94,7 @@ class TuningRecipe:
     usual_steps: int = 0  # for 150 images. With none, the backbone stays frozen
     batch: int = 4  # canvases
     canvas_side: int = 20  # tokens; an even number
+    largest_canvas: int = 48  # for a large object
     tile_sides: tuple[float, float] = (0.35, 1.2)  # as shares of that
     on_objects: float = 0.7  # the share of tiles that are placed on an object
     least_visible: float = 0.45  # of a box that a tile cuts, or it is ignored

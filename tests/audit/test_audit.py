@@ -146,6 +146,7 @@ def test_a_box_like_another_class_stays_if_its_look_has_its_name_in_another_imag
     rows["log_odds"] = np.where(np.arange(40) < 3, 5, -5)
     descriptors = np.eye(30)[np.where(np.arange(40) < 3, 1, rows["class"])] + rng.normal(0, 0.05, (40, 30))
     descriptors[:2, 2] += 1
+    descriptors[2, 3] += 1
     images = [labelled(OBJECTS[:1], [class_id]) for class_id in rows["class"]]
 
     def ablated(groups):

@@ -118,6 +118,14 @@ def test_a_canvas_s_boxes_and_maps_lie_on_its_pixels(stride, rows, columns, rng)
     assert whole >= 10
 
 
+def test_an_object_larger_than_the_usual_canvas_is_learnt_whole(rng):
+    maps = FeatureMaps(*(np.zeros((44 * n, 44 * n, 3), np.uint8) for n in (1, 2, 16)))
+    image = LabelledViews((View(maps, np.float32([[4, 4, 84, 60]])),), np.array([0]), np.array([True]))
+    mosaics = Mosaics([image], TuningRecipe(on_objects=1), with_maps=False)
+    visible = [mosaics.draw(rng, plain=True).tiles[0].visible[0] for _ in range(20)]
+    assert min(visible) > 0.8 and np.median(visible) > 0.99
+
+
 def test_the_tuned_network_detects_and_is_stored(fast_run, weights):
     model, image = hdpm.load_model(fast_run.folder), draw(100)[0]
     assert model.detect(image) == fast_run.model.detect(image)

@@ -34,6 +34,15 @@ class Canvas(NamedTuple):
     tiles: list[Tile]
 
 
+class _Piece(NamedTuple):
+    """What a tile is to show."""
+
+    image: LabelledViews
+    view: View
+    zoom: np.ndarray  # (2,) the canvas's cells to one of the view's
+    anchor: np.ndarray  # (2, 2) the corners of an object, or a point, in the view's cells
+
+
 class Mosaics:
     def __init__(self, images: Sequence[LabelledViews], recipe: TuningRecipe, *, with_maps: bool) -> None:
         self._sampler, self._recipe = ObjectSampler(images), recipe
@@ -41,15 +50,20 @@ class Mosaics:
 
     def draw(self, rng: np.random.Generator, *, plain: bool = False) -> Canvas:
         """A `plain` one is nearer to what detection sees: large tiles, little changed in size or colour."""
-        side = self._recipe.canvas_side
+        recipe = self._recipe
+        strength = recipe.plain_strength if plain else 1.0
+        first = self._piece(rng, strength)
+        # It grows to hold the first tile's object, at up to the size at which detection will meet that.
+        longest = (np.ptp(first.anchor, axis=0) * first.zoom.clip(max=1)).max() / 2
+        side = int(np.clip(2 * np.ceil((longest + 1) / 2), recipe.canvas_side, recipe.largest_canvas))
         frozen = [
             np.zeros((n * side, n * side, width), np.float32) for n, width in enumerate(self._channels, 1)
         ]
         canvas = Canvas(np.full((2 * _CELL * side, 2 * _CELL * side, 3), 114, np.uint8), frozen, [])
         empty = [np.array([[0, 0], [side, side]])]  # corners, in tokens
         while empty:
-            room = empty.pop()
-            frame = self._fill(canvas, room, rng, plain)
+            room, piece = empty.pop(), self._piece(rng, strength) if canvas.tiles else first
+            frame = self._fill(canvas, room, piece, rng, plain)
             # What is left of the room: a strip beside the tile, and one across the whole.
             for axis in rng.permutation(2):
                 for end in (0, 1):
@@ -60,19 +74,23 @@ class Mosaics:
                 room[:, axis] = frame[:, axis]
         return canvas
 
-    def _fill(self, canvas: Canvas, room: np.ndarray, rng: np.random.Generator, plain: bool) -> np.ndarray:
-        """Put a tile into a corner of the `room`. Returns its corners."""
-        recipe, sampler, space = self._recipe, self._sampler, room[1] - room[0]
-        strength = recipe.plain_strength if plain else 1.0
+    def _piece(self, rng: np.random.Generator, strength: float) -> _Piece:
+        recipe = self._recipe
         if rng.random() < recipe.on_objects:
-            image, view, box = sampler.any_object(rng)
+            image, view, box = self._sampler.any_object(rng)
             anchor = view.boxes[box].reshape(2, 2)
         else:
-            image, view = sampler.any_view(rng)
+            image, view = self._sampler.any_view(rng)
             anchor = np.tile(rng.random(2) * view.extent, (2, 1))
-        # The canvas's cells to one of the view's.
         zoom = np.exp(strength * (rng.triangular(*recipe.zoom) + recipe.aspect * rng.uniform(-1, 1, 2)))
-        zoom = np.maximum(zoom, 2.001 / view.extent)  # it must fill a token
+        return _Piece(image, view, np.maximum(zoom, 2.001 / view.extent), anchor)  # it must fill a token
+
+    def _fill(
+        self, canvas: Canvas, room: np.ndarray, piece: _Piece, rng: np.random.Generator, plain: bool
+    ) -> np.ndarray:
+        """Put a tile into a corner of the `room`. Returns its corners."""
+        recipe, space, (image, view, zoom, anchor) = self._recipe, room[1] - room[0], piece
+        strength, side = recipe.plain_strength if plain else 1.0, len(canvas.pixels) // _CELL
         extent, anchor = view.extent * zoom, anchor * zoom
         # An object that is cut says less of where its edges are, so a tile makes room for its own.
         least, most = (1.0, 1.0) if plain else recipe.tile_sides
@@ -88,8 +106,8 @@ class Mosaics:
         whole = view.boxes.reshape(-1, 2, 2) * zoom - corner + 2 * start
         boxes = whole.clip(*2 * frame).reshape(-1, 4).astype(np.float32)
         visible = box_area(boxes) / box_area(whole.reshape(-1, 4)).clip(min=1e-6)
-        boxes[visible == 0] = -recipe.canvas_side
-        shown = np.zeros((2 * recipe.canvas_side,) * 2, bool)
+        boxes[visible == 0] = -side
+        shown = np.zeros((side, side), bool)
         shown[_region(2 * frame)] = True
         classes = np.where(visible < recipe.least_visible, IGNORE, image.classes)
         canvas.tiles.append(Tile(image, shown, boxes, visible, classes))

@@ -44,7 +44,7 @@ def test_the_reason_is_the_rule_that_applied(settings, selected, number, words):
 def test_no_held_out_figure_is_claimed_where_there_is_none():
     tree = replace(tree_selecting([1]), validation_images=())
     reason = selection_reason(tree, tree.nodes["root.1"], TWO_STAGE)
-    assert "no images were held out" in reason and "60" not in reason
+    assert "too few images to test" in reason and "60" not in reason
     assert "no images were held out" in selection_reason(tree, tree.nodes["root.2"], HOG)
     assert selection_reason(replace(tree, selection=None), tree.nodes["root.1"], HOG) == ""
 
