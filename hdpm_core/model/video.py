@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,9 @@ from hdpm_core.data.camera import Camera
 from hdpm_core.data.video import Frame, StackVideo, Video, open_video
 from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.ops.detections import Detections
+
+_FRAMES_TO_A_TRY = 25
+_SAMPLED_FRAMES = 3, 12  # of a file: the fewest, which also vote, and the most
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,34 +39,44 @@ class FramePredictor:
     """`predict` for the frames of one source, from any thread.
 
     Frames much larger than the training images share one scale, which saves its probes and keeps the boxes
-    steady. A few frames from across a file choose it, or a camera's first frame that shows an object.
+    steady. Frames from across a file choose it, or a camera's first frame that shows an object. Choosing
+    costs many passes where there is nothing to find, so until then most frames are just fitted.
     """
 
     model: Model
     options: DetectOptions
     video: Video | None
-    _sampled: bool = False
+    _unsettled_frames: int = 0
 
     def __call__(self, image: np.ndarray) -> Detections:
-        options = self.options
-        found = self.model.predict(image, options)
-        if found.search is None or options.scale != "auto" or isinstance(self.video, StackVideo):
+        model, options = self.model, self.options
+        if options.scale != "auto" or isinstance(self.video, StackVideo):
+            return model.predict(image, options)
+        if self._unsettled_frames % _FRAMES_TO_A_TRY:
+            found = model.predict(image, replace(options, scale="fit"))
+            if not found.reach(model.thresholds).any():
+                self._unsettled_frames += 1
+                return found
+        if (found := model.predict(image, options)).search is None:
             return found
         if self.video is None:
-            self._settle([found])
-        elif not self._sampled:
-            with closing(self.video.frames(len(self.video) * sixths // 6 for sixths in (1, 3, 5))) as frames:
-                self._settle([self.model.predict(frame.image, options) for frame in frames])
-            self._sampled = True
-        return found if self.options is options else self.model.predict(image, self.options)
+            self._unsettled_frames += 1
+            self.options = self._settled([found]) or options
+            return found
+        count = np.clip(len(self.video) // _FRAMES_TO_A_TRY, *_SAMPLED_FRAMES)
+        numbers = len(self.video) * (2 * np.arange(count) + 1) // (2 * count)
+        with closing(self.video.frames(np.unique(numbers).tolist())) as frames:
+            settled = self._settled(model.predict(frame.image, options) for frame in frames)
+        self.options = settled or replace(options, scale="fit")
+        return model.predict(image, self.options)
 
-    def _settle(self, samples: Iterable[Detections]) -> None:
-        objects: Counter[tuple[str, float]] = Counter()
-        for found in samples:
-            if found.search:
-                objects[found.search.scale, found.search.zoom] += len(found.above(self.model.thresholds))
-        for (scale, zoom), _ in (+objects).most_common(1):
-            self.options = replace(self.options, scale=scale, zoom=zoom)
+    def _settled(self, samples: Iterable[Detections]) -> DetectOptions | None:
+        """By a vote of the first few that show an object."""
+        searches = (each.search for each in samples if each.reach(self.model.thresholds).any())
+        votes = Counter((s.scale, s.zoom) for s in islice(filter(None, searches), _SAMPLED_FRAMES[0]))
+        for (scale, zoom), _ in votes.most_common(1):
+            return replace(self.options, scale=scale, zoom=zoom)
+        return None
 
 
 def detect_video(

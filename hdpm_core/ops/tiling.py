@@ -24,6 +24,7 @@ _NOISE_PEAK = 7.0  # in mean deviations: 5.6 sigmas
 _LEAST_GAP = 6  # blocks. A narrower blank may lie within one object, as between a table's columns
 _LONGEST = 2  # a tile's length, in sides of a square one. Some of a model's memory follows it
 _SAME_OBJECT = 0.4  # the IoU of two tiles' boxes, within what both tiles see
+_SEEN_ENOUGH = 0.8  # of what the best placed tile saw of an object
 
 _Spans = tuple[slice, slice]  # rows and columns of blocks
 
@@ -101,10 +102,10 @@ def tiles(content: Content, side: float, overlap: float = 0) -> list[Tile]:
 def stitched(parts: Sequence[Tile], found: Sequence[Detections], floor: float) -> Detections:
     """The detections of one or more tiles, best first, with each object once.
 
-    Boxes of two tiles are one object if they agree where the tiles overlap. The tile that saw the most of
-    it speaks for it, and an edge that its frame cut off comes from the others. So an object may be larger
-    than the overlap, or than a tile. A box with no partner, or that scores under `floor`, is kept by the
-    tile in whose core it is centred.
+    Boxes of two tiles are one object if they agree where the tiles overlap. The surest of the tiles that saw
+    about the most of it speaks for it, and an edge that its frame cut off comes from the others. So an object
+    may be larger than the overlap, or than a tile. A box with no partner, or that scores under `floor`, is
+    kept by the tile in whose core it is centred.
     """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -129,7 +130,9 @@ def stitched(parts: Sequence[Tile], found: Sequence[Detections], floor: float) -
     picture = signs * (signs * frames).max(axis=0)
     whole, frame = clip_boxes(signs * unions[groups], picture), frames[owners]
     seen = box_area(clip_boxes(whole, frame)) / np.maximum(box_area(whole), 1e-12)
-    order = np.lexsort((-every.confidence, -seen))
+    most_seen = np.zeros(count)
+    np.maximum.at(most_seen, groups, seen)
+    order = np.lexsort((-every.confidence, seen < _SEEN_ENOUGH * most_seen[groups]))
     leaders = order[np.unique(groups[order], return_index=True)[1]]
 
     centres = box_centres(whole).clip(max=picture[2:] - 1e-6)

@@ -13,7 +13,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.model import inference
 from hdpm_core.model.model import DetectOptions
 from hdpm_core.model.search import ScanLimits, ScanningModel
-from hdpm_core.model.video import detect_video
+from hdpm_core.model.video import FramePredictor, detect_video
 from hdpm_core.ops.detections import Detections
 from hdpm_core.ops.tiling import Content, Tile, stitched, tiles
 from tests.videos import write_video
@@ -160,6 +160,14 @@ def test_a_seam_keeps_nested_classes_apart_and_rival_ones_not():
     assert classes({0: 0.7, 1: 0.05}, {1: 0.8, 0: 0.04}) == [1]
 
 
+@pytest.mark.parametrize(("right", "confidence"), [(62, 0.95), (90, 0.15)])
+def test_on_a_seam_the_surer_tile_speaks_unless_it_saw_far_less(right, confidence):
+    parts = [Tile((0, 0, 60, 50), (0, 0, 50, 50)), Tile((40, 0, 100, 50), (50, 0, 100, 50))]
+    found = [Detections.of([[42, 10, 60, 30]], [0.95]), Detections.of([[42, 10, right, 30]], [0.15])]
+    joined = stitched(parts, found, 0.1)
+    assert joined.xyxy.tolist() == [[42, 10, right, 30]] and joined.confidence == pytest.approx([confidence])
+
+
 def test_each_count_of_nodes_is_tiled():
     boxes = squares(700, 700)
     steps = SquareFinder().predict_by_node(picture(700, 700, boxes), DetectOptions())
@@ -182,6 +190,22 @@ def test_a_video_is_probed_in_a_few_frames_and_then_keeps_its_scale(tmp_path):
     found = list(detect_video(model, write_video(tmp_path / "a.mp4", frames)))
     assert [len(each.detections) for each in found] == [0, 0] + [len(boxes)] * 10
     assert {each.detections.search.scale for each in found} == {"native"}
+
+
+def test_empty_frames_of_a_video_or_a_camera_are_not_each_searched_in_tiles(tmp_path):
+    empty, boxes = np.dstack([picture(800, 800, [])] * 3), squares(800, 800)
+    model = SquareFinder()
+    assert not any(
+        len(e.detections) for e in detect_video(model, write_video(tmp_path / "a.mp4", [empty] * 9))
+    )
+    assert model.scanned[-5:] == [pytest.approx(SIDE**2)] * 5
+
+    camera = FramePredictor(model, DetectOptions(), None)
+    assert [camera(empty).search.scale for _ in range(3)] == ["fit"] * 3
+    assert model.scanned[-2:] == [pytest.approx(SIDE**2)] * 2
+    full = np.dstack([picture(800, 800, boxes)] * 3)
+    counts = [len(camera(full)) for _ in range(25)]
+    assert counts[-3:] == [len(boxes)] * 3
 
 
 def test_huge_pictures_take_turns_and_share_the_cores(tmp_path, monkeypatch):
