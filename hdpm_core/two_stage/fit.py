@@ -8,7 +8,8 @@
 5. The boxes that are left become the exemplars by which the model tells an unfamiliar object.
 6. If the recipe says so, MobileNet is tuned together with a copy of that head, which then detects.
 
-It writes nothing but features on its way, so a fit that resumes begins again from those.
+On its way it writes only to the cache: features, and the tuning's progress. A fit that resumes begins again
+from those.
 """
 
 from collections.abc import Sequence

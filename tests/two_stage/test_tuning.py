@@ -9,6 +9,7 @@ import hdpm_core as hdpm
 from hdpm_core.backbones.backbone import FeatureMaps, pixels_input
 from hdpm_core.backbones.mobilenet import MobileNet
 from hdpm_core.backbones.weights import DINOV2, MOBILENET, RESNET18
+from hdpm_core.base.errors import Stopped
 from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.base.workers import set_thread_count, thread_count
 from hdpm_core.data.targets import IGNORE
@@ -17,6 +18,7 @@ from hdpm_core.ops.roi_align import roi_align, roi_align_backward
 from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.recipe import Schedule, TuningRecipe
+from hdpm_core.two_stage.tuning import stage
 from hdpm_core.two_stage.tuning.mosaic import Mosaics
 from hdpm_core.two_stage.tuning.network import TunedNetwork, parameter_shapes
 from hdpm_core.two_stage.tuning.preconditioning import StandardisedLayer
@@ -134,19 +136,33 @@ def test_the_tuned_network_detects_and_is_stored(fast_run, weights):
     assert not any(np.array_equal(start[name], array) for name, array in model.tuned.parameters.items())
 
 
-def test_training_again_goes_on_from_the_tuned_network_alike_on_any_number_of_threads(
-    fast_run, weights, tmp_path
+def test_training_again_goes_on_from_the_tuned_network_alike_on_other_threads_and_across_a_stop(
+    fast_run, weights, tmp_path, monkeypatch
 ):
-    dataset, threads, events = hdpm.open_dataset(fast_run.dataset_path), thread_count(), []
+    dataset, threads, steps = hdpm.open_dataset(fast_run.dataset_path), thread_count(), []
+    monkeypatch.setattr(stage, "_STEPS_IN_A_REPORT", 5)
+
+    def train(count, stop_at=None):
+        def listen(event):
+            if isinstance(event, LossReport) and (event.task, event.network) == (progress.TUNING, "refiner"):
+                steps.append(event.step)
+                if event.step == stop_at:
+                    raise Stopped
+
+        set_thread_count(count)
+        out, monitor = tmp_path / str(count), hdpm.Monitor(listen)
+        return hdpm.train(dataset, CLASSES, out, fast_run.settings, monitor, start_from=fast_run.folder)
+
     try:
-        for count in (1, 3):
-            set_thread_count(count)
-            out, monitor = tmp_path / str(count), hdpm.Monitor(events.append)
-            run = hdpm.train(dataset, CLASSES, out, fast_run.settings, monitor, start_from=fast_run.folder)
+        train(1)
+        monkeypatch.setattr(stage, "_STEPS_TO_A_SNAPSHOT", 5)
+        with pytest.raises(Stopped):
+            train(3, stop_at=5)
+        run = train(3)
     finally:
         set_thread_count(threads)
     assert (tmp_path / "1/model.hdpm").read_bytes() == (tmp_path / "3/model.hdpm").read_bytes()
-    assert {e.steps for e in events if isinstance(e, LossReport) and e.task == progress.TUNING} == {10}
+    assert steps == [5, 10, 5, 10]
     pretrained = TunedNetwork.new(run.model.projections, run.model.head)
     first, earlier, now = (
         each.parameters["2.0.pw_exp.weights"] for each in (pretrained, fast_run.model.tuned, run.model.tuned)

@@ -24,7 +24,12 @@ class Optimiser:
         self._recipe, self._lr_scale = recipe, lr_scale
         self._means = {name: np.zeros_like(array) for name, array in parameters.items()}
         self._squares = {name: np.zeros_like(array) for name, array in parameters.items()}
-        self._usual_norm = 0.0
+        self._usual_norm = np.zeros(1)
+
+    @property
+    def state(self) -> list[np.ndarray]:
+        """All that a step changes, beside `taken`."""
+        return [*self.parameters.values(), *self._means.values(), *self._squares.values(), self._usual_norm]
 
     def step(self, gradients: Parameters) -> None:
         recipe = self._recipe
@@ -37,7 +42,7 @@ class Optimiser:
         # A crowded batch must not outweigh its neighbours.
         norm = math.sqrt(sum(float(np.vdot(array, array)) for array in gradients.values()))
         self._usual_norm += max(0.05, 1 / self.taken) * (norm - self._usual_norm)
-        scale = 1 / max(norm, 0.7 * self._usual_norm, 1e-12)
+        scale = 1 / max(norm, 0.7 * self._usual_norm.item(), 1e-12)
         for name, gradient in gradients.items():
             array, mean = self.parameters[name], self._means[name]
             # The tiny terms keep the moments of a silent unit from turning denormal, which is very slow.

@@ -4,9 +4,11 @@ The folds, the audit, the trees' shapes and the calibration stay as the frozen f
 tuned network out of fold would take a tuning for each fold. Only the trees' filters are trained again.
 """
 
+import hashlib
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.model.events import LossReport
 from hdpm_core.model.fitting import FitState
 from hdpm_core.two_stage import progress
+from hdpm_core.two_stage.data.labels import labels_digest
 from hdpm_core.two_stage.data.preparation import TwoStageData
 from hdpm_core.two_stage.data.views import LabelledViews
 from hdpm_core.two_stage.head_training import HeadTraining
@@ -28,7 +31,7 @@ from hdpm_core.two_stage.tuning.network import TunedNetwork
 from hdpm_core.two_stage.tuning.training import Tuner
 
 _FEWEST_STEPS = 10
-_STEPS_IN_A_REPORT = 10
+_STEPS_IN_A_REPORT, _STEPS_TO_A_SNAPSHOT = 10, 200
 
 
 def tune(
@@ -46,7 +49,13 @@ def tune(
     seed = job.settings.seed, len(data.images), steps
     lr_scale = max(recipe.schedule.further_lr_scale, share)
     tuner = Tuner(network, recipe, job.monitor, data.without(ablated), data.gains, seed, steps, lr_scale)
-    _run(job, tuner)
+    labels = [
+        (job.data.digests[r.name], labels_digest(r, model.class_names), r.dismissed) for r in data.records
+    ]
+    digest = hashlib.sha256(ascii((job.settings, labels, seed, lr_scale)).encode())
+    for array in (ablated, tuner.snapshot(), *network.parameters.values()):
+        digest.update(array.tobytes())
+    _run(job, tuner, job.store.claim(f"tuning {digest.hexdigest()}", costly=True))
     require(
         all(np.isfinite(array).all() for array in network.parameters.values()),
         "Tuning the backbone diverged. Try another seed.",
@@ -58,9 +67,15 @@ def tune(
     return replace(state, model=replace(model, tuned=replace(network, head=sparing), classes=classes))
 
 
-def _run(job: Job, tuner: Tuner) -> None:
+def _run(job: Job, tuner: Tuner, cached: Path) -> None:
+    """Tuning is most of a run, so a fit that resumes finds in the cache how far it had come."""
+    if (snapshot := job.store.read(cached)) is not None:
+        tuner.restore(snapshot)
+        del snapshot  # Windows replaces no mapped file
     while tuner.taken < tuner.steps:
         losses = [tuner.step() for _ in range(min(_STEPS_IN_A_REPORT, tuner.steps - tuner.taken))]
+        if tuner.taken % _STEPS_TO_A_SNAPSHOT == 0:
+            job.store.write(cached, [tuner.snapshot()])
         for network in losses[0]:
             means = np.mean([step[network] for step in losses], axis=0)
             named = dict(zip(LOSSES, means.tolist(), strict=True))

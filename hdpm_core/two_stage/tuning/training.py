@@ -67,6 +67,28 @@ class Tuner:
             zip(self._network.head.parameters, np.mean([each for _, each in results], axis=0), strict=True)
         )
 
+    def snapshot(self) -> np.ndarray:
+        """As bytes, for `restore`."""
+        return np.concatenate(
+            [each.ravel().view(np.uint8) for each in (np.array([self.taken]), *self._state)]
+        )
+
+    def restore(self, snapshot: np.ndarray) -> None:
+        """The further steps are then exactly those that the tuner of the snapshot would have taken."""
+        arrays = [taken := np.zeros(1, int), *self._state]
+        pieces = np.split(snapshot, np.cumsum([array.nbytes for array in arrays])[:-1])
+        for array, piece in zip(arrays, pieces, strict=True):
+            array[...] = piece.view(array.dtype).reshape(array.shape)
+        self.taken = taken.item()
+        for _, optimiser, layers in self._parts:
+            optimiser.taken = self.taken
+            for layer in layers:
+                layer.apply()
+
+    @property
+    def _state(self) -> list[np.ndarray]:
+        return [array for _, optimiser, _ in self._parts for array in optimiser.state]
+
     def _learn_from(self, number: int) -> tuple[ByNetwork, np.ndarray]:
         """The gradients and the losses on one canvas."""
         recipe, head = self._recipe, self._network.head
