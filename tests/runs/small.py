@@ -7,6 +7,9 @@ from hdpm_core.model.settings import Settings
 
 _DPM = DpmSettings(max_components=1, parts=2, part_rounds=(1, 1), images_per_round=4, last_round_images=10)
 SETTINGS = Settings(features="hog", max_depth=3, dpm=_DPM, node_dpm=_DPM, refit_images=0)
+# For the tests that need a good model.
+_BETTER = DpmSettings(max_components=1, part_rounds=(1, 1), images_per_round=10)
+BETTER_SETTINGS = Settings(features="hog", max_depth=3, dpm=_BETTER, node_dpm=_BETTER)
 
 
 def copy_part(demo, folder, images=50):

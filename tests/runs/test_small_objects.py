@@ -9,7 +9,7 @@ from hdpm_core.data.boxes import Box
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate
 from hdpm_core.runs.training import train
-from tests.runs.small import SETTINGS
+from tests.runs.small import BETTER_SETTINGS
 
 SMALL = "root.tail.small"
 
@@ -36,7 +36,7 @@ def mixed(demo, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(mixed, tmp_path_factory):
-    return train(mixed, ["fish"], tmp_path_factory.mktemp("run"), SETTINGS)
+    return train(mixed, ["fish"], tmp_path_factory.mktemp("run"), BETTER_SETTINGS)
 
 
 def test_the_small_node_finds_what_the_root_cannot(run, mixed):
@@ -57,5 +57,5 @@ def test_a_corrected_small_box_goes_back_to_the_small_node(run, mixed, tmp_path)
     image = mixed.image(tree.samples[member].image)
     nudged = replace(image, labels=(replace(image.labels[0], box=image.labels[0].box.moved(0.5, 0)),))
     corrected = replace(mixed, images=tuple(nudged if i is image else i for i in mixed.images))
-    again = train(corrected, ["fish"], tmp_path, SETTINGS, start_from=run.folder).trees["fish"]
+    again = train(corrected, ["fish"], tmp_path, BETTER_SETTINGS, start_from=run.folder).trees["fish"]
     assert again.nodes[SMALL].members == (*tree.nodes[SMALL].members[1:], member)

@@ -25,7 +25,7 @@ from hdpm_core.model.tree import ROOT_ID
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.runs.run_folder import read_header
 from hdpm_core.runs.training import train
-from tests.runs.small import SETTINGS, model_bytes
+from tests.runs.small import BETTER_SETTINGS, SETTINGS, model_bytes
 
 ONE_DPM = replace(SETTINGS, max_depth=1)
 
@@ -86,7 +86,7 @@ def with_only(small, box):
 @pytest.mark.parametrize("box", [Box(30, 30, 40, 40), Box(5, 100, 315, 115), Box(0, 0, 320, 240)])
 def test_boxes_of_any_shape_are_learnt(small, tmp_path, box):
     odd = with_only(small, box)
-    found = train(odd, ["fish"], tmp_path, SETTINGS).model.detect(odd.images[0].read(), min_score=0)
+    found = train(odd, ["fish"], tmp_path, BETTER_SETTINGS).model.detect(odd.images[0].read(), min_score=0)
     assert box_iou(np.array([one.box for one in found]), np.array([box])).max() > 0.5
 
 
