@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,7 +10,7 @@ from hdpm_app.cli.output import show
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.workers import set_thread_count
-from hdpm_core.model.settings import PRESETS, Settings
+from hdpm_core.model.settings import CHOICES, PRESETS, Settings
 
 if TYPE_CHECKING:
     from hdpm_core.data.dataset import Dataset
@@ -34,16 +34,21 @@ def train(
     all_classes: Annotated[
         bool, typer.Option("--all-classes", help="Every class that has enough boxes, as by default.")
     ] = False,
-    preset: Annotated[str, typer.Option(metavar="P", help=f"One of {', '.join(PRESETS)}.")] = "standard",
+    preset: Annotated[
+        str | None, typer.Option(metavar="P", help=f"One of {', '.join(PRESETS)}; by default, standard.")
+    ] = None,
     features: Annotated[str | None, typer.Option(metavar="NAME", help=_FEATURES_HELP)] = None,
     max_depth: Annotated[
         int | None, typer.Option(metavar="N", help="Levels of the tree; 1 is one DPM.")
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The same seed gives the same model.")] = None,
-    no_ablation: Annotated[bool, typer.Option("--no-ablation", help="Train on the outliers too.")] = False,
-    no_mirroring: Annotated[
-        bool, typer.Option("--no-mirroring", help="Never learn from mirrored images, as for text.")
-    ] = False,
+    ablation: Annotated[
+        bool | None, typer.Option("--ablation/--no-ablation", help="Leave out outliers, as by default.")
+    ] = None,
+    mirroring: Annotated[
+        bool | None,
+        typer.Option("--mirroring/--no-mirroring", help="Also learn from mirrored images; not for text."),
+    ] = None,
     threads: Annotated[int | None, typer.Option(metavar="N", help="All cores unless given.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that is in RUN.")] = False,
     start_from: Annotated[
@@ -66,13 +71,14 @@ def train(
         raise HdpmError(f"Give one DATASET, and put --class before a class such as {more_classes[0]!r}.")
     if overwrite and out is None:
         raise HdpmError("--overwrite needs --out. Without that, every run gets a folder of its own.")
-    # The same command resumes a run, or starts from one, whichever features were the default then.
-    for other in (None if overwrite else out, start_from):
-        if features is None and other and (earlier := run_header(other)):
-            features = earlier.settings.features
-    settings: Settings = Settings(
-        preset, features, max_depth, seed or 0, not no_ablation, mirroring=not no_mirroring
-    )
+    choices: dict[str, Any] = {}
+    if start_from and (earlier := run_header(start_from)) and features in (None, earlier.settings.features):
+        choices = earlier.settings.choices
+    if out and not overwrite and (begun := run_header(out)):  # whichever features were the default then
+        choices["features"] = begun.settings.features
+    given = zip(CHOICES, (preset, features, max_depth, seed, ablation, mirroring), strict=True)
+    choices |= {name: value for name, value in given if value is not None}
+    settings: Settings = Settings(**choices)
     if threads is not None:
         set_thread_count(threads)
 

@@ -61,7 +61,7 @@ class LookAlikeFinder:
             best = model.predict(pixels, options).of_class(self._class_name)[:_MOST_PER_IMAGE]
             return best, model.embed(pixels, best.xyxy, options) if len(best) else np.empty(0)
 
-        options = DetectOptions(model.lowest_score)
+        options = DetectOptions(model.lowest_score, keep_unfamiliar=True)
         outcomes = run_on_images(model, describe, images, options, monitor, "Searching the images")
         for image, outcome in zip(images, outcomes, strict=True):
             if isinstance(outcome, HdpmError):

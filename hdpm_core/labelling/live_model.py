@@ -1,5 +1,6 @@
 """The model that learns while the user labels: when an update is due, and what it is trained on."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -45,7 +46,7 @@ class LiveModel:
         self.problem = ""  # why the last update failed
         self.learnt: dict[str, ImageRecord] = {}  # as at the last update, in the order of their changes
         self._pool = pool
-        self._is_frozen = False  # the trained model has seen far more than an update can
+        self._frozen_until = 0.0  # labelled images, below which no update would better a trained model
         self._state: FitState | None = None
         self._store: Store | None = None
         self._changed: tuple[Dataset, list[ImageRecord]] | None = None
@@ -71,7 +72,10 @@ class LiveModel:
         if not class_map:
             return False
         self.model, self.class_map, self.version = model, class_map, self.version + 1
-        self._is_frozen = images_seen >= _FROZEN_IMAGES
+        starts_afresh = model.weights and model.weights != Settings.live().weights  # as from a tuned network
+        self._frozen_until = (
+            math.inf if images_seen >= _FROZEN_IMAGES else 2 * images_seen * bool(starts_afresh)
+        )
         self.is_trained, self._state, self._changed = True, None, None
         if model.calibrated:
             self.threshold = sum(map(model.threshold, class_map)) / len(class_map)
@@ -87,7 +91,7 @@ class LiveModel:
 
         The very first box does, though. That gives the scale at which the next images' features are wanted.
         """
-        if self.is_trained and self._is_frozen and self._knows_every_class():
+        if self.is_trained and len(self._annotated()) < self._frozen_until and self._knows_every_class():
             return False
         is_due = any(
             (shown := self._pool.on_show.get(image.name)) is None

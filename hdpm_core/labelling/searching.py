@@ -32,7 +32,9 @@ class Searcher:
     def search(
         self, model: Model, images: Sequence[ImageRecord], store: Store, monitor: Monitor
     ) -> list[ImageProposals]:
-        options = DetectOptions(LOWEST_CONFIDENCE if model.calibrated else None, store=store)
+        # The looks that the model has not met are those that most need labels.
+        lowest = LOWEST_CONFIDENCE if model.calibrated else None
+        options = DetectOptions(lowest, store=store, keep_unfamiliar=True)
 
         def search(image: ImageRecord) -> ImageProposals:
             if isinstance(outcome := next(detect_images(model, [image], options, monitor)), HdpmError):

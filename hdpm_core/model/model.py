@@ -32,6 +32,7 @@ class DetectOptions:
     # What `zoom` multiplies. "fit" resizes the picture as a training image was resized. "native" expects
     # objects of as many pixels as in training. "auto" tries both on a picture much larger than those.
     scale: str = "auto"
+    keep_unfamiliar: bool = False  # objects unlike all training boxes keep their confidence
 
     def __post_init__(self) -> None:
         zoom, score = self.zoom, self.min_score

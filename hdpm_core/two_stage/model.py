@@ -216,7 +216,8 @@ class TwoStageModel(ScanningModel):
         with room_for(rows * columns):
             boxes, logits, stability, margins, moves = candidates(**inputs)
         pixels = boxes * np.tile([width / columns / 2, height / rows / 2], 2)
-        distances = self.familiarity.distances(inputs["tokens"], boxes) if self.familiarity else None
+        familiarity = None if options.keep_unfamiliar else self.familiarity
+        distances = familiarity.distances(inputs["tokens"], boxes) if familiarity else None
         results = []
         for count in node_counts:
             kept, classes, confidence, leaders, *_ = decide(
@@ -230,6 +231,6 @@ class TwoStageModel(ScanningModel):
             ]
             parts = part_boxes(self.architecture.dpm, pixels[kept], moves[kept, classes])
             results.append(Detections.of(pixels[kept], confidence, classes, nodes, parts, self.class_names))
-            if self.familiarity and distances is not None:
-                results[-1] = self.familiarity.lowered(results[-1], distances[kept], self.thresholds)
+            if familiarity and distances is not None:
+                results[-1] = familiarity.lowered(results[-1], distances[kept], self.thresholds)
         return results

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from hdpm_app.cli import demo, run
+from hdpm_app.cli import demo, run, training_output
 from hdpm_core.base.monitor import Monitor, check_stop
 from hdpm_core.classic.model import SlidingWindowModel
 from hdpm_core.data.boxes import Box
@@ -121,6 +121,13 @@ def test_ctrl_c_keeps_the_finished_nodes_and_the_same_command_resumes(hdpm, shap
         == 0
     )
     assert list(load_run(tmp_path / "run").trees) == ["cross"]
+
+
+def test_the_earlier_run_s_choices_hold_unless_others_are_given(hdpm, shapes, trained, tmp_path, monkeypatch):
+    asked, earlier = [], load_run(trained).settings.choices
+    monkeypatch.setattr(training_output, "train_and_show", lambda *given, **_: asked.append(given[3].choices))
+    hdpm("train", shapes, "--out", tmp_path / "again", "--start-from", trained, "--no-ablation")
+    assert asked == [earlier | {"ablation": False}] and earlier["max_depth"]
 
 
 def test_train_starts_from_an_earlier_run(hdpm, shapes, trained, tmp_path):

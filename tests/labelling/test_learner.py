@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import labelling as benchmark
 from benchmarks.scripted_user import Action, Folder, Photo, Task, User
+from hdpm_core.backbones.weights import MOBILENET
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.boxes import Box, iou
@@ -120,8 +121,14 @@ def test_a_failed_update_is_named_and_not_repeated_and_a_broken_image_stops_noth
     assert sitting.show("g").open_proposals() and sitting.learner.live.problem == "Too small."
 
 
-@pytest.mark.parametrize(("images_seen", "updates"), [(20, 1), (500, 0)])
-def test_a_trained_model_proposes_at_once_and_only_a_small_one_gives_way(sitting, fits, images_seen, updates):
+@pytest.mark.parametrize(
+    ("images_seen", "weights", "updates"),
+    [(20, (), 1), (500, (), 0), (20, (MOBILENET,), 0), (0, (MOBILENET,), 1)],
+)
+def test_a_trained_model_proposes_at_once_and_only_a_small_one_gives_way(
+    sitting, fits, monkeypatch, images_seen, weights, updates
+):
+    monkeypatch.setattr(ColourModel, "weights", weights)
     sitting.show("a")
     assert not sitting.learner.live.adopt(ColourModel({"owl": RED}))
     assert sitting.learner.live.adopt(ColourModel({"Rose": RED, "leaf": GREEN}), images_seen)

@@ -55,6 +55,7 @@ def test_the_product_a_saved_model_and_both_exports_reject_the_same_objects(weig
 
     assert plain.familiarity is None and len(before) > 1
     assert model.detect(image) == before[-1:].to_list()
+    assert model.detect(image, keep_unfamiliar=True) == before.to_list()
     everything = model.predict(image, hdpm.DetectOptions(0.0))
     rejected = everything[everything.node == UNFAMILIAR_ID]
     assert np.array_equal(rejected.xyxy, before.xyxy[:-1])

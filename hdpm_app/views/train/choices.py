@@ -79,7 +79,10 @@ class Choices(QWidget):
 
     @property
     def settings(self) -> Settings:
-        ablation, mirroring = self.ablation.isChecked(), self.mirroring.isChecked()
+        ablation, mirroring = (
+            self.ablation.isChecked(),
+            self.mirroring.isChecked() or not self.mirroring.isEnabled(),
+        )
         return Settings(self.preset.chosen, self.features.chosen, ablation=ablation, mirroring=mirroring)
 
     def show_settings(self, settings: Settings) -> None:
@@ -91,9 +94,7 @@ class Choices(QWidget):
         self.ablation.setChecked(settings.ablation)
 
     def _follow_features(self) -> None:
-        always_mirrors = self.features.chosen == "hog"
-        self.mirroring.setEnabled(not always_mirrors)
-        self.mirroring.setChecked(always_mirrors or self.mirroring.isChecked())
+        self.mirroring.setEnabled(self.features.chosen != "hog")  # which always mirrors
         self.preset.offer(presets := Settings.presets_for(self.features.chosen))
         if self.preset.chosen not in presets:
             self.preset.choose("standard")

@@ -51,7 +51,7 @@ class TrainPage(QWidget):
         self.curves = Curves(theme)
         self.node_panel = NodePanel(workspace, self.curves)
         self.losses = LossPlot(theme)
-        self.weakest = button("", "alert", _WEAKEST_TIP, self._choose_weakest)
+        self.weakest = button("The weakest", "alert", _WEAKEST_TIP, self._choose_weakest)
         self.notes = ElidedLabel(role="muted")
         self._read_notes = action(
             self, "Notes", self._tell_notes, glyph="information-outline", tip="What training remarked on"

@@ -95,7 +95,6 @@ class Setup(QWidget):
         if training.folder not in (None, self._run_followed):
             self._run_followed, self._counted = training.folder, None
             self.choices.show_settings(training.settings)
-            self.classes.unticked = self._workspace.class_counts().keys() - training.class_names
 
     def _count(self) -> None:
         """Only while on show, since it is a pass over the dataset."""
