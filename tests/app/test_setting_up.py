@@ -33,6 +33,7 @@ def test_what_is_counted_ticked_and_chosen_is_what_is_trained(user, setup, monke
     user.workspace.editing.judge(Verdict.DELETE, [Subject("b", str(key)) for key in range(len(NAMES))])
     assert not setup.advice.isVisible()
     user.workspace.editing.undo()
+    user.go_to("Train")  # undoing shows the image
     user.click(setup.classes.none)
     assert not setup.train.isEnabled() and setup.grid.count() == 0
     user.type_over(setup.classes.search, "EEL")
@@ -56,7 +57,7 @@ def test_only_settings_that_go_together_are_offered(user, setup):
         user.tick(box)
     assert choices.settings == Settings("paper") and not choices.mirroring.isEnabled()
     user.tick(choices.features.buttons["dinov2"])
-    assert choices.settings == Settings()
+    assert choices.settings == Settings(mirroring=False)
 
 
 def test_a_range_of_times_is_in_round_words():
