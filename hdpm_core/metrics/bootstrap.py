@@ -19,8 +19,12 @@ class Gain:
     """A difference in all-point AP or in recall, in points, with its interval."""
 
     points: float
-    low: float
-    high: float
+    low: float = -100  # all is possible, where there are too few images to resample
+    high: float = 100
+
+    @property
+    def has_interval(self) -> bool:
+        return (self.low, self.high) != (Gain.low, Gain.high)
 
     @property
     def is_clear(self) -> bool:
@@ -29,7 +33,7 @@ class Gain:
 
     @property
     def interval(self) -> str:
-        return f"{self.low:+.1f} to {self.high:+.1f}".replace("-", "−")
+        return f"{self.low:+.1f} to {self.high:+.1f}".replace("-", "−") if self.has_interval else "unknown"
 
     @property
     def verdict(self) -> str:
@@ -53,6 +57,9 @@ def paired_gain(
         raise ValueError("paired detectors must be measured on the same images and boxes")
     if not positives.any(axis=1).all():
         raise ValueError("every class needs a box to find")
+    points = float(np.mean([new.curve.ap - old.curve.ap for old, new in pairs]))
+    if np.count_nonzero(positives.any(axis=0)) < _FEWEST_IMAGES:
+        return Gain(points)
     draws = _draws(positives.shape[1], resamples, seed)
     aps = np.array([[resampled_aps(o.images, o.hits, o.positives, draws) for o in pair] for pair in pairs])
     gains = aps[:, 1] - aps[:, 0]
@@ -60,15 +67,14 @@ def paired_gain(
     classes_shown = (positives @ draws.T > 0).sum(axis=0)
     means = gains.sum(axis=0)[classes_shown > 0] / classes_shown[classes_shown > 0]
     low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    points = np.mean([new.curve.ap - old.curve.ap for old, new in pairs])
-    return Gain(float(points), float(low), float(high))
+    return Gain(points, float(low), float(high))
 
 
 def paired_recall_gain(baseline: np.ndarray, candidate: np.ndarray, boxes: np.ndarray) -> Gain:
     """From the number that each finds of each image's `boxes`."""
     points = float(100 * (candidate - baseline).sum() / boxes.sum())
     if np.count_nonzero(boxes) < _FEWEST_IMAGES:
-        return Gain(points, -100, 100)
+        return Gain(points)
     draws = _draws(len(boxes), RESAMPLES, 0)
     draws = draws[draws @ boxes > 0]
     gains = 100 * (draws @ (candidate - baseline)) / (draws @ boxes)

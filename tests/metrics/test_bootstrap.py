@@ -50,12 +50,21 @@ def test_classes_share_their_draws():
     assert (gain.points, gain.low, gain.high) == (0, 0, 0)
 
 
+def blind_and_sighted(showing):
+    """On six images, of which so many show the object."""
+    nothing, rest = (np.empty((0, 4)), np.empty(0)), 6 - showing
+    known = [*truths(showing), *[GroundTruth(np.empty((0, 4)), np.empty(0, dtype=bool))] * rest]
+    found = [(np.array([OBJECT]), np.ones(1))] * showing
+    return matches_of([nothing] * 6, known), matches_of([*found, *[nothing] * rest], known)
+
+
 def test_draws_without_the_object_are_left_out():
-    nothing = (np.empty((0, 4)), np.empty(0))
-    known = [*truths(1), *[GroundTruth(np.empty((0, 4)), np.empty(0, dtype=bool))] * 5]
-    blind = matches_of([nothing] * 6, known)
-    sighted = matches_of([(np.array([OBJECT]), np.ones(1)), *[nothing] * 5], known)
-    assert paired_gain([(blind, sighted)]).low == 100
+    assert paired_gain([blind_and_sighted(1), blind_and_sighted(6)]).low == 100
+
+
+def test_no_gain_is_clear_on_a_handful_of_images():
+    assert paired_gain([blind_and_sighted(4)]).verdict == "+100.0 AP, maybe chance (95% interval unknown)"
+    assert paired_gain([blind_and_sighted(5)]).is_clear
 
 
 def test_detectors_on_different_images_cannot_be_paired():
