@@ -129,8 +129,9 @@ def _balance(
     bounds = {name: _fair(total) for name, total in totals.items()}
 
     def unfairness(name: str, change: int = 0) -> float:
+        """It is 1 with nothing to test on, and 2 with nothing to train on."""
         (fewest, most), count = bounds[name], in_test[name] + change
-        return max(fewest - count, count - most, 0) / totals[name]
+        return max((fewest - count) / max(fewest, 1), 2 * (count - most) / (totals[name] - most), 0)
 
     moved = True
     while moved and any(map(unfairness, totals)):

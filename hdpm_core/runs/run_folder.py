@@ -115,8 +115,9 @@ def read_header(folder: Path) -> RunHeader:
             raise ValueError(error) from error
         names = tuple(map(str, content["classes"]))
         place = folder.resolve()
+        beside = place.parent if content["version"] >= 5 else Path()
         return RunHeader(
-            owner_of(place) or place.parent / content["dataset"],
+            owner_of(place) or beside / content["dataset"],
             names,
             settings,
             content["data_digest"],

@@ -8,7 +8,7 @@ import pytest
 from hdpm_app.cli import gui, progress
 from hdpm_core.base.events import Notice, Progress
 from hdpm_core.base.files import cache_folder
-from hdpm_core.data import opening
+from hdpm_core.runs import project_runs
 from tests.data.making import add, contents, write, write_image
 
 
@@ -67,7 +67,7 @@ def test_a_mistake_gives_one_line_and_status_2(hdpm, pets, monkeypatch, argument
 
 
 def test_a_fault_of_ours_gives_one_line_and_a_log(hdpm, pets, monkeypatch):
-    monkeypatch.setattr(opening, "open_dataset", lambda *_: 1 / 0)
+    monkeypatch.setattr(project_runs, "open_project", lambda *_: 1 / 0)
     result = hdpm("inspect", pets)
     log = cache_folder() / "last-error.log"
     assert (result.status, result.err.count("\n"), str(log) in result.err) == (1, 1, True)

@@ -44,13 +44,14 @@ def groups(dataset):
 
 
 def test_each_kind_of_copy_joins_its_original_and_moves_nothing(tmp_path):
+    """They have no labels, since the balance by class would rightly count the copies' boxes."""
     for seed in range(24):
-        save(tmp_path, f"{seed}", photo(seed))
+        photo(seed).save(tmp_path / f"{seed}.jpg", quality=90)
     before = open_dataset(tmp_path)
     assert groups(before) == []
 
     for seed, (kind, change) in enumerate(CHANGES.items()):
-        save(tmp_path, kind, change(photo(seed)), quality=40)
+        change(photo(seed)).save(tmp_path / f"{kind}.jpg", quality=40)
     after = open_dataset(tmp_path)
     assert groups(after) == [[f"{seed}", kind] for seed, kind in enumerate(CHANGES)]
     assert splits(after) == splits(before) | {kind: splits(before)[f"{n}"] for n, kind in enumerate(CHANGES)}
