@@ -19,7 +19,7 @@ def runs(
     as_json: JsonFlag = False,
 ) -> None:
     """List a dataset's runs, newest first, with their test mAP and their speed on this computer."""
-    from hdpm_app.state.run_table import HEADINGS, cells
+    from hdpm_app.state.run_table import FIRST_FIGURE, HEADINGS, cells, leak_remark
     from hdpm_core.data.project import Project
     from hdpm_core.evaluation.run_figures import RunFigures, can_measure, digest_of_test_split, measure_run
     from hdpm_core.runs.project_runs import list_runs, open_project, run_in_use
@@ -38,6 +38,7 @@ def runs(
                     f"{run.name} is not measured here until 'hdpm weights' has fetched its networks."
                 )
     project = Project(dataset.root)
+    remarks += map(leak_remark, entries, figures)
     for remark in filter(None, (project.remark, *(run.problem for run in entries), *remarks)):
         note(remark)
     in_use, rows = (
@@ -47,8 +48,8 @@ def runs(
     if as_json:
         show_json([_fields(run, its) | {"in_use": run is in_use} for run, its in rows])
     elif rows:
-        lines = (["*" * (run is in_use), *cells(run, its), str(run.folder)] for run, its in rows)
-        show_table(["", *HEADINGS, "Folder"], lines, numbers=range(5, 10))
+        lines = ([">" * (run is in_use), *cells(run, its), str(run.folder)] for run, its in rows)
+        show_table(["", *HEADINGS, "Folder"], lines, numbers=range(1 + FIRST_FIGURE, 1 + len(HEADINGS)))
     else:
         show(f"{dataset.root} has no runs. 'hdpm train' without --out makes one.")
 
@@ -68,6 +69,7 @@ def _fields(run: "RunEntry", figures: "RunFigures") -> dict[str, object]:
         "map50": map50,
         "map": map50_95,
         "map_is_current": figures.is_current,
+        "trained_on_test": figures.trained_on_test,
         "milliseconds": figures.milliseconds,
         "bytes": run.model_bytes(),
     }

@@ -154,6 +154,7 @@ class OpenProject(QObject):
         facts += [count(len(self.runs), "run")] * bool(self.runs)
         summary = {"picture": str(cover.path), "facts": ", ".join(facts)}
         if run is None or run.folder in self.figures:
-            aps = self.figures[run.folder].aps if run else None
+            figures = self.figures_of(run.folder if run else None)
+            aps = None if figures.trained_on_test else figures.aps
             summary["score"] = f"mAP50 {aps[0]:.1f}" if aps else ""
         self._preferences.describe_recent(dataset.root, summary)

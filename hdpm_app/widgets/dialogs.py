@@ -109,8 +109,14 @@ def ask_new_name(parent: QWidget, known: list[str], old: str) -> str | None:
 
 
 def ask_text(parent: QWidget, title: str, question: str, text: str) -> str | None:
-    text, accepted = QInputDialog.getText(parent, title, question, text=text)
-    return text if accepted else None
+    dialog = QInputDialog(parent)
+    dialog.setWindowTitle(title)
+    dialog.setLabelText(question)
+    dialog.setTextValue(text)
+    dialog.resize(460, dialog.sizeHint().height())  # room for a sentence
+    answer = dialog.textValue() if dialog.exec() else None
+    dialog.deleteLater()
+    return answer
 
 
 def _as_known(text: str, known: list[str]) -> str | None:

@@ -41,6 +41,7 @@ class RunFigures:
     score: Score | None = None
     milliseconds: float | None = None
     is_current: bool = False  # the score is on the test split as it is now
+    trained_on_test: int = 0  # images, which the user has since moved or listed there
 
     @staticmethod
     def stored(run: RunEntry, dataset: Dataset, test_digest: str) -> "RunFigures":
@@ -54,7 +55,9 @@ class RunFigures:
                     scores.append(Score(aps[0], aps[1], stored["test_digest"]))
         score = max(scores, key=lambda score: score.test_digest == test_digest, default=None)
         current = score is not None and score.test_digest == test_digest
-        return RunFigures(run.images(), score, _known_speed(run.folder, dataset), current)
+        learnt = run.image_names()
+        seen = sum(image.split == "test" and image.name in learnt for image in dataset.images)
+        return RunFigures(len(learnt) or None, score, _known_speed(run.folder, dataset), current, seen)
 
     @property
     def is_complete(self) -> bool:
@@ -107,7 +110,8 @@ def measure_run(run: RunEntry, dataset: Dataset, monitor: Monitor) -> RunFigures
             if is_run(run.folder):  # and has not been deleted meanwhile
                 file = _score_files(run.folder)[not is_writable(run.folder)]
                 write_file(file, json.dumps(content, indent=1).encode(), durable=False)
-    return RunFigures(known.images, score, detection_time(model, run.folder, dataset, monitor), True)
+    milliseconds = detection_time(model, run.folder, dataset, monitor)
+    return replace(known, score=score, milliseconds=milliseconds, is_current=True)
 
 
 def detection_time(model: Model, path: Path, dataset: Dataset, monitor: Monitor) -> float:

@@ -84,11 +84,11 @@ class RunEntry:
         """For `ProjectSettings.run_in_use`."""
         return str(self.folder) if self.is_users_own else self.folder.name
 
-    def images(self) -> int | None:
-        """How many it learnt from."""
+    def image_names(self) -> Collection[str]:
+        """Of those that it learnt from."""
         with suppress(HdpmError):
-            return len(TrainingSet.of(self.folder).images) or None
-        return None
+            return TrainingSet.of(self.folder).images.keys()
+        return ()
 
     def model_bytes(self) -> int | None:
         with suppress(OSError):

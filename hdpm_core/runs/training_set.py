@@ -45,7 +45,7 @@ class TrainingSet:
         return 2 * len(present) > len(self.images) and 4 * same >= self.class_counts().total()
 
     def changes_since(self, earlier: "TrainingSet") -> list[str]:
-        """Sentences. Only the classes that both have are compared box by box."""
+        """Sentences that hold whichever run is the older. Only shared classes are compared box by box."""
         ours, theirs, sentences = self.class_counts(), earlier.class_counts(), []
         for names, noun, words in (
             (ours.keys() - theirs.keys(), ("class", "classes"), "more"),
@@ -73,11 +73,11 @@ def _box_changes(came: list[tuple[str, Box]], went: list[tuple[str, Box]]) -> Co
     for name, box in came:
         before = max(went, key=lambda old: iou(old[1], box), default=None)
         if before is None or iou(before[1], box) < _SAME_OBJECT:
-            changes["added"] += 1
+            changes["more"] += 1
         else:
-            changes["moved" if before[0] == name else "given another class"] += 1
+            changes["placed differently" if before[0] == name else "in another class"] += 1
             went.remove(before)
-    return changes + Counter({"deleted or excluded": len(went)})
+    return changes + Counter({"fewer": len(went)})
 
 
 def _rounded(box: Box) -> Box:

@@ -72,7 +72,7 @@ def test_sort_by_a_heading_and_look_at_every_view_of_a_class(user, both):
         user.click_row(both.table, row)
         for tab in both.tabs.values():
             user.click(tab)
-    assert both.curves.plot.lines[0].title.startswith("ring, AP")
+    assert both.curves.plot.lines[0].title == "ring"
     user.click(both.tabs[both.recall])
     user.click_row(both.recall.list, 0)
     assert both.recall.bars[0].figure.endswith(f"of {len(both.examples.examples)}")

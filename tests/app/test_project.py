@@ -10,7 +10,9 @@ from PySide6.QtWidgets import QApplication
 
 from hdpm_app import cli
 from hdpm_app.widgets import dialogs
-from hdpm_core.data.editing.verdicts import Subject, Verdict
+from hdpm_core.data.dataset import Curation
+from hdpm_core.data.editing.editor import DatasetEditor
+from hdpm_core.data.editing.verdicts import Labelling, Subject, Verdict
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate, mean_aps
 from hdpm_core.model.model_file import save_model
@@ -34,8 +36,9 @@ def project(trained, reef):
     return reef
 
 
-def rows(table):
-    items = map(table.topLevelItem, range(table.topLevelItemCount()))
+def rows(table, parent=None):
+    parent = parent or table.invisibleRootItem()
+    items = map(parent.child, range(parent.childCount()))
     return [[item.text(place) for place in range(item.columnCount())] for item in items]
 
 
@@ -67,7 +70,8 @@ def test_a_copy_in_a_new_home_has_all_the_work(start, trained, project, tmp_path
     user.quit()
 
     copy = shutil.copytree(project, tmp_path / "other computer" / "lagoon", copy_function=shutil.copyfile)
-    assert not [file for file in copy.glob(".hdpm/**/*.*") if bytes(tmp_path) in file.read_bytes()]
+    kept_files = [file for file in copy.glob(".hdpm/**/*") if file.is_file()]
+    assert kept_files and not [file for file in kept_files if bytes(tmp_path) in file.read_bytes()]
     shutil.rmtree(project)
     for variable in ("HDPM_DATA_DIR", "HDPM_CACHE_DIR"):
         monkeypatch.setenv(variable, str(tmp_path / "other computer" / variable))
@@ -82,15 +86,16 @@ def test_a_copy_in_a_new_home_has_all_the_work(start, trained, project, tmp_path
     )
     assert all(sample.path.is_file() for sample in training.trees["fish"].samples)
     row = rows(page.table)[1]
-    assert row[:7] == [
+    assert row[:8] == [
         "<b>Best  (in use)",
         "before the storm",
         "2026-05-06 07:08",
         "HOG, quick",
+        "1",
         "36",
         *figures,
     ]
-    assert row[7].endswith(" ms")
+    assert row[8].endswith(" ms")
     (recent,) = user.workspace.preferences.recent()
     assert recent.score == f"mAP50 {figures[0]}" and recent.picture.startswith(str(copy))
     user.choose_in_menu(user.window.commands.restore)
@@ -107,14 +112,21 @@ def test_a_copy_in_a_new_home_has_all_the_work(start, trained, project, tmp_path
 def test_compare_two_runs_and_delete_the_worse(user, project, monkeypatch):
     page = open_runs(user, project)
     view, workspace = page.side_by_side, user.workspace
-    assert view.verdict.text().startswith("Run 2 (A) over Run 1 (B), on 6 test images: −")
-    assert rows(view.table)[0][2:4] == [row[5] for row in rows(page.table)]
+    a, b = (row[6] for row in rows(page.table))
+    assert view.verdict.text().startswith(
+        f"AP50 on 6 test images is {a} for Run 2 (A), and {b} for Run 1 (B)."
+    )
+    assert rows(view.table)[0][2:4] == [a, b]
+    assert rows(view.table)[0][4].endswith(f"−{float(b) - float(a):.1f}")
     assert "1 image fewer" in view.changes.text()
     boxes = workspace.evaluating.diagnosis(workspace.evaluating.evaluation).boxes("fish")
     recalled = sum(len(pair.ours.missed - pair.theirs.missed) for pair in view.disagreements)
-    groups = rows(view.table)[1:]
+    groups = rows(view.table, view.table.topLevelItem(0))
     assert groups and {row[2] for row in groups} == {"0%"}
     assert 0 < recalled == round(sum(int(row[1]) * int(row[3][:-1]) / 100 for row in groups)) <= boxes
+
+    view.table.setCurrentItem(view.table.topLevelItem(0).child(len(groups) - 1))
+    assert view.heading.text().endswith(f"fish, {groups[-1][0].removeprefix('Recall in ')}")
 
     monkeypatch.setattr(dialogs, "ask_which", lambda *question: question[-1])
     user.click_row(page.table, 0)
@@ -122,6 +134,15 @@ def test_compare_two_runs_and_delete_the_worse(user, project, monkeypatch):
     user.wait_until_idle()
     assert [path.name for path in (project / ".hdpm" / "runs").iterdir()] == [FIRST]
     assert workspace.training.folder.name == FIRST and page.comparison.title.text().startswith("Nothing to")
+
+
+def test_a_run_that_trained_on_a_test_image_is_marked(project, capsys):
+    editor = DatasetEditor.open(project)
+    image = next(image for image in editor.dataset.training_images() if image.labels)
+    editor.set_labellings({image.name: replace(Labelling.of(image), curation=Curation(split="test"))})
+    assert cli.run(["runs", str(project)]) == 0
+    out, err = capsys.readouterr()
+    assert out.splitlines()[-1].count("*") == 2 and "* Run 1 trained on 1 test image, so" in err
 
 
 def test_locate_the_dataset_of_a_run_and_copy_that_in(user, trained, reef, pets, tmp_path, monkeypatch):

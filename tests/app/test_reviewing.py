@@ -328,9 +328,7 @@ def test_undo_leads_back_to_the_queue_from_the_ablated_boxes(reviewer, page):
     assert page.editor.image_name == DROPPED and page.editor.canvas.proposals
 
 
-def test_after_saving_and_reopening_no_neighbour_takes_a_deleted_box_s_place(
-    reviewer, page, shapes_run, tmp_path, monkeypatch
-):
+def test_after_saving_and_reopening_no_neighbour_takes_a_deleted_box_s_place(reviewer, page, shapes_run):
     reviewer.click(page.listing.outliers)
     row, case = next(
         (row, item.case)
@@ -342,7 +340,8 @@ def test_after_saving_and_reopening_no_neighbour_takes_a_deleted_box_s_place(
     reviewer.press("Del", "Ctrl+S")
     reviewer.wait_until_idle()
 
-    monkeypatch.setenv("HDPM_DATA_DIR", str(tmp_path / "elsewhere"))  # where the labels get new keys
+    for file in reviewer.workspace.dataset.root.glob(".hdpm/edits/*"):
+        file.unlink()  # so that the labels get new keys
     reviewer.open(shapes_run)
     assert case.label_key in [label.key for label in labels(reviewer, case.image)]
     reviewer.go_to("Review")

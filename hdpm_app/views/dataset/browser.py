@@ -271,9 +271,10 @@ class Browser(QWidget):
         badges = [Badge("edited", "warning")] if image.name in dataset.edited_images else []
         badges += [Badge("taken out", "bad")] if image.curation.removed else self._progress(image)
         tags = sorted(image.curation.tags)
-        if self.gallery.isChecked():
-            badges += [Badge(SPLIT_NAMES[image.split], "cluster")] if image.split in ("val", "test") else []
-            badges += [Badge(some(tags, 1), "text")] if tags else []
+        wide = self.gallery.isChecked()  # the strip has room for two badges
+        if (image.split == "test" and (wide or len(badges) < 2)) or (image.split == "val" and wide):
+            badges.append(Badge(SPLIT_NAMES[image.split], "cluster"))
+        badges += [Badge(some(tags, 1), "text")] if wide and tags else []
         facts = f"{count(len(image.labels), 'box', 'boxes')}, {SPLIT_NAMES.get(image.split, 'in no')} split"
         facts += f"\nTags: {', '.join(tags)}" * bool(tags)
         if image.complete_for and (

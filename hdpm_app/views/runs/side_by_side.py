@@ -1,6 +1,8 @@
 """Two models on the same images: figures by class and sub-category, and the images on which they differ."""
 
-from PySide6.QtCore import QSignalBlocker, QSize
+from dataclasses import replace
+
+from PySide6.QtCore import QSignalBlocker, QSize, Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QTreeWidgetItem, QWidget
 
@@ -19,12 +21,12 @@ from hdpm_core.evaluation.recall_groups import RecallGroup, by_sub_category
 from hdpm_core.metrics.bootstrap import Gain
 
 _HEADINGS = {
-    "AP50, and recall": "A class has its AP50, and each of A's sub-categories its recall.",
+    "Class": "A class has its AP50. Open it for the recall in each of A's sub-categories.",
     "Boxes": "The labelled objects that there are to find.",
     "A": "",
     "B": "",
-    "A − B": "For a class, in all-point AP. An arrow marks a difference that is unlikely to be chance.",
-    "95% interval": "For the choice of test images. It does not cover the randomness of training.",
+    "A − B": "An arrow marks a difference that is unlikely to be chance.",
+    "95% interval": "For the choice of test images, not the randomness of training. It uses all-point AP.",
 }
 _PICTURE_SIDE = 640
 _SCROLL_BAR_ROOM = 14
@@ -59,6 +61,7 @@ class SideBySide(QWidget):
         self.verdict, self.warning = label(role="heading", wrap=True), label(role="warning", wrap=True)
         self.changes = label(role="muted", wrap=True)
         self.table = FigureTable("The two models by class and by sub-category", list(_HEADINGS))
+        self.table.setRootIsDecorated(True)
         self.table.setSelectionMode(FigureTable.SelectionMode.SingleSelection)
         for place, meaning in enumerate(_HEADINGS.values()):
             self.table.headerItem().setToolTip(place, tooltip(meaning))
@@ -80,9 +83,12 @@ class SideBySide(QWidget):
         diagnosis, leaves = evaluating.diagnosis(evaluation), evaluating.leaves
         for letter, name, text in zip("AB", names, self._names, strict=True):
             text.setText(f"{letter}: {name}")
-        where = f"{count(len(evaluation.truth.images), f'{evaluation.split} image')}"
+        aps = {n: (evaluation.classes[n].accuracy.ap50, b.ap50) for n, b in comparison.baselines.items()}
+        ours, theirs = (sum(side) / len(aps) for side in zip(*aps.values(), strict=True))
+        where = count(len(evaluation.truth.images), f"{evaluation.split} image")
         self.verdict.setText(
-            f"{names[0]} (A) over {names[1]} (B), on {where}: {comparison.mean_gain.verdict}."
+            f"{'mAP50' if len(aps) > 1 else 'AP50'} on {where} is {ours:.1f} for {names[0]} (A), and "
+            f"{theirs:.1f} for {names[1]} (B). {_judgement(comparison.mean_gain)}"
         )
         flattered = (("A", evaluation), ("B", comparison.rival))
         self.warning.setText(" ".join(f"{who}: {its.provenance}" for who, its in flattered if its.flattering))
@@ -96,38 +102,45 @@ class SideBySide(QWidget):
         )
 
         rows: list[tuple[Scope, list[str]]] = []
-        aps = {n: (evaluation.classes[n].accuracy.ap50, b.ap50) for n, b in comparison.baselines.items()}
-        for name in sorted(aps, key=lambda name: -abs(comparison.gains[name].points)):
-            figures = [f"{diagnosis.boxes(name):,}", *(f"{ap:.1f}" for ap in aps[name])]
-            rows.append(((name, None), [name, *figures, *_gain_texts(comparison.gains[name])]))
+        for name in sorted(aps, key=lambda name: -abs(aps[name][0] - aps[name][1])):
+            figures = _ap_texts(diagnosis.boxes(name), *aps[name], comparison.gains[name])
+            rows.append(((name, None), [name, *figures]))
             for group in by_sub_category(diagnosis, name, leaves):
                 recall, gain = differences.recall(group)
                 figures = [f"{group.boxes:,}", f"{group.recall:.0%}", f"{recall:.0%}"]
-                rows.append(((name, group), [f"    {group.title}", *figures, *_gain_texts(gain)]))
+                rows.append(((name, group), [f"Recall in {group.title}", *figures, *_gain_texts(gain)]))
         if len(aps) > 1:
-            means = (f"{sum(side) / len(aps):.1f}" for side in zip(*aps.values(), strict=True))
-            figures = [f"{sum(map(diagnosis.boxes, aps)):,}", *means, *_gain_texts(comparison.mean_gain)]
+            figures = _ap_texts(sum(map(diagnosis.boxes, aps)), ours, theirs, comparison.mean_gain)
             rows.insert(0, ((None, None), ["All classes", *figures]))
         self._fill(rows)
 
     def _fill(self, rows: list[tuple[Scope, list[str]]]) -> None:
-        place = self.table.currentIndex().row() if len(rows) == len(self._scopes) else 0
+        """Each class is followed by its sub-categories, which stay folded while there are other classes."""
+        place = self._chosen() if len(rows) == len(self._scopes) else 0
         self._scopes = [scope for scope, _ in rows]
         with QSignalBlocker(self.table):
             self.table.clear()
+            parent = top = self.table.invisibleRootItem()
             for number, ((_, group), texts) in enumerate(rows):
-                item = QTreeWidgetItem(self.table, texts)
+                item = QTreeWidgetItem(parent if group else top, texts)
+                parent = parent if group else item
+                item.setData(0, Qt.ItemDataRole.UserRole, number)
                 item.setFont(0, font(self.fontInfo().pixelSize(), bold=group is None))
-                item.setToolTip(0, tooltip(texts[0].strip()))
+                item.setToolTip(0, tooltip(texts[0]))
                 align_figures(item)
-                if number == max(place, 0):
+                if number == place:
                     self.table.setCurrentItem(item)
+            if top.childCount() == 1:
+                self.table.expandAll()
         self._list_images()
 
+    def _chosen(self) -> int:
+        return self.table.currentIndex().siblingAtColumn(0).data(Qt.ItemDataRole.UserRole) or 0
+
     def _list_images(self) -> None:
-        if self._differences is None or (place := self.table.currentIndex().row()) < 0:
+        if self._differences is None:
             return
-        name, group = self._scopes[place]
+        name, group = self._scopes[self._chosen()]
         self.disagreements = found = self._differences.images(name, group)
         subject = f"{name}, {group.title}" if group else name or "all classes"
         self.heading.setText(f"They differ on {count(len(found), 'image')}, for {subject}")
@@ -160,8 +173,20 @@ class SideBySide(QWidget):
         self._workspace.edit_wanted.emit(image.name, Box(0, 0, image.width, image.height))
 
 
+def _judgement(gain: Gain) -> str:
+    if gain.is_clear:
+        return f"{'A' if gain.low > 0 else 'B'} is clearly better."
+    return "The difference may be chance."
+
+
+def _ap_texts(boxes: int, ours: float, theirs: float, gain: Gain) -> list[str]:
+    """The difference is that of the figures shown, and not of the all-point APs that `gain` has."""
+    shown = replace(gain, points=round(ours, 1) - round(theirs, 1))
+    return [f"{boxes:,}", f"{ours:.1f}", f"{theirs:.1f}", *_gain_texts(shown)]
+
+
 def _gain_texts(gain: Gain) -> tuple[str, str]:
-    interval = "too few images" if (gain.low, gain.high) == (-100, 100) else gain.interval
+    interval = gain.interval if gain.has_interval else "too few images"
     return ("▲ " if gain.low > 0 else "▼ ") * gain.is_clear + str(gain), interval
 
 
@@ -176,4 +201,4 @@ def _changes_text(changes: list[str] | None) -> str:
         return "A model file does not say what it learnt from."
     if not changes:
         return "Both learnt from the same images and boxes."
-    return f"A's training data, against B's: {' '.join(changes)}"
+    return f"Compared with B, A learnt from other data. {' '.join(changes)}"

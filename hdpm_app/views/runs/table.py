@@ -3,7 +3,7 @@
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QHeaderView, QTreeWidgetItem
 
-from hdpm_app.state.run_table import HEADINGS, SPEED_TIP, cells
+from hdpm_app.state.run_table import FIRST_FIGURE, HEADINGS, SPEED_TIP, cells, leak_remark
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import tooltip
@@ -13,16 +13,16 @@ from hdpm_core.base.wording import some
 from hdpm_core.runs.project_runs import RunEntry
 
 NAME, NOTE = 0, 1
-_FIRST_FIGURE = HEADINGS.index("Images")
 _SCORE_TIP = "On the test split as it is now. A figure in brackets is from before that changed."
 _MEANINGS = {
+    "Classes": "The classes that it learnt. The mAP is their mean, so compare only runs of the same classes.",
     "Images": "The images that it learnt from.",
     "mAP50": _SCORE_TIP,
     "mAP50:95": _SCORE_TIP,
     "Speed": SPEED_TIP,
     "Size": "Of the model file, without the pretrained network that an exported model also holds.",
 }
-_NAME_WIDTH = 250
+_NAME_WIDTH = 240
 _MOST_ROWS = 5
 
 
@@ -65,15 +65,16 @@ class RunTable(FigureTable):
 
     def _describe(self, item: QTreeWidgetItem, run: RunEntry) -> None:
         project, is_open = self._workspace.project, run.folder == self._workspace.training.folder
-        texts = cells(run, project.figures_of(run.folder))
+        texts = cells(run, figures := project.figures_of(run.folder))
         in_use = run is project.in_use
         marks = ["in use"] * in_use + ["open"] * (is_open and not in_use) + ["outside"] * run.is_users_own
         texts[NAME] += f"  ({', '.join(marks)})" * bool(marks)
         tip = run.problem or f"Classes: {some(run.header.class_names if run.header else (), 12)}"
+        tip = "\n".join(filter(None, (run.name, leak_remark(run, figures), tip, str(run.folder))))
         for place, text in enumerate(texts):
             item.setText(place, text)
             item.setFont(place, font(self.fontInfo().pixelSize(), bold=is_open))
-            item.setToolTip(place, tooltip(text if place == NOTE else f"{run.name}\n{tip}\n{run.folder}"))
+            item.setToolTip(place, tooltip(text if place == NOTE else tip))
         item.setIcon(NAME, icon("star", "accent") if in_use else icon("star-outline", "faint"))
         _align(item)
 
@@ -81,4 +82,4 @@ class RunTable(FigureTable):
 def _align(item: QTreeWidgetItem) -> None:
     for place in range(len(HEADINGS)):
         left = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
-        item.setTextAlignment(place, painting.RIGHT if place >= _FIRST_FIGURE else left)
+        item.setTextAlignment(place, painting.RIGHT if place >= FIRST_FIGURE else left)

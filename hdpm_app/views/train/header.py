@@ -89,13 +89,14 @@ class RunBar(QWidget):
     def _describe_stored(self) -> tuple[str, str]:
         training, tree = self._workspace.training, self._workspace.tree
         nodes = tree.nodes.values() if tree else ()
-        trained = count(sum(node.trainable and not node.needs_training for node in nodes), "node")
-        selected = f", {len(tree.selection.node_ids)} selected" if tree and tree.selection else ""
+        done = sum(node.trainable and not node.needs_training for node in nodes)
+        trained = count(done, "sub-category", "sub-categories")
+        selected = f", {len(tree.selection.node_ids)} used by the model" if tree and tree.selection else ""
         if len(training.class_names) > 1:
             trained, selected = f"{training.classes_done:,} of {len(training.class_names):,} classes", ""
         if training.finished:
             status, detail = (
-                f"Finished: {trained} trained{selected}",
+                f"{self._workspace.run_name()} is finished: {trained} trained{selected}",
                 "Next, Review lists the labels that look wrong.",
             )
             if figures := accuracy_and_speed(self._workspace.project.figures_of(training.folder)):

@@ -99,7 +99,7 @@ def _meaning(node: Node, tree: Tree) -> str:
 
 def _accuracy(card: Card) -> str:
     if card.found is not None:
-        return f"Recall {card.found:.0%}: so many of its boxes are found by the root's filters when held out."
+        return f"Recall: the class's detector finds {card.found:.0%} of them when it has not trained on them."
     if card.node.fit is None:
         return ""
     if card.node.needs_training:

@@ -37,7 +37,7 @@ _HINT = "Click one to see its examples."
 _MOST_NOTES = 10
 _PROVISIONAL_HINT = "A first draft. Training will grow them again, and measure them."
 _WEAKEST_TIP = "Show the look that is missed most often. More photos of it should help most."
-_SELECTED_HINT = "Those ticked make the model."
+_SELECTED_HINT = "The model detects with the ticked ones."
 
 
 class TrainPage(QWidget):
@@ -121,9 +121,9 @@ class TrainPage(QWidget):
         self.losses.show_curve(training.losses)
         weakest = next((card for card in view.cards.values() if card.weakest), None)
         self.weakest.setVisible(weakest is not None)
-        if weakest is not None:
-            self.weakest.setText(menu_text(f"Weakest: {weakest.title[:24]}, {weakest.figure}"))
-        hint = _SELECTED_HINT if tree and tree.selection else _HINT
+        if tree and weakest:
+            self.weakest.setText(menu_text(f"Weakest: {tree.title(weakest.node.id)[:24]}"))
+        hint = "" if weakest else _SELECTED_HINT if tree and tree.selection else _HINT  # no room for both
         hint = " ".join(live.news) if live and live.news else hint
         self.notes.setText(_PROVISIONAL_HINT if tree and training.is_provisional(tree) else hint)
         self.notes.setToolTip(tooltip(self.notes.text()))

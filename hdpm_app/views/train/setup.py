@@ -128,7 +128,7 @@ class Setup(QWidget):
         others = f" Also left out: {some(stuck[1:])}." if stuck[1:] else ""
         self.caution.setText(self._obstacles[stuck[0]] + others if stuck else "")
         self.caution.setVisible(bool(stuck))
-        self.advice.setVisible(lacks_negatives(self._records, names))
+        self.advice.setVisible(len(stuck) < len(names) and lacks_negatives(self._records, names))
         # Each class in turn, and its boxes from all over the dataset.
         by_class = (self._boxes[name] for name in names)
         spread = (each[:: len(each) * len(names) // _MOST_EXAMPLES + 1] for each in by_class)
