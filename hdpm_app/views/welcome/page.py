@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QRectF, QSize, Qt
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtGui import QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import QGridLayout, QLabel, QMenu, QPushButton, QWidget
 
 from hdpm_app.commands import Commands
@@ -16,7 +16,7 @@ from hdpm_app.widgets.controls import STRETCH, ElidedLabel, Glyph, column, holde
 from hdpm_app.widgets.theme import app_icon, icon
 
 _WIDTH = 1020
-_RECENT_COLUMNS, _COVER = 3, QSize(104, 78)
+_RECENT_COLUMNS, _COVER = 3, QSize(84, 84)
 _KIND_GLYPHS = {"dataset": "folder-image", "run": "file-tree-outline", "model": "cube-outline"}
 
 
@@ -39,7 +39,7 @@ class WelcomePage(QWidget):
         models.addActions([commands.open_model, commands.open_run])
         self.label_card = _card(
             "cursor-default-click-outline",
-            "Label a folder of photos",
+            "Label photos",
             "No labels yet? One click on an object gives its box.",
             commands.label_folder.trigger,
         )
@@ -123,6 +123,9 @@ class _Cover(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         photo = self._pictures.get(Picture(Path(self._recent.picture))) if self._recent.picture else ""
+        if isinstance(photo, QPixmap):  # its middle, so that all covers have one shape
+            side = min(photo.width(), photo.height())
+            photo = photo.copy((photo.width() - side) // 2, (photo.height() - side) // 2, side, side)
         with QPainter(self) as painter:
             painter.setRenderHints(painting.SMOOTH)
             painting.draw_picture(painter, QRectF(self.rect()), None if isinstance(photo, str) else photo)
