@@ -194,7 +194,7 @@ PRESETS = {
 
 
 _FAST_DATA = DataRecipe(stride=16, pixels_and_sides=((36, 768), (15, 896)), smallest_side=352, views=())
-_FAST_STEPS = {"quick": 400, "standard": 1800, "thorough": 5000}
+_FAST_STEPS = {"quick": 400, "standard": 3000, "thorough": 8000}
 
 
 def preset_recipe(preset: str, features: str) -> TwoStageRecipe:
