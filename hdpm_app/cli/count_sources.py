@@ -84,7 +84,8 @@ class Counting:
         model, plan, monitor = self.model, self.columns.plan, self.monitor
         self._width = max((cell_len(plain(name)) for name in (*stills, *videos)), default=0)
         photos = [Photo(Path(name)) for name in stills]
-        predictions = detect_images(model, photos, self.options, monitor, "Counting" if stills[1:] else None)
+        task = "Counting" if stills[1:] and ids is None else None  # a watch has no end to count down to
+        predictions = detect_images(model, photos, self.options, monitor, task)
 
         def next_image(name: str) -> Count:
             if isinstance(prediction := next(predictions), Exception):

@@ -75,11 +75,14 @@ class Stream(Camera):
         return container
 
     def _pictures(self, container: "InputContainer", monitor: Monitor) -> Pictures:
-        last = -math.inf
+        last, arrived, shift = -math.inf, 0.0, 0.0
         while True:
             with container:
                 for taken, pixels in _until_it_drops(container):
-                    last = max(taken, last + 1e-3)
+                    now = time.perf_counter()
+                    if taken + shift <= last:  # the camera's clock had run ahead of ours
+                        shift = last + now - arrived - taken
+                    last, arrived = taken + shift, now
                     yield last, pixels
             monitor.report(Notice(f"The stream {self.name} has dropped or fallen behind. Connecting again."))
             while True:

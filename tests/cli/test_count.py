@@ -3,6 +3,7 @@ import json
 import signal
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -199,6 +200,17 @@ def test_a_stream_is_taken_up_again_and_its_password_is_never_shown(hdpm, monkey
     assert {row["source"] for row in table("a.csv")} == {server.address}
     assert sum(int(row["nut"]) for row in table("a.csv")) == 2
     assert "s3cret" not in "".join([refused.err, result.out, result.err, Path("a.csv").read_text("utf-8")])
+
+
+def test_time_goes_on_at_its_pace_after_a_camera_with_a_fast_clock_has_dropped(monkeypatch):
+    monkeypatch.setattr(stream, "RETRY_SECONDS", 0.01)
+    with RtspServer([TWO_NUTS] * 10, haste=40) as server:
+        with closing(stream.Stream(server.address).frames()) as frames:
+            before = next(frame for frame in frames if frame.time > 8)
+            server.drop()
+            next(frame for frame in frames if server.plays == 2)
+            after = next(frame for frame in frames if frame.number > before.number + 100)
+        assert after.time - before.time > 0.9 * (after.number - before.number) / server.rate
 
 
 @pytest.mark.parametrize(
