@@ -19,8 +19,8 @@ def test_one_key_makes_an_unfamiliar_object_a_negative_a_rare_look_or_a_new_clas
     found = Detections.of([BOX, OTHER], [0.09, 0.9], 0, [UNFAMILIAR_ID, ROOT_ID], None, ("cat", "dog"))
     for number, name in enumerate(("rug", "sphynx", "fox")):
         Image.new("RGB", (100, 80), (200, 70 * number, 0)).save(path := tmp_path / f"{name}.png")
-        detecting.predictions[Photo(path)] = Prediction(Photo(path), (100, 80), found[: 1 + (name == "fox")])
-    monkeypatch.setattr(dialogs, "ask_new_class", lambda *_: "fox")
+        detecting._take(Prediction(Photo(path), (100, 80), found[: 1 + (name == "fox")]))
+    monkeypatch.setattr(dialogs, "ask_class", lambda *_: "fox")
 
     dialog = UnfamiliarDialog(user.window, user.workspace)
     with qtbot.waitActive(dialog):

@@ -200,7 +200,7 @@ class DetectPage(QWidget):
             lambda: export_actions.add_to_dataset(self._workspace, detecting.photos),
         )
         self.unfamiliar = button(
-            "",
+            "Unfamiliar objects…",
             "help-rhombus-outline",
             "Show the objects that were left out as unlike every training box",
             lambda: UnfamiliarDialog(self, self._workspace).open(),
