@@ -10,6 +10,7 @@ import numpy as np
 
 from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.monitor import check_stop
+from hdpm_core.base.workers import single_threaded
 from hdpm_core.classic.box_head.network import WindowBoxHead
 from hdpm_core.classic.dpm.model import LOWEST_MARGIN, Dpm
 from hdpm_core.classic.features.pyramid import FeatureExtractor, Pyramid
@@ -112,6 +113,7 @@ class SlidingWindowModel(ScanningModel):
     def input_scales(self, side: float, zoom: float) -> list[float]:
         return [self.backbone.detection_scale(entry.scale, side, side, zoom) for entry in self.classes]
 
+    @single_threaded()  # the box head's sums would depend on the number of threads
     def scan(
         self, image: np.ndarray, side: float, options: DetectOptions, node_counts: Sequence[int | None]
     ) -> list[Detections]:
