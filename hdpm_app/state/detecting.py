@@ -175,6 +175,12 @@ class Detecting(QObject):
         self._take(self._uncorrected[photo])
         self.changed.emit()
 
+    def settle_unfamiliar(self, photo: Photo, detection: Detection) -> None:
+        """The user has said what it is."""
+        if others := [each for each in self.unfamiliar.pop(photo, ()) if each != detection]:
+            self.unfamiliar[photo] = others
+        self.changed.emit()
+
     def shown(self, photo: Photo) -> list[Detection]:
         prediction = self.predictions.get(photo)
         return prediction.detections.above(self.thresholds).to_list() if prediction else []

@@ -11,7 +11,7 @@ BOX, OTHER = Box(10, 10, 50, 50), Box(60, 10, 90, 40)
 
 
 def test_one_key_makes_an_unfamiliar_object_a_negative_a_rare_look_or_a_new_class(
-    user, pets, tmp_path, monkeypatch, qtbot
+    user, pets, tmp_path, monkeypatch
 ):
     user.open(pets)
     detecting = user.workspace.detecting
@@ -23,12 +23,14 @@ def test_one_key_makes_an_unfamiliar_object_a_negative_a_rare_look_or_a_new_clas
     monkeypatch.setattr(dialogs, "ask_class", lambda *_: "fox")
 
     dialog = UnfamiliarDialog(user.window, user.workspace)
-    with qtbot.waitActive(dialog):
-        dialog.open()
+    dialog.open()
+    dialog.activateWindow()
+    user.wait_for(dialog.grid.hasFocus)
     assert dialog.grid.count() == 3
     user.press("N", "Y", "C")
     user.wait_until_idle()
 
+    assert not detecting.unfamiliar  # so they are not asked about again
     dataset = user.workspace.dataset
     rug, sphynx, fox = (next(e for e in dataset.images if e.path.stem == n) for n in ("rug", "sphynx", "fox"))
     assert not rug.labels and rug.is_dismissed("cat", BOX) and rug in dataset.training_images()

@@ -46,11 +46,11 @@ class UnfamiliarDialog(QDialog):
         self.resize(900, 580)
         for answer in self._answers:
             answer.setEnabled(workspace.dataset is not None)
-        self._list()
+        self._list(0)
 
-    def _list(self) -> None:
-        self.grid.set_captions([f"{detection.class_name}?" for _, detection in self._left])
-        self.grid.choose(0)
+    def _list(self, place: int) -> None:
+        self.grid.relist([f"{detection.class_name}?" for _, detection in self._left])
+        self.grid.choose(min(place, len(self._left) - 1))
 
     def _describe(self, place: int) -> Thumbnail:
         photo, detection = self._left[place]
@@ -76,6 +76,7 @@ class UnfamiliarDialog(QDialog):
             return
         for photo, detection in (self._left[place] for place in sorted(rows)):
             subjects[photo].append(Subject("", None, name or detection.class_name, detection.box))
+            detecting.settle_unfamiliar(photo, detection)
         self._left = [each for place, each in enumerate(self._left) if place not in rows]
         open_photos = {photo for photo, _ in self._left} | set(filter(detecting.shown, subjects))
 
@@ -90,6 +91,6 @@ class UnfamiliarDialog(QDialog):
         edits = {photo.path: partial(answered, photo) for photo in subjects}
         self._workspace.adding.add(Request(list(proposals), proposals, lambda: None, edits))
         if self._left:
-            self._list()
+            self._list(min(rows))
         else:
             self.accept()
