@@ -152,7 +152,7 @@ def _dense_losses(
 ) -> np.ndarray:
     owners, centreness, boxes, memberships, complete = targets
     size_balance, box_weight, uncertainty_weight = weights
-    losses, truth = np.zeros(3), np.empty(4)
+    losses, truth = np.zeros(len(LOSSES)), np.empty(4)
     for row in range(owners.shape[0]):
         for column in range(owners.shape[1]):
             owner, central = owners[row, column], centreness[row, column]
