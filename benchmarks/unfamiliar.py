@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import EIGHT_SETS, SHARED, THREADS, VOC_MINI, say
-from hdpm_core.backbones.cache_space import cache_limit
 from hdpm_core.backbones.store import Store
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.workers import set_thread_count
@@ -61,7 +60,7 @@ def in_tails(run: Run, images: Sequence[ImageRecord]) -> list[tuple[int, str, np
     trees = {name: tree for name, tree in run.trees.items() if "root.tail" in tree.nodes}
     leaves, options = (
         LeafFinder(run.model, trees).centroids(Monitor()),
-        DetectOptions(store=Store(cache_limit())),
+        DetectOptions(store=Store()),
     )
     return [
         (number, name, box)

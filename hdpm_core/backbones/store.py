@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hdpm_core.backbones.cache_space import pyramid_folder
+from hdpm_core.backbones.cache_space import cache_limit, pyramid_folder
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
 
@@ -32,7 +32,9 @@ class Store:
     Files that are costly to compute go last, and may also take the room of this job's cheap ones.
     """
 
-    def __init__(self, limit: int, folder: Path | None = None) -> None:
+    def __init__(self, limit: int | None = None, folder: Path | None = None) -> None:
+        """By default, the user's own cache, with the limit in bytes that they have set."""
+        limit = cache_limit() if limit is None else limit
         self._folder, self._limit = folder or pyramid_folder(), limit
         self._lock = threading.Lock()
         self._in_use: set[Path] = set()

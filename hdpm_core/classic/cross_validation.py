@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from hdpm_core.backbones.cache_space import cache_limit
 from hdpm_core.backbones.store import Store
 from hdpm_core.backbones.weights import prepare_weights
 from hdpm_core.base.archive import check_format, explaining, read_archive
@@ -132,7 +131,7 @@ class StoredDetections(OutOfFold):
 def _training_set(job: AuditJob, name: str) -> TrainingSet:
     """The images as the class's tree sees them, with their features cached. Damaged ones are left out."""
     prepare_weights(job.settings.weights, job.monitor, verify=True)
-    records, cache = job.records, PyramidCache(read_backbone(job.folder), Store(cache_limit()))
+    records, cache = job.records, PyramidCache(read_backbone(job.folder), Store())
     while True:
         data = TrainingSet.gather(records, job.digests, name, job.settings, cache, job.trees[name])
         if not (damaged := compute_features(data, job.digests, job.monitor)):

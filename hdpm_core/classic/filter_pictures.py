@@ -6,7 +6,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from hdpm_core.backbones.cache_space import cache_limit
 from hdpm_core.backbones.store import Store
 from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
@@ -50,7 +49,7 @@ def filter_pictures(
         return [_strokes(component) for component in dpm.components]
     if missing(backbone.weights):
         return []
-    store = Store(cache_limit())
+    store = Store()
     kept = sample_log[sample_log["fate"] != SampleStatus.ABLATED]
 
     def draw(index: int) -> Pair | None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdpm_core.backbones.cache_space import cache_limit
 from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
@@ -25,7 +24,7 @@ def embed_places(
     model: Model, places: Iterable[Place], monitor: Monitor, task: str | None = None
 ) -> Iterator[tuple[Place, np.ndarray]]:
     """A vector (d,) for each whose image can be read. An image that is not cached costs a backbone pass."""
-    by_photo, options = defaultdict(list), DetectOptions(store=Store(cache_limit()))
+    by_photo, options = defaultdict(list), DetectOptions(store=Store())
     for photo, box in places:
         by_photo[photo].append(box)
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from hdpm_core.backbones.cache_space import cache_limit
 from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Progress
@@ -50,7 +49,7 @@ def learning_curves(
     quiet = Monitor(stop=monitor.stop)
     spellings = SplitTruth.of(dataset, "test", class_names, quiet).labelled_as  # fails before any training
     data = TrainingData.of(dataset.training_images(), list(spellings.values()), monitor)
-    store = Store(cache_limit())
+    store = Store()
     measured: dict[str, dict[float, tuple[int, ClassAccuracy]]] = {name: {} for name in spellings}
     for done, share in enumerate(SHARES):
         records = share_of(data, share, settings.seed)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hdpm_core.backbones.cache_space import cache_limit
 from hdpm_core.backbones.store import Store
 from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
@@ -62,7 +61,7 @@ class LiveModel:
     def store(self) -> Store:
         """The feature cache. Opening it is slow, so ask from a step's `work`."""
         if self._store is None or self._store.overflowed:
-            self._store = Store(cache_limit())
+            self._store = Store()
         return self._store
 
     def adopt(self, model: Model, images_seen: int = 0) -> bool:

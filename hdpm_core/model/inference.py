@@ -9,7 +9,6 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from hdpm_core.backbones.cache_space import cache_limit
 from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError, Stopped
 from hdpm_core.base.events import Progress
@@ -64,7 +63,7 @@ def run_on_images(
         return
     model.prepare(monitor)
     if model.weights:  # the network then runs once for all models
-        options = replace(options, store=options.store or Store(cache_limit()))
+        options = replace(options, store=options.store or Store())
 
     def run(photo: Photo | ImageRecord) -> Prediction[Output] | Exception:
         try:

@@ -121,7 +121,7 @@ def train_on_worker(program: str, packed_order: bytes, group: ClassGroup, *featu
             data,
             header.settings,
             monitor,
-            store=_relay_store(order, sending=False) if feature_parts else Store(cache_limit()),
+            store=_relay_store(order, sending=False) if feature_parts else Store(),
             resume=resume,
             warm_start=parent,
             skip_untrainable=order.skip_untrainable,

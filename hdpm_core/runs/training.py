@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from hdpm_core.backbones.cache_space import cache_limit
 from hdpm_core.backbones.store import Store
 from hdpm_core.backbones.weights import prepare_weights
 from hdpm_core.base.errors import HdpmError
@@ -115,7 +114,7 @@ def train(
                 data,
                 settings,
                 replace(monitor, listener=record_then_report),
-                store=Store(cache_limit()),
+                store=Store(),
                 resume=resume,
                 warm_start=None if client else parent_state(header, data, resume, monitor),
                 skip_untrainable=skip_untrainable,

@@ -19,14 +19,15 @@ import numpy as np
 
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.folds import copy_groups
 from hdpm_core.data.targets import IGNORE, labels_of
 from hdpm_core.model.events import ClassSkipped, TreeStarted
 from hdpm_core.model.fitting import Checkpoint, FitState, Untrainable, why_too_few_boxes
 from hdpm_core.two_stage.data.preparation import TwoStageData, cache_views, prepare
 from hdpm_core.two_stage.data.sampling import choose_images
-from hdpm_core.two_stage.familiarity import Familiarity, box_descriptors
+from hdpm_core.two_stage.familiarity import Familiarity
 from hdpm_core.two_stage.head_training import HeadTraining
-from hdpm_core.two_stage.history import Job, WarmStart
+from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.progress import run_progress
@@ -84,21 +85,12 @@ def cache_features(job: Job, part: slice) -> None:
 
 def _with_familiarity(job: Job, data: TwoStageData, state: FitState, ablated: np.ndarray) -> FitState:
     assert isinstance(state.model, TwoStageModel)
-    backbone, images = job.recipe.architecture.backbone, data.without(ablated)
-
-    def describe(number: int) -> tuple[np.ndarray, ...]:
-        record, view, classes = data.records[number], images[number].views[0], images[number].classes
-        tokens, kept = backbone.feature_maps(view.maps.pixels, job.store).tokens, classes != IGNORE
-        descriptors = box_descriptors(tokens, view.boxes[kept], backbone.semantic_channels)
-        return (
-            descriptors,
-            classes[kept],
-            np.full(len(descriptors), record.group or job.data.digests[record.name]),
-        )
-
-    showing = [number for number, image in enumerate(images) if (image.classes != IGNORE).any()]
-    descriptors, classes, groups = map(np.concatenate, zip(*job.monitor.map(describe, showing), strict=True))
-    familiarity = Familiarity.fit(descriptors, classes, groups, len(state.model.classes))
+    classes = np.concatenate([image.classes for image in data.images])
+    groups = np.repeat(copy_groups(data.records, job.data.digests), list(map(len, data.descriptors)))
+    kept = (classes != IGNORE) & ~ablated
+    familiarity = Familiarity.fit(
+        np.vstack(data.descriptors)[kept], classes[kept], groups[kept], len(state.model.classes)
+    )
     return replace(state, model=replace(state.model, familiarity=familiarity))
 
 

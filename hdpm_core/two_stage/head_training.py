@@ -17,7 +17,8 @@ from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.data.labels import labels_digest
 from hdpm_core.two_stage.data.preparation import TwoStageData
 from hdpm_core.two_stage.data.views import LabelledViews
-from hdpm_core.two_stage.history import HeadHistory, Job, WarmStart
+from hdpm_core.two_stage.history import HeadHistory
+from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.networks.proposal_training import ProposalTrainer

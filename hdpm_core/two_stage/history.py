@@ -3,16 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from hdpm_core.base.archive import Arrays, check_format, explaining, read_archive, write_archive
-from hdpm_core.model.fitting import FitJob, History
+from hdpm_core.model.fitting import History
 from hdpm_core.two_stage.files import head_arrays, head_from_arrays
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
-from hdpm_core.two_stage.recipe import HISTORY_FILE, TwoStageRecipe
+from hdpm_core.two_stage.recipe import HISTORY_FILE
 
-Job = FitJob[TwoStageRecipe]
 _FORMAT, _VERSION = "HDPM head history", 1
 
 
@@ -54,17 +52,3 @@ class HeadHistory(History):
             return HeadHistory(
                 int(header["studied"]), dict(header["labels"]), folds, tuple(heads), float(header["stale"])
             )
-
-
-class WarmStart(NamedTuple):
-    """Of the job's warm start, what this detector can use."""
-
-    model: TwoStageModel | None = None
-    history: HeadHistory | None = None
-
-    @staticmethod
-    def of(job: Job) -> "WarmStart":
-        model, history = job.warm_start.model, job.warm_start.history
-        if not isinstance(model, TwoStageModel) or model.architecture != job.recipe.architecture:
-            return WarmStart()
-        return WarmStart(model, history if isinstance(history, HeadHistory) else None)

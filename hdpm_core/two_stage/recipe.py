@@ -5,7 +5,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from hdpm_core.backbones.catalogue import BACKBONES
 from hdpm_core.model.settings import Recipe
@@ -29,9 +29,13 @@ class DataRecipe:
     zoom_out: tuple[float, float] = (0.4, 0.75)
     always_zoomed_out: int = 40_000  # up to so many tokens in all, also if there is otherwise one view
     folds: int = 4
-    # These bound the memory.
-    most_tokens: int = 1_500_000
-    most_boxes: int = 15_000
+    # In tokens of all images, each of which takes some 1.4 kB.
+    most_mirrored: int = 750_000  # with more, training seldom sees an image twice
+    most_in_memory: int = 1_000_000  # more are kept on disk
+    most_tokens: int = 15_000_000  # of the images with boxes
+    # Images with none fill up to this, and add at least that share of the others' tokens.
+    room_for_empty: tuple[int, float] = (1_500_000, 0.25)
+    most_boxes: int = 15_000  # the trees and the audit hold theirs in memory
 
 
 @dataclass(frozen=True)
@@ -194,12 +198,17 @@ PRESETS = {
 
 
 _FAST_DATA = DataRecipe(stride=16, pixels_and_sides=((36, 768), (15, 896)), smallest_side=352, views=())
-_FAST_STEPS = {"quick": 400, "standard": 3000, "thorough": 8000}
+# What a backbone changes in the presets. One that is not listed takes them as they are.
+_BY_BACKBONE: dict[str, dict[str, dict[str, Any]]] = {
+    FAST.backbone.name: {
+        preset: {"architecture": FAST, "data": _FAST_DATA, "tuning": TuningRecipe(usual_steps=steps)}
+        for preset, steps in {"quick": 400, "standard": 3000, "thorough": 8000, "live": 0}.items()
+    }
+}
 
 
 def preset_recipe(preset: str, features: str) -> TwoStageRecipe:
     preset = preset if preset in PRESETS else "standard"
-    if features != FAST.backbone.name:
-        return replace(PRESETS[preset], architecture=Architecture(BACKBONES[features]))
-    tuning = TuningRecipe(usual_steps=_FAST_STEPS.get(preset, 0))
-    return replace(PRESETS[preset], architecture=FAST, data=_FAST_DATA, tuning=tuning)
+    if features in _BY_BACKBONE:
+        return replace(PRESETS[preset], **_BY_BACKBONE[features][preset])
+    return replace(PRESETS[preset], architecture=Architecture(BACKBONES[features]))

@@ -42,10 +42,14 @@ def test_no_box_makes_way_for_an_empty_image(draw):
     assert notice.endswith(f"{len(records)} of its 2,040 images, with all its 40 boxes.")
 
 
+def test_hundreds_of_large_frames_are_all_used_with_some_empty_ones(draw):
+    records, (notice,) = draw(400, 500)
+    assert notice.endswith("uses 500 of its 900 images, with all its 400 boxes.") and len(records) == 500
+
+
 def test_boxes_that_find_no_room_are_counted_in_the_notice(draw):
-    records, (notice,) = draw(300, 50)
-    assert all(record.labels for record in records)
-    assert notice.endswith(f"with {len(records)} of its 300 boxes.")
+    records, (notice,) = draw(1000, 0)
+    assert notice.endswith(f"with {len(records)} of its 1,000 boxes.") and len(records) > 900
 
 
 def test_empty_images_take_the_room_that_the_limit_on_boxes_leaves(draw):

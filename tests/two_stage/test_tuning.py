@@ -16,6 +16,7 @@ from hdpm_core.data.targets import IGNORE
 from hdpm_core.model.events import LossReport
 from hdpm_core.ops.roi_align import roi_align, roi_align_backward
 from hdpm_core.two_stage import progress
+from hdpm_core.two_stage.data.scratch import Scratch
 from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.recipe import Schedule, TuningRecipe
 from hdpm_core.two_stage.tuning import stage
@@ -168,6 +169,22 @@ def test_training_again_goes_on_from_the_tuned_network_alike_on_other_threads_an
         each.parameters["2.0.pw_exp.weights"] for each in (pretrained, fast_run.model.tuned, run.model.tuned)
     )
     assert 0 < np.linalg.norm(now - earlier) < 0.5 * np.linalg.norm(now - first)
+
+
+def test_views_that_are_kept_on_disk_give_the_same_model(fast_run, weights, tmp_path, monkeypatch):
+    dataset, recipe, kept = hdpm.open_dataset(fast_run.dataset_path), fast_run.settings.recipe, []
+    keep = Scratch.keep
+    monkeypatch.setattr(Scratch, "keep", lambda *given: kept.append(1) or keep(*given))
+    for name, most in (("memory", recipe.data.most_in_memory), ("disk", 0)):
+        settings = hdpm.Settings(
+            features="mobilenet",
+            data=replace(recipe.data, most_in_memory=most, pixels_and_sides=((9, 128),), smallest_side=128),
+            schedule=Schedule(fixed_steps=(5, 5)),
+            tuning=TuningRecipe(usual_steps=1, batch=1, canvas_side=6),
+        )
+        hdpm.train(dataset, CLASSES, tmp_path / name, settings)
+        assert bool(kept) == (name == "disk")
+    assert (tmp_path / "memory/model.hdpm").read_bytes() == (tmp_path / "disk/model.hdpm").read_bytes()
 
 
 def test_thorough_tunes_a_mobilenet_beside_the_accurate_backbone(fast_run, weights, tmp_path):

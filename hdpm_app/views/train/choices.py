@@ -61,7 +61,7 @@ class Choices(QWidget):
     def __init__(self) -> None:
         super().__init__()
         hog_last = sorted(FEATURES, key="hog".__eq__)
-        self.features = _OneOf("Model", {name: _FEATURES[name] for name in hog_last})
+        self.features = _OneOf("Model", {name: _FEATURES.get(name, (name, "")) for name in hog_last})
         self.preset = _OneOf("Effort", {name: (name.capitalize(), _PRESETS[name]) for name in PRESETS})
         self.mirroring, mirroring = _switch(
             "Also learn from mirrored images", "Turn it off if left and right matter, as in text or arrows."

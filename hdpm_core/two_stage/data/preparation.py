@@ -11,14 +11,16 @@ from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import read_unchanged
-from hdpm_core.data.folds import deal_folds
+from hdpm_core.data.folds import copy_groups, deal_folds
 from hdpm_core.data.targets import IGNORE, class_ids, labels_of
 from hdpm_core.two_stage.data.mirroring import changed_by_mirroring
 from hdpm_core.two_stage.data.projection_fitting import fit_projections
 from hdpm_core.two_stage.data.sampling import choose_images, image_rng, token_count
+from hdpm_core.two_stage.data.scratch import Scratch
 from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.data.zoom_out import is_close_up, zoomed_out
-from hdpm_core.two_stage.history import Job, WarmStart
+from hdpm_core.two_stage.familiarity import box_descriptors
+from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import InputScale
 from hdpm_core.two_stage.progress import FEATURES
 from hdpm_core.two_stage.projection import Projection, mirrorer, projector
@@ -35,6 +37,7 @@ class TwoStageData:
     projections: tuple[Projection, ...]
     pca_images: int  # with `conversions`, as in `FittedProjections`
     conversions: tuple[np.ndarray, ...]
+    descriptors: list[np.ndarray]  # of each image's boxes, for `Familiarity`, if the backbone has any
 
     @property
     def validates(self) -> bool:
@@ -46,7 +49,7 @@ class TwoStageData:
 
     @property
     def tokens(self) -> int:
-        return sum(math.prod(image.views[0].maps.tokens.shape[:2]) for image in self.images)
+        return sum(int(image.views[0].extent.prod()) // 4 for image in self.images)
 
     def without(self, ablated: np.ndarray) -> list[LabelledViews]:
         """The images, with these of their boxes, numbered through all, as regions to ignore."""
@@ -63,7 +66,9 @@ def prepare(
 ) -> TwoStageData:
     """Images that turn out to be damaged are left out. `watch` gets each other one, and the tokens' gains."""
     tokens = token_count(job, records, scale)
-    mirroring = job.settings.mirroring and 2 * tokens <= job.recipe.data.most_tokens
+    mirroring = job.settings.mirroring and tokens <= job.recipe.data.most_mirrored
+    scratch = Scratch() if (1 + mirroring) * tokens > job.recipe.data.most_in_memory else None
+    semantic = job.recipe.architecture.backbone.semantic_channels
 
     def first_view(record: ImageRecord) -> View | HdpmError:
         seen = _views(job, record, names, scale, tokens)
@@ -72,30 +77,35 @@ def prepare(
     projections, pca_images, conversions = fit_projections(job, records, scale, first_view)
     project, mirror = projector(projections), mirrorer(projections)
 
-    def load(record: ImageRecord) -> LabelledViews | HdpmError:
+    def load(record: ImageRecord) -> tuple[LabelledViews, np.ndarray] | HdpmError:
         if isinstance(seen := _views(job, record, names, scale, tokens), HdpmError):
             return seen
-        views = []
+        views: list[View] = []
+        descriptors = np.zeros((0, semantic), np.float32)
         for unprojected in seen:
-            view = replace(unprojected, maps=project(unprojected.maps))
+            if semantic and not views and len(unprojected.boxes):
+                descriptors = box_descriptors(unprojected.maps.tokens, unprojected.boxes, semantic)
+            view = View(project(unprojected.maps), unprojected.boxes)
             views += [view, view.mirrored(mirror)] if mirroring else [view]
         in_cells = np.tile(views[0].extent / [record.width, record.height], 2)
-        return LabelledViews(
-            tuple(views),
+        image = LabelledViews(
+            tuple(view.kept_in(scratch) for view in views),
             class_ids(record, names),
             np.array([record.is_complete_for(name) for name in names]),
             tuple((names.index(name), in_cells * box) for name, box in record.dismissed if name in names),
         )
+        return image, descriptors
 
-    kept, images = [], []
+    kept, images, described = [], [], []
     for record, loaded in zip(records, job.monitor.map(load, records, FEATURES), strict=True):
         if isinstance(loaded, HdpmError):
             job.monitor.report(Notice(f"{loaded} Training goes on without it."))
         else:
             kept.append(record)
-            images.append(loaded)
+            images.append(loaded[0])
+            described.append(loaded[1])
             if watch:
-                watch(record, loaded, projections[0].steps)
+                watch(record, images[-1], projections[0].steps)
     if mirroring and (
         changed := next(job.monitor.map(partial(changed_by_mirroring, job.recipe.architecture.dpm), [images]))
     ):
@@ -103,7 +113,8 @@ def prepare(
             Notice(f"Mirroring changes what {names[changed[0]]!r} is, so no image is mirrored.")
         )
         images = [replace(image, views=image.views[::2]) for image in images]
-    return TwoStageData(kept, images, _folds(job, kept, images), scale, projections, pca_images, conversions)
+    folds = _folds(job, kept, images)
+    return TwoStageData(kept, images, folds, scale, projections, pca_images, conversions, described)
 
 
 def cache_views(job: Job, names: Sequence[str], part: slice) -> None:
@@ -163,7 +174,7 @@ def _views(
 
 def _folds(job: Job, records: Sequence[ImageRecord], images: Sequence[LabelledViews]) -> np.ndarray:
     """Near-copies stay together. Groups are dealt by their rarest class, so each fold gets some of it."""
-    groups = [record.group or job.data.digests[record.name] for record in records]
+    groups = copy_groups(records, job.data.digests)
     shown = [np.unique(image.classes[image.classes != IGNORE]) for image in images]
     showing = np.bincount(np.concatenate([np.zeros(1, int), *shown]))
     with_boxes = [group for group, classes in zip(groups, shown, strict=True) if len(classes)]

@@ -8,7 +8,7 @@ import numpy as np
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.two_stage.data.views import View
-from hdpm_core.two_stage.history import Job, WarmStart
+from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import InputScale
 from hdpm_core.two_stage.progress import STUDY
 from hdpm_core.two_stage.projection import Projection

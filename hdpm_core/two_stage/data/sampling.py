@@ -10,7 +10,7 @@ import numpy as np
 from hdpm_core.base.events import Notice
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.targets import IGNORE, class_ids, labels_of
-from hdpm_core.two_stage.history import Job, WarmStart
+from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import InputScale
 
 # Live updates see a changing few of the images, whose sizes wobble. They keep a scale that so many gave.
@@ -20,7 +20,7 @@ _SETTLED_IMAGES, _SETTLED_SLACK = 8, 1.8
 def choose_images(job: Job, names: Sequence[str]) -> tuple[list[ImageRecord], InputScale]:
     """All that tell of these classes, or from a very large dataset a draw.
 
-    Images with boxes go first, those of rare classes sooner. Images without any get the room that is left.
+    Images with boxes go first, those of rare classes sooner. Those without any get less room.
     """
     recipe = job.recipe.data
     ids = {record.name: class_ids(record, names) for record in job.data.records}
@@ -44,11 +44,16 @@ def choose_images(job: Job, names: Sequence[str]) -> tuple[list[ImageRecord], In
             return False, image_rng(job, record).random() * showing[classes].min()
         return True, image_rng(job, record).random() - bool(record.dismissed)
 
-    kept, tokens, boxes = set[str](), 0, 0
+    kept, tokens, boxes, boxed_tokens = set[str](), 0, 0, 0
     for record in sorted(records, key=turn):
         more_tokens, more_boxes = tokens + token_count(job, [record], scale), boxes + len(ids[record.name])
-        if not kept or (more_tokens <= recipe.most_tokens and more_boxes <= max(recipe.most_boxes, boxes)):
+        if more_boxes > boxes:
+            fits = not kept or (more_tokens <= recipe.most_tokens and more_boxes <= recipe.most_boxes)
+        else:
+            fits = more_tokens <= max(recipe.room_for_empty[0], (1 + recipe.room_for_empty[1]) * boxed_tokens)
+        if fits:
             kept.add(record.name)
+            boxed_tokens = more_tokens if more_boxes > boxes else boxed_tokens
             tokens, boxes = more_tokens, more_boxes
     if len(kept) < len(records):
         total = sum(map(len, ids.values()))

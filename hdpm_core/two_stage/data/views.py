@@ -10,6 +10,7 @@ from hdpm_core.backbones.backbone import FeatureMaps
 from hdpm_core.data.targets import IGNORE
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.roi_align import with_context
+from hdpm_core.two_stage.data.scratch import Scratch
 
 _SAME_OBJECT = 0.7  # IoU
 _DOUBT_MARGIN = 0.3  # of a box's sides
@@ -19,10 +20,14 @@ _DOUBT_MARGIN = 0.3  # of a box's sides
 class View:
     """An image at one scale, perhaps mirrored. Its boxes are in the same order in every view."""
 
-    maps: FeatureMaps
+    source: FeatureMaps | Callable[[], FeatureMaps]  # in memory, or in a `Scratch`
     boxes: np.ndarray  # (n, 4) float32, in fine cells
 
     @property
+    def maps(self) -> FeatureMaps:
+        return self.source() if callable(self.source) else self.source
+
+    @cached_property
     def extent(self) -> np.ndarray:
         """Its width and height in fine cells."""
         return np.array(self.maps.cells.shape[1::-1], np.float32)
@@ -31,6 +36,9 @@ class View:
         boxes = self.boxes.copy()
         boxes[:, [0, 2]] = self.extent[0] - boxes[:, [2, 0]]
         return View(mirror(self.maps), boxes)
+
+    def kept_in(self, scratch: Scratch | None) -> "View":
+        return View(scratch.keep(self.maps), self.boxes) if scratch else self
 
 
 @dataclass(frozen=True, eq=False)

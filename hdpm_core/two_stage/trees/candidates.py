@@ -9,7 +9,7 @@ import numpy as np
 from hdpm_core.base.onnx_graph import gpu_provider
 from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.data.preparation import TwoStageData
-from hdpm_core.two_stage.history import Job
+from hdpm_core.two_stage.job import Job
 from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
 
 _MOST_CANDIDATES = 40_000  # of all images together, which bounds the memory

@@ -23,7 +23,7 @@ from hdpm_core.two_stage.calibration import (
 from hdpm_core.two_stage.data.preparation import TwoStageData
 from hdpm_core.two_stage.decision import Decision
 from hdpm_core.two_stage.evidence import TrainingAudit
-from hdpm_core.two_stage.history import Job
+from hdpm_core.two_stage.job import Job
 from hdpm_core.two_stage.model import ClassEntry, TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
 from hdpm_core.two_stage.trees.candidates import find_candidates

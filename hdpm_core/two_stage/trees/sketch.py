@@ -9,7 +9,7 @@ from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.model.events import SplitMade
 from hdpm_core.model.tree import ROOT_ID, Node, Tree
 from hdpm_core.two_stage.data.views import LabelledViews
-from hdpm_core.two_stage.history import Job
+from hdpm_core.two_stage.job import Job
 from hdpm_core.two_stage.trees.clustering import Similarity, split
 from hdpm_core.two_stage.trees.embeddings import box_embeddings
 

@@ -21,9 +21,10 @@ from hdpm_core.model.fitting import FitState
 from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.data.labels import labels_digest
 from hdpm_core.two_stage.data.preparation import TwoStageData
-from hdpm_core.two_stage.data.views import LabelledViews
+from hdpm_core.two_stage.data.scratch import Scratch
+from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.head_training import HeadTraining
-from hdpm_core.two_stage.history import Job
+from hdpm_core.two_stage.job import Job
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.losses import LOSSES
 from hdpm_core.two_stage.trees.fit_trees import refitted_classes
@@ -90,6 +91,7 @@ def _seen_by(job: Job, network: TunedNetwork, images: Sequence[LabelledViews]) -
     maps = network.graph(pixels, [] if network.stands_alone else [each.cast(np.float32) for each in frozen])
     tokens, cells = (each.QuantizeLinear(1.0, np.int8(0)) for each in maps)
     session = Session(graph, {"new_tokens": tokens, "new_cells": cells})
+    scratch = Scratch() if callable(images[0].views[0].source) else None
 
     def tuned(maps: FeatureMaps) -> FeatureMaps:
         with room_for(maps.tokens[..., 0].size):
@@ -97,6 +99,7 @@ def _seen_by(job: Job, network: TunedNetwork, images: Sequence[LabelledViews]) -
         return FeatureMaps(tokens, cells, maps.pixels)
 
     def see(image: LabelledViews) -> LabelledViews:
-        return replace(image, views=tuple(replace(view, maps=tuned(view.maps)) for view in image.views[:2]))
+        views = (View(tuned(view.maps), view.boxes).kept_in(scratch) for view in image.views[:2])
+        return replace(image, views=tuple(views))
 
     return list(job.monitor.map(see, images, progress.REFIT))
