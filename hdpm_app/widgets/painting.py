@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
@@ -11,6 +12,7 @@ from PySide6.QtGui import (
     QFont,
     QFontMetricsF,
     QIcon,
+    QImage,
     QPainter,
     QPen,
     QPixmap,
@@ -126,6 +128,18 @@ def draw_tag(painter: QPainter, corner: QPointF, text: str, fill: str, pixels: i
     painter.setFont(face)
     painter.setPen(QColor(_INK))
     painter.drawText(area, CENTRE, QFontMetricsF(face).elidedText(text, Qt.TextElideMode.ElideRight, 321))
+
+
+@lru_cache(maxsize=1024)
+def tag_image(text: str, fill: str, ratio: float) -> QImage:
+    """`draw_tag`, kept: a playing video draws dozens in each frame. `ratio` is the screen's pixel ratio."""
+    image = QImage((tag_size(text) * ratio).toSize(), QImage.Format.Format_ARGB32_Premultiplied)
+    image.setDevicePixelRatio(ratio)
+    image.fill(0)
+    with QPainter(image) as painter:
+        painter.setRenderHints(SMOOTH)
+        draw_tag(painter, QPointF(), text, fill)
+    return image
 
 
 def draw_key(painter: QPainter, area: QRectF, text: str, fill: str) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from concurrent.futures import Future
+from itertools import product
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRect, QRectF, QSizeF, Qt
@@ -57,7 +58,8 @@ class PhotoView(ZoomView):
         self.update()
 
     def area_of(self, box: Box) -> QRectF:
-        return QRectF(self.to_view(QPointF(box.x0, box.y0)), self.to_view(QPointF(box.x1, box.y1)))
+        scale, x, y = self.scale, self.origin.x(), self.origin.y()
+        return QRectF(x + scale * box.x0, y + scale * box.y0, scale * box.width, scale * box.height)
 
     @property
     def close_up(self) -> Box | None:
@@ -90,29 +92,29 @@ class PhotoView(ZoomView):
 
         A corner where they would hide another object, such as a person's helmet, is the last choice.
         """
-        area, size = self.area_of(box), painting.tag_size(text)
+        area = self.area_of(box)
         if not area.intersects(QRectF(self.rect())):
             return
-        last_choice = None
-        for y in (area.top() - size.height() - 3, area.top() + 2, area.bottom() - size.height() - 2):
-            for x in (area.left() - 1, area.right() + 1 - size.width()):
-                left = max(0.0, min(x, self.width() - size.width()))
-                tag = QRectF(QPointF(left, max(0.0, min(y, self.height() - size.height()))), size)
-                if any(map(tag.intersects, self._tags)):
-                    continue
-                if not any(_hides(tag, covered) for covered in filter(tag.intersects, self._objects)):
-                    return self._draw_tag(painter, tag, text, ink)
-                last_choice = last_choice or tag
-        if last_choice is not None:
-            self._draw_tag(painter, last_choice, text, ink)
+        image = painting.tag_image(text, ink, self.devicePixelRatioF())
+        size, place = image.deviceIndependentSize(), None
+        width, height = size.width(), size.height()
+        tops = area.top() - height - 3, area.top() + 2, area.bottom() - height - 2
+        for y, x in product(tops, (area.left() - 1, area.right() + 1 - width)):
+            left, top = min(x, self.width() - width), min(y, self.height() - height)
+            tag = QRectF(max(round(left), 0), max(round(top), 0), width, height)
+            if any(map(tag.intersects, self._tags)):
+                continue
+            if not any(_hides(tag, covered) for covered in filter(tag.intersects, self._objects)):
+                place = tag
+                break
+            place = place or tag
+        if place is not None:
+            self._tags.append(place)
+            painter.drawImage(place.topLeft(), image)
 
     def keep_clear(self, boxes: Iterable[Box]) -> None:
         """Name the objects that the captions of this painting should not hide."""
         self._objects = [self.area_of(box) for box in boxes]
-
-    def _draw_tag(self, painter: QPainter, tag: QRectF, text: str, ink: str) -> None:
-        self._tags.append(tag)
-        painting.draw_tag(painter, tag.topLeft(), text, ink)
 
     def paint_overlay(self, painter: QPainter) -> None:
         raise NotImplementedError

@@ -3,10 +3,11 @@ from itertools import combinations
 
 import pytest
 from PySide6.QtCore import QPoint, QPointF, QRectF
+from PySide6.QtGui import QPainter
 from PySide6.QtTest import QTest
 
 from hdpm_app.state.workspace import Page
-from hdpm_app.widgets import dialogs, painting
+from hdpm_app.widgets import dialogs
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.editing.editor import DatasetEditor
@@ -207,27 +208,26 @@ def test_zoom_to_the_box_pan_edit_there_and_fit_again(user, canvas):
     assert canvas.scale == whole
 
 
+def drawn_tags(user, monkeypatch):
+    canvas, tags = user.window.dataset.editor.canvas, []
+    user.wait_for(lambda: canvas.ready)
+    monkeypatch.setattr(QPainter, "drawImage", lambda _, at, image: tags.append(QRectF(at, image.size())))
+    canvas.grab()
+    return tags
+
+
 def test_tags_of_crowded_boxes_never_overlap(user, tmp_path, monkeypatch):
     crowd = [("red blood cell", Box(20 + 6 * n, 30 + 4 * n, 90 + 6 * n, 80 + 4 * n)) for n in range(25)]
     user.open(write_pets(tmp_path / "crowd", {"a": crowd}))
-    canvas, tags = user.window.dataset.editor.canvas, []
-    user.wait_for(lambda: canvas.ready)
-    monkeypatch.setattr(
-        painting, "draw_tag", lambda _, at, text, ink: tags.append(QRectF(at, painting.tag_size(text)))
-    )
-    canvas.grab()
+    tags = drawn_tags(user, monkeypatch)
     assert len(tags) > 5 and not any(first.intersects(second) for first, second in combinations(tags, 2))
 
 
 def test_a_tag_keeps_off_a_small_object(user, tmp_path, monkeypatch):
     helmet = Box(104, 60, 122, 72)
     user.open(write_pets(tmp_path / "site", {"a": [("helmet", helmet), ("person", Box(100, 59, 135, 200))]}))
-    canvas, tags = user.window.dataset.editor.canvas, []
-    user.wait_for(lambda: canvas.ready)
-    monkeypatch.setattr(
-        painting, "draw_tag", lambda _, at, text, ink: tags.append(QRectF(at, painting.tag_size(text)))
-    )
-    canvas.grab()
+    tags = drawn_tags(user, monkeypatch)
+    canvas = user.window.dataset.editor.canvas
     assert len(tags) == 2 and not any(tag.intersects(canvas.area_of(helmet)) for tag in tags)
 
 

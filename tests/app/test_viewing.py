@@ -54,5 +54,6 @@ def test_a_sheet_names_only_the_box_under_the_pointer(user, editor, monkeypatch)
     user.wait_for(lambda: editor.sheet.tiles["b"].ready)
     drawn = []
     monkeypatch.setattr(painting, "draw_tag", lambda _painter, _at, text, *_: drawn.append(text))
+    monkeypatch.setattr(painting, "tag_image", painting.tag_image.__wrapped__)  # past its cache
     editor.sheet.grab()
     assert sorted(drawn) == ["1", "1", "2", "cat"]

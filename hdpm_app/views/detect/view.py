@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
@@ -77,7 +78,7 @@ class DetectionView(PhotoView):
         marked = (
             each for each in self.detections if each.track is not None and each.track == self.marked_track
         )
-        chosen, ink = self.chosen or next(marked, None), self._workspace.class_colour
+        chosen, ink = self.chosen or next(marked, None), cache(self._workspace.class_colour)
         self._paint_plan(painter)
         areas = self._boxes * self.scale + np.tile(self.origin.toTuple(), 2)
         in_view = ((areas[:, 2:] > 0) & (areas[:, :2] < self.size().toTuple())).all(axis=1)
@@ -85,9 +86,8 @@ class DetectionView(PhotoView):
         self._draw_bare(painter, areas, np.flatnonzero(in_view & ~counted), dashed=True)
         rows = np.flatnonzero(in_view & counted)
         self._draw_bare(painter, areas, rows[_MOST_DETAILED:])
+        self._draw_bare(painter, areas, rows[:_MOST_DETAILED], 2)
         others = [self.detections[row] for row in rows[:_MOST_DETAILED] if self.detections[row] != chosen]
-        for detection in others:
-            painting.draw_outline(painter, self.area_of(detection.box), ink(detection.class_name))
         if chosen is not None:
             photo = QRectF(self.origin, self.extent * self.scale)
             for part in chosen.parts if self.with_parts else ():  # a part may hang over the photo's edge
@@ -104,7 +104,7 @@ class DetectionView(PhotoView):
             painting.draw_tag(painter, QPointF(8, 8), _HINTS[self.drawing], painting.CHOSEN)
 
     def _draw_bare(
-        self, painter: QPainter, areas: np.ndarray, rows: np.ndarray, dashed: bool = False
+        self, painter: QPainter, areas: np.ndarray, rows: np.ndarray, width: int = 1, dashed: bool = False
     ) -> None:
         """A large picture holds thousands, so each class is one call, with no antialiasing."""
         by_class = defaultdict(list)
@@ -113,7 +113,7 @@ class DetectionView(PhotoView):
         painter.save()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, len(rows) < _CROWD)
         for name, boxes in by_class.items():
-            painting.draw_outlines(painter, boxes, self._workspace.class_colour(name), 1, dashed=dashed)
+            painting.draw_outlines(painter, boxes, self._workspace.class_colour(name), width, dashed=dashed)
         painter.restore()
 
     @property
