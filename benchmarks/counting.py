@@ -25,6 +25,7 @@ from hdpm_core.base.workers import parallel_map
 from hdpm_core.counting.plan import Line, Plan, Zone
 from hdpm_core.counting.tally import Tally
 from hdpm_core.ops.boxes import box_centres
+from hdpm_core.ops.detections import Detections
 from tests.counting.rtsp import RtspServer
 from tests.counting.scenes import crowd, sliding_squares
 
@@ -51,8 +52,9 @@ def lines(options: argparse.Namespace) -> None:
         )
         if options.keep:
             options.keep.write_bytes(pickle.dumps((stills, frames)))
-    across = np.concatenate([box_centres(found.above(model.thresholds).xyxy)[:, 0] for found in stills])
-    expected = (abs(across / belt.size[0] - 0.5) < 0.25).sum() / belt.STILLS
+    sure = Detections.merge(stills).above(model.thresholds)
+    middle = sure[abs(box_centres(sure.xyxy)[:, 0] / belt.size[0] - 0.5) < 0.25]
+    expected, by_class = len(middle) / belt.STILLS, np.divide(list(middle.counts().values()), belt.STILLS)
     say(
         f"{belt.objects} cutouts, {len(frames)} frames. The model finds {expected:.1f} objects in the stills."
     )
@@ -63,7 +65,11 @@ def lines(options: argparse.Namespace) -> None:
             tally.update(frames[number], number, number / RATE, belt.size)
         count = tally.count()
         ways = ", ".join(f"{count.crossings('line', way)} {way}" for way in line.directions)
-        say(f"--every {every}: {count.total} ({count.total / expected - 1:+.1%}); crossings: {ways}")
+        errors = np.abs(list(count.counts.values()) - by_class).sum() / expected
+        say(
+            f"--every {every}: {count.total} ({count.total / expected - 1:+.1%}); "
+            f"the classes' errors sum to {errors:.1%}; crossings: {ways}"
+        )
 
 
 def speed(options: argparse.Namespace) -> None:

@@ -83,7 +83,7 @@ class Tally:
                             )
                             path.counted_by = path.counted_by or event
         for track, identity in self.tracker.ended.items():
-            if (path := self._paths.pop(track)) and identity:
+            if (path := self._paths.pop(track, None)) and identity:
                 self._ended.append((track, path, identity))
         return seen
 

@@ -1,11 +1,12 @@
 """Giving each object one id from frame to frame.
 
 The method is ByteTrack's (Zhang et al., 2022): tracks move at constant velocity and are matched to detections
-by linear assignment, and a weak detection may continue a track but not begin one. It differs in three ways:
+by linear assignment, and a weak detection may continue a track but not begin one. It differs in four ways:
 
 - Pairs are scored by distance, shape and class. IoU is zero for small objects when frames are skipped.
 - The shift that most objects share is found first and given to all, so that a hidden object stops and
   reverses with its belt, or with the camera.
+- A track keeps its whole box while its object passes behind something, and a detection may be any part of it.
 - A track's class, and whether it is an object at all, are decided by all of its detections.
 """
 
@@ -23,14 +24,17 @@ _WEAK = 0.6  # of its threshold, by which a detection may fall short of it
 _MEMORY = 2.0  # seconds for which a moving track is sought. One at rest is sought ten times as long
 _SLOW = 1.0  # sizes a second: a speed, or a difference of speeds, that the jitter of boxes can give
 # The spread of a prediction, in sizes: always, for each second unseen, and for each before it has a velocity.
-_SPREAD, _SPREAD_GROWTH, _UNKNOWN_SPEED = 0.25, 0.3, 6.0
+_SPREAD, _SPREAD_GROWTH, _UNKNOWN_SPEED = 0.25, 0.3, 4.0
+_KEPT = 0.8  # of its sides, which a box keeps for a second however little of it is seen
+_YOUTH = 2.5  # seconds in which a track may turn out to be a second one on the same object
 # Costs are negative log likelihoods, and a pair that costs more than the gate is no match.
 _GATE, _SHAPE_COST, _CLASS_COST, _WEAK_COST = 6.0, 1.5, 1.5, 1.0
 _VOTERS, _VOTES, _AGREEMENT = 12, 6, 0.15  # tracks, the shifts that each proposes, and within how many sizes
 # A track is an object if it reaches its threshold in so many frames, or for so long, and has the evidence.
 _SURE_FRAMES, _SURE_SECONDS = 3, 0.25
-# Evidence sums confidence less threshold over time. It must end above zero, or at some time reach the proof.
-_PROOF, _MISSED = 0.2, 0.5  # a frame in which it was missed takes off this share of the threshold
+# Evidence is the seconds in which it reached the threshold, less those in which it was weak and a share of
+# those in which it was missed. It must end above zero, or at some time reach the proof.
+_PROOF, _MISSED = 0.4, 0.4
 
 
 class Identity(NamedTuple):
@@ -47,7 +51,8 @@ class Tracker:
             0,
             [
                 ("id", int),
-                ("box", float, 4),  # where it is thought to be now
+                ("box", float, 4),  # where it is thought to be now, with its hidden part
+                ("born", float),
                 ("size", float, 2),  # the largest of late, since a box shrinks as its object is covered
                 ("velocity", float, 2),
                 ("unseen", float),  # seconds
@@ -90,13 +95,14 @@ class Tracker:
         unmatched[columns] = False
         born = np.zeros(unmatched.sum(), tracks.dtype)
         born["id"], born["confidence"] = self._last_id + 1 + np.arange(len(born)), -np.inf
-        born["velocity"] = usual
+        born["velocity"], born["born"] = usual, time
         self._last_id += len(born)
         rows = np.concatenate([rows, len(tracks) + np.arange(len(born))])
         columns = np.concatenate([columns, np.flatnonzero(unmatched)])
         rows, columns = rows[np.argsort(columns)], np.sort(columns)  # the best first, as they came
         tracks = self._tracks = np.concatenate([tracks, born]) if len(born) else tracks
         self._record(rows, seen := found[columns], sure[columns])
+        self._merge_twins(rows)
 
         seen = replace(seen, class_id=tracks["votes"][rows].argmax(axis=1), track=tracks["id"][rows])
         self._latest, self.ended = (seen, tracks["velocity"][rows], time), {}
@@ -143,7 +149,7 @@ class Tracker:
         if not (len(tracks) and len(found)):
             return np.zeros(0, int), np.zeros(0, int)
         # Pairs are (2, tracks, detections), x before y, which is much quicker than the other way about.
-        sizes, shares = tracks["size"], tracks["votes"] / tracks["votes"].sum(axis=1, keepdims=True)
+        sizes, shares = tracks["size"], _shares(tracks["votes"])
         offsets = _differences(box_centres(tracks["box"]), box_centres(found.xyxy))
         unlike = _SHAPE_COST * np.abs(_differences(np.log(sizes), np.log(_sizes(found.xyxy)))).sum(axis=0)
         unlike += _CLASS_COST * (1 - shares[:, found.class_id]) + _WEAK_COST * ~sure
@@ -151,13 +157,15 @@ class Tracker:
         shift = _common_shift(offsets, unlike, sizes, np.flatnonzero(tracks["unseen"] == 0))
         tracks["box"] += np.tile(shift, 2)
         tracks["velocity"] += shift / step
-        offsets -= shift[:, None, None]
+        # A box that is partly hidden lies anywhere inside the whole one.
+        slack = np.abs(_differences(_sides(tracks["box"]), _sides(found.xyxy))) / 2
+        offsets = np.maximum(np.abs(offsets - shift[:, None, None]) - slack, 0)
 
         unseen, speeds = np.minimum(tracks["unseen"], _MEMORY)[:, None], np.abs(tracks["velocity"])
         doubt = _SPREAD_GROWTH * unseen + (tracks["hits"] == 1)[:, None] * min(_UNKNOWN_SPEED * step, 1)
         spreads = (_SPREAD + doubt) * sizes + (step + _SPREAD_GROWTH * unseen) * speeds / 2
         costs = ((offsets / spreads.T[..., None]) ** 2).sum(axis=0) / 2 + unlike
-        costs += np.log(spreads / (_SPREAD * sizes)).mean(axis=1, keepdims=True)
+        costs += np.log(spreads / (_SPREAD * sizes)).sum(axis=1, keepdims=True)
         rows, columns = linear_sum_assignment(np.minimum(costs, _GATE))
         matched = costs[rows, columns] < _GATE
         return rows[matched], columns[matched]
@@ -172,11 +180,12 @@ class Tracker:
 
     def _record(self, rows: np.ndarray, seen: Detections, sure: np.ndarray) -> None:
         tracks = self._tracks
-        tracks["box"][rows] = seen.xyxy
+        hidden = np.maximum(_KEPT**self._step * _sides(tracks["box"][rows]) - _sides(seen.xyxy), 0)
+        errors = np.abs(seen.xyxy - tracks["box"][rows])
+        low = errors[:, :2] > errors[:, 2:]  # the edge that strayed more is the covered one
+        tracks["box"][rows] = seen.xyxy + np.hstack([-hidden * low, hidden * ~low])
         tracks["size"][rows] = np.maximum(_sizes(seen.xyxy), 0.95 * tracks["size"][rows])
-        thresholds = self._thresholds[seen.class_id]
-        tracks["evidence"][rows] += (seen.confidence - thresholds) * self._step
-        tracks["evidence"][rows] -= _MISSED * abs(thresholds) * tracks["age"][rows]
+        tracks["evidence"][rows] += np.where(sure, self._step, -self._step) - _MISSED * tracks["age"][rows]
         tracks["proven"][rows] |= tracks["evidence"][rows] >= _PROOF
         tracks["unseen"][rows] = tracks["age"][rows] = 0
         tracks["hits"][rows] += 1
@@ -186,10 +195,36 @@ class Tracker:
         tracks["confidence"][rows[better]] = seen.confidence[better]
         tracks["node"][rows[better]] = seen.node[better]
 
+    def _merge_twins(self, rows: np.ndarray) -> None:
+        """Part of a covered object may begin a second track. The first then takes its place in `rows`."""
+        tracks = self._tracks
+        lost = np.flatnonzero(tracks["unseen"] > 0)
+        for place, other in np.argwhere(box_iou(tracks["box"][rows], tracks["box"][lost]) > NMS_THRESHOLD):
+            older, younger = sorted((rows[place], lost[other]))
+            old, young = tracks[older], tracks[younger]
+            if (
+                self._time - young["born"] < _YOUTH
+                and tracks["unseen"][lost[other]] > 0  # or it has just been merged
+                and _shares(tracks["votes"][[older, younger]]).min(axis=0).sum() > 0.5
+                and _is_slow(old["velocity"][None] - young["velocity"], 2 * old["size"])[0]
+            ):
+                old["box"], rows[place] = tracks["box"][rows[place]], older
+                old["sure"] += young["sure"]
+                old["unseen"] = old["age"] = young["unseen"] = young["sure"] = 0
+                young["age"] = np.inf
+
+
+def _shares(votes: np.ndarray) -> np.ndarray:
+    return votes / votes.sum(axis=1, keepdims=True)
+
+
+def _sides(boxes: np.ndarray) -> np.ndarray:
+    return boxes[:, 2:] - boxes[:, :2]
+
 
 def _sizes(boxes: np.ndarray) -> np.ndarray:
     """Widths and heights (n, 2), but never those of a sliver that has just come into view."""
-    sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
+    sides = np.maximum(_sides(boxes), 1)
     return np.maximum(sides, sides[:, ::-1] / 3)
 
 

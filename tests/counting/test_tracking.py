@@ -4,7 +4,7 @@ import pytest
 from hdpm_core.counting.plan import Line, Plan, Zone
 from hdpm_core.counting.tally import Tally
 from hdpm_core.ops.detections import Detections
-from tests.counting.scenes import THRESHOLDS, boxes_at, crowd
+from tests.counting.scenes import CLASSES, THRESHOLDS, boxes_at, crowd
 
 SIZE = 640, 480
 GATE = Line("gate", ((320, 0), (320, 480)))
@@ -36,6 +36,29 @@ def test_a_belt_that_stops_and_reverses_behind_a_post_counts_each_object_once(ev
     back = count.crossings("gate", "left")
     assert count.total == 12 and back > 0 and count.crossings("gate", "right") == 12 + back
     assert tally_of(belt(starts, steps), every=every).count().total == 12
+
+
+@pytest.mark.parametrize("step", [3, 8, 20])
+def test_an_object_that_a_post_cuts_in_two_crosses_once(step):
+    def visible(left):
+        parts = [(left, min(left + 120, 290)), (max(left, 350), left + 120)]
+        boxes = [(x0, 100, x1, 170) for x0, x1 in parts if x1 - x0 > 10]
+        return Detections.of(boxes, [0.9] * len(boxes), 0, "root", None, CLASSES)
+
+    frames = list(map(visible, range(0, 520, step)))
+    assert tally_of(frames, GATE).count().total == tally_of(frames).count().total == 1
+
+
+def test_an_object_just_above_its_threshold_counts_though_it_was_hidden_for_a_while():
+    frames = [boxes_at((200 + 10 * n, 100), 0.52)[: int(not 8 <= n < 16)] for n in range(24)]
+    assert tally_of(frames, GATE).count().total == 1
+
+
+@pytest.mark.parametrize("every", [1, 5])
+def test_objects_that_recede_side_by_side_keep_their_ids(every):
+    scales = 0.97 ** np.arange(60)
+    frames = [boxes_at([(320 + x * s, 100 + 300 * s) for x in (-200, 0, 200)], side=160 * s) for s in scales]
+    assert [event.frame for event in tally_of(frames, every=every).count().events] == [0, 0, 0]
 
 
 def test_a_crowd_keeps_its_ids():
