@@ -1,11 +1,12 @@
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from hdpm_core.data.automatic_split import SplitRecord
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.dataset import Label
+from hdpm_core.data.dataset import Curation, Label
 from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.editing.verdicts import Labelling
 from hdpm_core.data.opening import open_dataset
@@ -72,6 +73,16 @@ def test_an_image_that_was_trained_on_never_enters_the_test_split(root, lots):
     dataset = open_dataset(root)
     assert {dataset.image(image.name).split for image in trained} == {"train"}
     assert in_test(dataset)["apple"] <= 7
+
+
+def test_a_test_image_that_was_lent_to_training_does_not_go_back(root, lots):
+    editor, name = DatasetEditor.open(root), lots["test"][0]
+    finish(editor, name, ["fig"])
+    original = Labelling.of(editor.dataset.image(name))
+    editor.set_labellings({name: replace(original, curation=Curation(split="train"))})
+    SplitRecord(Project(root)).settle(editor.dataset.training_images())  # as training does
+    editor.set_labellings({name: original})
+    assert editor.dataset.image(name).split == open_dataset(root).image(name).split == "train"
 
 
 def test_labelling_keeps_it_balanced_and_moves_no_labelled_image_into_it(root, lots):

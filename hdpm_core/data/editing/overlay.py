@@ -138,6 +138,10 @@ class EditOverlay:
         self._stale, self._shown_with = set(), (started, self.spellings.parted)
         if earlier is None or any(self._shown[n].checked != earlier.image(n).checked for n in renewed):
             unchanged &= not self._balance_split(started, newly_labelled=earlier is not None)
+        elif not unchanged and self._split_record is not None:
+            # An image may be back from the split that the user gave it, where a run has since learnt from it.
+            self._split_record = SplitRecord(Project(self.files.dataset.root))
+            self._balance_split(started, newly_labelled=False)
 
         images = tuple(self._shown.values())
         if not unchanged:
