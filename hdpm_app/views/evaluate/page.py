@@ -132,8 +132,9 @@ class EvaluatePage(QWidget):
         for control in (self.splits, self.compare):
             control.setEnabled(evaluating.question is not None)
         self.report.setEnabled(evaluating.is_of_run and not evaluating.reporting.running)
-        self.rival.setText(workspace.project.name_of(evaluating.rival_path) if evaluating.rival_path else "")
-        self.side_by_side.setVisible(evaluating.rival_path is not None)
+        rival = evaluating.rival_path
+        self.rival.setText(f"Compared with {workspace.project.name_of(rival)}" if rival else "")
+        self.side_by_side.setVisible(rival is not None)
         evaluation, question = evaluating.evaluation, evaluating.question
         if question is not None and question.model is not workspace.detecting.model:
             return  # `_ask` follows

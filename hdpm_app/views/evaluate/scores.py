@@ -58,7 +58,7 @@ class Headline(QWidget):
             gain = comparison.gains.get(snapshot.class_name) if snapshot.class_name else comparison.mean_gain
             if comparison.rival.flattering and comparison.rival.provenance not in warnings:
                 warnings.append(f"About the other: {comparison.rival.provenance}")
-        self.verdict.setText(f"Over the other, for {snapshot.subject}: {gain.verdict}." if gain else "")
+        self.verdict.setText(f"Difference for {snapshot.subject}: {gain.verdict}." if gain else "")
         self.warning.setText("\n".join(warnings))
         for text in (self.verdict, self.warning):
             text.setVisible(bool(text.text()))

@@ -201,4 +201,4 @@ def _changes_text(changes: list[str] | None) -> str:
         return "A model file does not say what it learnt from."
     if not changes:
         return "Both learnt from the same images and boxes."
-    return f"Compared with B, A learnt from other data. {' '.join(changes)}"
+    return f"A's training data, compared with B's: {' '.join(changes)}"

@@ -96,8 +96,10 @@ class RunBar(QWidget):
             trained, selected = f"{training.classes_done:,} of {len(training.class_names):,} classes", ""
         if training.finished:
             status, detail = (
-                f"{self._workspace.run_name()} is finished: {trained} trained{selected}",
-                "Next, Review lists the labels that look wrong.",
+                f"{self._workspace.run_name()}: {trained} trained{selected}",
+                "Locate the dataset to see its pictures. Detect and export work without it."
+                if self._workspace.orphan
+                else "Next, Review lists the labels that look wrong.",
             )
             if figures := accuracy_and_speed(self._workspace.project.figures_of(training.folder)):
                 detail = f"{figures}. {detail}"

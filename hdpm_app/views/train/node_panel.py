@@ -99,7 +99,7 @@ def _meaning(node: Node, tree: Tree) -> str:
 
 def _accuracy(card: Card) -> str:
     if card.found is not None:
-        return f"Recall: the class's detector finds {card.found:.0%} of them when it has not trained on them."
+        return f"The class's detector finds {card.found:.0%} of them unseen (recall)."
     if card.node.fit is None:
         return ""
     if card.node.needs_training:
