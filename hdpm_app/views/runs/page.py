@@ -91,7 +91,7 @@ class RunsPage(QWidget):
             self._ask()
 
     def _ask(self) -> None:
-        """With no other chosen, the open run is compared with the one before it."""
+        """With no other chosen, the open run is compared with the one in use, or else the one before it."""
         if not self.isVisible():
             return
         workspace, runs = self._workspace, self._project.runs
@@ -99,7 +99,9 @@ class RunsPage(QWidget):
         if workspace.detecting.model is not None and self._evaluating.rival_path in (None, shown):
             place = next((place for place, run in enumerate(runs) if run.folder == shown), 0)
             others = (run for run in (*runs[place:], *runs[:place]) if run.finished and run.folder != shown)
-            self._evaluating.compare_with(next((run.folder for run in others), None))
+            marked = self._project.settings.run_in_use
+            rival = max(others, key=lambda run: run.key == marked, default=None)
+            self._evaluating.compare_with(rival.folder if rival else None)
         self._evaluating.ask(workspace.question() if self._evaluating.rival_path else None)
         self._refresh()
 
