@@ -30,7 +30,6 @@ from hdpm_core.two_stage.networks.blocks import (
 BOX_OUTPUTS = 8
 UNUSED = -60.0  # the logit of a row that only pads a fixed shape
 _VOTES_AT_ONCE = 128  # proposals
-_VOTERS_TO_A_BOX, _FEWEST_VOTERS = 10, 1000  # where shapes are fixed
 _ERROR_SCALE = 16.0  # keeps a vote's weight within the range of float16
 
 
@@ -181,6 +180,5 @@ class ProposalNetwork:
         # Local maxima come first, so that the many cells of a large object cannot crowd out a small one.
         around = best.Unsqueeze([0, 1]).MaxPool(kernel_shape=[3, 3], pads=[1] * 4).Squeeze([0, 1])
         peaks = votes.And(around.Greater(best).Not()).cast(np.float32)
-        count = max(min(_VOTERS_TO_A_BOX * max_boxes, MOST_SORTED), _FEWEST_VOTERS, max_boxes)
         priority = (best.Sigmoid() + peaks).Reshape([-1])
-        return priority.TopK(priority.Shape().Min(count), outputs=2)[1]
+        return priority.TopK(priority.Shape().Min(max(MOST_SORTED, max_boxes)), outputs=2)[1]
