@@ -301,7 +301,8 @@ def test_evaluate_against_a_model_that_finds_nothing(hdpm, shapes, trained, tmp_
     ring = model.classes[0]
     blind = replace(model, classes=(replace(ring, name="RING", scale=replace(ring.scale, largest=0.1)),))
     save_model(blind, tmp_path / "blind.hdpm")
-    classes = hdpm("evaluate", trained, shapes, "--against", tmp_path / "blind.hdpm", "--json").json[
+    options = "--split", "trainval", "--json"  # the test split has too few images for an interval
+    classes = hdpm("evaluate", trained, shapes, "--against", tmp_path / "blind.hdpm", *options).json[
         "classes"
     ]
     against = classes["ring"]["against"]
