@@ -74,6 +74,14 @@ def usual_decision(recipe: TwoStageRecipe, images: Sequence[LabelledViews]) -> D
     )
 
 
+def after_tuning(recipe: TwoStageRecipe, decision: Decision) -> Decision:
+    share = min(recipe.tuning.usual_steps / recipe.calibration.full_tuning, 1)
+    slope, intercept = recipe.calibration.after_tuning
+    slope, intercept = 1 + share * (slope - 1), share * intercept
+    intercepts = slope * decision.intercepts + intercept
+    return replace(decision, slopes=slope * decision.slopes, intercepts=intercepts)
+
+
 def with_offsets(decision: Decision, offsets: Sequence[np.ndarray]) -> Decision:
     """A decision for the roots, widened by what each node of each class adds to its root's intercept."""
     most = max(map(len, offsets))

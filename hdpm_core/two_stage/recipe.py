@@ -153,6 +153,10 @@ class CalibrationRecipe:
     leaf_precision: float = 8.0  # of a leaf's about its class's
     # Of its fitted slope. The final box head knows much that the folds' weaker heads needed the root for.
     root_share: float = 0.5
+    # A tuned network is surer than the folds' frozen heads. Platt's slope and intercept undo that, as fitted
+    # on held-out images after so many `TuningRecipe.usual_steps`. A shorter tuning gets its share of them.
+    after_tuning: tuple[float, float] = (0.6, -1.1)
+    full_tuning: int = 3000
     nms_ious: tuple[float, float] = (0.5, 0.7)  # within these, it follows how the labels overlap
     threshold: float = 0.35
     threshold_boxes: int = 30  # the usual threshold counts as much as this many boxes

@@ -14,11 +14,14 @@ from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.base.workers import set_thread_count, thread_count
 from hdpm_core.data.targets import IGNORE
 from hdpm_core.model.events import LossReport
+from hdpm_core.model.fitting import Checkpoint
 from hdpm_core.ops.roi_align import roi_align, roi_align_backward
 from hdpm_core.two_stage import progress
+from hdpm_core.two_stage.calibration import after_tuning
 from hdpm_core.two_stage.data.scratch import Scratch
 from hdpm_core.two_stage.data.views import LabelledViews, View
-from hdpm_core.two_stage.recipe import Schedule, TuningRecipe
+from hdpm_core.two_stage.decision import Decided
+from hdpm_core.two_stage.recipe import Schedule, TuningRecipe, TwoStageRecipe
 from hdpm_core.two_stage.tuning import stage
 from hdpm_core.two_stage.tuning.mosaic import Mosaics
 from hdpm_core.two_stage.tuning.network import TunedNetwork, parameter_shapes
@@ -137,14 +140,32 @@ def test_the_tuned_network_detects_and_is_stored(fast_run, weights):
     assert not any(np.array_equal(start[name], array) for name, array in model.tuned.parameters.items())
 
 
+@pytest.mark.parametrize(
+    ("steps", "slope", "intercept"), [(1500, 0.8, -0.55), (3000, 0.6, -1.1), (8000, 0.6, -1.1)]
+)
+def test_the_log_odds_are_tempered_by_the_length_of_the_tuning(fast_run, rng, steps, slope, intercept):
+    frozen = fast_run.model.decision
+    tempered = after_tuning(TwoStageRecipe(tuning=TuningRecipe(usual_steps=steps)), frozen)
+    candidate = {
+        "boxes": np.float32([[0, 0, 9, 9]]),
+        "logits": np.float32([[4, -20]]),
+        "stability": np.float32([0.5]),
+        "margins": rng.random((1, *frozen.intercepts.shape), np.float32),
+    }
+    before, after = (Decided(*each.session()(**candidate)).log_odds[0] for each in (frozen, tempered))
+    assert after == pytest.approx(slope * before + intercept, abs=1e-4)
+
+
 def test_training_again_goes_on_from_the_tuned_network_alike_on_other_threads_and_across_a_stop(
     fast_run, weights, tmp_path, monkeypatch
 ):
-    dataset, threads, steps = hdpm.open_dataset(fast_run.dataset_path), thread_count(), []
+    dataset, threads, steps, decisions = hdpm.open_dataset(fast_run.dataset_path), thread_count(), [], []
     monkeypatch.setattr(stage, "_STEPS_IN_A_REPORT", 5)
 
     def train(count, stop_at=None):
         def listen(event):
+            if isinstance(event, Checkpoint) and event.state.model:
+                decisions.append(event.state.model.decision)
             if isinstance(event, LossReport) and (event.task, event.network) == (progress.TUNING, "refiner"):
                 steps.append(event.step)
                 if event.step == stop_at:
@@ -164,6 +185,8 @@ def test_training_again_goes_on_from_the_tuned_network_alike_on_other_threads_an
         set_thread_count(threads)
     assert (tmp_path / "1/model.hdpm").read_bytes() == (tmp_path / "3/model.hdpm").read_bytes()
     assert steps == [5, 10, 5, 10]
+    tempered = after_tuning(fast_run.settings.recipe, decisions[-2])  # that of the last frozen model
+    assert run.model.decision.intercepts == pytest.approx(tempered.intercepts)
     pretrained = TunedNetwork.new(run.model.projections, run.model.head)
     first, earlier, now = (
         each.parameters["2.0.pw_exp.weights"] for each in (pretrained, fast_run.model.tuned, run.model.tuned)

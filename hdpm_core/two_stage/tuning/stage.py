@@ -1,7 +1,7 @@
 """From the model on frozen features to the tuned one.
 
-The folds, the audit, the trees' shapes and the calibration stay as the frozen features made them: judging a
-tuned network out of fold would take a tuning for each fold. Only the trees' filters are trained again.
+The folds, the audit and the trees' shapes stay as the frozen features made them: judging a tuned network out
+of fold would take a tuning for each fold. The trees' filters are trained again, and the calibration tempered.
 """
 
 import hashlib
@@ -19,6 +19,7 @@ from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.model.events import LossReport
 from hdpm_core.model.fitting import FitState
 from hdpm_core.two_stage import progress
+from hdpm_core.two_stage.calibration import after_tuning
 from hdpm_core.two_stage.data.labels import labels_digest
 from hdpm_core.two_stage.data.preparation import TwoStageData
 from hdpm_core.two_stage.data.scratch import Scratch
@@ -65,7 +66,8 @@ def tune(
     # The trees need many candidates to learn from. Detection keeps few unlikely ones, since each costs time.
     generous, sparing = (replace(network.head, density=density) for density in (model.head.density, 0.0))
     classes = refitted_classes(job, data, generous, model.classes, state.trees, ablated)
-    return replace(state, model=replace(model, tuned=replace(network, head=sparing), classes=classes))
+    tuned, decision = replace(network, head=sparing), after_tuning(recipe, model.decision)
+    return replace(state, model=replace(model, tuned=tuned, classes=classes, decision=decision))
 
 
 def _run(job: Job, tuner: Tuner, cached: Path) -> None:
