@@ -14,7 +14,6 @@ from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.base.workers import set_thread_count, thread_count
 from hdpm_core.data.targets import IGNORE
 from hdpm_core.model.events import LossReport
-from hdpm_core.model.fitting import Checkpoint
 from hdpm_core.ops.roi_align import roi_align, roi_align_backward
 from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.calibration import after_tuning
@@ -159,13 +158,12 @@ def test_the_log_odds_are_tempered_by_the_length_of_the_tuning(fast_run, rng, st
 def test_training_again_goes_on_from_the_tuned_network_alike_on_other_threads_and_across_a_stop(
     fast_run, weights, tmp_path, monkeypatch
 ):
-    dataset, threads, steps, decisions = hdpm.open_dataset(fast_run.dataset_path), thread_count(), [], []
+    dataset, threads, steps, frozen = hdpm.open_dataset(fast_run.dataset_path), thread_count(), [], []
     monkeypatch.setattr(stage, "_STEPS_IN_A_REPORT", 5)
+    monkeypatch.setattr(stage, "after_tuning", lambda *given: frozen.append(given[1]) or after_tuning(*given))
 
     def train(count, stop_at=None):
         def listen(event):
-            if isinstance(event, Checkpoint) and event.state.model:
-                decisions.append(event.state.model.decision)
             if isinstance(event, LossReport) and (event.task, event.network) == (progress.TUNING, "refiner"):
                 steps.append(event.step)
                 if event.step == stop_at:
@@ -185,7 +183,7 @@ def test_training_again_goes_on_from_the_tuned_network_alike_on_other_threads_an
         set_thread_count(threads)
     assert (tmp_path / "1/model.hdpm").read_bytes() == (tmp_path / "3/model.hdpm").read_bytes()
     assert steps == [5, 10, 5, 10]
-    tempered = after_tuning(fast_run.settings.recipe, decisions[-2])  # that of the last frozen model
+    tempered = after_tuning(fast_run.settings.recipe, frozen[-1])
     assert run.model.decision.intercepts == pytest.approx(tempered.intercepts)
     pretrained = TunedNetwork.new(run.model.projections, run.model.head)
     first, earlier, now = (
