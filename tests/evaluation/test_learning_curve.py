@@ -31,5 +31,6 @@ def test_the_curve_is_measured_on_images_that_no_share_trained_on(tmp_path, monk
     curves = learning_curves(dataset, ["Cross"], SETTINGS, Monitor())
     assert len(trained_on) == 3 and not set.union(*trained_on) & {each.name for each in dataset.split("test")}
     half, whole = curves["Cross"].points[-2:]
-    assert half.boxes < whole.boxes and whole.ap > 80 and curves[None] == curves["Cross"]
+    # Both labelled test crosses are found. The third has no label, and costs a third of the AP if it leads.
+    assert half.boxes < whole.boxes and whole.ap > 66 and curves[None] == curves["Cross"]
     assert curves["Cross"].gain.points == pytest.approx(whole.ap - half.ap)
