@@ -41,14 +41,20 @@ def with_wrong_boxes(dataset: Dataset, class_name: str, count: int) -> Dataset:
     return replace(dataset, images=tuple(changed.get(image.name, image) for image in dataset.images))
 
 
-def timed(title: str, dataset: Dataset, out: Path, start_from: Path | None = None) -> Run:
+def timed(
+    title: str,
+    dataset: Dataset,
+    out: Path,
+    start_from: Path | None = None,
+    settings: hdpm.Settings | None = None,
+) -> Run:
     def listen(event: object) -> None:
         if isinstance(event, hdpm.Notice):
             say(f"  {event.message}")
 
     start = time.process_time()
     with Stopwatch() as watch:
-        run = hdpm.train(dataset, None, out, monitor=hdpm.Monitor(listen), start_from=start_from)
+        run = hdpm.train(dataset, None, out, settings, monitor=hdpm.Monitor(listen), start_from=start_from)
     say(f"{title}: {watch.seconds:.1f} s, {time.process_time() - start:.0f} processor-seconds")
     return run
 

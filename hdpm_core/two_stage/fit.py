@@ -2,6 +2,7 @@
 
 1. A small box head is trained on each half of the images, and finds candidates in the other half.
    The first of them also gives a first model and first trees, which later ones replace.
+   It also searches the images without a box that found no room, and those that fool it are added.
 2. The audit judges every label by models that did not see it, and the outliers are ablated.
 3. Each class grows its tree on the candidates. Out-of-fold scores select its nodes and calibrate them.
 4. The box head that the model keeps is trained on all that is left. With it, the audit seeks missing boxes.
@@ -61,6 +62,9 @@ def fit_two_stage(job: Job) -> FitState:
 
     training = HeadTraining(job, data, names)
     heads = training.on_halves(show_first) if data.validates else [training.on_all(data.images)]
+    chosen, data = data, data if job.recipe.live else training.with_hard_negatives(heads[0])
+    if not data.validates and len(data.images) > len(chosen.images):
+        heads = [training.on_all(data.images)]
     state, audit = grow_trees(job, data, names, heads, job.recipe.trees.searched_tokens)
     state = replace(state, skipped=skipped)
     if data.validates:

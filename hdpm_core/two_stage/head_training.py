@@ -14,6 +14,7 @@ from hdpm_core.base.workers import thread_count
 from hdpm_core.data.targets import IGNORE
 from hdpm_core.model.events import LossReport
 from hdpm_core.two_stage import progress
+from hdpm_core.two_stage.data.hard_negatives import with_hard_negatives
 from hdpm_core.two_stage.data.labels import labels_digest
 from hdpm_core.two_stage.data.preparation import TwoStageData
 from hdpm_core.two_stage.data.views import LabelledViews
@@ -120,6 +121,15 @@ class HeadTraining:
         (first,) = self._train(tasks[:1], steps, Progress(progress.FOLDS, 0, 2))
         meanwhile(first)
         return [first, *self._train(tasks[1:], steps, Progress(progress.FOLDS, 1, 2))]
+
+    def with_hard_negatives(self, head: BoxHead) -> TwoStageData:
+        """The history lists those images too, so that none can become a test image unnoticed."""
+        share = self._schedule.step_scale * self.further_share
+        earlier = self._folds if self.earlier else {}
+        data = with_hard_negatives(self._job, self._data, self._names, head, share, earlier)
+        digests = (self._job.data.digests[record.name] for record in data.records)
+        self._folds = self._folds | dict(zip(digests, data.folds.tolist(), strict=True))
+        return data
 
     def on_all(self, images: Sequence[LabelledViews]) -> BoxHead:
         task = _HeadTask(images, self.earlier.head if self.earlier else None)

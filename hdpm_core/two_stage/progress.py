@@ -8,6 +8,7 @@ from hdpm_core.model.events import RunProgress
 STUDY = "Studying the images"
 FEATURES = "Computing features"
 FOLDS = "Cross-validating the box head"
+HARD = "Searching the images without a box"
 BOX_HEAD = "Training the box head"
 BOXES = "Describing boxes"
 OUTLIERS = "Finding outliers"
@@ -20,6 +21,7 @@ _SHARES = {
     STUDY: 0.1,
     FEATURES: 0.45,
     FOLDS: 0.15,
+    HARD: 0.0,  # only a very large dataset has it
     BOXES: 0.03,
     OUTLIERS: 0.02,
     TREES: 0.05,

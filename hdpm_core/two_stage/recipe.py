@@ -35,6 +35,10 @@ class DataRecipe:
     most_tokens: int = 15_000_000  # of the images with boxes
     # Images with none fill up to this, and add at least that share of the others' tokens.
     room_for_empty: tuple[int, float] = (1_500_000, 0.25)
+    # So many more of them are searched, and those whose false detections reach the logit add up to so many.
+    searched_empty_tokens: int = 7_000_000
+    fooling_logit: float = -3.0
+    hard_tokens: int = 400_000
     most_boxes: int = 15_000  # the trees and the audit hold theirs in memory
 
 
@@ -201,7 +205,13 @@ PRESETS = {
 }
 
 
-_FAST_DATA = DataRecipe(stride=16, pixels_and_sides=((36, 768), (15, 896)), smallest_side=352, views=())
+_FAST_DATA = DataRecipe(
+    stride=16,
+    pixels_and_sides=((36, 768), (15, 896)),
+    smallest_side=352,
+    views=(),
+    searched_empty_tokens=20_000_000,
+)
 # What a backbone changes in the presets. One that is not listed takes them as they are.
 _BY_BACKBONE: dict[str, dict[str, dict[str, Any]]] = {
     FAST.backbone.name: {

@@ -67,6 +67,26 @@ def choose_images(job: Job, names: Sequence[str]) -> tuple[list[ImageRecord], In
     return [record for record in records if record.name in kept], scale
 
 
+def spare_empty_images(
+    job: Job, names: Sequence[str], chosen: Sequence[ImageRecord], draw: int = 0
+) -> list[ImageRecord]:
+    """Those without any box of these classes that were not `chosen`, in an order that follows the `draw`."""
+    taken = {job.data.digests[record.name] for record in chosen}
+    spare = (
+        record
+        for record in job.data.records
+        if job.data.digests[record.name] not in taken
+        and not labels_of(record, names)
+        and any(map(record.is_complete_for, names))
+    )
+    return sorted(spare, key=lambda record: image_rng(job, record, 2, draw).random())
+
+
+def first_within(job: Job, records: list[ImageRecord], scale: InputScale, tokens: float) -> list[ImageRecord]:
+    totals = np.cumsum([token_count(job, [record], scale) for record in records])
+    return records[: totals.searchsorted(tokens, "right")]
+
+
 def token_count(job: Job, records: Sequence[ImageRecord], scale: InputScale) -> int:
     architecture, sizes = job.recipe.architecture, ((record.width, record.height) for record in records)
     return sum(

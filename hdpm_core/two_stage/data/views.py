@@ -14,6 +14,7 @@ from hdpm_core.two_stage.data.scratch import Scratch
 
 _SAME_OBJECT = 0.7  # IoU
 _DOUBT_MARGIN = 0.3  # of a box's sides
+_MOST_ON_FALSE = 0.5  # the share of places
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,7 @@ class ObjectSampler:
         self._objects = [(image, box) for image in images for box in np.flatnonzero(image.classes != IGNORE)]
         classes = np.array([image.classes[box] for image, box in self._objects], int)
         self._cumulative = np.cumsum(np.bincount(classes)[classes] ** -0.5)
+        self._false = [(e, box) for e in images for class_id, box in e.dismissed if e.complete[class_id]]
 
     def any_object(self, rng: np.random.Generator) -> tuple[LabelledViews, View, int]:
         """An image, one of its views, and the index of a box."""
@@ -83,9 +85,14 @@ class ObjectSampler:
         view = image.views[rng.integers(len(image.views))]
         return image, view, box
 
-    def any_view(self, rng: np.random.Generator) -> tuple[LabelledViews, View]:
+    def any_place(self, rng: np.random.Generator) -> tuple[LabelledViews, View, np.ndarray]:
+        """An image, a view, and a point in its cells. Chance would seldom meet a known false detection."""
+        if self._false and rng.random() < min(len(self._false) / len(self._objects), _MOST_ON_FALSE):
+            image, box = self._false[rng.integers(len(self._false))]
+            return image, image.views[0], (box[:2] + box[2:]) / 2
         image = self._images[int(rng.integers(len(self._images)))]
-        return image, image.views[rng.integers(len(image.views))]
+        view = image.views[rng.integers(len(image.views))]
+        return image, view, rng.random(2) * view.extent
 
 
 def with_dropout(steps: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:

@@ -61,8 +61,7 @@ class ProposalTrainer(Trainer[ProposalNetwork]):
         if rng.random() < recipe.on_objects:
             crop = self._around(*self._sampler.any_object(rng))
         else:
-            image, view = self._sampler.any_view(rng)
-            crop = self._at(image, view, rng.random(2) * view.extent)
+            crop = self._at(*self._sampler.any_place(rng))
         shown = _paint(crop, np.zeros(2, int), crop.extent, gains, maps)
         if not (self._augments and rng.random() < recipe.pasted):
             return [(crop, shown)]

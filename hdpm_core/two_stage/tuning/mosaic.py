@@ -80,8 +80,8 @@ class Mosaics:
             image, view, box = self._sampler.any_object(rng)
             anchor = view.boxes[box].reshape(2, 2)
         else:
-            image, view = self._sampler.any_view(rng)
-            anchor = np.tile(rng.random(2) * view.extent, (2, 1))
+            image, view, point = self._sampler.any_place(rng)
+            anchor = np.tile(point, (2, 1))
         zoom = np.exp(strength * (rng.triangular(*recipe.zoom) + recipe.aspect * rng.uniform(-1, 1, 2)))
         return _Piece(image, view, np.maximum(zoom, 2.001 / view.extent), anchor)  # it must fill a token
 
