@@ -131,7 +131,7 @@ class Commands(QObject):
         answer: str | None = _KEEP
         if (dataset := editing.dataset) and dataset.edited_images and not editing.saving:
             project = Project(dataset.root)
-            kept = project.remark or f"They are kept in {dataset.root.name}, and will be here next time."
+            kept = project.remark or "They are kept in the dataset's folder, and will be here next time."
             answer = dialogs.ask_which(
                 self._window,
                 f"Your edits to {count(len(dataset.edited_images), 'image')} are not in the label files.",

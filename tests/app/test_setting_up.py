@@ -50,6 +50,24 @@ def test_what_is_counted_ticked_and_chosen_is_what_is_trained(user, setup, monke
     assert begun == [Settings(features="mobilenet", mirroring=False, ablation=False), ("eel",)]
 
 
+def test_images_that_are_not_complete_for_a_new_class_are_pointed_out(user, setup):
+    user.go_to("Dataset")
+    page = user.window.dataset
+    with user.answering("hen"):
+        user.press("Ctrl+N")
+    user.press("W")
+    for image in "abcd":
+        page.reveal(image)
+        user.drag(page.editor.canvas, (30, 130), (130, 220))
+    user.workspace.editing.set_complete("a", "hen", True)
+    user.pick(page.browser.filter, "Not labelled")
+    assert page.browser.names == ["b", "c", "d"]
+    user.go_to("Train")
+    (hen,) = setup.classes.table.findItems("hen", Qt.MatchFlag.MatchExactly)
+    assert [*map(hen.text, (1, 2, 3))] == ["3", "0", "1"]
+    assert "Finish 3 more images for hen" in setup.caution.text() and setup.caution.isVisible()
+
+
 def test_only_settings_that_go_together_are_offered(user, setup):
     choices = setup.choices
     assert not choices.preset.buttons["paper"].isVisible()

@@ -259,7 +259,7 @@ class Browser(QWidget):
             "Edited": set(dataset.edited_images).__contains__,
             "With problems": troubled.__contains__,
             "No boxes": lambda name: image(name).labelled and not image(name).labels,
-            "Not labelled": lambda name: not (image(name).labelled or class_name in image(name).complete_for),
+            "Not labelled": lambda name: not image(name).is_complete_for(class_name),
             "Proposals": lambda name: name in proposed and bool(self._proposing.waiting(image(name))),
         }
         return tests[chosen]
@@ -277,7 +277,7 @@ class Browser(QWidget):
         badges += [Badge(some(tags, 1), "text")] if wide and tags else []
         facts = f"{count(len(image.labels), 'box', 'boxes')}, {SPLIT_NAMES.get(image.split, 'in no')} split"
         facts += f"\nTags: {', '.join(tags)}" * bool(tags)
-        if image.complete_for and (
+        if image.checked and (
             lacking := [n for n in self._workspace.classes.names if not image.is_complete_for(n)]
         ):
             facts += f"\nNot complete for {some(lacking)}"
@@ -298,8 +298,9 @@ class Browser(QWidget):
         if waiting := len(self._proposing.waiting(image)):
             return [Badge(f"{waiting} proposed", "accent")]
         names = self._workspace.classes.names
-        if image.complete_for and (done := sum(map(image.is_complete_for, names))):
-            return [
-                Badge("complete", "good") if done == len(names) else Badge(f"{done} of {len(names)}", "muted")
-            ]
+        done = sum(map(image.is_complete_for, names))
+        if done < len(names) and (done or image.labelled):
+            return [Badge(f"{done} of {len(names)}", "muted")]
+        if done and image.complete_for:
+            return [Badge("complete", "good")]
         return [] if image.labelled else [Badge("partial" if image.labels else "not labelled", "muted")]

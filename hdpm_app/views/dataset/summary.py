@@ -91,7 +91,7 @@ def _advice(dataset: Dataset) -> str:
             f"Choose “Not labelled” above the images to have boxes proposed for {count(left, 'more image')}."
         )
     if not dataset.class_counts():
-        return "Add your classes. Then press W, and click an object or drag a box around it."
+        return "Once you have added every class, press W, and click an object or drag a box around it."
     return "Press F once every object in the image has its box, so that the rest counts as background."
 
 

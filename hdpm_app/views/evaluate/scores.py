@@ -51,8 +51,8 @@ class Headline(QWidget):
         self.facts.setText(f"On {count(len(evaluation.truth.images), 'image')} of the {split} split")
         remarks = [r for r in (*evaluation.split_remarks, problem) if r and r != AUTOMATIC_SPLIT]
         warnings = [evaluation.provenance] * evaluation.flattering + remarks
-        if evaluation.truth.left_out:
-            warnings.append(f"The split has no box to find for {some(list(evaluation.truth.left_out))}.")
+        if left_out := list(evaluation.truth.left_out):
+            warnings.append(f"Not measured, for lack of a box in a complete image: {some(left_out)}.")
         gain = None
         if comparison is not None:
             gain = comparison.gains.get(snapshot.class_name) if snapshot.class_name else comparison.mean_gain

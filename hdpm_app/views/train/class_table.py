@@ -13,7 +13,10 @@ from hdpm_app.widgets.tables import FigureTable, align_figures
 from hdpm_app.widgets.theme import icon
 
 _FEW_CLASSES = 6  # need no search
-_UNUSED = "Boxes that are difficult or excluded, or whose image is in no split or is an unfinished test image"
+_UNUSED = (
+    "Boxes that are difficult or excluded, in an image of no split, "
+    "or in a test image that is not complete for their class"
+)
 
 
 class ClassTable(QWidget):

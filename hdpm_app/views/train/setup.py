@@ -1,6 +1,7 @@
 """Before a run: what it will learn from, the choices that matter, and how long it will take."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
@@ -106,7 +107,8 @@ class Setup(QWidget):
             for box in filter(_counts, image.labels):
                 self._boxes[box.class_name].append((image, box))
         tested = dataset.split("test") if "test" in dataset.split_counts() else ()
-        test = Counter(box.class_name for image in tested for box in filter(_counts, image.labels))
+        labels = ((image, box.class_name) for image in tested for box in filter(_counts, image.labels))
+        test = Counter(name for image, name in labels if image.is_complete_for(name))
         reasons = ((name, why_too_few_boxes(self._records, name)) for name in self._workspace.class_counts())
         self._obstacles = {name: reason for name, reason in reasons if reason}
         train = Counter({name: len(boxes) for name, boxes in self._boxes.items()})
@@ -126,8 +128,8 @@ class Setup(QWidget):
         self.amount.setText(f"{boxes} of {count(len(names), 'class', 'classes')}, in {images}. {test}")
         stuck = [name for name in names if name in self._obstacles]
         others = f" Also left out: {some(stuck[1:])}." if stuck[1:] else ""
-        self.caution.setText(self._obstacles[stuck[0]] + others if stuck else "")
-        self.caution.setVisible(bool(stuck))
+        self.caution.setText(self._obstacles[stuck[0]] + others if stuck else _gaps(self._counted, names))
+        self.caution.setVisible(bool(self.caution.text()))
         self.advice.setVisible(len(stuck) < len(names) and lacks_negatives(self._records, names))
         # Each class in turn, and its boxes from all over the dataset.
         by_class = (self._boxes[name] for name in names)
@@ -169,6 +171,19 @@ class Setup(QWidget):
     def _edit(self, place: int) -> None:
         image, box = self._examples[place]
         self._workspace.edit_wanted.emit(image.name, box.box)
+
+
+def _gaps(dataset: Dataset, names: Sequence[str]) -> str:
+    """About the images that look finished, but were so before one of these classes was begun."""
+    begun = dataset.images[0].started_classes.intersection(names)
+    checked = (image for image in dataset.images if image.checked and image.split)
+    gaps = [gap for image in checked if (gap := [n for n in begun if not image.is_complete_for(n)])]
+    if not gaps:
+        return ""
+    return (
+        "Only complete images give a class its background and measure it. Finish "
+        f"{count(len(gaps), 'more image')} for {some(sorted(set().union(*gaps)))} on the Dataset page."
+    )
 
 
 def _counts(box: Label) -> bool:
