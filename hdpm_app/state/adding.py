@@ -104,7 +104,7 @@ class Adding(QObject):
             splits = Counter(images[path].split for path in added.new if path in images)
             news += [f"The {split} split gets {number:,}." for split, number in splits.items() if split]
         elif added.new and not (detections or edits):
-            news.append("Label them next.")
+            news.append(f"Label {'them' if added.new[1:] else 'it'} next.")
         news += [f"The dataset had {count(added.known, 'photo')} already."] if added.known else []
         takes = {name in allowed for name in detections}
         news += ["The detections wait as proposals on the Dataset page."] if True in takes else []

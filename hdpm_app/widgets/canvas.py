@@ -152,7 +152,7 @@ class BoxCanvas(PhotoView):
             return
         others = [label for label in self.labels if label is not selected]
         box = selected and (drag.box if drag and drag.box and drag.label else selected.box)
-        self.keep_clear(label.box for label in self.labels)
+        self.keep_clear([label.box for label in self.labels])
         guides = {"was here": self.former_box, "look here": self.spot}
         for guide in filter(None, guides.values()):
             painting.draw_outline(painter, self.area_of(guide), painting.OTHER, 1, dashed=True)

@@ -1,7 +1,7 @@
 """One image, zoomable, for other widgets to draw over in the image's own pixels."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from concurrent.futures import Future
 from itertools import product
 
@@ -14,6 +14,7 @@ from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour
 from hdpm_app.widgets.zoom import ZoomView
 from hdpm_core.data.boxes import Box
+from hdpm_core.ops.boxes import box_ioa
 
 _CLOSE_UP_SHARE = 0.55  # of the view, so that the object's surroundings show too
 _CLOSEST = 8.0
@@ -31,7 +32,7 @@ class PhotoView(ZoomView):
         self._pyramid: Future[list[np.ndarray]] | None = None  # once the view is closer than the pixmap
         self._close_up: tuple[Box, float, QPointF] | None = None  # with the scale and origin that show it
         self._tags: list[QRectF] = []  # drawn so far in this painting
-        self._objects: list[QRectF] = []
+        self._objects = np.empty((0, 4))  # their boxes
         pictures.arrived.connect(self._collect)
 
     @property
@@ -87,10 +88,10 @@ class PhotoView(ZoomView):
     def hideEvent(self, event: QHideEvent) -> None:
         self._drop_pyramid()
 
-    def draw_caption(self, painter: QPainter, box: Box, text: str, ink: str) -> None:
+    def draw_caption(self, painter: QPainter, box: Box, text: str, ink: str, *, needed: bool = True) -> None:
         """Words at a corner of a box, inside the view. They are left out if earlier ones took each corner.
 
-        A corner where they would hide another object, such as a person's helmet, is the last choice.
+        A corner where they would hide an object, such as a person's helmet, is only for `needed` words.
         """
         area = self.area_of(box)
         if not area.intersects(QRectF(self.rect())):
@@ -98,23 +99,28 @@ class PhotoView(ZoomView):
         image = painting.tag_image(text, ink, self.devicePixelRatioF())
         size, place = image.deviceIndependentSize(), None
         width, height = size.width(), size.height()
-        tops = area.top() - height - 3, area.top() + 2, area.bottom() - height - 2
+        tops = area.top() - height - 3, area.top() + 2, area.bottom() - height - 2, area.bottom() + 3
         for y, x in product(tops, (area.left() - 1, area.right() + 1 - width)):
             left, top = min(x, self.width() - width), min(y, self.height() - height)
             tag = QRectF(max(round(left), 0), max(round(top), 0), width, height)
             if any(map(tag.intersects, self._tags)):
                 continue
-            if not any(_hides(tag, covered) for covered in filter(tag.intersects, self._objects)):
+            if not self._hides_an_object(tag):
                 place = tag
                 break
-            place = place or tag
+            if needed:
+                place = place or tag
         if place is not None:
             self._tags.append(place)
             painter.drawImage(place.topLeft(), image)
 
-    def keep_clear(self, boxes: Iterable[Box]) -> None:
+    def keep_clear(self, boxes: Sequence[Box] | np.ndarray) -> None:
         """Name the objects that the captions of this painting should not hide."""
-        self._objects = [self.area_of(box) for box in boxes]
+        self._objects = np.reshape(boxes, (-1, 4))
+
+    def _hides_an_object(self, tag: QRectF) -> bool:
+        covered = (*self.to_content(tag.topLeft()).toTuple(), *self.to_content(tag.bottomRight()).toTuple())
+        return bool((box_ioa(self._objects, np.array([covered])) > _HIDDEN_SHARE).any())
 
     def paint_overlay(self, painter: QPainter) -> None:
         raise NotImplementedError
@@ -182,11 +188,6 @@ class PhotoView(ZoomView):
             if close_up is not None:
                 self.zoom_to(close_up)
         self.update()
-
-
-def _hides(tag: QRectF, area: QRectF) -> bool:
-    covered = tag & area
-    return covered.width() * covered.height() > _HIDDEN_SHARE * area.width() * area.height()
 
 
 def _covering(start: float, length: float, room: float) -> float:

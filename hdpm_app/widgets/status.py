@@ -27,7 +27,7 @@ class Activity(QWidget):
         """Steps that are not `counted` mean nothing to the user, and are given as a share."""
         super().__init__()
         self._task, self._counted = task, counted
-        self.words, self._bar = ElidedLabel(role="heading"), progress_bar()
+        self.words, self._bar = ElidedLabel(role="heading", keep_end=True), progress_bar()
         self.cancel = tool(action(self, "Stop", task.cancel, glyph="stop"), text=True)
         progress = column(self.words, self._bar, spacing=2)
         self.setLayout(row(progress, self.cancel, grow=progress))

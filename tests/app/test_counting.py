@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from PySide6.QtCore import QPoint
+from PySide6.QtCore import QPoint, QPointF, QRectF
+from PySide6.QtGui import QPainter
 
 from hdpm_app.cli import opening, run
-from hdpm_app.widgets import dialogs
+from hdpm_app.widgets import dialogs, painting
 from tests.counting.rtsp import RtspServer
 from tests.counting.scenes import SquareFinder, sliding_squares, squares
 from tests.videos import write_video
@@ -110,6 +111,31 @@ def test_count_at_a_line_and_go_to_an_event(user, page, tmp_path, monkeypatch):
     user.wait_until_idle()
     (nut,) = (each for each in page.video.view.detections if each.track == page.video.view.marked_track)
     assert nut.class_name == "nut" and nut.box.x0 == pytest.approx(66, abs=1)
+    edge = page.video.view.to_view(QPointF(nut.box.x1, nut.box.y0 + 6)).toPoint()
+    assert page.video.view.grab().toImage().pixelColor(edge).name() == painting.CHOSEN
+    assert page.side.counts.headerItem().text(1) == "Video" and page.side.counts.isColumnHidden(2)
+
+
+def test_tags_hide_no_detection_in_a_crowd(user, page, tmp_path, monkeypatch):
+    Image.fromarray(squares(*((30 + n % 8 * 5, 10 + n // 8 * 5, 4) for n in range(64)))).save(
+        tmp_path / "a.png"
+    )
+    user.open(tmp_path / "a.png")
+    user.wait_for(lambda: page.view.ready)
+    tags = []
+    monkeypatch.setattr(QPainter, "drawImage", lambda _, at, image: tags.append(QRectF(at, image.size())))
+    page.view.grab()
+    centres = [page.view.area_of(each.box).center() for each in page.view.detections]
+    assert len(tags) > 1 and not any(tag.contains(centre) for tag in tags for centre in centres)
+
+
+def test_a_zoomed_view_follows_the_chosen_detection(user, page, card):
+    user.click_row(page.table.view, 2)
+    user.wait_for(lambda: page.view.ready)
+    page.view.look_at(QPointF(16, 16), 12)
+    for _ in range(3):
+        user.press("S")
+        assert QRectF(page.view.rect()).contains(page.view.area_of(page.view.chosen.box))
 
 
 def test_a_network_camera_is_counted_live(user, page, monkeypatch):

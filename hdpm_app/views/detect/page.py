@@ -219,7 +219,7 @@ class DetectPage(QWidget):
 
     def _make_viewer(self) -> QWidget:
         self.view = view = DetectionView(self._workspace)
-        self.title = ElidedLabel(role="heading")
+        self.title = ElidedLabel(role="heading", keep_end=True)
         steps = (
             action(view, "Previous image", lambda: self.table.step(-1), "A", glyph="chevron-left"),
             action(view, "Next image", lambda: self.table.step(1), "D", glyph="chevron-right"),
@@ -410,7 +410,7 @@ class DetectPage(QWidget):
         elif prediction is None:
             outcome = "detecting…" if detecting.search.running else "not searched yet"
         else:
-            outcome = f"{len(shown)} found" if shown else "nothing above the threshold"
+            outcome = f"{len(shown):,} found" if shown else "nothing found"
         title = chosen and (self._counting.failure(chosen) or f"{path_of(chosen).name}: {outcome}")
         self.title.setText(title or "No row passes the filter")
 

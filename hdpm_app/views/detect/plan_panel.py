@@ -1,12 +1,12 @@
 """The rules, zones and lines in force, each with what it comes to in the picture on show."""
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QListWidget, QListWidgetItem, QSpinBox, QWidget
+from PySide6.QtWidgets import QDialog, QListWidget, QListWidgetItem, QSpinBox, QWidget
 
 from hdpm_app.state.counting import last_plan
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets import dialogs
-from hdpm_app.widgets.controls import STRETCH, action, chooser, column, label, row, tool, tooltip
+from hdpm_app.widgets.controls import STRETCH, action, button, chooser, column, label, row, tool, tooltip
 from hdpm_app.widgets.theme import icon
 from hdpm_core.base.wording import count as count_text
 from hdpm_core.counting.counts import Count
@@ -146,15 +146,13 @@ class RuleDialog(QDialog):
         self.number = QSpinBox(maximum=999_999)
         self.number.setAccessibleName("The number")
         self.number.setToolTip("How many objects")
-        buttons = QDialogButtonBox(
-            QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
-        )
-        buttons.accepted.connect(self.accept)
-        buttons.rejected.connect(self.reject)
+        add = button("Add", "plus", "Add this rule to the plan", self.accept, primary=True)
+        buttons = row(STRETCH, button("Cancel", "close", "", self.reject), add)
         sentence = row(label("To pass, it must have"), self.comparison, self.number, self.classes)
         self.setLayout(
             column(sentence, label("For “no scratch”, ask for exactly 0.", "muted"), buttons, margin=16)
         )
+        add.setDefault(True)
 
     @property
     def rule(self) -> Rule:

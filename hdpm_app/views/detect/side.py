@@ -59,11 +59,15 @@ class SidePanel(QWidget):
         moving = playback.source is not None
         here = playback.count if moving or chosen is None else counting.counts.get(chosen)
         totals = {name: counting.totals[name] for name in self._detecting.thresholds}
-        self.counts.show_counts(here.counts if here else {}, totals)
+        live = isinstance(playback.source, Camera)
+        alone = live or len(counting.sources) < 2
+        self.counts.show_counts(
+            here.counts if here else {}, totals, "Video" if moving else "Image", alone=alone
+        )
         self.plan.show_count(here, moving=moving)
         self.events.show_events((here and here.events) or ())
         what = " crossed" if moving and plan.lines else " in the zones" * bool(plan.zones)
-        so_far = " so far" * (isinstance(playback.source, Camera) or chosen not in counting.counts)
+        so_far = " so far" * (live or chosen not in counting.counts)
         self.total.setText(f"{count(here.total, 'object')}{what}{so_far}" if here else "Not counted yet")
         busy = playback.scanned or playback.scan.running or self._detecting.exporting.running
         self.resume.setVisible(bool(playback.files) and not busy)

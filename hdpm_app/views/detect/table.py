@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from PySide6.QtCore import QRectF, QSignalBlocker, Qt, QTimer, Signal
-from PySide6.QtGui import QPainter, QPixmap
+from PySide6.QtCore import QPointF, QRectF, QSignalBlocker, Qt, QTimer, Signal
+from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem, QWidget
 
 from hdpm_app.state.counting import Source, path_of
@@ -24,6 +24,7 @@ from hdpm_core.model.inference import Photo
 
 _THUMBNAIL_WIDTH, _ROW_HEIGHT, _NAME_WIDTH = 68, 54, 184
 _LONG = 500  # rows, beyond which the order follows the counts only now and then
+_CORRECTED = " (corrected)"
 _VERDICT_ROLES = {"pass": "good", "fail": "bad"}
 
 
@@ -93,7 +94,7 @@ class CountTable(QWidget):
     def outcome(self, source: Source) -> str:
         if (count := self._counting.counts.get(source)) is None:
             return "unreadable" if self._counting.failure(source) else "waiting"
-        return f"{count}{' (corrected)' * (source in self._detecting.corrections)}"
+        return f"{count}{_CORRECTED * (source in self._detecting.corrections)}"
 
     def _take(self, source: Source | None) -> None:
         if source != self.chosen:
@@ -238,6 +239,7 @@ class CountTable(QWidget):
         )
         prediction = detecting.predictions.get(source) if isinstance(source, Photo) else None
         name, outcome = path_of(source).name, self.outcome(source)
+        tag = "corrected" if outcome.endswith(_CORRECTED) else "video" * (not is_photo)
 
         def draw(painter: QPainter, area: QRectF) -> None:
             frame = painting.draw_picture(painter, QRectF(2, 3, _THUMBNAIL_WIDTH, area.height() - 6), picture)
@@ -249,11 +251,12 @@ class CountTable(QWidget):
                     painting.draw_outline(
                         painter, outline, self._workspace.class_colour(found.class_name), 0.8
                     )
-            elif isinstance(picture, QPixmap) and frame is not None and not is_photo:
-                painting.draw_tag(painter, frame.topLeft(), "video", painting.OTHER, 8)
+            if tag:
+                painting.draw_tag(painter, QPointF(2, 3), tag, painting.OTHER, 8)
             words = area.adjusted(_THUMBNAIL_WIDTH + 10, 8, 0, -area.height() / 2)
             painting.draw_text(painter, words, name, font(12), elide=Qt.TextElideMode.ElideMiddle)
-            painting.draw_text(painter, words.translated(0, words.height()), outcome, font(11), "muted")
+            below = words.translated(0, words.height())
+            painting.draw_text(painter, below, outcome.removesuffix(_CORRECTED), font(11), "muted")
 
         painting.draw_cached(
             painter, area, (source, outcome, id(prediction), painting.picture_key(picture)), draw

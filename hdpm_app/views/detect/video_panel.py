@@ -58,7 +58,7 @@ class VideoPanel(QWidget):
 
     def _make_heading(self) -> QWidget:
         playback = self._playback
-        self.title = ElidedLabel(role="heading")
+        self.title = ElidedLabel(role="heading", keep_end=True)
         self.cameras = chooser("Which of this computer's cameras to use")
         self.cameras.addItems([f"Camera {index}" for index in range(_CAMERAS)])
         self.cameras.activated.connect(lambda index: playback.open_camera(Camera(index)))

@@ -20,7 +20,7 @@ from hdpm_core.ops.boxes import box_centres
 from hdpm_core.ops.detections import Detection
 
 _MOST_DETAILED = 25  # weaker detections get a bare box: their words would hide the photo
-_CROWD = 200  # boxes in view
+_CROWD = 200  # boxes in view, from which only the chosen one has words
 _CLICK_SLACK = 4  # pixels that the pointer may move
 BOX = "box"
 _HINTS = {  # for what is being drawn
@@ -61,10 +61,13 @@ class DetectionView(PhotoView):
         self.update()
 
     def step(self, places: int) -> None:
-        if self.chosen is not None:
-            self._choose(
-                self.detections[(self.detections.index(self.chosen) + places) % len(self.detections)]
-            )
+        """A view that is zoomed in follows."""
+        if self.chosen is None:
+            return
+        following = self.detections[(self.detections.index(self.chosen) + places) % len(self.detections)]
+        self._choose(following)
+        if not self.fitted and not QRectF(self.rect()).contains(area := self.area_of(following.box)):
+            self.look_at(self.to_content(area.center()), self.scale)
 
     def caption(self, detection: Detection) -> str:
         if detection.track is not None:
@@ -87,16 +90,17 @@ class DetectionView(PhotoView):
         rows = np.flatnonzero(in_view & counted)
         self._draw_bare(painter, areas, rows[_MOST_DETAILED:])
         self._draw_bare(painter, areas, rows[:_MOST_DETAILED], 2)
-        others = [self.detections[row] for row in rows[:_MOST_DETAILED] if self.detections[row] != chosen]
+        self.keep_clear(self._boxes[in_view])
         if chosen is not None:
             photo = QRectF(self.origin, self.extent * self.scale)
             for part in chosen.parts if self.with_parts else ():  # a part may hang over the photo's edge
                 painting.draw_outline(painter, self.area_of(part) & photo, painting.OTHER, 1)
-            painting.draw_outline(painter, self.area_of(chosen.box), ink(chosen.class_name), 4)
-        detailed = list(filter(None, [chosen, *others]))
-        self.keep_clear(detection.box for detection in detailed)
-        for detection in detailed:
-            self.draw_caption(painter, detection.box, self.caption(detection), ink(detection.class_name))
+            mark = ink(chosen.class_name) if self.chosen else painting.CHOSEN
+            painting.draw_outline(painter, self.area_of(chosen.box), mark, 4)
+            self.draw_caption(painter, chosen.box, self.caption(chosen), mark)
+        for each in (self.detections[row] for row in rows[:_MOST_DETAILED] if len(rows) < _CROWD):
+            if each != chosen:
+                self.draw_caption(painter, each.box, self.caption(each), ink(each.class_name), needed=False)
         if self.drawing:
             points = [*map(self.to_view, self._corners), self._pointer]
             is_box = len(points) == 2 and self.drawing != Line.kind and self._dragging
