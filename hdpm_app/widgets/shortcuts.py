@@ -20,7 +20,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from hdpm_app.widgets.controls import column, menu_text
+from hdpm_app.widgets.controls import column, menu_text, tooltip
 
 _KEY_HINT = re.compile(r"  \[(\w+)\]$")  # as in "Keep  [K]"
 
@@ -94,7 +94,7 @@ class KeySheet(QDialog):
         close = QDialogButtonBox(QDialogButtonBox.StandardButton.Close, self)
         close.rejected.connect(self.reject)
         self.setLayout(column(self.tabs, close, margin=12))
-        self.resize(760, 620)
+        self.resize(1040, 620)
 
     def show_keys(self, keys_by_place: dict[str, list[tuple[str, str]]], current: str) -> None:
         while (old := self.tabs.widget(0)) is not None:
@@ -118,8 +118,10 @@ def _table(place: str, keys: list[tuple[str, str]]) -> QTreeWidget:
     bold = table.font()
     bold.setBold(True)
     for texts in keys:
-        QTreeWidgetItem(table, list(texts)).setFont(0, bold)
-    table.setColumnWidth(0, 190)
+        item = QTreeWidgetItem(table, list(texts))
+        item.setFont(0, bold)
+        item.setToolTip(1, tooltip(texts[1]))
+    table.resizeColumnToContents(0)
     return table
 
 
