@@ -121,7 +121,7 @@ def _table(place: str, keys: list[tuple[str, str]]) -> QTreeWidget:
         item = QTreeWidgetItem(table, list(texts))
         item.setFont(0, bold)
         item.setToolTip(1, tooltip(texts[1]))
-    table.resizeColumnToContents(0)
+    table.setColumnWidth(0, 190)
     return table
 
 
