@@ -229,8 +229,7 @@ def test_compare_with_a_model_that_sees_only_huge_objects(user, page, trained, t
     compare_with(user, page, tmp_path / "worse.hdpm", monkeypatch)
     own, other = (evaluate(each, user.workspace.dataset).popitem()[1].ap for each in (trained.model, worse))
     assert (
-        own > other
-        and f"Difference for fish: {own - other:+.1f} AP" in page.results.headline.verdict.text()
+        own > other and f"Difference for fish: {own - other:+.1f} AP" in page.results.headline.verdict.text()
     )
     user.click(page.results.tabs[page.results.curves])
     line, curve = page.results.curves.plot.lines[-1], evaluate(worse, user.workspace.dataset).popitem()[1]
