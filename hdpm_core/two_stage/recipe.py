@@ -24,7 +24,10 @@ class DataRecipe:
     scale_slack: float = 1.25  # a warm start's side stays while the boxes call for one within this factor
     # Up to so many tokens in all, the backbone sees each image in so many views.
     views: tuple[tuple[int, int], ...] = ((15_000, 4), (40_000, 3), (160_000, 2))
-    view_zooms: tuple[tuple[float, float], ...] = ((1.05, 1.25), (0.7, 0.95))  # which the views take in turn
+    view_zooms: tuple[tuple[float, float], ...] = ((1.15, 1.55), (1.05, 1.25), (0.7, 0.95))  # after the first
+    # If there are `views`, an image is also seen from afar, unless most of its objects would span less.
+    far_zoom: tuple[float, float] = (0.42, 0.6)
+    least_far_side: int = 10
     close_up: int = 120  # an image whose boxes all span so many pixels is zoomed out in every second view
     zoom_out: tuple[float, float] = (0.4, 0.75)
     always_zoomed_out: int = 40_000  # up to so many tokens in all, also if there is otherwise one view

@@ -13,6 +13,7 @@ from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import read_unchanged
 from hdpm_core.data.folds import copy_groups, deal_folds
 from hdpm_core.data.targets import IGNORE, class_ids, labels_of
+from hdpm_core.ops.boxes import box_area
 from hdpm_core.two_stage.data.mirroring import changed_by_mirroring
 from hdpm_core.two_stage.data.projection_fitting import fit_projections
 from hdpm_core.two_stage.data.sampling import choose_images, image_rng, token_count
@@ -72,7 +73,7 @@ def prepare(
 
     def first_view(record: ImageRecord) -> View | HdpmError:
         seen = _views(job, record, names, scale, tokens)
-        return seen if isinstance(seen, HdpmError) else next(seen)
+        return seen if isinstance(seen, HdpmError) else next(seen)[0]
 
     projections, pca_images, conversions = fit_projections(job, records, scale, first_view)
     project, mirror = projector(projections), mirrorer(projections)
@@ -81,18 +82,21 @@ def prepare(
         if isinstance(seen := _views(job, record, names, scale, tokens), HdpmError):
             return seen
         views: list[View] = []
+        far: list[View] = []
         descriptors = np.zeros((0, semantic), np.float32)
-        for unprojected in seen:
+        for unprojected, is_far in seen:
             if semantic and not views and len(unprojected.boxes):
                 descriptors = box_descriptors(unprojected.maps.tokens, unprojected.boxes, semantic)
             view = View(project(unprojected.maps), unprojected.boxes)
-            views += [view, view.mirrored(mirror)] if mirroring else [view]
+            both = [view, view.mirrored(mirror)] if mirroring else [view]
+            (far if is_far else views).extend(each.kept_in(scratch) for each in both)
         in_cells = np.tile(views[0].extent / [record.width, record.height], 2)
         image = LabelledViews(
-            tuple(view.kept_in(scratch) for view in views),
+            tuple(views),
             class_ids(record, names),
             np.array([record.is_complete_for(name) for name in names]),
             tuple((names.index(name), in_cells * box) for name, box in record.dismissed if name in names),
+            tuple(far),
         )
         return image, descriptors
 
@@ -112,7 +116,7 @@ def prepare(
         job.monitor.report(
             Notice(f"Mirroring changes what {names[changed[0]]!r} is, so no image is mirrored.")
         )
-        images = [replace(image, views=image.views[::2]) for image in images]
+        images = [replace(image, views=image.views[::2], far=image.far[::2]) for image in images]
     folds = _folds(job, kept, images)
     return TwoStageData(kept, images, folds, scale, projections, pca_images, conversions, described)
 
@@ -131,8 +135,8 @@ def cache_views(job: Job, names: Sequence[str], part: slice) -> None:
 
 def _views(
     job: Job, record: ImageRecord, names: Sequence[str], scale: InputScale, tokens: int
-) -> Iterator[View] | HdpmError:
-    """The first is as detection sees it. Then smaller views take turns with larger ones.
+) -> Iterator[tuple[View, bool]] | HdpmError:
+    """Each view, and whether it is the far one. The first is as detection sees it.
 
     How many there are depends on the `tokens` of all images. A close-up is zoomed out, and not just smaller.
     """
@@ -152,24 +156,25 @@ def _views(
         )
 
     count = next((count for most, count in recipe.views if tokens <= most), 1)
-    if is_close := is_close_up(boxes_at(1.0) * (recipe.stride / backbone.strides[0]), recipe):
+    usual_boxes = boxes_at(1.0) * (recipe.stride / backbone.strides[0])
+    if is_close := is_close_up(usual_boxes, recipe):
         count = max(count, 1 + (tokens <= recipe.always_zoomed_out))
+    zooms = [(1.0, 1.0), *recipe.view_zooms[: count - 1]]
+    far_sides = np.sqrt(box_area(usual_boxes)) * recipe.far_zoom[1]
+    has_room = recipe.views and tokens <= recipe.most_mirrored and not (is_close and count > 1)
+    if has_room and (far_sides < recipe.least_far_side).sum() <= len(far_sides) / 2:
+        zooms.append(recipe.far_zoom)
 
-    def view(number: int) -> View:
-        rng, zooms_out = image_rng(job, record, 1, number), is_close and number % 2
-        zoom = (
-            rng.uniform(*recipe.view_zooms[number % len(recipe.view_zooms)])
-            if number and not zooms_out
-            else 1.0
-        )
+    def view(number: int) -> tuple[View, bool]:
+        rng, zooms_out = image_rng(job, record, 1, number), is_close and number % 2 and number < count
+        zoom = 1.0 if zooms_out else rng.uniform(*zooms[number])
         pixels, boxes = backbone.resize(image, zoom * factor), boxes_at(zoom)
         if zooms_out:
             pixels, boxes = zoomed_out(pixels, boxes, recipe, rng)
-        return View(
-            backbone.feature_maps(pixels, job.store), (boxes / backbone.strides[1]).astype(np.float32)
-        )
+        maps = backbone.feature_maps(pixels, job.store)
+        return View(maps, (boxes / backbone.strides[1]).astype(np.float32)), number == count
 
-    return map(view, range(count))
+    return map(view, range(len(zooms)))
 
 
 def _folds(job: Job, records: Sequence[ImageRecord], images: Sequence[LabelledViews]) -> np.ndarray:

@@ -14,6 +14,7 @@ from hdpm_core.two_stage.data.scratch import Scratch
 
 _SAME_OBJECT = 0.7  # IoU
 _DOUBT_MARGIN = 0.3  # of a box's sides
+_FAR_SHARE = 0.2  # of the draws. It is small, so that size can still tell two classes apart
 _MOST_ON_FALSE = 0.5  # the share of places
 
 
@@ -48,6 +49,7 @@ class LabelledViews:
     classes: np.ndarray  # (n,) of each box, or IGNORE
     complete: np.ndarray  # (classes,) bool: every such object has its box, so the rest is background
     dismissed: tuple[tuple[int, np.ndarray], ...] = ()  # a class, and a box in the first view that is not one
+    far: tuple[View, ...] = ()  # at about half the size. Resampled maps do not look like these
 
     @cached_property
     def memberships(self) -> np.ndarray:
@@ -58,15 +60,21 @@ class LabelledViews:
             fits[:, class_id] = ious[:, self.classes == class_id].max(axis=1)
         return fits * (fits > _SAME_OBJECT)
 
+    def any_view(self, rng: np.random.Generator) -> View:
+        views = self.far if self.far and rng.random() < _FAR_SHARE else self.views
+        return views[rng.integers(len(views))]
+
     def ignoring(self, doubted: np.ndarray) -> "LabelledViews":
         """With a mask of its boxes as regions to ignore. They grow: a wrong box may lie beside its object."""
-        views = (
-            replace(
-                view, boxes=np.where(doubted[:, None], view.boxes @ with_context(_DOUBT_MARGIN), view.boxes)
+
+        def grown(views: Sequence[View]) -> tuple[View, ...]:
+            margin = with_context(_DOUBT_MARGIN)
+            return tuple(
+                replace(v, boxes=np.where(doubted[:, None], v.boxes @ margin, v.boxes)) for v in views
             )
-            for view in self.views
-        )
-        return replace(self, views=tuple(views), classes=np.where(doubted, IGNORE, self.classes))
+
+        classes = np.where(doubted, IGNORE, self.classes)
+        return replace(self, views=grown(self.views), far=grown(self.far), classes=classes)
 
 
 class ObjectSampler:
@@ -82,8 +90,7 @@ class ObjectSampler:
     def any_object(self, rng: np.random.Generator) -> tuple[LabelledViews, View, int]:
         """An image, one of its views, and the index of a box."""
         image, box = self._objects[self._cumulative.searchsorted(rng.random() * self._cumulative[-1])]
-        view = image.views[rng.integers(len(image.views))]
-        return image, view, box
+        return image, image.any_view(rng), box
 
     def any_place(self, rng: np.random.Generator) -> tuple[LabelledViews, View, np.ndarray]:
         """An image, a view, and a point in its cells. Chance would seldom meet a known false detection."""
@@ -91,7 +98,7 @@ class ObjectSampler:
             image, box = self._false[rng.integers(len(self._false))]
             return image, image.views[0], (box[:2] + box[2:]) / 2
         image = self._images[int(rng.integers(len(self._images)))]
-        view = image.views[rng.integers(len(image.views))]
+        view = image.any_view(rng)
         return image, view, rng.random(2) * view.extent
 
 

@@ -102,6 +102,6 @@ def _seen_by(job: Job, network: TunedNetwork, images: Sequence[LabelledViews]) -
 
     def see(image: LabelledViews) -> LabelledViews:
         views = (View(tuned(view.maps), view.boxes).kept_in(scratch) for view in image.views[:2])
-        return replace(image, views=tuple(views))
+        return replace(image, views=tuple(views), far=())
 
     return list(job.monitor.map(see, images, progress.REFIT))
