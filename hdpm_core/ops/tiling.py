@@ -19,7 +19,9 @@ from hdpm_core.ops.detections import Detections
 _CELL, _LEAST_CELL = 4, 3  # pixels that are averaged against noise: as the model sees them, and at least
 _BLOCK = 8  # cells along the side of a block
 _SURROUND = 15  # cells across the neighbourhood from which detail must stand out
-_FAINTEST, _CLEAREST = 1.5, 12.0  # grey levels. The bar for detail lies between them, as the noise demands
+# In grey levels, the bar for detail lies between these, as the noise demands. JPEG smooths faint noise away,
+# but for some blocks that stand out by up to 3.
+_FAINTEST, _CLEAREST = 3.5, 12.0
 _NOISE_PEAK = 7.0  # in mean deviations: 5.6 sigmas
 _LEAST_GAP = 6  # blocks. A narrower blank may lie within one object, as between a table's columns
 _LONGEST = 2  # a tile's length, in sides of a square one. Some of a model's memory follows it

@@ -120,6 +120,14 @@ def test_a_faint_mark_is_not_blank(rows, contrast):
     assert tile.frame[:2] <= (640, 512) and tile.frame.x1 >= 760 and tile.frame.y1 >= 512 + rows
 
 
+@pytest.mark.parametrize("quality", [60, 75, 85, 95])
+@pytest.mark.parametrize("noise", [1, 2, 4])
+def test_noise_is_blank_after_jpeg_too(quality, noise):
+    image = np.random.default_rng(0).normal(114, noise, (600, 600, 3)).round().astype(np.uint8)
+    saved = cv2.imdecode(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], 1)
+    assert not any(Content.of(saved, scale).mask.any() for scale in (0.7, 1.5))
+
+
 def test_the_user_fixes_the_scale_in_both_directions():
     small, large = [10, 10, 20, 20], [500, 500, 540, 540]
     image = picture(800, 800, [small, large, [300, 600, 380, 680]])
