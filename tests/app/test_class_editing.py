@@ -151,6 +151,21 @@ def test_finish_images_and_catch_up_on_a_class_started_late(user, page, tmp_path
     assert marks() == [["hawk", "owl"], ["hawk", "owl"], []]
 
 
+def test_catch_up_on_images_that_were_labelled_by_files(user, page, pets):
+    with user.answering("hawk"):
+        user.press("Ctrl+N")
+    user.press("W")
+    user.drag(page.editor.canvas, (30, 130), (130, 220))
+    labelled = [image.name for image in user.workspace.dataset.images if image.labelled]
+
+    def complete():
+        return [image.name for image in user.workspace.dataset.images if image.is_complete_for("hawk")]
+
+    assert labelled and not complete()
+    page.summary.classes.catch_up.trigger()
+    assert complete() == labelled
+
+
 def test_add_photos_and_a_video_and_still_undo(user, page, pets, tmp_path, monkeypatch):
     video = write_video(tmp_path / "walk.mp4", [scene(0), scene(0), scene(1)], rate=2)
     monkeypatch.setattr(

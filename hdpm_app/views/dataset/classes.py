@@ -111,7 +111,7 @@ class ClassPanel(QWidget):
         for control in (self.rename, self.delete):
             control.setEnabled(name in names)
         started = bool(workspace.dataset and name in workspace.dataset.images[0].started_classes)
-        self.catch_up.setEnabled(started and name in names[1:])
+        self.catch_up.setEnabled(started and name in names)
 
 
 class ClassBars(QListWidget):

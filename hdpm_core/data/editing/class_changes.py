@@ -37,11 +37,11 @@ def deleting(dataset: Dataset, name: str) -> dict[str, Labelling]:
 
 
 def completing(dataset: Dataset, name: str, others: set[str]) -> dict[str, Labelling]:
-    """For a class that was started late: complete wherever the user has marked all the `others` so."""
+    """For a class that was started late: complete wherever all the `others` are so."""
     return {
         image.name: Labelling.of(image).completing(name)
         for image in dataset.images
-        if image.complete_for and all(map(image.is_complete_for, others)) and not image.is_complete_for(name)
+        if image.checked and all(map(image.is_complete_for, others)) and not image.is_complete_for(name)
     }
 
 
