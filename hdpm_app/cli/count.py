@@ -9,7 +9,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from hdpm_app.cli.output import BROKEN_RULE, MISTAKE, MODEL_HELP, JsonFlag
+from hdpm_app.cli.model_argument import ModelArgument
+from hdpm_app.cli.output import BROKEN_RULE, MISTAKE, JsonFlag
 from hdpm_app.cli.progress import monitored
 from hdpm_app.cli.scale import ScaleOption, ZoomOption
 from hdpm_core.base.errors import HdpmError, require
@@ -18,7 +19,7 @@ _INTERVAL = 10.0  # seconds
 
 
 def count(
-    model_path: Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)],
+    model_path: ModelArgument,
     places: Annotated[
         list[str] | None,
         typer.Argument(metavar="SOURCE...", help="Images, videos and folders, or one rtsp:// address."),

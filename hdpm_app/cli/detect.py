@@ -9,14 +9,15 @@ from typing import Annotated, Literal
 import typer
 
 from hdpm_app.cli.detection_output import DetectionPrinter
-from hdpm_app.cli.output import MISTAKE, MODEL_HELP, JsonFlag, complain, note, show
+from hdpm_app.cli.model_argument import ModelArgument
+from hdpm_app.cli.output import MISTAKE, JsonFlag, complain, note, show
 from hdpm_app.cli.progress import monitored
 from hdpm_app.cli.scale import ScaleOption, ZoomOption
 from hdpm_core.base.errors import HdpmError
 
 
 def detect(
-    model_path: Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)],
+    model_path: ModelArgument,
     places: Annotated[
         list[str] | None,
         typer.Argument(
@@ -40,6 +41,10 @@ def detect(
             "--no-box-regression",
             help="Do not move boxes to the object's edges. HDPM's models still merge agreeing windows.",
         ),
+    ] = False,
+    keep_unfamiliar: Annotated[
+        bool,
+        typer.Option("--keep-unfamiliar", help="Also report objects that are unlike all training boxes."),
     ] = False,
     zoom: ZoomOption = 1.0,
     scale: ScaleOption = "auto",
@@ -127,7 +132,14 @@ def detect(
     if to == "coco-results" and names:
         ids = CocoIds.find([Path(name) for name in names], dataset)
         min_score = model.lowest_score if min_score is None else min_score  # AP needs the whole curve
-    options = DetectOptions(min_score, zoom, exact, box_regression=not no_box_regression, scale=scale)
+    options = DetectOptions(
+        min_score,
+        zoom,
+        exact,
+        box_regression=not no_box_regression,
+        scale=scale,
+        keep_unfamiliar=keep_unfamiliar,
+    )
 
     form: Literal["json", "table"] | None = "json" if as_json else "table" if out is None else None
     with monitored(printing=bool(videos and form)) as monitor:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hdpm_app.cli.output import MODEL_HELP, JsonFlag, note, show_json
+from hdpm_app.cli.model_argument import ModelArgument, model_place
+from hdpm_app.cli.output import JsonFlag, note, show_json
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.classes import class_key
@@ -15,12 +16,15 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    model_path: Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)],
+    model_path: ModelArgument,
     folder: Annotated[Path, typer.Argument(metavar="DATASET", help="The dataset's folder.")],
     split: Annotated[str, typer.Option(metavar="NAME", help="train, val, trainval or test.")] = "test",
     root_only: Annotated[bool, typer.Option("--root-only", help="Use the root DPM alone.")] = False,
     against: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="Another model, over which to measure the gain.")
+        Path | None,
+        typer.Option(
+            metavar="MODEL", help="Another model, over which to measure the gain.", callback=model_place
+        ),
     ] = None,
     advice: Annotated[
         bool, typer.Option("--advice", help="Say where AP is lost, and what to label next.")

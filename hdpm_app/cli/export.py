@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
+from hdpm_app.cli.model_argument import ModelArgument
 from hdpm_app.cli.output import show
 from hdpm_app.cli.progress import monitored
 from hdpm_core.base.errors import HdpmError
 
 
 def export(
-    path: Annotated[Path, typer.Argument(metavar="MODEL", help="A run's folder or a .hdpm file.")],
+    path: ModelArgument,
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
     size: Annotated[
         str | None,

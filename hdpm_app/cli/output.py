@@ -16,7 +16,6 @@ BROKEN_RULE = 3
 INTERRUPTED = 130
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
-MODEL_HELP = "A run folder, a model file or a voc-release5 .mat file."
 
 # Control codes and the marks that reorder text, which a class or file name could bring to the terminal.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

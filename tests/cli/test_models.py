@@ -24,6 +24,7 @@ from hdpm_core.model.events import NodeDone
 from hdpm_core.model.model_file import save_model
 from hdpm_core.model.settings import Settings
 from hdpm_core.ops.boxes import box_iou
+from hdpm_core.runs.project_runs import copy_run_in
 from hdpm_core.runs.run_folder import load_run
 from tests.data.editing import change_first
 from tests.data.making import annotation_xml, contents, noise, write
@@ -213,6 +214,17 @@ def test_detect_finds_the_objects_and_names_images_as_given(hdpm, shapes, traine
             True,
         )
     hdpm("detect", trained, "test", "--min-score", 50).assert_mistake("probability")
+
+
+def test_a_dataset_s_folder_stands_for_its_run(hdpm, shapes, trained, tmp_path):
+    project, photo = shutil.copytree(shapes, tmp_path / "project"), shapes / "test/17.png"
+    (project / ".hdpm").mkdir(exist_ok=True)
+    hdpm("detect", project, photo).assert_mistake("holds no model.hdpm")
+    copy_run_in(trained, project)
+    for command in ("detect", "count"):
+        assert (
+            hdpm(command, project, photo, "--json").json == hdpm(command, trained, photo, "--json").json != []
+        )
 
 
 def test_one_broken_image_does_not_stop_the_rest(hdpm, shapes, trained, tmp_path):

@@ -1,5 +1,6 @@
 """A detection that lies near no training box falls below the threshold, also in exported files."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import onnxruntime
 import pytest
 
 import hdpm_core as hdpm
+from hdpm_app.cli import run as run_command
 from hdpm_core.model.tree import UNFAMILIAR_ID
 from hdpm_core.ops.similarity import l2_normalised
 from hdpm_core.two_stage import familiarity
@@ -41,7 +43,7 @@ def test_boxes_of_one_image_do_not_vouch_for_each_other(rng):
 
 
 @pytest.mark.slow
-def test_the_product_a_saved_model_and_both_exports_reject_the_same_objects(weights, tmp_path):
+def test_the_product_a_saved_model_and_both_exports_reject_the_same_objects(weights, tmp_path, capsys):
     """The released model has no exemplars. It gets those of the last detection in an image, and no others."""
     plain, image = hdpm.load_model(RELEASED / "run"), hdpm.read_image(RELEASED / "shapes/test/24.png")
     before, backbone = plain.predict(image, hdpm.DetectOptions()), plain.architecture.backbone
@@ -56,6 +58,9 @@ def test_the_product_a_saved_model_and_both_exports_reject_the_same_objects(weig
     assert plain.familiarity is None and len(before) > 1
     assert model.detect(image) == before[-1:].to_list()
     assert model.detect(image, keep_unfamiliar=True) == before.to_list()
+    command = ["detect", str(tmp_path / "a.hdpm"), str(RELEASED / "shapes/test/24.png"), "--json"]
+    for flags, count in ([], 1), (["--keep-unfamiliar"], len(before)):
+        assert run_command(command + flags) == 0 and len(json.loads(capsys.readouterr().out)) == count
     everything = model.predict(image, hdpm.DetectOptions(0.0))
     rejected = everything[everything.node == UNFAMILIAR_ID]
     assert np.array_equal(rejected.xyxy, before.xyxy[:-1])
