@@ -7,10 +7,10 @@ from hdpm_core.model.events import RunProgress
 
 STUDY = "Studying the images"
 FEATURES = "Computing features"
-FOLDS = "Cross-validating the box head"
+FOLDS = "Training on each half of the images"
 HARD = "Searching the images without a box"
-BOX_HEAD = "Training the box head"
-BOXES = "Describing boxes"
+BOX_HEAD = "Training on all images"
+BOXES = "Finding candidate boxes"
 OUTLIERS = "Finding outliers"
 MISSING = "Looking for missing boxes"
 TREES = "Growing the trees"

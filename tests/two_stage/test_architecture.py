@@ -58,7 +58,7 @@ def test_another_backbone_and_other_networks_train_and_are_stored(tmp_path, monk
     assert sorted(found.class_name for found in run.model.detect(draw(100)[0])) == list(CLASSES)
 
     final = [
-        event for event in events if isinstance(event, LossReport) and event.task == "Training the box head"
+        event for event in events if isinstance(event, LossReport) and event.task == "Training on all images"
     ]
     for network in ("proposals", "refiner"):
         first, *_, last = (event for event in final if event.network == network)
