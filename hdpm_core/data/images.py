@@ -26,6 +26,7 @@ IMAGE_SUFFIXES = frozenset(
     | {".heic", ".heif", ".hif", ".avif"}
 )
 MAX_IMAGE_BYTES = 2_040 * 2**20  # room for the most pixels, uncompressed and with alpha
+HUGE_PIXELS = 50e6  # work on many pictures decodes only one of these at a time
 
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _ENDINGS = {"JPEG": _JPEG_END, "MPO": _JPEG_END, "PNG": b"IEND\xaeB`\x82"}

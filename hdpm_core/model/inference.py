@@ -15,13 +15,11 @@ from hdpm_core.base.events import Progress
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.workers import single_threaded
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.images import read_image, read_size
+from hdpm_core.data.images import HUGE_PIXELS, read_image, read_size
 from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.ops.detections import Detections
 
 Output = TypeVar("Output")
-
-_HUGE = 50e6  # pixels
 
 
 @dataclass(frozen=True)
@@ -91,6 +89,6 @@ def run_on_images(
 def _is_huge(photo: Photo | ImageRecord) -> bool:
     """Only one such picture is in memory at a time, and the cores share its tiles."""
     try:
-        return math.prod(read_size(photo.path)) > _HUGE
+        return math.prod(read_size(photo.path)) > HUGE_PIXELS
     except HdpmError:  # reading it will say why
         return False

@@ -217,7 +217,7 @@ def test_empty_frames_of_a_video_or_a_camera_are_not_each_searched_in_tiles(tmp_
 
 
 def test_huge_pictures_take_turns_and_share_the_cores(tmp_path, monkeypatch):
-    monkeypatch.setattr(inference, "_HUGE", 500**2)
+    monkeypatch.setattr(inference, "HUGE_PIXELS", 500**2)
     sides, events = (200, 700, 200, 800), []
     for number, side in enumerate(sides):
         cv2.imwrite(str(tmp_path / f"{number}.png"), picture(side, side, squares(side, side)))

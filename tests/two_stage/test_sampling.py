@@ -16,9 +16,10 @@ from tests.two_stage.shapes import write_shapes
 def draw(tmp_path):
     """From so many full-HD frames with one small defect and with none: those drawn, and the notices."""
     first = write_shapes(tmp_path).training_images()[0]
-    frame, defect = replace(first, width=1920, height=1080), replace(first.labels[0], box=Box(9, 9, 21, 21))
+    defect = replace(first.labels[0], box=Box(9, 9, 21, 21))
 
-    def drawn(faulty, good, **changes):
+    def drawn(faulty, good, side=1, **changes):
+        frame = replace(first, width=1920 * side, height=1080 * side)
         records = [replace(frame, name=str(n), labels=(defect,) * (n < faulty)) for n in range(faulty + good)]
         data, events = TrainingData(records, {each.name: each.name for each in records}, ("disc",)), []
         job = FitJob(
@@ -55,6 +56,12 @@ def test_boxes_that_find_no_room_are_counted_in_the_notice(draw):
 def test_empty_images_take_the_room_that_the_limit_on_boxes_leaves(draw):
     records, _ = draw(40, 30, data=DataRecipe(most_boxes=10))
     assert (len(records), sum(len(record.labels) for record in records)) == (40, 10)
+
+
+def test_objects_that_the_largest_input_would_lose_are_pointed_out(draw):
+    assert draw(10, 0)[1] == []
+    (notice,) = draw(10, 0, side=5)[1]
+    assert "3.2 megapixels, where the smaller objects span 3 pixels" in notice
 
 
 def test_the_estimated_time_follows_the_size_of_the_objects_and_the_preset(tmp_path):

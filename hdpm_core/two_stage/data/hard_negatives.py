@@ -10,11 +10,10 @@ from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.digests import read_unchanged
 from hdpm_core.data.folds import copy_groups
 from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.data.preparation import TwoStageData
-from hdpm_core.two_stage.data.sampling import first_within, spare_empty_images
+from hdpm_core.two_stage.data.sampling import first_within, read_resized, spare_empty_images
 from hdpm_core.two_stage.data.scratch import Scratch
 from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.job import Job
@@ -46,10 +45,10 @@ def with_hard_negatives(
     project, session, scratch = projector(data.projections), head.session(data.gains), Scratch()
 
     def maps_of(record: ImageRecord, store: Store | None) -> FeatureMaps:
-        if isinstance(image := read_unchanged(record, digests[record.name]), HdpmError):
-            raise image
-        pixels = architecture.backbone.resize(image, data.scale.of(record.width, record.height, architecture))
-        return project(architecture.backbone.feature_maps(pixels, store))
+        scale = data.scale.of(record.width, record.height, architecture)
+        if isinstance(resized := read_resized(job, record, [scale]), HdpmError):
+            raise resized
+        return project(architecture.backbone.feature_maps(resized[0], store))
 
     def search(record: ImageRecord) -> Candidates | HdpmError:
         try:

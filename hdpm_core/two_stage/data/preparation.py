@@ -10,13 +10,12 @@ import numpy as np
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.digests import read_unchanged
 from hdpm_core.data.folds import copy_groups, deal_folds
 from hdpm_core.data.targets import IGNORE, class_ids, labels_of
 from hdpm_core.ops.boxes import box_area
 from hdpm_core.two_stage.data.mirroring import changed_by_mirroring
 from hdpm_core.two_stage.data.projection_fitting import fit_projections
-from hdpm_core.two_stage.data.sampling import choose_images, image_rng, token_count
+from hdpm_core.two_stage.data.sampling import choose_images, image_rng, read_resized, token_count
 from hdpm_core.two_stage.data.scratch import Scratch
 from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.data.zoom_out import is_close_up, zoomed_out
@@ -140,8 +139,6 @@ def _views(
 
     How many there are depends on the `tokens` of all images. A close-up is zoomed out, and not just smaller.
     """
-    if isinstance(image := read_unchanged(record, job.data.digests[record.name]), HdpmError):
-        return image
     shares = np.reshape([label.box for label in labels_of(record, names)], (-1, 4)) / (
         2 * [record.width, record.height]
     )
@@ -159,18 +156,20 @@ def _views(
     usual_boxes = boxes_at(1.0) * (recipe.stride / backbone.strides[0])
     if is_close := is_close_up(usual_boxes, recipe):
         count = max(count, 1 + (tokens <= recipe.always_zoomed_out))
-    zooms = [(1.0, 1.0), *recipe.view_zooms[: count - 1]]
+    ranges = [(1.0, 1.0), *recipe.view_zooms[: count - 1]]
     far_sides = np.sqrt(box_area(usual_boxes)) * recipe.far_zoom[1]
     has_room = recipe.views and tokens <= recipe.most_mirrored and not (is_close and count > 1)
     if has_room and (far_sides < recipe.least_far_side).sum() <= len(far_sides) / 2:
-        zooms.append(recipe.far_zoom)
+        ranges.append(recipe.far_zoom)
+    rngs, zoomed = [image_rng(job, record, 1, n) for n in range(len(ranges))], range(1, count * is_close, 2)
+    zooms = [1.0 if n in zoomed else rngs[n].uniform(*limits) for n, limits in enumerate(ranges)]
+    if isinstance(resized := read_resized(job, record, [zoom * factor for zoom in zooms]), HdpmError):
+        return resized
 
     def view(number: int) -> tuple[View, bool]:
-        rng, zooms_out = image_rng(job, record, 1, number), is_close and number % 2 and number < count
-        zoom = 1.0 if zooms_out else rng.uniform(*zooms[number])
-        pixels, boxes = backbone.resize(image, zoom * factor), boxes_at(zoom)
-        if zooms_out:
-            pixels, boxes = zoomed_out(pixels, boxes, recipe, rng)
+        pixels, boxes = resized[number], boxes_at(zooms[number])
+        if number in zoomed:
+            pixels, boxes = zoomed_out(pixels, boxes, recipe, rngs[number])
         maps = backbone.feature_maps(pixels, job.store)
         return View(maps, (boxes / backbone.strides[1]).astype(np.float32)), number == count
 

@@ -2,19 +2,26 @@
 
 import hashlib
 import math
+import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 
+from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.data.dataset import ImageRecord
+from hdpm_core.data.digests import read_unchanged
+from hdpm_core.data.images import HUGE_PIXELS
 from hdpm_core.data.targets import IGNORE, class_ids, labels_of
 from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import InputScale
 
 # Live updates see a changing few of the images, whose sizes wobble. They keep a scale that so many gave.
 _SETTLED_IMAGES, _SETTLED_SLACK = 8, 1.8
+
+_decoding = threading.Lock()
 
 
 def choose_images(job: Job, names: Sequence[str]) -> tuple[list[ImageRecord], InputScale]:
@@ -94,6 +101,14 @@ def token_count(job: Job, records: Sequence[ImageRecord], scale: InputScale) -> 
     )
 
 
+def read_resized(job: Job, record: ImageRecord, scales: Sequence[float]) -> list[np.ndarray] | HdpmError:
+    """As the backbone takes it, at each scale. Only one huge picture is in memory at a time."""
+    with _decoding if record.width * record.height > HUGE_PIXELS else nullcontext():
+        if isinstance(image := read_unchanged(record, job.data.digests[record.name]), HdpmError):
+            return image
+        return [job.recipe.architecture.backbone.resize(image, scale) for scale in scales]
+
+
 def image_rng(job: Job, record: ImageRecord, *purpose: int) -> np.random.Generator:
     """By content and not by the seed, so that every run finds the same views cached."""
     return np.random.default_rng(
@@ -121,4 +136,9 @@ def _input_scale(job: Job, records: Sequence[ImageRecord], names: Sequence[str])
     ]
     image_sides = [math.sqrt(record.width * record.height) for record in records]
     side = max(least, *sides) * (job.recipe.architecture.backbone.strides[0] / recipe.stride)
-    return InputScale(side, float(np.percentile(image_sides, 80)))
+    scale = InputScale(side, float(np.percentile(image_sides, 80)))
+    if small * side < job.recipe.architecture.backbone.strides[1] and scale.trained_side > 1.5 * side:
+        reduced = f"{side**2 / 1e6:.1f} megapixels, where the smaller objects span {small * side:.0f} pixels"
+        advice = "Train on crops of that size instead. Detection takes whole pictures."
+        job.monitor.report(Notice(f"Training reduces the images to {reduced}. {advice}"))
+    return scale
