@@ -25,6 +25,7 @@ import numpy as np
 import hdpm_core as hdpm
 from benchmarks.common import PEAK_UNIT, cold_cache, peak_gigabytes, say
 from hdpm_core.base.workers import set_thread_count, single_threaded
+from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.model.model import Model
 from hdpm_core.ops.boxes import box_iou
@@ -103,7 +104,7 @@ def through_a_file(path: Path, scene: Scene, names: Sequence[str]) -> tuple[np.n
         done = subprocess.run([sys.executable, "-c", reporter, *command], capture_output=True, check=True)
     rows, (user, system, peak) = json.loads(done.stdout), map(float, done.stderr.split()[-3:])
     found = Detections.of(
-        [hdpm.Box.from_voc(*row["box"]) for row in rows],
+        [Box.from_voc(*row["box"]) for row in rows],
         [row["score"] for row in rows],
         [names.index(row["class"]) for row in rows],
     )
