@@ -9,7 +9,7 @@ from hdpm_core.two_stage.recipe import TwoStageRecipe
 
 _SECONDS_PER_TOKEN = 6e-4  # on one Zen 5 core, with the standard preset
 _SECONDS_PER_TUNING_STEP = 0.12
-_SECONDS_TO_SEARCH = 700  # as many images without a box as the recipe allows
+_SECONDS_TO_SEARCH = 300  # as many images without a box as the recipe allows
 _FEWEST_TOKENS = 60_000  # below this, the views and the steps do not shrink with the data
 _FIXED_SHARE = 0.3  # of the time, which does not follow the steps
 _PROCESSORS = 0.7, 3.0  # the wait on two cores, of a Zen 5 and of a Zen 3

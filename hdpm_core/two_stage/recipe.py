@@ -39,7 +39,7 @@ class DataRecipe:
     # Images with none fill up to this, and add at least that share of the others' tokens.
     room_for_empty: tuple[int, float] = (1_500_000, 0.25)
     # So many more of them are searched, and those whose false detections reach the logit add up to so many.
-    searched_empty_tokens: int = 7_000_000
+    searched_empty_tokens: int = 2_000_000
     fooling_logit: float = -3.0
     hard_tokens: int = 400_000
     most_boxes: int = 15_000  # the trees and the audit hold theirs in memory
@@ -213,7 +213,7 @@ _FAST_DATA = DataRecipe(
     pixels_and_sides=((36, 768), (15, 896)),
     smallest_side=352,
     views=(),
-    searched_empty_tokens=20_000_000,
+    searched_empty_tokens=10_000_000,
 )
 # What a backbone changes in the presets. One that is not listed takes them as they are.
 _BY_BACKBONE: dict[str, dict[str, dict[str, Any]]] = {
