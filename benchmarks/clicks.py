@@ -13,9 +13,9 @@ from benchmarks.common import SHARED, say
 from hdpm_core.data.boxes import iou
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.data.opening import open_dataset
-from hdpm_core.labelling.class_style import ClassStyle
-from hdpm_core.labelling.clicks import PreparedImage
-from hdpm_core.labelling.sam import sessions
+from hdpm_core.segmentation.class_style import ClassStyle
+from hdpm_core.segmentation.clicks import PreparedImage
+from hdpm_core.segmentation.sam import sessions
 
 SETS = ("raccoon", "aquarium", "chess", "safety")
 EXAMPLES = 5

@@ -23,8 +23,8 @@ from hdpm_core.data.editing.editor import DatasetEditor
 from hdpm_core.data.editing.proposals import Proposal, takes_proposals
 from hdpm_core.data.editing.verdicts import Labelling, Verdict, new_label_key
 from hdpm_core.labelling.annotating import Annotating
-from hdpm_core.labelling.class_style import ClassStyle
-from hdpm_core.labelling.clicks import PreparedImage
+from hdpm_core.segmentation.class_style import ClassStyle
+from hdpm_core.segmentation.clicks import PreparedImage
 
 GOOD_IOU = 0.75
 _CROWD = 12  # objects of one class that nothing is proposed for

@@ -21,7 +21,7 @@ _HOMES = {
     "Queue": "review.queue",
     "Settings": "model.settings",
     "Stopped": "base.errors",
-    "boxes_at": "labelling.clicks",
+    "boxes_at": "segmentation.clicks",
     "detect_video": "model.video",
     "evaluate": "evaluation.scoring",
     "export_video": "export.video",

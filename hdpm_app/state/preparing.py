@@ -13,10 +13,10 @@ from hdpm_core.backbones.weights import SAM
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.labelling.class_style import ClassStyle, Margins
+from hdpm_core.segmentation.class_style import ClassStyle, Margins
 
 if TYPE_CHECKING:
-    from hdpm_core.labelling.clicks import PreparedImage
+    from hdpm_core.segmentation.clicks import PreparedImage
 
 AHEAD = 2  # images
 _OTHERS_KEPT = 2  # the latest, to which the user may go back
@@ -141,8 +141,8 @@ class Preparing(QObject):
 
 
 def _prepare(record: ImageRecord) -> "PreparedImage | None":
-    from hdpm_core.labelling.clicks import PreparedImage
-    from hdpm_core.labelling.sam import sessions
+    from hdpm_core.segmentation.clicks import PreparedImage
+    from hdpm_core.segmentation.sam import sessions
 
     sessions()  # first, so that damaged weights are not taken for a damaged image
     try:

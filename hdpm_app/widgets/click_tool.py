@@ -13,7 +13,7 @@ from hdpm_app.widgets.canvas import BoxCanvas
 from hdpm_core.backbones.weights import LABELLING_WEIGHTS, SAM
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import Label
-from hdpm_core.labelling.class_style import ClassStyle
+from hdpm_core.segmentation.class_style import ClassStyle
 
 _HOVER_MILLISECONDS = 25
 _STILL = 8  # a pointer that moves less than this on screen still means the same spot

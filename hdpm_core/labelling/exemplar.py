@@ -16,10 +16,10 @@ from hdpm_core.backbones.vit import TOKEN_WIDTH
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal
-from hdpm_core.labelling.class_style import ClassStyle
-from hdpm_core.labelling.clicks import PreparedImage
 from hdpm_core.model.model import Model
 from hdpm_core.ops.similarity import l2_normalised
+from hdpm_core.segmentation.class_style import ClassStyle
+from hdpm_core.segmentation.clicks import PreparedImage
 
 _BACKBONE, _MOST_ENLARGED = Dinov2Resnet(), 4
 _OBJECT_PIXELS, _SIDES = 32, (336, 900)  # without a model's scale: the exemplar's side, and the image's

@@ -14,7 +14,7 @@ from hdpm_core.model.inference import detect_images
 from hdpm_core.model.model import DetectOptions, Model
 
 if TYPE_CHECKING:
-    from hdpm_core.labelling.tightening import Tightener
+    from hdpm_core.segmentation.tightening import Tightener
 
 LOWEST_CONFIDENCE = 0.1
 _MOST_GUESSERS = 30  # each holds its image's maps
@@ -67,8 +67,8 @@ class Searcher:
     def tightened(
         self, images: Sequence[ImageRecord], found: Sequence[ImageProposals], monitor: Monitor
     ) -> list[ImageProposals]:
-        from hdpm_core.labelling.clicks import PreparedImage
-        from hdpm_core.labelling.tightening import Tightener
+        from hdpm_core.segmentation.clicks import PreparedImage
+        from hdpm_core.segmentation.tightening import Tightener
 
         self._tightener = tightener = self._tightener or Tightener()
         pairs = list(zip(images, found, strict=True))

@@ -10,8 +10,8 @@ from PIL import Image
 from hdpm_app.widgets import dialogs
 from hdpm_core.backbones.weights import SAM
 from hdpm_core.data.boxes import Box, iou
-from hdpm_core.labelling import clicks, sam
 from hdpm_core.labelling.live_model import LiveModel
+from hdpm_core.segmentation import clicks, sam
 
 PLATE, YOLK, PLUM = Box(30, 30, 210, 210), Box(85, 85, 155, 155), Box(244, 142, 290, 188)
 

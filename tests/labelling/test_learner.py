@@ -18,9 +18,9 @@ from hdpm_core.labelling import live_fit, live_model, predictions
 from hdpm_core.labelling.active_learning import break_even, sample_training_images
 from hdpm_core.labelling.annotating import Annotating
 from hdpm_core.labelling.learner import Learner
-from hdpm_core.labelling.sam import Mask
 from hdpm_core.labelling.sheets import sheet_shape, suits_sheets
-from hdpm_core.labelling.tightening import Tightener
+from hdpm_core.segmentation.sam import Mask
+from hdpm_core.segmentation.tightening import Tightener
 from tests.labelling.blobs import (
     GREEN,
     LEFT,

@@ -13,7 +13,7 @@ from PIL import Image
 from hdpm_core.backbones.weights import SAM
 from hdpm_core.base.onnx_graph import Session
 from hdpm_core.data.boxes import Box
-from hdpm_core.labelling import sam_graph
+from hdpm_core.segmentation import sam_graph
 
 # SAM cuts at 0, which loses faint parts such as fins and fur. A box has to hold those too.
 _MASK_LOGIT = -1.5

@@ -11,8 +11,8 @@ from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.images import crop, read_thumbnail
 from hdpm_core.data.pixels import to_rgb
-from hdpm_core.labelling.class_style import ClassStyle, Margins, margins_between
-from hdpm_core.labelling.sam import Embedding, Mask
+from hdpm_core.segmentation.class_style import ClassStyle, Margins, margins_between
+from hdpm_core.segmentation.sam import Embedding, Mask
 
 MOST_OFFERS = 3
 _UNKNOWN_CLASS = ClassStyle()

@@ -13,8 +13,8 @@ from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import SAME_SUGGESTION
 from hdpm_core.data.editing.proposals import Proposal
 from hdpm_core.data.labels import clipped
-from hdpm_core.labelling.class_style import ClassStyle, Margins, margins_between, usual_margins
-from hdpm_core.labelling.clicks import PreparedImage
+from hdpm_core.segmentation.class_style import ClassStyle, Margins, margins_between, usual_margins
+from hdpm_core.segmentation.clicks import PreparedImage
 
 _SAM_WEIGHT = 0.7  # of the way to SAM's box
 _LEAST_CONFIDENCE, _MOST_BOXES = 0.3, 50  # each takes two runs of SAM's decoder

@@ -4,10 +4,10 @@ import pytest
 
 import hdpm_core
 from hdpm_core.data.boxes import Box, iou
-from hdpm_core.labelling import sam_graph
-from hdpm_core.labelling.class_style import ClassStyle
-from hdpm_core.labelling.clicks import PreparedImage
-from hdpm_core.labelling.sam import Embedding
+from hdpm_core.segmentation import sam_graph
+from hdpm_core.segmentation.class_style import ClassStyle
+from hdpm_core.segmentation.clicks import PreparedImage
+from hdpm_core.segmentation.sam import Embedding
 
 pytestmark = pytest.mark.usefixtures("weights")
 SIZE = 1200, 800
