@@ -1,6 +1,7 @@
-"""Accuracy from a handful of images: python -m benchmarks.few_images [SET] [--images N] [--draws N]
+"""Accuracy from a handful of images: python -m benchmarks.few_images [SET ...] [--images N] [--draws N]
 
-Each draw trains as `hdpm train` does, on other random training images, and is scored on the test split.
+Each draw keeps the labels of other random training images, and leaves the rest unlabelled. The model is
+scored before and after it learns from those. A class that the draw lacks counts as zero.
 """
 
 import argparse
@@ -11,35 +12,76 @@ import numpy as np
 
 import hdpm_core as hdpm
 from benchmarks.clicks import shuffled
-from benchmarks.common import SHARED, cold_cache, say
-from hdpm_core.backbones.weights import prepare_weights
-from hdpm_core.model.settings import Settings
+from benchmarks.common import EIGHT_SETS, SHARED, say
+from hdpm_core.backbones.weights import LABELLING_WEIGHTS, prepare_weights
+from hdpm_core.base.events import Event
+from hdpm_core.base.workers import set_thread_count
+from hdpm_core.data.dataset import Dataset
+from hdpm_core.model.fitting import Checkpoint, TrainingData, unlabelled_to_learn
+from hdpm_core.runs.fit import fit
+
+_VALIDATION_IMAGES = 30  # at most, and a quarter of the training images
+
+
+def drawn(dataset: Dataset, count: int, draw: int, *, validation: bool) -> Dataset:
+    images, tested = shuffled(dataset.split("trainval")), list(dataset.split("test"))
+    if validation:
+        held = min(_VALIDATION_IMAGES, len(images) // 4)
+        images, tested = images[:-held], [replace(image, split="test") for image in images[-held:]]
+    labelled = images[draw * count :][:count]
+    if len(labelled) < count:
+        raise SystemExit(f"{dataset.root.name} has only {len(images)} training images.")
+    blank = (replace(image, labels=(), labelled=False) for image in images if image not in labelled)
+    return replace(dataset, images=(*labelled, *blank, *tested))
+
+
+def measured(dataset: Dataset, settings: hdpm.Settings) -> np.ndarray:
+    """mAP50:95, mAP50 and processor-seconds: without the unlabelled images, and with them."""
+    models, start = [], time.process_time()
+
+    def listen(event: Event) -> None:
+        if isinstance(event, Checkpoint):
+            models.append((event.state.model, time.process_time() - start))
+
+    monitor, unlabelled = hdpm.Monitor(listen), unlabelled_to_learn(dataset, settings)
+    data = TrainingData.of(dataset.training_images(), sorted(dataset.class_counts()), monitor, unlabelled)
+    fit(data, settings, monitor, skip_untrainable=True)
+    shown = {e.class_name for image in dataset.split("test") for e in image.labels if not e.ignored}
+    rows = []
+    for model, seconds in (models[-2 if unlabelled else -1], models[-1]):  # self-training is the last step
+        aps = [(each.ap50_95, each.ap50) for each in hdpm.evaluate(model, dataset).values()]
+        rows.append([*np.sum(aps, axis=0) / len(shown), seconds])
+    return np.array(rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", nargs="?", default="raccoon", metavar="SET")
+    parser.add_argument("sets", nargs="*", default=EIGHT_SETS, metavar="SET")
     parser.add_argument("--images", type=int, default=8, metavar="N")
-    parser.add_argument("--draws", type=int, default=5, metavar="N")
+    parser.add_argument("--draws", type=int, default=3, metavar="N")
+    parser.add_argument("--validation", action="store_true", help="Score on held-out training images.")
     arguments = parser.parse_args()
-    dataset, count = hdpm.open_dataset(SHARED / "data" / arguments.set), arguments.images
-    images, rows = shuffled(dataset.split("trainval")), []
-    if count * arguments.draws > len(images):
-        parser.error(f"{arguments.set} has only {len(images)} training images.")
-    prepare_weights(Settings().weights, None)
-    files = [weights.file for weights in Settings().weights]
-    say("| draw | mAP50 | mAP50:95 | processor-seconds of training |\n|---|---|---|---|")
-    with cold_cache() as scratch:
-        for weights, file in zip(Settings().weights, files, strict=True):
-            weights.keep_if_genuine(file)
+    set_thread_count(1)
+    prepare_weights(LABELLING_WEIGHTS, None)
+    means = []
+    say(
+        "| set | draw | mAP50:95 without | with | mAP50 without | with | seconds without | with |\n"
+        + "|---" * 8
+        + "|"
+    )
+
+    def show(name: str, draw: object, figures: np.ndarray) -> None:
+        say(f"| {name} | {draw} | " + " | ".join(f"{figure:.1f}" for figure in figures.T.ravel()) + " |")
+
+    for name in arguments.sets:
+        dataset, rows = hdpm.open_dataset(SHARED / "data" / name), []
         for draw in range(arguments.draws):
-            few, start = replace(dataset, images=tuple(images[draw * count :][:count])), time.process_time()
-            model = hdpm.train(few, None, scratch / str(draw)).model
-            seconds, classes = time.process_time() - start, hdpm.evaluate(model, dataset).values()
-            rows.append([*np.mean([(each.ap50, each.ap50_95) for each in classes], axis=0), seconds])
-            say("| {} | {:.1f} | {:.1f} | {:.0f} |".format(draw + 1, *rows[-1]))
-    for name, summary in (("mean", np.mean), ("lowest", np.min), ("highest", np.max)):
-        say("| {} | {:.1f} | {:.1f} | {:.0f} |".format(name, *summary(rows, axis=0)))
+            few = drawn(dataset, arguments.images, draw, validation=arguments.validation)
+            rows.append(measured(few, hdpm.Settings()))
+            show(name, draw + 1, rows[-1])
+        means.append(np.mean(rows, axis=0))
+        show(name, "mean", means[-1])
+    show("all", "mean", np.mean(means, axis=0))
 
 
 if __name__ == "__main__":

@@ -49,6 +49,10 @@ def train(
         bool | None,
         typer.Option("--mirroring/--no-mirroring", help="Also learn from mirrored images; not for text."),
     ] = None,
+    unlabelled: Annotated[
+        bool | None,
+        typer.Option("--unlabelled/--no-unlabelled", help="While few images have boxes, also use the rest."),
+    ] = None,
     threads: Annotated[int | None, typer.Option(metavar="N", help="All cores unless given.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that is in RUN.")] = False,
     start_from: Annotated[
@@ -76,7 +80,7 @@ def train(
         choices = earlier.settings.choices
     if out and not overwrite and (begun := run_header(out)):  # whichever features were the default then
         choices["features"] = begun.settings.features
-    given = zip(CHOICES, (preset, features, max_depth, seed, ablation, mirroring), strict=True)
+    given = zip(CHOICES, (preset, features, max_depth, seed, ablation, mirroring, unlabelled), strict=True)
     choices |= {name: value for name, value in given if value is not None}
     settings: Settings = Settings(**choices)
     if threads is not None:

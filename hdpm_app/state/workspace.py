@@ -29,6 +29,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.project import Project, owner_of
 from hdpm_core.export.onnx_file import limit_of
+from hdpm_core.model.fitting import training_weights
 from hdpm_core.model.inference import Photo
 from hdpm_core.model.model import Model
 from hdpm_core.model.settings import Settings
@@ -217,7 +218,9 @@ class Workspace(QObject):
         if self.dataset is None or not self.class_name or self.training.live is not None:
             return
         if self._asks_for_weights(
-            settings.weights, _TO_TRAIN, lambda: self.train(settings, earlier, class_names)
+            training_weights(self.dataset, settings),
+            _TO_TRAIN,
+            lambda: self.train(settings, earlier, class_names),
         ):
             return
         if not class_names and earlier:
@@ -235,8 +238,10 @@ class Workspace(QObject):
         self.go_to(Page.TRAIN)
 
     def resume(self) -> None:
-        weights = self.training.settings.weights
-        if self.dataset is not None and not self._asks_for_weights(weights, _TO_TRAIN, self.resume):
+        if self.dataset is None:
+            return
+        weights = training_weights(self.dataset, self.training.settings)
+        if not self._asks_for_weights(weights, _TO_TRAIN, self.resume):
             self.training.resume(self.dataset)
 
     def train_again(self) -> None:

@@ -44,7 +44,7 @@ _BYTE_GAIN = 250
 def audit_run(job: AuditJob) -> LabelAudit | None:
     """The audit that is stored, or else a new one of all the classes that still have enough boxes."""
     training = [record for record in job.records if record.split in ("train", "val")]
-    reasons = {name: why_too_few_boxes(training, name) for name in job.trees}
+    reasons = {name: why_too_few_boxes(training, name, job.settings.recipe) for name in job.trees}
     names = [name for name, reason in reasons.items() if reason is None]
     models: dict[str, OutOfFold] = {}
     if not job.again:

@@ -14,7 +14,8 @@ from hdpm_core.classic.hierarchy.warm_start import can_warm_start
 from hdpm_core.classic.model import ClassModel, SlidingWindowModel
 from hdpm_core.classic.recipe import ClassicRecipe
 from hdpm_core.model.events import ClassSkipped, NodeDone, TreeStarted
-from hdpm_core.model.fitting import FEWEST_BOXES, Checkpoint, FitJob, FitState, Untrainable
+from hdpm_core.model.fitting import Checkpoint, FitJob, FitState, Untrainable
+from hdpm_core.model.settings import Recipe
 from hdpm_core.model.tree import ROOT_ID, Tree
 
 
@@ -99,7 +100,7 @@ def _with_current_samples(tree: Tree, data: TrainingSet) -> Tree:
 
 
 def _require_large_enough(name: str, data: TrainingSet) -> None:
-    if len(data.samples) - data.too_small < FEWEST_BOXES:
+    if len(data.samples) - data.too_small < Recipe.fewest_boxes:
         raise Untrainable(
             f"The boxes of {name!r} are too small to learn: an image is enlarged at most 4 times and to "
             "16 megapixels, and a box must then span about 23 pixels. Cut large images into tiles."

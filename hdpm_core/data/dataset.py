@@ -258,6 +258,12 @@ class Dataset:
         """The images of train and val that are labelled, have boxes or are complete for some class."""
         return tuple(image for image in self.images if ImageState.of(image).is_trained_on)
 
+    def unlabelled_images(self) -> list[ImageRecord]:
+        """Those of train and val with no label at all, and no near-copy in the test split."""
+        blank = (i for i in self.images if i.split in ("train", "val") and not (i.checked or i.labels))
+        straddling = set(self.census.straddling)
+        return [image for image in blank if image.name not in straddling]
+
     def near_copies(self) -> list[list[ImageRecord]]:
         """Each group that has more than one image."""
         groups = defaultdict(list)

@@ -1,6 +1,7 @@
 """What `Detector.fit` is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -8,20 +9,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Generic
 
 from hdpm_core.backbones.store import Store
+from hdpm_core.backbones.weights import SAM, Weights
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.dataset import ImageRecord, Label
+from hdpm_core.base.wording import count
+from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.data.digests import content_digests
 from hdpm_core.model.model import Model
-from hdpm_core.model.settings import AnyRecipe, Settings
+from hdpm_core.model.settings import AnyRecipe, Recipe, Settings
 from hdpm_core.model.tree import Tree
 from hdpm_core.ops.detections import Detections
 
 if TYPE_CHECKING:
     from hdpm_core.audit.auditor import LabelAudit
 
-FEWEST_BOXES = 3
 NEGATIVES_ADVICE = (
     "Every training image shows an object. Add some that show none, above all of things that could be "
     "mistaken for one, and the model will make fewer false detections."
@@ -43,14 +45,19 @@ class TrainingData:
     records: Sequence[ImageRecord]
     digests: dict[str, str]  # each image's `content_digest`, by name
     class_names: tuple[str, ...]
+    unlabelled: Sequence[ImageRecord] = ()  # from `unlabelled_to_learn`. They have digests too
 
     @staticmethod
-    def of(records: Sequence[ImageRecord], class_names: Sequence[str], monitor: Monitor) -> "TrainingData":
+    def of(
+        records: Sequence[ImageRecord],
+        class_names: Sequence[str],
+        monitor: Monitor,
+        unlabelled: Sequence[ImageRecord] = (),
+    ) -> "TrainingData":
         """It reads each file once, and leaves out with a notice those that it cannot."""
-        digests = content_digests(records, monitor)
-        return TrainingData(
-            [record for record in records if record.name in digests], digests, tuple(class_names)
-        )
+        digests = content_digests([*records, *unlabelled], monitor)
+        records, unlabelled = ([r for r in each if r.name in digests] for each in (records, unlabelled))
+        return TrainingData(records, digests, tuple(class_names), unlabelled)
 
 
 class History(ABC):
@@ -100,6 +107,23 @@ class FitJob(Generic[AnyRecipe]):
         return self.settings.recipe
 
 
+def unlabelled_to_learn(dataset: Dataset, settings: Settings) -> list[ImageRecord]:
+    """One of each group of near-copies before any second. The choice goes by content, so it is steady."""
+    boxed = sum(n for state, n in dataset.census.states.items() if state.is_trained_on and state.has_boxes)
+    if not (settings.unlabelled and settings.recipe.unlabelled_to_take(boxed, len(dataset.images))):
+        return []
+    taken, turns = Counter[str](), []
+    for image in sorted(dataset.unlabelled_images(), key=lambda image: image.digest):
+        turns.append((taken[image.group], image))
+        taken[image.group] += 1
+    turns.sort(key=lambda turn: turn[0])
+    return [image for _, image in turns[: settings.recipe.unlabelled_to_take(boxed, len(turns))]]
+
+
+def training_weights(dataset: Dataset, settings: Settings) -> tuple[Weights, ...]:
+    return settings.weights + (SAM,) * bool(unlabelled_to_learn(dataset, settings))
+
+
 def positive_labels(record: ImageRecord, class_name: str) -> list[Label]:
     return [
         label
@@ -116,12 +140,12 @@ def lacks_negatives(records: Sequence[ImageRecord], names: Sequence[str]) -> boo
     )
 
 
-def why_too_few_boxes(records: Sequence[ImageRecord], class_name: str) -> str | None:
-    count = sum(len(positive_labels(record, class_name)) for record in records)
-    if count < FEWEST_BOXES:
+def why_too_few_boxes(records: Sequence[ImageRecord], class_name: str, recipe: Recipe) -> str | None:
+    boxes = sum(len(positive_labels(record, class_name)) for record in records)
+    if boxes < recipe.fewest_boxes:
         return (
-            f"Training {class_name!r} needs at least {FEWEST_BOXES} boxes outside the test split that are "
-            f"not difficult or excluded. It has {count}."
+            f"Training {class_name!r} needs at least {count(recipe.fewest_boxes, 'box', 'boxes')} outside "
+            f"the test split, not counting difficult or excluded ones. It has {boxes}."
         )
     if not any(record.is_complete_for(class_name) for record in records):
         return (

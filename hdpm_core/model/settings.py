@@ -10,7 +10,7 @@ from hdpm_core.model.detector import FEATURES, Detector, detector_named
 
 MAX_DEPTH = 8
 PRESETS = ("quick", "standard", "thorough", "paper")
-CHOICES = ("preset", "features", "max_depth", "seed", "ablation", "mirroring")
+CHOICES = ("preset", "features", "max_depth", "seed", "ablation", "mirroring", "unlabelled")
 _LIVE, _QUICK_DEPTH = "live", 3
 
 
@@ -19,10 +19,15 @@ class Recipe:
     """All the hyperparameters of one detector. Each detector's `recipe.py` has its own."""
 
     detector: ClassVar[str]  # its name
+    fewest_boxes: ClassVar[int] = 3  # of a class that it can train
     live = False  # whether it is that of `Settings.live`
 
     def suits(self, features: str) -> bool:
         raise NotImplementedError
+
+    def unlabelled_to_take(self, labelled: int, unlabelled: int) -> int:
+        """How many of the unlabelled images it learns from, given the number of images with boxes."""
+        return 0
 
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
@@ -37,6 +42,7 @@ class Settings(Generic[AnyRecipe]):
     max_depth: the levels of each class's tree, 1 to 8. At 1 there is only the root.
     ablation: whether the outliers are left out of training. Without it, "paper" also shares no samples.
     mirroring: whether mirrored images may be learnt from. HOG always mirrors.
+    unlabelled: whether unlabelled images may be learnt from while few have boxes. HOG never uses them.
 
     Any other keyword replaces that field of the detector's `recipe`, and is refused if there is none.
 
@@ -52,6 +58,7 @@ class Settings(Generic[AnyRecipe]):
     seed: int
     ablation: bool
     mirroring: bool
+    unlabelled: bool
     recipe: AnyRecipe
 
     def __init__(
@@ -63,6 +70,7 @@ class Settings(Generic[AnyRecipe]):
         ablation: bool = True,
         recipe: AnyRecipe | None = None,
         mirroring: bool = True,
+        unlabelled: bool = True,
         **changes: Any,
     ) -> None:
         if features is None:
@@ -82,8 +90,9 @@ class Settings(Generic[AnyRecipe]):
         )
         require(hasattr(seed, "__index__"), f"The seed must be a whole number, not {seed!r}.")
         require(seed >= 0, f"The seed must not be negative, as {seed} is.")
-        require(ablation in (True, False), f"Ablation is True or False, not {ablation!r}.")
-        require(mirroring in (True, False), f"Mirroring is True or False, not {mirroring!r}.")
+        switches = {"Ablation": ablation, "Mirroring": mirroring, "The setting unlabelled": unlabelled}
+        for name, switch in switches.items():
+            require(switch in (True, False), f"{name} is True or False, not {switch!r}.")
         require(
             mirroring or features != "hog",
             "HOG's detectors come in mirrored pairs. Choose other features to train without mirroring.",
@@ -93,7 +102,7 @@ class Settings(Generic[AnyRecipe]):
         changed = _changed(
             given or detector_named(FEATURES[features]).recipe(preset, features), changes, features
         )
-        values = preset, features, int(max_depth), int(seed), bool(ablation), bool(mirroring), changed
+        values = preset, features, int(max_depth), int(seed), *map(bool, switches.values()), changed
         for field, value in zip(fields(self), values, strict=True):
             object.__setattr__(self, field.name, value)
 

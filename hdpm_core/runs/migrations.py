@@ -13,7 +13,7 @@ def stored_settings(values: dict[str, Any], version: int) -> Settings:
         values = _to_version_4(values)
     if version < 5:
         values = _to_version_5(values)
-    values = {"mirroring": True} | values
+    values = {"mirroring": True, "unlabelled": True} | values
     preset = detector_named(values["detector"]).recipe(values["preset"], values["features"])
     return Settings(**{name: values[name] for name in CHOICES}, recipe=restored(preset, values["recipe"]))
 

@@ -18,7 +18,7 @@ from hdpm_core.data.dataset import Dataset
 from hdpm_core.data.digests import data_digest
 from hdpm_core.data.project import Project, owner_of
 from hdpm_core.model.events import ClassSkipped, ModelSaved
-from hdpm_core.model.fitting import Checkpoint, TrainingData, why_too_few_boxes
+from hdpm_core.model.fitting import Checkpoint, TrainingData, unlabelled_to_learn, why_too_few_boxes
 from hdpm_core.model.model_file import RUN_MODEL, load_model, save_thresholds
 from hdpm_core.model.settings import Settings
 from hdpm_core.runs.checkpoints import parent_state, recording
@@ -66,13 +66,13 @@ def train(
         raise HdpmError(f"{out} is in the project of {owner}. Choose another folder for a run on other data.")
     if parent is not None:
         read_header(parent)  # a wrong folder is refused before anything is written
+    resuming = is_run(out) and not overwrite
+    settings = _resumed_settings(out, settings) if resuming else (settings or Settings()).for_new_run()
     records = list(dataset.training_images())
-    skipped = {name: reason for name in names if (reason := why_too_few_boxes(records, name))}
+    skipped = {name: why for name in names if (why := why_too_few_boxes(records, name, settings.recipe))}
     if skipped and (not skip_untrainable or len(skipped) == len(names)):
         raise HdpmError(next(iter(skipped.values())))
 
-    resuming = is_run(out) and not overwrite
-    settings = _resumed_settings(out, settings) if resuming else (settings or Settings()).for_new_run()
     if not resuming:  # now, so that a failed download neither claims nor clears the folder
         prepare_weights(settings.weights, monitor, verify=True)
 
@@ -83,7 +83,7 @@ def train(
         client = None if scheduler is None else stack.enter_context(connected(scheduler))
         for remark in dataset.edit_remarks(records):
             monitor.report(Notice(remark))
-        data = TrainingData.of(records, names, monitor)
+        data = TrainingData.of(records, names, monitor, unlabelled_to_learn(dataset, settings))
         digest = data_digest(data.records, data.digests, names)
         header = RunHeader(
             dataset.root, names, settings, digest, parent, skipped=skipped, custom=settings.custom
@@ -91,7 +91,7 @@ def train(
         recorder = stack.enter_context(recording(out, header, data.digests, overwrite=overwrite))
         if any(image.split_is_automatic for image in dataset.images):
             tested = (image for image in dataset.images if image.checked and image.split == "test")
-            SplitRecord(Project(dataset.root)).settle((*records, *tested))
+            SplitRecord(Project(dataset.root)).settle((*records, *data.unlabelled, *tested))
         stack.enter_context(on_first_compilation(lambda: monitor.report(compiling)))
         header, left = recorder.header, recorder.header.classes_left
         if resuming:

@@ -26,7 +26,7 @@ _MARGIN, _LEAST_MARGIN = 0.025, 1 / 640
 # Shares of a view's longer side. The first earns an object a crop, and the second a closer one.
 _SMALL, _TINY = 0.2, 0.1
 _SHORTEST_CROP = 128  # pixels; enlarging more shows nothing new
-_LONGEST_SIDE = 4096  # as on screen
+LONGEST_SIDE = 4096  # as on screen
 _MOST_CROPS = 20  # kept for one image, at 4 MB each
 
 # The terms of a candidate's rank.
@@ -57,7 +57,7 @@ class PreparedImage:
 
     @staticmethod
     def of(image: ImageRecord) -> "PreparedImage":
-        pixels = read_thumbnail(image.path, _LONGEST_SIDE, upright=image.upright)
+        pixels = read_thumbnail(image.path, LONGEST_SIDE, upright=image.upright)
         return PreparedImage(pixels, (image.width, image.height))
 
     def has(self, view: Box) -> bool:

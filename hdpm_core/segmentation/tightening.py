@@ -38,29 +38,32 @@ class Tightener:
     ) -> list[Proposal]:
         """They come with the likeliest first."""
         likely = list(takewhile(lambda p: p.reaches(_LEAST_CONFIDENCE), proposals[:_MOST_BOXES]))
-        sam_boxes = list(monitor.map(partial(_voted_box, image), [proposal.box for proposal in likely]))
+        sam_boxes = list(monitor.map(partial(voted_box, image), [proposal.box for proposal in likely]))
         for proposal, sam_box in zip(likely, sam_boxes, strict=True):
             if sam_box:
                 self._differences[proposal.class_name].append(margins_between(sam_box, proposal.box))
         styles = {name: ClassStyle(margins=usual_margins(d)) for name, d in self._differences.items()}
 
-        def blended(proposal: Proposal, sam_box: Box) -> Proposal:
-            offset = np.subtract(styles[proposal.class_name].adjusted(sam_box), proposal.box)
-            return replace(
-                proposal, box=clipped(Box(*(proposal.box + _SAM_WEIGHT * offset).tolist()), *image.size)
-            )
+        def tightened(proposal: Proposal, sam_box: Box) -> Proposal:
+            box = blended(proposal.box, styles[proposal.class_name].adjusted(sam_box), _SAM_WEIGHT)
+            return replace(proposal, box=clipped(box, *image.size))
 
         # Two boxes on one object have now met, and the answer to one would close both.
         kept: list[Proposal] = []
         for proposal, sam_box in zip_longest(proposals, sam_boxes):
-            moved = blended(proposal, sam_box) if sam_box else proposal
+            moved = tightened(proposal, sam_box) if sam_box else proposal
             rivals = (other.box for other in kept[: len(likely)] if other.class_name == proposal.class_name)
             if all(iou(moved.box, box) < SAME_SUGGESTION for box in rivals):
                 kept.append(moved)
         return kept
 
 
-def _voted_box(image: PreparedImage, proposed: Box) -> Box | None:
+def blended(box: Box, other: Box, share: float) -> Box:
+    """That share of the way to the other."""
+    return Box(*(box + share * np.subtract(other, box)).tolist())
+
+
+def voted_box(image: PreparedImage, proposed: Box) -> Box | None:
     """A weighted mean of the boxes of SAM's masks."""
     votes = [
         (prior + mask.predicted_iou + _STABILITY * mask.stability + _LIKE_PROPOSAL * fit, *mask.box)

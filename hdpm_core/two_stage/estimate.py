@@ -9,6 +9,7 @@ from hdpm_core.two_stage.recipe import TwoStageRecipe
 
 _SECONDS_PER_TOKEN = 6e-4  # on one Zen 5 core, with the standard preset
 _SECONDS_PER_TUNING_STEP = 0.12
+_SECONDS_PER_UNLABELLED = 0.7  # image, for SAM and the further steps
 _SECONDS_TO_SEARCH = 300  # as many images without a box as the recipe allows
 _FEWEST_TOKENS = 60_000  # below this, the views and the steps do not shrink with the data
 _FIXED_SHARE = 0.3  # of the time, which does not follow the steps
@@ -25,5 +26,7 @@ def training_seconds(data: TrainingData, settings: Settings[TwoStageRecipe]) -> 
     spare = token_count(job, spare_empty_images(job, data.class_names, records), scale)
     searched = min(spare / max(job.recipe.data.searched_empty_tokens, 1), job.recipe.schedule.step_scale)
     seconds += _SECONDS_TO_SEARCH * searched
+    seconds += _SECONDS_PER_TOKEN / 2 * token_count(job, data.unlabelled, scale)  # the backbone's half
+    seconds += _SECONDS_PER_UNLABELLED * len(data.unlabelled)
     seconds += _SECONDS_PER_TUNING_STEP * job.recipe.tuning.steps(len(records))
     return seconds * _PROCESSORS[0], seconds * _PROCESSORS[1]

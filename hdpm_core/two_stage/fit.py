@@ -7,7 +7,8 @@
 3. Each class grows its tree on the candidates. Out-of-fold scores select its nodes and calibrate them.
 4. The box head that the model keeps is trained on all that is left. With it, the audit seeks missing boxes.
 5. The boxes that are left become the exemplars by which the model tells an unfamiliar object.
-6. If the recipe says so, MobileNet is tuned together with a copy of that head, which then detects.
+6. If few images have boxes, that head goes on from its own detections in the unlabelled ones.
+7. If the recipe says so, MobileNet is tuned together with a copy of that head, which then detects.
 
 On its way it writes only to the cache: features, and the tuning's progress. A fit that resumes begins again
 from those.
@@ -18,6 +19,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from hdpm_core.backbones.weights import SAM, prepare_weights
+from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event, Notice
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.folds import copy_groups
@@ -25,6 +28,7 @@ from hdpm_core.data.targets import IGNORE, labels_of
 from hdpm_core.model.events import ClassSkipped, TreeStarted
 from hdpm_core.model.fitting import Checkpoint, FitState, Untrainable, why_too_few_boxes
 from hdpm_core.two_stage.data.preparation import TwoStageData, cache_views, prepare
+from hdpm_core.two_stage.data.pseudo_labels import pseudo_labelled
 from hdpm_core.two_stage.data.sampling import choose_images
 from hdpm_core.two_stage.familiarity import Familiarity
 from hdpm_core.two_stage.head_training import HeadTraining
@@ -74,6 +78,9 @@ def fit_two_stage(job: Job) -> FitState:
         state = replace(state, model=replace(state.model, head=head), audit=audit.finish(head))
     if data.validates and job.recipe.architecture.backbone.semantic_channels:
         state = _with_familiarity(job, data, state, audit.ablated)
+    if job.data.unlabelled:
+        monitor.report(Checkpoint(state))
+        state = _self_trained(job, data, state, training, audit.ablated)
     if job.recipe.tunes:
         monitor.report(Checkpoint(state))
         state = tune(job, data, state, training, audit.ablated)
@@ -98,10 +105,28 @@ def _with_familiarity(job: Job, data: TwoStageData, state: FitState, ablated: np
     return replace(state, model=replace(state.model, familiarity=familiarity))
 
 
+def _self_trained(
+    job: Job, data: TwoStageData, state: FitState, training: HeadTraining, ablated: np.ndarray
+) -> FitState:
+    assert isinstance(state.model, TwoStageModel)
+    try:
+        prepare_weights([SAM], job.monitor, verify=True)
+    except HdpmError as error:
+        job.monitor.report(Notice(f"The unlabelled images are not used. {error}"))
+        return state
+    images = pseudo_labelled(job, data, state.model)
+    used = f"{len(images)} of {len(job.data.unlabelled)} unlabelled images"
+    job.monitor.report(Notice(f"Also learning from what the model finds in {used}. They get no labels."))
+    if not images:
+        return state
+    head = training.with_pseudo_labels(state.model.head, data.without(ablated), images)
+    return replace(state, model=replace(state.model, head=head))
+
+
 def _with_run_progress(job: Job) -> Job:
     def listen(event: Event) -> None:
         job.monitor.report(event)
-        if progress := run_progress(event, tunes=job.recipe.tunes):
+        if progress := run_progress(event, tunes=job.recipe.tunes, self_trains=bool(job.data.unlabelled)):
             job.monitor.report(progress)
 
     return replace(job, monitor=replace(job.monitor, listener=listen))
@@ -118,7 +143,7 @@ def _safe_warm_start(job: Job) -> FitState:
     if job.recipe.live or not history or {*history.labels, *history.folds} <= present:
         return start
     job.monitor.report(
-        Notice(f"Training afresh: {start.origin} learnt from images that are no longer for training.")
+        Notice(f"Training afresh: {start.origin} learnt from images that this run does not use.")
     )
     return replace(start, history=None)
 
@@ -136,6 +161,6 @@ def _trainable(job: Job, records: Sequence[ImageRecord], skipped: dict[str, str]
 
 def _why_untrainable(job: Job, records: Sequence[ImageRecord], name: str) -> str | None:
     if not job.recipe.live:
-        return why_too_few_boxes(records, name)
+        return why_too_few_boxes(records, name, job.recipe)
     has_box = any(not label.ignored for record in records for label in labels_of(record, [name]))
     return None if has_box else f"There is no box of {name!r} to learn from."

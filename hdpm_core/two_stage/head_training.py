@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
@@ -38,6 +39,7 @@ class _HeadTask(NamedTuple):
     images: Sequence[LabelledViews]
     start: BoxHead | None
     half: int | None = None  # that it is to judge
+    lr_scale: float | None = None  # for a start from this very fit. Any other is the earlier run's
 
 
 class HeadTraining:
@@ -137,9 +139,21 @@ class HeadTraining:
             [task], self._steps(self._step_scale(self._changed)), Progress(progress.BOX_HEAD, 0, 1)
         )[0]
 
+    def with_pseudo_labels(
+        self, head: BoxHead, labelled: Sequence[LabelledViews], guessed: Sequence[LabelledViews]
+    ) -> BoxHead:
+        """A copy of the head, trained further. The labelled images are repeated, to get their share."""
+        recipe = self._job.recipe.self_training
+        odds = recipe.labelled_share / (1 - recipe.labelled_share)
+        repeats = max(round(odds * len(guessed) / np.count_nonzero(self._box_counts)), 1)
+        task = _HeadTask([*labelled] * repeats + [*guessed], head, lr_scale=recipe.lr_scale)
+        steps = [round(self._schedule.step_scale * steps) for steps in recipe.steps]
+        return self._train([task], steps, Progress(progress.SELF_TRAINING, 0, 1))[0]
+
     def history(self, fold_heads: Sequence[BoxHead]) -> HeadHistory:
         folds, stale = self._folds if fold_heads else {}, self._stale if self._keeps_folds else 0.0
-        return HeadHistory(self._data.pca_images, self._labels, folds, tuple(fold_heads), stale)
+        labels = {self._job.data.digests[r.name]: "" for r in self._job.data.unlabelled} | self._labels
+        return HeadHistory(self._data.pca_images, labels, folds, tuple(fold_heads), stale)
 
     def _steps(self, step_scale: float) -> list[int]:
         """Of the proposal network and of the refiner."""
@@ -185,9 +199,12 @@ class HeadTraining:
         recipe, data, lr_scale = self._job.recipe, self._data, 1.0
         # The number of images is in the seed, or every update while labelling would make the same draws.
         rngs = np.random.default_rng([self._job.settings.seed, len(task.images), task.half or 0]).spawn(2)
-        head = self.for_these_classes(task.start, rngs)
-        if task.start and not recipe.live:
-            lr_scale = max(self._schedule.further_lr_scale, self._step_scale(self._changed))
+        if task.start and task.lr_scale:
+            head, lr_scale = deepcopy(task.start), task.lr_scale
+        else:
+            head = self.for_these_classes(task.start, rngs)
+            if task.start and not recipe.live:
+                lr_scale = max(self._schedule.further_lr_scale, self._step_scale(self._changed))
         return head, [
             ProposalTrainer(head.proposals, recipe, task.images, data.gains, rngs[0], steps[0], lr_scale),
             RefinerTrainer(head.refiner, recipe, task.images, data.gains, rngs[1], steps[1], lr_scale),

@@ -14,6 +14,8 @@ BOXES = "Finding candidate boxes"
 OUTLIERS = "Finding outliers"
 MISSING = "Looking for missing boxes"
 TREES = "Growing the trees"
+UNLABELLED = "Detecting in the unlabelled images"
+SELF_TRAINING = "Training on those detections"
 TUNING = "Tuning the backbone"
 REFIT = "Fitting the trees to the tuned backbone"
 # All the stages in order, with their usual shares of the time when no features are cached.
@@ -28,13 +30,15 @@ _SHARES = {
     BOX_HEAD: 0.19,
     MISSING: 0.01,
 }
-_TUNED_SHARES = {task: 0.15 * share for task, share in _SHARES.items()} | {TUNING: 0.82, REFIT: 0.03}
+_SELF_TRAINING_SHARES, _TUNING_SHARES = {UNLABELLED: 1.2, SELF_TRAINING: 0.3}, {TUNING: 5.5, REFIT: 0.2}
 
 
-def run_progress(event: Event, *, tunes: bool = False) -> RunProgress | None:
+def run_progress(event: Event, *, tunes: bool = False, self_trains: bool = False) -> RunProgress | None:
     """What follows from an event of a two-stage fit. The stages come in order, though some may be skipped."""
-    shares = _TUNED_SHARES if tunes else _SHARES
+    shares = _SHARES | (_SELF_TRAINING_SHARES if self_trains else {}) | (_TUNING_SHARES if tunes else {})
     if not isinstance(event, Progress) or event.task not in shares:
         return None
     before = sum(shares[task] for task in takewhile(event.task.__ne__, shares))
-    return RunProgress(before + shares[event.task] * event.done / max(event.total, 1))
+    return RunProgress(
+        (before + shares[event.task] * event.done / max(event.total, 1)) / sum(shares.values())
+    )

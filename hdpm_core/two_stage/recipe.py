@@ -99,6 +99,22 @@ class RefinerRecipe:
 
 
 @dataclass(frozen=True)
+class SelfTrainingRecipe:
+    """Going on from the model's own detections in unlabelled images. A second round gained nothing."""
+
+    most_labelled: int = 20  # images with boxes
+    unlabelled: tuple[int, int] = (8, 64)  # the fewest images that are worth it, and the most that are taken
+    doubt: float = 0.43  # from this share of its threshold, a detection is no background
+    least_found: float = 0.5  # of a class's expected boxes, or the images give it no background at all
+    sam_weight: float = 0.6  # of the way to SAM's box
+    least_side: float = 0.03  # of the image's, for SAM to be asked
+    most_tightened: int = 16  # boxes of an image
+    labelled_share: float = 0.3  # of the draws
+    steps: tuple[int, int] = (250, 300)
+    lr_scale: float = 0.7
+
+
+@dataclass(frozen=True)
 class TuningRecipe:
     """Fine-tuning MobileNet with the box head. The losses are those of the two recipes above."""
 
@@ -172,6 +188,7 @@ class CalibrationRecipe:
 @dataclass(frozen=True)
 class TwoStageRecipe(Recipe):
     detector: ClassVar[str] = "two_stage"
+    fewest_boxes: ClassVar[int] = 1
 
     architecture: Architecture = Architecture()
     data: DataRecipe = DataRecipe()
@@ -179,6 +196,7 @@ class TwoStageRecipe(Recipe):
     optimiser: OptimiserRecipe = OptimiserRecipe()
     proposals: ProposalRecipe = ProposalRecipe()
     refiner: RefinerRecipe = RefinerRecipe()
+    self_training: SelfTrainingRecipe = SelfTrainingRecipe()
     tuning: TuningRecipe = TuningRecipe()
     trees: TreeRecipe = TreeRecipe()
     calibration: CalibrationRecipe = CalibrationRecipe()
@@ -192,6 +210,10 @@ class TwoStageRecipe(Recipe):
 
     def suits(self, features: str) -> bool:
         return features == self.architecture.backbone.name
+
+    def unlabelled_to_take(self, labelled: int, unlabelled: int) -> int:
+        fewest, most = self.self_training.unlabelled
+        return min(unlabelled, most) * (labelled <= self.self_training.most_labelled and unlabelled >= fewest)
 
 
 PRESETS = {
@@ -218,7 +240,12 @@ _FAST_DATA = DataRecipe(
 # What a backbone changes in the presets. One that is not listed takes them as they are.
 _BY_BACKBONE: dict[str, dict[str, dict[str, Any]]] = {
     FAST.backbone.name: {
-        preset: {"architecture": FAST, "data": _FAST_DATA, "tuning": TuningRecipe(usual_steps=steps)}
+        preset: {
+            "architecture": FAST,
+            "data": _FAST_DATA,
+            "self_training": SelfTrainingRecipe(most_labelled=0),
+            "tuning": TuningRecipe(usual_steps=steps),
+        }
         for preset, steps in {"quick": 400, "standard": 3000, "thorough": 8000, "live": 0}.items()
     }
 }

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QButtonGroup, QCheckBox, QRadioButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QButtonGroup, QCheckBox, QRadioButton, QWidget
 
 from hdpm_app.widgets.controls import STRETCH, column, label, row, tooltip
 from hdpm_core.model.detector import FEATURES
@@ -69,21 +69,28 @@ class Choices(QWidget):
         self.ablation, ablation = _switch(
             "Leave out outliers (ablation)", "Boxes that look mislabelled are not learnt. Review lists them."
         )
-        self.setLayout(column(self.features, self.preset, mirroring, ablation, spacing=18))
+        self.unlabelled, self.unlabelled_row = _switch(
+            "Also learn from unlabelled images", "It helps while few have boxes. They get no labels."
+        )
+        switches = column(mirroring, ablation, self.unlabelled_row, spacing=10)
+        self.setLayout(column(self.features, self.preset, switches, spacing=18))
         self.show_settings(Settings())
         self._follow_features()
 
         self.features.changed.connect(self._follow_features)
-        for signal in (self.preset.changed, self.mirroring.toggled, self.ablation.toggled):
-            signal.connect(self.changed)
+        self.preset.changed.connect(self.changed)
+        for switch in (self.mirroring, self.ablation, self.unlabelled):
+            switch.toggled.connect(self.changed)
 
     @property
     def settings(self) -> Settings:
-        ablation, mirroring = (
-            self.ablation.isChecked(),
-            self.mirroring.isChecked() or not self.mirroring.isEnabled(),
+        return Settings(
+            self.preset.chosen,
+            self.features.chosen,
+            ablation=self.ablation.isChecked(),
+            mirroring=self.mirroring.isChecked() or not self.mirroring.isEnabled(),
+            unlabelled=self.unlabelled.isChecked(),
         )
-        return Settings(self.preset.chosen, self.features.chosen, ablation=ablation, mirroring=mirroring)
 
     def show_settings(self, settings: Settings) -> None:
         self.preset.choose("standard")
@@ -92,6 +99,7 @@ class Choices(QWidget):
             self.preset.choose(settings.preset)
         self.mirroring.setChecked(settings.mirroring)
         self.ablation.setChecked(settings.ablation)
+        self.unlabelled.setChecked(settings.unlabelled)
 
     def _follow_features(self) -> None:
         self.mirroring.setEnabled(self.features.chosen != "hog")  # which always mirrors
@@ -101,7 +109,8 @@ class Choices(QWidget):
         self.changed.emit()
 
 
-def _switch(text: str, meaning: str) -> tuple[QCheckBox, QVBoxLayout]:
-    box = QCheckBox(text)
+def _switch(text: str, meaning: str) -> tuple[QCheckBox, QWidget]:
+    box, explained = QCheckBox(text), QWidget()
     box.setToolTip(tooltip(meaning))
-    return box, column(box, label(meaning, "muted", wrap=True), spacing=2)
+    explained.setLayout(column(box, label(meaning, "muted", wrap=True), spacing=2))
+    return box, explained

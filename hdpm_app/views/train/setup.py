@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
@@ -20,7 +21,14 @@ from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid, square_crop
 from hdpm_core.backbones.weights import download_megabytes
 from hdpm_core.base.wording import count, some
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
-from hdpm_core.model.fitting import NEGATIVES_ADVICE, TrainingData, lacks_negatives, why_too_few_boxes
+from hdpm_core.model.fitting import (
+    NEGATIVES_ADVICE,
+    TrainingData,
+    lacks_negatives,
+    training_weights,
+    unlabelled_to_learn,
+    why_too_few_boxes,
+)
 
 _MOST_EXAMPLES = 300
 _ESTIMATE_TIP = (
@@ -42,6 +50,8 @@ class Setup(QWidget):
         self._records: tuple[ImageRecord, ...] = ()
         self._boxes: dict[str, list[tuple[ImageRecord, Label]]] = {}  # to train on, by class
         self._obstacles: dict[str, str] = {}
+        self._tested: Counter[str] = Counter()  # boxes, by class
+        self._unlabelled: list[ImageRecord] = []
         self._examples: list[tuple[ImageRecord, Label]] = []
         self._estimating = CancellableTask(self, workspace.jobs)
 
@@ -73,7 +83,7 @@ class Setup(QWidget):
 
         self.grid.doubleClicked.connect(lambda index: self._edit(index.row()))
         self.classes.changed.connect(self._follow_classes)
-        self.choices.changed.connect(self._estimate)
+        self.choices.changed.connect(self._follow_choices)
         workspace.editing.opened.connect(self._forget)
         workspace.editing.changed.connect(self._count)
         workspace.training.changed.connect(self._follow_run)
@@ -108,11 +118,20 @@ class Setup(QWidget):
                 self._boxes[box.class_name].append((image, box))
         tested = dataset.split("test") if "test" in dataset.split_counts() else ()
         labels = ((image, box.class_name) for image in tested for box in filter(_counts, image.labels))
-        test = Counter(name for image, name in labels if image.is_complete_for(name))
-        reasons = ((name, why_too_few_boxes(self._records, name)) for name in self._workspace.class_counts())
+        self._tested = Counter(name for image, name in labels if image.is_complete_for(name))
+        self._follow_choices()
+
+    def _follow_choices(self) -> None:
+        if self._counted is None:
+            return
+        settings, names = self.choices.settings, self._workspace.class_counts()
+        usable = unlabelled_to_learn(self._counted, replace(settings, unlabelled=True))
+        self._unlabelled = usable if settings.unlabelled else []
+        self.choices.unlabelled_row.setVisible(bool(usable))
+        reasons = ((name, why_too_few_boxes(self._records, name, settings.recipe)) for name in names)
         self._obstacles = {name: reason for name, reason in reasons if reason}
         train = Counter({name: len(boxes) for name, boxes in self._boxes.items()})
-        self.classes.show_boxes(train, test, self._obstacles)
+        self.classes.show_boxes(train, self._tested, self._obstacles)
         self._follow_classes()
 
     def _follow_classes(self) -> None:
@@ -125,6 +144,8 @@ class Setup(QWidget):
             else "No test image is labelled yet, so the model's accuracy cannot be measured."
         )
         images = count(len(self._records), "image")
+        if self._unlabelled:
+            images += f", and {len(self._unlabelled)} unlabelled ones"
         self.amount.setText(f"{boxes} of {count(len(names), 'class', 'classes')}, in {images}. {test}")
         stuck = [name for name in names if name in self._obstacles]
         others = f" Also left out: {some(stuck[1:])}." if stuck[1:] else ""
@@ -140,17 +161,19 @@ class Setup(QWidget):
         self._estimate()
 
     def _estimate(self) -> None:
-        if not self.isVisible():
+        if self._counted is None or not self.isVisible():
             return
         settings = self.choices.settings
-        megabytes = download_megabytes(settings.weights)
+        megabytes = download_megabytes(training_weights(self._counted, settings))
         self.download.setText(f"It needs one {megabytes} MB download first.")
         self.download.setVisible(bool(megabytes))
         self._estimating.cancel()
         self.estimate.clear()
         if names := tuple(name for name in self.classes.ticked if name not in self._obstacles):
             records = self._records
-            data = TrainingData(records, {image.name: image.fingerprint for image in records}, names)
+            data = TrainingData(
+                records, {image.name: image.fingerprint for image in records}, names, self._unlabelled
+            )
             self._estimating.start(
                 "Estimating", lambda _: tasks.training_seconds(data, settings), self._show_estimate
             )

@@ -13,7 +13,7 @@ from hdpm_core.classic.hierarchy.fitting import SMALL_ROOT_SHARE
 from hdpm_core.classic.hierarchy.training_set import TrainingSet
 from hdpm_core.classic.recipe import ClassicSettings
 from hdpm_core.classic.vsn.network import SimilarityNetwork
-from hdpm_core.model.fitting import FEWEST_BOXES
+from hdpm_core.model.settings import Recipe
 from hdpm_core.model.tree import ROOT_ID, Node, NodeFit, NodeKind, Sample
 
 FEWEST_TO_TRAIN = 16
@@ -67,7 +67,10 @@ class Splitter:
 
 
 def is_trainable(members: Sequence[int], samples: Sequence[Sample]) -> bool:
-    return len(members) >= FEWEST_TO_TRAIN and sum(not samples[i].held_out for i in members) >= FEWEST_BOXES
+    return (
+        len(members) >= FEWEST_TO_TRAIN
+        and sum(not samples[i].held_out for i in members) >= Recipe.fewest_boxes
+    )
 
 
 def is_small(sample: int, data: TrainingSet, root: Dpm) -> bool:

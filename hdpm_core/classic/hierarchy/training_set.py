@@ -64,7 +64,7 @@ class TrainingSet:
 
         To go on with a tree, give it as `like`: its scale and its validation images are kept.
         """
-        if reason := why_too_few_boxes(records, class_name):
+        if reason := why_too_few_boxes(records, class_name, settings.recipe):
             raise Untrainable(reason)
         # From here on, `labelled` means labelled for this class.
         records = [replace(record, labelled=record.is_complete_for(class_name)) for record in records]

@@ -38,6 +38,7 @@ class TwoStageData:
     pca_images: int  # with `conversions`, as in `FittedProjections`
     conversions: tuple[np.ndarray, ...]
     descriptors: list[np.ndarray]  # of each image's boxes, for `Familiarity`, if the backbone has any
+    mirrored: bool  # whether every second view is
 
     @property
     def validates(self) -> bool:
@@ -109,6 +110,7 @@ def prepare(
             described.append(loaded[1])
             if watch:
                 watch(record, images[-1], projections[0].steps)
+    changed = None
     if mirroring and (
         changed := next(job.monitor.map(partial(changed_by_mirroring, job.recipe.architecture.dpm), [images]))
     ):
@@ -117,7 +119,8 @@ def prepare(
         )
         images = [replace(image, views=image.views[::2], far=image.far[::2]) for image in images]
     folds = _folds(job, kept, images)
-    return TwoStageData(kept, images, folds, scale, projections, pca_images, conversions, described)
+    mirrored = mirroring and not changed
+    return TwoStageData(kept, images, folds, scale, projections, pca_images, conversions, described, mirrored)
 
 
 def cache_views(job: Job, names: Sequence[str], part: slice) -> None:

@@ -49,7 +49,9 @@ def untrained_tree(job: Job, name: str, records: Sequence[ImageRecord], *, valid
         samples,
         {ROOT_ID: Node(ROOT_ID, tuple(range(len(samples))), trainable=True)},
         validation_images=tuple(job.data.digests[record.name] for record in records) if validates else (),
-        other_images=tuple(record.name for record in records if record.name not in showing),
+        other_images=tuple(
+            record.name for record in (*records, *job.data.unlabelled) if record.name not in showing
+        ),
     )
 
 
