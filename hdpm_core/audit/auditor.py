@@ -6,7 +6,7 @@ better model that was trained meanwhile. That one was told that an unlabelled ob
 memorises it; where it does, the likely candidates of the first pass are still there.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,6 @@ from hdpm_core.audit.objects import ObjectCheck
 from hdpm_core.audit.planted_errors import plant_errors
 from hdpm_core.audit.probe import fit_probes
 from hdpm_core.base.monitor import Monitor
-from hdpm_core.data.dataset import ImageRecord
 
 _GROUPS = 20  # of images, which the probe leaves out in turn
 # Mistakes that repeat look a little less wrong than planted ones, since the probe learns them.
@@ -67,12 +66,11 @@ class LabelAudit:
     def of(
         names: tuple[str, ...],
         auditor: Auditor,
-        examined: Iterable[tuple[ImageRecord, ImageLabels, np.ndarray]],
+        findings: Mapping[str, np.ndarray],
         digests: Mapping[str, str],
     ) -> "LabelAudit":
-        """From each image's FINDING rows, in the units of its labels."""
-        findings = {(r.name, digests[r.name]): image.in_pixels(rows, r, names) for r, image, rows in examined}
-        return LabelAudit(names, auditor, findings)
+        """From each image's FINDING rows in pixels, by its name."""
+        return LabelAudit(names, auditor, {(name, digests[name]): rows for name, rows in findings.items()})
 
     def by_name(self, digests: Mapping[str, str]) -> dict[str, np.ndarray]:
         """The findings of these images. They follow a renamed file, and never go to a replaced one."""

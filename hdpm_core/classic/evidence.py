@@ -105,7 +105,9 @@ def _audit(job: AuditJob, names: tuple[str, ...], models: Sequence[OutOfFold]) -
     findings += monitor.map(lambda number: auditor.findings(examine(number)), rest, task)
     for number, rows in enumerate(findings):  # small and thin boxes are common, and mostly right
         rows["log_odds"][np.isin(rows["label"], unfit[number])] = RULED_OUT
-    return LabelAudit.of(names, auditor, zip(records, images, findings, strict=True), job.digests)
+    examined = zip(records, images, findings, strict=True)
+    in_pixels = {record.name: image.in_pixels(rows, record, names) for record, image, rows in examined}
+    return LabelAudit.of(names, auditor, in_pixels, job.digests)
 
 
 def _labels(record: ImageRecord, names: Sequence[str], models: Sequence[OutOfFold]) -> ImageLabels:

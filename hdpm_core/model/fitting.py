@@ -109,15 +109,15 @@ class FitJob(Generic[AnyRecipe]):
 
 def unlabelled_to_learn(dataset: Dataset, settings: Settings) -> list[ImageRecord]:
     """One of each group of near-copies before any second. The choice goes by content, so it is steady."""
-    boxed = sum(n for state, n in dataset.census.states.items() if state.is_trained_on and state.has_boxes)
-    if not (settings.unlabelled and settings.recipe.unlabelled_to_take(boxed, len(dataset.images))):
+    fewest, most = settings.recipe.unlabelled_wanted([i for i in dataset.training_images() if i.labels])
+    if not (settings.unlabelled and most):
         return []
     taken, turns = Counter[str](), []
     for image in sorted(dataset.unlabelled_images(), key=lambda image: image.digest):
         turns.append((taken[image.group], image))
         taken[image.group] += 1
     turns.sort(key=lambda turn: turn[0])
-    return [image for _, image in turns[: settings.recipe.unlabelled_to_take(boxed, len(turns))]]
+    return [image for _, image in turns[:most]] if len(turns) >= fewest else []
 
 
 def training_weights(dataset: Dataset, settings: Settings) -> tuple[Weights, ...]:

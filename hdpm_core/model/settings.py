@@ -1,11 +1,13 @@
 """Training settings: the user's few choices, and the detector's recipe that follows from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Generic, TypeVar
 
 from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.errors import require
+from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.model.detector import FEATURES, Detector, detector_named
 
 MAX_DEPTH = 8
@@ -25,9 +27,9 @@ class Recipe:
     def suits(self, features: str) -> bool:
         raise NotImplementedError
 
-    def unlabelled_to_take(self, labelled: int, unlabelled: int) -> int:
-        """How many of the unlabelled images it learns from, given the number of images with boxes."""
-        return 0
+    def unlabelled_wanted(self, boxed: Sequence[ImageRecord]) -> tuple[int, int]:
+        """Beside these images with boxes: the fewest unlabelled ones that it learns from, and the most."""
+        return 0, 0
 
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)

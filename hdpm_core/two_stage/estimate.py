@@ -5,6 +5,7 @@ from hdpm_core.base.monitor import Monitor
 from hdpm_core.model.fitting import FitJob, FitState, TrainingData
 from hdpm_core.model.settings import Settings
 from hdpm_core.two_stage.data.sampling import choose_images, spare_empty_images, token_count
+from hdpm_core.two_stage.data.tiles import with_tiles
 from hdpm_core.two_stage.recipe import TwoStageRecipe
 
 _SECONDS_PER_TOKEN = 6e-4  # on one Zen 5 core, with the standard preset
@@ -17,7 +18,8 @@ _PROCESSORS = 0.7, 3.0  # the wait on two cores, of a Zen 5 and of a Zen 3
 
 
 def training_seconds(data: TrainingData, settings: Settings[TwoStageRecipe]) -> tuple[float, float]:
-    job = FitJob(data, settings, Monitor(), MemoryStore(), FitState(), FitState(), False, None)
+    job = with_tiles(FitJob(data, settings, Monitor(), MemoryStore(), FitState(), FitState(), False, None))
+    data = job.data
     records, scale = choose_images(job, data.class_names)
     tokens = max(token_count(job, records, scale), _FEWEST_TOKENS)
     seconds = (

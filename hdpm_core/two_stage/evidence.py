@@ -18,19 +18,21 @@ from hdpm_core.audit.evidence import (
     regression_features,
 )
 from hdpm_core.backbones.backbone import FeatureMaps
+from hdpm_core.backbones.store import Store
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
-from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.onnx_graph import Session
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.folds import copy_groups
 from hdpm_core.model.auditing import AuditJob
-from hdpm_core.model.fitting import FitJob
-from hdpm_core.model.inference import run_on_images
-from hdpm_core.model.model import DetectOptions, Model
+from hdpm_core.model.fitting import FitJob, TrainingData
+from hdpm_core.model.model import DetectOptions
 from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.architecture import DpmSpec
+from hdpm_core.two_stage.data.labels import usual_side
 from hdpm_core.two_stage.data.preparation import TwoStageData
+from hdpm_core.two_stage.data.sampling import read_resized
+from hdpm_core.two_stage.data.tiles import WORTH_CUTTING, joined_findings, tiled
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
 from hdpm_core.two_stage.trees.roi_dpm import describe
@@ -87,7 +89,10 @@ class TrainingAudit:
             progress.MISSING,
         )
         examined = zip(data.records, self._images, findings, strict=True)
-        return LabelAudit.of(self._names, auditor, examined, job.data.digests)
+        rows = [image.in_pixels(each, record, self._names) for record, image, each in examined]
+        return LabelAudit.of(
+            self._names, auditor, joined_findings(data.records, rows, self._names), job.data.digests
+        )
 
 
 def audit_run(job: AuditJob) -> LabelAudit:
@@ -100,7 +105,7 @@ def audit_run(job: AuditJob) -> LabelAudit:
     audit, later = read_audit(job.folder / AUDIT_FILE), {}
 
     def audit_of(findings: dict[str, np.ndarray]) -> LabelAudit:
-        return replace(audit, findings={(name, job.digests[name]): rows for name, rows in findings.items()})
+        return LabelAudit.of(audit.class_names, audit.auditor, findings, job.digests)
 
     with suppress(HdpmError):  # it can be made again, so a damaged file, or another auditor's, counts as none
         stored = read_audit(job.folder / LATER_AUDIT_FILE)
@@ -111,37 +116,44 @@ def audit_run(job: AuditJob) -> LabelAudit:
             later = stored.by_name(job.digests)
     known = audit.by_name(job.digests)
     if job.examine and (rest := [r for r in job.records if r.name not in known and r.name not in later]):
-        later |= _examine_others(job.model, audit, rest, job.monitor)
+        later |= _examine_others(job, audit, rest)
         job.keep(LATER_AUDIT_FILE, audit_of(later))
     return audit_of(later | known)
 
 
 def _examine_others(
-    model: Model | None, audit: LabelAudit, records: Sequence[ImageRecord], monitor: Monitor
+    job: AuditJob, audit: LabelAudit, records: Sequence[ImageRecord]
 ) -> dict[str, np.ndarray]:
     """FINDING rows in pixels, by name, for images that training did not see. Damaged ones are left out."""
+    model, monitor, names = job.model, job.monitor, audit.class_names
     assert isinstance(model, TwoStageModel)
-    names, gains = audit.class_names, model.gains
-    session, examiner = model.head.session(gains), _Examiner(model.head, gains)
+    model.prepare(monitor)
+    session, examiner = model.head.session(model.gains), _Examiner(model.head, model.gains)
+    data, options = TrainingData(records, dict(job.digests), names), DetectOptions(store=Store())
+    trained = [record for record in job.records if (record.name, job.digests[record.name]) in audit.findings]
+    if (
+        trained and usual_side(trained) > WORTH_CUTTING * model.trained_side
+    ):  # so it was trained on tiles of them
+        data = tiled(data, model.trained_side)
 
-    def scan(pixels: np.ndarray, options: DetectOptions) -> tuple[FeatureMaps, CandidateBoxes]:
-        maps = model.maps_of(pixels, options)
-        return maps, _search(session, model.architecture.dpm, maps)
-
-    findings, task = {}, "Checking the images outside training"
-    for record, outcome in zip(
-        records, run_on_images(model, scan, records, DetectOptions(), monitor, task), strict=True
-    ):
-        if isinstance(outcome, HdpmError):
-            monitor.report(Notice(f"{outcome} It is left out."))
-            continue
-        if isinstance(outcome, Exception):
-            raise outcome
-        maps, candidates = outcome.detections
+    def examine(record: ImageRecord) -> np.ndarray | HdpmError:
+        scale = model.scale.of(record.width, record.height, model.architecture)
+        if isinstance(resized := read_resized(data, model.architecture.backbone, record, [scale]), HdpmError):
+            return resized
+        maps = model.maps_of_resized(resized[0], options)
         image = ImageLabels.of(record, names, np.array(maps.cells.shape[1::-1], np.float32))
-        rows = audit.auditor.findings(examiner(image, maps, candidates))
-        findings[record.name] = image.in_pixels(rows, record, names)
-    return findings
+        candidates = _search(session, model.architecture.dpm, maps)
+        return image.in_pixels(audit.auditor.findings(examiner(image, maps, candidates)), record, names)
+
+    examined, findings = [], []
+    results = monitor.map(examine, data.records, "Checking the images outside training")
+    for record, rows in zip(data.records, results, strict=True):
+        if isinstance(rows, HdpmError):
+            monitor.report(Notice(f"{rows} It is left out."))
+        else:
+            examined.append(record)
+            findings.append(rows)
+    return joined_findings(examined, findings, names)
 
 
 class _Examiner:

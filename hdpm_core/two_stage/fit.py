@@ -30,6 +30,7 @@ from hdpm_core.model.fitting import Checkpoint, FitState, Untrainable, why_too_f
 from hdpm_core.two_stage.data.preparation import TwoStageData, cache_views, prepare
 from hdpm_core.two_stage.data.pseudo_labels import pseudo_labelled
 from hdpm_core.two_stage.data.sampling import choose_images
+from hdpm_core.two_stage.data.tiles import with_tiles
 from hdpm_core.two_stage.familiarity import Familiarity
 from hdpm_core.two_stage.head_training import HeadTraining
 from hdpm_core.two_stage.job import Job, WarmStart
@@ -42,7 +43,10 @@ from hdpm_core.two_stage.tuning.stage import tune
 
 
 def fit_two_stage(job: Job) -> FitState:
-    job = _with_run_progress(job)
+    pictures, job = job.data, _with_run_progress(with_tiles(job))
+    if job.data is not pictures:
+        cut = f"{len(job.data.records):,} tiles of the pictures, since the objects are small for their size"
+        job.monitor.report(Notice(f"Training on {cut}. An exported model must be given tiles too."))
     job = replace(job, warm_start=_safe_warm_start(job))
     monitor, skipped = job.monitor, dict(job.resume.skipped)
     records: Sequence[ImageRecord] = job.data.records
@@ -91,6 +95,7 @@ def fit_two_stage(job: Job) -> FitState:
 
 def cache_features(job: Job, part: slice) -> None:
     """A part of the job's pass over the images, which another machine can take."""
+    job = with_tiles(job)
     cache_views(job, _trainable(job, job.data.records, dict(job.resume.skipped)), part)
 
 

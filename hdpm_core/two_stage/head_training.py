@@ -148,7 +148,11 @@ class HeadTraining:
         repeats = max(round(odds * len(guessed) / np.count_nonzero(self._box_counts)), 1)
         task = _HeadTask([*labelled] * repeats + [*guessed], head, lr_scale=recipe.lr_scale)
         steps = [round(self._schedule.step_scale * steps) for steps in recipe.steps]
-        return self._train([task], steps, Progress(progress.SELF_TRAINING, 0, 1))[0]
+        (student,) = self._train([task], steps, Progress(progress.SELF_TRAINING, 0, 1))
+        for network, parameters in student.parameters.items():
+            for name, array in parameters.items():
+                array += recipe.teacher_share * (head.parameters[network][name] - array)
+        return student
 
     def history(self, fold_heads: Sequence[BoxHead]) -> HeadHistory:
         folds, stale = self._folds if fold_heads else {}, self._stale if self._keeps_folds else 0.0

@@ -164,7 +164,10 @@ class TwoStageModel(ScanningModel):
         """Projected, as training saw its images."""
         height, width = image.shape[:2]
         backbone, scale = self.architecture.backbone, self.scale.of(width, height, self.architecture)
-        return self._project(backbone.feature_maps(backbone.resize(image, scale), options.store))
+        return self.maps_of_resized(backbone.resize(image, scale), options)
+
+    def maps_of_resized(self, pixels: np.ndarray, options: DetectOptions) -> FeatureMaps:
+        return self._project(self.architecture.backbone.feature_maps(pixels, options.store))
 
     def _token_grid(self, size: tuple[int, int]) -> tuple[int, int]:
         return self.architecture.backbone.token_grid(*size, self.scale.of(*size, self.architecture))

@@ -4,10 +4,13 @@
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from hdpm_core.backbones.catalogue import BACKBONES
+from hdpm_core.data.boxes import Box
+from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.model.settings import Recipe
 from hdpm_core.two_stage.architecture import FAST, Architecture
 
@@ -21,6 +24,10 @@ class DataRecipe:
     # later pairs give more of the backbone's time only to objects that need it more.
     pixels_and_sides: tuple[tuple[int, int], ...] = ((38, 476), (32, 1066), (14, 1792))
     smallest_side: int = 336
+    # Large pictures are cut into tiles if those objects would span fewer pixels at the last of those sides.
+    tiled_below: float = 8.5
+    objects_across_tile: int = 40
+    least_tile: int = 1024
     scale_slack: float = 1.25  # a warm start's side stays while the boxes call for one within this factor
     # Up to so many tokens in all, the backbone sees each image in so many views.
     views: tuple[tuple[int, int], ...] = ((15_000, 4), (40_000, 3), (160_000, 2))
@@ -107,11 +114,15 @@ class SelfTrainingRecipe:
     doubt: float = 0.43  # from this share of its threshold, a detection is no background
     least_found: float = 0.5  # of a class's expected boxes, or the images give it no background at all
     sam_weight: float = 0.6  # of the way to SAM's box
-    least_side: float = 0.03  # of the image's, for SAM to be asked
+    least_side: float = 0.03  # of the image's, for SAM to make out an object's edges
     most_tightened: int = 16  # boxes of an image
     labelled_share: float = 0.3  # of the draws
     steps: tuple[int, int] = (250, 300)
     lr_scale: float = 0.7
+    teacher_share: float = 0.3  # of the final weights. The mean forgets less of what the labels taught
+
+    def sam_sees(self, box: Box, image: ImageRecord) -> bool:
+        return box.area >= self.least_side**2 * image.width * image.height
 
 
 @dataclass(frozen=True)
@@ -211,9 +222,13 @@ class TwoStageRecipe(Recipe):
     def suits(self, features: str) -> bool:
         return features == self.architecture.backbone.name
 
-    def unlabelled_to_take(self, labelled: int, unlabelled: int) -> int:
-        fewest, most = self.self_training.unlabelled
-        return min(unlabelled, most) * (labelled <= self.self_training.most_labelled and unlabelled >= fewest)
+    def unlabelled_wanted(self, boxed: Sequence[ImageRecord]) -> tuple[int, int]:
+        """The gain comes from SAM's outlines, so there is none if most objects are too small for it."""
+        recipe = self.self_training
+        if not 0 < len(boxed) <= recipe.most_labelled:
+            return 0, 0
+        clear = [recipe.sam_sees(label.box, image) for image in boxed for label in image.labels]
+        return recipe.unlabelled if 2 * sum(clear) >= len(clear) else (0, 0)
 
 
 PRESETS = {
@@ -222,7 +237,7 @@ PRESETS = {
     "thorough": TwoStageRecipe(tuning=TuningRecipe(usual_steps=1000)),
     # Someone waits for each update. Three times the steps, or a larger input, saved them next to no actions.
     "live": TwoStageRecipe(
-        data=DataRecipe(pixels_and_sides=((38, 476), (20, 672), (9, 1792)), views=()),
+        data=DataRecipe(pixels_and_sides=((38, 476), (20, 672), (9, 1792)), views=(), tiled_below=0),
         schedule=Schedule(fixed_steps=(60, 70)),
         trees=TreeRecipe(searched_tokens=12_000),
         live=True,

@@ -58,12 +58,6 @@ def test_empty_images_take_the_room_that_the_limit_on_boxes_leaves(draw):
     assert (len(records), sum(len(record.labels) for record in records)) == (40, 10)
 
 
-def test_objects_that_the_largest_input_would_lose_are_pointed_out(draw):
-    assert draw(10, 0)[1] == []
-    (notice,) = draw(10, 0, side=5)[1]
-    assert "3.2 megapixels, where the smaller objects span 3 pixels" in notice
-
-
 def test_the_estimated_time_follows_the_size_of_the_objects_and_the_preset(tmp_path):
     first = write_shapes(tmp_path).training_images()[0]
 

@@ -58,6 +58,7 @@ def test_only_while_few_have_boxes_and_the_user_and_the_detector_want_it():
     most = SETTINGS.recipe.self_training.most_labelled
     assert chosen(blank + boxed[:most]) and not chosen(blank + boxed[: most + 1])
     assert not chosen(blank[:1] + boxed[:2])
+    assert not chosen([*blank, replace(boxed[0], width=900, height=900)])  # SAM cannot see so small an object
     few = Dataset("root", (*blank, *boxed[:2]), ())
     assert SAM in training_weights(few, SETTINGS)
     for settings in (replace(SETTINGS, unlabelled=False), hdpm.Settings(features="hog")):
@@ -119,7 +120,7 @@ def test_sure_boxes_move_to_their_outlines_and_doubts_are_no_background(photos, 
     model = hdpm.train(photos, None, tmp_path / "run", replace(SETTINGS, unlabelled=False)).model
     image = unlabelled_to_learn(photos, SETTINGS)[0]
     disc, square = draw(int(image.path.stem))[1].astype(float)
-    rough, dismissed = disc + [3, 3, 3, 3], [2, 60, 20, 80]
+    rough, dismissed = disc + 3, [2, 60, 20, 80]
     found = Detections.of(
         [rough, dismissed, square, [90, 60, 110, 80]],
         [0.9, 0.9, 0.2, 0.05],

@@ -46,7 +46,7 @@ def with_hard_negatives(
 
     def maps_of(record: ImageRecord, store: Store | None) -> FeatureMaps:
         scale = data.scale.of(record.width, record.height, architecture)
-        if isinstance(resized := read_resized(job, record, [scale]), HdpmError):
+        if isinstance(resized := read_resized(job.data, architecture.backbone, record, [scale]), HdpmError):
             raise resized
         return project(architecture.backbone.feature_maps(resized[0], store))
 

@@ -166,7 +166,9 @@ def _views(
         ranges.append(recipe.far_zoom)
     rngs, zoomed = [image_rng(job, record, 1, n) for n in range(len(ranges))], range(1, count * is_close, 2)
     zooms = [1.0 if n in zoomed else rngs[n].uniform(*limits) for n, limits in enumerate(ranges)]
-    if isinstance(resized := read_resized(job, record, [zoom * factor for zoom in zooms]), HdpmError):
+    if isinstance(
+        resized := read_resized(job.data, backbone, record, [zoom * factor for zoom in zooms]), HdpmError
+    ):
         return resized
 
     def view(number: int) -> tuple[View, bool]:

@@ -57,7 +57,7 @@ def pseudo_labelled(job: Job, data: TwoStageData, model: TwoStageModel) -> list[
         # An unfamiliar object may be a rare look, so it is no background either.
         doubted = (found.confidence >= recipe.doubt * thresholds[classes]) | (found.node == UNFAMILIAR_ID)
         doubted &= open_to_doubt & (box_iou(boxes, boxes[sure]).max(axis=1) < _SAME_OBJECT)
-        if len(rows := [row for row in np.flatnonzero(sure) if _is_clear(job, Box(*boxes[row]), record)]):
+        if len(rows := [row for row in np.flatnonzero(sure) if recipe.sam_sees(Box(*boxes[row]), record)]):
             image = PreparedImage(pixels, size)
             for row in rows[: recipe.most_tightened]:
                 if outline := voted_box(image, box := Box(*boxes[row].tolist())):
@@ -90,20 +90,16 @@ def _rates(images: Sequence[LabelledViews], class_count: int) -> np.ndarray:
     return np.bincount(np.concatenate([np.zeros(0, int), *shown]), minlength=class_count) / max(len(shown), 1)
 
 
-def _is_clear(job: Job, box: Box, record: ImageRecord) -> bool:
-    """Whether SAM, which sees the whole image small, can make out such an object's edges."""
-    return box.area >= job.recipe.self_training.least_side**2 * record.width * record.height
-
-
 def _styles(job: Job, records: Sequence[ImageRecord], names: Sequence[str]) -> Mapping[str, ClassStyle]:
     """How the user's boxes of each class differ from SAM's."""
+    recipe = job.recipe.self_training
 
     def margins(record: ImageRecord) -> list[tuple[str, Margins]]:
-        labels = [e for e in labels_of(record, names) if not e.ignored and _is_clear(job, e.box, record)]
+        labels = [e for e in labels_of(record, names) if not e.ignored and recipe.sam_sees(e.box, record)]
         image = PreparedImage.of(record) if labels else None
         return [
             (label.class_name, margins_between(outline, label.box))
-            for label in labels[: job.recipe.self_training.most_tightened]
+            for label in labels[: recipe.most_tightened]
             if image and (outline := voted_box(image, label.box))
         ]
 

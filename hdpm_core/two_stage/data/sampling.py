@@ -9,12 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from hdpm_core.backbones.backbone import Backbone
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Notice
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.digests import read_unchanged
 from hdpm_core.data.images import HUGE_PIXELS
 from hdpm_core.data.targets import IGNORE, class_ids, labels_of
+from hdpm_core.model.fitting import TrainingData
+from hdpm_core.two_stage.data.labels import smaller_share, usual_side
+from hdpm_core.two_stage.data.tiles import TileRecord
 from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import InputScale
 
@@ -64,8 +68,9 @@ def choose_images(job: Job, names: Sequence[str]) -> tuple[list[ImageRecord], In
             tokens, boxes = more_tokens, more_boxes
     if len(kept) < len(records):
         total = sum(map(len, ids.values()))
+        units = "tiles" if any(isinstance(record, TileRecord) for record in records) else "images"
         images, used = (
-            f"{len(kept):,} of its {len(records):,} images",
+            f"{len(kept):,} of its {len(records):,} {units}",
             "all" if boxes == total else f"{boxes:,} of",
         )
         job.monitor.report(
@@ -101,12 +106,16 @@ def token_count(job: Job, records: Sequence[ImageRecord], scale: InputScale) -> 
     )
 
 
-def read_resized(job: Job, record: ImageRecord, scales: Sequence[float]) -> list[np.ndarray] | HdpmError:
+def read_resized(
+    data: TrainingData, backbone: Backbone, record: ImageRecord, scales: Sequence[float]
+) -> list[np.ndarray] | HdpmError:
     """As the backbone takes it, at each scale. Only one huge picture is in memory at a time."""
     with _decoding if record.width * record.height > HUGE_PIXELS else nullcontext():
-        if isinstance(image := read_unchanged(record, job.data.digests[record.name]), HdpmError):
+        digest = data.digests[record.name]
+        image = record.pixels() if isinstance(record, TileRecord) else read_unchanged(record, digest)
+        if isinstance(image, HdpmError):
             return image
-        return [job.recipe.architecture.backbone.resize(image, scale) for scale in scales]
+        return [backbone.resize(image, scale) for scale in scales]
 
 
 def image_rng(job: Job, record: ImageRecord, *purpose: int) -> np.random.Generator:
@@ -117,28 +126,13 @@ def image_rng(job: Job, record: ImageRecord, *purpose: int) -> np.random.Generat
 
 
 def _input_scale(job: Job, records: Sequence[ImageRecord], names: Sequence[str]) -> InputScale:
-    """One for all classes. A rare class of small objects counts for more than its share."""
-    shares, classes = np.array(
-        [
-            (math.sqrt(label.box.area / (record.width * record.height)), class_id)
-            for record in records
-            for label, class_id in zip(labels_of(record, names), class_ids(record, names), strict=True)
-            if class_id != IGNORE
-        ]
-    ).T
-    weights = np.bincount(classes.astype(int))[classes.astype(int)] ** -0.5
-    small = max(float(np.quantile(shares, 0.2, weights=weights, method="inverted_cdf")), 1e-6)
-    recipe, least = job.recipe.data, job.recipe.data.smallest_side
+    """One for all classes."""
+    small, recipe, least = smaller_share(records, names), job.recipe.data, job.recipe.data.smallest_side
+    assert small is not None
     # In quarter octaves, so that a few more labels seldom cost the cache.
     sides = [
         min(least * 2 ** (math.ceil(4 * math.log2(pixels / small / least)) / 4), most)
         for pixels, most in recipe.pixels_and_sides
     ]
-    image_sides = [math.sqrt(record.width * record.height) for record in records]
     side = max(least, *sides) * (job.recipe.architecture.backbone.strides[0] / recipe.stride)
-    scale = InputScale(side, float(np.percentile(image_sides, 80)))
-    if small * side < job.recipe.architecture.backbone.strides[1] and scale.trained_side > 1.5 * side:
-        reduced = f"{side**2 / 1e6:.1f} megapixels, where the smaller objects span {small * side:.0f} pixels"
-        advice = "Train on crops of that size instead. Detection takes whole pictures."
-        job.monitor.report(Notice(f"Training reduces the images to {reduced}. {advice}"))
-    return scale
+    return InputScale(side, usual_side(records))

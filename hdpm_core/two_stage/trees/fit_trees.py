@@ -7,7 +7,6 @@ import numpy as np
 
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.data.targets import labels_of
 from hdpm_core.model.fitting import FitState
 from hdpm_core.model.tree import ROOT_ID, Node, Sample, Tree
 from hdpm_core.ops.detections import Detections
@@ -21,6 +20,7 @@ from hdpm_core.two_stage.calibration import (
     with_offsets,
 )
 from hdpm_core.two_stage.data.preparation import TwoStageData
+from hdpm_core.two_stage.data.tiles import joined_detections, labels_in_picture, picture_of
 from hdpm_core.two_stage.decision import Decision
 from hdpm_core.two_stage.evidence import TrainingAudit
 from hdpm_core.two_stage.job import Job
@@ -38,20 +38,18 @@ _FIRST_SEARCHED_TOKENS = 20_000
 
 def untrained_tree(job: Job, name: str, records: Sequence[ImageRecord], *, validates: bool) -> Tree:
     samples = tuple(
-        Sample(record.name, record.path, record.upright, label.key, label.box, held_out=False)
+        Sample(picture_of(record).name, record.path, record.upright, label.key, label.box, held_out=False)
         for record in records
-        for label in labels_of(record, [name])
-        if not label.ignored
+        for label in labels_in_picture(record, name)
     )
-    showing = {sample.image for sample in samples}
+    pictures, showing = dict.fromkeys(picture_of(r).name for r in records), {each.image for each in samples}
+    learnt = [*pictures, *(record.name for record in job.data.unlabelled)]
     return Tree(
         name,
         samples,
         {ROOT_ID: Node(ROOT_ID, tuple(range(len(samples))), trainable=True)},
-        validation_images=tuple(job.data.digests[record.name] for record in records) if validates else (),
-        other_images=tuple(
-            record.name for record in (*records, *job.data.unlabelled) if record.name not in showing
-        ),
+        validation_images=tuple(job.data.digests[each] for each in pictures) if validates else (),
+        other_images=tuple(each for each in learnt if each not in showing),
     )
 
 
@@ -116,7 +114,7 @@ def grow_trees(
     by_trees, out_of_fold = by_roots, {}
     if data.validates:
         detections = pool.detect(decision, [detector.margins for detector in grown])
-        by_trees = pool.match(detections)
+        by_trees, in_pixels = pool.match(detections), []
         for record, image, candidates, decided in zip(
             data.records, data.images, found, detections, strict=True
         ):
@@ -125,9 +123,10 @@ def grow_trees(
                 grown[c].filters.node_ids[node]
                 for c, node in zip(decided.classes, decided.nodes, strict=True)
             ]
-            out_of_fold[record.name] = Detections.of(
-                pixels[decided.rows], decided.confidence, decided.classes, nodes, None, names
+            in_pixels.append(
+                Detections.of(pixels[decided.rows], decided.confidence, decided.classes, nodes, None, names)
             )
+        out_of_fold = joined_detections(data.records, in_pixels)
     entries = (
         ClassEntry(name, detector.filters, by_tree.threshold(job.recipe), by_root.threshold(job.recipe))
         for name, detector, by_tree, by_root in zip(names, grown, by_trees, by_roots, strict=True)

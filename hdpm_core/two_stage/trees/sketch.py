@@ -8,6 +8,7 @@ import numpy as np
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.model.events import SplitMade
 from hdpm_core.model.tree import ROOT_ID, Node, Tree
+from hdpm_core.two_stage.data.tiles import labels_in_picture, picture_of
 from hdpm_core.two_stage.data.views import LabelledViews
 from hdpm_core.two_stage.job import Job
 from hdpm_core.two_stage.trees.clustering import Similarity, split
@@ -22,16 +23,17 @@ class Sketch:
 
     def __init__(self, job: Job, trees: Sequence[Tree]) -> None:
         self._job, self._trees = job, trees
-        self._firsts = [{e.image: i for i, e in reversed(list(enumerate(t.samples)))} for t in trees]
+        self._numbers = [{(e.image, e.label_key): i for i, e in enumerate(t.samples)} for t in trees]
         self._seen: list[dict[int, np.ndarray]] = [{} for _ in trees]  # embeddings, by sample
         self._due = [2.0 * job.recipe.trees.boxes_per_leaf] * len(trees)
 
     def add(self, record: ImageRecord, image: LabelledViews, token_gains: np.ndarray) -> None:
-        for class_id, (firsts, seen) in enumerate(zip(self._firsts, self._seen, strict=True)):
-            if record.name in firsts and self._due[class_id] <= _MOST_BOXES:
+        for class_id, (numbers, seen) in enumerate(zip(self._numbers, self._seen, strict=True)):
+            if class_id in image.classes and self._due[class_id] <= _MOST_BOXES:
+                labels = labels_in_picture(record, self._trees[class_id].class_name)
                 view = image.views[0]
                 embeddings = box_embeddings(view.maps, view.boxes[image.classes == class_id], token_gains)
-                seen.update(enumerate(embeddings, firsts[record.name]))
+                seen.update(enumerate(embeddings, numbers[picture_of(record).name, labels[0].key]))
                 if len(seen) >= min(self._due[class_id], len(self._trees[class_id].samples)):
                     self._due[class_id] = _GROWTH * len(seen)
                     self._draw(self._trees[class_id], seen)
