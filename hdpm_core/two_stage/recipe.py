@@ -24,8 +24,8 @@ class DataRecipe:
     # later pairs give more of the backbone's time only to objects that need it more.
     pixels_and_sides: tuple[tuple[int, int], ...] = ((38, 476), (32, 1066), (14, 1792))
     smallest_side: int = 336
-    # Large pictures are cut into tiles if those objects would span fewer pixels at the last of those sides.
-    tiled_below: float = 8.5
+    # Pictures of a longer side are cut into tiles, if the last of those pairs cannot be met.
+    tiled_above: int = 2688
     objects_across_tile: int = 40
     least_tile: int = 1024
     scale_slack: float = 1.25  # a warm start's side stays while the boxes call for one within this factor
@@ -237,7 +237,7 @@ PRESETS = {
     "thorough": TwoStageRecipe(tuning=TuningRecipe(usual_steps=1000)),
     # Someone waits for each update. Three times the steps, or a larger input, saved them next to no actions.
     "live": TwoStageRecipe(
-        data=DataRecipe(pixels_and_sides=((38, 476), (20, 672), (9, 1792)), views=(), tiled_below=0),
+        data=DataRecipe(pixels_and_sides=((38, 476), (20, 672), (9, 1792)), views=(), tiled_above=10**9),
         schedule=Schedule(fixed_steps=(60, 70)),
         trees=TreeRecipe(searched_tokens=12_000),
         live=True,

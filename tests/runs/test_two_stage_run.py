@@ -104,7 +104,7 @@ def test_an_image_that_has_become_a_test_image_is_unknown_to_the_new_model(two_s
     first = two_stage.dataset.training_images()[0]
     images = tuple(replace(e, split="test") if e is first else e for e in two_stage.dataset.images)
     _, goes_on, told = train_again(replace(two_stage.dataset, images=images))
-    assert not goes_on and "no longer for training" in told
+    assert not goes_on and "this run does not use" in told
 
 
 def test_an_image_that_a_run_passes_over_keeps_its_fold(two_stage, train_again, monkeypatch):

@@ -56,9 +56,7 @@ def test_the_fooling_images_join_training_and_a_later_fit_remembers_them(tmp_pat
         hdpm.Monitor(events.append),
         warm_start=first,
     )
-    assert any(
-        "no longer for training" in event.message for event in events if isinstance(event, hdpm.Notice)
-    )
+    assert any("this run does not use" in event.message for event in events if isinstance(event, hdpm.Notice))
 
 
 def test_crops_of_the_background_seek_out_known_false_detections(rng):

@@ -77,7 +77,7 @@ def test_a_run_on_tiles_detects_explains_and_audits_whole_pictures(tmp_path, wei
         pixels_and_sides=((38, 168),),
         smallest_side=168,
         views=(),
-        tiled_below=20,
+        tiled_above=200,
         objects_across_tile=6,
         least_tile=1,
     )

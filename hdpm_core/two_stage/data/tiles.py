@@ -74,8 +74,8 @@ def labels_in_picture(record: ImageRecord, name: str) -> list[Label]:
 
 def _tile_side(records: Sequence[ImageRecord], names: Sequence[str], recipe: DataRecipe) -> float | None:
     """In the pictures' own pixels. None if one input holds a whole picture well enough."""
-    small, (_, largest) = smaller_share(records, names), recipe.pixels_and_sides[-1]
-    if small is None or small * largest >= recipe.tiled_below or usual_side(records) <= 1.5 * largest:
+    small, (pixels, largest) = smaller_share(records, names), recipe.pixels_and_sides[-1]
+    if small is None or small * largest >= pixels or usual_side(records) <= recipe.tiled_above:
         return None
     # In half octaves, so that a few more labels seldom cost the cache.
     wanted = 2 ** (round(2 * math.log2(recipe.objects_across_tile * small * usual_side(records))) / 2)
