@@ -37,6 +37,7 @@ def test_train_every_class_into_one_model_file_and_again(user, lagoon, tmp_path,
     user.open(lagoon)
     user.go_to("Train")
     page = user.window.train
+    user.tick(page.setup.choices.features.buttons["hog"])
     assert (
         "of 3 classes" in page.setup.amount.text() and "'ray' needs at least 3" in page.setup.caution.text()
     )

@@ -28,7 +28,9 @@ def test_what_is_counted_ticked_and_chosen_is_what_is_trained(user, setup, monke
     assert setup.amount.text().startswith("21 boxes of 7 classes, in 3 images. 1 test image ")
     user.workspace.editing.judge(Verdict.DIFFICULT, [Subject("a", "0")])
     (ant,) = setup.classes.table.findItems("ant", Qt.MatchFlag.MatchExactly)
-    assert [*map(ant.text, (1, 2, 3))] == ["2", "1", "1"] and "'ant' needs at least 3" in setup.caution.text()
+    assert [*map(ant.text, (1, 2, 3))] == ["2", "1", "1"] and not setup.caution.isVisible()
+    user.tick(setup.choices.features.buttons["hog"])
+    assert "'ant' needs at least 3" in setup.caution.text()
     assert setup.advice.isVisible()  # to add images that show no object
     user.workspace.editing.judge(Verdict.DELETE, [Subject("b", str(key)) for key in range(len(NAMES))])
     assert not setup.advice.isVisible()
@@ -48,6 +50,23 @@ def test_what_is_counted_ticked_and_chosen_is_what_is_trained(user, setup, monke
     )
     user.click(setup.train)
     assert begun == [Settings(features="mobilenet", mirroring=False, ablation=False), ("eel",)]
+
+
+def test_unlabelled_images_are_offered_only_where_they_would_be_used(user, setup, tmp_path):
+    assert not setup.choices.unlabelled.isVisible()
+    folder = write_pets(tmp_path / "few", {name: [("cat", Box(20, 20, 90, 90))] for name in "abcdefghijk"})
+    (folder / "train.txt").write_text("\n".join("abcdefghijk"))
+    for file in folder.rglob("[c-k].xml"):
+        file.unlink()
+    user.open(folder)
+    user.go_to("Train")
+    assert "in 2 images, and 9 unlabelled ones." in setup.amount.text()
+    with_sam = setup.download.text()
+    user.tick(setup.choices.unlabelled)
+    assert "in 2 images. " in setup.amount.text() and not setup.choices.settings.unlabelled
+    assert "291 MB" in with_sam and "135 MB" in setup.download.text()
+    user.tick(setup.choices.features.buttons["hog"])
+    assert not setup.choices.unlabelled.isVisible()
 
 
 def test_images_that_are_not_complete_for_a_new_class_are_pointed_out(user, setup):

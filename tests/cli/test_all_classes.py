@@ -15,5 +15,5 @@ def test_the_classes_must_be_given_in_one_way(hdpm, pets, tmp_path):
     command = ("train", pets, "--out", tmp_path / "run")
     hdpm(*command, "cat").assert_mistake("--class", "'cat'")
     hdpm(*command, "--all-classes", "--class", "cat").assert_mistake("either")
-    refused = hdpm(*command, "--all-classes")
+    refused = hdpm(*command, "--all-classes", "--features=hog")
     assert refused.status == 2 and "at least 3 boxes" in refused.err

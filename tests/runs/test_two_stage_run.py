@@ -46,8 +46,10 @@ def test_by_default_every_class_is_trained_with_a_first_model_on_the_way(two_sta
 
 
 def test_the_review_examines_once_the_images_that_training_did_not_see(two_stage, run, monkeypatch):
-    seen, maps_of = [], TwoStageModel.maps_of
-    monkeypatch.setattr(TwoStageModel, "maps_of", lambda *arguments: seen.append(1) or maps_of(*arguments))
+    seen, maps_of = [], TwoStageModel.maps_of_resized
+    monkeypatch.setattr(
+        TwoStageModel, "maps_of_resized", lambda *arguments: seen.append(1) or maps_of(*arguments)
+    )
     at_once = Queue(run, load_evidence(run, two_stage.dataset)).ranked(two_stage.dataset)
     assert not seen and planted.RELABELLED in {each.image for each in at_once}
     queue = Queue(run, gather_evidence(run, two_stage.dataset)).ranked(two_stage.dataset)

@@ -20,7 +20,7 @@ from hdpm_core.two_stage.data.pseudo_labels import pseudo_labelled
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.recipe import DataRecipe, Schedule, SelfTrainingRecipe
 from tests.data.making import annotation_xml, write
-from tests.two_stage.shapes import CLASSES, SIZE, draw
+from tests.two_stage.shapes import CLASSES, SIZE, draw, write_shapes
 
 LABELLED, ALL = 3, 11
 SETTINGS = hdpm.Settings(
@@ -139,3 +139,14 @@ def test_sure_boxes_move_to_their_outlines_and_doubts_are_no_background(photos, 
     before, after = box_iou(np.array([rough, boxes[0]]), disc[None])[:, 0]
     assert after > before + 0.12
     np.testing.assert_allclose(boxes[1], square, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_class_of_a_single_box_is_trained_and_found(tmp_path, weights):
+    dataset = write_shapes(tmp_path / "shapes")
+    first, *others = dataset.training_images()[:9]
+    lacking = (
+        replace(each, labels=each.labels[:1], started_classes=frozenset({"square"})) for each in others
+    )
+    run = hdpm.train(replace(dataset, images=(first, *lacking)), None, tmp_path / "run", SETTINGS)
+    assert len(run.trees["square"].samples) == 1 and hdpm.evaluate(run.model, dataset)["square"].ap50 > 50

@@ -7,6 +7,7 @@ import pytest
 
 from hdpm_core.backbones.backbone import FeatureMaps
 from hdpm_core.base.monitor import Monitor
+from hdpm_core.data.dataset import Label
 from hdpm_core.model.events import NodeDone, SelectionMade, SplitMade
 from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import ROOT_ID, Node, Sample, Tree
@@ -182,7 +183,8 @@ def test_the_sketch_of_a_tree_grows_with_the_images_seen(maps):
     job = SimpleNamespace(recipe=RECIPE, settings=Settings(), monitor=Monitor(events.append))
     sketch = Sketch(job, [Tree("a", samples, {ROOT_ID: root})])
     for number in range(50):
-        sketch.add(SimpleNamespace(name=str(number)), image, np.ones(384, np.float32))
+        labels = [Label(str(key), "a", None) for key in (2 * number, 2 * number + 1)]
+        sketch.add(SimpleNamespace(name=str(number), labels=labels), image, np.ones(384, np.float32))
     placed = [sorted(i for leaf in leaves(event.tree) for i in leaf.members) for event in events]
     assert placed == [list(range(count)) for count in (40, 56, 80, 100)]
     assert [{i % 2 for i in leaf.members} for leaf in leaves(events[0].tree)] in ([{0}, {1}], [{1}, {0}])
