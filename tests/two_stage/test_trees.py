@@ -23,6 +23,7 @@ from hdpm_core.two_stage.networks.box_head import Candidates
 from hdpm_core.two_stage.trees import clustering as vsn
 from hdpm_core.two_stage.trees.embeddings import box_embeddings
 from hdpm_core.two_stage.trees.latent_svm import Described
+from hdpm_core.two_stage.trees.node_fit import RoiFit
 from hdpm_core.two_stage.trees.roi_dpm import BYTE_SPREAD, describe
 from hdpm_core.two_stage.trees.roi_table import Kind
 from hdpm_core.two_stage.trees.selection import RootedTree
@@ -188,3 +189,11 @@ def test_the_sketch_of_a_tree_grows_with_the_images_seen(maps):
     placed = [sorted(i for leaf in leaves(event.tree) for i in leaf.members) for event in events]
     assert placed == [list(range(count)) for count in (40, 56, 80, 100)]
     assert [{i % 2 for i in leaf.members} for leaf in leaves(events[0].tree)] in ([{0}, {1}], [{1}, {0}])
+
+
+def test_a_root_that_has_learnt_too_little_gives_no_recall():
+    def recall(*margins):
+        return RoiFit.of(0.0, np.float32(margins), np.zeros(len(margins), bool)).recall((0, 1))
+
+    assert recall(-1, 1, 1, 1, -1) == 0.5 and recall(-1, -1, 1, 1, 1) == 0
+    assert recall(-1, -1, -1, -1, 1) is None

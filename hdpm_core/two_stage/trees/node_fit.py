@@ -10,6 +10,7 @@ from hdpm_core.metrics.calibration import Calibration
 from hdpm_core.model.tree import NodeFit
 
 FOUND_MARGIN = -0.2  # from which a node is said to find a box
+_LEAST_TELLING = 0.25  # the recall of a whole class, below which its nodes' say nothing
 _MARGIN_CALIBRATION = Calibration(slope=3.0, intercept=1.0)
 
 
@@ -35,8 +36,10 @@ class RoiFit(NodeFit):
     def why_ablated(self, sample: int, title: str) -> str:
         return "Training left it out, since models that had not seen this box take it for a mistake."
 
-    def recall(self, samples: tuple[int, ...]) -> float:
-        return float(np.mean(self.found_margins[list(samples)] >= FOUND_MARGIN))
+    def recall(self, samples: tuple[int, ...]) -> float | None:
+        """An SVM with few examples puts nearly all below the margin, though the model finds them."""
+        found = self.found_margins >= FOUND_MARGIN
+        return float(found[list(samples)].mean()) if found.mean() >= _LEAST_TELLING else None
 
     def to_archive(self) -> Archive:
         return {"validation_ap": self.validation_ap}, {
