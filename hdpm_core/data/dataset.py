@@ -259,10 +259,14 @@ class Dataset:
         return tuple(image for image in self.images if ImageState.of(image).is_trained_on)
 
     def unlabelled_images(self) -> list[ImageRecord]:
-        """Those of train and val with no label at all, and no near-copy in the test split."""
+        """Those of train and val with no label at all, and no near-copy in the test split.
+
+        A third of an automatic split's are left out, so that balancing still has some to move.
+        """
         blank = (i for i in self.images if i.split in ("train", "val") and not (i.checked or i.labels))
         straddling = set(self.census.straddling)
-        return [image for image in blank if image.name not in straddling]
+        free = (image for image in blank if not image.split_is_automatic or int(image.group[-4:], 16) % 3)
+        return [image for image in free if image.name not in straddling]
 
     def near_copies(self) -> list[list[ImageRecord]]:
         """Each group that has more than one image."""

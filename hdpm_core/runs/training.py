@@ -91,7 +91,8 @@ def train(
         recorder = stack.enter_context(recording(out, header, data.digests, overwrite=overwrite))
         if any(image.split_is_automatic for image in dataset.images):
             tested = (image for image in dataset.images if image.checked and image.split == "test")
-            SplitRecord(Project(dataset.root)).settle((*records, *data.unlabelled, *tested))
+            unlabelled = data.unlabelled if recorder.header.classes_left else ()
+            SplitRecord(Project(dataset.root)).settle((*records, *unlabelled, *tested))
         stack.enter_context(on_first_compilation(lambda: monitor.report(compiling)))
         header, left = recorder.header, recorder.header.classes_left
         if resuming:

@@ -138,21 +138,27 @@ def _examine_others(
 
     def examine(record: ImageRecord) -> np.ndarray | HdpmError:
         scale = model.scale.of(record.width, record.height, model.architecture)
-        if isinstance(resized := read_resized(data, model.architecture.backbone, record, [scale]), HdpmError):
+        try:
+            resized = read_resized(data, model.architecture.backbone, record, [scale])
+        except HdpmError as error:  # it has changed or gone
+            return error
+        if isinstance(resized, HdpmError):
             return resized
         maps = model.maps_of_resized(resized[0], options)
         image = ImageLabels.of(record, names, np.array(maps.cells.shape[1::-1], np.float32))
         candidates = _search(session, model.architecture.dpm, maps)
         return image.in_pixels(audit.auditor.findings(examiner(image, maps, candidates)), record, names)
 
-    examined, findings = [], []
+    examined, findings, errors = [], [], []
     results = monitor.map(examine, data.records, "Checking the images outside training")
     for record, rows in zip(data.records, results, strict=True):
         if isinstance(rows, HdpmError):
-            monitor.report(Notice(f"{rows} It is left out."))
+            errors.append(str(rows))
         else:
             examined.append(record)
             findings.append(rows)
+    for message in dict.fromkeys(errors):
+        monitor.report(Notice(f"{message} It is left out."))
     return joined_findings(examined, findings, names)
 
 

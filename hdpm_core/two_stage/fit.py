@@ -129,7 +129,13 @@ def _self_trained(
 
 
 def _with_run_progress(job: Job) -> Job:
+    said: set[str] = set()  # each tile of a damaged picture would repeat its notice
+
     def listen(event: Event) -> None:
+        if isinstance(event, Notice):
+            if event.message in said:
+                return
+            said.add(event.message)
         job.monitor.report(event)
         if progress := run_progress(event, tunes=job.recipe.tunes, self_trains=bool(job.data.unlabelled)):
             job.monitor.report(progress)
@@ -142,7 +148,8 @@ def _safe_warm_start(job: Job) -> FitState:
 
     Without its history, a warm start gives only its scale. A live model is never scored, so it may know all.
     """
-    start, history, present = job.warm_start, WarmStart.of(job).history, set(job.data.digests.values())
+    start, history = job.warm_start, WarmStart.of(job).history
+    present = {job.data.digests[record.name] for record in (*job.data.records, *job.data.unlabelled)}
     if start.history and not history and not job.recipe.live:
         job.monitor.report(Notice(f"Training afresh: {start.origin} has another architecture."))
     if job.recipe.live or not history or {*history.labels, *history.folds} <= present:

@@ -16,6 +16,7 @@ from hdpm_core.base.onnx_graph import Graph, Session, Value
 from hdpm_core.data.boxes import Box
 from hdpm_core.model.model import DetectOptions
 from hdpm_core.model.search import ScanLimits, ScanningModel
+from hdpm_core.ops.boxes import box_area, box_centres
 from hdpm_core.ops.detections import Detections
 from hdpm_core.ops.roi_align import resized_graph
 from hdpm_core.two_stage.architecture import Architecture
@@ -156,7 +157,22 @@ class TwoStageModel(ScanningModel):
         return boxes.Gather(kept, axis=0) * (sides / grid / 2.0).Tile([2]), confidence, classes
 
     def embed(self, image: np.ndarray, boxes: np.ndarray, options: DetectOptions) -> np.ndarray:
-        """Those by which the trees were grown."""
+        """Those by which the trees were grown. Boxes that a large picture's resizing would lose get tiles."""
+        size, side = np.array(image.shape[1::-1]), round(self.trained_side)
+        fitted = np.sqrt(box_area(boxes)) * self.scale.of(size[0], size[1], self.architecture)
+        is_large = size.prod() > (1.5 * side) ** 2 and side > 0
+        if not (is_large and len(boxes) and np.median(fitted) < self.architecture.backbone.strides[0]):
+            return self._embed(image, boxes, options)
+        step = 0.75 * side
+        corners = ((box_centres(boxes) // step + 0.5) * step - side / 2).clip(0, (size - side).clip(min=0))
+        corners, tiles = np.unique(corners.astype(int), axis=0, return_inverse=True)
+        vectors = [
+            self._embed(image[y : y + side, x : x + side], boxes[tiles == n] - (x, y, x, y), options)
+            for n, (x, y) in enumerate(corners)
+        ]
+        return np.vstack(vectors)[tiles.argsort(kind="stable").argsort()]
+
+    def _embed(self, image: np.ndarray, boxes: np.ndarray, options: DetectOptions) -> np.ndarray:
         maps = self.maps_of(image, options)
         return box_embeddings(maps, boxes * maps.cells_per_pixel(*image.shape[1::-1]), self.gains[0])
 

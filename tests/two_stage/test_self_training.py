@@ -22,7 +22,7 @@ from hdpm_core.two_stage.recipe import DataRecipe, Schedule, SelfTrainingRecipe
 from tests.data.making import annotation_xml, write
 from tests.two_stage.shapes import CLASSES, SIZE, draw, write_shapes
 
-LABELLED, ALL = 3, 11
+LABELLED, ALL = 3, 24
 SETTINGS = hdpm.Settings(
     "quick",
     data=DataRecipe(views=(), smallest_side=168),
@@ -51,6 +51,11 @@ def test_it_takes_no_test_image_nor_a_copy_of_one_and_prefers_different_scenes()
         record("9", "val"),
     ]
     assert chosen(images) == chosen(images[::-1]) == ["5", "9", "6", "7"]
+
+
+def test_an_automatic_split_keeps_some_free_for_the_test_split():
+    blank = [record(f"{n:04x}", split_is_automatic=True) for n in range(60)]
+    assert len(chosen([record("l", boxed=True), *blank], hdpm.Settings())) == 40
 
 
 def test_only_while_few_have_boxes_and_the_user_and_the_detector_want_it():

@@ -1,6 +1,7 @@
 """Pictures whose objects are too small for one input are trained on in tiles, and come out whole."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.model.auditing import AuditJob
 from hdpm_core.model.fitting import FitJob, FitState, TrainingData
 from hdpm_core.ops.boxes import box_iou
+from hdpm_core.ops.similarity import l2_normalised
 from hdpm_core.runs.out_of_fold_file import OUT_OF_FOLD_FILE
 from hdpm_core.two_stage.data.tiles import tiled, with_tiles
 from hdpm_core.two_stage.recipe import DataRecipe, Schedule
@@ -55,6 +57,19 @@ def test_only_large_pictures_of_small_objects_are_cut(size, side, tiles):
     assert (len(with_tiles(job).data.records) > 1) == tiles
 
 
+def test_tiles_hold_the_largest_class_whole_or_there_are_none():
+    def cut(side):
+        (picture,) = data_of(8000, 6000, [(0, 0, 20, 20)] * 9).records
+        picture = replace(picture, labels=(*picture.labels, Label("big", "slab", Box(0, 0, side, side))))
+        data = TrainingData([picture], {"a": "0"}, ("cell", "slab"))
+        job = FitJob(
+            data, hdpm.Settings(), hdpm.Monitor(), MemoryStore(), FitState(), FitState(), False, None
+        )
+        return with_tiles(job).data.records[0].width
+
+    assert [cut(side) for side in (30, 700, 2500)] == [1024, 2896, 8000]
+
+
 def write_mosaic(folder, number):
     """Of 4×4 drawings. Every third picture, from the second, lacks its last two boxes."""
     picture, objects, truth = Image.new("RGB", (4 * SIZE[0], 4 * SIZE[1])), [], []
@@ -95,6 +110,11 @@ def test_a_run_on_tiles_detects_explains_and_audits_whole_pictures(tmp_path, wei
     (tested,) = dataset.split("test")
     found = run.model.predict(tested.read(), hdpm.DetectOptions())
     assert (box_iou(truths[4], found.xyxy).max(axis=1) > 0.6).sum() >= 30 and len(found) <= 35
+
+    large = np.pad(tested.read(), [(0, 900), (0, 900), (0, 0)], "edge")  # whose objects shrink to 3 pixels
+    vectors = l2_normalised(run.model.embed(large, truths[4], hdpm.DetectOptions()))
+    nearest = (vectors @ vectors.T - 2 * np.eye(32)).argmax(axis=1)
+    assert (nearest % 2 == np.arange(32) % 2).sum() >= 30  # discs and squares alternate
 
     digests = TrainingData.of(dataset.images, CLASSES, hdpm.Monitor()).digests
     job = AuditJob(

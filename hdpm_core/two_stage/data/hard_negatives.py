@@ -15,6 +15,7 @@ from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.data.preparation import TwoStageData
 from hdpm_core.two_stage.data.sampling import first_within, read_resized, spare_empty_images
 from hdpm_core.two_stage.data.scratch import Scratch
+from hdpm_core.two_stage.data.tiles import by_picture
 from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.job import Job
 from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
@@ -40,7 +41,7 @@ def with_hard_negatives(
     fresh = [record for record in spare if digests[record.name] not in earlier_folds]
     searched = first_within(job, known, data.scale, recipe.hard_tokens)
     searched += first_within(job, fresh, data.scale, share * recipe.searched_empty_tokens)
-    if not searched:
+    if not (searched := by_picture(searched)):
         return data
     project, session, scratch = projector(data.projections), head.session(data.gains), Scratch()
 
@@ -64,7 +65,7 @@ def with_hard_negatives(
         elif found.logits.max() >= recipe.fooling_logit or digests[record.name] in earlier_folds:
             hard[record.name] = found
     fooling = sorted((r for r in searched if r.name in hard), key=lambda r: -hard[r.name].logits.max())
-    records = first_within(job, fooling, data.scale, recipe.hard_tokens)
+    records = by_picture(first_within(job, fooling, data.scale, recipe.hard_tokens))
     job.monitor.report(
         Notice(f"Of {len(searched):,} more images without a box, {len(records):,} are hard enough to add.")
     )

@@ -29,6 +29,7 @@ from hdpm_core.two_stage.job import Job
 from hdpm_core.two_stage.recipe import DataRecipe
 
 _OVERLAP = 1 / 8  # of a tile's side
+_LARGE_ACROSS_TILE = 4  # objects of the largest class, or tiles would cut most of them
 WORTH_CUTTING = 1.25  # a picture's side, in a tile's
 _WEAKEST = 0.1  # the confidence from which two tiles' detections may be one object
 
@@ -66,6 +67,11 @@ def picture_of(record: ImageRecord) -> ImageRecord:
     return record.picture if isinstance(record, TileRecord) else record
 
 
+def by_picture(records: Sequence[ImageRecord]) -> list[ImageRecord]:
+    """With each picture's tiles in a row, so that it is decoded once."""
+    return sorted(records, key=lambda record: record.picture.name if isinstance(record, TileRecord) else "")
+
+
 def labels_in_picture(record: ImageRecord, name: str) -> list[Label]:
     """Those of the class that the record teaches, as the whole picture has them."""
     own = {label.key for label in labels_of(record, [name]) if not label.ignored}
@@ -77,9 +83,14 @@ def _tile_side(records: Sequence[ImageRecord], names: Sequence[str], recipe: Dat
     small, (pixels, largest) = smaller_share(records, names), recipe.pixels_and_sides[-1]
     if small is None or small * largest >= pixels or usual_side(records) <= recipe.tiled_above:
         return None
+    lengths: dict[str, list[float]] = {}
+    for label in (label for record in records for label in labels_of(record, names) if not label.ignored):
+        lengths.setdefault(label.class_name, []).append(max(label.box.width, label.box.height))
+    large = max(np.percentile(each, 75) for each in lengths.values())
+    wanted = max(recipe.objects_across_tile * small * usual_side(records), _LARGE_ACROSS_TILE * large)
     # In half octaves, so that a few more labels seldom cost the cache.
-    wanted = 2 ** (round(2 * math.log2(recipe.objects_across_tile * small * usual_side(records))) / 2)
-    return max(wanted, recipe.least_tile)
+    side = max(2 ** (round(2 * math.log2(wanted)) / 2), recipe.least_tile)
+    return side if usual_side(records) >= WORTH_CUTTING * side else None
 
 
 def with_tiles(job: Job) -> Job:
