@@ -75,7 +75,7 @@ def usual_decision(recipe: TwoStageRecipe, images: Sequence[LabelledViews]) -> D
 
 
 def after_tuning(recipe: TwoStageRecipe, decision: Decision) -> Decision:
-    share = min(recipe.tuning.usual_steps / recipe.calibration.full_tuning, 1)
+    share = min(recipe.tuning.usual_steps / recipe.calibration.full_tuning, 1) * (1 - recipe.tuning.undone)
     slope, intercept = recipe.calibration.after_tuning
     slope, intercept = 1 + share * (slope - 1), share * intercept
     intercepts = slope * decision.intercepts + intercept

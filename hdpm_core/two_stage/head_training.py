@@ -149,9 +149,7 @@ class HeadTraining:
         task = _HeadTask([*labelled] * repeats + [*guessed], head, lr_scale=recipe.lr_scale)
         steps = [round(self._schedule.step_scale * steps) for steps in recipe.steps]
         (student,) = self._train([task], steps, Progress(progress.SELF_TRAINING, 0, 1))
-        for network, parameters in student.parameters.items():
-            for name, array in parameters.items():
-                array += recipe.teacher_share * (head.parameters[network][name] - array)
+        student.draw_towards(head, recipe.teacher_share)
         return student
 
     def history(self, fold_heads: Sequence[BoxHead]) -> HeadHistory:

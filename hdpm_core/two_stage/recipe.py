@@ -130,6 +130,7 @@ class TuningRecipe:
     """Fine-tuning MobileNet with the box head. The losses are those of the two recipes above."""
 
     usual_steps: int = 0  # for 150 images. With none, the backbone stays frozen
+    undone: float = 0.0  # the share of the way back to the start, at the end. See WiSE-FT (Wortsman et al.)
     batch: int = 4  # canvases
     canvas_side: int = 20  # tokens; an even number
     largest_canvas: int = 48  # for a large object
@@ -234,7 +235,7 @@ class TwoStageRecipe(Recipe):
 PRESETS = {
     "standard": TwoStageRecipe(),
     "quick": TwoStageRecipe(data=DataRecipe(views=()), schedule=Schedule(step_scale=0.4)),
-    "thorough": TwoStageRecipe(tuning=TuningRecipe(usual_steps=1000)),
+    "thorough": TwoStageRecipe(tuning=TuningRecipe(usual_steps=1000, undone=0.5)),
     # Someone waits for each update. Three times the steps, or a larger input, saved them next to no actions.
     "live": TwoStageRecipe(
         data=DataRecipe(pixels_and_sides=((38, 476), (20, 672), (9, 1792)), views=(), tiled_above=10**9),

@@ -52,6 +52,12 @@ class BoxHead:
         """By network."""
         return {"proposals": self.proposals.parameters, "refiner": self.refiner.parameters}
 
+    def draw_towards(self, other: "BoxHead", share: float) -> None:
+        """Its weights move by that share of the way, in place. One must have been trained from the other."""
+        for network, parameters in self.parameters.items():
+            for name, array in parameters.items():
+                array += share * (other.parameters[network][name] - array)
+
     def graph(
         self, tokens: Value, cells: Value, pixels: Value, gains: Sequence[np.ndarray], share: float = 1.0
     ) -> tuple[Value, Value, Value]:

@@ -61,6 +61,13 @@ class TunedNetwork:
         """Whether it takes the frozen backbone's place."""
         return isinstance(self.head.architecture.backbone, MobileNet)
 
+    def draw_towards(self, start: "TunedNetwork", share: float) -> None:
+        """The head and the neck, in place. Against a neck of zeros, that scales down what the body adds."""
+        self.head.draw_towards(start.head, share)
+        for name, array in self.parameters.items():
+            if name.startswith("neck."):
+                array += share * (start.parameters[name] - array)
+
     def graph(self, pixels: Value, frozen: Sequence[Value]) -> list[Value]:
         """Tokens and cells as floats. `frozen` are the projected maps, unless it `stands_alone`."""
         planes, stride = imagenet_normalised(pixels), self.head.architecture.backbone.strides[0]

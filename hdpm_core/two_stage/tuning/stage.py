@@ -57,11 +57,13 @@ def tune(
     digest = hashlib.sha256(ascii((job.settings, labels, seed, lr_scale)).encode())
     for array in (ablated, tuner.snapshot(), *network.parameters.values()):
         digest.update(array.tobytes())
+    untuned = deepcopy(network)
     _run(job, tuner, job.store.claim(f"tuning {digest.hexdigest()}", costly=True))
     require(
         all(np.isfinite(array).all() for array in network.parameters.values()),
         "Tuning the backbone diverged. Try another seed.",
     )
+    network.draw_towards(untuned, recipe.tuning.undone)
     data = replace(data, images=_seen_by(job, network, data.images), folds=np.zeros_like(data.folds))
     # The trees need many candidates to learn from. Detection keeps few unlikely ones, since each costs time.
     generous, sparing = (replace(network.head, density=density) for density in (model.head.density, 0.0))
