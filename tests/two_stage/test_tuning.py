@@ -1,5 +1,6 @@
 """The tuned network against its graph and finite differences, its canvases, and its place in a fit."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -47,6 +48,18 @@ def test_tuning_starts_from_the_maps_that_the_box_head_knows(network, fast_run):
         assert np.median(np.abs(own - known)) < 0.1 * known.std()  # the frozen ones are rounded twice
     shapes = {name: array.shape for name, array in network.parameters.items()}
     assert shapes == parameter_shapes(fast_run.model.architecture.channels)
+
+
+def test_undoing_half_of_a_tuning_halves_the_added_maps_and_the_head_s_change(fast_run, weights):
+    tuned, frozen_head = fast_run.model.tuned, fast_run.model.head
+    halved = deepcopy(tuned)
+    zeros = {name: np.zeros_like(array) for name, array in tuned.parameters.items()}
+    halved.draw_towards(TunedNetwork(zeros, frozen_head), 0.5)
+    for half, whole in zip(halved.forward(PIXELS)[0], tuned.forward(PIXELS)[0], strict=True):
+        np.testing.assert_allclose(half, whole / 2, atol=1e-3)
+    for name, array in halved.head.refiner.parameters.items():
+        mean = (tuned.head.refiner.parameters[name] + frozen_head.refiner.parameters[name]) / 2
+        np.testing.assert_allclose(array, mean, atol=1e-6)
 
 
 def test_the_graph_computes_what_was_trained(fast_run, weights):
