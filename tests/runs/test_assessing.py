@@ -101,7 +101,8 @@ def test_a_report_over_its_limit_loses_pictures_first_and_keeps_the_figures(
     monkeypatch.setattr(size_limit, "MOST_BYTES", limit)
     monkeypatch.setattr(size_limit, "pictures_in_a_row", lambda *_: 12)
     toys = open_dataset(RELEASED / "toys")
-    write_report(relocated(load_run(RELEASED / "run"), toys), toys, tmp_path / "report.html")
+    run = load_run(shutil.copytree(RELEASED / "run", tmp_path / "run"))
+    write_report(relocated(run, toys), toys, tmp_path / "report.html")
     page = Page(tmp_path / "report.html")
     assert 0.5 * limit < (tmp_path / "report.html").stat().st_size <= limit
     assert page.tags.count("section") == sections and "left out" in page.text and "mAP50:95" in page.text
