@@ -81,9 +81,10 @@ def block_graph(parameters: Parameters, name: str, x: Value, dilation: int = 1) 
         taps, group=len(taps), dilations=[dilation] * 2, pads=[_REACH * dilation] * 4
     )
     mixed = mixed.Transpose(perm=[0, 2, 3, 1])
-    normed = mixed / ((mixed * mixed).ReduceMean([3]) + _EPSILON).Sqrt()
-    hidden = (normed @ parameters[f"{name}.expand"] + parameters[f"{name}.bias"]).Relu()
-    return x + hidden @ parameters[f"{name}.reduce"]
+    rows = mixed.Flatten(axis=3)
+    normed = rows / ((rows * rows).ReduceMean([1]) + _EPSILON).Sqrt()
+    hidden = normed.Gemm(parameters[f"{name}.expand"], parameters[f"{name}.bias"]).Relu()
+    return hidden.Gemm(parameters[f"{name}.reduce"], x.Flatten(axis=3)).Reshape(x.Shape())
 
 
 @kernel
