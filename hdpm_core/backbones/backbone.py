@@ -51,6 +51,7 @@ class Backbone(ABC):
     strides: ClassVar[tuple[int, int]]  # pixels across a token and a cell. The heads need the two as 2:1
     # So many of the tokens' last channels tell one kind of object from any other, whatever the dataset.
     semantic_channels: ClassVar[int] = 0
+    most_interpolated: ClassVar[float] = 1.0  # `resize` averages areas only to shrink by a greater factor
 
     most_tokens: int = _MOST_TOKENS  # of one image; it bounds the memory and the wait
 

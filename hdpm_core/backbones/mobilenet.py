@@ -94,6 +94,7 @@ class MobileNet(Backbone):
     name = "mobilenet"
     weights = (MOBILENET,)
     strides = (16, 8)
+    most_interpolated = 2.0
 
     bytes_per_spread: float = 20.0
 
@@ -101,6 +102,15 @@ class MobileNet(Backbone):
     def channels(self) -> tuple[int, int]:
         tokens, cells = (sum(tap.channels for tap in taps) for taps in TAPS)
         return tokens, cells
+
+    def resize(self, image: np.ndarray, scale: float) -> np.ndarray:
+        """Halving averages areas too, and OpenCV's INTER_AREA can take longer than this whole network."""
+        import cv2
+
+        size = self.strides[0] * np.array(self.token_grid(*image.shape[1::-1], scale))
+        while ((sides := np.array(image.shape[1::-1])) > self.most_interpolated * size).any():
+            image = cv2.resize(image, np.maximum((sides + 1) // 2, np.minimum(sides, size)).tolist())
+        return cv2.resize(image, size.tolist())
 
     def graph(self, pixels: Value, arithmetic: Floats) -> tuple[Value, Value]:
         """It is all in floats: depthwise convolutions lose too much in bytes."""

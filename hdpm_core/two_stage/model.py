@@ -148,7 +148,7 @@ class TwoStageModel(ScanningModel):
         else:
             grid = graph.constant(np.array(self._token_grid(size), float))
         if size is None or tuple(stride * count for count in self._token_grid(size)) != size:
-            pixels = resized_graph(pixels, grid * float(stride)).Round()
+            pixels = resized_graph(pixels, grid * float(stride), backbone.most_interpolated).Round()
         frozen = [*backbone.graph(pixels, Floats() if size else Bytes())] if self._reads_frozen else []
         boxes, logits, stability, margins, _ = self._candidates_graph(pixels, frozen).values()
         kept, classes, confidence, *_ = self.decision.graph(boxes, logits, stability, margins)
