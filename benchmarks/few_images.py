@@ -1,7 +1,7 @@
 """Accuracy from a handful of images: python -m benchmarks.few_images [SET ...] [--images N] [--draws N]
 
 Each draw keeps the labels of other random training images, and leaves the rest unlabelled. The model is
-scored before and after it learns from those. A class that the draw lacks counts as zero.
+scored with and without learning from those. A class that the draw lacks counts as zero.
 """
 
 import argparse
@@ -37,6 +37,14 @@ def drawn(dataset: Dataset, count: int, draw: int, *, validation: bool) -> Datas
 
 def measured(dataset: Dataset, settings: hdpm.Settings) -> np.ndarray:
     """mAP50:95, mAP50 and processor-seconds: without the unlabelled images, and with them."""
+    if settings.recipe.tunes:  # no model on the way is the one that the labels alone would give
+        return np.array([_fitted(dataset, replace(settings, unlabelled=each))[-1] for each in (False, True)])
+    rows = _fitted(dataset, settings)
+    return np.array([rows[0], rows[-1]])
+
+
+def _fitted(dataset: Dataset, settings: hdpm.Settings) -> list[list[float]]:
+    """Those figures for the final model. If self-training was the last step, first for the one before it."""
     models, start = [], time.process_time()
 
     def listen(event: Event) -> None:
@@ -48,15 +56,16 @@ def measured(dataset: Dataset, settings: hdpm.Settings) -> np.ndarray:
     fit(data, settings, monitor, skip_untrainable=True)
     shown = {e.class_name for image in dataset.split("test") for e in image.labels if not e.ignored}
     rows = []
-    for model, seconds in (models[-2 if unlabelled else -1], models[-1]):  # self-training is the last step
+    for model, seconds in models[-2 if unlabelled and not settings.recipe.tunes else -1 :]:
         aps = [(each.ap50_95, each.ap50) for each in hdpm.evaluate(model, dataset).values()]
         rows.append([*np.sum(aps, axis=0) / len(shown), seconds])
-    return np.array(rows)
+    return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=EIGHT_SETS, metavar="SET")
+    parser.add_argument("--features", default="dinov2")
     parser.add_argument("--images", type=int, default=8, metavar="N")
     parser.add_argument("--draws", type=int, default=3, metavar="N")
     parser.add_argument("--validation", action="store_true", help="Score on held-out training images.")
@@ -77,7 +86,7 @@ def main() -> None:
         dataset, rows = hdpm.open_dataset(SHARED / "data" / name), []
         for draw in range(arguments.draws):
             few = drawn(dataset, arguments.images, draw, validation=arguments.validation)
-            rows.append(measured(few, hdpm.Settings()))
+            rows.append(measured(few, hdpm.Settings(features=arguments.features)))
             show(name, draw + 1, rows[-1])
         means.append(np.mean(rows, axis=0))
         show(name, "mean", means[-1])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Generic
 
 from hdpm_core.backbones.store import Store
-from hdpm_core.backbones.weights import SAM, Weights
+from hdpm_core.backbones.weights import Weights
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.events import Event
 from hdpm_core.base.monitor import Monitor
@@ -121,7 +121,9 @@ def unlabelled_to_learn(dataset: Dataset, settings: Settings) -> list[ImageRecor
 
 
 def training_weights(dataset: Dataset, settings: Settings) -> tuple[Weights, ...]:
-    return settings.weights + (SAM,) * bool(unlabelled_to_learn(dataset, settings))
+    return settings.weights + settings.recipe.unlabelled_weights * bool(
+        unlabelled_to_learn(dataset, settings)
+    )
 
 
 def positive_labels(record: ImageRecord, class_name: str) -> list[Label]:

@@ -31,6 +31,11 @@ class Recipe:
         """Beside these images with boxes: the fewest unlabelled ones that it learns from, and the most."""
         return 0, 0
 
+    @property
+    def unlabelled_weights(self) -> tuple[Weights, ...]:
+        """The further pretrained networks that it needs for those."""
+        return ()
+
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 

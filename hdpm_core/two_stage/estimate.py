@@ -9,7 +9,7 @@ from hdpm_core.two_stage.data.tiles import with_tiles
 from hdpm_core.two_stage.recipe import TwoStageRecipe
 
 _SECONDS_PER_TOKEN = 6e-4  # on one Zen 5 core, with the standard preset
-_SECONDS_PER_TUNING_STEP = 0.12
+_SECONDS_PER_TUNING_STEP = 0.27
 _SECONDS_PER_UNLABELLED = 0.7  # image, for SAM and the further steps
 _SECONDS_TO_SEARCH = 300  # as many images without a box as the recipe allows
 _FEWEST_TOKENS = 60_000  # below this, the views and the steps do not shrink with the data
@@ -30,5 +30,7 @@ def training_seconds(data: TrainingData, settings: Settings[TwoStageRecipe]) -> 
     seconds += _SECONDS_TO_SEARCH * searched
     seconds += _SECONDS_PER_TOKEN / 2 * token_count(job, data.unlabelled, scale)  # the backbone's half
     seconds += _SECONDS_PER_UNLABELLED * len(data.unlabelled)
-    seconds += _SECONDS_PER_TUNING_STEP * job.recipe.tuning.steps(len(records))
+    if data.unlabelled and job.recipe.self_training.teacher:
+        seconds += _SECONDS_PER_TOKEN * _FEWEST_TOKENS
+    seconds += _SECONDS_PER_TUNING_STEP * job.recipe.tuning.steps(len(records) + len(data.unlabelled))
     return seconds * _PROCESSORS[0], seconds * _PROCESSORS[1]

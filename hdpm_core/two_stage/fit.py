@@ -7,7 +7,7 @@
 3. Each class grows its tree on the candidates. Out-of-fold scores select its nodes and calibrate them.
 4. The box head that the model keeps is trained on all that is left. With it, the audit seeks missing boxes.
 5. The boxes that are left become the exemplars by which the model tells an unfamiliar object.
-6. If few images have boxes, that head goes on from its own detections in the unlabelled ones.
+6. If few images have boxes, that head goes on from detections in the unlabelled ones: its own or a teacher's.
 7. If the recipe says so, MobileNet is tuned together with a copy of that head, which then detects.
 
 On its way it writes only to the cache: features, and the tuning's progress. A fit that resumes begins again
@@ -19,24 +19,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdpm_core.backbones.weights import SAM, prepare_weights
+from hdpm_core.backbones.weights import prepare_weights
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.events import Event, Notice
+from hdpm_core.base.events import Event, Notice, Progress
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.folds import copy_groups
 from hdpm_core.data.targets import IGNORE, labels_of
-from hdpm_core.model.events import ClassSkipped, TreeStarted
+from hdpm_core.model.events import ClassSkipped, RunProgress, TreeStarted
 from hdpm_core.model.fitting import Checkpoint, FitState, Untrainable, why_too_few_boxes
+from hdpm_core.model.settings import Settings
 from hdpm_core.two_stage.data.preparation import TwoStageData, cache_views, prepare
 from hdpm_core.two_stage.data.pseudo_labels import pseudo_labelled
 from hdpm_core.two_stage.data.sampling import choose_images
 from hdpm_core.two_stage.data.tiles import with_tiles
+from hdpm_core.two_stage.data.views import LabelledViews
 from hdpm_core.two_stage.familiarity import Familiarity
 from hdpm_core.two_stage.head_training import HeadTraining
 from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
-from hdpm_core.two_stage.progress import run_progress
+from hdpm_core.two_stage.progress import TEACHER, run_progress
 from hdpm_core.two_stage.trees.fit_trees import first_trees, grow_trees, untrained_tree
 from hdpm_core.two_stage.trees.sketch import Sketch
 from hdpm_core.two_stage.tuning.stage import tune
@@ -82,12 +84,17 @@ def fit_two_stage(job: Job) -> FitState:
         state = replace(state, model=replace(state.model, head=head), audit=audit.finish(head))
     if data.validates and job.recipe.architecture.backbone.semantic_channels:
         state = _with_familiarity(job, data, state, audit.ablated)
+    guessed, model = [], state.model
+    assert isinstance(model, TwoStageModel)
     if job.data.unlabelled:
         monitor.report(Checkpoint(state))
-        state = _self_trained(job, data, state, training, audit.ablated)
+        guessed = _guessed(job, data, model)
+    if guessed:
+        head = training.with_pseudo_labels(model.head, training.mixed(audit.ablated, guessed))
+        state = replace(state, model=replace(model, head=head))
     if job.recipe.tunes:
         monitor.report(Checkpoint(state))
-        state = tune(job, data, state, training, audit.ablated)
+        state = tune(job, data, state, training, audit.ablated, guessed)
     state = replace(state, finished=names, history=training.history(heads if data.validates else ()))
     monitor.report(Checkpoint(state))
     return state
@@ -110,26 +117,41 @@ def _with_familiarity(job: Job, data: TwoStageData, state: FitState, ablated: np
     return replace(state, model=replace(state.model, familiarity=familiarity))
 
 
-def _self_trained(
-    job: Job, data: TwoStageData, state: FitState, training: HeadTraining, ablated: np.ndarray
-) -> FitState:
-    assert isinstance(state.model, TwoStageModel)
+def _guessed(job: Job, data: TwoStageData, model: TwoStageModel) -> list[LabelledViews]:
     try:
-        prepare_weights([SAM], job.monitor, verify=True)
+        prepare_weights(job.recipe.unlabelled_weights, job.monitor, verify=True)
     except HdpmError as error:
         job.monitor.report(Notice(f"The unlabelled images are not used. {error}"))
-        return state
-    images = pseudo_labelled(job, data, state.model)
+        return []
+    teaches = job.recipe.self_training.teacher
+    images = pseudo_labelled(job, data, model, _teacher(job, data, model.class_names) if teaches else model)
+    finder = f"a model on {teaches}" if teaches else "the model"
     used = f"{len(images)} of {len(job.data.unlabelled)} unlabelled images"
-    job.monitor.report(Notice(f"Also learning from what the model finds in {used}. They get no labels."))
-    if not images:
-        return state
-    head = training.with_pseudo_labels(state.model.head, data.without(ablated), images)
-    return replace(state, model=replace(state.model, head=head))
+    job.monitor.report(Notice(f"Also learning from what {finder} finds in {used}. They get no labels."))
+    return images
+
+
+def _teacher(job: Job, data: TwoStageData, names: tuple[str, ...]) -> TwoStageModel:
+    """A model of the labelled images on other features. Only its progress is shown."""
+
+    def listen(event: Event) -> None:
+        if isinstance(event, RunProgress):
+            job.monitor.report(Progress(TEACHER, round(100 * event.done), 100))
+
+    choices = {"preset": "standard", "features": job.recipe.self_training.teacher, "max_depth": 1}
+    labelled = replace(job.data, records=data.records, class_names=names, unlabelled=())
+    settings, monitor = Settings(**job.settings.choices | choices), replace(job.monitor, listener=listen)
+    model = fit_two_stage(
+        Job(labelled, settings, monitor, job.store, FitState(), FitState(), False, None)
+    ).model
+    assert isinstance(model, TwoStageModel)
+    return model
 
 
 def _with_run_progress(job: Job) -> Job:
     said: set[str] = set()  # each tile of a damaged picture would repeat its notice
+    self_trains = bool(job.data.unlabelled)
+    taught = self_trains and bool(job.recipe.self_training.teacher)
 
     def listen(event: Event) -> None:
         if isinstance(event, Notice):
@@ -137,7 +159,7 @@ def _with_run_progress(job: Job) -> Job:
                 return
             said.add(event.message)
         job.monitor.report(event)
-        if progress := run_progress(event, tunes=job.recipe.tunes, self_trains=bool(job.data.unlabelled)):
+        if progress := run_progress(event, tunes=job.recipe.tunes, self_trains=self_trains, taught=taught):
             job.monitor.report(progress)
 
     return replace(job, monitor=replace(job.monitor, listener=listen))

@@ -139,17 +139,19 @@ class HeadTraining:
             [task], self._steps(self._step_scale(self._changed)), Progress(progress.BOX_HEAD, 0, 1)
         )[0]
 
-    def with_pseudo_labels(
-        self, head: BoxHead, labelled: Sequence[LabelledViews], guessed: Sequence[LabelledViews]
-    ) -> BoxHead:
-        """A copy of the head, trained further. The labelled images are repeated, to get their share."""
+    def mixed(self, ablated: np.ndarray, guessed: Sequence[LabelledViews]) -> list[LabelledViews]:
+        """The labelled images, repeated to get their share, and those with pseudo-labels."""
+        share = self._job.recipe.self_training.labelled_share
+        repeats = round(share / (1 - share) * len(guessed) / np.count_nonzero(self._box_counts))
+        return self._data.without(ablated) * max(repeats, 1) + [*guessed]
+
+    def with_pseudo_labels(self, head: BoxHead, images: Sequence[LabelledViews]) -> BoxHead:
+        """A copy of the head, trained further on `mixed` images."""
         recipe = self._job.recipe.self_training
-        odds = recipe.labelled_share / (1 - recipe.labelled_share)
-        repeats = max(round(odds * len(guessed) / np.count_nonzero(self._box_counts)), 1)
-        task = _HeadTask([*labelled] * repeats + [*guessed], head, lr_scale=recipe.lr_scale)
+        task = _HeadTask(images, head, lr_scale=recipe.lr_scale)
         steps = [round(self._schedule.step_scale * steps) for steps in recipe.steps]
         (student,) = self._train([task], steps, Progress(progress.SELF_TRAINING, 0, 1))
-        student.draw_towards(head, recipe.teacher_share)
+        student.draw_towards(head, recipe.undone)
         return student
 
     def history(self, fold_heads: Sequence[BoxHead]) -> HeadHistory:

@@ -14,6 +14,7 @@ BOXES = "Finding candidate boxes"
 OUTLIERS = "Finding outliers"
 MISSING = "Looking for missing boxes"
 TREES = "Growing the trees"
+TEACHER = "Training a teacher"
 UNLABELLED = "Detecting in the unlabelled images"
 SELF_TRAINING = "Training on those detections"
 TUNING = "Tuning the backbone"
@@ -30,12 +31,16 @@ _SHARES = {
     BOX_HEAD: 0.19,
     MISSING: 0.01,
 }
-_SELF_TRAINING_SHARES, _TUNING_SHARES = {UNLABELLED: 1.2, SELF_TRAINING: 0.3}, {TUNING: 5.5, REFIT: 0.2}
+_SELF_TRAINING_SHARES = {UNLABELLED: 1.2, SELF_TRAINING: 0.3}
+_TUNING_SHARES = {TUNING: 5.5, REFIT: 0.2}
 
 
-def run_progress(event: Event, *, tunes: bool = False, self_trains: bool = False) -> RunProgress | None:
+def run_progress(
+    event: Event, *, tunes: bool = False, self_trains: bool = False, taught: bool = False
+) -> RunProgress | None:
     """What follows from an event of a two-stage fit. The stages come in order, though some may be skipped."""
-    shares = _SHARES | (_SELF_TRAINING_SHARES if self_trains else {}) | (_TUNING_SHARES if tunes else {})
+    shares = _SHARES | ({TEACHER: 1.0} if taught else {})
+    shares |= (_SELF_TRAINING_SHARES if self_trains else {}) | (_TUNING_SHARES if tunes else {})
     if not isinstance(event, Progress) or event.task not in shares:
         return None
     before = sum(shares[task] for task in takewhile(event.task.__ne__, shares))

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from hdpm_core.backbones.catalogue import BACKBONES
+from hdpm_core.backbones.dinov2_resnet import Dinov2Resnet
+from hdpm_core.backbones.weights import SAM, Weights
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.model.settings import Recipe
@@ -107,8 +109,9 @@ class RefinerRecipe:
 
 @dataclass(frozen=True)
 class SelfTrainingRecipe:
-    """Going on from the model's own detections in unlabelled images. A second round gained nothing."""
+    """Going on from detections in unlabelled images. A second round gained nothing."""
 
+    teacher: str = ""  # the features of a model that is trained to detect in them, if not this one
     most_labelled: int = 20  # images with boxes
     unlabelled: tuple[int, int] = (8, 64)  # the fewest images that are worth it, and the most that are taken
     doubt: float = 0.43  # from this share of its threshold, a detection is no background
@@ -119,7 +122,7 @@ class SelfTrainingRecipe:
     labelled_share: float = 0.3  # of the draws
     steps: tuple[int, int] = (250, 300)
     lr_scale: float = 0.7
-    teacher_share: float = 0.3  # of the final weights. The mean forgets less of what the labels taught
+    undone: float = 0.3  # the share of the way back, at the end. It forgets less of what the labels taught
 
     def sam_sees(self, box: Box, image: ImageRecord) -> bool:
         return box.area >= self.least_side**2 * image.width * image.height
@@ -132,9 +135,12 @@ class TuningRecipe:
     usual_steps: int = 0  # for 150 images. With none, the backbone stays frozen
     undone: float = 0.0  # the share of the way back to the start, at the end. See WiSE-FT (Wortsman et al.)
     batch: int = 4  # canvases
-    canvas_side: int = 20  # tokens; an even number
-    largest_canvas: int = 48  # for a large object
+    canvas_side: int = 28  # tokens; an even number
     tile_sides: tuple[float, float] = (0.35, 1.2)  # as shares of that
+    # Tiles and canvases grow to so many times their object. If they fitted it snugly, the network would take
+    # a large object's edges from theirs, and draw it too large in a whole image.
+    room: tuple[float, float] = (1.15, 2.5)
+    largest_canvas: int = 48
     on_objects: float = 0.7  # the share of tiles that are placed on an object
     least_visible: float = 0.45  # of a box that a tile cuts, or it is ignored
     # These three are logarithms: the least, the usual and the most, and then the most either way.
@@ -144,7 +150,7 @@ class TuningRecipe:
     plain_end: float = 0.2  # of the steps, in which those have only `plain_strength`
     plain_strength: float = 0.3
     dropout: float = 0.1
-    refiner_boxes: int = 8  # on each canvas
+    refiner_boxes: int = 16  # on each canvas
     refiner_weight: float = 4.0  # of its gradient in the backbone, against the proposal network's
     optimiser: OptimiserRecipe = OptimiserRecipe(0.008, 0.003, weight_decay=0.05, warm_up=40)
     head_optimiser: OptimiserRecipe = OptimiserRecipe(0.003, 0.002, weight_decay=0.2, warm_up=40)
@@ -191,7 +197,7 @@ class CalibrationRecipe:
     # A tuned network is surer than the folds' frozen heads. Platt's slope and intercept undo that, as fitted
     # on held-out images after so many `TuningRecipe.usual_steps`. A shorter tuning gets its share of them.
     after_tuning: tuple[float, float] = (0.6, -1.1)
-    full_tuning: int = 3000
+    full_tuning: int = 1700
     nms_ious: tuple[float, float] = (0.5, 0.7)  # within these, it follows how the labels overlap
     threshold: float = 0.35
     threshold_boxes: int = 30  # the usual threshold counts as much as this many boxes
@@ -231,11 +237,16 @@ class TwoStageRecipe(Recipe):
         clear = [recipe.sam_sees(label.box, image) for image in boxed for label in image.labels]
         return recipe.unlabelled if 2 * sum(clear) >= len(clear) else (0, 0)
 
+    @property
+    def unlabelled_weights(self) -> tuple[Weights, ...]:
+        teacher = self.self_training.teacher
+        return SAM, *(BACKBONES[teacher].weights if teacher else ())
+
 
 PRESETS = {
     "standard": TwoStageRecipe(),
     "quick": TwoStageRecipe(data=DataRecipe(views=()), schedule=Schedule(step_scale=0.4)),
-    "thorough": TwoStageRecipe(tuning=TuningRecipe(usual_steps=1000, undone=0.5)),
+    "thorough": TwoStageRecipe(tuning=TuningRecipe(usual_steps=900, undone=0.45)),
     # Someone waits for each update. Three times the steps, or a larger input, saved them next to no actions.
     "live": TwoStageRecipe(
         data=DataRecipe(pixels_and_sides=((38, 476), (20, 672), (9, 1792)), views=(), tiled_above=10**9),
@@ -248,7 +259,7 @@ PRESETS = {
 
 _FAST_DATA = DataRecipe(
     stride=16,
-    pixels_and_sides=((36, 768), (15, 896)),
+    pixels_and_sides=((36, 768), (15, 832)),
     smallest_side=352,
     views=(),
     searched_empty_tokens=10_000_000,
@@ -259,10 +270,10 @@ _BY_BACKBONE: dict[str, dict[str, dict[str, Any]]] = {
         preset: {
             "architecture": FAST,
             "data": _FAST_DATA,
-            "self_training": SelfTrainingRecipe(most_labelled=0),
+            "self_training": SelfTrainingRecipe(teacher=Dinov2Resnet.name),
             "tuning": TuningRecipe(usual_steps=steps),
         }
-        for preset, steps in {"quick": 400, "standard": 3000, "thorough": 8000, "live": 0}.items()
+        for preset, steps in {"quick": 220, "standard": 1700, "thorough": 4500, "live": 0}.items()
     }
 }
 

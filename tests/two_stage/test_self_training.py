@@ -8,17 +8,20 @@ from PIL import Image
 
 import hdpm_core as hdpm
 from hdpm_core.backbones.store import MemoryStore
-from hdpm_core.backbones.weights import SAM, Weights
+from hdpm_core.backbones.weights import DINOV2, MOBILENET, RESNET18, SAM, Weights
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.data.targets import IGNORE
+from hdpm_core.model.events import RunProgress
 from hdpm_core.model.fitting import FitJob, FitState, TrainingData, training_weights, unlabelled_to_learn
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.detections import Detections
 from hdpm_core.two_stage.data.preparation import prepare
 from hdpm_core.two_stage.data.pseudo_labels import pseudo_labelled
 from hdpm_core.two_stage.model import TwoStageModel
-from hdpm_core.two_stage.recipe import DataRecipe, Schedule, SelfTrainingRecipe
+from hdpm_core.two_stage.recipe import PRESETS, DataRecipe, Schedule, SelfTrainingRecipe, TuningRecipe
+from hdpm_core.two_stage.tuning import stage
+from hdpm_core.two_stage.tuning.training import Tuner
 from tests.data.making import annotation_xml, write
 from tests.two_stage.shapes import CLASSES, SIZE, draw, write_shapes
 
@@ -107,6 +110,35 @@ def test_a_run_learns_from_them_remembers_them_and_labels_none(photos, tmp_path)
 
 
 @pytest.mark.slow
+def test_an_accurate_model_teaches_the_fast_one(photos, tmp_path, monkeypatch):
+    usual, predict, finders, tuned_on = (
+        hdpm.Settings(features="mobilenet").recipe,
+        TwoStageModel.predict,
+        [],
+        [],
+    )
+    settings = hdpm.Settings(
+        "quick",
+        "mobilenet",
+        data=replace(usual.data, smallest_side=160),
+        schedule=Schedule(fixed_steps=(20, 20)),
+        self_training=replace(usual.self_training, unlabelled=(2, 4), steps=(10, 10)),
+        tuning=TuningRecipe(usual_steps=1, batch=1, canvas_side=6),
+    )
+    assert training_weights(photos, settings) == (MOBILENET, SAM, DINOV2, RESNET18)
+    monkeypatch.setitem(PRESETS, "standard", SETTINGS.recipe)
+    monkeypatch.setattr(TwoStageModel, "predict", lambda m, *rest: finders.append(m) or predict(m, *rest))
+    monkeypatch.setattr(stage, "Tuner", lambda *given: tuned_on.extend(given[3]) or Tuner(*given))
+    events = []
+    run = hdpm.train(photos, None, tmp_path / "run", settings, hdpm.Monitor(events.append))
+    assert {model.architecture.backbone.name for model in finders} == {"dinov2"}
+    assert run.model.weights == (MOBILENET,) and len(tuned_on) == LABELLED + 4
+    assert {image.views[0].maps.tokens.shape[-1] for image in tuned_on} == {usual.architecture.channels[0]}
+    shares = [event.done for event in events if isinstance(event, RunProgress)]
+    assert shares == sorted(shares)
+
+
+@pytest.mark.slow
 def test_without_sam_the_run_ends_well_and_says_so(photos, tmp_path, monkeypatch):
     def offline(weights, monitor):
         raise hdpm.HdpmError("There is no network.")
@@ -137,7 +169,7 @@ def test_sure_boxes_move_to_their_outlines_and_doubts_are_no_background(photos, 
     data = TrainingData.of(photos.training_images(), CLASSES, hdpm.Monitor(), [image])
     job = FitJob(data, SETTINGS, hdpm.Monitor(), MemoryStore(), FitState(), FitState(), False, None)
 
-    (guessed,) = pseudo_labelled(job, prepare(job, data.records, CLASSES, model.scale), model)
+    (guessed,) = pseudo_labelled(job, prepare(job, data.records, CLASSES, model.scale), model, model)
     assert guessed.classes.tolist() == [0, IGNORE]
     assert guessed.complete.tolist() == [True, False]  # it is sure of no square, so it must be missing them
     boxes = guessed.views[0].boxes * np.tile(SIZE / guessed.views[0].extent, 2)

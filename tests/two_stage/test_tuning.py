@@ -15,6 +15,7 @@ from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.base.workers import set_thread_count, thread_count
 from hdpm_core.data.targets import IGNORE
 from hdpm_core.model.events import LossReport
+from hdpm_core.ops.boxes import box_area
 from hdpm_core.ops.roi_align import roi_align, roi_align_backward
 from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.calibration import after_tuning
@@ -144,6 +145,15 @@ def test_an_object_larger_than_the_usual_canvas_is_learnt_whole(rng):
     assert min(visible) > 0.8 and np.median(visible) > 0.99
 
 
+def test_a_large_object_s_edges_cannot_be_told_from_its_tile_s(rng):
+    maps = FeatureMaps(*(np.zeros((60 * n, 60 * n, 3), np.uint8) for n in (1, 2, 16)))
+    image = LabelledViews((View(maps, np.float32([[40, 40, 80, 80]])),), np.array([0]), np.array([True]))
+    mosaics = Mosaics([image], TuningRecipe(on_objects=1), with_maps=False)
+    tiles = [mosaics.draw(rng).tiles[0] for _ in range(40)]
+    filled = [box_area(tile.boxes)[0] / tile.shown.sum() for tile in tiles]
+    assert np.median(filled) < 0.45 and np.ptp(filled) > 0.3
+
+
 def test_the_tuned_network_detects_and_is_stored(fast_run, weights):
     model, image = hdpm.load_model(fast_run.folder), draw(100)[0]
     assert model.detect(image) == fast_run.model.detect(image)
@@ -153,7 +163,7 @@ def test_the_tuned_network_detects_and_is_stored(fast_run, weights):
 
 
 @pytest.mark.parametrize(
-    ("steps", "slope", "intercept"), [(1500, 0.8, -0.55), (3000, 0.6, -1.1), (8000, 0.6, -1.1)]
+    ("steps", "slope", "intercept"), [(850, 0.8, -0.55), (1700, 0.6, -1.1), (8000, 0.6, -1.1)]
 )
 def test_the_log_odds_are_tempered_by_the_length_of_the_tuning(fast_run, rng, steps, slope, intercept):
     frozen = fast_run.model.decision

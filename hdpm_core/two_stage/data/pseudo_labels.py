@@ -1,6 +1,6 @@
-"""Pseudo-labels: a young model's own detections in unlabelled images, drawn towards SAM's outlines.
+"""Pseudo-labels: a young model's detections in unlabelled images, drawn towards SAM's outlines.
 
-They exist only as views for the box head. The trees, the audit and the dataset never get them.
+They exist only as views for the networks. The trees, the audit and the dataset never get them.
 """
 
 from collections import defaultdict
@@ -33,11 +33,13 @@ _STYLE_IMAGES = 8
 _SAME_OBJECT = 0.3  # IoU
 
 
-def pseudo_labelled(job: Job, data: TwoStageData, model: TwoStageModel) -> list[LabelledViews]:
-    """Those of the job's unlabelled images in which the model is sure of something."""
+def pseudo_labelled(
+    job: Job, data: TwoStageData, model: TwoStageModel, teacher: TwoStageModel
+) -> list[LabelledViews]:
+    """The model's views of those unlabelled images in which the teacher is sure of something."""
     recipe, names = job.recipe.self_training, model.class_names
     styles, mirror, scratch = _styles(job, data.records, names), mirrorer(data.projections), Scratch()
-    thresholds = np.array([model.thresholds[name] for name in names])
+    thresholds = np.array([teacher.thresholds[name] for name in names])
     options = DetectOptions(min_score=0, scale="fit", store=job.store)
 
     def label(record: ImageRecord) -> LabelledViews | HdpmError | None:
@@ -45,7 +47,7 @@ def pseudo_labelled(job: Job, data: TwoStageData, model: TwoStageModel) -> list[
             pixels = read_thumbnail(record.path, LONGEST_SIDE, upright=record.upright)
         except HdpmError as error:
             return error
-        size, found = (record.width, record.height), model.predict(pixels, options)
+        size, found = (record.width, record.height), teacher.predict(pixels, options)
         boxes, classes = found.xyxy * np.tile(np.divide(size, pixels.shape[1::-1]), 2), found.class_id
         open_to_doubt = np.array(
             [not record.is_dismissed(names[c], Box(*box)) for c, box in zip(classes, boxes, strict=True)],
@@ -79,7 +81,7 @@ def pseudo_labelled(job: Job, data: TwoStageData, model: TwoStageModel) -> list[
             job.monitor.report(Notice(f"{result} Training goes on without it."))
         elif result:
             images.append(result)
-    # Where the model finds far fewer of a class than the labels lead one to expect, it is missing them.
+    # Where the teacher finds far fewer of a class than the labels lead one to expect, it is missing them.
     complete = _rates(images, len(names)) >= recipe.least_found * _rates(data.images, len(names))
     return [replace(image, complete=complete) for image in images]
 

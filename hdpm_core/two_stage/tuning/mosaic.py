@@ -54,8 +54,9 @@ class Mosaics:
         strength = recipe.plain_strength if plain else 1.0
         first = self._piece(rng, strength)
         # It grows to hold the first tile's object, at up to the size at which detection will meet that.
-        longest = (np.ptp(first.anchor, axis=0) * first.zoom.clip(max=1)).max() / 2
-        side = int(np.clip(2 * np.ceil((longest + 1) / 2), recipe.canvas_side, recipe.largest_canvas))
+        longest = (np.ptp(first.anchor, axis=0) * first.zoom.clip(max=1)).max() + 2
+        roomy = min(longest * rng.uniform(*recipe.room), (first.view.extent * first.zoom).max())
+        side = int(np.clip(2 * np.ceil(max(longest, roomy) / 4), recipe.canvas_side, recipe.largest_canvas))
         frozen = [
             np.zeros((n * side, n * side, width), np.float32) for n, width in enumerate(self._channels, 1)
         ]
@@ -92,10 +93,9 @@ class Mosaics:
         recipe, space, (image, view, zoom, anchor) = self._recipe, room[1] - room[0], piece
         strength, side = recipe.plain_strength if plain else 1.0, len(canvas.pixels) // _CELL
         extent, anchor = view.extent * zoom, anchor * zoom
-        # An object that is cut says less of where its edges are, so a tile makes room for its own.
-        least, most = (1.0, 1.0) if plain else recipe.tile_sides
-        wanted = np.maximum(recipe.canvas_side * rng.uniform(least, most, 2), np.ptp(anchor, axis=0) * 0.6)
-        sides = np.ceil(wanted).astype(int)
+        roomy = np.ptp(anchor, axis=0) / 2 * rng.uniform(*recipe.room, 2)
+        wanted = np.maximum(recipe.canvas_side * rng.uniform(*recipe.tile_sides, 2), roomy)
+        sides = space if plain else np.ceil(wanted).astype(int)
         sides = np.minimum(np.where(space - sides < _NARROWEST, space, sides), extent // 2).astype(int)
         start = np.where(rng.random(2) < 0.5, room[0], room[1] - sides)
         frame = np.array([start, start + sides])

@@ -37,9 +37,14 @@ _STEPS_IN_A_REPORT, _STEPS_TO_A_SNAPSHOT = 10, 200
 
 
 def tune(
-    job: Job, data: TwoStageData, state: FitState, training: HeadTraining, ablated: np.ndarray
+    job: Job,
+    data: TwoStageData,
+    state: FitState,
+    training: HeadTraining,
+    ablated: np.ndarray,
+    guessed: Sequence[LabelledViews],
 ) -> FitState:
-    """The `state` has the frozen model, whose head came from that `training`."""
+    """The `state` has the frozen model, from that `training`. The `guessed` images have pseudo-labels."""
     model, recipe = state.model, job.recipe
     assert isinstance(model, TwoStageModel)
     if training.earlier and (start := training.earlier.tuned):
@@ -47,15 +52,21 @@ def tune(
         network, share = TunedNetwork(deepcopy(start.parameters), head), training.further_share
     else:
         network, share = TunedNetwork.new(data.projections, deepcopy(model.head)), 1.0
-    steps = max(round(share * recipe.tuning.steps(len(data.images))), _FEWEST_STEPS)
+    steps = max(round(share * recipe.tuning.steps(len(data.images) + len(guessed))), _FEWEST_STEPS)
     seed = job.settings.seed, len(data.images), steps
     lr_scale = max(recipe.schedule.further_lr_scale, share)
-    tuner = Tuner(network, recipe, job.monitor, data.without(ablated), data.gains, seed, steps, lr_scale)
+    images = training.mixed(ablated, guessed)
+    tuner = Tuner(network, recipe, job.monitor, images, data.gains, seed, steps, lr_scale)
     labels = [
         (job.data.digests[r.name], labels_digest(r, model.class_names), r.dismissed) for r in data.records
     ]
     digest = hashlib.sha256(ascii((job.settings, labels, seed, lr_scale)).encode())
-    for array in (ablated, tuner.snapshot(), *network.parameters.values()):
+    for array in (
+        ablated,
+        tuner.snapshot(),
+        *network.parameters.values(),
+        *(e.views[0].boxes for e in guessed),
+    ):
         digest.update(array.tobytes())
     untuned = deepcopy(network)
     _run(job, tuner, job.store.claim(f"tuning {digest.hexdigest()}", costly=True))
