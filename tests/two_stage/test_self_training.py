@@ -12,10 +12,17 @@ from hdpm_core.backbones.weights import DINOV2, MOBILENET, RESNET18, SAM, Weight
 from hdpm_core.data.boxes import Box
 from hdpm_core.data.dataset import Dataset, ImageRecord, Label
 from hdpm_core.data.targets import IGNORE
-from hdpm_core.model.events import RunProgress
-from hdpm_core.model.fitting import FitJob, FitState, TrainingData, training_weights, unlabelled_to_learn
+from hdpm_core.model.fitting import (
+    Checkpoint,
+    FitJob,
+    FitState,
+    TrainingData,
+    training_weights,
+    unlabelled_to_learn,
+)
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.detections import Detections
+from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.data.preparation import prepare
 from hdpm_core.two_stage.data.pseudo_labels import pseudo_labelled
 from hdpm_core.two_stage.model import TwoStageModel
@@ -134,8 +141,9 @@ def test_an_accurate_model_teaches_the_fast_one(photos, tmp_path, monkeypatch):
     assert {model.architecture.backbone.name for model in finders} == {"dinov2"}
     assert run.model.weights == (MOBILENET,) and len(tuned_on) == LABELLED + 4
     assert {image.views[0].maps.tokens.shape[-1] for image in tuned_on} == {usual.architecture.channels[0]}
-    shares = [event.done for event in events if isinstance(event, RunProgress)]
-    assert shares == sorted(shares)
+    shown = [event.state.model for event in events if isinstance(event, Checkpoint)]
+    assert not any(model is finders[0] for model in shown)
+    assert progress.TEACHER in {getattr(event, "task", "") for event in events}
 
 
 @pytest.mark.slow
