@@ -51,7 +51,6 @@ class Backbone(ABC):
     strides: ClassVar[tuple[int, int]]  # pixels across a token and a cell. The heads need the two as 2:1
     # So many of the tokens' last channels tell one kind of object from any other, whatever the dataset.
     semantic_channels: ClassVar[int] = 0
-    most_interpolated: ClassVar[float] = 1.0  # `resize` averages areas only to shrink by a greater factor
 
     most_tokens: int = _MOST_TOKENS  # of one image; it bounds the memory and the wait
 
@@ -77,6 +76,12 @@ class Backbone(ABC):
         width, height = (self.strides[0] * n for n in self.token_grid(image.shape[1], image.shape[0], scale))
         method = cv2.INTER_AREA if width < image.shape[1] else cv2.INTER_LINEAR
         return cv2.resize(image, (width, height), interpolation=method)
+
+    def resized_graph(self, image: Value, size: Value, most_shrunk: float) -> Value:
+        """`resize`, to a width and a height that are smaller than the image's by at most that factor."""
+        from hdpm_core.ops.roi_align import resized_graph  # it loads Numba
+
+        return resized_graph(image, size)
 
     def feature_maps(self, pixels: np.ndarray, store: Store | None = None) -> FeatureMaps:
         """Of an RGB image as `resize` gives it."""

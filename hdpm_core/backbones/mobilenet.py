@@ -4,6 +4,7 @@ Strides 16 and 32 give the tokens, and strides 4 and 8 the cells. It has only co
 `two_stage/tuning` can train it, and every runtime runs it.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -94,7 +95,6 @@ class MobileNet(Backbone):
     name = "mobilenet"
     weights = (MOBILENET,)
     strides = (16, 8)
-    most_interpolated = 2.0
 
     bytes_per_spread: float = 20.0
 
@@ -108,9 +108,19 @@ class MobileNet(Backbone):
         import cv2
 
         size = self.strides[0] * np.array(self.token_grid(*image.shape[1::-1], scale))
-        while ((sides := np.array(image.shape[1::-1])) > self.most_interpolated * size).any():
-            image = cv2.resize(image, np.maximum((sides + 1) // 2, np.minimum(sides, size)).tolist())
+        while ((sides := np.array(image.shape[1::-1])) > 2 * size).any():
+            image = cv2.resize(image, np.where(sides > 2 * size, (sides + 1) // 2, sides).tolist())
         return cv2.resize(image, size.tolist())
+
+    def resized_graph(self, image: Value, size: Value, most_shrunk: float) -> Value:
+        planes, wanted = image.Transpose(perm=[2, 0, 1]).Unsqueeze([0]), size.cast(np.int64).Gather([1, 0])
+        for halvings in reversed(range(max(math.ceil(math.log2(most_shrunk)), 1))):
+            sides = planes.Shape(start=2)
+            sides = sides.Greater(2 * wanted).Where((sides + 1) / 2, sides) if halvings else wanted
+            planes = planes.Resize(
+                None, None, image.graph.node("Concat", [1, 3], sides, axis=0), mode="linear"
+            )
+        return planes.Squeeze([0]).Transpose(perm=[1, 2, 0])
 
     def graph(self, pixels: Value, arithmetic: Floats) -> tuple[Value, Value]:
         """It is all in floats: depthwise convolutions lose too much in bytes."""

@@ -85,19 +85,18 @@ def resampling_weights(centres: Value, step: Value, length: Value, starts: Value
     return overlaps / overlaps.ReduceSum([-1])
 
 
-def resized_graph(image: Value, size: Value, most_interpolated: float) -> Value:
-    """An image (rows, columns, 3) at this width and height: linearly, or by area if it shrinks by more."""
+def resized_graph(image: Value, size: Value) -> Value:
+    """An image (rows, columns, 3) at this width and height: by area to shrink it, and else linearly."""
     planes = image.Transpose(perm=[2, 0, 1])
     for axis in (1, 0):  # rows, and then columns
         count, length = size.Gather(axis), planes.length(1).cast(np.float32)
         step = length / count
         centres = (image.graph.node("Range", 0.0, count, 1.0) + 0.5) * step
-        width = step.Greater(most_interpolated).Where(step, 1.0)
         # Only the few lines under each new one: a matrix of all against all takes gigabytes for a long strip.
-        taps = (width.Ceil() + 1.0).Min(length)
-        first = (centres - width / 2.0).Floor().Max(0.0).Min(length - taps)
+        taps = (step.Ceil() + 1.0).Min(length)
+        first = (centres - step.Max(1.0) / 2.0).Floor().Max(0.0).Min(length - taps)
         sources = first.Unsqueeze([1]) + image.graph.node("Range", 0.0, taps, 1.0)
-        weights = resampling_weights(centres, width, length, sources)
+        weights = resampling_weights(centres, step, length, sources)
         lines = weights.Unsqueeze([1]) @ planes.Gather(sources.cast(np.int64), axis=1)
         planes = lines.Squeeze([2]).Transpose(perm=[0, 2, 1])
     return planes.Transpose(perm=[1, 2, 0])

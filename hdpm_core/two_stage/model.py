@@ -18,7 +18,6 @@ from hdpm_core.model.model import DetectOptions
 from hdpm_core.model.search import ScanLimits, ScanningModel
 from hdpm_core.ops.boxes import box_area, box_centres
 from hdpm_core.ops.detections import Detections
-from hdpm_core.ops.roi_align import resized_graph
 from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.decision import Decision
 from hdpm_core.two_stage.familiarity import Familiarity
@@ -31,6 +30,7 @@ from hdpm_core.two_stage.trees.roi_dpm import RoiTree, margins_graph, part_boxes
 from hdpm_core.two_stage.tuning.network import TunedNetwork
 
 _FEWEST_BOXES = 100  # that a graph of fixed shapes has room for, as many as COCO's measures count
+_MOST_SHRUNK = 128  # that a graph of any size allows for. A larger picture is resized with some aliasing
 # In tokens. A tile is 2×2 of DINOv2's windows. The box head's time for each token grows with the map's side.
 _TILE, _OVERLAP = 54, 3
 
@@ -148,7 +148,8 @@ class TwoStageModel(ScanningModel):
         else:
             grid = graph.constant(np.array(self._token_grid(size), float))
         if size is None or tuple(stride * count for count in self._token_grid(size)) != size:
-            pixels = resized_graph(pixels, grid * float(stride), backbone.most_interpolated).Round()
+            shrunk = max(np.divide(size, self._token_grid(size))) / stride if size else _MOST_SHRUNK
+            pixels = backbone.resized_graph(pixels, grid * float(stride), shrunk).Round()
         frozen = [*backbone.graph(pixels, Floats() if size else Bytes())] if self._reads_frozen else []
         boxes, logits, stability, margins, _ = self._candidates_graph(pixels, frozen).values()
         kept, classes, confidence, *_ = self.decision.graph(boxes, logits, stability, margins)

@@ -7,7 +7,6 @@ from hdpm_core.backbones.mobilenet import BODY, STEM, Block, Layer, MobileNet, l
 from hdpm_core.backbones.weights import MOBILENET
 from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.data.images import crop
-from hdpm_core.ops.roi_align import resized_graph
 from tests.two_stage.shapes import CLASSES, draw
 
 pytestmark = pytest.mark.usefixtures("weights")
@@ -43,18 +42,16 @@ def test_any_grid_of_tokens_has_both_maps(rows, columns):
     assert maps.cells.shape == (2 * rows, 2 * columns, MobileNet().channels[1])
 
 
-@pytest.mark.parametrize("scale", [1.7, 0.8, 0.55, 0.45, 0.2, 0.09])
-def test_an_export_resizes_as_the_product_does_and_no_line_is_skipped(scale):
-    image = np.zeros((641, 903, 3), np.uint8)
-    image[101:333, 207:611] = 200
-    image[500] = 255
-    resized, graph = MobileNet().resize(image, scale), Graph()
-    size = graph.constant(np.array(resized.shape[1::-1], float))
-    given = graph.input("image", np.float32, image.shape)
-    session = Session(graph, {"out": resized_graph(given, size, MobileNet.most_interpolated)})
-    difference = np.abs(session(image=image.astype(np.float32))[0] - resized)
-    assert difference.max() < (2 if scale > 0.5 else 60) and difference.mean() < 1
-    assert resized[int(0.7 * len(resized)) :].max() > 255 * scale / 4
+@pytest.mark.parametrize("scale", [1.7, 0.8, 0.51, 0.45, 0.2, 0.09])
+def test_an_export_resizes_as_the_product_does_and_noise_is_averaged(scale):
+    image = np.random.default_rng(0).integers(0, 256, (641, 903, 3), np.uint8)
+    resized = MobileNet().resize(image, scale)
+    assert resized.std() < 2 * scale * image.std()
+    for most_shrunk in (max(np.divide(image.shape, resized.shape)), 128):
+        graph = Graph()
+        size = graph.constant(np.array(resized.shape[1::-1], float))
+        out = MobileNet().resized_graph(graph.input("image", np.float32, image.shape), size, most_shrunk)
+        assert np.abs(Session(graph, {"out": out})(image=image.astype(np.float32))[0] - resized).max() < 2
 
 
 def test_the_fast_detector_trains_and_is_reviewed(fast_run):

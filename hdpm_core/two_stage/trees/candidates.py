@@ -13,7 +13,7 @@ from hdpm_core.two_stage.job import Job
 from hdpm_core.two_stage.networks.box_head import BoxHead, Candidates
 
 _MOST_CANDIDATES = 40_000  # of all images together, which bounds the memory
-_VERSION = 2  # of the cached candidates: raise it when a file's decoded pixels change
+_VERSION = 3  # of the cached candidates: raise it when a file's decoded pixels change
 
 
 def find_candidates(
