@@ -90,7 +90,7 @@ def fit_two_stage(job: Job) -> FitState:
         monitor.report(Checkpoint(state))
         guessed = _guessed(job, data, model)
     if guessed:
-        head = training.with_pseudo_labels(model.head, training.mixed(audit.ablated, guessed))
+        head = training.with_pseudo_labels(model.head, training.mixed(data.without(audit.ablated), guessed))
         state = replace(state, model=replace(model, head=head))
     if job.recipe.tunes:
         monitor.report(Checkpoint(state))
@@ -139,7 +139,11 @@ def _teacher(job: Job, data: TwoStageData, names: tuple[str, ...]) -> TwoStageMo
             job.monitor.report(Progress(TEACHER, round(100 * event.done), 100))
 
     choices = {"preset": "standard", "features": job.recipe.self_training.teacher, "max_depth": 1}
-    labelled = replace(job.data, records=data.records, class_names=names, unlabelled=())
+    boxed_first = sorted(data.records, key=lambda record: (not record.labels, not record.dismissed))
+    records = boxed_first[
+        : 2 * job.recipe.self_training.most_labelled
+    ]  # its time must not follow the empty ones
+    labelled = replace(job.data, records=records, class_names=names, unlabelled=())
     settings, monitor = Settings(**job.settings.choices | choices), replace(job.monitor, listener=listen)
     model = fit_two_stage(
         Job(labelled, settings, monitor, job.store, FitState(), FitState(), False, None)

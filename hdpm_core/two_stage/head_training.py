@@ -55,6 +55,7 @@ class HeadTraining:
         self._schedule = job.recipe.schedule
         # The shares of the images that are new or changed, since the final head and the folds' last learnt.
         self._changed = self._stale = 1.0
+        self._new_unlabelled = 0.0  # the share of those that the earlier run did not learn from
         self.earlier: TwoStageModel | None = None
         self._earlier_folds: Sequence[BoxHead | None] = (None, None)
         model, history = WarmStart.of(job)
@@ -68,6 +69,8 @@ class HeadTraining:
             self.earlier, self._earlier_folds = model, history.fold_heads
             changed = len(self._labels.items() - history.labels.items()) / len(self._labels)
             self._changed, self._stale = changed, history.stale + changed
+            new = [job.data.digests[record.name] not in history.labels for record in job.data.unlabelled]
+            self._new_unlabelled = fmean(new or [0])
             # The heads still know an image that this fit passes over, and a later one may take it up again.
             self._folds = {**history.folds, **self._folds}
 
@@ -94,7 +97,7 @@ class HeadTraining:
     @property
     def further_share(self) -> float:
         """Of a first training's steps, what the changes since the earlier model call for."""
-        return self._share(self._changed)
+        return self._share(max(self._changed, self._new_unlabelled))
 
     def for_these_classes(self, start: BoxHead | None, rngs: Sequence[np.random.Generator]) -> BoxHead:
         """A copy of one of the earlier run's heads, with random weights for whatever that lacks."""
@@ -139,11 +142,11 @@ class HeadTraining:
             [task], self._steps(self._step_scale(self._changed)), Progress(progress.BOX_HEAD, 0, 1)
         )[0]
 
-    def mixed(self, ablated: np.ndarray, guessed: Sequence[LabelledViews]) -> list[LabelledViews]:
+    def mixed(self, labelled: list[LabelledViews], guessed: Sequence[LabelledViews]) -> list[LabelledViews]:
         """The labelled images, repeated to get their share, and those with pseudo-labels."""
         share = self._job.recipe.self_training.labelled_share
         repeats = round(share / (1 - share) * len(guessed) / np.count_nonzero(self._box_counts))
-        return self._data.without(ablated) * max(repeats, 1) + [*guessed]
+        return labelled * max(repeats, 1) + [*guessed]
 
     def with_pseudo_labels(self, head: BoxHead, images: Sequence[LabelledViews]) -> BoxHead:
         """A copy of the head, trained further on `mixed` images."""

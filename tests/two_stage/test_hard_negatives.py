@@ -11,6 +11,8 @@ from hdpm_core.model.fitting import TrainingData
 from hdpm_core.runs.fit import fit
 from hdpm_core.two_stage.data.views import LabelledViews, ObjectSampler, View
 from hdpm_core.two_stage.recipe import Schedule, TuningRecipe
+from hdpm_core.two_stage.tuning import stage
+from hdpm_core.two_stage.tuning.training import Tuner
 from tests.data.making import annotation_xml, write
 from tests.two_stage.shapes import SIZE, write_shapes
 
@@ -28,7 +30,7 @@ def write_empty(folder, number):
 
 
 @pytest.mark.slow
-def test_the_fooling_images_join_training_and_a_later_fit_remembers_them(tmp_path, weights):
+def test_the_fooling_images_join_training_and_a_later_fit_remembers_them(tmp_path, weights, monkeypatch):
     for number in range(EMPTY):
         write_empty(tmp_path / "train", number)
     data = TrainingData.of(write_shapes(tmp_path).training_images(), ["disc", "square"], hdpm.Monitor())
@@ -38,10 +40,13 @@ def test_the_fooling_images_join_training_and_a_later_fit_remembers_them(tmp_pat
         "mobilenet",
         data=replace(usual, room_for_empty=(0, 0), hard_tokens=5 * 500),
         schedule=Schedule(fixed_steps=(60, 30)),
-        tuning=TuningRecipe(),
+        tuning=TuningRecipe(usual_steps=1, batch=1, canvas_side=6),
     )
     fooling = {record.name for record in data.records if record.path.stem in ("empty0", "empty1", "empty2")}
+    tuned_on = []
+    monkeypatch.setattr(stage, "Tuner", lambda *given: tuned_on.extend(given[3]) or Tuner(*given))
     first = fit(data, settings)
+    assert sum(not len(image.classes) for image in tuned_on) >= FOOLING
     assert len(fooling) == FOOLING and fooling <= set(first.trees["disc"].other_images)
     assert len(first.trees["disc"].other_images) <= 5
 

@@ -80,8 +80,10 @@ def labels_in_picture(record: ImageRecord, name: str) -> list[Label]:
 
 def _tile_side(records: Sequence[ImageRecord], names: Sequence[str], recipe: DataRecipe) -> float | None:
     """In the pictures' own pixels. None if one input holds a whole picture well enough."""
+    if not records or usual_side(records) <= recipe.tiled_above:
+        return None
     small, (pixels, largest) = smaller_share(records, names), recipe.pixels_and_sides[-1]
-    if small is None or small * largest >= pixels or usual_side(records) <= recipe.tiled_above:
+    if small is None or small * largest >= pixels:
         return None
     lengths: dict[str, list[float]] = {}
     for label in (label for record in records for label in labels_of(record, names) if not label.ignored):

@@ -55,7 +55,7 @@ def tune(
     steps = max(round(share * recipe.tuning.steps(len(data.images) + len(guessed))), _FEWEST_STEPS)
     seed = job.settings.seed, len(data.images), steps
     lr_scale = max(recipe.schedule.further_lr_scale, share)
-    images = training.mixed(ablated, guessed)
+    images = training.mixed(data.without(ablated), guessed)
     tuner = Tuner(network, recipe, job.monitor, images, data.gains, seed, steps, lr_scale)
     labels = [
         (job.data.digests[r.name], labels_digest(r, model.class_names), r.dismissed) for r in data.records
