@@ -1,4 +1,4 @@
-"""Accuracy from a handful of images: python -m benchmarks.few_images [SET ...] [--images N] [--draws N]
+"""Accuracy from a handful of images: python -m benchmarks.few_images [SET ...] [--images N] [--features F]
 
 Each draw keeps the labels of other random training images, and leaves the rest unlabelled. The model is
 scored with and without learning from those. A class that the draw lacks counts as zero.

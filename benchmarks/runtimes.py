@@ -133,6 +133,7 @@ def main() -> None:
     parser.add_argument("dataset")
     parser.add_argument("--size", help="WIDTHxHEIGHT; by default, the commonest of the images")
     parser.add_argument("--any-size", action="store_true", help="measure the file that has no fixed size")
+    parser.add_argument("--max-objects", type=int, help="as for `hdpm export`")
     parser.add_argument("--split", default="test")
     parser.add_argument("--images", type=int, help="only so many, spread over the split")
     parser.add_argument("--only", nargs="+", choices=RUNTIMES, default=list(RUNTIMES))
@@ -153,7 +154,9 @@ def main() -> None:
     images = [stretched(image, size) for image in images] if size else images
 
     with TemporaryDirectory() as folder:
-        metadata = hdpm.export_onnx(model, path := Path(folder, "model.onnx"), size=size)
+        metadata = hdpm.export_onnx(
+            model, path := Path(folder, "model.onnx"), size=size, max_objects=arguments.max_objects
+        )
         room = f"size {size}, room for {metadata['max_objects']} objects" if size else "any size"
         say(f"{len(images)} images; {path.stat().st_size / 1e6:.1f} MB, {room}\n")
         say("| runtime | mAP50:95 | against the product | ms an image |\n|---|---|---|---|")
