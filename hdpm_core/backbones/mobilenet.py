@@ -107,7 +107,7 @@ class MobileNet(Backbone):
         """Halving averages areas too, and OpenCV's INTER_AREA can take longer than this whole network."""
         import cv2
 
-        size = self.strides[0] * np.array(self.token_grid(*image.shape[1::-1], scale))
+        size = self.strides[0] * np.array(self.token_grid(image.shape[1], image.shape[0], scale))
         while ((sides := np.array(image.shape[1::-1])) > 2 * size).any():
             image = cv2.resize(image, np.where(sides > 2 * size, (sides + 1) // 2, sides).tolist())
         return cv2.resize(image, size.tolist())

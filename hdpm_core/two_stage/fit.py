@@ -39,6 +39,7 @@ from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.progress import TEACHER, run_progress
+from hdpm_core.two_stage.recipe import TwoStageRecipe
 from hdpm_core.two_stage.trees.fit_trees import first_trees, grow_trees, untrained_tree
 from hdpm_core.two_stage.trees.sketch import Sketch
 from hdpm_core.two_stage.tuning.stage import tune
@@ -138,13 +139,17 @@ def _teacher(job: Job, data: TwoStageData, names: tuple[str, ...]) -> TwoStageMo
         if isinstance(event, RunProgress):
             job.monitor.report(Progress(TEACHER, round(100 * event.done), 100))
 
-    choices = {"preset": "standard", "features": job.recipe.self_training.teacher, "max_depth": 1}
+    choices = job.settings.choices
+    choices.update(preset="standard", features=job.recipe.self_training.teacher, max_depth=1)
     boxed_first = sorted(data.records, key=lambda record: (not record.labels, not record.dismissed))
     records = boxed_first[
         : 2 * job.recipe.self_training.most_labelled
     ]  # its time must not follow the empty ones
     labelled = replace(job.data, records=records, class_names=names, unlabelled=())
-    settings, monitor = Settings(**job.settings.choices | choices), replace(job.monitor, listener=listen)
+    settings, monitor = (
+        Settings[TwoStageRecipe](**choices),
+        replace(job.monitor, listener=listen),
+    )
     model = fit_two_stage(
         Job(labelled, settings, monitor, job.store, FitState(), FitState(), False, None)
     ).model
