@@ -27,7 +27,6 @@ from hdpm_core.data.folds import copy_groups
 from hdpm_core.data.targets import IGNORE, labels_of
 from hdpm_core.model.events import ClassSkipped, RunProgress, TreeStarted
 from hdpm_core.model.fitting import Checkpoint, FitState, Untrainable, why_too_few_boxes
-from hdpm_core.model.settings import Settings
 from hdpm_core.two_stage.data.preparation import TwoStageData, cache_views, prepare
 from hdpm_core.two_stage.data.pseudo_labels import pseudo_labelled
 from hdpm_core.two_stage.data.sampling import choose_images
@@ -39,7 +38,6 @@ from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.progress import TEACHER, run_progress
-from hdpm_core.two_stage.recipe import TwoStageRecipe
 from hdpm_core.two_stage.trees.fit_trees import first_trees, grow_trees, untrained_tree
 from hdpm_core.two_stage.trees.sketch import Sketch
 from hdpm_core.two_stage.tuning.stage import tune
@@ -139,20 +137,12 @@ def _teacher(job: Job, data: TwoStageData, names: tuple[str, ...]) -> TwoStageMo
         if isinstance(event, RunProgress):
             job.monitor.report(Progress(TEACHER, round(100 * event.done), 100))
 
-    choices = job.settings.choices
-    choices.update(preset="standard", features=job.recipe.self_training.teacher, max_depth=1)
+    recipe, monitor = job.recipe.self_training, replace(job.monitor, listener=listen)
+    settings = replace(job.settings, preset="standard", features=recipe.teacher, max_depth=1)
+    # Its time must not grow with the number of empty images.
     boxed_first = sorted(data.records, key=lambda record: (not record.labels, not record.dismissed))
-    records = boxed_first[
-        : 2 * job.recipe.self_training.most_labelled
-    ]  # its time must not follow the empty ones
-    labelled = replace(job.data, records=records, class_names=names, unlabelled=())
-    settings, monitor = (
-        Settings[TwoStageRecipe](**choices),
-        replace(job.monitor, listener=listen),
-    )
-    model = fit_two_stage(
-        Job(labelled, settings, monitor, job.store, FitState(), FitState(), False, None)
-    ).model
+    few = replace(job.data, records=boxed_first[: 2 * recipe.most_labelled], class_names=names, unlabelled=())
+    model = fit_two_stage(Job(few, settings, monitor, job.store, FitState(), FitState(), False, None)).model
     assert isinstance(model, TwoStageModel)
     return model
 
