@@ -13,13 +13,13 @@ from hdpm_core.base.errors import require
 from hdpm_core.base.records import restored
 from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.decision import Decision, Term
-from hdpm_core.two_stage.familiarity import NEIGHBOURS, Familiarity
+from hdpm_core.two_stage.familiarity import NEIGHBOURS, Exemplars, Familiarity, Gaussian
 from hdpm_core.two_stage.model import ClassEntry, InputScale, TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.projection import Projection
 from hdpm_core.two_stage.recipe import preset_recipe
 from hdpm_core.two_stage.trees.roi_dpm import PARTS, RoiTree, part_shape, root_length
-from hdpm_core.two_stage.tuning.network import TunedNetwork, parameter_shapes
+from hdpm_core.two_stage.tuning.network import LAST, TunedNetwork, parameter_shapes
 
 _MAPS = ("tokens", "cells")
 # What a file of version 4 left unsaid. It must never change.
@@ -147,10 +147,13 @@ def model_from_archive(header: dict[str, Any], arrays: Arrays) -> TwoStageModel:
 
 
 def _familiarity(arrays: Arrays, architecture: Architecture, class_count: int) -> Familiarity | None:
-    if (exemplars := arrays.get("familiarity/exemplars")) is None:
-        return None
-    shape = max(len(exemplars), NEIGHBOURS), architecture.backbone.semantic_channels
-    return Familiarity(**_group(arrays, "familiarity", {"exemplars": shape, "radii": (class_count,)}))
+    group, radii = partial(_group, arrays, "familiarity"), {"radii": (class_count,)}
+    if (exemplars := arrays.get("familiarity/exemplars")) is not None:
+        shape = max(len(exemplars), NEIGHBOURS), architecture.backbone.semantic_channels
+        return Exemplars(**group(radii | {"exemplars": shape}))
+    if "familiarity/mean" in arrays:
+        return Gaussian(**group(radii | {"mean": (LAST.channels,), "whitening": (LAST.channels,) * 2}))
+    return None
 
 
 def head_arrays(head: BoxHead, prefix: str = "") -> Arrays:

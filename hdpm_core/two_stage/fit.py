@@ -6,9 +6,9 @@
 2. The audit judges every label by models that did not see it, and the outliers are ablated.
 3. Each class grows its tree on the candidates. Out-of-fold scores select its nodes and calibrate them.
 4. The box head that the model keeps is trained on all that is left. With it, the audit seeks missing boxes.
-5. The boxes that are left become the exemplars by which the model tells an unfamiliar object.
-6. If few images have boxes, that head goes on from detections in the unlabelled ones: its own or a teacher's.
-7. If the recipe says so, MobileNet is tuned together with a copy of that head, which then detects.
+5. If few images have boxes, that head goes on from detections in the unlabelled ones: its own or a teacher's.
+6. If the recipe says so, MobileNet is tuned together with a copy of that head, which then detects.
+7. From the boxes that were not ablated, the model learns to tell an unfamiliar object.
 
 On its way it writes only to the cache: features, and the tuning's progress. A fit that resumes begins again
 from those.
@@ -32,7 +32,7 @@ from hdpm_core.two_stage.data.pseudo_labels import pseudo_labelled
 from hdpm_core.two_stage.data.sampling import choose_images
 from hdpm_core.two_stage.data.tiles import with_tiles
 from hdpm_core.two_stage.data.views import LabelledViews
-from hdpm_core.two_stage.familiarity import Familiarity
+from hdpm_core.two_stage.familiarity import Exemplars, Familiarity, Gaussian
 from hdpm_core.two_stage.head_training import HeadTraining
 from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import TwoStageModel
@@ -40,7 +40,7 @@ from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.progress import TEACHER, run_progress
 from hdpm_core.two_stage.trees.fit_trees import first_trees, grow_trees, untrained_tree
 from hdpm_core.two_stage.trees.sketch import Sketch
-from hdpm_core.two_stage.tuning.stage import tune
+from hdpm_core.two_stage.tuning.stage import tune, tuned_descriptors
 
 
 def fit_two_stage(job: Job) -> FitState:
@@ -81,7 +81,6 @@ def fit_two_stage(job: Job) -> FitState:
         head = training.on_all(data.without(audit.ablated))
         assert isinstance(state.model, TwoStageModel)
         state = replace(state, model=replace(state.model, head=head), audit=audit.finish(head))
-    if data.validates and job.recipe.architecture.backbone.semantic_channels:
         state = _with_familiarity(job, data, state, audit.ablated)
     guessed, model = [], state.model
     assert isinstance(model, TwoStageModel)
@@ -94,6 +93,7 @@ def fit_two_stage(job: Job) -> FitState:
     if job.recipe.tunes:
         monitor.report(Checkpoint(state))
         state = tune(job, data, state, training, audit.ablated, guessed)
+        state = _with_familiarity(job, data, state, audit.ablated)
     state = replace(state, finished=names, history=training.history(heads if data.validates else ()))
     monitor.report(Checkpoint(state))
     return state
@@ -106,14 +106,22 @@ def cache_features(job: Job, part: slice) -> None:
 
 
 def _with_familiarity(job: Job, data: TwoStageData, state: FitState, ablated: np.ndarray) -> FitState:
-    assert isinstance(state.model, TwoStageModel)
+    """As soon as the model has the features for it. A handful of images would not show how objects vary."""
+    model, semantic = state.model, job.recipe.architecture.backbone.semantic_channels
+    assert isinstance(model, TwoStageModel)
+    if model.familiarity or not data.validates or not (semantic or model.tuned):
+        return state
     classes = np.concatenate([image.classes for image in data.images])
-    groups = np.repeat(copy_groups(data.records, job.data.digests), list(map(len, data.descriptors)))
+    groups = np.repeat(copy_groups(data.records, job.data.digests), [len(e.classes) for e in data.images])
     kept = (classes != IGNORE) & ~ablated
-    familiarity = Familiarity.fit(
-        np.vstack(data.descriptors)[kept], classes[kept], groups[kept], len(state.model.classes)
-    )
-    return replace(state, model=replace(state.model, familiarity=familiarity))
+    if len(set(groups[kept])) < 2:
+        return state
+    boxes = classes[kept], np.unique(groups[kept], return_inverse=True)[1], len(model.classes)
+    if model.tuned and not semantic:
+        fitted: Familiarity = Gaussian.fit(tuned_descriptors(job, model.tuned, data.images)[kept], *boxes)
+    else:
+        fitted = Exemplars.fit(np.vstack(data.descriptors)[kept], *boxes)
+    return replace(state, model=replace(model, familiarity=fitted))
 
 
 def _guessed(job: Job, data: TwoStageData, model: TwoStageModel) -> list[LabelledViews]:

@@ -16,7 +16,7 @@ from hdpm_core.base.onnx_graph import Graph, Session, Value
 from hdpm_core.data.boxes import Box
 from hdpm_core.model.model import DetectOptions
 from hdpm_core.model.search import ScanLimits, ScanningModel
-from hdpm_core.ops.boxes import box_area, box_centres
+from hdpm_core.ops.descriptors import at_trained_scale, descriptors_graph
 from hdpm_core.ops.detections import Detections
 from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.decision import Decision
@@ -27,7 +27,7 @@ from hdpm_core.two_stage.networks.refiner_inputs import grids_of
 from hdpm_core.two_stage.projection import Projection, projector
 from hdpm_core.two_stage.trees.embeddings import box_embeddings
 from hdpm_core.two_stage.trees.roi_dpm import RoiTree, margins_graph, part_boxes
-from hdpm_core.two_stage.tuning.network import TunedNetwork
+from hdpm_core.two_stage.tuning.network import LAST, TunedNetwork
 
 _FEWEST_BOXES = 100  # that a graph of fixed shapes has room for, as many as COCO's measures count
 _MOST_SHRUNK = 128  # that a graph of any size allows for. A larger picture is resized with some aliasing
@@ -151,31 +151,21 @@ class TwoStageModel(ScanningModel):
             shrunk = max(np.divide(size, self._token_grid(size))) / stride if size else _MOST_SHRUNK
             pixels = backbone.resized_graph(pixels, grid * float(stride), shrunk).Round()
         frozen = [*backbone.graph(pixels, Floats() if size else Bytes())] if self._reads_frozen else []
-        boxes, logits, stability, margins, _ = self._candidates_graph(pixels, frozen).values()
+        boxes, logits, stability, margins, _, *distances = self._candidates_graph(pixels, frozen).values()
         kept, classes, confidence, *_ = self.decision.graph(boxes, logits, stability, margins)
         if self.familiarity:
-            kept, classes, confidence = self.familiarity.graph(frozen[0], boxes, kept, classes, confidence)
+            kept, classes, confidence = self.familiarity.graph(distances[0], kept, classes, confidence)
         return boxes.Gather(kept, axis=0) * (sides / grid / 2.0).Tile([2]), confidence, classes
 
     def embed(self, image: np.ndarray, boxes: np.ndarray, options: DetectOptions) -> np.ndarray:
-        """Those by which the trees were grown. Boxes that a large picture's resizing would lose get tiles."""
-        size, side = np.array(image.shape[1::-1]), round(self.trained_side)
-        fitted = np.sqrt(box_area(boxes)) * self.scale.of(size[0], size[1], self.architecture)
-        is_large = size.prod() > (1.5 * side) ** 2 and side > 0
-        if not (is_large and len(boxes) and np.median(fitted) < self.architecture.backbone.strides[0]):
-            return self._embed(image, boxes, options)
-        step = 0.75 * side
-        corners = ((box_centres(boxes) // step + 0.5) * step - side / 2).clip(0, (size - side).clip(min=0))
-        corners, tiles = np.unique(corners.astype(int), axis=0, return_inverse=True)
-        vectors = [
-            self._embed(image[y : y + side, x : x + side], boxes[tiles == n] - (x, y, x, y), options)
-            for n, (x, y) in enumerate(corners)
-        ]
-        return np.vstack(vectors)[tiles.argsort(kind="stable").argsort()]
+        """Those by which the trees were grown."""
 
-    def _embed(self, image: np.ndarray, boxes: np.ndarray, options: DetectOptions) -> np.ndarray:
-        maps = self.maps_of(image, options)
-        return box_embeddings(maps, boxes * maps.cells_per_pixel(*image.shape[1::-1]), self.gains[0])
+        def describe(pixels: np.ndarray, own: np.ndarray) -> np.ndarray:
+            maps = self.maps_of(pixels, options)
+            return box_embeddings(maps, own * maps.cells_per_pixel(*pixels.shape[1::-1]), self.gains[0])
+
+        tokens_across = self.scale.side / self.architecture.backbone.strides[0]
+        return at_trained_scale(describe, image, boxes, self.trained_side, tokens_across)
 
     def maps_of(self, image: np.ndarray, options: DetectOptions) -> FeatureMaps:
         """Projected, as training saw its images."""
@@ -199,20 +189,21 @@ class TwoStageModel(ScanningModel):
         return not (self.tuned and self.tuned.stands_alone)
 
     def _candidates_graph(self, pixels: Value, frozen: Sequence[Value]) -> dict[str, Value]:
-        """From pixels and the backbone's maps to what `Decision.graph` takes, and the parts' moves."""
+        """From pixels and the backbone's maps to what `Decision.graph` takes, and what follows that."""
         maps = [pca.graph(each).cast(np.float32) for pca, each in zip(self.projections, frozen, strict=False)]
-        tokens, cells = self.tuned.graph(pixels, maps) if self.tuned else maps
+        tokens, cells, *last = self.tuned.graph(pixels, maps) if self.tuned else maps
         boxes, logits, stability = (self.tuned or self).head.graph(tokens, cells, pixels, self.gains)
         margins, moves = margins_graph(
             self.architecture.dpm, [entry.tree for entry in self.classes], tokens, cells, boxes
         )
-        return {
-            "boxes": boxes,
-            "logits": logits,
-            "stability": stability,
-            "margins": margins,
-            "moves": moves,
-        }
+        found = {"boxes": boxes, "logits": logits, "stability": stability, "margins": margins, "moves": moves}
+        if not self.familiarity:
+            return found
+        if channels := self.architecture.backbone.semantic_channels:
+            looks = descriptors_graph(frozen[0].part(-channels, None).cast(np.float32), boxes / 2.0, channels)
+        else:
+            looks = descriptors_graph(last[0], boxes / (2.0 * LAST.zoom), LAST.channels)
+        return found | {"distances": self.familiarity.distances(looks)}
 
     @cached_property
     def _sessions(self) -> tuple[Session, Session]:
@@ -234,10 +225,8 @@ class TwoStageModel(ScanningModel):
         columns, rows = backbone.token_grid(width, height, scale)
         candidates, decide = self._sessions
         with room_for(rows * columns):
-            boxes, logits, stability, margins, moves = candidates(**inputs)
+            boxes, logits, stability, margins, moves, *distances = candidates(**inputs)
         pixels = boxes * np.tile([width / columns / 2, height / rows / 2], 2)
-        familiarity = None if options.keep_unfamiliar else self.familiarity
-        distances = familiarity.distances(inputs["tokens"], boxes) if familiarity else None
         results = []
         for count in node_counts:
             kept, classes, confidence, leaders, *_ = decide(
@@ -251,6 +240,6 @@ class TwoStageModel(ScanningModel):
             ]
             parts = part_boxes(self.architecture.dpm, pixels[kept], moves[kept, classes])
             results.append(Detections.of(pixels[kept], confidence, classes, nodes, parts, self.class_names))
-            if familiarity and distances is not None:
-                results[-1] = familiarity.lowered(results[-1], distances[kept], self.thresholds)
+            if self.familiarity and not options.keep_unfamiliar:
+                results[-1] = self.familiarity.lowered(results[-1], distances[0][kept], self.thresholds)
         return results

@@ -39,7 +39,7 @@ def network(fast_run, weights):
 
 def maps_by_graph(network, pixels):
     graph = Graph()
-    tokens, cells = network.graph(pixels_input(graph), [])
+    tokens, cells, _ = network.graph(pixels_input(graph), [])
     return Session(graph, {"tokens": tokens, "cells": cells})(pixels=pixels)
 
 

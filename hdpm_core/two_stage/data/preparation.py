@@ -13,13 +13,13 @@ from hdpm_core.data.dataset import ImageRecord
 from hdpm_core.data.folds import copy_groups, deal_folds
 from hdpm_core.data.targets import IGNORE, class_ids, labels_of
 from hdpm_core.ops.boxes import box_area
+from hdpm_core.ops.descriptors import box_descriptors
 from hdpm_core.two_stage.data.mirroring import changed_by_mirroring
 from hdpm_core.two_stage.data.projection_fitting import fit_projections
 from hdpm_core.two_stage.data.sampling import choose_images, image_rng, read_resized, token_count
 from hdpm_core.two_stage.data.scratch import Scratch
 from hdpm_core.two_stage.data.views import LabelledViews, View
 from hdpm_core.two_stage.data.zoom_out import is_close_up, zoomed_out
-from hdpm_core.two_stage.familiarity import box_descriptors
 from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import InputScale
 from hdpm_core.two_stage.progress import FEATURES
@@ -86,7 +86,7 @@ def prepare(
         descriptors = np.zeros((0, semantic), np.float32)
         for unprojected, is_far in seen:
             if semantic and not views and len(unprojected.boxes):
-                descriptors = box_descriptors(unprojected.maps.tokens, unprojected.boxes, semantic)
+                descriptors = box_descriptors(unprojected.maps.tokens[..., -semantic:], unprojected.boxes / 2)
             view = View(project(unprojected.maps), unprojected.boxes)
             both = [view, view.mirrored(mirror)] if mirroring else [view]
             (far if is_far else views).extend(each.kept_in(scratch) for each in both)

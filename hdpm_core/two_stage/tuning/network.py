@@ -31,6 +31,7 @@ from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.networks.depthwise import convolve, convolve_backward, rectify, rectify_backward
 from hdpm_core.two_stage.projection import Projection
 
+LAST = TAPS[0][-1]
 # Is told each layer's input, and its output before any ReLU.
 Observer = Callable[[Layer, np.ndarray, np.ndarray], None]
 
@@ -68,8 +69,8 @@ class TunedNetwork:
             if name.startswith("neck."):
                 array += share * (start.parameters[name] - array)
 
-    def graph(self, pixels: Value, frozen: Sequence[Value]) -> list[Value]:
-        """Tokens and cells as floats. `frozen` are the projected maps, unless it `stands_alone`."""
+    def graph(self, pixels: Value, frozen: Sequence[Value]) -> tuple[Value, Value, Value]:
+        """Tokens, cells and the LAST map, as floats. `frozen` are the projected maps, or none."""
         planes, stride = imagenet_normalised(pixels), self.head.architecture.backbone.strides[0]
         if stride != MobileNet.strides[0]:
             sides = (pixels.length(axis) / stride * MobileNet.strides[0] for axis in (0, 1))
@@ -82,8 +83,9 @@ class TunedNetwork:
             )
             for tap, part in zip(taps[1:], parts, strict=True):
                 total += doubled(part, total) if tap.zoom > 1 else part
-            maps.append(total.Squeeze([0]).Transpose(perm=[1, 2, 0]))
-        return [own + other for own, other in zip(maps, frozen, strict=True)] if frozen else maps
+            maps.append(total)
+        tokens, cells, last = (e.Squeeze([0]).Transpose(perm=[1, 2, 0]) for e in (*maps, outputs[LAST.block]))
+        return (tokens + frozen[0], cells + frozen[1], last) if frozen else (tokens, cells, last)
 
     def forward(
         self, pixels: np.ndarray, observer: Observer | None = None

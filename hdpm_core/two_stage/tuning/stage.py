@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from hdpm_core.backbones.backbone import FeatureMaps, map_inputs, room_for
+from hdpm_core.backbones.backbone import FeatureMaps, map_inputs, pixels_input, room_for
 from hdpm_core.base.errors import require
 from hdpm_core.base.events import Progress
 from hdpm_core.base.onnx_graph import Graph, Session
 from hdpm_core.model.events import LossReport
 from hdpm_core.model.fitting import FitState
+from hdpm_core.ops.descriptors import box_descriptors
 from hdpm_core.two_stage import progress
 from hdpm_core.two_stage.calibration import after_tuning
 from hdpm_core.two_stage.data.labels import labels_digest
@@ -29,7 +30,7 @@ from hdpm_core.two_stage.job import Job
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.losses import LOSSES
 from hdpm_core.two_stage.trees.fit_trees import refitted_classes
-from hdpm_core.two_stage.tuning.network import TunedNetwork
+from hdpm_core.two_stage.tuning.network import LAST, TunedNetwork
 from hdpm_core.two_stage.tuning.training import Tuner
 
 _FEWEST_STEPS = 10
@@ -83,6 +84,18 @@ def tune(
     return replace(state, model=replace(model, tuned=tuned, classes=classes, decision=decision))
 
 
+def tuned_descriptors(job: Job, network: TunedNetwork, images: Sequence[LabelledViews]) -> np.ndarray:
+    """Of all the images' boxes, for a network that stands alone."""
+    graph = Graph()
+    session = Session(graph, {"last": network.graph(pixels_input(graph), [])[2]})
+
+    def describe(view: View) -> np.ndarray:
+        with room_for(view.maps.tokens[..., 0].size):
+            return box_descriptors(session(pixels=view.maps.pixels)[0], view.boxes / (2 * LAST.zoom))
+
+    return np.vstack(list(job.monitor.map(describe, [e.views[0] for e in images if len(e.classes)])))
+
+
 def _run(job: Job, tuner: Tuner, cached: Path) -> None:
     """Tuning is most of a run, so a fit that resumes finds in the cache how far it had come."""
     if (snapshot := job.store.read(cached)) is not None:
@@ -104,7 +117,7 @@ def _seen_by(job: Job, network: TunedNetwork, images: Sequence[LabelledViews]) -
     graph = Graph()
     *frozen, pixels = map_inputs(graph, job.recipe.architecture.channels)
     maps = network.graph(pixels, [] if network.stands_alone else [each.cast(np.float32) for each in frozen])
-    tokens, cells = (each.QuantizeLinear(1.0, np.int8(0)) for each in maps)
+    tokens, cells = (each.QuantizeLinear(1.0, np.int8(0)) for each in maps[:2])
     session = Session(graph, {"new_tokens": tokens, "new_cells": cells})
     scratch = Scratch() if callable(images[0].views[0].source) else None
 
