@@ -45,6 +45,12 @@ class Proposing(QObject):
         """Those that may have proposals."""
         return list(dict.fromkeys((*self._sent, *self.learning.learner.predictions.by_image)))
 
+    def sent_and_waiting(self) -> list[str]:
+        """The unfinished images with a proposal from another page, in the order in which they were sent."""
+        dataset, pool = self._workspace.dataset, self.learning.learner.pool
+        images = (dataset.image(name) for name in self._sent if name in dataset) if dataset else ()
+        return [e.name for e in images if not pool.is_finished(e) and _open(self._sent[e.name], e)]
+
     def add(self, detections: Mapping[str, Iterable[Detection]]) -> None:
         calibrated = (model := self._workspace.detecting.model) is None or model.calibrated
         self._sent |= {

@@ -24,6 +24,7 @@ from hdpm_core.export.exporting import export_detections
 from hdpm_core.export.onnx_file import export_onnx
 from hdpm_core.export.video import export_video
 from hdpm_core.labelling.exemplar import Exemplar
+from hdpm_core.labelling.surveying import surveys
 from hdpm_core.model.fitting import TrainingData
 from hdpm_core.model.model_file import load_model, save_model
 from hdpm_core.model.settings import Settings

@@ -20,6 +20,7 @@ from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.preferences import Preferences
 from hdpm_app.state.project import OpenProject
 from hdpm_app.state.reviewing import Reviewing
+from hdpm_app.state.surveying import Surveying
 from hdpm_app.state.training import Training
 from hdpm_core.backbones.weights import Weights, missing
 from hdpm_core.base.errors import HdpmError
@@ -73,6 +74,7 @@ class Workspace(QObject):
         self.project = OpenProject(self, self.jobs, self.editing, self.preferences)
         self.training = Training(self, self.jobs)
         self.reviewing = Reviewing(self, self.jobs, self.editing, self.training)
+        self.surveying = Surveying(self, self.jobs, self.editing, self.training)
         self.detecting = Detecting(self, self.jobs, self.pictures)
         self.counting = Counting(self.detecting)
         self.corrections = Corrections(self, self.jobs, self.editing, self.training)
@@ -82,8 +84,9 @@ class Workspace(QObject):
         self.opening = CancellableTask(self, self.jobs)
         for failed in (self.preferences.failed, self.jobs.failed, self.editing.failed, self.detecting.failed):
             failed.connect(self.failed)
-        for told in (self.editing.told, self.training.told, self.reviewing.told, self.evaluating.told):
-            told.connect(self.told)
+        for part in (self.editing, self.training, self.reviewing, self.surveying, self.evaluating):
+            part.told.connect(self.told)
+        self.surveying.proposals_sent.connect(self.proposals_sent)
         self.editing.opened.connect(self.evaluating.forget)
         self.editing.changed.connect(self._follow_classes)
         self.editing.class_replaced.connect(self._replace_class)

@@ -10,19 +10,18 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from hdpm_core.backbones.dinov2_resnet import Dinov2Resnet
 from hdpm_core.backbones.store import Store
-from hdpm_core.backbones.vit import TOKEN_WIDTH
 from hdpm_core.data.boxes import Box, iou
 from hdpm_core.data.dataset import ImageRecord, Label
 from hdpm_core.data.editing.proposals import Proposal
+from hdpm_core.labelling.looks import Looks
 from hdpm_core.model.model import Model
+from hdpm_core.ops.descriptors import box_descriptors
 from hdpm_core.ops.similarity import l2_normalised
 from hdpm_core.segmentation.class_style import ClassStyle
 from hdpm_core.segmentation.clicks import PreparedImage
 
-_BACKBONE, _MOST_ENLARGED = Dinov2Resnet(), 4
-_OBJECT_PIXELS, _SIDES = 32, (336, 900)  # without a model's scale: the exemplar's side, and the image's
+_SPREAD = 0.25  # of the Gaussian that pools a box, as a share of its sides
 _CENTRING = 0.8  # of the mean token of the exemplar's image. All of it would erase a class that fills that
 _LEAST_LIKENESS = 0.3  # a cosine
 _HEAD_START = 0.1  # from a likeness to a confidence: at 0.4, about half of the boxes are right
@@ -36,9 +35,9 @@ class Exemplar:
 
     def __init__(self, image: ImageRecord, label: Label, store: Store, model: Model | None = None) -> None:
         """It looks at the scale of the `model`, if that one's features are the same and so are cached."""
-        self._label, self._store, self._size = label, store, (image.width, image.height)
+        self._label, self._size = label, (image.width, image.height)
         share = math.sqrt(label.box.area / (image.width * image.height))
-        self._side = (model and model.input_side) or float(np.clip(_OBJECT_PIXELS / share, *_SIDES))
+        self._tokens = Looks.at_scale_of(model, share, store).tokens
         self._style = ClassStyle.like(label.box, self._size)
         tokens = self._tokens(image.read())
         self._centre = _CENTRING * tokens.mean(axis=(0, 1))
@@ -61,11 +60,6 @@ class Exemplar:
                 if likeness >= _LEAST_LIKENESS and all(iou(box, p.box) < _SAME_OBJECT for p in found):
                     found.append(Proposal(self._label.class_name, box, min(likeness + _HEAD_START, 0.99)))
         return sorted(found, key=lambda proposal: -(proposal.confidence or 0))
-
-    def _tokens(self, pixels: np.ndarray) -> np.ndarray:
-        scale = min(self._side / math.sqrt(math.prod(pixels.shape[:2])), _MOST_ENLARGED)
-        tokens = _BACKBONE.feature_maps(_BACKBONE.resize(pixels, scale), self._store).tokens
-        return tokens[..., -TOKEN_WIDTH:].astype(np.float32)
 
     def _peaks(self, tokens: np.ndarray, size: tuple[int, int]) -> list[tuple[float, float]]:
         """In the image's pixels, the most alike first."""
@@ -94,12 +88,7 @@ class _Scene:
 
 
 def _look(tokens: np.ndarray, box: Box, size: tuple[int, int]) -> np.ndarray:
-    """The weights fall off from the box's middle, since its corners are mostly background."""
-    weights = []
-    for start, end, count, length in zip(box[:2], box[2:], tokens.shape[1::-1], size, strict=True):
-        middle, spread = (start + end) / 2 * count / length, max((end - start) / 4 * count / length, 0.4)
-        weights.append(np.exp(-0.5 * ((np.arange(count, dtype=np.float32) + 0.5 - middle) / spread) ** 2))
-    return l2_normalised(weights[0] @ np.tensordot(weights[1], tokens, 1))
+    return box_descriptors(tokens, np.tile(np.divide(tokens.shape[1::-1], size), 2) * [box], _SPREAD)[0]
 
 
 def _holds(box: Box, x: float, y: float) -> bool:

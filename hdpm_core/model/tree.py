@@ -20,6 +20,7 @@ from hdpm_core.metrics.calibration import Calibration
 
 ROOT_ID = "root"
 UNFAMILIAR_ID = "root.unfamiliar"  # in place of a node, for a detection that was rejected as near to none
+NEW_ID, LABELLED_ID = "root.new", "root.labelled"  # only in a tree that is shown over unlabelled photos
 _WELL_FOUND = 0.9
 
 
@@ -45,6 +46,8 @@ class NodeKind(StrEnum):
     TAIL = "tail"
     CLUSTER = "cluster"
     SMALL = "small"  # the boxes of the root's tail that are smaller than the root's filters
+    NEW = "new"
+    LABELLED = "labelled"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

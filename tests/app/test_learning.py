@@ -130,7 +130,7 @@ def test_answer_proposals_in_bulk_in_the_grid(user, page, at_once, monkeypatch):
         user.press("Ctrl+N")
     user.press("G")
     sheet = page.proposal_grid
-    assert [(image, each.box) for image, each in sheet.items] == [
+    assert [(image, each.box) for image, each in sheet.grid.items] == [
         ("d", RIGHT),
         ("b", LEFT),
         ("b", MIDDLE),
@@ -217,7 +217,7 @@ def test_a_test_image_gets_no_proposal_by_any_route_and_the_window_says_why(user
     assert told()[-1] == NO_TEST_PROPOSALS
     user.press("G")
     user.wait_until_idle()
-    user.wait_for(lambda: {image for image, _ in page.proposal_grid.items} == {"b", "c"})
+    user.wait_for(lambda: {image for image, _ in page.proposal_grid.grid.items} == {"b", "c"})
     user.press("Esc", "F")
     assert user.boxes("d") == [pytest.approx(LEFT, abs=1)]
 
@@ -327,8 +327,8 @@ def test_from_one_box_to_proposals_on_the_real_networks(weights, user, tmp_path)
     user.press("Shift+M")
     sheet = page.proposal_grid
     user.wait_until_idle()
-    user.wait_for(lambda: {"25", "26"} <= {image for image, _ in sheet.items})
-    assert all(iou(each.box, ring(image)) > 0.6 for image, each in sheet.items[:2])
+    user.wait_for(lambda: {"25", "26"} <= {image for image, _ in sheet.grid.items})
+    assert all(iou(each.box, ring(image)) > 0.6 for image, each in sheet.grid.items[:2])
 
     with user.answering("cross"):
         user.press("Esc", "Ctrl+N")

@@ -84,7 +84,7 @@ def test_the_default_shows_its_stages_and_offers_a_first_model(user, two_stage, 
     user.wait_for(lambda: user.workspace.training.model and page.header.detail.text().startswith(BOX_HEAD))
     assert page.header.status.text().startswith("Training 2 classes: 8")
     assert states(page.queue) == {"ring": "Training", "cross": "Training"}
-    assert user.workspace.class_name == chosen and not page.node_panel.tabs.isTabVisible(2)  # Filters
+    assert user.workspace.class_name == chosen and not page.node_panel.tabs.isTabVisible(3)  # Filters
     *folds, final = page.losses.lines
     assert page.losses.isVisible() and len(final) == 2 and folds[0][-1][1] < folds[0][0][1]
     go_on.set()

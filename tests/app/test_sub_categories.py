@@ -1,4 +1,4 @@
-"""Naming a sub-category, making it a class, and finding more of it."""
+"""Naming a sub-category, and making it a class."""
 
 import json
 import shutil
@@ -9,13 +9,12 @@ import pytest
 
 from hdpm_app.cli.tree import tree as tree_command
 from hdpm_app.state.regrouping import splitting_off
-from hdpm_app.state.workspace import Page
 from hdpm_app.views.train.picker import Picker
 from hdpm_app.widgets import dialogs
+from hdpm_core.backbones.weights import DINOV2
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.dpm.training.ablation import SampleStatus
-from hdpm_core.data.boxes import iou
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.model.tree import ROOT_ID, Node
 from hdpm_core.report.hierarchy import sub_categories
@@ -96,7 +95,7 @@ def test_a_group_becomes_a_class_with_its_like_in_the_test_split(user, trained, 
     assert picker.grid.count() == before.class_counts()["fish"] - len(trained.trees["fish"].samples)
     assert all(each.image.split != "test" for each in picker.picked)
     picker.grid.choose_several([0, 1], 0)
-    picked = {(each.image.name, each.box) for each in picker.picked}
+    picked = {(each.image.name, each.label.box) for each in picker.picked}
     assert 0 < len(picked) < picker.grid.count() and editing.dataset is before
     user.click(picker.confirm)
     after = editing.dataset
@@ -130,27 +129,18 @@ def test_a_class_split_off_is_complete_only_where_the_old_one_was(user, tmp_path
         assert [image.is_complete_for(name) for image in editing.dataset.images] == [True, True, True, False]
 
 
-def test_find_more_proposes_look_alikes_in_unlabelled_images_only(user, trained, reef, folder, leaf):
-    truth = {image.name: image.labels for image in open_dataset(reef).split("test")}
+def test_a_hog_run_offers_the_weights_with_which_to_search_unlabelled_photos(user, reef, folder, leaf):
+    choose(user, folder, leaf)
+    assert not user.window.train.survey_bar.isVisible()
     for file in reef.glob("Annotations/test-*"):
         file.unlink()
     (reef / "ImageSets" / "Main" / "test.txt").unlink()
-    panel = choose(user, folder, leaf)
-    user.click(panel.group.find_more)
-    user.wait_until_idle()
-    picker = user.window.findChild(Picker)
-    found = picker.picked
-    assert found and {each.image.name for each in found} <= truth.keys()
-    assert [each.similarity for each in found] == sorted((each.similarity for each in found), reverse=True)
-    assert any(iou(found[0].box, label.box) > 0.5 for label in truth[found[0].image.name])
-    user.click(picker.confirm)
-    assert user.window.page == Page.DATASET and not user.workspace.editing.done
-    assert [each.box for each in user.window.dataset.proposing.of(found[0].image.name)] == [found[0].box]
-
-
-def test_find_more_says_when_every_image_is_labelled(user, folder, leaf):
-    user.click(choose(user, folder, leaf).group.find_more)
-    assert "Add photos" in user.window.messages.texts()[-1]
+    choose(user, folder, leaf)
+    wanted, workspace = [], user.workspace
+    workspace.weights_wanted.disconnect()
+    workspace.weights_wanted.connect(lambda _, weights, __: wanted.extend(weights))
+    user.click(user.window.train.survey_bar.search)
+    assert DINOV2 in wanted and not workspace.surveying.survey.searched
 
 
 def test_change_the_class_of_a_selection(user, trained, folder, leaf):

@@ -10,6 +10,7 @@ from hdpm_app.widgets import dialogs
 from hdpm_core.base.events import Notice
 from hdpm_core.data.opening import open_dataset
 from hdpm_core.evaluation.scoring import evaluate
+from hdpm_core.labelling.survey import Survey
 from hdpm_core.model.events import NodeDone
 from hdpm_core.model.model_file import load_model
 from hdpm_core.model.tree import ROOT_ID, Node, Tree
@@ -180,9 +181,9 @@ def test_nested_groups_have_titles_that_tell_them_apart():
 def test_a_card_says_why_it_has_no_figure(trained):
     tree = trained.trees["fish"]
     root = tree.nodes[ROOT_ID]
-    stale = Card.of(replace(root, fit=replace(root.fit, stale=True)), tree, None)
+    stale = Card.of(replace(root, fit=replace(root.fit, stale=True)), tree, None, Survey())
     assert (stale.status, stale.brief_status) == ("Not trained", "not trained")
-    assert Card.of(Node("root.head", root.members, False), tree, None).status == "Too few to train"
+    assert Card.of(Node("root.head", root.members, False), tree, None, Survey()).status == "Too few to train"
 
 
 @pytest.mark.parametrize("held_out", [True, False])

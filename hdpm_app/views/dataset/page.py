@@ -175,7 +175,11 @@ class DatasetPage(QWidget):
         """The images to go to when those that are `shown` are finished."""
         learning = self.proposing.learning
         if learning.enabled and self.summary.proposals.useful_first.isChecked():
-            return learning.learner.next_images(number, shown)
+            skipped = learning.learner.pool.skipped
+            sent = [e for e in self.proposing.sent_and_waiting() if e not in skipped and e not in shown][
+                :number
+            ]
+            return sent + learning.learner.next_images(number - len(sent), {*shown, *sent})
         return self.browser.after(shown[-1], number) if shown else []
 
     def _expect(self) -> None:
@@ -339,5 +343,6 @@ class DatasetPage(QWidget):
         self.editor.clear()
         self.browser.gallery.setChecked(False)
         self.browser.reset_filters("Proposals")
+        self.reveal(next(image.name for image in images if self.proposing.waiting(image)))
         canvas.select(next(iter(canvas.proposals), None))
         canvas.setFocus()

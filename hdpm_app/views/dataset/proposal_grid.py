@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from PySide6.QtCore import QSize, QTimer, Signal
 from PySide6.QtGui import QShowEvent
@@ -11,20 +10,13 @@ from PySide6.QtWidgets import QWidget
 from hdpm_app.state.proposing import Proposing
 from hdpm_app.state.workspace import Workspace
 from hdpm_app.widgets.controls import ElidedLabel, action, chooser, column, row, tool
-from hdpm_app.widgets.grid import Thumbnail, ThumbnailGrid, square_crop
+from hdpm_app.widgets.proposal_tiles import ProposalTiles, Proposed
 from hdpm_app.widgets.status import ContentOrAdvice
 from hdpm_core.base.wording import count
-from hdpm_core.data.editing.proposals import Proposal
-from hdpm_core.data.editing.verdicts import Subject, Verdict
+from hdpm_core.data.editing.verdicts import Verdict
 
-_MOST_SHOWN = 200  # so that Ctrl+A takes no more than can be looked through
 _REFRESH_MILLISECONDS = 400
 _ALL, _ALIKE = 0, 1  # the choices that are no class
-
-
-class _Item(NamedTuple):
-    image: str
-    proposal: Proposal
 
 
 class ProposalGrid(QWidget):
@@ -36,11 +28,10 @@ class ProposalGrid(QWidget):
     def __init__(self, workspace: Workspace, proposing: Proposing) -> None:
         super().__init__()
         self._workspace, self._proposing = workspace, proposing
-        self.items: list[_Item] = []
-        self._held: Sequence[_Item] = ()
+        self._held: Sequence[Proposed] = ()
         self._total, self._threshold = 0, 0.0
         self.which, self._summary = chooser("Which proposals to show"), ElidedLabel(role="heading")
-        self.grid = ThumbnailGrid(workspace.pictures, self._describe, QSize(124, 132))
+        self.grid = ProposalTiles(workspace, QSize(124, 132))
         self.grid.setAccessibleName("Proposed boxes, the likeliest first")
         self._results = ContentOrAdvice(self.grid, "auto-fix")
         self._answers = (
@@ -92,11 +83,11 @@ class ProposalGrid(QWidget):
 
     def hold_selection(self) -> None:
         """A class's number is being typed, and is meant for what is selected now."""
-        self._held = self._held or self._selected()
+        self._held = self._held or self.grid.selected()
 
     def accept_as(self, class_name: str) -> None:
         held, self._held = self._held, ()
-        self._judge(held, Verdict.ACCEPT, class_name)
+        self.grid.judge(held, Verdict.ACCEPT, class_name)
 
     def showEvent(self, event: QShowEvent) -> None:
         self.grid.setFocus()
@@ -115,7 +106,7 @@ class ProposalGrid(QWidget):
         names = list(proposing.finding.found) if self.shows_alike else proposing.images()
         waiting = proposing.waiting_alike if self.shows_alike else proposing.waiting
         items = [
-            _Item(name, proposal)
+            Proposed(name, proposal)
             for name in names
             if dataset and name in dataset
             for proposal in waiting(dataset.image(name))
@@ -123,9 +114,7 @@ class ProposalGrid(QWidget):
         ]
         items.sort(key=lambda item: -(item.proposal.confidence or 0))
         self._total, self._threshold = len(items), proposing.learning.learner.threshold
-        if (items := items[:_MOST_SHOWN]) != self.items:
-            self.items = items
-            self.grid.relist([item.proposal.caption for item in items])
+        self.grid.show_items(items)
         if not items:
             self._results.advise(*self._advice())
         elif not self.grid.isVisible():
@@ -145,35 +134,16 @@ class ProposalGrid(QWidget):
         return "No proposals yet", "Finish an image first, or select a box and press Shift+M."
 
     def _refresh(self) -> None:
-        selected, shown = len(self.grid.selected_rows()), len(self.items)
+        selected, shown = len(self.grid.selected_rows()), len(self.grid.items)
         for command in self._answers:
             command.setEnabled(bool(selected))
         text = count(self._total, "proposal")
         text = f"The likeliest {shown} of {text}" if shown < self._total else text
         self._summary.setText(f"{text}, {selected} selected" if selected else text)
 
-    def _selected(self) -> Sequence[_Item]:
-        return [self.items[place] for place in self.grid.selected_rows()]
-
     def _answer(self, verdict: Verdict) -> None:
-        self._judge([item for item in self._selected() if item not in self._held], verdict)
-
-    def _judge(self, items: Sequence[_Item], verdict: Verdict, class_name: str = "") -> None:
-        rulings = []
-        for image, proposal in items:
-            if class_name not in ("", proposal.class_name):
-                rulings.append((Verdict.DISMISS, proposal.subject(image)))
-            rulings.append((verdict, Subject(image, None, class_name or proposal.class_name, proposal.box)))
-        if self._workspace.editing.judge_each(verdict.value, rulings, bulk=True):
-            self.grid.clearSelection()
+        self.grid.judge([item for item in self.grid.selected() if item not in self._held], verdict)
 
     def _open(self) -> None:
         if (place := self.grid.chosen_row()) is not None:
-            self.image_wanted.emit(*self.items[place])
-
-    def _describe(self, place: int) -> Thumbnail:
-        (name, proposal), dataset = self.items[place], self._workspace.dataset
-        assert dataset is not None
-        crop = square_crop(dataset.image(name), proposal.box)
-        ink = self._workspace.class_colour(proposal.class_name)
-        return Thumbnail(crop.picture, name, (), [crop.inside(proposal.box)], crop.width, pen=2, inks=[ink])
+            self.image_wanted.emit(*self.grid.items[place])

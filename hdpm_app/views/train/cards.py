@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QFontMetricsF, QPainter, QPainterPath, QPen
 
 from hdpm_app.state.pictures import Picture
@@ -13,9 +13,10 @@ from hdpm_app.views.train.tree_layout import HEADER, RIM, outliers_of
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.theme import colour, font, icon
 from hdpm_core.base.wording import count
-from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree
+from hdpm_core.labelling.survey import Survey
+from hdpm_core.model.tree import LABELLED_ID, NEW_ID, ROOT_ID, Node, NodeKind, Tree, is_within
 
-TOO_FEW = "Too few to train"
+TOO_FEW, NOT_LABELLED = "Too few to train", "Unlabelled"
 
 MEANINGS = {
     NodeKind.ROOT: "Every box of the class, and one detector for them all.",
@@ -23,12 +24,15 @@ MEANINGS = {
     NodeKind.TAIL: "The tail: rare looks, which the parent's detector often misses.",
     NodeKind.CLUSTER: "A group of examples that look alike.",
     NodeKind.SMALL: "A detector for boxes too small for the first. It also learns from larger ones.",
+    NodeKind.NEW: "Found in unlabelled photos, and unlike every labelled box.",
+    NodeKind.LABELLED: "The labelled boxes.",
 }
 _TITLES = {
     NodeKind.ROOT: "All examples",
     NodeKind.HEAD: "Head: common",
     NodeKind.TAIL: "Tail: rare",
     NodeKind.SMALL: "Small",
+    NodeKind.NEW: "New looks",
 }
 _ROLES = {
     NodeKind.ROOT: "text",
@@ -36,6 +40,8 @@ _ROLES = {
     NodeKind.TAIL: "warning",
     NodeKind.CLUSTER: "cluster",
     NodeKind.SMALL: "cluster",
+    NodeKind.NEW: "good",
+    NodeKind.LABELLED: "text",
 }
 
 
@@ -51,17 +57,27 @@ class Card:
     ap: float | None = None  # on the held-out images, if there are any
     found: float | None = None  # `Tree.found_share`
     weakest: bool = False
+    look_alikes: int = 0  # in unlabelled photos
 
     @staticmethod
-    def of(node: Node, tree: Tree, live: TrainingProgress | None) -> "Card":
+    def of(node: Node, tree: Tree, live: TrainingProgress | None, survey: Survey) -> "Card":
+        title = tree.names.get(node.id) or _TITLES.get(node.kind) or tree.short_title(node.id)
+        if is_within(node.id, NEW_ID):
+            return Card(node, None, title, (), NOT_LABELLED)
+        if node.id == LABELLED_ID:
+            root = Card.of(tree.nodes[ROOT_ID], tree, live, survey)
+            return replace(
+                root, node=replace(node, trainable=True, fit=root.node.fit), title=title, outliers=()
+            )
         ap = node.fit.validation_ap if node.fit and tree.validation_images else None
         card = Card(
             node,
             Picture.of(tree.samples[node.members[0]]) if node.members else None,
-            tree.names.get(node.id) or _TITLES.get(node.kind) or tree.short_title(node.id),
+            title,
             outliers_of(tree, node),
             found=tree.found_share(node),
             weakest=node is tree.weakest_leaf,
+            look_alikes=len(survey.within(tree.class_name, node.id)),
         )
         if live is not None and node.id == live.node_id:
             return replace(card, status="Training", progress=live.node_share, ap=ap)
@@ -92,7 +108,11 @@ class Card:
 
     @property
     def size(self) -> str:
-        return count(len(self.node.members), "example")
+        return count(len(self.node.members), "object" if self.status == NOT_LABELLED else "example")
+
+    @property
+    def role(self) -> str:
+        return _ROLES[NodeKind.NEW if self.status == NOT_LABELLED else self.node.kind]
 
 
 def draw_card(
@@ -117,17 +137,24 @@ def draw_card(
         title = title.removeprefix("Group ")  # its number is what tells it from its neighbours
     spare = words.width() - QFontMetricsF(bold).horizontalAdvance(title) - 6
     facts = next((w for w in wordings if QFontMetricsF(plain).horizontalAdvance(w) <= spare), "")
-    painting.draw_text(painter, words, title, bold, _ROLES[card.node.kind])
+    painting.draw_text(painter, words, title, bold, card.role)
     painting.draw_text(painter, words.adjusted(words.width() - spare, 0, 0, 0), facts, plain, "muted")
     _draw_progress(painter, area, [card, *hidden])
+
+
+def draw_look_alikes(painter: QPainter, mosaic: QRectF, number: int) -> None:
+    tags = (painting.Badge(text, "good") for text in (count(number, "look-alike"), f"{number:,} alike"))
+    if number and (tag := next((e for e in tags if painting.badge_size(e).width() < mosaic.width()), None)):
+        size = painting.badge_size(tag)
+        painting.draw_badge(painter, mosaic.bottomRight() - QPointF(size.width(), size.height()), tag)
 
 
 def draw_fork(painter: QPainter, area: QRectF, card: Card, *, chosen: bool) -> None:
     """A node whose children are on show: its name, its count and its figure."""
     _draw_frame(painter, area, card, chosen)
-    title = {ROOT_ID: "All"}.get(card.node.id) or card.title.partition(":")[0]
+    title = {ROOT_ID: "All", NEW_ID: "New"}.get(card.node.id) or card.title.partition(":")[0]
     lines = (
-        (title, font(12, bold=True), _ROLES[card.node.kind]),
+        (title, font(12, bold=True), card.role),
         (f"{len(card.node.members):,}" + " ✓" * card.selected, font(11), "text"),
         (card.brief_status.removeprefix("recall "), font(11), "muted"),
     )
@@ -141,8 +168,11 @@ def draw_branch(
     painter: QPainter, path: QPainterPath, node: Node | None, whole: int, length: float, *, chosen: bool
 ) -> None:
     """That share of its length, to a node or else to outliers. Its width tells the share of `whole` boxes."""
-    width = 1.5 + 6 * (len(node.members) / whole) ** 0.7 if node else 1.5
-    role = "bad" if node is None else "accent" if chosen else "warning" if ".tail" in node.id else "faint"
+    width, role = 1.5, "bad"
+    if node:
+        width += 6 * min(len(node.members) / whole, 1) ** 0.7
+        role = "warning" if ".tail" in node.id else "good" if is_within(node.id, NEW_ID) else "faint"
+        role = "accent" if chosen else role
     pen = QPen(colour(role), width, c=Qt.PenCapStyle.FlatCap)
     if length < 1:
         pen.setDashPattern([max(length * path.length() / width, 0.01), path.length()])

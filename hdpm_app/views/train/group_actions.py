@@ -1,6 +1,6 @@
-"""What the user can do with a whole sub-category: name it, make it a class, and look for more of it."""
+"""What the user can do with a whole sub-category: name it, and make it a class."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from PySide6.QtWidgets import QInputDialog, QWidget
 
@@ -14,15 +14,11 @@ from hdpm_app.widgets.controls import STRETCH, action, column, row, tool
 from hdpm_app.widgets.status import Activity
 from hdpm_core.backbones.weights import missing
 from hdpm_core.base.errors import HdpmError
-from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.wording import count
 from hdpm_core.data.classes import class_key
-from hdpm_core.data.editing.proposals import takes_proposals
 from hdpm_core.evaluation.look_alikes import LookAlike
 from hdpm_core.model.model import Model
 from hdpm_core.model.tree import ROOT_ID, Tree
-
-_COMPARING = "Comparing the boxes"
 
 
 class GroupActions(QWidget):
@@ -35,9 +31,8 @@ class GroupActions(QWidget):
         commands = (
             ("Name", self._name, "F2", "rename-box", "Give this sub-category a name of your own"),
             ("Make class", self._make_class, "M", "call-split", "Give its boxes a class of their own"),
-            ("Find more", self._find, "F", "image-search-outline", "Look for it in the unlabelled images"),
         )
-        self.name, self.make_class, self.find_more = buttons = [
+        self.name, self.make_class = buttons = [
             tool(action(self, text, act, key, glyph=glyph, tip=tip), text=True)
             for text, act, key, glyph, tip in commands
         ]
@@ -53,10 +48,9 @@ class GroupActions(QWidget):
         lasts = training.finished or not training.in_stages
         self.name.defaultAction().setEnabled(is_group and lasts and training.live is None)
         detects = tree is not None and training.model and tree.class_name in training.model.class_names
-        for control in (self.make_class, self.find_more):
-            control.defaultAction().setEnabled(
-                is_group and bool(detects) and training.live is None and self._workspace.dataset is not None
-            )
+        self.make_class.defaultAction().setEnabled(
+            is_group and bool(detects) and training.live is None and self._workspace.dataset is not None
+        )
 
     def _name(self) -> None:
         if (tree := self._tree) is None:
@@ -89,7 +83,7 @@ class GroupActions(QWidget):
             return
 
         def move(picked: Sequence[LookAlike]) -> None:
-            moved = members | {(match.image.name, match.label.key) for match in picked if match.label}
+            moved = members | {(match.image.name, match.label.key) for match in picked}
             dataset = workspace.dataset
             if dataset and workspace.editing.apply("new class", splitting_off(dataset, old, new, moved)):
                 workspace.told.emit(
@@ -104,52 +98,16 @@ class GroupActions(QWidget):
             f"are in no sub-category, such as those of the test split. Pick those that are “{new}” too. "
             "The most alike come first. Test boxes are never picked for you, as that would inflate its AP."
         )
+
+        def offer(found: Sequence[LookAlike]) -> None:
+            picker = Picker(self.window(), workspace.pictures, found, question, "Make the class")
+            picker.accepted.connect(lambda: move(picker.picked))
+            picker.open()
+
         self._task.start(
-            _COMPARING,
+            "Comparing the boxes",
             lambda monitor: tasks.LookAlikeFinder(model, tree, node_id).among_labels(unplaced, monitor),
-            lambda found: self._offer(found, question, "Make the class", move),
-        )
-
-    def _find(self) -> None:
-        workspace, tree, node_id = self._workspace, self._tree, self._node_id
-        if tree is None or workspace.dataset is None or (model := self._model()) is None:
-            return
-        unlabelled = (i for i in workspace.dataset.images if not i.is_complete_for(tree.class_name))
-        images = list(filter(takes_proposals, unlabelled))
-        if not images:
-            workspace.told.emit(
-                f"Each image outside the test split is labelled for “{tree.class_name}”. Add photos on the "
-                "Dataset page, and then look again."
-            )
-            return
-        title, searched = tree.title(node_id), count(len(images), "unlabelled image")
-        unread: list[str] = []
-
-        def hear(event: Event) -> None:
-            if isinstance(event, Notice):
-                unread.append(event.message)
-
-        def propose(picked: Sequence[LookAlike]) -> None:
-            if picked:
-                workspace.proposals_sent.emit({match.image.name: [match.detection] for match in picked})
-
-        def take(found: Sequence[LookAlike]) -> None:
-            if unread:
-                workspace.told.emit(f"{count(len(unread), 'image')} could not be searched. {unread[0]}")
-            if not found:
-                workspace.told.emit(f"Nothing in {searched} looks like “{title}”.")
-                return
-            question = (
-                f"Something like “{title}” is in {len(found):,} of {searched}. The most alike come first. "
-                "Those that you pick become proposals, and no box is added until you accept it."
-            )
-            self._offer(found, question, "Label these", propose)
-
-        self._task.start(
-            _COMPARING,
-            lambda monitor: tasks.LookAlikeFinder(model, tree, node_id).in_images(images, monitor),
-            take,
-            on_event=hear,
+            offer,
         )
 
     def _model(self) -> Model | None:
@@ -159,14 +117,3 @@ class GroupActions(QWidget):
             self._workspace.offer_model()
             return None
         return model
-
-    def _offer(
-        self,
-        found: Sequence[LookAlike],
-        question: str,
-        answer: str,
-        then: Callable[[Sequence[LookAlike]], None],
-    ) -> None:
-        picker = Picker(self.window(), self._workspace.pictures, found, question, answer)
-        picker.accepted.connect(lambda: then(picker.picked))
-        picker.open()

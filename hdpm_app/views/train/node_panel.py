@@ -8,9 +8,10 @@ from hdpm_app.state.workspace import Workspace
 from hdpm_app.views.train.cards import MEANINGS, Card
 from hdpm_app.views.train.filters import FilterStrip
 from hdpm_app.views.train.group_actions import GroupActions
+from hdpm_app.views.train.look_alikes import LookAlikesPanel
 from hdpm_app.views.train.node_examples import ExamplesPanel
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, label, row, tool
-from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree, node_title
+from hdpm_core.model.tree import NEW_ID, ROOT_ID, Node, NodeKind, Tree, node_title
 from hdpm_core.model.tree_wording import selection_reason
 
 
@@ -33,16 +34,26 @@ class NodePanel(QWidget):
         self.tabs.tabBar().setAccessibleName("What to show of the sub-category")
         self.tabs.tabBar().setProperty("role", "flat")
         self.tabs.tabBar().setDrawBase(False)
-        for page, text in ((self.examples, "Examples"), (curves, "Plots"), (self._filters_tab, "Filters")):
+        self.look_alikes = LookAlikesPanel(workspace)
+        pages = self.examples, self.look_alikes, curves, self._filters_tab
+        for page, text in zip(pages, ("Examples", "Look-alikes", "Plots", "Filters"), strict=True):
             self.tabs.addTab(page, text)
         self.setLayout(
             column(self.title, self.meaning, self.reason, self.group, self.tabs, spacing=4, grow=self.tabs)
         )
 
     def show_card(self, card: Card | None, tree: Tree | None) -> None:
-        node, before = card.node if card else None, self._node
-        self._node = node
-        if card is not None and tree is not None:
+        """The `tree` has only labelled boxes, so it lacks a card of new looks."""
+        node, before = tree.nodes.get(card.node.id) if card and tree else None, self._node
+        self._node, survey = node, self._workspace.surveying.survey
+        finds = survey.within(tree.class_name, card.node.id) if card and tree else []
+        self.look_alikes.show_finds(finds)
+        self.tabs.setTabText(1, f"{'Look-alikes' if node else 'Objects'} ({len(finds):,})")
+        if card is not None and node is None:
+            self.title.setText(node_title(card.node.id) if card.node.id != NEW_ID else card.title)
+            self.meaning.setText(MEANINGS[NodeKind.NEW])
+            self.reason.setText("They may be a rare look, another class, or nothing of yours.")
+        elif card is not None and tree is not None:
             self.title.setText(tree.title(card.node.id))
             training = self._workspace.training
             judged = not training.is_provisional(tree)
@@ -50,7 +61,10 @@ class NodePanel(QWidget):
             self.reason.setText(selection_reason(tree, card.node, training.settings) * judged)
         self.reason.setVisible(bool(self.reason.text()))
         staged = self._workspace.training.in_stages  # whose only plot is drawn once the nodes are measured
-        self.tabs.setTabVisible(1, not staged or bool(tree and tree.selection and tree.validation_images))
+        plotted = not staged or bool(tree and tree.selection and tree.validation_images)
+        labelled = node is not None or card is None
+        for place, shown in enumerate((labelled, bool(finds), labelled and plotted, labelled and not staged)):
+            self.tabs.setTabVisible(place, shown)
         self.group.show_node(tree, node.id if node else ROOT_ID)
         self.examples.show_node(node, tree)
         if node is not before:
@@ -64,7 +78,6 @@ class NodePanel(QWidget):
     def _draw_filters(self, node: Node | None, tree: Tree | None) -> None:
         self._drawing.cancel()
         self._enlarge.setEnabled(False)
-        self.tabs.setTabVisible(self.tabs.indexOf(self._filters_tab), not self._workspace.training.in_stages)
         if tree is None or node is None or node.fit is None or self._workspace.training.in_stages:
             self.filters.show_pairs(
                 [], "None: it is not trained" if node and not node.trainable else "Not trained yet"

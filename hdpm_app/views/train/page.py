@@ -1,6 +1,6 @@
 """The run's controls, its tree, and the chosen node."""
 
-from PySide6.QtGui import QAction, QShowEvent
+from PySide6.QtGui import QAction, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from hdpm_app.commands import Commands
@@ -13,6 +13,7 @@ from hdpm_app.views.train.header import RunBar
 from hdpm_app.views.train.node_panel import NodePanel
 from hdpm_app.views.train.progress_plots import Curves, LossPlot
 from hdpm_app.views.train.setup import Setup
+from hdpm_app.views.train.survey_bar import SurveyBar
 from hdpm_app.views.train.tree_view import TreeView
 from hdpm_app.widgets.controls import (
     PAGE_MARGIN,
@@ -32,6 +33,7 @@ from hdpm_app.widgets.controls import (
 from hdpm_app.widgets.status import ContentOrAdvice
 from hdpm_app.widgets.theme import Theme
 from hdpm_core.base.wording import count
+from hdpm_core.model.tree import LABELLED_ID, ROOT_ID
 
 _HINT = "Click one to see its examples."
 _MOST_NOTES = 10
@@ -48,6 +50,7 @@ class TrainPage(QWidget):
         self._anew = False  # the setup is wanted, though there is a run to show
         self.header = RunBar(workspace, commands)
         self.tree_view = view = TreeView(workspace.pictures)
+        self.survey_bar = SurveyBar(workspace)
         self.curves = Curves(theme)
         self.node_panel = NodePanel(workspace, self.curves)
         self.losses = LossPlot(theme)
@@ -67,7 +70,7 @@ class TrainPage(QWidget):
             grow=self.notes,
         )
         side = panel(self.node_panel, self.losses, grow=self.node_panel)
-        content = splitter(panel(top, view, grow=view, margin=8), side, (840, 330))
+        content = splitter(panel(top, view, self.survey_bar, grow=view, margin=8), side, (840, 330))
 
         self._open = navigation.open_dataset(commands)
         self._demo = navigation.try_demo(commands)
@@ -87,7 +90,12 @@ class TrainPage(QWidget):
 
         training = workspace.training
         training.model_changed.connect(lambda: self._set_up_anew(False))
-        for signal in (training.changed, workspace.class_changed, view.node_chosen):
+        for signal in (
+            training.changed,
+            workspace.surveying.changed,
+            workspace.class_changed,
+            view.node_chosen,
+        ):
             signal.connect(self._refresh)
         view.outliers_chosen.connect(self.node_panel.show_outliers)
         self.header.anew.clicked.connect(lambda: self._set_up_anew(True))
@@ -96,8 +104,12 @@ class TrainPage(QWidget):
 
     def showEvent(self, event: QShowEvent) -> None:
         self._workspace.corrections.watch()
+        self._workspace.surveying.set_watched(True)
         self._refresh()
         self.tree_view.setFocus()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._workspace.surveying.set_watched(False)
 
     def _set_up_anew(self, wanted: bool) -> None:
         self._anew = wanted
@@ -113,8 +125,11 @@ class TrainPage(QWidget):
         tree, live = workspace.tree, training.live_for(workspace.class_name)
         self.queue.refresh()
         self.header.setVisible(training.folder is not None)
-        view.show_tree(tree, live)
-        self.node_panel.show_card(view.cards.get(view.chosen), tree)
+        view.show_tree(tree, live, workspace.surveying.survey)
+        self.node_panel.show_card(
+            view.cards.get(ROOT_ID if view.chosen == LABELLED_ID else view.chosen), tree
+        )
+        self.survey_bar.refresh()
         plotted = (live.node_id or live.last_node_id) if live else view.chosen
         self.curves.loss.setVisible(not training.in_stages)  # whose nodes train in one step
         self.curves.show_run(tree, plotted, training.objectives.get((workspace.class_name, plotted), []))

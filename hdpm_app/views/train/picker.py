@@ -48,7 +48,7 @@ class Picker(QDialog):
 
     def _describe(self, place: int) -> Thumbnail:
         match, picked = self._found[place], place in self._rows
-        picture = Picture(match.image.path, match.image.upright, box=match.box)
+        picture = Picture(match.image.path, match.image.upright, box=match.label.box)
         return Thumbnail(picture, match.image.name, [Badge("picked", "good")] * picked)
 
     def _refresh(self) -> None:

@@ -14,12 +14,21 @@ from PySide6.QtWidgets import QToolTip, QWidget
 
 from hdpm_app.state.pictures import Pictures
 from hdpm_app.state.training import TrainingProgress
-from hdpm_app.views.train.cards import MEANINGS, Card, draw_branch, draw_card, draw_fork, draw_outliers_card
+from hdpm_app.views.train.cards import (
+    MEANINGS,
+    Card,
+    draw_branch,
+    draw_card,
+    draw_fork,
+    draw_look_alikes,
+    draw_outliers_card,
+)
 from hdpm_app.views.train.mosaic import MOST_CELLS, draw_mosaic
 from hdpm_app.views.train.tree_layout import RIM, TreeLayout, inside, left_behind, pictured
 from hdpm_app.widgets import painting
 from hdpm_app.widgets.controls import tooltip
 from hdpm_core.base.wording import count
+from hdpm_core.labelling.survey import Survey
 from hdpm_core.model.tree import ROOT_ID, Tree, is_within
 
 _STRIP_WIDTH, _STRIP_HEIGHT = 76, 56  # of the outliers beside a mosaic, or below it
@@ -36,6 +45,7 @@ class TreeView(QWidget):
         super().__init__()
         self._pictures = pictures
         self._tree: Tree | None = None
+        self._grafted: tuple[Tree | None, Survey | None, Tree | None] = (None, None, None)
         self.cards: dict[str, Card] = {}
         self.areas: dict[str, QRectF] = {}  # of the cards on show, parents first
         self.branches: dict[str, QPainterPath] = {}
@@ -51,8 +61,11 @@ class TreeView(QWidget):
         self.setMinimumSize(240, 160)
         pictures.arrived.connect(self.update)
 
-    def show_tree(self, tree: Tree | None, live: TrainingProgress | None) -> None:
-        cards = {name: Card.of(node, tree, live) for name, node in tree.nodes.items()} if tree else {}
+    def show_tree(self, tree: Tree | None, live: TrainingProgress | None, survey: Survey) -> None:
+        if self._grafted[:2] != (tree, survey):
+            self._grafted = tree, survey, tree and survey.grafted(tree)
+        tree = self._grafted[2]
+        cards = {name: Card.of(node, tree, live, survey) for name, node in tree.nodes.items()} if tree else {}
         if cards == self.cards:
             return
         same_class = tree is not None and self._tree is not None and tree.class_name == self._tree.class_name
@@ -60,7 +73,7 @@ class TreeView(QWidget):
             self.chosen = self.top = ROOT_ID
         if not same_class:
             self._new = set()
-        elif live and (new := cards.keys() - self.cards.keys()):
+        elif (live or survey.branches) and (new := cards.keys() - self.cards.keys()):
             # Splits come in bursts, whose branches grow together.
             growing = self._growth.state() == QVariantAnimation.State.Running
             self._new = new | self._new if growing else new
@@ -136,6 +149,7 @@ class TreeView(QWidget):
                     draw_card(painter, area, card, title, self._hidden_below(name), chosen=chosen)
                     usual = [tree.samples[index] for index in pictured(tree, name)[:MOST_CELLS]]
                     draw_mosaic(painter, self._mosaics[name], usual, self._pictures)
+                    draw_look_alikes(painter, self._mosaics[name], card.look_alikes)
                 else:
                     draw_fork(painter, area, card, chosen=chosen)
             painter.setOpacity(1)
@@ -209,6 +223,8 @@ class TreeView(QWidget):
         if on_outliers:
             return f"{title}: {count(len(self._outliers[node_id]), 'outlier')}, which training ablated."
         lines = [title, MEANINGS[card.node.kind], f"{card.size}. {card.status}."]
+        if card.look_alikes:
+            lines.append(f"{count(card.look_alikes, 'look-alike')} in unlabelled photos.")
         if hidden := self._hidden_below(node_id):
             lines.append(f"Double-click to see its {count(len(hidden), 'sub-category', 'sub-categories')}.")
         return "\n".join(lines)
