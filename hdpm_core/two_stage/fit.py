@@ -37,7 +37,7 @@ from hdpm_core.two_stage.head_training import HeadTraining
 from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import TwoStageModel
 from hdpm_core.two_stage.networks.box_head import BoxHead
-from hdpm_core.two_stage.progress import TEACHER, run_progress
+from hdpm_core.two_stage.progress import TEACHER, Stages
 from hdpm_core.two_stage.trees.fit_trees import first_trees, grow_trees, untrained_tree
 from hdpm_core.two_stage.trees.sketch import Sketch
 from hdpm_core.two_stage.tuning.stage import tune, tuned_descriptors
@@ -87,12 +87,12 @@ def fit_two_stage(job: Job) -> FitState:
     if job.data.unlabelled:
         monitor.report(Checkpoint(state))
         guessed = _guessed(job, data, model)
+    images = training.mixed(data.without(audit.ablated), guessed)
     if guessed:
-        head = training.with_pseudo_labels(model.head, training.mixed(data.without(audit.ablated), guessed))
-        state = replace(state, model=replace(model, head=head))
+        state = replace(state, model=replace(model, head=training.with_pseudo_labels(model.head, images)))
     if job.recipe.tunes:
         monitor.report(Checkpoint(state))
-        state = tune(job, data, state, training, audit.ablated, guessed)
+        state = tune(job, data, state, training, audit.ablated, images)
         state = _with_familiarity(job, data, state, audit.ablated)
     state = replace(state, finished=names, history=training.history(heads if data.validates else ()))
     monitor.report(Checkpoint(state))
@@ -157,8 +157,7 @@ def _teacher(job: Job, data: TwoStageData, names: tuple[str, ...]) -> TwoStageMo
 
 def _with_run_progress(job: Job) -> Job:
     said: set[str] = set()  # each tile of a damaged picture would repeat its notice
-    self_trains = bool(job.data.unlabelled)
-    taught = self_trains and bool(job.recipe.self_training.teacher)
+    stages = Stages(job.recipe, self_trains=bool(job.data.unlabelled))
 
     def listen(event: Event) -> None:
         if isinstance(event, Notice):
@@ -166,7 +165,7 @@ def _with_run_progress(job: Job) -> Job:
                 return
             said.add(event.message)
         job.monitor.report(event)
-        if progress := run_progress(event, tunes=job.recipe.tunes, self_trains=self_trains, taught=taught):
+        if progress := stages.follow(event):
             job.monitor.report(progress)
 
     return replace(job, monitor=replace(job.monitor, listener=listen))

@@ -4,6 +4,7 @@ from itertools import takewhile
 
 from hdpm_core.base.events import Event, Progress
 from hdpm_core.model.events import RunProgress
+from hdpm_core.two_stage.recipe import TwoStageRecipe
 
 STUDY = "Studying the images"
 FEATURES = "Computing features"
@@ -35,15 +36,22 @@ _SELF_TRAINING_SHARES = {UNLABELLED: 1.2, SELF_TRAINING: 0.3}
 _TUNING_SHARES = {TUNING: 5.5, REFIT: 0.2}
 
 
-def run_progress(
-    event: Event, *, tunes: bool = False, self_trains: bool = False, taught: bool = False
-) -> RunProgress | None:
-    """What follows from an event of a two-stage fit. The stages come in order, though some may be skipped."""
-    shares = _SHARES | ({TEACHER: 1.0} if taught else {})
-    shares |= (_SELF_TRAINING_SHARES if self_trains else {}) | (_TUNING_SHARES if tunes else {})
-    if not isinstance(event, Progress) or event.task not in shares:
-        return None
-    before = sum(shares[task] for task in takewhile(event.task.__ne__, shares))
-    return RunProgress(
-        (before + shares[event.task] * event.done / max(event.total, 1)) / sum(shares.values())
-    )
+class Stages:
+    """Those of one fit. Some may be skipped, and with few images the box head comes before the trees."""
+
+    def __init__(self, recipe: TwoStageRecipe, *, self_trains: bool) -> None:
+        self._shares, self._done = dict(_SHARES), 0.0
+        if self_trains:
+            self._shares |= ({TEACHER: 1.0} if recipe.self_training.teacher else {}) | _SELF_TRAINING_SHARES
+        if recipe.tunes:
+            self._shares |= _TUNING_SHARES
+
+    def follow(self, event: Event) -> RunProgress | None:
+        """It never steps back."""
+        shares = self._shares
+        if not isinstance(event, Progress) or event.task not in shares:
+            return None
+        before = sum(shares[task] for task in takewhile(event.task.__ne__, shares))
+        done = (before + shares[event.task] * event.done / max(event.total, 1)) / sum(shares.values())
+        self._done = max(self._done, done)
+        return RunProgress(self._done)

@@ -43,9 +43,9 @@ def tune(
     state: FitState,
     training: HeadTraining,
     ablated: np.ndarray,
-    guessed: Sequence[LabelledViews],
+    images: Sequence[LabelledViews],
 ) -> FitState:
-    """The `state` has the frozen model, from that `training`. The `guessed` images have pseudo-labels."""
+    """The `state` has the frozen model, from that `training`. The `images` are its `mixed` ones."""
     model, recipe = state.model, job.recipe
     assert isinstance(model, TwoStageModel)
     if training.earlier and (start := training.earlier.tuned):
@@ -53,10 +53,9 @@ def tune(
         network, share = TunedNetwork(deepcopy(start.parameters), head), training.further_share
     else:
         network, share = TunedNetwork.new(data.projections, deepcopy(model.head)), 1.0
-    steps = max(round(share * recipe.tuning.steps(len(data.images) + len(guessed))), _FEWEST_STEPS)
+    steps = max(round(share * recipe.tuning.steps(len(set(images)))), _FEWEST_STEPS)
     seed = job.settings.seed, len(data.images), steps
     lr_scale = max(recipe.schedule.further_lr_scale, share)
-    images = training.mixed(data.without(ablated), guessed)
     tuner = Tuner(network, recipe, job.monitor, images, data.gains, seed, steps, lr_scale)
     labels = [
         (job.data.digests[r.name], labels_digest(r, model.class_names), r.dismissed) for r in data.records
@@ -66,7 +65,7 @@ def tune(
         ablated,
         tuner.snapshot(),
         *network.parameters.values(),
-        *(e.views[0].boxes for e in guessed),
+        *(e.views[0].boxes for e in images),
     ):
         digest.update(array.tobytes())
     untuned = deepcopy(network)
