@@ -63,7 +63,8 @@ class Card:
     def of(node: Node, tree: Tree, live: TrainingProgress | None, survey: Survey) -> "Card":
         title = tree.names.get(node.id) or _TITLES.get(node.kind) or tree.short_title(node.id)
         if is_within(node.id, NEW_ID):
-            return Card(node, None, title, (), NOT_LABELLED)
+            number = node.id.removeprefix(NEW_ID)[1:]
+            return Card(node, None, f"New {number}" if number else title, (), NOT_LABELLED)
         if node.id == LABELLED_ID:
             root = Card.of(tree.nodes[ROOT_ID], tree, live, survey)
             return replace(

@@ -11,7 +11,7 @@ from hdpm_app.views.train.group_actions import GroupActions
 from hdpm_app.views.train.look_alikes import LookAlikesPanel
 from hdpm_app.views.train.node_examples import ExamplesPanel
 from hdpm_app.widgets.controls import STRETCH, ElidedLabel, action, column, holder, label, row, tool
-from hdpm_core.model.tree import NEW_ID, ROOT_ID, Node, NodeKind, Tree, node_title
+from hdpm_core.model.tree import ROOT_ID, Node, NodeKind, Tree, node_title
 from hdpm_core.model.tree_wording import selection_reason
 
 
@@ -50,7 +50,7 @@ class NodePanel(QWidget):
         self.look_alikes.show_finds(finds)
         self.tabs.setTabText(1, f"{'Look-alikes' if node else 'Objects'} ({len(finds):,})")
         if card is not None and node is None:
-            self.title.setText(node_title(card.node.id) if card.node.id != NEW_ID else card.title)
+            self.title.setText(card.title)
             self.meaning.setText(MEANINGS[NodeKind.NEW])
             self.reason.setText("They may be a rare look, another class, or nothing of yours.")
         elif card is not None and tree is not None:

@@ -4,6 +4,7 @@ from PySide6.QtGui import QAction, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from hdpm_app.commands import Commands
+from hdpm_app.state.losses import LossCurve
 from hdpm_app.state.training import TrainingProgress
 from hdpm_app.state.workspace import Page, Workspace
 from hdpm_app.views import navigation
@@ -97,6 +98,7 @@ class TrainPage(QWidget):
             view.node_chosen,
         ):
             signal.connect(self._refresh)
+        self.node_panel.tabs.currentChanged.connect(self._show_losses)
         view.outliers_chosen.connect(self.node_panel.show_outliers)
         self.header.anew.clicked.connect(lambda: self._set_up_anew(True))
         self.setup.closed.connect(lambda: self._set_up_anew(False))
@@ -133,7 +135,7 @@ class TrainPage(QWidget):
         plotted = (live.node_id or live.last_node_id) if live else view.chosen
         self.curves.loss.setVisible(not training.in_stages)  # whose nodes train in one step
         self.curves.show_run(tree, plotted, training.objectives.get((workspace.class_name, plotted), []))
-        self.losses.show_curve(training.losses)
+        self._show_losses()
         weakest = next((card for card in view.cards.values() if card.weakest), None)
         self.weakest.setVisible(weakest is not None)
         if tree and weakest:
@@ -148,6 +150,10 @@ class TrainPage(QWidget):
             self.stack.show_content()
         else:
             self._advise()
+
+    def _show_losses(self) -> None:
+        picking = self.node_panel.tabs.currentWidget() is self.node_panel.look_alikes  # which needs the room
+        self.losses.show_curve(LossCurve() if picking else self._workspace.training.losses)
 
     def _choose_weakest(self) -> None:
         if (tree := self._workspace.tree) and tree.weakest_leaf:

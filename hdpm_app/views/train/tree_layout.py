@@ -7,7 +7,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, QSizeF
 from PySide6.QtGui import QPainterPath
 
-from hdpm_core.model.tree import ROOT_ID, Node, Tree
+from hdpm_core.model.tree import NEW_ID, ROOT_ID, Node, Tree
 
 HEADER, RIM = 20, 3  # of a card, in pixels
 OUTLIERS = ".ablated"  # after an open node's id, it names the card of those that it has `left_behind`
@@ -80,6 +80,7 @@ def _rows(tree: Tree, node_id: str, opened: set[str], width: float, abreast: int
     rows = [row for name in children if name in opened for row in _rows(tree, name, opened, width, abreast)]
     cards = [name for name in children if name not in opened]
     cards += [node_id + OUTLIERS] * bool(left_behind(tree, node_id))
+    abreast = _MOST_ABREAST if node_id == NEW_ID else abreast  # they must not crowd out the labelled ones
     abreast = max(1, min(abreast, int((width + _GAP) // (READABLE.width() + _GAP))))
     own = [row.tolist() for row in np.array_split(cards, -(-len(cards) // abreast))] if cards else []
     return own + rows if children[0] not in opened else rows + own
