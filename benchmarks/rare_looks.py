@@ -2,7 +2,7 @@
 
 Several kinds are merged into one class, and a model is trained on a few random photos. As many again are then
 labelled, chosen at random or by the tree, and it is trained anew. Recall is of the rarer half of the
-kinds, and precision is on the test images that show one. No model learns from the unlabelled photos.
+kinds, and AP is on the test images that show one. No model learns from the unlabelled photos.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from benchmarks.common import SHARED, THREADS, say
 from benchmarks.tree import Kinds, merge
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.dataset import Dataset, ImageRecord
+from hdpm_core.labelling.survey import in_fair_order
 from hdpm_core.labelling.surveying import surveys
 from hdpm_core.runs.run_folder import Run
 
@@ -46,26 +47,27 @@ def long_tailed(images: Sequence[ImageRecord], hidden: Kinds) -> list[ImageRecor
 def measure(
     merged: Dataset, hidden: Kinds, pool: list[ImageRecord], count: int, scratch: Path
 ) -> list[float]:
-    """Recall and precision in percent: of the first model, after random photos, and after the tree's."""
+    """Recall, AP50 and the labelled boxes: of the first model, after random photos, and after the tree's."""
     totals = Counter(kind for image in pool for kind in kinds_in(image, hidden))
     rare = [kind for kind, _ in totals.most_common()][len(totals) // 2 :]
     tested = [image for image in merged.split("test") if set(rare) & set(kinds_in(image, hidden))]
-    labels = [(n, e) for n, image in enumerate(tested) for e in image.labels if not e.ignored]
+    labels = [(n, e) for n, image in enumerate(tested) for e in image.labels if e.usable and not e.ignored]
     wanted = Counter(hidden[tested[number].name, label.key] for number, label in labels)
 
     def train(images: Sequence[ImageRecord]) -> Run:
         dataset = replace(merged, images=tuple(images))
         return hdpm.train(dataset, [_CLASS], scratch / "run", hdpm.Settings(unlabelled=False), overwrite=True)
 
-    def figures(run: Run) -> tuple[float, float]:
-        matches = hdpm.evaluate(run.model, replace(merged, images=tuple(tested)))[_CLASS].matches
+    def figures(run: Run) -> tuple[float, float, int]:
+        accuracy = hdpm.evaluate(run.model, replace(merged, images=tuple(tested)))[_CLASS]
+        matches = accuracy.matches
         shown = matches.scores >= run.model.threshold(_CLASS)
         hits = zip(matches.images[shown & matches.hits], matches.targets[shown & matches.hits], strict=True)
         found = Counter(kinds_in(tested[number], hidden)[target] for number, target in hits)
         recalls = [found[kind] / wanted[kind] for kind in rare if wanted[kind]]
-        return 100 * np.mean(recalls), 100 * found.total() / max(shown.sum(), 1)
+        return 100 * np.mean(recalls), accuracy.ap50, len(run.trees[_CLASS].samples)
 
-    labelled, rest = pool[:count], {image.name: image for image in pool[count:]}
+    labelled, rest = pool[:count], {image.name: image for image in in_fair_order(pool[count:])}
     first = train(labelled)
     blank = [replace(image, labels=(), labelled=False) for image in rest.values()]
     *_, survey = surveys(first.model, first.trees, blank, hdpm.Monitor())
@@ -88,17 +90,22 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=THREADS, metavar="N")
     arguments, means = parser.parse_args(), []
     set_thread_count(arguments.threads)
-    say("| problem | draw | recall at first | random | tree | precision at first | random | tree |")
-    say("|---" * 8 + "|")
+    say("| problem | draw | recall at first | random | tree | AP50 | random | tree | boxes | random | tree |")
+    say("|---" * 11 + "|")
 
     def show(name: str, draw: object, figures: Sequence[float]) -> None:
         say(f"| {name} | {draw} | " + " | ".join(f"{figure:.1f}" for figure in figures) + " |")
 
     for name in arguments.problems:
         data, kinds = _PROBLEMS[name]
-        merged, hidden = merge(hdpm.open_dataset(SHARED / "data" / data), _CLASS, kinds)
+        dataset = hdpm.open_dataset(SHARED / "data" / data)
+        merged, hidden = merge(dataset, _CLASS, kinds)
         images, rows = merged.split("trainval"), []
         images = long_tailed(images, hidden) if name in _BALANCED else images
+        others = [
+            replace(image, labels=()) for image in dataset.split("trainval") if image.name not in merged
+        ]
+        images = [*images, *others[: len(images) // 3]]  # on which a false detection would waste a turn
         for draw in range(arguments.draws):
             pool = [images[place] for place in np.random.default_rng(draw).permutation(len(images))[:_POOL]]
             with tempfile.TemporaryDirectory() as scratch:

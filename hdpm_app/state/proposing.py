@@ -21,6 +21,7 @@ class Proposing(QObject):
         self._workspace = workspace
         self.learning, self.finding = Learning(self, workspace), FindingMore(self, workspace)
         self._sent: dict[str, tuple[Proposal, ...]] = {}
+        self._last_sent: list[str] = []
         workspace.editing.opened.connect(lambda: self._sent.clear())
         workspace.editing.class_replaced.connect(self._rename)
         self.learning.changed.connect(self.changed)
@@ -46,13 +47,15 @@ class Proposing(QObject):
         return list(dict.fromkeys((*self._sent, *self.learning.learner.predictions.by_image)))
 
     def sent_and_waiting(self) -> list[str]:
-        """The unfinished images with a proposal from another page, in the order in which they were sent."""
+        """The unfinished images among those last sent from another page, in their order."""
         dataset, pool = self._workspace.dataset, self.learning.learner.pool
-        images = (dataset.image(name) for name in self._sent if name in dataset) if dataset else ()
-        return [e.name for e in images if not pool.is_finished(e) and _open(self._sent[e.name], e)]
+        images = (dataset.image(name) for name in self._last_sent if name in dataset) if dataset else ()
+        wanted = (e for e in images if takes_proposals(e) and not (e.curation.removed or pool.is_finished(e)))
+        return [e.name for e in wanted if _open(self._sent.get(e.name, ()), e)]
 
     def add(self, detections: Mapping[str, Iterable[Detection]]) -> None:
         calibrated = (model := self._workspace.detecting.model) is None or model.calibrated
+        self._last_sent = list(detections)
         self._sent |= {
             image: tuple(
                 Proposal(det.class_name, det.box, det.score if calibrated else None) for det in found

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from hdpm_app.state.editing import Editing
 from hdpm_app.state.jobs import CancellableTask, Jobs
@@ -15,7 +15,7 @@ from hdpm_core.base.events import Event, Notice
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.wording import count
 from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.labelling.survey import Find, Survey, images_to_survey
+from hdpm_core.labelling.survey import Find, Survey, images_to_survey, in_fair_order
 from hdpm_core.model.settings import Settings
 
 _UNASKED = 256  # images, which are searched with no button pressed
@@ -51,21 +51,30 @@ class Surveying(QObject):
         model = self._training.model
         return tuple(dict.fromkeys((*Settings().weights, *(model.weights if model else ()))))
 
+    @property
+    def has_more(self) -> bool:
+        """Whether new branches have been answered, so that another search would bring the next."""
+        return bool(self._found.to_label(1)) and not self.survey.to_label(1)
+
     def set_watched(self, watched: bool) -> None:
         self._watched = watched
         if not watched and self.task.running:  # labelling needs the cores
-            self._begun = False
+            self._begun = len(self._searched) >= _UNASKED
             self.task.cancel()
         self._refresh()
 
     def hold(self, held: bool) -> None:
-        """While the user has some finds selected, the search does not regroup them."""
+        """While the user is at work on some finds, the search does not regroup them."""
         self._held, is_due = held, self._held and not held and self._found is not self._latest
-        if is_due:
-            self._refresh()
+        if is_due:  # later, since the caller is in the middle of showing them
+            QTimer.singleShot(0, self, self._refresh)
 
     def search(self, most: int | None = None) -> None:
-        model, trees, images = self._training.model, dict(self._training.trees), self._images()[:most]
+        """Those already searched come first, since their features are cached."""
+        model, trees = self._training.model, dict(self._training.trees)
+        images = sorted(in_fair_order(self._images()), key=lambda image: image.name not in self._searched)[
+            :most
+        ]
         unread: list[str] = []
         if model is None or not images:
             return
@@ -97,12 +106,11 @@ class Surveying(QObject):
             self.proposals_sent.emit(dict(detections))
 
     def _images(self) -> list[ImageRecord]:
-        """Those already searched come first, since their features are cached."""
         dataset, model = self._editing.dataset, self._training.model
         if dataset is None or model is None or not self._training.finished:
             return []
         names = [name for name in model.class_names if name in dataset.class_counts()]
-        return sorted(images_to_survey(dataset, names), key=lambda image: image.name not in self._searched)
+        return images_to_survey(dataset, names)
 
     def _forget(self) -> None:
         self.survey = self._found = self._latest = Survey()
@@ -116,9 +124,9 @@ class Surveying(QObject):
             self.changed.emit()
 
     def _refresh(self) -> None:
+        dataset, self._found = self._editing.dataset, self._found if self._held else self._latest
         if not self._watched:
             return
-        dataset, self._found = self._editing.dataset, self._found if self._held else self._latest
         self.survey = self._found.left_open(dataset) if dataset else Survey()
         self.unsearched = sum(image.name not in self._searched for image in self._images())
         if self.unsearched and not self._begun and not missing(self.weights):

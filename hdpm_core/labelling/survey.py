@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, zip_longest
+from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -25,11 +26,9 @@ class Find(NamedTuple):
     def proposal(self) -> Proposal:
         return Proposal(self.detection.class_name, self.detection.box, self.detection.score)
 
-    def is_open(self, dataset: Dataset) -> bool:
-        """Whether it still awaits an answer."""
-        if self.image.name not in dataset or self.detection.class_name not in dataset.class_counts():
-            return False
-        image, proposal = dataset.image(self.image.name), self.proposal
+    def is_open_in(self, image: ImageRecord) -> bool:
+        """Whether it awaits an answer, in its image as that now stands."""
+        proposal = self.proposal
         return (
             _is_unfinished(image, [proposal.class_name])
             and proposal.is_open(Labelling.of(image))
@@ -52,7 +51,13 @@ class Survey:
     searched: int = 0  # images
 
     def left_open(self, dataset: Dataset) -> "Survey":
-        branches = (b._replace(finds=tuple(e for e in b.finds if e.is_open(dataset))) for b in self.branches)
+        def is_open(find: Find) -> bool:
+            if find.image.name not in dataset:
+                return False
+            return (image := dataset.image(find.image.name)) is find.image or find.is_open_in(image)
+
+        known = (branch for branch in self.branches if branch.class_name in dataset.census.boxes)
+        branches = (branch._replace(finds=tuple(filter(is_open, branch.finds))) for branch in known)
         return Survey(tuple(branch for branch in branches if branch.finds), self.searched)
 
     def within(self, class_name: str, node_id: str) -> list[Find]:
@@ -92,9 +97,15 @@ class Survey:
 
 
 def images_to_survey(dataset: Dataset, class_names: Sequence[str]) -> list[ImageRecord]:
-    """The unfinished ones, in an order in which the first few are a fair sample. Near-copies wait."""
-    images, scenes = [e for e in dataset.images if _is_unfinished(e, class_names)], defaultdict(list)
-    for place in np.random.default_rng(0).permutation(len(images)):
+    """The unfinished ones. Labelling a near-copy of a test image would flatter the next model."""
+    straddling = set(dataset.census.straddling)
+    return [e for e in dataset.images if _is_unfinished(e, class_names) and e.name not in straddling]
+
+
+def in_fair_order(images: Sequence[ImageRecord]) -> list[ImageRecord]:
+    """So that the first few are a sample of all. Near-copies wait."""
+    scenes = defaultdict(list)
+    for place in np.random.default_rng(0).permutation(len(images)).tolist():
         scenes[scene_of(images[place])].append(images[place])
     return in_turns(scenes.values())
 
@@ -110,4 +121,4 @@ def scene_of(image: ImageRecord) -> str:
 
 
 def in_turns(lists: Iterable[Sequence[Item]]) -> list[Item]:
-    return [item for turn in zip_longest(*lists) for item in turn if item is not None]
+    return [item for _, item in sorted((pair for own in lists for pair in enumerate(own)), key=itemgetter(0))]

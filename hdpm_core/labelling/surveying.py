@@ -27,12 +27,12 @@ from hdpm_core.model.model import DetectOptions, Model
 from hdpm_core.model.tree import NEW_ID, Sample, Tree
 from hdpm_core.ops.detections import Detections
 
-_KNOWN_IMAGES = 300  # whose boxes stand for the leaves
+_KNOWN_IMAGES, _IMAGES_PER_LEAF = 300, 5  # whose boxes stand for the leaves: whichever is more
 _MOST_PER_IMAGE = 100  # detections
 # In cosine distances. The usual one is a labelled box's from the nearest of its class in another image.
 _COVERED, _ONE_BRANCH = 1.3, 1.5  # times the usual one
 _LEAST_USUAL, _GUESSED_USUAL = 0.12, 0.25  # the second is for a class that only one image shows
-_MOST_CLUSTERED, _MOST_BRANCHES = 2000, 8
+_MOST_MEASURED, _MOST_CLUSTERED, _MOST_BRANCHES = 1000, 2000, 8
 _FIRST_BATCH, _LARGEST_BATCH = 32, 1024  # images, after which there is more to show
 
 
@@ -66,8 +66,8 @@ def surveys(
         else:
             found, vectors = outcome.detections
             for detection, vector in zip(found.to_list(), vectors, strict=True):
-                if own := classes.get(detection.class_name):
-                    own.add(Find(image, detection), vector)
+                if detection.class_name in classes and (find := Find(image, detection)).is_open_in(image):
+                    classes[detection.class_name].add(find, vector)
         if done in (due, len(images)):
             branches = (b for name, own in classes.items() for b in own.branches(name, model.threshold(name)))
             yield Survey(tuple(sorted(branches, key=lambda branch: -branch.promise)), done)
@@ -87,7 +87,8 @@ class ClassLooks:
     def __init__(self, looks: np.ndarray, leaves: Sequence[str], images: Sequence[str]) -> None:
         self._looks, self._leaves = looks, leaves
         numbers = np.unique(images, return_inverse=True)[1]
-        nearest = np.where(numbers[:, None] == numbers, -1, looks @ looks.T).max(axis=1)
+        some = slice(None, None, 1 + len(looks) // _MOST_MEASURED)
+        nearest = np.where(numbers[some, None] == numbers, -1, looks[some] @ looks.T).max(axis=1)
         self._usual = max(1 - float(np.median(nearest)), _LEAST_USUAL) if numbers.any() else _GUESSED_USUAL
         self._placed: list[_Placed] = []
 
@@ -99,13 +100,14 @@ class ClassLooks:
         )
 
     def branches(self, name: str, threshold: float) -> list[Branch]:
-        """What gets no new branch goes to its nearest leaf, unless the model doubts it."""
-        placed = sorted(self._placed, key=lambda each: -each.find.detection.score)
-        uncovered = [each for each in placed if each.look is not None][:_MOST_CLUSTERED]
-        groups = sorted(self._groups(uncovered), key=_promise, reverse=True)[:_MOST_BRANCHES]
-        taken, by_leaf = {id(each) for group in groups for each in group}, defaultdict(list)
-        for each in placed:
-            if id(each) not in taken and each.find.detection.score >= threshold:
+        """Groups beyond the most promising wait for a later search."""
+        uncovered = sorted((e for e in self._placed if e.look is not None), key=lambda each: -each.distance)
+        groups = sorted(self._groups(uncovered[:_MOST_CLUSTERED]), key=_promise, reverse=True)[
+            :_MOST_BRANCHES
+        ]
+        by_leaf = defaultdict(list)
+        for each in sorted(self._placed, key=lambda each: -each.find.detection.score):
+            if each.look is None and each.find.detection.score >= threshold:
                 by_leaf[each.leaf].append(each.find)
         return [
             *(
@@ -142,8 +144,9 @@ def _known_looks(trees: Mapping[str, Tree], looks: Looks, monitor: Monitor) -> d
         for node in tree.nodes.values()
         if not tree.children(node.id)
     }
+    most = max(_KNOWN_IMAGES, _IMAGES_PER_LEAF * len(by_leaf))
     drawn = dict.fromkeys(sample.image for sample in in_turns(by_leaf.values()))
-    by_image: dict[str, list[tuple[str, str, Sample]]] = {name: [] for name in islice(drawn, _KNOWN_IMAGES)}
+    by_image: dict[str, list[tuple[str, str, Sample]]] = {name: [] for name in islice(drawn, most)}
     for (name, leaf), samples in by_leaf.items():
         for sample in (sample for sample in samples if sample.image in by_image):
             by_image[sample.image].append((name, leaf, sample))

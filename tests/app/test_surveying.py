@@ -86,6 +86,21 @@ def test_cats_grow_a_new_branch_which_becomes_a_class(user, page):
     assert branch.node_id not in view.cards
 
 
+def test_dismissed_branches_do_not_come_back_with_the_next_search(user, page):
+    surveying, panel = user.workspace.surveying, page.node_panel.look_alikes
+    dismissed = {(e.image.name, e.detection.box) for e in surveying.survey.within("raccoon", NEW_ID)}
+    page.tree_view.choose(NEW_ID)
+    user.click(panel.all)
+    user.press("N")
+    assert NEW_ID not in page.tree_view.cards and not page.survey_bar.label_new.isVisible()
+    user.click(page.survey_bar.search)
+    user.wait_until_idle()
+    user.workspace.editing.undo()
+    assert not dismissed & {
+        (e.image.name, e.detection.box) for e in surveying.survey.within("raccoon", NEW_ID)
+    }
+
+
 def test_the_photos_with_new_looks_open_one_after_another(user, page):
     wanted = user.workspace.surveying.survey.to_label(12)
     assert NEW_ID in page.tree_view.cards and str(len(wanted)) in page.survey_bar.label_new.text()

@@ -1,12 +1,13 @@
 """Which finds go to a leaf, which make a new branch, and which photos are to be labelled for them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from hdpm_core.data.boxes import Box
-from hdpm_core.data.dataset import ImageRecord
-from hdpm_core.labelling.survey import Branch, Find, Survey
+from hdpm_core.data.dataset import Curation, Dataset, ImageRecord
+from hdpm_core.labelling.survey import Branch, Find, Survey, images_to_survey
 from hdpm_core.labelling.surveying import ClassLooks
 from hdpm_core.model.tree import LABELLED_ID, NEW_ID, ROOT_ID, Node, Sample, Tree
 from hdpm_core.ops.detections import Detection
@@ -70,3 +71,15 @@ def test_a_grafted_tree_keeps_a_card_for_its_labelled_boxes():
     shown = {name: [grafted.samples[i].image for i in node.members] for name, node in grafted.nodes.items()}
     assert shown == {ROOT_ID: ["own"], LABELLED_ID: ["own"], NEW_ID: ["a", "b"], "root.new.3": ["a", "b"]}
     assert Survey().grafted(tree) is tree
+
+
+def test_only_photos_that_may_be_trained_on_are_searched():
+    wanted, tested, copy, finished, removed = (find(name).image for name in "abcde")
+    images = (
+        wanted,
+        replace(tested, split="test", group="x"),
+        replace(copy, group="x"),
+        replace(finished, complete_for=frozenset(["cat"])),
+        replace(removed, curation=Curation(removed=True)),
+    )
+    assert images_to_survey(Dataset(Path("root"), images, ()), ["cat"]) == [wanted]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from hdpm_app.state.workspace import Workspace
@@ -19,6 +20,7 @@ class LookAlikesPanel(QWidget):
         super().__init__()
         self._workspace = workspace
         self._finds: Sequence[Find] = []
+        self._is_new = False  # a branch that a longer search would replace
         self.grid = grid = ProposalTiles(workspace, QSize(92, 108), grows=True)
         grid.setAccessibleName("Found in unlabelled photos")
         self.heading = ElidedLabel(role="heading")
@@ -41,10 +43,16 @@ class LookAlikesPanel(QWidget):
         grid.selection_changed.connect(self._refresh)
         grid.doubleClicked.connect(self._edit)
 
-    def show_finds(self, finds: Sequence[Find]) -> None:
-        self._finds = finds
+    def show_finds(self, finds: Sequence[Find], *, is_new: bool) -> None:
+        self._finds, self._is_new = finds, is_new
         self.grid.show_items([Proposed(find.image.name, find.proposal) for find in finds])
         self._refresh()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._workspace.surveying.hold(False)
 
     def _select_all(self) -> None:
         self.grid.selectAll()
@@ -64,7 +72,7 @@ class LookAlikesPanel(QWidget):
 
     def _refresh(self) -> None:
         selected, shown = len(self.grid.selected_rows()), self.grid.count()
-        self._workspace.surveying.hold(bool(selected))
+        self._workspace.surveying.hold(self.isVisible() and (self._is_new or selected > 0))
         text = f"The first {shown}" if shown < len(self._finds) else "Not labels yet"
         self.heading.setText(f"{selected} of {shown} selected" if selected else text)
         for control in self._answers:

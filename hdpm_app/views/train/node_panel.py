@@ -47,7 +47,7 @@ class NodePanel(QWidget):
         node, before = tree.nodes.get(card.node.id) if card and tree else None, self._node
         self._node, survey = node, self._workspace.surveying.survey
         finds = survey.within(tree.class_name, card.node.id) if card and tree else []
-        self.look_alikes.show_finds(finds)
+        self.look_alikes.show_finds(finds, is_new=node is None)
         self.tabs.setTabText(1, f"{'Look-alikes' if node else 'Objects'} ({len(finds):,})")
         if card is not None and node is None:
             self.title.setText(card.title)

@@ -28,13 +28,11 @@ class SurveyBar(QWidget):
         survey, left, running = surveying.survey, surveying.unsearched, surveying.task.running
         new = len(survey.to_label(_PHOTOS_AT_ONCE))
         self.setVisible(bool(left or survey.searched))
-        said = f"Searched {count(survey.searched, 'unlabelled photo')}." + " No new look is left." * (not new)
-        self.words.setText(said if survey.searched else "")
+        self.words.setText(f"Searched {count(survey.searched, 'unlabelled photo')}." * bool(survey.searched))
         self.words.setVisible(not running)
-        self.search.setText(
-            f"Search {left:,} more" if survey.searched else f"Search {count(left, 'unlabelled photo')}"
-        )
-        self.search.setVisible(bool(left) and not running)
+        more = f"{left:,} more" if survey.searched else count(left, "unlabelled photo")
+        self.search.setText(f"Search {more if left else 'again'}")
+        self.search.setVisible(bool(left or surveying.has_more) and not running)
         self.label_new.setText(f"Label {count(new, 'photo')} with new looks")
         self.label_new.setVisible(bool(new))
 
