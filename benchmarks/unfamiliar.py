@@ -1,6 +1,6 @@
 """What rejecting unfamiliar objects gains and costs: python -m benchmarks.unfamiliar --keep FOLDER
 
-Each model runs with and without its exemplars, on its own test split and on test photos of the other sets.
+Each model runs with and without that rejection, on its own test split and on test photos of the other sets.
 With --hold-out, a class and all its images are left out of training, and its test objects are counted.
 A later call takes up the runs in the folder.
 """
@@ -23,6 +23,7 @@ from hdpm_core.evaluation.sub_categories import LeafFinder
 from hdpm_core.metrics.matching import MIN_IOU, GroundTruth
 from hdpm_core.model.inference import detect_images
 from hdpm_core.model.model import DetectOptions
+from hdpm_core.model.settings import Settings
 from hdpm_core.model.tree import is_within
 from hdpm_core.ops.boxes import box_iou
 from hdpm_core.ops.detections import Detections
@@ -72,10 +73,11 @@ def in_tails(run: Run, images: Sequence[ImageRecord]) -> list[tuple[int, str, np
     ]
 
 
-def measure(name: str, keep: Path) -> np.ndarray:
-    """Rows without and with the exemplars, of the figures that `report` names."""
+def measure(name: str, keep: Path, settings: Settings) -> np.ndarray:
+    """Rows without and with the rejection, of the figures that `report` names."""
     dataset, folder = open_dataset(SHARED / "data" / name), keep / name
-    run = load_run(folder) if is_run(folder) and load_run(folder).finished else train(dataset, None, folder)
+    is_trained = is_run(folder) and load_run(folder).finished
+    run = load_run(folder) if is_trained else train(dataset, None, folder, settings)
     images, thresholds, rows = dataset.split("test"), run.model.thresholds, []
     truths = {each: [GroundTruth.of(image, each) for image in images] for each in thresholds}
     tails = in_tails(run, images)
@@ -101,10 +103,10 @@ def report(title: str, rows: np.ndarray) -> None:
     )
 
 
-def hold_out(name: str, unknown: str, keep: Path) -> None:
+def hold_out(name: str, unknown: str, keep: Path, settings: Settings) -> None:
     whole = open_dataset(SHARED / "data" / name)
     dataset = replace(whole, images=tuple(image for image in whole.images if not shows(image, unknown)))
-    run = train(dataset, None, keep / f"{name}-without-{unknown}")
+    run = train(dataset, None, keep / f"{name}-without-{unknown}", settings)
     images = [image for image in whole.split("test") if shows(image, unknown)]
     before, after = (
         sum(
@@ -123,18 +125,20 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the runs")
+    parser.add_argument("--features", default="dinov2")
     parser.add_argument("--data", nargs="*", default=EIGHT_SETS)
     parser.add_argument("--hold-out", nargs="+", default=(), metavar="DATASET:CLASS")
     parser.add_argument("--threads", type=int, default=THREADS)
     arguments, results = parser.parse_args(), []
     set_thread_count(arguments.threads)
+    settings = Settings(features=arguments.features)
     for name in arguments.data:
-        results.append(measure(name, arguments.keep))
+        results.append(measure(name, arguments.keep, settings))
         report(name, results[-1])
     if results:
         report("mean mAP, and sums", np.sum(results, axis=0) / [len(results), 1, 1, 1])
     for pair in arguments.hold_out:
-        hold_out(*pair.split(":"), arguments.keep)
+        hold_out(*pair.split(":"), arguments.keep, settings)
 
 
 if __name__ == "__main__":

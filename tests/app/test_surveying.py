@@ -6,6 +6,7 @@ import pytest
 
 import hdpm_core as hdpm
 from hdpm_app.state.workspace import Page
+from hdpm_app.widgets import dialogs
 from hdpm_core.data.boxes import iou
 from hdpm_core.model.tree import NEW_ID, ROOT_ID
 from hdpm_core.two_stage.recipe import Schedule
@@ -73,15 +74,15 @@ def test_look_alikes_are_accepted_as_a_group_and_come_back_with_undo(user, page,
     assert panel.grid.count() == len(alike)
 
 
-def test_cats_grow_a_new_branch_which_becomes_a_class(user, page):
+def test_cats_grow_a_new_branch_which_becomes_a_class(user, page, monkeypatch):
     view, panel, survey = page.tree_view, page.node_panel.look_alikes, user.workspace.surveying.survey
     branch = survey.branches[0]
     assert all(name.startswith("cat") for name in files(branch.finds))
     assert len({e for e in files(survey.within("raccoon", NEW_ID)) if e.startswith("cat")}) >= CATS - 1
     user.click_card(view, branch.node_id)
     user.click(panel.all)
-    with user.answering("cat"):
-        user.click(panel.relabel)
+    monkeypatch.setattr(dialogs, "ask_class", lambda *_: "cat")
+    user.press("C")
     assert user.workspace.dataset.class_counts()["cat"] == len(branch.finds)
     assert branch.node_id not in view.cards
 
