@@ -1,5 +1,6 @@
 """The one type in which detections travel, from the search to evaluation, export and the window."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -124,7 +125,7 @@ class Detections:
 
     def to_list(self) -> list[Detection]:
         rows = zip(self.class_id, self.confidence.tolist(), self.xyxy.tolist(), self.node, strict=True)
-        parts = (tuple(Box(*box) for box in boxes[~np.isnan(boxes[:, 0])].tolist()) for boxes in self.parts)
+        parts = (tuple(Box(*box) for box in boxes if not math.isnan(box[0])) for boxes in self.parts.tolist())
         tracks = [None] * len(self) if self.track is None else self.track.tolist()
         return [
             Detection(self.class_names[class_id], score, Box(*box), node, part_boxes, track)

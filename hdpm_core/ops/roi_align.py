@@ -13,7 +13,8 @@ from hdpm_core.base.vectors import LANES, load, splat, store
 
 def with_context(margin: float) -> np.ndarray:
     """`boxes @ this` are larger by that share of their sides, on every side."""
-    return np.kron([[1 + margin, -margin], [-margin, 1 + margin]], np.eye(2)).astype(np.float32)
+    same, far = 1 + margin, -margin
+    return np.array([[same, 0, far, 0], [0, same, 0, far], [far, 0, same, 0], [0, far, 0, same]], np.float32)
 
 
 @kernel
