@@ -52,7 +52,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the runs")
-    parser.add_argument("--data", nargs="+", default=["aquarium", "safety", "raccoon"])
+    parser.add_argument("--data", nargs="+", default=["raccoon", "safety", "aquarium", "chess"])
     parser.add_argument("--seeds", type=int, default=3, help="with wrong boxes")
     parser.add_argument("--clean-seeds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=THREADS)

@@ -1,6 +1,6 @@
 """The boxes proposed for the open dataset: sent from other pages, found like one box, or learnt."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from PySide6.QtCore import QObject, Signal
 
@@ -46,10 +46,11 @@ class Proposing(QObject):
         """Those that may have proposals."""
         return list(dict.fromkeys((*self._sent, *self.learning.learner.predictions.by_image)))
 
-    def sent_and_waiting(self) -> list[str]:
+    def sent_and_waiting(self, but: Container[str]) -> list[str]:
         """The unfinished images among those last sent from another page, in their order."""
         dataset, pool = self._workspace.dataset, self.learning.learner.pool
-        images = (dataset.image(name) for name in self._last_sent if name in dataset) if dataset else ()
+        names = (name for name in self._last_sent if name not in but)
+        images = (dataset.image(name) for name in names if name in dataset) if dataset else ()
         wanted = (e for e in images if takes_proposals(e) and not (e.curation.removed or pool.is_finished(e)))
         return [e.name for e in wanted if _open(self._sent.get(e.name, ()), e)]
 

@@ -38,9 +38,8 @@ class Surveying(QObject):
         self.survey = self._found = self._latest = Survey()  # what is unanswered; with the answered; newest
         self.unsearched = 0
         self._searched: set[str] = set()
-        self._watched = self._held = self._begun = False
+        self._watched = self._held = self._begun = self._was_running = False
         self.task.changed.connect(self._follow_task)
-        self._was_running = False
         editing.opened.connect(self._forget)
         editing.class_replaced.connect(self._forget)
         editing.changed.connect(self._refresh)
@@ -71,10 +70,8 @@ class Surveying(QObject):
 
     def search(self, most: int | None = None) -> None:
         """Those already searched come first, since their features are cached."""
-        model, trees = self._training.model, dict(self._training.trees)
-        images = sorted(in_fair_order(self._images()), key=lambda image: image.name not in self._searched)[
-            :most
-        ]
+        ordered = sorted(in_fair_order(self._images()), key=lambda image: image.name not in self._searched)
+        model, trees, images = self._training.model, dict(self._training.trees), ordered[:most]
         unread: list[str] = []
         if model is None or not images:
             return

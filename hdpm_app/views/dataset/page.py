@@ -175,10 +175,7 @@ class DatasetPage(QWidget):
         """The images to go to when those that are `shown` are finished."""
         learning = self.proposing.learning
         if learning.enabled and self.summary.proposals.useful_first.isChecked():
-            skipped = learning.learner.pool.skipped
-            sent = [e for e in self.proposing.sent_and_waiting() if e not in skipped and e not in shown][
-                :number
-            ]
+            sent = self.proposing.sent_and_waiting(but={*learning.learner.pool.skipped, *shown})[:number]
             return sent + learning.learner.next_images(number - len(sent), {*shown, *sent})
         return self.browser.after(shown[-1], number) if shown else []
 

@@ -72,7 +72,8 @@ class LookAlikesPanel(QWidget):
 
     def _refresh(self) -> None:
         selected, shown = len(self.grid.selected_rows()), self.grid.count()
-        self._workspace.surveying.hold(self.isVisible() and (self._is_new or selected > 0))
+        surveying = self._workspace.surveying
+        surveying.hold(self.isVisible() and (selected > 0 or (self._is_new and surveying.task.running)))
         text = f"The first {shown}" if shown < len(self._finds) else "Not labels yet"
         self.heading.setText(f"{selected} of {shown} selected" if selected else text)
         for control in self._answers:
