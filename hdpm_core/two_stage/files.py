@@ -142,16 +142,18 @@ def model_from_archive(header: dict[str, Any], arrays: Arrays) -> TwoStageModel:
         classes,
         Decision(architecture.decision, **decision, nms_iou=numbers["nms_iou"]),
         tuned,
-        familiarity=_familiarity(arrays, architecture, count),
+        familiarity=_familiarity(arrays, architecture, count, tuned=tuned is not None),
     )
 
 
-def _familiarity(arrays: Arrays, architecture: Architecture, class_count: int) -> Familiarity | None:
+def _familiarity(
+    arrays: Arrays, architecture: Architecture, class_count: int, *, tuned: bool
+) -> Familiarity | None:
     group, radii = partial(_group, arrays, "familiarity"), {"radii": (class_count,)}
     if (exemplars := arrays.get("familiarity/exemplars")) is not None:
         shape = max(len(exemplars), NEIGHBOURS), architecture.backbone.semantic_channels
         return Exemplars(**group(radii | {"exemplars": shape}))
-    if "familiarity/mean" in arrays:
+    if tuned and "familiarity/mean" in arrays:
         return Gaussian(**group(radii | {"mean": (LAST.channels,), "whitening": (LAST.channels,) * 2}))
     return None
 

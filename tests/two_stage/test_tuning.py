@@ -157,7 +157,7 @@ def test_a_large_object_s_edges_cannot_be_told_from_its_tile_s(rng):
 def test_the_tuned_network_detects_and_is_stored(fast_run, weights):
     model, image = hdpm.load_model(fast_run.folder), draw(100)[0]
     assert model.detect(image) == fast_run.model.detect(image)
-    assert model.detect(image) != replace(model, tuned=None).detect(image)
+    assert model.detect(image) != replace(model, tuned=None, familiarity=None).detect(image)
     start = TunedNetwork.new(model.projections, model.head).parameters
     assert not any(np.array_equal(start[name], array) for name, array in model.tuned.parameters.items())
 
