@@ -28,7 +28,6 @@ from hdpm_core.model.tree import NEW_ID, Sample, Tree
 from hdpm_core.ops.detections import Detections
 
 _KNOWN_IMAGES, _IMAGES_PER_LEAF = 300, 5  # whose boxes stand for the leaves: whichever is more
-_MOST_PER_IMAGE = 100  # detections
 # In cosine distances. The usual one is a labelled box's from the nearest of its class in another image.
 _COVERED, _ONE_BRANCH = 1.3, 1.5  # times the usual one
 _LEAST_USUAL, _GUESSED_USUAL = 0.12, 0.25  # the second is for a class that only one image shows
@@ -47,17 +46,14 @@ def surveys(
     classes = _known_looks(trees, looks, monitor)
 
     def search(pixels: np.ndarray, options: DetectOptions) -> tuple[Detections, np.ndarray]:
-        found = model.predict(pixels, options)[:_MOST_PER_IMAGE]
-        found = found[
-            found.reach(model.thresholds) | (2 * found.confidence >= found.confidence.max(initial=0))
-        ]
+        found = model.predict(pixels, options)
+        among_best = 2 * found.confidence >= found.confidence.max(initial=0)
+        found = found[among_best | found.reach(model.thresholds)]
         return found, looks.of(pixels, found.xyxy)
 
     options = DetectOptions(model.lowest_score, store=store, keep_unfamiliar=True)
-    outcomes, due = (
-        run_on_images(model, search, images, options, monitor, "Searching the photos"),
-        _FIRST_BATCH,
-    )
+    outcomes = run_on_images(model, search, images, options, monitor, "Searching the photos")
+    due = _FIRST_BATCH
     for done, (image, outcome) in enumerate(zip(images, outcomes, strict=True), start=1):
         if isinstance(outcome, HdpmError):
             monitor.report(Notice(str(outcome)))

@@ -15,7 +15,9 @@ from hdpm_core.backbones.weights import DINOV2
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.classic.dpm.training.ablation import SampleStatus
+from hdpm_core.data.boxes import iou
 from hdpm_core.data.opening import open_dataset
+from hdpm_core.labelling.surveying import surveys
 from hdpm_core.model.tree import ROOT_ID, Node
 from hdpm_core.report.hierarchy import sub_categories
 from hdpm_core.runs.run_folder import load_run, name_node
@@ -141,6 +143,15 @@ def test_a_hog_run_offers_the_weights_with_which_to_search_unlabelled_photos(use
     workspace.weights_wanted.connect(lambda _, weights, __: wanted.extend(weights))
     user.click(user.window.train.survey_bar.search)
     assert DINOV2 in wanted and not workspace.surveying.survey.searched
+
+
+def test_a_hog_run_finds_its_leaves_look_alikes(weights, trained):
+    photos = open_dataset(trained.dataset_path).split("test")[:3]
+    blank = [replace(image, labels=(), labelled=False, split="train") for image in photos]
+    *_, survey = surveys(trained.model, trained.trees, blank, Monitor())
+    truth, finds = {image.name: image.labels for image in photos}, survey.within("fish", ROOT_ID)
+    hits = [any(iou(found.box, label.box) > 0.5 for label in truth[image.name]) for image, found in finds]
+    assert sum(hits) > len(hits) / 2
 
 
 def test_change_the_class_of_a_selection(user, trained, folder, leaf):
