@@ -5,9 +5,10 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 VOC_MINI = SHARED / "data/voc-mini"
@@ -42,3 +43,20 @@ def peak_gigabytes() -> float:
 
 def say(line: str) -> None:
     print(line, flush=True)
+
+
+def say_draws(sets: Iterable[tuple[str, Iterable[Sequence[float]]]]) -> None:
+    """A table's rows as they are measured: each set's draws and their mean, and then the mean of the sets."""
+
+    def show(name: str, draw: object, figures: Sequence[float]) -> Sequence[float]:
+        say(f"| {name} | {draw} | " + " | ".join(f"{figure:.1f}" for figure in figures) + " |")
+        return figures
+
+    def mean(rows: Iterable[Sequence[float]]) -> list[float]:
+        return [fmean(column) for column in zip(*rows, strict=True)]
+
+    means = []
+    for name, draws in sets:
+        rows = [show(name, number, figures) for number, figures in enumerate(draws, start=1)]
+        means.append(show(name, "mean", mean(rows)))
+    show("all", "mean", mean(means))

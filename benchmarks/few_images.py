@@ -6,13 +6,14 @@ scored with and without learning from those. A class that the draw lacks counts 
 
 import argparse
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 import hdpm_core as hdpm
 from benchmarks.clicks import shuffled
-from benchmarks.common import EIGHT_SETS, SHARED, say
+from benchmarks.common import EIGHT_SETS, SHARED, say, say_draws
 from hdpm_core.backbones.weights import LABELLING_WEIGHTS, prepare_weights
 from hdpm_core.base.events import Event
 from hdpm_core.base.workers import set_thread_count
@@ -72,25 +73,19 @@ def main() -> None:
     arguments = parser.parse_args()
     set_thread_count(1)
     prepare_weights(LABELLING_WEIGHTS, None)
-    means = []
     say(
         "| set | draw | mAP50:95 without | with | mAP50 without | with | seconds without | with |\n"
         + "|---" * 8
         + "|"
     )
 
-    def show(name: str, draw: object, figures: np.ndarray) -> None:
-        say(f"| {name} | {draw} | " + " | ".join(f"{figure:.1f}" for figure in figures.T.ravel()) + " |")
-
-    for name in arguments.sets:
-        dataset, rows = hdpm.open_dataset(SHARED / "data" / name), []
+    def draws(name: str) -> Iterator[list[float]]:
+        dataset = hdpm.open_dataset(SHARED / "data" / name)
         for draw in range(arguments.draws):
             few = drawn(dataset, arguments.images, draw, validation=arguments.validation)
-            rows.append(measured(few, hdpm.Settings(features=arguments.features)))
-            show(name, draw + 1, rows[-1])
-        means.append(np.mean(rows, axis=0))
-        show(name, "mean", means[-1])
-    show("all", "mean", np.mean(means, axis=0))
+            yield measured(few, hdpm.Settings(features=arguments.features)).T.ravel().tolist()
+
+    say_draws((name, draws(name)) for name in arguments.sets)
 
 
 if __name__ == "__main__":

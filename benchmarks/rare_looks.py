@@ -8,14 +8,14 @@ kinds, and AP is on the test images that show one. No model learns from the unla
 import argparse
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import hdpm_core as hdpm
-from benchmarks.common import SHARED, THREADS, say
+from benchmarks.common import SHARED, THREADS, say, say_draws
 from benchmarks.tree import Kinds, merge
 from hdpm_core.base.workers import set_thread_count
 from hdpm_core.data.dataset import Dataset, ImageRecord
@@ -88,19 +88,16 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=12, metavar="N")
     parser.add_argument("--draws", type=int, default=3, metavar="N")
     parser.add_argument("--threads", type=int, default=THREADS, metavar="N")
-    arguments, means = parser.parse_args(), []
+    arguments = parser.parse_args()
     set_thread_count(arguments.threads)
     say("| problem | draw | recall at first | random | tree | AP50 | random | tree | boxes | random | tree |")
     say("|---" * 11 + "|")
 
-    def show(name: str, draw: object, figures: Sequence[float]) -> None:
-        say(f"| {name} | {draw} | " + " | ".join(f"{figure:.1f}" for figure in figures) + " |")
-
-    for name in arguments.problems:
+    def draws(name: str) -> Iterator[list[float]]:
         data, kinds = _PROBLEMS[name]
         dataset = hdpm.open_dataset(SHARED / "data" / data)
         merged, hidden = merge(dataset, _CLASS, kinds)
-        images, rows = merged.split("trainval"), []
+        images = merged.split("trainval")
         images = long_tailed(images, hidden) if name in _BALANCED else images
         others = [
             replace(image, labels=()) for image in dataset.split("trainval") if image.name not in merged
@@ -109,11 +106,9 @@ def main() -> None:
         for draw in range(arguments.draws):
             pool = [images[place] for place in np.random.default_rng(draw).permutation(len(images))[:_POOL]]
             with tempfile.TemporaryDirectory() as scratch:
-                rows.append(measure(merged, hidden, pool, arguments.images, Path(scratch)))
-            show(name, draw + 1, rows[-1])
-        means.append(np.mean(rows, axis=0))
-        show(name, "mean", means[-1])
-    show("all", "mean", np.mean(means, axis=0))
+                yield measure(merged, hidden, pool, arguments.images, Path(scratch))
+
+    say_draws((name, draws(name)) for name in arguments.problems)
 
 
 if __name__ == "__main__":

@@ -80,9 +80,7 @@ class Survey:
         if not new:
             return tree
         if len(nodes) == 1:  # or the labelled boxes would have no card
-            root = nodes[ROOT_ID]
-            kept = tuple(index for index in root.members if index not in tree.ablated_in(root))
-            nodes[LABELLED_ID] = Node(LABELLED_ID, kept, False)
+            nodes[LABELLED_ID] = Node(LABELLED_ID, tree.kept_in(nodes[ROOT_ID]), False)
         nodes[NEW_ID] = Node(NEW_ID, tuple(range(len(tree.samples), len(samples))), False)
         return replace(tree, samples=tuple(samples), nodes=nodes | new)
 

@@ -135,7 +135,7 @@ def _promise(group: Sequence[_Placed]) -> float:
 def _known_looks(trees: Mapping[str, Tree], looks: Looks, monitor: Monitor) -> dict[str, ClassLooks]:
     """A class whose training images are all gone is passed over."""
     by_leaf = {
-        (name, node.id): [tree.samples[index] for index in node.members if index not in tree.ablated_in(node)]
+        (name, node.id): [tree.samples[index] for index in tree.kept_in(node)]
         for name, tree in trees.items()
         for node in tree.nodes.values()
         if not tree.children(node.id)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -198,6 +199,10 @@ class Tree:
 
     def ablated_in(self, node: Node) -> frozenset[int]:
         return node.fit.ablated.intersection(node.members) if node.fit else frozenset()
+
+    def kept_in(self, node: Node) -> tuple[int, ...]:
+        """The members that training did not ablate, most typical first."""
+        return tuple(filterfalse(self.ablated_in(node).__contains__, node.members))
 
     def detector_entries(self) -> dict[str, Any]:
         """What its detector adds to `tree.json`."""
