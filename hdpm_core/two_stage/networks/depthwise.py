@@ -29,27 +29,38 @@ def _inside(start: int, length: int, count: int, step: int) -> tuple[int, int]:
 
 @kernel
 def convolve(x: np.ndarray, taps: np.ndarray, dilation: int, stride: int, pad: int) -> np.ndarray:
-    """The first output's first tap lies `pad` places before the map."""
+    """The first output's first tap lies `pad` places before the map.
+
+    A vector of channels at a time is copied to a padded plane, which stays in the cache. There, four
+    neighbouring outputs share each tap, and their sums do not wait for each other.
+    """
     (count, rows, columns, width), size = x.shape, len(taps)
     out = np.empty((count, -(-rows // stride), -(-columns // stride), width), np.float32)
+    line, step = columns + 3 * stride + size * dilation, stride * LANES
+    plane = np.zeros((rows, line, LANES), np.float32)
     for image in range(count):
-        for row in range(out.shape[1]):
-            y = row * stride - pad
-            top, bottom = _inside(y, rows, size, dilation)
-            for column in range(out.shape[2]):
-                left, right = _inside(column * stride - pad, columns, size, dilation)
-                corner = ((image * rows + y) * columns + column * stride - pad) * width
-                at = ((image * out.shape[1] + row) * out.shape[2] + column) * width
-                for channel in range(0, width, 2 * LANES):
-                    a = b = splat(0)
+        for channel in range(0, width, LANES):
+            for y in range(rows):
+                for column in range(columns):
+                    source = ((image * rows + y) * columns + column) * width + channel
+                    store(plane, (y * line + pad + column) * LANES, load(x, source))
+            for row in range(out.shape[1]):
+                top, bottom = _inside(row * stride - pad, rows, size, dilation)
+                for column in range(0, out.shape[2], 4):
+                    corner = (row * stride - pad) * line + column * stride
+                    a = b = c = d = splat(0)
                     for v in range(top, bottom):
-                        for u in range(left, right):
-                            source = corner + (v * columns + u) * dilation * width + channel
-                            tap = (v * size + u) * width + channel
-                            a = a + load(x, source) * load(taps, tap)
-                            b = b + load(x, source + LANES) * load(taps, tap + LANES)
-                    store(out, at + channel, a)
-                    store(out, at + channel + LANES, b)
+                        for u in range(size):
+                            source = (corner + (v * line + u) * dilation) * LANES
+                            tap = load(taps, (v * size + u) * width + channel)
+                            a = a + load(plane, source) * tap
+                            b = b + load(plane, source + step) * tap
+                            c = c + load(plane, source + 2 * step) * tap
+                            d = d + load(plane, source + 3 * step) * tap
+                    at = ((image * out.shape[1] + row) * out.shape[2] + column) * width + channel
+                    for place, sums in enumerate((a, b, c, d)):
+                        if column + place < out.shape[2]:
+                            store(out, at + place * width, sums)
     return out
 
 
