@@ -4,11 +4,15 @@ Each cell of a grid is the mean of the map under it. One that is narrower than t
 and one beyond the map repeats its edge. Boxes are in the map's cells.
 """
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from hdpm_core.base.kernels import kernel
 from hdpm_core.base.onnx_graph import Value
 from hdpm_core.base.vectors import LANES, load, splat, store
+
+_STRIP, _FIXED_BATCH = 16, 64  # boxes at once. A graph of fixed shapes repeats its nodes for each batch
 
 
 def with_context(margin: float) -> np.ndarray:
@@ -88,7 +92,7 @@ def resampling_weights(centres: Value, step: Value, length: Value, starts: Value
 
 def resized_graph(image: Value, size: Value) -> Value:
     """An image (rows, columns, 3) at this width and height: by area to shrink it, and else linearly."""
-    planes = image.Transpose(perm=[2, 0, 1])
+    planes = image.Transpose(perm=[2, 0, 1]).cast(np.float32)
     for axis in (1, 0):  # rows, and then columns
         count, length = size.Gather(axis), planes.length(1).cast(np.float32)
         step = length / count
@@ -103,12 +107,26 @@ def resized_graph(image: Value, size: Value) -> Value:
     return planes.Transpose(perm=[1, 2, 0])
 
 
+def in_strips(boxes: Value, function: Callable[[Value], Sequence[Value]]) -> list[Value]:
+    """`in_batches` from left to right, so that `roi_align_graph` reads only a strip of its map at a time."""
+    if boxes.graph.max_boxes is not None:
+        return boxes.graph.in_batches(boxes, _FIXED_BATCH, function)
+    count = boxes.Shape(end=1)
+    order = boxes.Gather(0, axis=1).TopK(count, outputs=2)[1]
+    ranks = order.TopK(count, largest=0, outputs=2)[1]
+    results = boxes.graph.in_batches(boxes.Gather(order, axis=0), _STRIP, function)
+    return [result.Gather(ranks, axis=0) for result in results]
+
+
 def roi_align_graph(source: Value, boxes: Value, size: int) -> Value:
     """As two matrix products, which for large boxes is far quicker than the RoiAlign operator."""
     across, down = (
         boxes.graph.precise(resampling_weights(*cell_centres(boxes, size, axis), source.length(1 - axis)))
         for axis in (0, 1)
     )
+    if boxes.graph.max_boxes is None:  # only the columns under these boxes
+        columns = across.ReduceSum([0, 1], keepdims=0).NonZero().Squeeze([0])
+        across, source = across.Gather(columns, axis=2), source.Gather(columns, axis=1)
     strips = (down @ source.Flatten(axis=1)).Reshape(
         source.graph.shape(-1, size, source.length(1), source.length(2))
     )

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from hdpm_core.base.onnx_graph import Graph, Session
-from hdpm_core.ops.roi_align import roi_align, roi_align_graph
+from hdpm_core.ops.roi_align import in_strips, roi_align, roi_align_graph
 from hdpm_core.two_stage.architecture import Architecture
+from hdpm_core.two_stage.networks.depthwise import convolve
 from hdpm_core.two_stage.networks.proposal_network import ProposalNetwork
 from hdpm_core.two_stage.networks.refiner import Refiner
 from hdpm_core.two_stage.networks.refiner_inputs import grids_of
@@ -66,6 +67,31 @@ def test_the_graph_pools_as_the_kernel_does_also_beyond_the_map(maps):
     boxes = np.vstack([BOXES, [-3, -2, 18, 13]])
     (grids,) = run(lambda cells, boxes: roi_align_graph(cells, boxes, 4), maps.cells * GAINS[1], boxes)
     np.testing.assert_allclose(grids, roi_align(maps.cells, boxes, 4, GAINS[1]), atol=1e-4)
+
+
+def test_boxes_that_are_pooled_in_strips_come_back_in_their_order(maps, rng):
+    corners = rng.integers(0, 10, (50, 2))  # many share their left edge
+    boxes = np.hstack([corners, corners + rng.uniform(0.3, 4, (50, 2))])
+
+    def pool(cells, boxes):
+        return in_strips(boxes, lambda batch: [roi_align_graph(cells, batch, 3)])[0]
+
+    (grids,) = run(pool, maps.cells * GAINS[1], boxes)
+    np.testing.assert_allclose(grids, roi_align(maps.cells, boxes, 3, GAINS[1]), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "size, dilation, stride, pad", [(5, 1, 1, 2), (5, 3, 1, 6), (3, 1, 2, 0), (5, 1, 2, 2)]
+)
+@pytest.mark.parametrize("rows, columns", [(1, 1), (3, 6), (8, 9), (5, 16)])
+def test_a_depthwise_convolution_sees_zeros_beyond_the_map(rng, rows, columns, size, dilation, stride, pad):
+    x, taps = (rng.standard_normal(shape, np.float32) for shape in ((2, rows, columns, 32), (size, size, 32)))
+    padded = np.pad(x, [(0, 0), *[(pad, size * dilation)] * 2, (0, 0)])
+    expected = sum(
+        padded[:, v * dilation :, u * dilation :][:, :rows:stride, :columns:stride] * taps[v, u]
+        for v, u in np.ndindex(size, size)
+    )
+    np.testing.assert_allclose(convolve(x, taps, dilation, stride, pad), expected, atol=1e-4)
 
 
 def test_the_proposal_network_backpropagates_and_exports(maps, rng):

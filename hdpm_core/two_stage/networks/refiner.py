@@ -17,7 +17,7 @@ import numpy as np
 
 from hdpm_core.base.onnx_graph import Value
 from hdpm_core.ops.boxes import clipped_graph
-from hdpm_core.ops.roi_align import cell_centres, roi_align_graph, with_context
+from hdpm_core.ops.roi_align import cell_centres, in_strips, roi_align_graph, with_context
 from hdpm_core.two_stage.architecture import RefinerSpec
 from hdpm_core.two_stage.networks.blocks import (
     Gradients,
@@ -32,7 +32,6 @@ from hdpm_core.two_stage.networks.refiner_inputs import Grids, cut_geometry
 
 EDGES, ERRORS, CLASSES = slice(0, 4), slice(4, 8), slice(8, None)
 _ATTENTION_MAPS = 5  # one for each edge, with its error, and one for the classes
-_BOXES_AT_ONCE = 64
 
 
 class Refined(NamedTuple):
@@ -146,7 +145,7 @@ class Refiner:
         tokens = tokens.part(0, self.spec.token_channels) @ self.parameters["tokens"]
         planes = pixels.Transpose(perm=[2, 0, 1]).Unsqueeze([0]).cast(np.float32)
         refine = partial(self._batch_graph, tokens, cells @ self.parameters["cells"], planes, stride)
-        return Refined(*boxes.graph.in_batches(boxes, _BOXES_AT_ONCE, refine))
+        return Refined(*in_strips(boxes, refine))
 
     def _batch_graph(self, tokens: Value, cells: Value, planes: Value, stride: int, boxes: Value) -> Refined:
         spec, parameters = self.spec, self.parameters

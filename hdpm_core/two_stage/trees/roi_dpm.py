@@ -15,14 +15,13 @@ from hdpm_core.backbones.backbone import FeatureMaps
 from hdpm_core.base.kernels import kernel
 from hdpm_core.base.onnx_graph import Value
 from hdpm_core.base.vectors import LANES, load, splat, total
-from hdpm_core.ops.roi_align import roi_align, roi_align_graph, with_context
+from hdpm_core.ops.roi_align import in_strips, roi_align, roi_align_graph, with_context
 from hdpm_core.two_stage.architecture import DpmSpec
 
 PARTS = 4
 BYTE_SPREAD = 24  # each cell is scaled to this root mean square
 _MOVES = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1], [-1, -1], [1, -1], [-1, 1], [1, 1]])
 _SQUARED_MOVES = (_MOVES**2).sum(axis=1).astype(np.float32)
-_BOXES_AT_ONCE = 128
 ABSENT = -1e4  # the margin of a node that a class lacks
 
 
@@ -111,9 +110,7 @@ def margins_graph(
 
     The maps are projected bytes, as floats.
     """
-    margins, moves = boxes.graph.in_batches(
-        boxes, _BOXES_AT_ONCE, partial(_batch_graph, spec, trees, tokens, cells)
-    )
+    margins, moves = in_strips(boxes, partial(_batch_graph, spec, trees, tokens, cells))
     return margins, moves.cast(np.int64)
 
 
