@@ -1,7 +1,7 @@
 """Processor time from pixels to boxes: python benchmarks/detection_time.py DATASET MODEL...
 
 It uses only the public API, so with another release on PYTHONPATH it measures that one. A MODEL may also be
-an ONNX file with one input of a fixed size, ours or a peer's; its time includes the resizing. The models take
+an ONNX file with one input, ours or a peer's; its time includes the resizing. The models take
 turns on each image, so that other work on the computer slows them alike.
 """
 
@@ -24,6 +24,8 @@ def onnx_file(path: str) -> Callable[[np.ndarray], object]:
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
     (given,) = session.get_inputs()
+    if given.type == "tensor(uint8)":  # ours, for images of any size
+        return lambda image: session.run(None, {given.name: image})
     return lambda image: session.run(
         None, {given.name: cv2.dnn.blobFromImage(image, 1 / 255, given.shape[:1:-1])}
     )

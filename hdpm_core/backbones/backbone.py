@@ -108,8 +108,10 @@ class Backbone(ABC):
 
 def imagenet_normalised(pixels: Value) -> Value:
     """From RGB (height, width, 3) to planes (1, 3, height, width), on which broadcasting is far quicker."""
-    mean, std = (255 * values[:, None, None] for values in (_IMAGENET_MEAN, _IMAGENET_STD))
-    return (pixels.Transpose(perm=[2, 0, 1]).Unsqueeze([0]).cast(np.float32) - mean) / std
+    mean, std = (255 * values[:, None] for values in (_IMAGENET_MEAN, _IMAGENET_STD))
+    planes = pixels.Transpose(perm=[2, 0, 1]).Unsqueeze([0])
+    # Flat, or ONNX Runtime would move the transposition past the arithmetic.
+    return ((planes.Reshape([3, -1]).cast(np.float32) - mean) / std).Reshape(planes.Shape())
 
 
 def map_inputs(graph: Graph, channels: Sequence[int]) -> tuple[Value, Value, Value]:

@@ -113,10 +113,13 @@ class MobileNet(Backbone):
         return cv2.resize(image, size.tolist())
 
     def resized_graph(self, image: Value, size: Value, most_shrunk: float) -> Value:
-        planes, wanted = image.Transpose(perm=[2, 0, 1]).Unsqueeze([0]), size.cast(np.int64).Gather([1, 0])
+        """The last step comes as early as it can, so that those left over only copy a small image."""
+        planes = image.Transpose(perm=[2, 0, 1]).Unsqueeze([0]).cast(np.float32)
+        wanted = size.cast(np.int64).Gather([1, 0])
         for halvings in reversed(range(max(math.ceil(math.log2(most_shrunk)), 1))):
             sides = planes.Shape(start=2)
-            sides = sides.Greater(2 * wanted).Where((sides + 1) / 2, sides) if halvings else wanted
+            halved = sides.Greater(2 * wanted).Where((sides + 1) / 2, sides)
+            sides = (sides - halved).ReduceMax().Greater(0).Where(halved, wanted) if halvings else wanted
             planes = planes.Resize(
                 None, None, image.graph.node("Concat", [1, 3], sides, axis=0), mode="linear"
             )

@@ -138,7 +138,7 @@ class TwoStageModel(ScanningModel):
         return min(wanted or usual, 4 * columns * rows)  # a fine cell proposes one box
 
     def graph(self, image: Value, size: tuple[int, int] | None = None) -> tuple[Value, Value, Value]:
-        backbone, graph, pixels = self.architecture.backbone, image.graph, image.cast(np.float32)
+        backbone, graph, pixels = self.architecture.backbone, image.graph, image
         stride, sides = backbone.strides[0], graph.shape(image.length(1), image.length(0)).cast(np.float32)
         if size is None:  # as `_token_grid` has it
             scale = (sides.ReduceProd().Pow(-0.5) * self.scale.side).Min(
@@ -149,7 +149,7 @@ class TwoStageModel(ScanningModel):
             grid = graph.constant(np.array(self._token_grid(size), float))
         if size is None or tuple(stride * count for count in self._token_grid(size)) != size:
             shrunk = max(np.divide(size, self._token_grid(size))) / stride if size else _MOST_SHRUNK
-            pixels = backbone.resized_graph(pixels, grid * float(stride), shrunk).Round()
+            pixels = backbone.resized_graph(image, grid * float(stride), shrunk).Round()
         frozen = [*backbone.graph(pixels, Floats() if size else Bytes())] if self._reads_frozen else []
         boxes, logits, stability, margins, _, *distances = self._candidates_graph(pixels, frozen).values()
         kept, classes, confidence, *_ = self.decision.graph(boxes, logits, stability, margins)
