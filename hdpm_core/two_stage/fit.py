@@ -125,8 +125,9 @@ def _with_familiarity(job: Job, data: TwoStageData, state: FitState, ablated: np
 
 
 def _guessed(job: Job, data: TwoStageData, model: TwoStageModel) -> list[LabelledViews]:
+    wanted = (replace(each, without="Training goes on without it.") for each in job.recipe.unlabelled_weights)
     try:
-        prepare_weights(job.recipe.unlabelled_weights, job.monitor, verify=True)
+        prepare_weights(wanted, job.monitor, verify=True)
     except HdpmError as error:
         job.monitor.report(Notice(f"The unlabelled images are not used. {error}"))
         return []

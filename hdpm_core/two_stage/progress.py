@@ -33,7 +33,7 @@ _SHARES = {
     MISSING: 0.01,
 }
 _SELF_TRAINING_SHARES = {UNLABELLED: 1.2, SELF_TRAINING: 0.3}
-_TUNING_SHARES = {TUNING: 5.5, REFIT: 0.2}
+_TUNING_STEP_SHARE, _REFIT_SHARE = 0.003, 0.2
 
 
 class Stages:
@@ -44,7 +44,7 @@ class Stages:
         if self_trains:
             self._shares |= ({TEACHER: 1.0} if recipe.self_training.teacher else {}) | _SELF_TRAINING_SHARES
         if recipe.tunes:
-            self._shares |= _TUNING_SHARES
+            self._shares |= {TUNING: _TUNING_STEP_SHARE * recipe.tuning.usual_steps, REFIT: _REFIT_SHARE}
 
     def follow(self, event: Event) -> RunProgress | None:
         """It never steps back."""

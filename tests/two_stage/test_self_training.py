@@ -149,7 +149,7 @@ def test_an_accurate_model_teaches_the_fast_one(photos, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_without_sam_the_run_ends_well_and_says_so(photos, tmp_path, monkeypatch):
     def offline(weights, monitor):
-        raise hdpm.HdpmError("There is no network.")
+        raise hdpm.HdpmError(f"There is no network. {weights.without}")
 
     SAM.file.unlink()
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
@@ -157,7 +157,8 @@ def test_without_sam_the_run_ends_well_and_says_so(photos, tmp_path, monkeypatch
     events = []
     run = hdpm.train(photos, None, tmp_path / "run", SETTINGS, hdpm.Monitor(events.append))
     assert run.model.class_names == CLASSES and not run.header.classes_left
-    assert any("are not used. There is no network" in getattr(event, "message", "") for event in events)
+    notice = "The unlabelled images are not used. There is no network. Training goes on without it."
+    assert hdpm.Notice(notice) in events
 
 
 @pytest.mark.slow
