@@ -6,7 +6,7 @@ from hdpm_core.model.fitting import FitJob, FitState, TrainingData
 from hdpm_core.model.settings import Settings
 from hdpm_core.two_stage.data.sampling import choose_images, spare_empty_images, token_count
 from hdpm_core.two_stage.data.tiles import with_tiles
-from hdpm_core.two_stage.recipe import TwoStageRecipe
+from hdpm_core.two_stage.recipe import Schedule, TwoStageRecipe
 
 _SECONDS_PER_TOKEN = 6e-4  # on one Zen 5 core, with the standard preset
 _SECONDS_PER_TUNING_STEP = 0.27
@@ -22,9 +22,8 @@ def training_seconds(data: TrainingData, settings: Settings[TwoStageRecipe]) -> 
     data = job.data
     records, scale = choose_images(job, data.class_names)
     tokens = max(token_count(job, records, scale), _FEWEST_TOKENS)
-    seconds = (
-        _SECONDS_PER_TOKEN * tokens * (_FIXED_SHARE + (1 - _FIXED_SHARE) * job.recipe.schedule.step_scale)
-    )
+    effort = job.recipe.schedule.step_scale * job.recipe.schedule.usual_steps[0] / Schedule().usual_steps[0]
+    seconds = _SECONDS_PER_TOKEN * tokens * (_FIXED_SHARE + (1 - _FIXED_SHARE) * effort)
     spare = token_count(job, spare_empty_images(job, data.class_names, records), scale)
     searched = min(spare / max(job.recipe.data.searched_empty_tokens, 1), job.recipe.schedule.step_scale)
     seconds += _SECONDS_TO_SEARCH * searched

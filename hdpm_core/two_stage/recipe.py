@@ -246,7 +246,12 @@ class TwoStageRecipe(Recipe):
 PRESETS = {
     "standard": TwoStageRecipe(),
     "quick": TwoStageRecipe(data=DataRecipe(views=()), schedule=Schedule(step_scale=0.4)),
-    "thorough": TwoStageRecipe(tuning=TuningRecipe(usual_steps=900, undone=0.45)),
+    # More views and steps for the frozen head gained a point on held-out images. A longer tuning did not.
+    "thorough": TwoStageRecipe(
+        data=DataRecipe(views=((200_000, 4), (500_000, 2)), most_in_memory=250_000),
+        schedule=Schedule(usual_steps=(1500, 1680), fewest_usual_steps=(700, 900), fold_step_scale=0.125),
+        tuning=TuningRecipe(usual_steps=900, undone=0.45),
+    ),
     # Someone waits for each update. Three times the steps, or a larger input, saved them next to no actions.
     "live": TwoStageRecipe(
         data=DataRecipe(pixels_and_sides=((38, 476), (20, 672), (9, 1792)), views=(), tiled_above=10**9),
