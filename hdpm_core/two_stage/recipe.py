@@ -275,6 +275,7 @@ _BY_BACKBONE: dict[str, dict[str, dict[str, Any]]] = {
         preset: {
             "architecture": FAST,
             "data": _FAST_DATA,
+            "schedule": PRESETS[preset].schedule if preset != "thorough" else Schedule(),
             "self_training": SelfTrainingRecipe(teacher=Dinov2Resnet.name),
             "tuning": TuningRecipe(usual_steps=steps),
         }

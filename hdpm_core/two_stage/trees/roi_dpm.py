@@ -110,16 +110,19 @@ def margins_graph(
 
     The maps are projected bytes, as floats.
     """
-    margins, moves = in_strips(boxes, partial(_batch_graph, spec, trees, tokens, cells))
+    coarse = [tokens.part(0, channels) for _, channels, _ in spec.root_grids]
+    fine = cells.part(0, spec.fine_channels)
+    margins, moves = in_strips(boxes, partial(_batch_graph, spec, trees, coarse, fine))
     return margins, moves.cast(np.int64)
 
 
 def _batch_graph(
-    spec: DpmSpec, trees: Sequence[RoiTree], tokens: Value, cells: Value, boxes: Value
+    spec: DpmSpec, trees: Sequence[RoiTree], tokens: Sequence[Value], cells: Value, boxes: Value
 ) -> tuple[Value, Value]:
+    """The maps have only the channels that are read, and there are `tokens` for each of the root's grids."""
 
-    def scaled(source: Value, frames: Value, side: int, channels: int) -> Value:
-        grids = roi_align_graph(source.part(0, channels), frames, side)
+    def scaled(source: Value, frames: Value, side: int) -> Value:
+        grids = roi_align_graph(source, frames, side)
         return (grids / ((grids * grids).ReduceMean([3]) + 1e-3).Sqrt() * float(BYTE_SPREAD)).Clip(
             -127.0, 127.0
         )
@@ -132,12 +135,12 @@ def _batch_graph(
         return table
 
     grids = [
-        scaled(tokens, boxes.mixed(with_context(context) / 2), side, channels).Flatten(axis=1)
-        for side, channels, context in spec.root_grids
+        scaled(source, boxes.mixed(with_context(context) / 2), side).Flatten(axis=1)
+        for source, (side, _, context) in zip(tokens, spec.root_grids, strict=True)
     ]
     roots = boxes.graph.node("Concat", *grids, axis=1) @ stacked("roots").reshape(-1, root_length(spec)).T
 
-    fine = scaled(cells, boxes.mixed(with_context(spec.fine_context)), spec.fine_grid, spec.fine_channels)
+    fine = scaled(cells, boxes.mixed(with_context(spec.fine_context)), spec.fine_grid)
     within = np.add.outer(spec.fine_grid * np.arange(spec.part_side), np.arange(spec.part_side)).ravel()
     windows = fine.Reshape([0, -1, spec.fine_channels]).Gather(
         (_places(spec) @ [1, spec.fine_grid])[..., None] + within, axis=1
