@@ -9,7 +9,7 @@ from hdpm_core.two_stage.data.tiles import with_tiles
 from hdpm_core.two_stage.recipe import Schedule, TwoStageRecipe
 
 _SECONDS_PER_TOKEN = 6e-4  # on one Zen 5 core, with the standard preset
-_SECONDS_PER_TUNING_STEP = 0.27
+_SECONDS_PER_TUNING_STEP = 0.22
 _SECONDS_PER_UNLABELLED = 0.7  # image, for SAM and the further steps
 _SECONDS_TO_SEARCH = 300  # as many images without a box as the recipe allows
 _FEWEST_TOKENS = 60_000  # below this, the views and the steps do not shrink with the data
