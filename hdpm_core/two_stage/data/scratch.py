@@ -1,16 +1,21 @@
 """Where the views of a large dataset are kept during training: in a file that no crash can leave behind."""
 
 import mmap
+import shutil
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from hdpm_core.backbones.backbone import FeatureMaps
-from hdpm_core.base.errors import on_os_error
+from hdpm_core.backbones.cache_space import clear_cache
+from hdpm_core.base.errors import HdpmError, on_os_error
 from hdpm_core.base.files import cache_folder, make_folder
+
+_LEAST_FREE = 2**29  # bytes; half of what the cache leaves free
 
 
 class Scratch:
@@ -29,6 +34,9 @@ class Scratch:
         layouts = [(array.shape, array.dtype) for array in maps]
         ends = np.cumsum([array.nbytes for array in maps]).tolist()
         with self._writing, on_os_error(self._failure):
+            if shutil.disk_usage(cache_folder()).free < ends[-1] + _LEAST_FREE:
+                with suppress(HdpmError):
+                    clear_cache()  # it only saves time, whereas training cannot go on without this file
             start = self._file.tell()
             self._file.writelines(array.tobytes() for array in maps)
             self._file.write(bytes(-ends[-1] % mmap.ALLOCATIONGRANULARITY))
