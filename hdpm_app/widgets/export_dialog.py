@@ -14,16 +14,14 @@ from hdpm_core.export.onnx_file import SIDES
 if TYPE_CHECKING:
     from hdpm_core.model.model import Model
 
+_ANY = "The file takes images of any size, and finds any number of objects. "
 _FIXED = "The file takes images of one size, such as your camera's. Stretching others to it costs accuracy. "
 # For each place: whether it needs a fixed size, and what to know.
 _PLACES = {
-    "ONNX Runtime, on a processor": (
-        False,
-        "The file takes images of any size, and finds any number of objects. OpenVINO and OpenCV refuse it.",
-    ),
+    "ONNX Runtime, on a processor": (False, _ANY + "OpenVINO and OpenCV refuse it."),
     "OpenVINO": (True, _FIXED + "It needs no conversion and no settings."),
     "OpenCV": (True, _FIXED + "It needs OpenCV 5 or later."),
-    "A web browser": (True, _FIXED + "It runs in onnxruntime-web."),
+    "A web browser": (False, _ANY + "It runs in onnxruntime-web, on WebAssembly."),
     "A graphics card, or anywhere else": (
         True,
         _FIXED + "It uses only operators that TensorRT 10 lists, but has not been tested there.",
