@@ -247,6 +247,7 @@ PRESETS = {
     "standard": TwoStageRecipe(),
     "quick": TwoStageRecipe(data=DataRecipe(views=()), schedule=Schedule(step_scale=0.4)),
     # More views and steps for the frozen head gained a point on held-out images. A longer tuning did not.
+    # A smallest side of 476 with a deeper head gained about one more, but doubled the time to detect.
     "thorough": TwoStageRecipe(
         data=DataRecipe(views=((200_000, 4), (500_000, 2)), most_in_memory=250_000),
         schedule=Schedule(usual_steps=(1500, 1680), fewest_usual_steps=(700, 900), fold_step_scale=0.125),
