@@ -10,6 +10,7 @@ from hdpm_core.base.files import atomic_write, cache_folder, data_folder
 
 GIGABYTE = 10**9
 DEFAULT_LIMIT = 10 * GIGABYTE  # some 6,000 photos of 500×375
+DISK_RESERVE = 2**30  # bytes that the cache leaves free for the run itself
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hdpm_core.backbones.cache_space import cache_limit, pyramid_folder
+from hdpm_core.backbones.cache_space import DISK_RESERVE, cache_limit, pyramid_folder
 from hdpm_core.base.errors import HdpmError
 from hdpm_core.base.files import atomic_write
 
-_DISK_RESERVE = 2**30  # left free for the run itself
 _CHECKSUM_BYTES = 8
 _COSTLY = ".costly"
 
@@ -50,7 +49,7 @@ class Store:
                     self._older.append((path.stat(), path))
             self._older.sort(key=lambda entry: (entry[1].suffix != _COSTLY, -entry[0].st_mtime))
             used = sum(stat.st_size for stat, _ in self._older)
-            self._room = min(limit - used, shutil.disk_usage(self._folder).free - _DISK_RESERVE)
+            self._room = min(limit - used, shutil.disk_usage(self._folder).free - DISK_RESERVE)
         self._make_room(0, costly=False)  # the limit may have been lowered
 
     def next_job(self) -> "Store":

@@ -11,11 +11,11 @@ from contextlib import suppress
 import numpy as np
 
 from hdpm_core.backbones.backbone import FeatureMaps
-from hdpm_core.backbones.cache_space import clear_cache
+from hdpm_core.backbones.cache_space import DISK_RESERVE, clear_cache
 from hdpm_core.base.errors import HdpmError, on_os_error
 from hdpm_core.base.files import cache_folder, make_folder
 
-_LEAST_FREE = 2**29  # bytes; half of what the cache leaves free
+_LEAST_FREE = DISK_RESERVE // 2  # a cache that has only just filled its room is not cleared
 
 
 class Scratch:
