@@ -17,11 +17,13 @@ MOST_SORTED = 3839  # TensorRT's limit on the results of a TopK
 
 
 class FixedGraph(Graph):
+    """It has `max_boxes` candidates, best first. Only so many `refined` go through the second stage."""
+
     max_boxes: int
 
-    def __init__(self, max_boxes: int) -> None:
+    def __init__(self, max_boxes: int, refined: int) -> None:
         super().__init__()
-        self.max_boxes = max_boxes
+        self.max_boxes, self.refined = max_boxes, refined
         self._shared: dict[tuple, Value] = {}
         self._precise: list[Value] = []
 
@@ -50,8 +52,22 @@ class FixedGraph(Graph):
 
     def in_batches(self, rows: Value, size: int, function: Callable[[Value], Sequence[Value]]) -> list[Value]:
         """There are always `max_boxes` rows, so the loop is unrolled."""
-        starts = range(0, self.max_boxes, size)
-        batches = [function(rows.part(start, start + size, axis=0)) for start in starts]
+        return self._unrolled(rows, self.max_boxes, size, function)
+
+    def on_refined(self, rows: Value, size: int, function: Callable[[Value], Sequence[Value]]) -> list[Value]:
+        """`in_batches` on the refined rows alone. The others get filler, for `if_refined` to replace."""
+        filled = np.arange(self.max_boxes).clip(max=self.refined - 1)
+        return [each.Gather(filled, axis=0) for each in self._unrolled(rows, self.refined, size, function)]
+
+    def if_refined(self, second_stage: Value, first_stage: Value) -> Value:
+        return self.node(
+            "Where", np.arange(self.max_boxes)[:, None] < self.refined, second_stage, first_stage
+        )
+
+    def _unrolled(
+        self, rows: Value, count: int, size: int, function: Callable[[Value], Sequence[Value]]
+    ) -> list[Value]:
+        batches = [function(rows.part(at, min(at + size, count), axis=0)) for at in range(0, count, size)]
         return [self.node("Concat", *parts, axis=0) for parts in zip(*batches, strict=True)]
 
     # With bfloat16, whose 8 bits would put an edge at pixel 600 up to 2 pixels off, OpenVINO keeps in float32

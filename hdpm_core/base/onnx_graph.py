@@ -128,6 +128,10 @@ class Graph:
         mapped = rows.SplitToSequence(size).SequenceMap(body=body, outputs=len(results))
         return [each.ConcatFromSequence(axis=0) for each in (mapped if len(results) > 1 else [mapped])]
 
+    def if_refined(self, second_stage: Value, first_stage: Value) -> Value:
+        """Of two estimates for each candidate (n, k). Here every candidate goes through both stages."""
+        return second_stage
+
     def mix(self, boxes: Value, matrix: np.ndarray) -> Value:
         return boxes @ matrix
 

@@ -38,6 +38,7 @@ def export_onnx(
     With a `size` of (width, height), it is for other runtimes too, and every shape is fixed. It takes `image`
     (1, 3, height, width) of RGB from 0 to 1. Its outputs gain a first axis of 1, and unused rows score 0.
     It finds up to `max_objects` in an image: by default at least 100, and more if training was on crowds.
+    By default too, a tuned MobileNet refines only as many as a crowded training image holds.
 
     Returns the file's metadata. Its `tile` and `tile_step` say how to cut up a large picture.
     """
@@ -55,9 +56,9 @@ def export_onnx(
         content = _of_any_size(model)
     else:
         size = int(size[0]), int(size[1])
-        metadata["size"] = size
-        metadata["max_objects"] = int(model.max_boxes(size, max_objects))
-        content = _of_fixed_size(model, size, metadata["max_objects"])
+        graph = model.fixed_graph(size, max_objects)
+        metadata |= {"size": size, "max_objects": int(graph.max_boxes), "refined_objects": int(graph.refined)}
+        content = _of_fixed_size(model, size, graph)
         metadata["rows"] = content.graph.output[0].type.tensor_type.shape.dim[1].dim_value
     metadata |= _tiling(model, size or (1, 1))
     content.producer_name = "HDPM"
@@ -69,10 +70,11 @@ def export_onnx(
 
 def limit_of(metadata: dict[str, Any]) -> str:
     """A sentence for whoever exports a file, or nothing if it has no limit."""
-    most = metadata.get("max_objects")
-    return (
-        "It takes {}×{} pixels, and finds up to {} objects.".format(*metadata["size"], most) if most else ""
-    )
+    if not (most := metadata.get("max_objects")):
+        return ""
+    refined = metadata["refined_objects"]
+    rough = f", all but the likeliest {refined} a little less exactly" if refined < most else ""
+    return "It takes {}×{} pixels, and finds up to {} objects{}.".format(*metadata["size"], most, rough)
 
 
 def _check(size: tuple[int, int] | None, max_objects: int | None) -> None:
@@ -112,15 +114,14 @@ def _of_any_size(model: Model) -> "ModelProto":
     return content
 
 
-def _of_fixed_size(model: Model, size: tuple[int, int], max_boxes: int) -> "ModelProto":
+def _of_fixed_size(model: Model, size: tuple[int, int], graph: FixedGraph) -> "ModelProto":
     import onnx
 
-    graph = FixedGraph(max_boxes)
     image = graph.input("image", np.float32, [1, 3, size[1], size[0]])
-    # OpenCV does not check an input's size, and would crop it. Concat checks its height, Reshape its width.
-    width, height = size
-    planes = image.Concat(np.zeros((1, 3, height, 1)), axis=3).Reshape([3, height, width + 1]).part(0, width)
-    boxes, scores, labels = model.graph((planes * 255.0).Transpose(perm=[1, 2, 0]), size)
+    # OpenCV does not check an input's size, and would crop it. It does check a Concat's, here of one line.
+    for axis, line in ((2, (1, size[0])), (3, (size[1], 1))):
+        graph.precise(image.part(0, 1, axis).Concat(np.zeros((1, 1, *line)), axis=1))
+    boxes, scores, labels = model.graph((image.Squeeze([0]) * 255.0).Transpose(perm=[1, 2, 0]), size)
     outputs = (output.Unsqueeze([0]) for output in (graph.tied_to_precise(boxes), scores, labels))
     content = onnx.load_from_string(folded(graph.serialize(dict(zip(_OUTPUTS, outputs, strict=True)))))
     del content.opset_import[1:]  # ONNX Runtime lists its own domains, used or not

@@ -12,6 +12,7 @@ import numpy as np
 from hdpm_core.backbones.store import Store
 from hdpm_core.backbones.weights import Weights, prepare_weights
 from hdpm_core.base.errors import HdpmError, require
+from hdpm_core.base.fixed_graph import FixedGraph
 from hdpm_core.base.monitor import Monitor
 from hdpm_core.base.onnx_graph import Value
 from hdpm_core.data.boxes import Box
@@ -96,8 +97,8 @@ class Model(ABC):
         """
         raise NotImplementedError
 
-    def max_boxes(self, size: tuple[int, int], wanted: int | None = None) -> int:
-        """How many boxes a `FixedGraph` has room for: by default, well over those of a crowded image."""
+    def fixed_graph(self, size: tuple[int, int], max_objects: int | None = None) -> FixedGraph:
+        """An empty one, with room for so many objects: by default, well over those of a crowded image."""
         raise NotImplementedError
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hdpm_core.base.fixed_graph import MOST_SORTED
+from hdpm_core.base.fixed_graph import MOST_SORTED, FixedGraph
 from hdpm_core.base.onnx_graph import Value
 from hdpm_core.ops.boxes import iou_graph
 from hdpm_core.ops.nms import nms_graph
@@ -46,10 +46,11 @@ def fixed_nms_graph(boxes: Value, scores: Value, iou: float, nothing: float) -> 
     """The best `max_boxes` survivors' scores (k,) and indices (k,). A row that is left over scores `nothing`.
 
     There are too many boxes (n, 4) to compare all pairs. So each pass takes the earliest of those that no
-    survivor so far suppresses, with the survivors, and compares these.
+    refined survivor so far suppresses, with the survivors, and compares these.
     """
-    graph, count = boxes.graph, boxes.graph.max_boxes
-    assert count is not None
+    graph = boxes.graph
+    assert isinstance(graph, FixedGraph)
+    count = graph.max_boxes
     room = scores.Shape().Min(max(min(2 * count, MOST_SORTED), count, _FEWEST_ENTRANTS))
     earliness = graph.node("Range", scores.length(0).cast(np.float32), 0.0, -1.0)
     open_scores = scores
@@ -59,8 +60,9 @@ def fixed_nms_graph(boxes: Value, scores: Value, iou: float, nothing: float) -> 
         survives = _All(boxes.Gather(entrants, axis=0)).survivors(entered, iou, nothing).Greater(0.5)
         best, places = survives.Where(entered, nothing).Squeeze([1]).TopK([count], outputs=2)
         kept = entrants.Gather(places)
-        overlaps = iou_graph(boxes.Gather(kept, axis=0), boxes).Greater(iou).cast(np.float32)
-        beaten = overlaps * best.Unsqueeze([1]).Greater(scores).cast(np.float32)
+        leaders = boxes.Gather(kept.part(0, graph.refined), axis=0)
+        overlaps = iou_graph(leaders, boxes).Greater(iou).cast(np.float32)
+        beaten = overlaps * best.part(0, graph.refined).Unsqueeze([1]).Greater(scores).cast(np.float32)
         open_scores = beaten.ReduceMax([0], keepdims=0).Greater(0.5).Where(nothing, scores)
     return best, kept
 

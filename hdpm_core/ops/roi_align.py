@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hdpm_core.base.fixed_graph import FixedGraph
 from hdpm_core.base.kernels import kernel
 from hdpm_core.base.onnx_graph import Value
 from hdpm_core.base.vectors import LANES, load, splat, store
@@ -109,8 +110,8 @@ def resized_graph(image: Value, size: Value) -> Value:
 
 def in_strips(boxes: Value, function: Callable[[Value], Sequence[Value]]) -> list[Value]:
     """`in_batches` from left to right, so that `roi_align_graph` reads only a strip of its map at a time."""
-    if boxes.graph.max_boxes is not None:
-        return boxes.graph.in_batches(boxes, _FIXED_BATCH, function)
+    if isinstance(boxes.graph, FixedGraph):
+        return boxes.graph.on_refined(boxes, _FIXED_BATCH, function)
     count = boxes.Shape(end=1)
     order = boxes.Gather(0, axis=1).TopK(count, outputs=2)[1]
     ranks = order.TopK(count, largest=0, outputs=2)[1]

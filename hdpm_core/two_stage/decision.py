@@ -58,6 +58,7 @@ class Decision:
         )
         for term, slope in zip(terms, self.slopes, strict=False):
             alone += term * slope
+        alone = boxes.graph.if_refined(alone, logits)  # the proposal network's are log odds already
         if max_boxes := boxes.graph.max_boxes:
             alone = logits.Greater(UNUSED / 2).Where(alone, UNUSED)
 

@@ -11,6 +11,7 @@ import numpy as np
 from hdpm_core.backbones.backbone import FeatureMaps, map_inputs, pixels_input, room_for
 from hdpm_core.backbones.quantisation import Bytes, Floats
 from hdpm_core.backbones.weights import Weights
+from hdpm_core.base.fixed_graph import FixedGraph
 from hdpm_core.base.monitor import check_stop
 from hdpm_core.base.onnx_graph import Graph, Session, Value
 from hdpm_core.data.boxes import Box
@@ -21,7 +22,7 @@ from hdpm_core.ops.detections import Detections
 from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.decision import Decision
 from hdpm_core.two_stage.familiarity import Familiarity
-from hdpm_core.two_stage.networks.box_head import BoxHead
+from hdpm_core.two_stage.networks.box_head import ROOM, BoxHead
 from hdpm_core.two_stage.networks.refiner import CLASSES
 from hdpm_core.two_stage.networks.refiner_inputs import grids_of
 from hdpm_core.two_stage.projection import Projection, projector
@@ -132,10 +133,14 @@ class TwoStageModel(ScanningModel):
     ) -> list[Detections]:
         return self._scan(image, self.input_scales(side, options.zoom)[0], options, node_counts)
 
-    def max_boxes(self, size: tuple[int, int], wanted: int | None = None) -> int:
-        columns, rows = self._token_grid(size)
-        usual = max(_FEWEST_BOXES, math.ceil(columns * rows * self.head.density))
-        return min(wanted or usual, 4 * columns * rows)  # a fine cell proposes one box
+    def fixed_graph(self, size: tuple[int, int], max_objects: int | None = None) -> FixedGraph:
+        tokens = math.prod(self._token_grid(size))
+        quota = math.ceil(tokens * self.head.density)
+        boxes = min(max_objects or max(_FEWEST_BOXES, quota), 4 * tokens)  # a fine cell proposes one box
+        if max_objects or self._reads_frozen:
+            return FixedGraph(boxes, boxes)
+        # Refining every row would take longer than all the rest, and a tuned network's proposals are good.
+        return FixedGraph(boxes, min(max(self.architecture.proposals.fewest, math.ceil(quota / ROOM)), boxes))
 
     def graph(self, image: Value, size: tuple[int, int] | None = None) -> tuple[Value, Value, Value]:
         backbone, graph, pixels = self.architecture.backbone, image.graph, image

@@ -106,7 +106,7 @@ def test_the_accurate_model_detects_as_in_the_product(tmp_path):
 def test_the_command_writes_the_fixed_interface(fast, tmp_path, capsys):
     path, image = tmp_path / "a.onnx", cv2.resize(draw(101)[0], (901, 650), interpolation=cv2.INTER_CUBIC)
     assert run_command(["export", str(fast.folder), "--out", str(path), "--size", "901x650"]) == 0
-    assert "up to 100 objects" in capsys.readouterr().out
+    assert "up to 100 objects, all but the likeliest 8 a little less exactly" in capsys.readouterr().out
     assert_is_fixed_and_common(path)
     for other in ((901, 700), (950, 650), (650, 901)):  # OpenCV would crop it, were there nothing to stop it
         with pytest.raises(cv2.error):
@@ -133,11 +133,33 @@ def test_a_blank_image_scores_as_in_the_product(fast):
     assert np.isfinite(boxes).all() and scores.max() == pytest.approx(expected, abs=0.1)
 
 
+def mosaic_for(model, rows, columns):
+    """Of drawn scenes, and the model as if it had been trained on such mosaics."""
+    scenes = [[draw(100 + columns * row + n)[0] for n in range(columns)] for row in range(rows)]
+    image, side = np.vstack([np.hstack(row) for row in scenes]), model.scale.side * (rows * columns) ** 0.5
+    return image, replace(model, scale=replace(model.scale, side=side, trained_side=image.size**0.5))
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "opencv"])
+def test_more_objects_than_in_training_are_found_unrefined(fast, tmp_path, runtime):
+    image, model = mosaic_for(replace(fast.model, head=replace(fast.model.head, density=0.0)), 4, 5)
+    metadata = hdpm.export_onnx(model, tmp_path / "a.onnx", size=image.shape[1::-1])
+    assert (metadata["max_objects"], metadata["refined_objects"]) == (100, 8)
+    (boxes,), (scores,), (labels,) = RUNTIMES[runtime](tmp_path / "a.onnx", image)
+    shown = scores >= np.take(metadata["thresholds"], labels)
+    expected = model.predict(image, hdpm.DetectOptions())
+    ious = box_iou(expected.xyxy, boxes[shown]) * (expected.class_id[:, None] == labels[shown])
+    assert len(expected) > 30 and shown.sum() == pytest.approx(len(expected), abs=2)
+    assert (ious.max(axis=1) < 0.75).sum() <= 2
+
+
+def test_a_chosen_limit_and_a_frozen_backbone_refine_every_box(fast):
+    graphs = fast.model.fixed_graph(SIZE, 60), replace(fast.model, tuned=None).fixed_graph(SIZE)
+    assert [(graph.max_boxes, graph.refined) for graph in graphs] == [(60, 60), (100, 100)]
+
+
 def test_a_crowd_is_found_whole_and_bfloat16_does_not_move_its_far_boxes(fast, tmp_path):
-    """The model is as if it had been trained on such mosaics, which hold more than the usual 100 objects."""
-    image = np.vstack([np.hstack([draw(100 + 13 * row + n)[0] for n in range(13)]) for row in range(4)])
-    scale = replace(fast.model.scale, side=fast.model.scale.side * 52**0.5, trained_side=image.size**0.5)
-    model = replace(fast.model, scale=scale)
+    image, model = mosaic_for(fast.model, 4, 13)  # with more than the usual 100 objects
     metadata = hdpm.export_onnx(model, tmp_path / "a.onnx", size=image.shape[1::-1])
     assert metadata["max_objects"] >= 2 * 104
     exact, rounded = (RUNTIMES[name](tmp_path / "a.onnx", image) for name in ("onnxruntime", "bfloat16"))

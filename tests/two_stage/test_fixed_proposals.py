@@ -24,7 +24,7 @@ def test_a_diffuse_response_gives_the_same_proposals(seed):
     outputs = smooth / smooth.std() * np.repeat([0.2, 0.3, 1.0], [4, 4, 1]) + np.repeat(
         [2.5, -2, -3], [4, 4, 1]
     )
-    expected, found = proposals(Graph(), outputs), proposals(FixedGraph(100), outputs)
+    expected, found = proposals(Graph(), outputs), proposals(FixedGraph(100, 100), outputs)
     assert len(expected) >= 30 and len(found) == pytest.approx(len(expected), abs=1)
     assert (box_iou(expected, found).max(axis=1) > 0.99).mean() > 0.94
 
@@ -36,4 +36,4 @@ def test_the_cells_of_a_large_object_do_not_crowd_out_a_faint_small_one():
     outputs[:80, :80, 8] = (4 - np.hypot(x - 40, y - 40) / 20)[:80, :80]
     outputs[90, 90, [0, 1, 2, 3, 8]] = *np.log1p([2.5] * 4), -1.5
     expected = np.array([[0, 0, 80, 80], [88, 88, 93, 93]])
-    assert proposals(FixedGraph(100), outputs) == pytest.approx(expected, abs=0.01)
+    assert proposals(FixedGraph(100, 100), outputs) == pytest.approx(expected, abs=0.01)

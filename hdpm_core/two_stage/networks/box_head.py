@@ -13,6 +13,8 @@ from hdpm_core.two_stage.networks.blocks import Parameters
 from hdpm_core.two_stage.networks.proposal_network import ProposalNetwork
 from hdpm_core.two_stage.networks.refiner import Refined, Refiner
 
+ROOM, FOLD_ROOM = 4, 2  # a head's `density` gives so many candidates for each object of a crowded image
+
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
@@ -74,7 +76,8 @@ class BoxHead:
         stability = (
             iou_graph(refined.boxes, proposed, paired=True).Squeeze([1]) - spec.error_weight * uncertainty
         )
-        return refined.boxes, logits - spec.class_weight * refined.logits.Neg().Softplus(), stability
+        either, joint = tokens.graph.if_refined, logits - spec.class_weight * refined.logits.Neg().Softplus()
+        return either(refined.boxes, proposed), either(joint, logits), stability
 
     def session(self, gains: Sequence[np.ndarray], share: float = 1.0) -> Session:
         """From the fields of `FeatureMaps` to those of `Candidates`."""
