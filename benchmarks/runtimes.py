@@ -29,6 +29,7 @@ from low_precision import as_bfloat16, as_float16
 import hdpm_core as hdpm
 from hdpm_core.base.onnx_graph import runtime
 from hdpm_core.evaluation.scoring import ClassAccuracy, SplitTruth, mean_aps
+from hdpm_core.export.onnx_file import limit_of
 from hdpm_core.ops.detections import Detections
 
 # From the file's input to its outputs, and the seconds that another process spent on them.
@@ -157,8 +158,7 @@ def main() -> None:
         metadata = hdpm.export_onnx(
             model, path := Path(folder, "model.onnx"), size=size, max_objects=arguments.max_objects
         )
-        room = f"size {size}, room for {metadata['max_objects']} objects" if size else "any size"
-        say(f"{len(images)} images; {path.stat().st_size / 1e6:.1f} MB, {room}\n")
+        say(f"{len(images)} images, and a file of {path.stat().st_size / 1e6:.1f} MB. {limit_of(metadata)}\n")
         say("| runtime | mAP50:95 | against the product | ms an image |\n|---|---|---|---|")
         options = hdpm.DetectOptions(model.score_floor)
         own, milliseconds = measure(lambda image: (model.predict(image, options), 0.0), truth, images)

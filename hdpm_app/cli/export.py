@@ -26,7 +26,7 @@ def export(
         int | None,
         typer.Option(
             metavar="N",
-            help="With --size, the most objects to find in an image. Fewer is quicker. "
+            help="With --size, the most objects to find in an image, all of them refined. "
             "By default it is 100, or more for a model that was trained on crowds.",
         ),
     ] = None,

@@ -38,7 +38,7 @@ def export_onnx(
     With a `size` of (width, height), it is for other runtimes too, and every shape is fixed. It takes `image`
     (1, 3, height, width) of RGB from 0 to 1. Its outputs gain a first axis of 1, and unused rows score 0.
     It finds up to `max_objects` in an image: by default at least 100, and more if training was on crowds.
-    By default too, a tuned MobileNet refines only as many as a crowded training image holds.
+    By default too, a tuned MobileNet refines only twice as many as a crowded training image holds.
 
     Returns the file's metadata. Its `tile` and `tile_step` say how to cut up a large picture.
     """

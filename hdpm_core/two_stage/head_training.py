@@ -22,7 +22,7 @@ from hdpm_core.two_stage.data.views import LabelledViews
 from hdpm_core.two_stage.history import HeadHistory
 from hdpm_core.two_stage.job import Job, WarmStart
 from hdpm_core.two_stage.model import TwoStageModel
-from hdpm_core.two_stage.networks.box_head import FOLD_ROOM, ROOM, BoxHead
+from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.networks.proposal_training import ProposalTrainer
 from hdpm_core.two_stage.networks.refiner_training import RefinerTrainer
 from hdpm_core.two_stage.networks.trainer import Trainer
@@ -31,6 +31,7 @@ from hdpm_core.two_stage.networks.warm_start import carried_over
 _USUAL_TOKENS = 24**2  # of an image
 _FEWEST_STEPS, _FEWEST_FURTHER_STEPS = 120, 25  # from random weights, and from trained ones
 _LONG_WAIT = 300  # steps of both networks, or some three seconds
+_ROOM, _FOLD_ROOM = 4, 2  # candidates, for each object of a crowded image
 _STEPS_AT_ONCE = 10  # so that a detection during training soon has its turn on the pool
 
 
@@ -198,7 +199,7 @@ class HeadTraining:
             "Training the box head diverged. Try another seed.",
         )
         crowded = float(np.percentile(self._box_counts, 97)) * len(data.images) / data.tokens
-        density = crowded * (ROOM if tasks[0].half is None else FOLD_ROOM)
+        density = crowded * (_ROOM if tasks[0].half is None else _FOLD_ROOM)
         return [replace(head, density=density) for head in heads]
 
     def _set_up(self, task: _HeadTask, steps: Sequence[int]) -> tuple[BoxHead, list[Trainer]]:

@@ -22,7 +22,7 @@ from hdpm_core.ops.detections import Detections
 from hdpm_core.two_stage.architecture import Architecture
 from hdpm_core.two_stage.decision import Decision
 from hdpm_core.two_stage.familiarity import Familiarity
-from hdpm_core.two_stage.networks.box_head import ROOM, BoxHead
+from hdpm_core.two_stage.networks.box_head import BoxHead
 from hdpm_core.two_stage.networks.refiner import CLASSES
 from hdpm_core.two_stage.networks.refiner_inputs import grids_of
 from hdpm_core.two_stage.projection import Projection, projector
@@ -140,7 +140,8 @@ class TwoStageModel(ScanningModel):
         if max_objects or self._reads_frozen:
             return FixedGraph(boxes, boxes)
         # Refining every row would take longer than all the rest, and a tuned network's proposals are good.
-        return FixedGraph(boxes, min(max(self.architecture.proposals.fewest, math.ceil(quota / ROOM)), boxes))
+        # Half the quota is twice a crowded image's objects: faint ones rank below some false proposals.
+        return FixedGraph(boxes, min(max(self.architecture.proposals.fewest, quota // 2), boxes))
 
     def graph(self, image: Value, size: tuple[int, int] | None = None) -> tuple[Value, Value, Value]:
         backbone, graph, pixels = self.architecture.backbone, image.graph, image

@@ -153,6 +153,12 @@ def test_more_objects_than_in_training_are_found_unrefined(fast, tmp_path, runti
     assert (ious.max(axis=1) < 0.75).sum() <= 2
 
 
+def test_twice_the_objects_of_a_training_image_are_refined(fast):
+    image, model = mosaic_for(fast.model, 4, 5)  # of scenes with two objects each
+    graph = model.fixed_graph(image.shape[1::-1])
+    assert 2 * 40 <= graph.refined < graph.max_boxes
+
+
 def test_a_chosen_limit_and_a_frozen_backbone_refine_every_box(fast):
     graphs = fast.model.fixed_graph(SIZE, 60), replace(fast.model, tuned=None).fixed_graph(SIZE)
     assert [(graph.max_boxes, graph.refined) for graph in graphs] == [(60, 60), (100, 100)]

@@ -13,8 +13,6 @@ from hdpm_core.two_stage.networks.blocks import Parameters
 from hdpm_core.two_stage.networks.proposal_network import ProposalNetwork
 from hdpm_core.two_stage.networks.refiner import Refined, Refiner
 
-ROOM, FOLD_ROOM = 4, 2  # a head's `density` gives so many candidates for each object of a crowded image
-
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
