@@ -119,6 +119,7 @@ def _of_fixed_size(model: Model, size: tuple[int, int], graph: FixedGraph) -> "M
 
     image = graph.input("image", np.float32, [1, 3, size[1], size[0]])
     # OpenCV does not check an input's size, and would crop it. It does check a Concat's, here of one line.
+    # `precise` gives each a path to the outputs, so that no runtime drops it.
     for axis, line in ((2, (1, size[0])), (3, (size[1], 1))):
         graph.precise(image.part(0, 1, axis).Concat(np.zeros((1, 1, *line)), axis=1))
     boxes, scores, labels = model.graph((image.Squeeze([0]) * 255.0).Transpose(perm=[1, 2, 0]), size)

@@ -109,7 +109,10 @@ def resized_graph(image: Value, size: Value) -> Value:
 
 
 def in_strips(boxes: Value, function: Callable[[Value], Sequence[Value]]) -> list[Value]:
-    """`in_batches` from left to right, so that `roi_align_graph` reads only a strip of its map at a time."""
+    """`in_batches` from left to right, so that `roi_align_graph` reads only a strip of its map at a time.
+
+    A `FixedGraph` works out only its refined rows, so whatever uses the results must end in `if_refined`.
+    """
     if isinstance(boxes.graph, FixedGraph):
         return boxes.graph.on_refined(boxes, _FIXED_BATCH, function)
     count = boxes.Shape(end=1)
